@@ -1,0 +1,138 @@
+"""Between machine values and Python objects."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.backends.native.arrays import Array, Held, load_all, word_count
+from anfir.backends.native.code import Code
+from anfir.backends.native.function import Function
+from anfir.backends.native.runtime.memory import HEADER, List
+from anfir.backends.native.runtime.ndarrays import NDArray, api
+from anfir.backends.native.values import I32, I64, PTR, WORD, Val, form_of
+from anfir.ir import CNode
+from anfir.ir.types import STATIC, Numeric, Rows, Scalar, Type
+
+
+class Boxer:
+    """Each method gives a new reference, or null with an exception set."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self._lists: Val | None = None  # from address to list, so that one list stays one
+
+    def prepare(self, types: Sequence[Type]) -> None:
+        if any(isinstance(type_, Rows) for type_ in types):
+            self._lists = self.code.call(PTR, "PyDict_New")
+
+    def finish(self) -> None:
+        if self._lists is not None:
+            self.code.do("Py_DecRef", self._lists)
+
+    def constant(self, value: object) -> Val:
+        return self.shared(self.code.python_object(value))
+
+    def python_number(self, value: Val) -> Val:
+        if value.kind == "f":
+            return self.code.call(PTR, "PyFloat_FromDouble", value)
+        name = "PyBool_FromLong" if value.kind == "b" else "PyLong_FromLongLong"
+        return self.code.call(PTR, name, value.to(I64))
+
+    def leaf(self, type_: Type, held: Held) -> Val:
+        """As the NumPy back end would hold it."""
+        code = self.code
+        if isinstance(held, Array):
+            dtype = code.python_object(held.dtype), held.dtype.itemsize
+            return code.call(PTR, "anfir_box", held.block, *dtype, *held.layout(), held.data)
+        if isinstance(type_, Rows):
+            return self._rows(type_, held)
+        assert isinstance(type_, Scalar)
+        operands = code.packed([held]), code.python_object(type_.dtype), code.const(0, PTR)
+        return code.call(PTR, api(code, "PyArray_Scalar"), *operands)
+
+    def sequence(self, kind: str, items: Sequence[Callable[[], Val]]) -> Val:
+        """A "Tuple" or a "List"."""
+        code = self.code
+        whole = code.variable(code.call(PTR, f"Py{kind}_New", len(items)))
+        with code.when(whole.get() != 0) as done:
+            failed = code.label()
+            for position, make in enumerate(items):
+                item = make()
+                code.jump_if(item == 0, failed, rare=True)
+                code.call(I32, f"Py{kind}_SetItem", whole.get(), position, item)
+            code.jump(done)
+            code.begin(failed)
+            code.do("Py_DecRef", whole.get())
+            whole.set(0)
+        return whole.get()
+
+    def leaves(self, types: Sequence[Type], values: Sequence[Held]) -> list[Callable[[], Val]]:
+        pairs = zip(types, values, strict=True)
+        return [lambda pair=pair: self.leaf(*pair) for pair in pairs]  # type: ignore[misc]
+
+    def call(self, function: Callable[..., Any], items: Sequence[Callable[[], Val]]) -> Val:
+        code, arguments = self.code, self.sequence("Tuple", items)
+        result = code.variable(arguments)
+        with code.when(arguments != 0):
+            result.set(code.call(PTR, "PyObject_CallObject", code.python_object(function), arguments))
+            code.do("Py_DecRef", arguments)
+        return result.get()
+
+    def _rows(self, type_: Rows, rows: Val) -> Val:
+        code, length = self.code, rows.load(I64, List.LENGTH)
+        result = code.variable(code.call(PTR, "PyList_New", length))
+        with code.when(result.get() != 0) as done, code.count(0, length) as i:
+            start = rows.load(PTR, List.STORAGE) + HEADER + i * (WORD * word_count(type_.fields))
+            row = self.sequence("Tuple", self.leaves(type_.fields, load_all(type_.fields, start)))
+            with code.when(row == 0):
+                code.do("Py_DecRef", result.get())
+                result.set(0)
+                code.jump(done)
+            code.call(I32, "PyList_SetItem", result.get(), i, row)
+        with code.when(result.get() != 0):
+            made, lists = result.get(), self._lists
+            assert lists is not None
+            key = lambda: code.call(PTR, "PyLong_FromVoidPtr", rows)  # noqa: E731
+            result.set(self.call(dict.setdefault, [lambda: self.shared(lists), key, lambda: made]))
+        return result.get()
+
+    def shared(self, pointer: Val) -> Val:
+        self.code.do("Py_IncRef", pointer)
+        return pointer
+
+
+def unbox_array(type_: Numeric, array: Val, block: Val) -> Array:
+    shape, strides = array.load(PTR, NDArray.SHAPE), array.load(PTR, NDArray.STRIDES)
+    sizes, steps = (tuple(x.load(I64, k) for k in range(type_.ndim)) for x in (shape, strides))
+    return Array(type_.dtype, block, array.load(PTR, NDArray.DATA), sizes, steps)
+
+
+def call_numpy(function: Function, node: CNode) -> Held | None:
+    """Run a primitive that has no native form by its NumPy implementation."""
+    code, prim, type_ = function.code, node.prim, node.type
+    assert isinstance(prim, ops.Primitive)
+    constants = {k: x.value for k, x in enumerate(node.operands) if x.type is STATIC}
+    dynamic = [x for x in node.operands if x.type is not STATIC]
+
+    def evaluate(*given: Any) -> Any:
+        operands = list(given)
+        for position, value in constants.items():
+            operands.insert(position, value)
+        with np.errstate(all="ignore"):
+            result = prim.evaluate(*operands)
+        return np.asarray(result, type_.dtype) if isinstance(type_, Numeric) else None
+
+    boxer, types = Boxer(code), [x.type for x in dynamic]
+    boxer.prepare(types)
+    result = boxer.call(evaluate, boxer.leaves(types, list(map(function.held, dynamic))))
+    boxer.finish()
+    function.fail_if(result == 0, node)
+    held: Held | None = None
+    if isinstance(type_, Scalar):
+        held = result.load(PTR, NDArray.DATA).load(form_of(type_.dtype))
+    elif isinstance(type_, Numeric):
+        held = function.dense_copy(node, unbox_array(type_, result, result))
+    code.do("Py_DecRef", result)
+    return held

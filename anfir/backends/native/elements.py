@@ -1,0 +1,78 @@
+"""Computes one element, or one vector of them: the builder that primitives' rules write to."""
+
+from collections.abc import Callable, Sequence
+
+from anfir.backends.native import vector_math
+from anfir.backends.native.code import Code
+from anfir.backends.native.values import BIT, I32, I64, U64, Operand, Val, form_of
+from anfir.ir.types import DType
+
+_INSTRUCTIONS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign"}
+_INLINED = {"exp": vector_math.exp, "log": vector_math.log, "tanh": vector_math.tanh}
+
+
+def splat(x: Val, lanes: int) -> Val:
+    code, form = x.code, x.form.times(lanes)
+    if x.constant is not None or lanes == 1:
+        return x if x.constant is None else code.const(x.constant, form)
+    first = code.op(form, f"insertelement {form} poison, {x}, i64 0")
+    return code.op(form, f"shufflevector {first}, {form} poison, <{lanes} x i32> zeroinitializer")
+
+
+def lane(x: Val, position: int) -> Val:
+    return x.code.op(x.form.times(1), f"extractelement {x}, i64 {position}")
+
+
+class Elements:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+
+    def select(self, condition: Val, a: Operand, b: Operand) -> Val:
+        return self.code.select(condition, a, b)
+
+    def convert(self, x: Val, dtype: DType) -> Val:
+        form = form_of(dtype)
+        if x.kind != "f" or form.kind not in "iu":
+            return x.to(form)
+        # What does not fit becomes the lowest int, as in NumPy on x86, and never LLVM's poison.
+        lowest = -(2**31) if form.bits < 32 or form == I32 else -(2**63)
+        whole = self.select(self.math("fabs", x) < -float(lowest), x.to(I64), lowest)
+        if form == U64:
+            return self.select((x >= 2.0**63) & (x < 2.0**64), x.to(U64), whole.to(U64))
+        return whole.to(form)
+
+    def math(self, name: str, *operands: Val) -> Val:
+        """A function of C's math library. Single numbers use the library, as CPython does."""
+        form = operands[0].form
+        if name in _INSTRUCTIONS:
+            return self.code.call(form, f"llvm.{name}.{form.suffix}", *operands)
+        if form.lanes > 1:
+            if name in _INLINED:
+                return _INLINED[name](*operands)
+            return self._each_lane(lambda *lanes: self.math(name, *lanes), operands)
+        if form.kind != "f":
+            return self.code.call(I64, f"anfir_int_{name}", *(x.to(I64) for x in operands)).to(form)
+        return self.code.call(form, name + "f" * (form.bits == 32), *operands)
+
+    def _each_lane(self, compute: Callable[..., Val], operands: Sequence[Val]) -> Val:
+        form = operands[0].form
+        result = Val(self.code, form, "poison")
+        for k in range(form.lanes):
+            value = compute(*(lane(operand, k) for operand in operands))
+            result = self.code.op(form, f"insertelement {result}, {value}, i64 {k}")
+        return result
+
+    def overflows(self, operation: str, x: Val, y: Val) -> Val:
+        name, pair = f"llvm.s{operation}.with.overflow.i64", "{i64, i1}"
+        self.code.module.declarations[name] = f"declare {pair} @{name}(i64, i64)"
+        both = self.code.op(I64, f"call {pair} @{name}({x}, {y})")
+        return self.code.op(BIT, f"extractvalue {pair} {both.text}, 1")
+
+    def rarely(self, condition: Val, a: Callable[[], Val], b: Val) -> Val:
+        """A select that single numbers make by branching, to keep it out of a recurrence."""
+        if b.form.lanes > 1:
+            return self.select(condition, a(), b)
+        result = self.code.variable(b)
+        with self.code.when(condition, rare=True):
+            result.set(a())
+        return result.get()

@@ -1,0 +1,153 @@
+"""The vectorcall entry of one program: guards, unboxing, the call, and boxing."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from anfir.backends.native import arrays
+from anfir.backends.native.arrays import Array, Held
+from anfir.backends.native.boxing import Boxer, unbox_array
+from anfir.backends.native.callable import COUNT_MASK, VECTORCALL
+from anfir.backends.native.code import Code, Module
+from anfir.backends.native.control import MAIN
+from anfir.backends.native.guards import Guards
+from anfir.backends.native.operations import reach
+from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context
+from anfir.backends.native.runtime.strides import meet
+from anfir.backends.native.values import BIT, F64, I32, I64, PTR, WORD, Val, form_of
+from anfir.ir import FuncGraph
+from anfir.ir.types import Ref, Type
+from anfir.ops.boxing import Layout, assemble
+from anfir.passes.guards import HasType, Interface
+
+ENTRY = "anfir_entry"
+Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
+_SCALAR_VALUE = 2  # the word of a NumPy scalar that holds it
+_STACK_BUDGET = 2 << 20  # bytes that recursion may use; threads have 8 MiB on Linux
+
+
+def entry_module(graph: FuncGraph, interface: Interface, otherwise: int, report: Report) -> Module:
+    """`otherwise` is the entry that takes the calls that this one turns down."""
+    module = Module("entry")
+    code = module.function(ENTRY, PTR, VECTORCALL)
+    miss = code.label()
+    inputs, ndarrays = _accept(code, graph, interface, miss)
+    for ndarray in ndarrays:  # Python code that runs meanwhile may drop the last other reference
+        code.do("Py_IncRef", ndarray)
+    result = _run(code, graph, interface.result, inputs, report)
+    for ndarray in ndarrays:
+        code.do("Py_DecRef", ndarray)
+    code.return_(result)
+    code.begin(miss)
+    code.return_(code.call(PTR, code.pointer(module.external("otherwise", otherwise)), *code.parameters))
+    return module
+
+
+def _accept(code: Code, graph: FuncGraph, interface: Interface, miss: str) -> tuple[list[Held], list[Val]]:
+    _, arguments, count, keywords = code.parameters
+    guards = Guards(code, arguments, miss)
+    guards.require((count & COUNT_MASK) == interface.count - len(interface.keywords))
+    if interface.keywords:
+        guards.equals(keywords, interface.keywords)
+    else:
+        with code.when(keywords != 0):
+            guards.equals(keywords, ())
+    for guard in interface.guards:
+        guards.check(guard)
+    types = {guard.source: guard.type for guard in interface.guards if isinstance(guard, HasType)}
+    inputs: list[Held] = []
+    ndarrays, named = [], {}
+    for parameter, source in zip(graph.arguments, interface.inputs, strict=True):
+        found = guards.fetch(source)
+        if not isinstance(parameter.type, Ref):
+            inputs.append(_unbox_number(found, types[source], parameter.numeric.dtype))
+            continue
+        block = code.words(Block.NDARRAY + 1)
+        block.store(IMMORTAL, Block.COUNT)
+        block.store(found, Block.NDARRAY)
+        inputs.append(array := unbox_array(parameter.type, found, block))
+        ndarrays.append(found)
+        for wanted, size in zip(parameter.type.shape, array.sizes, strict=True):
+            guards.require(size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size)))
+    if interface.separate:
+        _require_separate(guards, inputs, interface.separate)
+    return inputs, ndarrays
+
+
+def _unbox_number(found: Val, kind: type, dtype: Any) -> Val:
+    code = found.code
+    if kind is bool:
+        return found == code.python_object(True)
+    if kind is int:
+        return code.call(I64, "PyLong_AsLongLong", found)
+    return found.load(form_of(dtype), _SCALAR_VALUE)  # a Python float keeps it in that word too
+
+
+def _require_separate(guards: Guards, inputs: Sequence[Held], written: Sequence[int]) -> None:
+    code = guards.code
+    positions = sorted(range(len(inputs)), key=lambda k: k not in written)
+    given = [array for k in positions if isinstance(array := inputs[k], Array)]
+    ranges = code.words(2 * len(given))
+    for k, array in enumerate(given):
+        reach(array, ranges + 2 * WORD * k)
+    with code.count(0, len(written)) as first, code.count(first + 1, len(given)) as second:
+        guards.require(~meet(ranges + first * (2 * WORD), ranges + second * (2 * WORD)))
+
+
+def _run(code: Code, graph: FuncGraph, layout: Layout, inputs: list[Held], report: Report) -> Val:
+    types = [result.type for result in graph.results]
+    context, results = code.words(Context.SIZE), code.words(arrays.word_count(types))
+    context.store(code.call(I32, "Py_GetRecursionLimit").to(I64), Context.MAX_DEPTH)
+    context.store(context + -_STACK_BUDGET, Context.STACK_LIMIT)
+    for word in (Context.PREVIOUS, Context.NEXT):
+        context.store(context, word)
+    for word in (Context.POLL, Context.TRAIL_LENGTH):
+        context.store(0, word)
+    given = code.packed([part for held in inputs for part in arrays.flatten(held)])
+    ok = code.call(BIT, MAIN, context, 0, results, given)
+    result = code.variable(code.const(0, PTR))
+    with code.when(ok):
+        result.set(_box_result(Boxer(code), layout, types, arrays.load_all(types, results)))
+    code.do("anfir_sweep", context)
+    with code.when(~ok, rare=True):
+        _raise(code, context, report)
+    return result.get()
+
+
+def _is_plain(layout: Layout) -> bool:
+    if layout[0] in ("tuple", "list"):
+        return all(map(_is_plain, layout[1:]))
+    return layout[0] in ("constant", "python", "numpy")
+
+
+def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
+    if _is_plain(layout):
+        return _box_plain(boxer, layout, iter(zip(types, values, strict=True)))
+    boxer.prepare(types)
+    result = boxer.call(functools.partial(assemble, layout), boxer.leaves(types, values))
+    boxer.finish()
+    return result
+
+
+def _box_plain(boxer: Boxer, layout: Layout, leaves: Iterator[tuple[Type, Any]]) -> Val:
+    form, *details = layout
+    if form in ("tuple", "list"):
+        items = [functools.partial(_box_plain, boxer, item, leaves) for item in details]
+        return boxer.sequence(form.capitalize(), items)
+    if form == "constant":
+        return boxer.constant(details[0])
+    type_, held = next(leaves)
+    return boxer.python_number(held) if form == "python" else boxer.leaf(type_, held)
+
+
+def _raise(code: Code, context: Val, report: Report) -> None:
+    pending = code.words(3)
+    triple = [pending + WORD * k for k in range(3)]
+    code.do("PyErr_Fetch", *triple)
+    code.do("PyErr_NormalizeException", *triple)
+    boxer, error = Boxer(code), pending.load(PTR, 1)
+    error = code.select(error == 0, code.python_object(None), error)
+    state = lambda: code.call(PTR, "PyBytes_FromStringAndSize", context, WORD * Context.SIZE)  # noqa: E731
+    boxer.call(report, [lambda: boxer.shared(error), state])
+    for slot in triple:
+        code.do("Py_DecRef", slot.load(PTR))

@@ -1,0 +1,108 @@
+"""The guards of `passes.guards`, in machine code. A failed one jumps to the label `miss`."""
+
+import itertools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfir.backends.native.code import Code
+from anfir.backends.native.runtime.ndarrays import ALIGNED, WRITEABLE, NDArray
+from anfir.backends.native.values import I8, I32, I64, PTR, Val
+from anfir.passes import guards
+from anfir.passes.guards import Argument, Attribute, Entry, Fixed, Item, Source
+
+_LENGTH, _ITEMS = 2, 3  # words of a tuple or a list; a dict has its length there too
+_BYTE_ORDER, _TYPE_NUMBER = 26, 28  # bytes of a dtype
+_FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
+_EQUAL = 2
+
+
+class Guards:
+    def __init__(self, code: Code, arguments: Val, miss: str) -> None:
+        self.code, self._arguments, self._miss = code, arguments, miss
+        self._found: dict[Source, Val] = {}
+
+    def require(self, condition: Val) -> None:
+        self.code.jump_if(~condition, self._miss, rare=True)
+
+    def fetch(self, source: Source) -> Val:
+        """A borrowed reference, or null."""
+        if source not in self._found:
+            self._found[source] = self._follow(source)
+        return self._found[source]
+
+    def _follow(self, source: Source) -> Val:
+        code = self.code
+        if isinstance(source, Argument):
+            return self._arguments.load(PTR, source.position)
+        if isinstance(source, Fixed):
+            return code.python_object(source.value)
+        assert isinstance(source, Item | Entry | Attribute)
+        whole = self.fetch(source.whole)
+        if isinstance(source, Item):
+            is_list = whole.load(PTR, NDArray.TYPE) == code.python_object(list)
+            items = code.select(is_list, whole.load(PTR, _ITEMS), whole + 8 * _ITEMS)
+            return items.load(PTR, source.position)
+        if isinstance(source, Entry):
+            return code.call(PTR, "PyDict_GetItem", whole, code.python_object(sys.intern(source.key)))
+        found = code.call(PTR, "PyObject_GetAttr", whole, code.python_object(sys.intern(source.name)))
+        code.do("Py_DecRef", found)  # its owner holds it
+        with code.when(found == 0, rare=True):
+            code.do("PyErr_Clear")
+        return found
+
+    def check(self, guard: guards.Guard) -> None:
+        _CHECKS[type(guard)](self, guard, self.fetch(guard.source))
+
+    def has_type(self, found: Val, kind: type) -> None:
+        self.require(found != 0)
+        self.require(found.load(PTR, NDArray.TYPE) == self.code.python_object(kind))
+
+    def equals(self, found: Val, value: object) -> None:
+        code = self.code
+        self.has_type(found, type(value))
+        operands = found, code.python_object(value), code.const(_EQUAL, I32)
+        self.require(code.call(I32, "PyObject_RichCompareBool", *operands) == 1)
+
+    def _typed(self, guard: guards.HasType, found: Val) -> None:
+        self.has_type(found, guard.type)
+        if guard.type is int:
+            overflow = self.code.words(1)
+            self.code.call(I64, "PyLong_AsLongLongAndOverflow", found, overflow)
+            self.require(overflow.load(I32) == 0)
+
+    def _sized(self, guard: guards.HasLength, found: Val) -> None:
+        self.has_type(found, guard.type)
+        self.require(found.load(I64, _LENGTH) == guard.length)
+
+    def _array(self, guard: guards.IsArray, found: Val) -> None:
+        code = self.code
+        self.has_type(found, np.ndarray)
+        # Equal dtypes need not be one object, nor even have one type number.
+        dtype = found.load(PTR, NDArray.DTYPE)
+        number, accepted = (dtype + _TYPE_NUMBER).load(I32), code.const(0, I8) != 0
+        for twin in {np.dtype(c).num for c in np.typecodes["All"] if np.dtype(c) == guard.type.dtype}:
+            accepted |= number == twin
+        flags = found.load(I32, NDArray.FLAGS) & (ALIGNED | WRITEABLE)
+        accepted &= flags == (ALIGNED | WRITEABLE * guard.writeable)
+        accepted &= (dtype + _BYTE_ORDER).load(I8) != _FOREIGN_ORDER
+        self.require(accepted & (found.load(I32, NDArray.NDIM) == guard.type.ndim))
+        shape, strides = found.load(PTR, NDArray.SHAPE), found.load(PTR, NDArray.STRIDES)
+        steps = []
+        for axis in guard.order if len(guard.order) > 1 else ():
+            stride = strides.load(I64, axis)
+            steps.append(code.select(shape.load(I64, axis) > 1, code.maximum(stride, -stride), 0))
+        for outer, inner in itertools.combinations(steps, 2):
+            self.require((outer >= inner) | (outer == 0))
+
+
+_CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
+    guards.IsUndefined: lambda self, guard, found: self.require(found == 0),
+    guards.Is: lambda self, guard, found: self.require(found == self.fetch(guard.other)),
+    guards.Equals: lambda self, guard, found: self.equals(found, guard.value),
+    guards.HasType: Guards._typed,
+    guards.HasLength: Guards._sized,
+    guards.IsArray: Guards._array,
+}

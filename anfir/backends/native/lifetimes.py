@@ -1,0 +1,54 @@
+"""When each block that a graph holds a count on can be released."""
+
+from collections import defaultdict
+from typing import TypeAlias
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, tuple_getitem
+from anfir.ir.types import Ref, Rows, Tensor, Tuple, Type
+
+Holder: TypeAlias = tuple[Node, int | None]  # a node, or one result of it
+_NEVER_ALLOCATE = (ops.index, ops.slice_, ops.transpose, ops.expand_dims, ops.squeeze, ops.broadcast_to, ops.regroup)
+
+
+def is_counted(type_: Type) -> bool:
+    return type(type_) in (Ref, Tensor, Rows)
+
+
+def borrows(node: CNode) -> bool:
+    """Whether the node lives on the count of its first operand."""
+    shares = node.prim in _NEVER_ALLOCATE or "borrow" in node.attrs or "reuse" in node.attrs
+    return shares and is_counted(node.operands[0].type)
+
+
+def releases(
+    graph: FuncGraph, free: dict[FuncGraph, list[Node]], owned: list[Node]
+) -> dict[Node | None, list[Holder]]:
+    """What to release after each node, and under None, at the start.
+
+    `owned` are the parameters that come with a count. Results are retained before the end.
+    """
+    holders: dict[Node, Holder] = {parameter: (parameter, None) for parameter in owned}
+    last_use: dict[Holder, Node | None] = dict.fromkeys(holders.values())
+    for node in graph.order:
+        for used in (*node.operands, *(x for inner in node.subgraphs for x in free[inner])):
+            if used in holders:
+                last_use[holders[used]] = node
+        if node is graph.result:
+            break
+        if isinstance(node.type, Tuple):
+            last_use |= {(node, k): node for k, item in enumerate(node.type.items) if is_counted(item)}
+        elif not is_counted(node.type):
+            continue
+        elif node.prim is tuple_getitem:
+            holders[node] = node.operands[0], node.operands[1].value
+            last_use[holders[node]] = node
+        elif not borrows(node):
+            holders[node] = node, None
+            last_use[node, None] = node
+        elif node.operands[0] in holders:
+            holders[node] = holders[node.operands[0]]
+    schedule = defaultdict(list)
+    for holder, user in last_use.items():
+        schedule[user].append(holder)
+    return schedule

@@ -1,0 +1,180 @@
+"""The arena: counted blocks that go back to free lists, so that later calls find warm pages."""
+
+import sys
+
+from anfir.backends.native.code import Code, Module
+from anfir.backends.native.values import BIT, I32, I64, PTR, U64, WORD, Val
+
+HEADER = 64  # bytes before a block's data
+MAX_KEPT = 512 << 20  # bytes in the free lists
+MAX_BLOCK = 1 << 46
+IMMORTAL = 1 << 60  # a count that never reaches zero
+NOTHING = "anfir_nothing"  # the block of constants, and of what is undefined
+_HUGE_PAGES_FROM = 4 << 20
+
+
+class Block:
+    """The words of a header. A block is free once it has neither a count nor an ndarray."""
+
+    COUNT, SIZE_CLASS, NDARRAY, PREVIOUS, NEXT, DESTRUCTOR, LENGTH, CAPACITY = range(8)
+    UNPOOLED = 0  # the size class of a block that goes back to the system
+
+
+class List:
+    """The words of a list's block, counted from its header."""
+
+    LENGTH, CAPACITY, STORAGE = range(8, 11)
+
+
+class Context:
+    """The words of one call's state. It heads the ring of live blocks, as if it were one."""
+
+    MAX_DEPTH, STACK_LIMIT, POLL, PREVIOUS, NEXT, TRAIL_LENGTH = range(6)
+    DETAILS, DETAILS_SIZE = 6, 32  # the numbers for the message of a failed check
+    TRAIL, TRAIL_SIZE = 38, 128  # the sites that an exception has passed
+    SIZE = TRAIL + TRAIL_SIZE
+
+
+def nothing(code: Code) -> Val:
+    code.module.declarations.setdefault(NOTHING, f"@{NOTHING} = external global i8")
+    return code.pointer(f"@{NOTHING}")
+
+
+def retain(block: Val) -> None:
+    block.store(block.load(I64, Block.COUNT) + 1, Block.COUNT)
+
+
+def define(module: Module) -> None:
+    module.data(NOTHING, f"global {{i64, [15 x i64]}} {{i64 {IMMORTAL}, [15 x i64] zeroinitializer}}")
+    module.data("free_lists", "internal global [256 x ptr] zeroinitializer")
+    module.data("bytes_kept", "internal global i64 0")
+    _system_block(module.function("anfir_system_block", PTR, [I64]))
+    _allocate(module.function("anfir_allocate", PTR, [PTR, I64]))
+    _recycle(module.function("anfir_recycle", None, [PTR]))
+    _retire(module.function("anfir_retire", None, [PTR]))
+    _release(module.function("anfir_release", None, [PTR]))
+    _sweep(module.function("anfir_sweep", None, [PTR]))
+    _grow(module.function("anfir_grow", BIT, [PTR, PTR, I64]))
+    _note_site(module.function("anfir_note_site", None, [PTR, I64]))
+    _int_power(module.function("anfir_int_pow", I64, [I64, I64]))
+
+
+def _system_block(code: Code) -> None:
+    (capacity,) = code.parameters
+    with code.when(capacity.to(U64) > 2 * MAX_BLOCK):
+        code.return_(0)
+    block = code.call(PTR, "aligned_alloc", HEADER, (capacity + (2 * HEADER - 1)) & -HEADER)
+    with code.when(block != 0):
+        for word in (Block.COUNT, Block.SIZE_CLASS, Block.NDARRAY):
+            block.store(0, word)
+        block.store(capacity, Block.CAPACITY)
+        if sys.platform == "linux":
+            with code.when(capacity >= _HUGE_PAGES_FROM):
+                page, huge_pages = (block.to(I64) + 4095) & -4096, code.const(14, I32)
+                code.call(I32, "madvise", page, capacity - 4096, huge_pages)
+    code.return_(block)
+
+
+def _allocate(code: Code) -> None:
+    """A block with a count of 1, or null and a MemoryError. Sizes go up in quarter steps."""
+    context, length = code.parameters
+    highest = code.minimum(code.maximum(length, 64), 4 * MAX_BLOCK) - 1
+    shift = 61 - code.call(I64, "llvm.ctlz.i64", highest, code.const(0, BIT))
+    steps = (highest >> shift) + 1
+    size_class, capacity = shift * 4 + steps, steps << shift
+    head, kept = code.pointer("@free_lists") + size_class * WORD, code.pointer("@bytes_kept")
+    found = code.variable(head.load(PTR))
+    with code.when(found.get() != 0):
+        head.store(found.get().load(PTR, Block.NEXT))
+        kept.store(kept.load() - capacity)
+        code.jump(reused := code.label())
+    found.set(code.call(PTR, "anfir_system_block", capacity))
+    with code.when(found.get() == 0):
+        code.call(PTR, "PyErr_NoMemory")
+        code.return_(0)
+    code.begin(reused)
+    block, first = found.get(), context.load(PTR, Context.NEXT)
+    fields = {Block.COUNT: 1, Block.SIZE_CLASS: size_class, Block.DESTRUCTOR: 0, Block.LENGTH: length}
+    for word, value in (fields | {Block.PREVIOUS: context, Block.NEXT: first}).items():
+        block.store(value, word)
+    first.store(block, Block.PREVIOUS)
+    context.store(block, Context.NEXT)
+    code.return_(block)
+
+
+def _recycle(code: Code) -> None:
+    (block,) = code.parameters
+    kept, size_class = code.pointer("@bytes_kept"), block.load(I64, Block.SIZE_CLASS)
+    total = kept.load() + block.load(I64, Block.CAPACITY)
+    with code.when((size_class == Block.UNPOOLED) | (total > MAX_KEPT)):
+        code.do("free", block)
+        code.return_()
+    head = code.pointer("@free_lists") + size_class * WORD
+    block.store(head.load(PTR), Block.NEXT)
+    head.store(block)
+    kept.store(total)
+
+
+def _retire(code: Code) -> None:
+    """Compiled code is done with the block."""
+    (block,) = code.parameters
+    previous, following = block.load(PTR, Block.PREVIOUS), block.load(PTR, Block.NEXT)
+    previous.store(following, Block.NEXT)
+    following.store(previous, Block.PREVIOUS)
+    block.store(0, Block.COUNT)
+    with code.when(block.load(PTR, Block.NDARRAY) == 0):
+        code.do("anfir_recycle", block)
+
+
+def _release(code: Code) -> None:
+    (block,) = code.parameters
+    count = block.load(I64, Block.COUNT) - 1
+    block.store(count, Block.COUNT)
+    with code.when(count == 0):
+        destructor = block.load(PTR, Block.DESTRUCTOR)
+        with code.when(destructor != 0):
+            code.do(destructor, block)
+        code.do("anfir_retire", block)
+
+
+def _sweep(code: Code) -> None:
+    """Ends a call. This is why the paths of exceptions need release nothing."""
+    (context,) = code.parameters
+    with code.forever() as done:
+        block = context.load(PTR, Context.NEXT)
+        code.jump_if(block == context, done)
+        code.do("anfir_retire", block)
+
+
+def _grow(code: Code) -> None:
+    """Make room in a list. Pages that are never touched cost nothing, so it grows fast."""
+    context, rows, row_bytes = code.parameters
+    capacity = code.maximum(rows.load(I64, List.CAPACITY) * 4, 4)
+    storage, old = code.call(PTR, "anfir_allocate", context, capacity * row_bytes), rows.load(PTR, List.STORAGE)
+    with code.when(storage == 0):
+        code.return_(False)
+    used = rows.load(I64, List.LENGTH) * row_bytes
+    code.call(PTR, "memcpy", storage + HEADER, old + HEADER, used)
+    code.do("anfir_release", old)
+    rows.store(capacity, List.CAPACITY)
+    rows.store(storage, List.STORAGE)
+    code.return_(True)
+
+
+def _note_site(code: Code) -> None:
+    context, site = code.parameters
+    length = context.load(I64, Context.TRAIL_LENGTH)
+    with code.when(length < Context.TRAIL_SIZE):
+        context.store(site, length + Context.TRAIL)
+        context.store(length + 1, Context.TRAIL_LENGTH)
+
+
+def _int_power(code: Code) -> None:
+    base, exponent = map(code.variable, code.parameters)
+    result = code.variable(code.const(1))
+    with code.forever() as done:
+        code.jump_if(exponent.get() == 0, done)
+        result.set(result.get() * code.select((exponent.get() & 1) != 0, base.get(), 1))
+        base.set(base.get() * base.get())
+        exponent.set((exponent.get().to(U64) >> 1).to(I64))
+    code.return_(result.get())

@@ -1,0 +1,162 @@
+"""Hands blocks to Python as ndarrays that own their data, and takes them back when those die."""
+
+import ctypes
+import functools
+import importlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from anfir.backends.native.code import Code, Module
+from anfir.backends.native.jit import keep_forever
+from anfir.backends.native.runtime.memory import HEADER, Block, nothing
+from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val
+
+HANDLER = "anfir_handler"  # holds the capsule of our NumPy memory handler
+OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
+_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+
+
+class NDArray:
+    """The words of NumPy 2's array object."""
+
+    TYPE, DATA, NDIM, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(1, 9)
+    HANDLER = 11
+
+
+@functools.cache
+def _api_table() -> int:
+    probe = np.empty((2, 3))
+    words = (ctypes.c_size_t * 9).from_address(id(probe))
+    if (words[NDArray.DATA], words[NDArray.DTYPE]) != (probe.ctypes.data, id(probe.dtype)):
+        raise RuntimeError("this build of Python or NumPy lays out arrays in a way unknown to anfir")
+    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None))
+
+
+def api(code: Code, name: str) -> Val:
+    address = ctypes.c_size_t.from_address(_api_table() + WORD * _API[name]).value
+    return code.pointer(code.module.external(name, address))
+
+
+def define(module: Module) -> None:
+    module.data(HANDLER, "global ptr null")
+    _wrap(module.function("anfir_wrap", PTR, [PTR, I64, PTR, PTR, PTR, I32]))
+    _is_same_view(module.function("anfir_is_same_view", BIT, [PTR, I64, PTR, PTR, PTR]))
+    _box(module.function("anfir_box", PTR, [PTR, PTR, I64, I64, PTR, PTR, PTR]))
+    _malloc(module.function("anfir_handler_malloc", PTR, [PTR, I64]))
+    _calloc(module.function("anfir_handler_calloc", PTR, [PTR, I64, I64]))
+    _realloc(module.function("anfir_handler_realloc", PTR, [PTR, PTR, I64]))
+    _free(module.function("anfir_handler_free", None, [PTR, PTR, I64]))
+
+
+class _Handler(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        ("context", ctypes.c_void_p),
+        ("functions", ctypes.c_void_p * 4),
+    )
+
+
+def install_handler(addresses: Mapping[str, int]) -> None:
+    names = "malloc", "calloc", "realloc", "free"
+    handler = _Handler(b"anfir", 1, None, tuple(addresses[f"anfir_handler_{x}"] for x in names))
+    label = ctypes.c_char_p(b"mem_handler")
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    capsule = prototype(("PyCapsule_New", ctypes.pythonapi))(ctypes.addressof(handler), label, None)
+    keep_forever((handler, label, capsule))
+    ctypes.c_size_t.from_address(addresses[HANDLER]).value = id(capsule)
+
+
+def _wrap(code: Code) -> None:
+    dtype, ndim, shape, strides, data, flags = code.parameters
+    code.do("Py_IncRef", dtype)
+    layout = dtype, ndim.to(I32), shape, strides, data, flags, code.const(0, PTR)
+    code.return_(code.call(PTR, api(code, "PyArray_NewFromDescr"), code.python_object(np.ndarray), *layout))
+
+
+def _is_same_view(code: Code) -> None:
+    array, ndim, shape, strides, data = code.parameters
+    with code.when((array.load(PTR, NDArray.DATA) != data) | (array.load(I32, NDArray.NDIM).to(I64) != ndim)):
+        code.return_(False)
+    with code.count(0, ndim) as axis:
+        for word, given in ((NDArray.SHAPE, shape), (NDArray.STRIDES, strides)):
+            with code.when(array.load(PTR, word).load(I64, axis) != given.load(I64, axis)):
+                code.return_(False)
+    code.return_(True)
+
+
+def _box(code: Code) -> None:
+    """A new reference to the ndarray of a view. Views of one block get one base."""
+    block, dtype, itemsize, ndim, shape, strides, data = code.parameters
+    with code.when(block == nothing(code)):
+        code.return_(code.call(PTR, "anfir_wrap", dtype, ndim, shape, strides, data, code.const(0, I32)))
+    base = code.variable(block.load(PTR, Block.NDARRAY))
+    code.do("Py_IncRef", base.get())
+    with code.when(base.get() == 0):
+        _adopt(code, block, dtype, itemsize, ndim, shape, strides, data)
+        base.set(block.load(PTR, Block.NDARRAY))
+    with code.when(code.call(BIT, "anfir_is_same_view", base.get(), ndim, shape, strides, data)):
+        code.return_(base.get())
+    flags = base.get().load(I32, NDArray.FLAGS) & WRITEABLE
+    view = code.call(PTR, "anfir_wrap", dtype, ndim, shape, strides, data, flags)
+    with code.when(view == 0):
+        code.do("Py_DecRef", base.get())
+        code.return_(0)
+    code.call(I32, api(code, "PyArray_SetBaseObject"), view, base.get())
+    code.return_(view)
+
+
+def _adopt(code: Code, block: Val, dtype: Val, itemsize: Val, *view: Val) -> None:
+    """Make the ndarray that owns a block: the view itself if it covers all, or else a flat one."""
+    ndim, shape, strides, data = view
+    length, covered = block.load(I64, Block.LENGTH), code.variable(itemsize)
+    with code.count(0, ndim) as axis:
+        covered.set(covered.get() * shape.load(I64, axis))
+    is_whole = (data == block + HEADER) & (covered.get() == length)
+    flat = 1, code.packed([length / itemsize]), 0
+    layout = (code.select(is_whole, mine, other) for mine, other in zip(view, flat, strict=False))
+    owner = code.call(PTR, "anfir_wrap", dtype, *layout, block + HEADER, code.const(WRITEABLE, I32))
+    with code.when(owner == 0):
+        code.return_(0)
+    capsule = code.pointer(f"@{HANDLER}").load(PTR)
+    code.do("Py_IncRef", capsule)
+    owner.store(capsule, NDArray.HANDLER)
+    owner.store(owner.load(I32, NDArray.FLAGS) | OWNS_DATA, NDArray.FLAGS)
+    block.store(owner, Block.NDARRAY)
+
+
+# NumPy may allocate through an array's handler without the GIL, so these stay out of the arena.
+
+
+def _malloc(code: Code) -> None:
+    block = code.call(PTR, "anfir_system_block", code.parameters[1])
+    code.return_(code.select(block == 0, block, block + HEADER))
+
+
+def _calloc(code: Code) -> None:
+    context, count, size = code.parameters
+    data = code.call(PTR, "anfir_handler_malloc", context, count * size)
+    with code.when(data != 0):
+        code.call(PTR, "memset", data, code.const(0, I32), count * size)
+    code.return_(data)
+
+
+def _realloc(code: Code) -> None:
+    context, old, length = code.parameters
+    data = code.call(PTR, "anfir_handler_malloc", context, length)
+    with code.when((data != 0) & (old != 0)):
+        kept = code.minimum((old + -HEADER).load(I64, Block.CAPACITY), length)
+        code.call(PTR, "memcpy", data, old, kept)
+        code.do("anfir_handler_free", context, old, 0)
+    code.return_(data)
+
+
+def _free(code: Code) -> None:
+    with code.when(code.parameters[1] != 0):
+        block = code.parameters[1] + -HEADER
+        block.store(0, Block.NDARRAY)
+        with code.when(block.load(I64, Block.COUNT) == 0):
+            code.do("anfir_recycle", block)

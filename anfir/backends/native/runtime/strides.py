@@ -1,0 +1,97 @@
+"""Routines on arrays of any rank. Extents and strides come as arrays of words."""
+
+from anfir.backends.native.code import Code, Module
+from anfir.backends.native.values import BIT, I64, PTR, WORD, Form, Val
+
+
+def define(module: Module) -> None:
+    _make_dense(module.function("anfir_make_dense", I64, [I64, PTR, PTR, I64]))
+    _is_dense(module.function("anfir_is_dense", BIT, [I64, PTR, PTR, I64]))
+    _reach(module.function("anfir_reach", None, [I64, PTR, PTR, I64, PTR, PTR]))
+    _copy(module.function("anfir_copy", None, [I64, PTR, I64, PTR, PTR, PTR, PTR]))
+    _restride(module.function("anfir_restride", BIT, [I64, PTR, PTR, I64, PTR, PTR, I64]))
+
+
+def meet(a: Val, b: Val) -> Val:
+    """Whether two ranges that `anfir_reach` wrote share a byte."""
+    (a_low, a_high), (b_low, b_high) = ((x.load(I64, 0), x.load(I64, 1)) for x in (a, b))
+    return (a_low < b_high) & (b_low < a_high) & (a_low < a_high) & (b_low < b_high)
+
+
+def _make_dense(code: Code) -> None:
+    """Write the strides of C order, and give the size in bytes."""
+    ndim, sizes, strides, itemsize = code.parameters
+    stride = code.variable(itemsize)
+    with code.count(0, ndim) as k:
+        strides.store(stride.get(), ndim - 1 - k)
+        stride.set(stride.get() * sizes.load(I64, ndim - 1 - k))
+    code.return_(stride.get())
+
+
+def _is_dense(code: Code) -> None:
+    ndim, sizes, strides, itemsize = code.parameters
+    expected, dense = code.variable(itemsize), code.variable(code.const(1, BIT))
+    with code.count(0, ndim) as k:
+        size, stride = (words.load(I64, ndim - 1 - k) for words in (sizes, strides))
+        dense.set(dense.get() & ((size == 1) | (stride == expected.get())))
+        expected.set(expected.get() * size)
+    code.return_(dense.get() | (expected.get() == 0))
+
+
+def _reach(code: Code) -> None:
+    """Write the lowest address of an array and the one past its highest."""
+    ndim, sizes, strides, itemsize, data, out = code.parameters
+    out.store(data.to(I64), 0)
+    out.store(data.to(I64) + itemsize, 1)
+    with code.count(0, ndim) as k:
+        with code.when(sizes.load(I64, k) == 0):
+            out.store(out.load(I64, 0), 1)
+            code.return_()
+        span = (sizes.load(I64, k) - 1) * strides.load(I64, k)
+        end = (span > 0).to(I64)
+        out.store(out.load(I64, end) + span, end)
+
+
+def _copy(code: Code) -> None:
+    """The two arrays do not overlap."""
+    ndim, sizes, itemsize, target, target_strides, source, source_strides = code.parameters
+    with code.when(ndim == 0):
+        code.call(PTR, "memcpy", target, source, itemsize)
+        code.return_()
+    size, to_step, from_step = sizes.load(), target_strides.load(), source_strides.load()
+    with code.when(ndim > 1):
+        with code.count(0, size) as i:
+            inner = target + i * to_step, target_strides + WORD, source + i * from_step
+            code.do(code.name, ndim - 1, sizes + WORD, itemsize, *inner, source_strides + WORD)
+        code.return_()
+    with code.when((to_step == itemsize) & (from_step == itemsize)):
+        code.call(PTR, "memcpy", target, source, size * itemsize)
+        code.return_()
+    for width in (8, 4, 2, 1):
+        with code.when(itemsize == width), code.count(0, size) as i:
+            (target + i * to_step).store((source + i * from_step).load(Form("i", 8 * width)))
+
+
+def _restride(code: Code) -> None:
+    """Write the strides that view an array in other extents, if there are any.
+
+    From the last axis on, old axes are merged while they lie end to end, and new ones cut off.
+    """
+    ndim, sizes, strides, new_ndim, new_sizes, new_strides, itemsize = code.parameters
+    with code.when(code.call(I64, "anfir_make_dense", new_ndim, new_sizes, new_strides, itemsize) == 0):
+        code.return_(True)
+    axis, run, step = code.variable(ndim), code.variable(code.const(1)), code.variable(itemsize)
+    with code.count(0, new_ndim) as k:
+        wanted = new_sizes.load(I64, new_ndim - 1 - k)
+        with code.forever() as enough:
+            code.jump_if(run.get() % wanted == 0, enough)
+            axis.set(axis.get() - 1)
+            size, stride = sizes.load(I64, axis.get()), strides.load(I64, axis.get())
+            step.set(code.select(run.get() == 1, stride, step.get()))
+            with code.when((size != 1) & (stride != step.get() * run.get())):
+                code.return_(False)
+            run.set(run.get() * size)
+        new_strides.store(step.get(), new_ndim - 1 - k)
+        step.set(step.get() * wanted)
+        run.set(run.get() / wanted)
+    code.return_(True)

@@ -1,0 +1,121 @@
+"""The thread pool. A job has up to 64 chunks; the caller and the workers claim them bit by bit.
+
+Each thread starts at its own share, so in a time loop it meets the data that is in its cache.
+"""
+
+import os
+import platform
+
+from anfir.backends.native.code import Code, Module
+from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Operand, Val
+
+STATE = "anfir_pool"
+MAX_CHUNKS = 64
+_SPINS = 4000  # before an idle worker sleeps: about 100 microseconds
+_ALL_CLAIMED = -1
+
+
+class Pool:
+    """The words of the pool's state. What threads contend for has a cache line to itself."""
+
+    CLAIMED, KERNEL, FRAME, CHUNKS = range(4)
+    UNFINISHED, STARTED = 8, 16
+    ASLEEP, LOCKS, SIZE = 24, 24 + MAX_CHUNKS, 24 + 2 * MAX_CHUNKS
+
+
+def thread_count() -> int:
+    given = os.environ.get("ANFIR_NUM_THREADS", "").strip()
+    if given and not (given.isdecimal() and int(given) > 0):
+        raise ValueError(f"ANFIR_NUM_THREADS must be a positive whole number, not {given!r}")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(int(given or cores or 1), MAX_CHUNKS)
+
+
+def define(module: Module) -> None:
+    rest = f"[{Pool.SIZE - 1} x i64]"
+    module.data(STATE, f"global {{i64, {rest}}} {{i64 {_ALL_CLAIMED}, {rest} zeroinitializer}}, align 64")
+    threads = thread_count()
+    _help(module.function("anfir_help", None, [I64]), threads)
+    _work(module.function("anfir_work", None, [PTR]))
+    _run(module.function("anfir_run_chunks", None, [PTR, PTR, I64]), threads)
+
+
+def _word(code: Code, word: Operand) -> Val:
+    return code.pointer(f"@{STATE}") + word * WORD
+
+
+def _read(code: Code, word: Operand) -> Val:
+    return code.op(I64, f"load atomic i64, {_word(code, word)} seq_cst, align 8")
+
+
+def _update(code: Code, operation: str, word: Operand, value: Operand) -> Val:
+    return code.op(I64, f"atomicrmw {operation} {_word(code, word)}, {code.const(0).like(value)} seq_cst")
+
+
+def _pause(code: Code) -> None:
+    if platform.machine() in ("x86_64", "AMD64"):
+        code.do("llvm.x86.sse2.pause")
+
+
+def _help(code: Code, threads: int) -> None:
+    """Run chunks until none is left. The job is read only after a claim, which keeps it alive."""
+    (thread,) = code.parameters
+    with code.forever() as done:
+        free = ~_read(code, Pool.CLAIMED)
+        code.jump_if(free == 0, done)
+        start = _read(code, Pool.CHUNKS) * thread / threads
+        rotated = code.call(I64, "llvm.fshr.i64", free, free, start)
+        chunk = (code.call(I64, "llvm.cttz.i64", rotated, code.const(0, BIT)) + start) & 63
+        bit = code.const(1) << chunk
+        with code.when((_update(code, "or", Pool.CLAIMED, bit) & bit) == 0):
+            code.do(_word(code, Pool.KERNEL).load(PTR), _word(code, Pool.FRAME).load(PTR), chunk)
+            _update(code, "sub", Pool.UNFINISHED, 1)
+
+
+def _work(code: Code) -> None:
+    thread = code.parameters[0].to(I64)
+    idle = code.variable(code.const(0))
+    with code.forever():
+        with code.when(_read(code, Pool.CLAIMED) != _ALL_CLAIMED):
+            code.do("anfir_help", thread)
+            idle.set(0)
+        _pause(code)
+        idle.set(idle.get() + 1)
+        with code.when(idle.get() > _SPINS) as awake:
+            idle.set(0)
+            _update(code, "xchg", thread + Pool.ASLEEP, 1)
+            with code.when(_read(code, Pool.CLAIMED) != _ALL_CLAIMED):
+                # If a caller has cleared the flag already, its wake-up must be consumed.
+                code.jump_if(_update(code, "xchg", thread + Pool.ASLEEP, 0) == 1, awake)
+            lock = _word(code, thread + Pool.LOCKS).load(PTR)
+            code.call(I32, "PyThread_acquire_lock", lock, code.const(1, I32))
+
+
+def _start(code: Code, threads: int) -> None:
+    """If a worker cannot be started, the others take its share."""
+    _word(code, Pool.STARTED).store(1)
+    with code.count(1, threads) as thread:
+        lock = code.call(PTR, "PyThread_allocate_lock")
+        _word(code, thread + Pool.LOCKS).store(lock)
+        _word(code, thread + Pool.ASLEEP).store(0)
+        with code.when(lock != 0):
+            code.call(I32, "PyThread_acquire_lock", lock, code.const(1, I32))
+            code.call(I64, "PyThread_start_new_thread", code.pointer("@anfir_work"), thread.to(PTR))
+
+
+def _run(code: Code, threads: int) -> None:
+    kernel, frame, chunks = code.parameters
+    with code.when(_word(code, Pool.STARTED).load() == 0, rare=True):
+        _start(code, threads)
+    for word, value in ((Pool.KERNEL, kernel), (Pool.FRAME, frame), (Pool.UNFINISHED, chunks)):
+        _word(code, word).store(value)
+    _update(code, "xchg", Pool.CHUNKS, chunks)
+    _update(code, "xchg", Pool.CLAIMED, code.const(-2) << (chunks - 1))
+    with code.count(1, code.minimum(chunks, threads)) as thread:
+        with code.when(_read(code, thread + Pool.ASLEEP) == 1):
+            with code.when(_update(code, "xchg", thread + Pool.ASLEEP, 0) == 1):
+                code.do("PyThread_release_lock", _word(code, thread + Pool.LOCKS).load(PTR))
+    code.do("anfir_help", 0)
+    with code.forever() as done:
+        code.jump_if(_read(code, Pool.UNFINISHED) == 0, done)
+        _pause(code)

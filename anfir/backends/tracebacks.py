@@ -1,0 +1,35 @@
+"""Gives an exception from compiled code the traceback that Python would have given it."""
+
+import ast
+import functools
+from collections.abc import Iterable
+from types import CodeType, TracebackType
+
+from anfir.ir import CNode, Location
+
+
+@functools.lru_cache(maxsize=1024)
+def _raising_code(at: Location) -> CodeType:
+    span = {"lineno": at.line, "col_offset": at.column}
+    span |= {"end_lineno": at.end_line, "end_col_offset": at.end_column}
+    statement = ast.Raise(ast.Name("LookupError", ast.Load(), **span), **span)  # type: ignore[arg-type]
+    return compile(ast.Module([statement], []), at.file, "exec").replace(co_name=at.function)
+
+
+def _frame(at: Location, inner: TracebackType | None) -> TracebackType | None:
+    try:
+        exec(_raising_code(at), {})
+    except LookupError as error:
+        frame = error.__traceback__ and error.__traceback__.tb_next
+        if frame is not None:
+            frame.tb_next, inner = inner, frame
+    return inner
+
+
+def with_user_frames(error: BaseException, nodes: Iterable[CNode]) -> BaseException:
+    """`nodes` are the one that failed, then the calls that were running, innermost first."""
+    traceback = None
+    for node in nodes:
+        for location in node.debug_info.call_path["frameless" in node.attrs :]:
+            traceback = _frame(location, traceback)
+    return error.with_traceback(traceback)

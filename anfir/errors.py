@@ -1,0 +1,41 @@
+"""The error that anfir raises for a program that it cannot compile."""
+
+from collections.abc import Sequence
+
+from anfir.ir import Location
+
+
+class CompileError(Exception):
+    """The program is outside what anfir compiles. The text names the line and the cause."""
+
+    __module__ = "anfir"
+
+
+def compile_error(cause: str, path: Sequence[Location], hint: str = "") -> CompileError:
+    """`path` is the place of the fault, then the calls that led there."""
+    lines = [cause]
+    if path:
+        lines.append(f"  {path[0]}, in {path[0].function}")
+        lines += _excerpt(path[0])
+        lines += [f"  called from {caller.function}, {caller}" for caller in path[1:]]
+    if hint:
+        lines.append(f"hint: {hint}")
+    return CompileError("\n".join(lines))
+
+
+def _excerpt(location: Location) -> list[str]:
+    line = location.text.encode()
+    if not line:
+        return []
+    end = location.end_column if location.end_line == location.line else len(line)
+    before = line[: location.column].decode(errors="replace").lstrip()
+    marked = line[location.column : end].decode(errors="replace")
+    return [f"    {location.text.lstrip()}", f"    {' ' * len(before)}{'^' * max(len(marked), 1)}"]
+
+
+class Unsupported(Exception):  # noqa: N818
+    """Raised where the user's line is not at hand; the pass that knows it adds it."""
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(cause)
+        self.cause, self.hint = cause, hint

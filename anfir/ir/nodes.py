@@ -1,0 +1,310 @@
+"""Nodes and graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from anfir.ir.debug import DebugInfo, GraphDebugInfo, NodeDebugInfo
+from anfir.ir.effects import PURE, EffectInfo
+from anfir.ir.types import UNKNOWN, Monad, Numeric, Tuple, Type, type_of_constant
+
+if TYPE_CHECKING:
+    from anfir.ir.manager import GraphManager
+
+
+class Operator:
+    """A callee that is built in. `anfir.ops.Primitive` adds the rules that give it meaning."""
+
+    effect: ClassVar[EffectInfo] = PURE
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.node = ValueNode(self)
+
+    def effect_of(self, node: CNode) -> EffectInfo:
+        return self.effect
+
+    def infer(self, *operands: Any, **_: Any) -> Type:
+        """The type of a call with these operands."""
+        return UNKNOWN
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Node:
+    __slots__ = ("debug_info", "func_graph", "type")
+    debug_info: NodeDebugInfo
+    func_graph: FuncGraph | None
+    type: Type
+
+    @property
+    def numeric(self) -> Numeric:
+        """The type of a node that is a scalar or an array."""
+        if not isinstance(self.type, Numeric):
+            raise TypeError(f"expected a scalar or an array, not {self.type}")
+        return self.type
+
+    @property
+    def value(self) -> Any:
+        """The constant that a ValueNode holds."""
+        raise TypeError(f"{self!r} is not a constant")
+
+    def is_apply(self, prim: Operator) -> bool:
+        return False
+
+
+class Var(Node):
+    """In a pattern, any one node. It may also stand for the graph that owns a pattern."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str = "") -> None:
+        self.name, self.func_graph, self.type = name, None, UNKNOWN
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+class ValueNode(Node):
+    __slots__ = ("value",)
+    value: Any
+
+    def __init__(self, value: object, debug_info: NodeDebugInfo | None = None) -> None:
+        self.value = value
+        self.type = type_of_constant(value)
+        self.func_graph = None
+        self.debug_info = debug_info or NodeDebugInfo()
+
+    def __repr__(self) -> str:
+        return f"ValueNode({self.value!r})"
+
+
+class Parameter(Node):
+    __slots__ = ()
+
+    def __init__(
+        self, func_graph: FuncGraph, type: Type = UNKNOWN, debug_info: NodeDebugInfo | None = None
+    ) -> None:
+        self.func_graph, self.type = func_graph, type
+        self.debug_info = debug_info or NodeDebugInfo()
+
+    def __repr__(self) -> str:
+        return f"Parameter({self.debug_info.label!r}: {self.type})"
+
+
+class CNode(Node):
+    """One application: `inputs[0]` is the callee, the rest are operands, then monads."""
+
+    __slots__ = (
+        "_inputs",
+        "attrs",
+        "effect_handled",
+        "effect_info",
+        "func_graph_as_var",
+        "fused_debug_infos",
+        "in_forward_flag",
+        "operands",
+        "prim",
+        "primal_attrs",
+        "primal_debug_infos",
+    )
+    prim: Operator | None  # the callee, if it is built in
+    operands: tuple[Node, ...]  # the inputs without the callee and the trailing monads
+
+    def __init__(
+        self,
+        inputs: Iterable[Node],
+        func_graph: FuncGraph | Var,
+        debug_info: NodeDebugInfo | None = None,
+    ) -> None:
+        self.debug_info = debug_info or NodeDebugInfo()
+        self.type = UNKNOWN
+        self.attrs: dict[str, Any] = {}
+        self.primal_attrs: dict[str, Any] = {}
+        self.primal_debug_infos: tuple[DebugInfo, ...] = ()
+        self.fused_debug_infos: tuple[DebugInfo, ...] = ()
+        self.effect_info = PURE
+        self.effect_handled = False
+        self.in_forward_flag = False
+        self._inputs: tuple[Node, ...] = ()
+        self.func_graph_as_var: Var | None = None
+        if isinstance(func_graph, Var):
+            self.func_graph, self.func_graph_as_var = None, func_graph
+        else:
+            self.func_graph = func_graph
+            func_graph.order.append(self)
+        self.inputs = inputs
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return self._inputs
+
+    @inputs.setter
+    def inputs(self, nodes: Iterable[Node]) -> None:
+        old, new = self._inputs, tuple(nodes)
+        self._inputs = new
+        callee = new[0].value if new and type(new[0]) is ValueNode else None
+        self.prim = callee if isinstance(callee, Operator) else None
+        end = len(new)
+        while end > 1 and type(new[end - 1].type) is Monad:
+            end -= 1
+        self.operands = new[1:end]
+        if self.func_graph is not None and self.func_graph.manager is not None:
+            self.func_graph.manager.rewire(self, old)
+
+    @property
+    def size(self) -> int:
+        return len(self._inputs)
+
+    @property
+    def input_tensor_num(self) -> int:
+        return len(self.operands)
+
+    @property
+    def monads(self) -> tuple[Node, ...]:
+        return self._inputs[1 + len(self.operands) :]
+
+    @property
+    def callee(self) -> FuncGraph | None:
+        """The graph that this node calls directly."""
+        return graph_of(self._inputs[0])
+
+    @property
+    def subgraphs(self) -> list[FuncGraph]:
+        """The graphs among the inputs: a callee, two branches, a loop body."""
+        return [
+            node.value
+            for node in self._inputs
+            if type(node) is ValueNode and type(node.value) is FuncGraph
+        ]
+
+    def add_input(self, node: Node) -> None:
+        self.inputs = (*self._inputs, node)
+
+    def set_input(self, index: int, node: Node) -> None:
+        inputs = list(self._inputs)
+        inputs[index] = node
+        self.inputs = inputs
+
+    def is_apply(self, prim: Operator) -> bool:
+        return self.prim is prim
+
+    def add_primal_debug_info(self, info: DebugInfo) -> None:
+        if info not in self.primal_debug_infos:
+            self.primal_debug_infos += (info,)
+
+    def add_fused_debug_info(self, member: Node | DebugInfo) -> None:
+        self.add_fused_debug_infos([member])
+
+    def add_fused_debug_infos(self, members: Iterable[Node | DebugInfo]) -> None:
+        """Record what this node absorbed. A member that is itself fused adds its own members."""
+        fused = dict.fromkeys(self.fused_debug_infos)
+        primal = dict.fromkeys(self.primal_debug_infos)
+        for member in members:
+            if isinstance(member, DebugInfo):
+                fused[member] = None
+            elif isinstance(member, CNode):
+                fused.update(dict.fromkeys(member.fused_debug_infos or [member.debug_info]))
+                primal.update(dict.fromkeys(member.primal_debug_infos))
+        self.fused_debug_infos, self.primal_debug_infos = tuple(fused), tuple(primal)
+
+    def copy_notes(self, other: CNode) -> None:
+        """Take over all that passes have noted on `other`."""
+        self.attrs = dict(other.attrs)
+        self.primal_attrs = dict(other.primal_attrs)
+        self.primal_debug_infos = other.primal_debug_infos
+        self.fused_debug_infos = other.fused_debug_infos
+        self.in_forward_flag = other.in_forward_flag
+
+    def __repr__(self) -> str:
+        return f"CNode({self.prim or self.callee or 'call'}: {self.type})"
+
+
+class FuncGraph:
+    """A function, a branch or a loop body. One that uses nodes of another is a closure over it.
+
+    `order` lists the graph's CNodes as they execute. A new CNode joins at its end; after editing
+    edges, `reschedule` moves such nodes ahead of their users and drops those left without any.
+    """
+
+    def __init__(self, debug_info: GraphDebugInfo | None = None) -> None:
+        self.debug_info = debug_info or GraphDebugInfo()
+        self.parameters: list[Parameter] = []
+        self.order: list[CNode] = []
+        self.output: Node = ValueNode(None)
+        self.flags: dict[str, Any] = {}
+        self.effect_info = EffectInfo()
+        self.manager: GraphManager | None = None
+
+    def add_parameter(
+        self, type_: Type = UNKNOWN, debug_info: NodeDebugInfo | None = None
+    ) -> Parameter:
+        self.parameters.append(Parameter(self, type_, debug_info))
+        return self.parameters[-1]
+
+    @property
+    def arguments(self) -> list[Parameter]:
+        """The parameters without the trailing monads."""
+        return [p for p in self.parameters if type(p.type) is not Monad]
+
+    @property
+    def result(self) -> Node:
+        """The output, without the `Depend` that keeps effects alive."""
+        node = self.output
+        while isinstance(node, CNode) and node.prim is depend:
+            node = node.inputs[1]
+        return node
+
+    @property
+    def results(self) -> tuple[Node, ...]:
+        """The items of the tuple that a typed graph returns."""
+        node = self.result
+        return node.operands if isinstance(node, CNode) and node.prim is make_tuple else (node,)
+
+    def set_results(self, results: Sequence[Node]) -> None:
+        """Make a graph that has no monads return this tuple."""
+        old = self.output
+        if isinstance(old, CNode) and old.prim is make_tuple and old.func_graph is self:
+            self.order = [node for node in self.order if node is not old]
+        info = NodeDebugInfo(location=self.debug_info.source_location)
+        self.output = CNode([make_tuple.node, *results], self, info)
+        self.output.type = make_tuple.infer(*results)
+
+    def take_over(self, other: FuncGraph) -> None:
+        """Become `other`, which is left empty. Nothing may name `other`."""
+        self.debug_info, self.flags, self.output = other.debug_info, other.flags, other.output
+        self.parameters, self.order = other.parameters, other.order
+        other.parameters, other.order, other.flags = [], [], {}
+        for node in [*self.parameters, *self.order]:
+            node.func_graph = self
+
+    def __repr__(self) -> str:
+        return f"@{self.debug_info.label}"
+
+
+def graph_of(node: Node) -> FuncGraph | None:
+    return node.value if type(node) is ValueNode and type(node.value) is FuncGraph else None
+
+
+class _MakeTuple(Operator):
+    def infer(self, *operands: Node) -> Type:
+        return Tuple(tuple(operand.type for operand in operands))
+
+
+class _TupleGetItem(Operator):
+    def infer(self, *operands: Node) -> Type:
+        whole, index = operands
+        return whole.type.items[index.value] if isinstance(whole.type, Tuple) else UNKNOWN
+
+
+class _FirstOperand(Operator):
+    def infer(self, *operands: Node) -> Type:
+        return operands[0].type
+
+
+make_tuple = _MakeTuple("MakeTuple")
+tuple_getitem = _TupleGetItem("TupleGetItem")
+update_state = _FirstOperand("UpdateState")  # (token, node): the token after `node` has happened
+depend = _FirstOperand("Depend")  # (value, token): `value`, once the token's effects are done

@@ -1,0 +1,145 @@
+"""The types of nodes after specialisation. They describe machine data, not Python objects."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+# A constant, the name of an extent of the entry's arguments, or None for "known at run time".
+Size: TypeAlias = int | str | None
+
+
+class Type:
+    __slots__ = ()
+
+
+def dtype_name(dtype: DType) -> str:
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+@attrs.frozen
+class Numeric(Type):
+    dtype: DType
+    shape: tuple[Size, ...] = ()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def _extents(self) -> str:
+        return "[" + ",".join("?" if size is None else str(size) for size in self.shape) + "]"
+
+
+@attrs.frozen
+class Scalar(Numeric):
+    def __str__(self) -> str:
+        return dtype_name(self.dtype)
+
+
+@attrs.frozen
+class Tensor(Numeric):
+    """An immutable array of at least one dimension."""
+
+    def __str__(self) -> str:
+        return dtype_name(self.dtype) + self._extents()
+
+
+@attrs.frozen
+class Ref(Numeric):
+    """A view of a mutable buffer: what an ndarray is."""
+
+    def __str__(self) -> str:
+        return "&" + dtype_name(self.dtype) + self._extents()
+
+
+@attrs.define
+class Rows(Type):
+    """A mutable, growing list of rows: a Python list, a closure cell or a gradient's tape.
+
+    Differentiation adds fields to a tape while it learns what the backward pass needs.
+    """
+
+    fields: list[Type]
+
+    def __hash__(self) -> int:
+        return hash(Rows)
+
+    def __str__(self) -> str:
+        return f"rows({', '.join(map(str, self.fields))})"
+
+
+@attrs.frozen
+class Tuple(Type):
+    """The results of a call. Tuples are taken apart at once and never nest."""
+
+    items: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.items))})"
+
+
+@attrs.frozen
+class Monad(Type):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@attrs.frozen
+class Static(Type):
+    """An operand that exists only at compile time: a graph, a dtype, a tuple of axes."""
+
+    def __str__(self) -> str:
+        return "static"
+
+
+@attrs.frozen
+class Unknown(Type):
+    """Any Python object; the type of every node before specialisation."""
+
+    def __str__(self) -> str:
+        return "?"
+
+
+U, IO, STATIC, UNKNOWN, NOTHING = Monad("U"), Monad("IO"), Static(), Unknown(), Tuple(())
+scalar_type = functools.cache(Scalar)
+BOOL, INT, FLOAT = (scalar_type(np.dtype(kind)) for kind in (np.bool_, np.int64, np.float64))
+_PYTHON_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT}
+
+
+def value_type(dtype: DType, shape: tuple[Size, ...]) -> Numeric:
+    return Tensor(dtype, shape) if shape else scalar_type(dtype)
+
+
+def type_of_constant(value: object) -> Type:
+    if isinstance(value, np.generic):
+        return scalar_type(value.dtype)
+    return value if isinstance(value, Monad) else _PYTHON_TYPES.get(type(value), STATIC)
+
+
+def without_sizes(type_: Type) -> Type:
+    """The type with all that is known of sizes forgotten; equal for types that agree."""
+    if isinstance(type_, Tensor | Ref):
+        return type(type_)(type_.dtype, (None,) * type_.ndim)
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(map(without_sizes, type_.items)))
+    if isinstance(type_, Rows):
+        return Rows([without_sizes(field) for field in type_.fields])
+    return type_
+
+
+def join_types(a: Type, b: Type) -> Type:
+    """What is true of both of two types that agree."""
+    if isinstance(a, Tensor | Ref) and isinstance(b, Tensor | Ref) and a != b:
+        shape = tuple(m if m == n else None for m, n in zip(a.shape, b.shape, strict=True))
+        return type(a)(a.dtype, shape)
+    return a
+
+
+def is_float(type_: Type) -> bool:
+    return isinstance(type_, Numeric) and type_.dtype.kind == "f"

@@ -1,0 +1,88 @@
+"""The invariants that every pass must keep."""
+
+from anfir.ir.nodes import CNode, FuncGraph, Node, depend, update_state
+from anfir.ir.traversal import free_variables, graphs
+from anfir.ir.types import UNKNOWN, Monad, Tuple, Type, without_sizes
+
+
+class VerifyError(Exception):
+    """A graph is malformed: a fault of the pass that made it, not of the user's program."""
+
+
+def verify(root: FuncGraph) -> None:
+    free = free_variables(root)
+    if free[root]:
+        raise _fault(free[root][0], "is used outside the graph that owns it")
+    typed = bool(root.flags.get("typed"))
+    for graph in graphs(root):
+        _check_scope(graph, free, typed)
+        for node in graph.order:
+            if node.debug_info.source_location is None:
+                raise _fault(node, "does not lead back to source")
+            if typed:
+                _check_type(node)
+        if graph.flags.get("monads"):
+            _check_monads(graph)
+
+
+def _fault(node: Node, what: str) -> VerifyError:
+    return VerifyError(f"{node!r} in {node.func_graph} {what} ({node.debug_info.source_location})")
+
+
+def _check_scope(graph: FuncGraph, free: dict[FuncGraph, list[Node]], typed: bool) -> None:
+    defined: set[Node] = set()
+    for node in [*graph.parameters, *graph.order]:
+        if node.func_graph is not graph or node in defined:
+            raise _fault(node, f"is listed wrongly in {graph}")
+        if isinstance(node, CNode):
+            if not node.inputs:
+                raise _fault(node, "has no callee")
+            # A Python closure may be made before the variables that it captures.
+            captured = [used for inner in node.subgraphs for used in free[inner]] if typed else []
+            for used in [*node.inputs, *captured]:
+                if used.func_graph is graph and used not in defined:
+                    raise _fault(node, f"uses {used!r} before it is computed")
+        defined.add(node)
+    if graph.output.func_graph is graph and graph.output not in defined:
+        raise _fault(graph.output, "is returned but never computed")
+
+
+def _check_type(node: CNode) -> None:
+    try:
+        expected = _inferred(node)
+    except (TypeError, ValueError, IndexError) as error:
+        raise _fault(node, f"has wrong operands: {error}") from error
+    if expected is UNKNOWN or without_sizes(expected) != without_sizes(node.type):
+        raise _fault(node, f"should have type {expected}")
+
+
+def _inferred(node: CNode) -> Type:
+    if node.prim is not None:
+        return node.prim.infer(*(node.inputs[1:] if node.prim is depend else node.operands))
+    if node.callee is None:
+        raise TypeError("the callee is neither a primitive nor a graph")
+    given = Tuple(tuple(operand.type for operand in node.operands))
+    wanted = Tuple(tuple(parameter.type for parameter in node.callee.arguments))
+    if without_sizes(given) != without_sizes(wanted):
+        raise TypeError(f"{node.callee} takes {wanted}, not {given}")
+    return node.callee.result.type
+
+
+def _check_monads(graph: FuncGraph) -> None:
+    """Every effect is on one unbroken chain of tokens, which the output keeps alive."""
+    current = {p.type: p for p in graph.parameters if isinstance(p.type, Monad)}
+    tokens: dict[Type, Node] = dict(current.items())
+    for node in graph.order:
+        if node.prim is update_state:
+            if node.inputs[1] is not tokens.get(node.type):
+                raise _fault(node, "forks the chain of effects")
+            tokens[node.type] = node
+            continue
+        effectful = node.prim is not None and node.prim.effect_of(node).ordered
+        effectful |= any(inner.effect_info.ordered for inner in node.subgraphs)
+        if effectful and not (node.effect_handled and node.monads):
+            raise _fault(node, "has an effect but no monad")
+        if any(token is not tokens.get(token.type) for token in node.monads):
+            raise _fault(node, "takes a stale token")
+    if tokens and graph.output is graph.result:
+        raise VerifyError(f"the output of {graph} does not depend on its effects")

@@ -1,0 +1,162 @@
+"""Making arrays from a shape or from another array."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import FLOAT, INT, DType
+from anfir.library import arrays, lists
+from anfir.library.control import loop
+from anfir.library.examples import ask, example
+from anfir.library.iteration import counted, items_of
+from anfir.library.numbers import index_node, truncated
+from anfir.library.registry import METHODS, rule, without_unions
+from anfir.library.sequences import is_sequence
+from anfir.library.staging import Raises, call, current, known, refuse_unless, require
+from anfir.library.values import (
+    ABSENT,
+    NONE,
+    Array,
+    Growing,
+    Known,
+    Number,
+    Record,
+    Union,
+    Value,
+    checked_dtype,
+    describe,
+    is_numeric,
+    is_record,
+    python_type,
+)
+
+
+
+def dtype_or(value: Value, default: DType) -> DType:
+    wanted: Any = known(value, "a dtype")
+    return default if wanted is None else checked_dtype(ask(np.dtype, wanted))
+
+
+def given_sizes(shape: Value) -> list[Node]:
+    is_several = is_sequence(shape) or (isinstance(shape, Array) and shape.ndim)
+    items = call(tuple, shape) if is_several else Record(tuple, (shape,))
+    assert isinstance(items, Record)
+    if any(isinstance(item, Union) for item in items.items):
+        raise Unsupported("an extent whose type depends on the data is not supported")
+    return list(map(index_node, items.items))
+
+
+def _checked_sizes(shape: Value) -> list[Node]:
+    sizes = given_sizes(shape)
+    valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
+    require(valid, ValueError, "negative dimensions are not allowed")
+    return sizes
+
+
+def _filled(sizes: Sequence[Node], fill: Value, dtype: DType, order: Any = None) -> Array:
+    return arrays.allocate(arrays.fitted(arrays.contents(fill, dtype), sizes), order)
+
+
+@rule(np.empty)
+def _empty(shape: Value, dtype: Value = NONE) -> Value:
+    sizes = _checked_sizes(shape)
+    return Array(ops.empty(dtype_or(dtype, FLOAT.dtype), *sizes), arrays.c_order(len(sizes)))
+
+
+@rule(np.empty_like)
+def _empty_like(prototype: Value, /, dtype: Value = NONE) -> Value:
+    model = arrays.as_array(prototype)
+    sizes = [ops.size(model.node, axis) for axis in model.order]
+    return arrays.in_order(ops.empty(dtype_or(dtype, model.dtype), *sizes), model.order)
+
+
+@rule(np.full)
+def _full(shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
+    fill = arrays.numeric(fill_value)
+    return _filled(_checked_sizes(shape), fill, dtype_or(dtype, np.asarray(example(fill)).dtype))
+
+
+@rule(np.full_like)
+def _full_like(a: Value, fill_value: Value, dtype: Value = NONE) -> Value:
+    model, fill = arrays.as_array(a), arrays.numeric(fill_value)
+    return _filled(ops.shape(model.node), fill, dtype_or(dtype, model.dtype), model.order)
+
+
+def _constant(fill: float, shape: Value, dtype: Value = NONE) -> Value:
+    return _full(shape, Known(fill), dtype)
+
+
+def _constant_like(fill: float, a: Value, dtype: Value = NONE) -> Value:
+    return _full_like(a, Known(fill), dtype)
+
+
+for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.ones_like, 1.0)):
+    rule(_make)(functools.partial(_constant, _fill))
+    rule(_make_like)(functools.partial(_constant_like, _fill))
+
+
+@rule(np.arange)
+def _arange(first: Value, stop: Value = NONE, step: Value = Known(1), /, dtype: Value = NONE) -> Value:
+    bounds = (Known(0), first, step) if stop == NONE else (first, stop, step)
+    types = list(map(python_type, bounds))
+    if not all(issubclass(kind, int | float | np.int64) for kind in types):
+        raise Unsupported("`np.arange` is supported for 64-bit ints and floats")
+    natural = FLOAT.dtype if any(issubclass(kind, float) for kind in types) else INT.dtype
+    wanted = dtype_or(dtype, natural)
+    if wanted != natural and not (natural == INT.dtype and wanted == FLOAT.dtype):
+        raise Unsupported(f"`np.arange` with dtype {wanted} is not supported")
+    start, end, stride = (arrays.contents(bound, natural) for bound in bounds)
+    require(ops.not_equal(stride, 0), ZeroDivisionError, "division by zero")
+    if natural == INT.dtype:
+        count = counted(items_of(call(range, *bounds))).length()
+    else:
+        count = ops.maximum(truncated(ops.ceil(ops.divide(ops.subtract(end, start), stride))), 0)
+        stride = ops.subtract(ops.add(start, stride), start)  # NumPy rounds the step so
+    values = ops.add(start, ops.multiply(ops.cast(ops.iota(count), natural), stride))
+    return arrays.allocate(ops.cast(values, wanted))
+
+
+@rule(np.ndarray.copy)
+def _copy_method(array: Value, /) -> Value:
+    return arrays.allocate(arrays.contents(array))
+
+
+@rule(np.copy)
+def _copy(a: Value) -> Value:
+    return call(np.array, a)
+
+
+@rule(np.ndarray.astype)
+def _astype(value: Value, /, dtype: Value) -> Value:
+    node = arrays.contents(value, dtype_or(dtype, FLOAT.dtype))
+    return arrays.allocate(node, value.order) if isinstance(value, Array) else Number(node, False)
+
+
+def _scalar_of(dtype: DType, value: Value = Known(0), /) -> Value:
+    if isinstance(value, Array) or is_sequence(value):
+        converted = arrays.as_array(call(np.asarray, value, dtype))
+        return converted if converted.ndim else arrays.result(arrays.contents(converted))
+    if isinstance(value, Number) and not value.python:
+        return Number(arrays.contents(value, dtype), python=False)
+    return Number(arrays.assignable(value, dtype), python=False)
+
+
+for _code in "?bBhHiIlLfd":
+    rule(np.dtype(_code).type)(functools.partial(_scalar_of, np.dtype(_code)))
+
+
+@rule(np.ndarray.fill)
+def _fill_with(array: Value, value: Value, /) -> Value:
+    if isinstance(value, Array) or not is_numeric(value):
+        raise Unsupported("`fill` is supported with a number")
+    return call(operator.setitem, array, ..., value)
+
+
+METHODS[np.ndarray, "copy"], METHODS[np.ndarray, "fill"] = np.ndarray.copy, np.ndarray.fill
+METHODS[np.ndarray, "astype"] = METHODS[np.generic, "astype"] = np.ndarray.astype

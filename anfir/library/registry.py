@@ -1,0 +1,104 @@
+"""The tables that give Python and NumPy callables their compiled meaning."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any, TypeVar
+
+import attrs
+
+from anfir.errors import Unsupported
+from anfir.library.control import split
+from anfir.library.values import Record, Union, Value
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@attrs.frozen
+class Rule:
+    """Builds the nodes of one call. It runs at compile time, on values."""
+
+    build: Callable[..., Value]
+    takes_unions: bool
+
+    def __call__(self, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+        check_arguments(self.build, name, args, kwargs)
+        if self.takes_unions:
+            return self.build(*args, **kwargs)
+        keys = list(kwargs)
+
+        def build(values: Sequence[Value]) -> Value:
+            named = dict(zip(keys, values[len(args) :], strict=True))
+            return self.build(*values[: len(args)], **named)
+
+        return without_unions([*args, *kwargs.values()], build)
+
+
+RULES: dict[object, Rule] = {}
+DEFINITIONS: dict[object, FunctionType] = {}
+METHODS: dict[tuple[type, str], object] = {}
+PROPERTIES: dict[tuple[type, str], object] = {}
+
+
+def rule(*callables: object, takes_unions: bool = False) -> Callable[[F], F]:
+    """Register a rule. Unless it takes unions, it runs once for each option of an argument."""
+
+    def register(build: F) -> F:
+        RULES.update(dict.fromkeys(callables, Rule(build, takes_unions)))
+        return build
+
+    return register
+
+
+def definition(*callables: object) -> Callable[[F], F]:
+    """Register Python code that anfir compiles in place of these callables."""
+
+    def register(function: F) -> F:
+        assert isinstance(function, FunctionType)
+        DEFINITIONS.update(dict.fromkeys([*callables, function], function))
+        return function
+
+    return register
+
+
+@functools.cache
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function)
+
+
+def check_arguments(
+    function: Callable[..., Any], name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> None:
+    """An argument that we do not implement is refused, never ignored."""
+    try:
+        _signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise Unsupported(f"this call of `{name}` is not supported: {error}") from None
+
+
+def without_unions(values: Sequence[Value], use: Callable[[Sequence[Value]], Value]) -> Value:
+    for position, value in enumerate(values):
+        if isinstance(value, Union):
+            before, after = values[:position], values[position + 1 :]
+            return split(value, lambda one: without_unions([*before, one, *after], use))  # noqa: B023
+    return use(values)
+
+
+def without_inner_unions(value: Value, use: Callable[[Value], Value]) -> Value:
+    """Like `without_unions`, but it also looks inside records, such as the slices of an index."""
+    if isinstance(value, Union):
+        return split(value, lambda one: without_inner_unions(one, use))
+    if not isinstance(value, Record) or not _holds_union(value):
+        return use(value)
+    position = next(k for k, item in enumerate(value.items) if _holds_union(item))
+
+    def rebuilt(item: Value) -> Value:
+        items = (*value.items[:position], item, *value.items[position + 1 :])
+        return without_inner_unions(attrs.evolve(value, items=items), use)
+
+    return without_inner_unions(value.items[position], rebuilt)
+
+
+def _holds_union(value: Value) -> bool:
+    return any(map(_holds_union, value.items)) if isinstance(value, Record) else type(value) is Union

@@ -1,0 +1,178 @@
+"""What the specialiser knows of a Python value: a structure whose leaves are typed nodes.
+
+The *kind* of a value is the same structure with each leaf replaced by its type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from anfir.errors import Unsupported
+from anfir.ir import Node, ValueNode
+from anfir.ir.types import DType, Numeric
+from anfir.ops import constant
+
+
+class Value:
+    __slots__ = ()
+
+
+@attrs.frozen
+class Absent(Value):
+    """No value: the code that would produce it does not run, or nothing reads it."""
+
+
+def _identity(value: object) -> Hashable:
+    if type(value) is float:
+        return value.hex()
+    return (type(value), value) if type(value) in (int, str, bytes) else id(value)
+
+
+@attrs.frozen
+class Known(Value):
+    """An immutable object, or one whose identity is all that matters, fixed at compile time."""
+
+    value: Any = attrs.field(eq=_identity)
+
+
+@attrs.frozen
+class Dynamic(Value):
+    leaf: Any  # a node; in a kind, its type
+
+    @property
+    def node(self) -> Node:
+        return self.leaf  # type: ignore[no-any-return]
+
+    @property
+    def type(self) -> Numeric:
+        return self.leaf.numeric if isinstance(self.leaf, Node) else self.leaf  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+
+@attrs.frozen
+class Number(Dynamic):
+    """A Python bool, int or float, or a NumPy scalar. They differ in promotion and in errors."""
+
+    python: bool
+    source: Hashable = None  # the input that it is, so that it can be made a constant on demand
+
+
+@attrs.frozen
+class Array(Dynamic):
+    order: tuple[int, ...]  # the axes, from the longest stride to the shortest
+    writeable: bool = True
+
+    @property
+    def ndim(self) -> int:
+        return len(self.order)
+
+
+@attrs.frozen
+class Growing(Dynamic):
+    """A list that changes, or a closure cell. All from one site hold items of one kind."""
+
+    site: Hashable
+
+
+@attrs.frozen
+class Record(Value):
+    """A fixed number of parts: a tuple, a list that never changes, a slice, a closure.
+
+    form: the Python type, or for what has none of its own, a class that stands for it.
+    detail: what else tells two records apart, such as a list's site or a closure's graph.
+    """
+
+    form: type
+    items: tuple[Value, ...]
+    detail: Any = None
+
+
+@attrs.frozen
+class Union(Dynamic):
+    """One of several kinds; the leaf says which. The options share the slots where they can."""
+
+    slots: tuple[Any, ...]
+    options: tuple[Value, ...]
+
+
+class Method:
+    """The form of a bound method: the function, then its receiver."""
+
+
+class Formatted:
+    """The form of one `{value!conversion:specification}` of an f-string."""
+
+
+ABSENT, NONE, TRUE, FALSE = Absent(), Known(None), Known(True), Known(False)
+PYTHON_NUMBERS: dict[str, type] = {"b": bool, "i": int, "f": float}
+
+
+def checked_dtype(dtype: DType) -> DType:
+    if dtype.kind not in "biuf" or dtype.char in "eg" or not dtype.isnative:
+        raise Unsupported(f"the dtype {dtype} is not supported")
+    return np.dtype(dtype.str)
+
+
+def lift(value: object) -> Value:
+    """The value of a constant."""
+    if isinstance(value, Value):
+        return value
+    if type(value) is tuple:
+        return Record(tuple, tuple(map(lift, value)))
+    if isinstance(value, np.generic):
+        checked_dtype(value.dtype)
+        return Number(constant(value), python=False)
+    return Known(value)
+
+
+def tuple_of(items: Any) -> Record:
+    return Record(tuple, tuple(items))
+
+
+def python_number(node: Node) -> Value:
+    return Known(node.value) if isinstance(node, ValueNode) else Number(node, python=True)
+
+
+def python_type(value: Value) -> type:
+    """What `type()` gives."""
+    if isinstance(value, Known):
+        return type(value.value)
+    if isinstance(value, Number):
+        return PYTHON_NUMBERS[value.dtype.kind] if value.python else value.dtype.type
+    if isinstance(value, Record):
+        return value.form
+    return np.ndarray if isinstance(value, Array) else list
+
+
+def is_python_number(value: Value) -> bool:
+    if isinstance(value, Known):
+        return type(value.value) in (bool, int, float)
+    return isinstance(value, Number) and value.python
+
+
+def is_numeric(value: Value) -> bool:
+    return isinstance(value, Number | Array) or is_python_number(value)
+
+
+def is_record(value: Value, *forms: type) -> bool:
+    return isinstance(value, Record) and value.form in forms
+
+
+def is_list(value: Value) -> bool:
+    return isinstance(value, Growing) or is_record(value, list)
+
+
+def describe(value: Value) -> str:
+    """A name for the value's type, for messages."""
+    if isinstance(value, Array):
+        return f"{value.dtype}[{', '.join(':' * value.ndim)}]"
+    if isinstance(value, Union):
+        return " | ".join(map(describe, value.options))
+    return "nothing" if value is ABSENT else python_type(value).__name__

@@ -1,0 +1,207 @@
+"""Arithmetic, comparisons and bit operations. Each is total: errors are separate checks."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfir.ir import Node
+from anfir.ir.types import FLOAT, Type
+from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, cast, select
+from anfir.ops.primitive import Primitive, Term
+
+_PAIRS = ((0.3, 1.7), (-2.5, 0.6), (1.2, -0.7))
+
+
+def _same(d: Term, *_: Term) -> Term:
+    return d
+
+
+def _negated(d: Term, *_: Term) -> Term:
+    return -d
+
+
+add = Elementwise(
+    "add",
+    np.add,
+    lambda b, x, y: x | y if x.kind == "b" else x + y,
+    jvp=[_same, _same],
+    transpose=[_same, _same],
+    samples=_PAIRS,
+)
+subtract = Elementwise(
+    "subtract",
+    np.subtract,
+    lambda b, x, y: x - y,
+    jvp=[_same, _negated],
+    transpose=[_same, _negated],
+    samples=_PAIRS,
+)
+negative = Elementwise("negative", np.negative, lambda b, x: -x, jvp=[_negated], transpose=[_negated])
+multiply = Elementwise(
+    "multiply",
+    np.multiply,
+    lambda b, x, y: x * y,
+    jvp=[lambda d, out, x, y: d * y, lambda d, out, x, y: d * x],
+    samples=_PAIRS,
+)
+divide = Elementwise(
+    "divide",
+    np.divide,
+    lambda b, x, y: x / y,
+    jvp=[lambda d, out, x, y: d / y, lambda d, out, x, y: -(d * (out * (1 / y)))],
+    costly=True,
+    samples=_PAIRS,
+)
+
+
+def _scale(b: ScalarBuilder, x: Element, y: Element) -> Element:
+    product = x * y
+    return b.rarely(product != product, lambda: b.select((x == 0) | (y == 0), 0, product), product)
+
+
+def _scale_arrays(x: Any, y: Any) -> Any:
+    product = x * y
+    return np.where(np.isnan(product) & ((x == 0) | (y == 0)), 0, product)[()]
+
+
+# The product in derivative rules. Zero times anything is zero, so that a value that the program
+# discards cannot poison the gradient.
+scale = Elementwise(
+    "scale",
+    _scale_arrays,
+    _scale,
+    jvp=[lambda d, out, x, y: d * y, lambda d, out, x, y: d * x],
+    transpose=[lambda g, x, y: scale(g, y)],
+    samples=_PAIRS,
+)
+
+
+def _divmod(b: ScalarBuilder, x: Element, y: Element) -> tuple[Element, Element]:
+    if x.kind == "f":
+        rest = x % y
+        wraps = (rest != 0) & ((rest < 0) != (y < 0))
+        exact = (x - rest) / y - b.select(wraps, x.like(1), 0)
+        whole = b.math("floor", exact)
+        whole = b.select(exact - whole > 0.5, whole + 1, whole)
+        whole = b.select(exact == 0, b.math("copysign", x.like(0), x / y), whole)
+        rest = b.select(rest == 0, b.math("copysign", x.like(0), y), b.select(wraps, rest + y, rest))
+        return b.select(y == 0, x / y, whole), rest
+    if x.kind == "u":
+        divisor = b.select(y == 0, 1, y)
+        return b.select(y == 0, 0, x / divisor), x % divisor
+    # The machine traps on 0, and on -1 with the lowest int.
+    traps = (y == 0) | (y == -1)
+    divisor = b.select(traps, 1, y)
+    whole, rest = b.select(traps, x * y, x / divisor), x % divisor
+    wraps = (rest != 0) & ((rest < 0) != (y < 0))
+    return b.select(wraps, whole - 1, whole), b.select(wraps, rest + y, rest)
+
+
+floor_divide = Elementwise(
+    "floor_divide",
+    np.floor_divide,
+    lambda b, x, y: _divmod(b, x, y)[0],
+    jvp=[None, None],
+    costly=True,
+    samples=_PAIRS,
+)
+remainder = Elementwise(
+    "remainder",
+    np.remainder,
+    lambda b, x, y: _divmod(b, x, y)[1],
+    jvp=[_same, lambda d, out, x, y: -(d * floor_divide(x, y))],
+    costly=True,
+    samples=_PAIRS,
+)
+
+
+def _absolute(b: ScalarBuilder, x: Element) -> Element:
+    if x.kind == "f":
+        return b.math("fabs", x)
+    return b.select(x < 0, -x, x) if x.kind == "i" else x
+
+
+absolute = Elementwise("absolute", np.absolute, _absolute, jvp=[lambda d, out, x: d * sign(x)])
+sign = Elementwise(
+    "sign",
+    np.sign,
+    lambda b, x: b.select(x > 0, 1, b.select(x < 0, -1, b.select(x == 0, 0, x))),
+    jvp=[None],
+)
+
+
+def _comparison(name: str, compare: Callable[[Any, Any], Any]) -> Elementwise:
+    return Elementwise(
+        name, getattr(np, name), lambda b, x, y: compare(x, y), predicate=True, samples=_PAIRS
+    )
+
+
+less, less_equal = _comparison("less", operator.lt), _comparison("less_equal", operator.le)
+greater = _comparison("greater", operator.gt)
+greater_equal = _comparison("greater_equal", operator.ge)
+equal, not_equal = _comparison("equal", operator.eq), _comparison("not_equal", operator.ne)
+
+
+def _extremum(name: str, beats: Elementwise) -> Elementwise:
+    def share(x: Term, y: Term) -> Term:
+        """A tie is split evenly."""
+        return select(equal(x, y), 0.5, cast(beats(x, y), x.dtype))
+
+    return Elementwise(
+        name,
+        getattr(np, name),
+        lambda b, x, y: b.select(beats.scalar(b, x, y) | (x != x), x, y),
+        jvp=[lambda d, out, x, y: d * share(x, y), lambda d, out, x, y: d * share(y, x)],
+        samples=_PAIRS,
+    )
+
+
+maximum, minimum = _extremum("maximum", greater), _extremum("minimum", less)
+
+_INT_PAIRS = ((13, 3), (-7, 2), (5, 64), (5, -1))
+bitwise_and = Elementwise("bitwise_and", np.bitwise_and, lambda b, x, y: x & y, samples=_INT_PAIRS)
+bitwise_or = Elementwise("bitwise_or", np.bitwise_or, lambda b, x, y: x | y, samples=_INT_PAIRS)
+bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor, lambda b, x, y: x ^ y, samples=_INT_PAIRS)
+invert = Elementwise("invert", np.invert, lambda b, x: ~x, samples=(5, -1, 0))
+left_shift = Elementwise(
+    "left_shift",
+    np.left_shift,
+    lambda b, x, y: b.select((y >= 0) & (y < x.bits), x << y, 0),
+    samples=_INT_PAIRS,
+)
+right_shift = Elementwise(
+    "right_shift",
+    np.right_shift,
+    lambda b, x, y: b.select((y >= 0) & (y < x.bits), x >> y, b.select(x < 0, x.like(-1), 0)),
+    samples=_INT_PAIRS,
+)
+
+
+def _overflow_test(name: str, operation: str, exact: Callable[[int, int], int]) -> Elementwise:
+    """Whether the exact result leaves int64; Python ints must not wrap."""
+    return Elementwise(
+        f"{name}_overflows",
+        lambda x, y: np.bool_(not -(2**63) <= exact(int(x), int(y)) < 2**63),
+        lambda b, x, y: b.overflows(operation, x, y),
+        predicate=True,
+    )
+
+
+add_overflows = _overflow_test("add", "add", operator.add)
+subtract_overflows = _overflow_test("subtract", "sub", operator.sub)
+multiply_overflows = _overflow_test("multiply", "mul", operator.mul)
+
+
+class _DivideInts(Primitive):
+    """The correctly rounded quotient of two ints that are too large to convert first."""
+
+    def infer(self, x: Node, y: Node) -> Type:
+        return FLOAT
+
+    def evaluate(self, x: int, y: int) -> Any:
+        return np.float64(int(x) / int(y))
+
+
+divide_ints = _DivideInts("divide_ints")

@@ -1,0 +1,210 @@
+"""Builds typed nodes, folding constants and sharing equal calls as it goes."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, Operator, ValueNode, tuple_getitem
+from anfir.ir.types import INT, Numeric, Size, Tuple, Type
+
+if TYPE_CHECKING:
+    from anfir.ops.primitive import Primitive
+
+# A node that holds an extent, or another array and the axis of it that has that extent.
+SizeOrigin: TypeAlias = Node | tuple[Node, int]
+
+
+class _Dim(Operator):
+    def infer(self, array: Node, axis: Node) -> Type:
+        if not 0 <= axis.value < array.numeric.ndim:
+            raise ValueError(f"{array.type} has no axis {axis.value}")
+        return INT
+
+
+dim = _Dim("dim")
+
+
+class _Active(threading.local):
+    def __init__(self) -> None:
+        self.builders: list[Builder] = []
+
+
+_active = _Active()
+
+
+def current_builder() -> Builder:
+    return _active.builders[-1]
+
+
+def static_size(node: Node) -> Size:
+    """What a type can say of the extent that `node` holds."""
+    if isinstance(node, CNode) and node.prim is dim:
+        return node.operands[0].numeric.shape[node.operands[1].value]
+    return int(node.value) if isinstance(node, ValueNode) else None
+
+
+def _constant_key(value: object) -> Hashable:
+    if type(value) is float:
+        return value.hex()
+    if isinstance(value, np.generic):
+        return value.dtype, value.tobytes()
+    plain = type(value) in (bool, int, str) or isinstance(value, np.dtype)
+    if plain or (type(value) is tuple and all(type(item) is int for item in value)):
+        return type(value), value
+    return id(value)
+
+
+class Builder:
+    """Appends to one function and the regions in it. In a `with` block, primitives call it."""
+
+    def __init__(self, function: FuncGraph) -> None:
+        self.graph = function
+        self.notes: CNode | None = None  # each new node takes over this node's notes
+        self._constants: dict[Hashable, ValueNode] = {}
+        self._available: dict[Hashable, CNode] = {}
+        self._scopes: dict[FuncGraph, list[Hashable]] = {function: []}
+        self._depths = {function: 0}
+        self._size_origins: dict[tuple[Node, int], SizeOrigin] = {}
+        self._named_sizes: dict[str, tuple[Node, int]] = {}
+        for parameter in reversed(function.parameters):
+            shape = parameter.type.shape if isinstance(parameter.type, Numeric) else ()
+            for axis in reversed(range(len(shape))):
+                if isinstance(name := shape[axis], str):
+                    self._named_sizes[name] = parameter, axis
+
+    def __enter__(self) -> Self:
+        _active.builders.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _active.builders.pop()
+
+    @contextlib.contextmanager
+    def region(self, graph: FuncGraph) -> Iterator[None]:
+        """Append to a branch or loop body. What is built there is not seen outside it."""
+        outer, self.graph = self.graph, graph
+        self._scopes[graph], self._depths[graph] = [], self._depths[outer] + 1
+        try:
+            yield
+        finally:
+            for key in self._scopes.pop(graph):
+                self._available.pop(key, None)
+            self.graph = outer
+
+    @contextlib.contextmanager
+    def at(self, enclosing: FuncGraph) -> Iterator[None]:
+        """Append to a graph that encloses the current one and is still being built."""
+        inner, self.graph = self.graph, enclosing
+        try:
+            yield
+        finally:
+            self.graph = inner
+
+    def constant(self, value: object) -> ValueNode:
+        if isinstance(value, np.float64 | np.int64 | np.bool_):
+            value = value.item()
+        key = _constant_key(value)
+        if key not in self._constants:
+            self._constants[key] = ValueNode(value)
+        return self._constants[key]
+
+    def node(self, value: object) -> Node:
+        if type(value) is ValueNode:
+            return self.constant(value.value)
+        return value if isinstance(value, Node) else self.constant(value)
+
+    def emit(self, prim: Primitive, *operands: object, **attrs: Any) -> Node:
+        nodes = tuple(map(self.node, prim.coerce(operands)))
+        folded = prim.fold(*nodes)
+        if folded is not None:
+            return self.node(folded)
+        shareable = not (prim.fresh or prim.effect.memory or prim.effect.load or prim.effect.io)
+        return self._append(prim, nodes, shareable or "frozen" in attrs, attrs)
+
+    def _append(
+        self, op: Operator, operands: tuple[Node, ...], shareable: bool, attrs: dict[str, Any]
+    ) -> CNode:
+        if shareable and (known := self.lookup((op, operands))):
+            return known
+        type_ = op.infer(*operands)
+        node = self._create([op.node, *operands], type_)
+        node.attrs.update(attrs)
+        if shareable:
+            self.remember((op, operands), node)
+        return node
+
+    def _create(self, inputs: Sequence[Node], type_: Type) -> CNode:
+        node = CNode(inputs, self.graph, NodeDebugInfo())
+        node.type = type_
+        if self.notes is not None:
+            node.copy_notes(self.notes)
+            node.attrs.clear()
+        return node
+
+    def lookup(self, key: Hashable) -> CNode | None:
+        known = self._available.get(key)
+        if known is None or known.func_graph is None:
+            return None
+        return known if self._depths[known.func_graph] <= self._depths[self.graph] else None
+
+    def remember(self, key: Hashable, node: CNode) -> None:
+        """Offer `node` for reuse until its graph is left."""
+        assert node.func_graph is not None
+        self._available[key] = node
+        self._scopes[node.func_graph].append(key)
+
+    def call(self, function: FuncGraph, arguments: Sequence[Node], type_: Type) -> CNode:
+        """The type is given, because a recursive function is called before it is complete."""
+        return self._create([ValueNode(function), *arguments], type_)
+
+    def item(self, whole: Node, index: int) -> Node:
+        return self._append(tuple_getitem, (whole, self.constant(index)), True, {})
+
+    def items(self, whole: Node) -> list[Node]:
+        assert isinstance(whole.type, Tuple)
+        return [self.item(whole, index) for index in range(len(whole.type.items))]
+
+    def size_origin(self, array: Node, axis: int) -> SizeOrigin:
+        """The oldest thing that holds this extent, so that equal extents are one node."""
+        origin: SizeOrigin = array, axis
+        visited = []
+        while isinstance(origin, tuple) and origin not in self._size_origins:
+            visited.append(origin)
+            array, axis = origin
+            size = array.numeric.shape[axis]
+            rule = getattr(array.prim, "size", None) if isinstance(array, CNode) else None
+            if isinstance(size, int):
+                origin = self.constant(size)
+            elif size in self._named_sizes:
+                origin = self._named_sizes[size]
+                break
+            elif isinstance(array, CNode) and rule and (older := rule(array.operands, axis)):
+                origin = older
+            else:
+                break
+        found = self._size_origins.get(origin, origin) if isinstance(origin, tuple) else origin
+        self._size_origins.update(dict.fromkeys(visited, found))
+        return found
+
+    def size(self, array: Node, axis: int) -> Node:
+        origin = self.size_origin(array, axis)
+        if isinstance(origin, Node):
+            return self.node(origin)
+        return self._append(dim, (origin[0], self.constant(origin[1])), True, {})
+
+
+def constant(value: object) -> Node:
+    return current_builder().constant(value)
+
+
+def size(array: Node, axis: int) -> Node:
+    return current_builder().size(array, axis)
+
+
+def shape(array: Node) -> list[Node]:
+    return [size(array, axis) for axis in range(array.numeric.ndim)]

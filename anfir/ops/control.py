@@ -1,0 +1,96 @@
+"""Branches, loops and the other primitives whose operands are graphs."""
+
+from collections.abc import Callable, Sequence
+
+from anfir.ir import FuncGraph, GraphDebugInfo, Node, NodeDebugInfo, TraceIterator
+from anfir.ir.types import BOOL, INT, Tuple, Type, join_types, without_sizes
+from anfir.ops.builder import constant, current_builder
+from anfir.ops.primitive import Primitive, constant_or
+
+FOREVER = 2**63 - 1  # the count of a loop that only its body ends
+
+
+def _types(nodes: Sequence[Node]) -> Tuple:
+    return Tuple(tuple(node.type for node in nodes))
+
+
+def _agree(a: Sequence[Node], b: Sequence[Node]) -> None:
+    if without_sizes(_types(a)) != without_sizes(_types(b)):
+        raise TypeError(f"{_types(a)} does not agree with {_types(b)}")
+
+
+class Control(Primitive):
+    fresh = True
+
+
+class _Cond(Control):
+    """`cond(test, if_true, if_false)` runs one of two graphs without parameters."""
+
+    def infer(self, test: Node, if_true: Node, if_false: Node) -> Type:
+        a, b = if_true.value.results, if_false.value.results
+        _agree(a, b)
+        if test.type != BOOL:
+            raise TypeError("the test must be a bool")
+        return Tuple(tuple(map(join_types, _types(a).items, _types(b).items)))
+
+
+class _Loop(Control):
+    """`loop(body, count, *carried)` runs `body(i, *carried) -> (go_on, *carried)`.
+
+    It ends after `count` trips, or after the first trip that returns a false `go_on`.
+    """
+
+    def infer(self, body: Node, count: Node, *initial: Node) -> Type:
+        carried = body.value.arguments[1:]
+        _agree(initial, carried)
+        _agree(body.value.results[1:], carried)
+        return _types(carried)
+
+
+class _J(Control):
+    """`J(function, wrt, *arguments)`: the results, then the gradients of the first of them.
+
+    `wrt` holds the positions of the arguments to differentiate by. `expand_j` replaces it.
+    """
+
+    def infer(self, function: Node, wrt: Node, *arguments: Node) -> Type:
+        _agree(arguments, function.value.arguments)
+        gradients = [arguments[position] for position in wrt.value]
+        return _types([*function.value.results, *gradients])
+
+
+class _Fused(Control):
+    """`fused(segment, *arguments)` calls a graph of array operations that share one loop nest."""
+
+    def infer(self, segment: Node, *arguments: Node) -> Type:
+        _agree(arguments, segment.value.arguments)
+        return _types(segment.value.results)
+
+
+cond, loop, j, fused = _Cond("cond"), _Loop("loop"), _J("J"), _Fused("fused")
+
+
+def branch(
+    test: Node, if_true: Callable[[], Sequence[Node]], if_false: Callable[[], Sequence[Node]]
+) -> list[Node]:
+    """Build a `cond` from two functions that each build one side."""
+    if (known := constant_or(test)) is not None:
+        return list(if_true() if known else if_false())
+    builder = current_builder()
+    sides = FuncGraph(GraphDebugInfo()), FuncGraph(GraphDebugInfo())
+    for graph, build in zip(sides, (if_true, if_false), strict=True):
+        with builder.region(graph):
+            graph.set_results(build())
+    return builder.items(cond(test, *sides))
+
+
+def repeat(
+    count: Node, body: Callable[..., Sequence[Node]], initial: Sequence[Node] = ()
+) -> list[Node]:
+    """Build a `loop` of exactly `count` trips; `body(i, *carried)` builds the next carried."""
+    builder, graph = current_builder(), FuncGraph(GraphDebugInfo())
+    i = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
+    carried = [graph.add_parameter(without_sizes(node.type)) for node in initial]
+    with builder.region(graph):
+        graph.set_results([constant(True), *body(i, *carried)])
+    return builder.items(loop(graph, count, *initial))

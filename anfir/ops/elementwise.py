@@ -1,0 +1,160 @@
+"""The family of element-wise primitives, and the three members that are not NumPy ufuncs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from anfir.ir import CNode, Node, ValueNode
+from anfir.ir.types import BOOL, STATIC, DType, Scalar, Size, Tensor, Type, value_type
+from anfir.ops.builder import SizeOrigin
+from anfir.ops.primitive import NoDerivative, Primitive, Term, constant_or
+
+# One machine number, or a vector of them. It has Python's arithmetic, comparison and bit
+# operators with the machine's meaning, `kind` as a dtype has, and `bits`.
+Element: TypeAlias = Any
+
+
+class ScalarBuilder(Protocol):
+    """What a back end offers for computing one element. The back end owns the loops."""
+
+    def select(self, condition: Element, a: Element, b: Element) -> Element: ...
+    def convert(self, x: Element, dtype: DType) -> Element: ...
+    def math(self, name: str, *operands: Element) -> Element: ...
+    def overflows(self, operation: str, x: Element, y: Element) -> Element: ...
+    def rarely(self, condition: Element, a: Callable[[], Element], b: Element) -> Element: ...
+
+
+def numpy_value(node: Node) -> Any:
+    """The constant of a ValueNode as NumPy's implementations expect it."""
+    return node.type.dtype.type(node.value) if isinstance(node.type, Scalar) else node.value
+
+
+class Elementwise(Primitive):
+    """Operands have one dtype. Arrays among them have one shape; scalars apply everywhere.
+
+    scalar: `(builder, *elements) -> element`.
+    jvp: for each operand, `(tangent, out, *operands) -> term`, or None if it has no influence.
+    transpose: for each operand in which the call is linear, `(cotangent, *operands) -> term`.
+    costly: the backward pass saves the result instead of computing it again.
+    samples: operand tuples on which the tests compare the back ends and check the derivative.
+    """
+
+    condition_operands = 0  # leading operands that are bool whatever the dtype of the others
+
+    def __init__(
+        self,
+        name: str,
+        implementation: Callable[..., Any],
+        scalar: Callable[..., Element],
+        *,
+        jvp: Sequence[Callable[..., Term] | None] = (),
+        transpose: Sequence[Callable[..., Term] | None] = (),
+        predicate: bool = False,
+        costly: bool = False,
+        samples: Sequence[Any] = (0.3, -1.7, 2.5),
+    ) -> None:
+        super().__init__(name)
+        self.implementation, self.scalar = implementation, scalar
+        self._jvps, self._transposes = jvp, transpose
+        self.predicate, self.costly, self.samples = predicate, costly, samples
+
+    def evaluate(self, *operands: Any) -> Any:
+        return self.implementation(*operands)
+
+    def result_dtype(self, operands: Sequence[Node]) -> DType:
+        dtypes = {x.numeric.dtype for x in operands[self.condition_operands :]}
+        if len(dtypes) != 1:
+            raise TypeError(f"{self.name} needs operands of one dtype")
+        return BOOL.dtype if self.predicate else dtypes.pop()
+
+    def infer(self, *operands: Node) -> Type:
+        shape: tuple[Size, ...] = ()
+        for operand in operands:
+            if type(operand.type) is Tensor:
+                other = operand.type.shape
+                shape = tuple(map(_more_exact, shape, other)) if shape else other
+                if len(shape) != len(other):
+                    raise TypeError(f"{self.name} needs arrays of one rank")
+            elif type(operand.type) is not Scalar and operand.type is not STATIC:
+                raise TypeError(f"{self.name} cannot take {operand.type}")
+        return value_type(self.result_dtype(operands), shape)
+
+    def coerce(self, operands: Sequence[object]) -> Sequence[object]:
+        skipped = self.condition_operands
+        peer = next((x for x in operands[skipped:] if isinstance(x, Node)), None)
+        if peer is None:
+            return operands
+        convert = peer.numeric.dtype.type
+        typed = (convert(x) if isinstance(x, int | float) else x for x in operands[skipped:])
+        return [*operands[:skipped], *typed]
+
+    def fold(self, *operands: Node) -> object | None:
+        if any(type(operand) is not ValueNode for operand in operands):
+            return None
+        with np.errstate(all="ignore"):
+            return self.evaluate(*map(numpy_value, operands))  # type: ignore[no-any-return]
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return next(x for x in operands if type(x.type) is Tensor), axis
+
+    def can_speculate(self, node: CNode) -> bool:
+        return type(node.type) is Scalar
+
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
+        if not self._jvps:
+            raise NoDerivative(self.name)
+        rule = self._jvps[position]
+        return rule(tangent, out, *operands) if rule else None
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        rule = self._transposes[position] if self._transposes else None
+        if rule is None:
+            raise NoDerivative(self.name)
+        return rule(cotangent, *operands)
+
+
+def _more_exact(a: Size, b: Size) -> Size:
+    return b if a is None or isinstance(b, int) else a
+
+
+class _Select(Elementwise):
+    condition_operands = 1
+
+    def fold(self, *operands: Node) -> object | None:
+        condition, a, b = operands
+        choice = constant_or(condition, True if a is b else None)
+        if choice is None:
+            return None
+        chosen = a if choice else b
+        is_array = any(type(operand.type) is Tensor for operand in operands)
+        return chosen if is_array == (type(chosen.type) is Tensor) else None
+
+
+class _Cast(Elementwise):
+    def result_dtype(self, operands: Sequence[Node]) -> DType:
+        return np.dtype(operands[1].value)  # type: ignore[no-any-return]
+
+    def fold(self, *operands: Node) -> object | None:
+        x, dtype = operands
+        return x if x.numeric.dtype == dtype.value else super().fold(x, dtype)
+
+
+select = _Select(
+    "select",
+    lambda condition, a, b: np.where(condition, a, b)[()],
+    lambda b, condition, x, y: b.select(condition, x, y),
+    jvp=[None, lambda d, out, c, x, y: select(c, d, 0), lambda d, out, c, x, y: select(c, 0, d)],
+    transpose=[None, lambda g, c, x, y: select(c, g, 0), lambda g, c, x, y: select(c, 0, g)],
+)
+cast = _Cast(
+    "cast",
+    lambda x, dtype: x.astype(dtype),
+    lambda b, x, dtype: b.convert(x, dtype),
+    jvp=[lambda d, out, x, dtype: cast(d, dtype)],
+    transpose=[lambda g, x, dtype: cast(g, x.dtype)],
+)
+# Gives a value memory of its own, in C order.
+copy = Elementwise(
+    "copy", lambda x: np.array(x, order="C"), lambda b, x: x, jvp=[lambda d, out, x: d]
+)

@@ -1,0 +1,227 @@
+"""Buffers and lists: the only mutable things in the IR."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir.ir import CNode, EffectInfo, Node
+from anfir.ir.effects import PURE, effect
+from anfir.ir.types import (
+    BOOL,
+    INT,
+    NOTHING,
+    Numeric,
+    Ref,
+    Rows,
+    Type,
+    scalar_type,
+    value_type,
+    without_sizes,
+)
+from anfir.ops.builder import SizeOrigin, constant, static_size
+from anfir.ops.primitive import Primitive, Term
+
+
+class _SameShape(Primitive):
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis
+
+
+class _Unchanged(_SameShape):
+    """Where a buffer is only ever read whole, differentiation treats it as its value."""
+
+    linear = True
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return cotangent
+
+
+class _New(_Unchanged):
+    """A C-ordered buffer that holds a value. With the attr `reuse` it is the value's memory."""
+
+    fresh = True
+
+    def infer(self, value: Node) -> Type:
+        return Ref(value.numeric.dtype, value.numeric.shape)
+
+    def evaluate(self, value: Any) -> Any:
+        return np.array(value, order="C")
+
+
+class _Empty(Primitive):
+    fresh = True
+
+    def infer(self, dtype: Node, *sizes: Node) -> Type:
+        return Ref(dtype.value, tuple(map(static_size, sizes)))
+
+    def evaluate(self, dtype: Any, *sizes: int) -> Any:
+        return np.empty(sizes, dtype)
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[1 + axis]
+
+
+class _ZerosLike(_SameShape):
+    """A dense buffer of zeros whose axes lie in memory in the order of another's."""
+
+    fresh = True
+
+    def infer(self, ref: Node) -> Type:
+        return ref.type
+
+    def evaluate(self, ref: Any) -> Any:
+        return np.zeros_like(ref)
+
+
+class Read(Primitive):
+    """Reads a buffer. With the attr `frozen`, one that is never written, so that it is pure."""
+
+    effect = effect(load=True)
+
+    def effect_of(self, node: CNode) -> EffectInfo:
+        return PURE if "frozen" in node.attrs else self.effect
+
+
+class _Load(Read, _Unchanged):
+    """A snapshot of all elements. With the attr `borrow`, no write spoils it, so it is no copy."""
+
+    def infer(self, ref: Node) -> Type:
+        return value_type(_ref(ref).dtype, _ref(ref).shape)
+
+    def evaluate(self, ref: Any) -> Any:
+        return ref.copy()
+
+
+class _Get(Read):
+    """`get(ref, *indices)`. The indices are within bounds."""
+
+    def infer(self, ref: Node, *indices: Node) -> Type:
+        if len(indices) != _ref(ref).ndim:
+            raise TypeError("get needs one index for each axis")
+        return scalar_type(_ref(ref).dtype)
+
+    def evaluate(self, ref: Any, *indices: int) -> Any:
+        return ref[indices]
+
+
+class Write(Primitive):
+    effect = effect(memory=True)
+
+    def infer(self, *operands: Node) -> Type:
+        return NOTHING
+
+
+class _Store(Write):
+    """`store(ref, value)`, of one shape and dtype."""
+
+    def infer(self, *operands: Node) -> Type:
+        ref, value = operands
+        if without_sizes(load.infer(ref)) != without_sizes(value.type):
+            raise TypeError(f"cannot store {value.type} in {ref.type}")
+        return NOTHING
+
+    def evaluate(self, ref: Any, value: Any) -> None:
+        ref[...] = value
+
+
+class _Set(Write):
+    """`set(ref, value, *indices)`. The indices are within bounds."""
+
+    def infer(self, *operands: Node) -> Type:
+        ref, value, *indices = operands
+        if get.infer(ref, *indices) != value.type:
+            raise TypeError(f"cannot store {value.type} in {ref.type}")
+        return NOTHING
+
+    def evaluate(self, ref: Any, value: Any, *indices: int) -> None:
+        ref[indices] = value
+
+
+def _ref(node: Node) -> Ref:
+    if not isinstance(node.type, Ref):
+        raise TypeError(f"expected a reference, not {node.type}")
+    return node.type
+
+
+class _Overlaps(Primitive):
+    """Whether the address ranges of two references meet."""
+
+    def infer(self, a: Node, b: Node) -> Type:
+        return BOOL
+
+    def evaluate(self, a: Any, b: Any) -> Any:
+        return np.bool_(np.may_share_memory(a, b))
+
+
+class _Undefined(Primitive):
+    """A stand-in of a given type for an array or list on a path that never reads it."""
+
+    fresh = True
+
+    def infer(self, type_: Node) -> Type:
+        return type_.value  # type: ignore[no-any-return]
+
+    def evaluate(self, type_: Type) -> Any:
+        return np.empty((0,) * type_.ndim, type_.dtype) if isinstance(type_, Numeric) else []
+
+
+new, empty, zeros_like = _New("new"), _Empty("empty"), _ZerosLike("zeros_like")
+load, store, get, set_ = _Load("Load"), _Store("store"), _Get("get"), _Set("set")
+overlaps, undefined = _Overlaps("overlaps"), _Undefined("undefined")
+
+
+def filler(type_: Type) -> Node:
+    """Some node of this type, for a path that never reads it."""
+    if isinstance(type_, Numeric) and not isinstance(type_, Ref) and type_.ndim == 0:
+        return constant(type_.dtype.type(0))
+    return undefined(type_)
+
+
+class _RowsNew(Primitive):
+    fresh = True
+
+    def infer(self, type_: Node) -> Type:
+        return type_.value  # type: ignore[no-any-return]
+
+    def evaluate(self, type_: Rows) -> list[Any]:
+        return []
+
+
+class _RowsLength(Primitive):
+    effect = effect(load=True)
+
+    def infer(self, rows: Node) -> Type:
+        return INT
+
+    def evaluate(self, rows: list[Any]) -> Any:
+        return np.int64(len(rows))
+
+
+class _RowsGet(Read):
+    """`rows_get(rows, row, field)`. The row exists."""
+
+    def infer(self, rows: Node, row: Node, field: Node) -> Type:
+        if not isinstance(rows.type, Rows):
+            raise TypeError(f"expected rows, not {rows.type}")
+        return rows.type.fields[field.value]  # type: ignore[no-any-return]
+
+    def evaluate(self, rows: list[Any], row: int, field: int) -> Any:
+        return rows[row][field]
+
+
+class _RowsSet(Write):
+    """`rows_set(rows, row, field, value)`. The row exists."""
+
+    def evaluate(self, rows: list[Any], row: int, field: int, value: Any) -> None:
+        rows[row][field] = value
+
+
+class _RowsAppend(Write):
+    def evaluate(self, rows: list[Any], *fields: Any) -> None:
+        rows.append(list(fields))
+
+
+rows_new, rows_length = _RowsNew("rows_new"), _RowsLength("rows_length")
+rows_get, rows_set = _RowsGet("rows_get"), _RowsSet("rows_set")
+rows_append = _RowsAppend("rows_append")

@@ -1,0 +1,178 @@
+"""What a primitive is, and the expressions in which its derivative is written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, overload
+
+from anfir.ir import CNode, Node, Operator, ValueNode, Var
+from anfir.ir.patterns import is_pattern
+from anfir.ir.types import DType
+from anfir.ops.builder import SizeOrigin, current_builder
+
+PRIMITIVES: dict[str, Primitive] = {}
+_OWNER = Var("graph")
+
+
+class NoDerivative(Exception):  # noqa: N818
+    """A gradient reached a primitive that has no derivative rule."""
+
+
+class Primitive(Operator):
+    """One operation of the typed IR, with every rule that the compiler needs about it.
+
+    Calling it builds a call: a pattern on `Var`s, a `Term` on terms, or else a node in the
+    active builder. Axes, dtypes and the like are constant operands.
+    """
+
+    fresh: ClassVar[bool] = False  # its result has an identity, so equal calls stay separate
+    is_view: ClassVar[bool] = False  # its result shares the memory of its first operand
+    linear: ClassVar[bool] = False  # in its first operand, and constant in the others
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        PRIMITIVES[name] = self
+
+    def evaluate(self, *operands: Any, **_: Any) -> Any:
+        """The meaning, in NumPy. Both back ends may call it."""
+        raise NotImplementedError(self.name)
+
+    def fold(self, *operands: Any, **_: Any) -> object | None:
+        """An existing node or a constant that this call is known to equal."""
+        return None
+
+    def coerce(self, operands: Sequence[object]) -> Sequence[object]:
+        """Give the plain Python numbers among the operands their dtype."""
+        return operands
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin | None:
+        """Where the result's extent along `axis` comes from."""
+        return None
+
+    def can_speculate(self, node: CNode) -> bool:
+        """Whether the call is cheap, and harmless even where the program would not make it."""
+        return False
+
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
+        """What the tangent of one operand adds to the result's; None for nothing."""
+        if not self.linear:
+            raise NoDerivative(self.name)
+        return self(tangent, *operands[1:])
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        """For a call that is linear in one operand, that operand's cotangent."""
+        raise NoDerivative(self.name)
+
+    @overload
+    def __call__(self, first: Term, /, *rest: object) -> Term: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, first: float, second: Term, /) -> Term: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *operands: object) -> Node: ...
+    def __call__(self, *operands: object) -> Node | Term:
+        for operand in operands:
+            if isinstance(operand, Term):
+                return Term(self, operands)
+            if is_pattern(operand):
+                nodes = (item if isinstance(item, Node) else ValueNode(item) for item in operands)
+                return CNode([self.node, *nodes], _OWNER)
+        return current_builder().emit(self, *operands)
+
+
+class Term:
+    """An expression that no graph holds yet.
+
+    A derivative rule returns one. Reverse mode transposes its linear part and builds only the
+    rest, so a forward value that a rule does not mention is never saved.
+    """
+
+    def __init__(self, prim: Primitive | None, operands: Sequence[Any]) -> None:
+        self.prim, self.operands = prim, operands
+        self.is_linear: bool = any(isinstance(x, Term) and x.is_linear for x in operands)
+
+    @property
+    def like(self) -> Node:
+        """A forward node of this term's shape. Only leaves and element-wise terms have one."""
+        nodes = [operand.like for operand in self.operands if isinstance(operand, Term)]
+        return max(nodes, key=lambda node: len(getattr(node.type, "shape", ())))
+
+    @property
+    def dtype(self) -> DType:
+        return self.like.numeric.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.like.numeric.ndim
+
+    @property
+    def shape(self) -> list[Term]:
+        return [Extent(self.like, axis) for axis in range(self.ndim)]
+
+    @property
+    def value(self) -> Any:
+        """The value of a constant operand."""
+        return self.like.value
+
+    def __add__(self, other: Term | float) -> Term:
+        return Term(PRIMITIVES["add"], (self, other))
+
+    def __sub__(self, other: Term | float) -> Term:
+        return Term(PRIMITIVES["subtract"], (self, other))
+
+    def __rsub__(self, other: float) -> Term:
+        return Term(PRIMITIVES["subtract"], (other, self))
+
+    def __neg__(self) -> Term:
+        return Term(PRIMITIVES["negative"], (self,))
+
+    def __mul__(self, other: Term | float) -> Term:
+        if isinstance(other, Term) and other.is_linear:
+            return other * self
+        return Term(PRIMITIVES["scale" if self.is_linear else "multiply"], (self, other))
+
+    def __truediv__(self, other: Term) -> Term:
+        return self * (1 / other) if self.is_linear else Term(PRIMITIVES["divide"], (self, other))
+
+    def __rtruediv__(self, other: float) -> Term:
+        return Term(PRIMITIVES["divide"], (other, self))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+class Leaf(Term):
+    def __init__(self, node: Node) -> None:
+        super().__init__(None, ())
+        self.node = node
+
+    @property
+    def like(self) -> Node:
+        return self.node
+
+
+class Primal(Leaf):
+    """The value of a forward node."""
+
+
+class Tangent(Leaf):
+    """The tangent of a forward node."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.is_linear = True
+
+
+class Cotangent(Leaf):
+    """A node of the backward graph."""
+
+
+class Extent(Leaf):
+    """The extent of a forward array, which can be had without its elements."""
+
+    def __init__(self, node: Node, axis: int) -> None:
+        super().__init__(node)
+        self.axis = axis
+
+
+def constant_or(value: object, default: object = None) -> Any:
+    """The constant that a node holds, if it is one."""
+    return value.value if type(value) is ValueNode else default

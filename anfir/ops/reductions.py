@@ -1,0 +1,121 @@
+"""Reductions and products of values."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir.ir import Node
+from anfir.ir.types import INT, DType, Tensor, Type, value_type
+from anfir.ops.arithmetic import add, equal, maximum, minimum
+from anfir.ops.builder import SizeOrigin
+from anfir.ops.elementwise import Elementwise, cast
+from anfir.ops.primitive import Primitive, Term
+from anfir.ops.shapes import broadcast_to, expand_dims, transpose
+
+
+def _kept(x: Node, axes: Sequence[int]) -> list[int]:
+    return [axis for axis in range(x.numeric.ndim) if axis not in axes]
+
+
+class Reduction(Primitive):
+    """`reduce(x, axes)` combines along the sorted `axes` and drops them. The dtype stays."""
+
+    def __init__(self, name: str, combine: Elementwise, identity: Callable[[DType], Any]) -> None:
+        super().__init__(name)
+        self.combine, self.identity = combine, identity
+
+    def infer(self, x: Node, axes: Node) -> Type:
+        shape = tuple(x.numeric.shape[axis] for axis in _kept(x, axes.value))
+        return value_type(x.numeric.dtype, shape)
+
+    def evaluate(self, x: Any, axes: tuple[int, ...]) -> Any:
+        ufunc: Any = self.combine.implementation
+        return ufunc.reduce(x, axes, dtype=x.dtype, initial=self.identity(x.dtype))
+
+    def fold(self, x: Node, axes: Node) -> Node | None:
+        return None if axes.value else x
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], _kept(operands[0], operands[1].value)[axis]
+
+
+def _spread(reduced: Term, like: Term, axes: Sequence[int]) -> Term:
+    if len(axes) < like.ndim:
+        for axis in axes:
+            reduced = expand_dims(reduced, axis)
+    return broadcast_to(reduced, *like.shape)
+
+
+class _Sum(Reduction):
+    linear = True
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return _spread(cotangent, operands[0], operands[1].value)
+
+
+class _Extremum(Reduction):
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
+        """Equal elements share the derivative."""
+        x, axes = operands
+        winners = cast(equal(x, _spread(out, x, axes.value)), x.dtype)
+        return reduce_sum(tangent * winners, axes) / reduce_sum(winners, axes)
+
+
+def _limit(dtype: DType, highest: bool) -> Any:
+    if dtype.kind == "f":
+        return np.inf if highest else -np.inf
+    if dtype.kind == "b":
+        return highest
+    return np.iinfo(dtype).max if highest else np.iinfo(dtype).min
+
+
+reduce_sum = _Sum("reduce_sum", add, lambda dtype: dtype.type(0))
+reduce_max = _Extremum("reduce_max", maximum, lambda dtype: _limit(dtype, highest=False))
+reduce_min = _Extremum("reduce_min", minimum, lambda dtype: _limit(dtype, highest=True))
+
+
+class _Matmul(Primitive):
+    """The product of two matrices whose inner extents agree."""
+
+    def infer(self, a: Node, b: Node) -> Type:
+        (rows, _), (_, columns) = a.numeric.shape, b.numeric.shape
+        return Tensor(a.numeric.dtype, (rows, columns))
+
+    def evaluate(self, a: Any, b: Any) -> Any:
+        return a @ b
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[axis], axis
+
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
+        a, b = operands
+        return self(a, tangent) if position else self(tangent, b)
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        other = transpose(operands[1 - position], (1, 0))
+        return self(other, cotangent) if position else self(cotangent, other)
+
+
+class _Position(Primitive):
+    """`argmax(x, axis)` or `argmin`, along an axis that is not empty."""
+
+    def infer(self, x: Node, axis: Node) -> Type:
+        return value_type(INT.dtype, tuple(x.numeric.shape[k] for k in _kept(x, [axis.value])))
+
+    def evaluate(self, x: Any, axis: int) -> Any:
+        return getattr(x, self.name)(axis)
+
+
+class _Nonzero(Primitive):
+    """The coordinates of the true elements: one row for each axis."""
+
+    def infer(self, x: Node) -> Type:
+        return Tensor(INT.dtype, (x.numeric.ndim, None))
+
+    def evaluate(self, x: Any) -> Any:
+        return np.array(np.nonzero(x), np.int64)
+
+
+matmul, nonzero = _Matmul("matmul"), _Nonzero("nonzero")
+argmax, argmin = _Position("argmax"), _Position("argmin")

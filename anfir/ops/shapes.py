@@ -1,0 +1,233 @@
+"""Views and changes of shape. None moves an element, except `reshape` and `sum_to`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir.ir import CNode, Node
+from anfir.ir.types import BOOL, INT, Numeric, Ref, Size, Tensor, Type, value_type
+from anfir.ops.builder import SizeOrigin, static_size
+from anfir.ops.primitive import Primitive, Term
+
+
+def _reshaped(x: Node, shape: Sequence[Size]) -> Numeric:
+    make = Ref if isinstance(x.type, Ref) else value_type
+    return make(x.numeric.dtype, tuple(shape))
+
+
+def _without(items: Sequence[Size], axis: int) -> list[Size]:
+    return [*items[:axis], *items[axis + 1 :]]
+
+
+class View(Primitive):
+    """Of a reference, another reference to its buffer; of a value, a value."""
+
+    is_view = True
+    linear = True
+
+
+class _Index(View):
+    """`index(ref, axis, i)` fixes one axis. `i` is within bounds."""
+
+    def infer(self, x: Node, axis: Node, i: Node) -> Type:
+        return Ref(x.numeric.dtype, tuple(_without(x.numeric.shape, axis.value)))
+
+    def evaluate(self, x: Any, axis: int, i: int) -> Any:
+        return x[(slice(None),) * axis + (i, ...)]
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis + (axis >= operands[1].value)
+
+
+class _Slice(View):
+    """`slice(ref, axis, start, count, step)`. All `count` positions are within bounds."""
+
+    def infer(self, x: Node, axis: Node, start: Node, count: Node, step: Node) -> Type:
+        shape = list(x.numeric.shape)
+        shape[axis.value] = static_size(count)
+        return Ref(x.numeric.dtype, tuple(shape))
+
+    def evaluate(self, x: Any, axis: int, start: int, count: int, step: int) -> Any:
+        stop = int(start) + int(count) * int(step)
+        part = slice(start, stop if stop >= 0 else None, step) if count else slice(0, 0)
+        return x[(slice(None),) * axis + (part,)]
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[3] if axis == operands[1].value else (operands[0], axis)
+
+    def can_speculate(self, node: CNode) -> bool:
+        return True
+
+
+class _Transpose(View):
+    def infer(self, x: Node, order: Node) -> Type:
+        return _reshaped(x, [x.numeric.shape[axis] for axis in order.value])
+
+    def evaluate(self, x: Any, order: tuple[int, ...]) -> Any:
+        return x.transpose(order)
+
+    def fold(self, x: Node, order: Node) -> Node | None:
+        return x if list(order.value) == sorted(order.value) else None
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], operands[1].value[axis]
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return self(cotangent, inverse_order(operands[1].value))
+
+    def can_speculate(self, node: CNode) -> bool:
+        return True
+
+
+def inverse_order(order: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+class _ExpandDims(View):
+    def infer(self, x: Node, axis: Node) -> Type:
+        shape = x.numeric.shape
+        return _reshaped(x, [*shape[: axis.value], 1, *shape[axis.value :]])
+
+    def evaluate(self, x: Any, axis: int) -> Any:
+        return np.expand_dims(x, int(axis))
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis - (axis > operands[1].value)
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return squeeze(cotangent, operands[1])
+
+
+class _Squeeze(View):
+    """Drops an axis of length 1 from a value."""
+
+    def infer(self, x: Node, axis: Node) -> Type:
+        return value_type(x.numeric.dtype, tuple(_without(x.numeric.shape, axis.value)))
+
+    def evaluate(self, x: Any, axis: int) -> Any:
+        return x.squeeze(int(axis))[()]
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis + (axis >= operands[1].value)
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return expand_dims(cotangent, operands[1])
+
+
+class _ToSizes(View):
+    """The operands after the first are the extents of the result."""
+
+    def infer(self, x: Node, *sizes: Node) -> Type:
+        return _reshaped(x, [static_size(size) for size in sizes])
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[1 + axis]
+
+
+class _Reshape(_ToSizes):
+    """Regroups the elements of a value in C order, moving them if it must."""
+
+    def evaluate(self, x: Any, *sizes: int) -> Any:
+        return x.reshape(sizes)[()]
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return self(cotangent, *operands[0].shape)
+
+
+class _Regroup(_Reshape):
+    """`reshape` as a view, of a reference that passes `can_reshape`."""
+
+    def evaluate(self, x: Any, *sizes: int) -> Any:
+        if not can_reshape.evaluate(x, *sizes):  # a shadow is dense where its primal need not be
+            raise NotImplementedError("no gradient through a reshape of this view; copy it first")
+        return x.reshape(sizes)
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return reshape(cotangent, *operands[0].shape)
+
+
+class _BroadcastTo(_ToSizes):
+    """Stretches the axes of length 1 of a value of the same rank, or repeats a scalar."""
+
+    def evaluate(self, x: Any, *sizes: int) -> Any:
+        return np.broadcast_to(x, sizes)
+
+    def fold(self, x: Node, *sizes: Node) -> Node | None:
+        return None if sizes else x
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        # The cotangent of a scalar is summed where it arrives.
+        return sum_to(cotangent, *operands[0].shape) if operands[0].ndim else cotangent
+
+
+class _SumTo(_ToSizes):
+    """The transpose of `broadcast_to`: sums over each axis whose new extent is 1."""
+
+    def evaluate(self, x: Any, *sizes: int) -> Any:
+        axes = tuple(axis for axis, size in enumerate(sizes) if size != x.shape[axis])
+        return x.sum(axes, keepdims=True) if axes else x
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return broadcast_to(cotangent, *operands[0].shape)
+
+
+class _CanReshape(Primitive):
+    """Whether the strides of a reference allow a view of these extents."""
+
+    def infer(self, x: Node, *sizes: Node) -> Type:
+        return BOOL
+
+    def evaluate(self, x: Any, *sizes: int) -> Any:
+        return np.bool_(x.size == 0 or np.may_share_memory(x, x.reshape(sizes)))
+
+
+class _IsContiguous(Primitive):
+    """Whether the elements of a reference lie side by side in C order."""
+
+    def infer(self, x: Node) -> Type:
+        return BOOL
+
+    def evaluate(self, x: Any) -> Any:
+        return np.bool_(x.flags.c_contiguous)
+
+
+class _BroadcastSize(Primitive):
+    """The extent to which two extents broadcast, if they do."""
+
+    def infer(self, a: Node, b: Node) -> Type:
+        return INT
+
+    def evaluate(self, a: int, b: int) -> int:
+        return b if a == 1 else a
+
+    def fold(self, a: Node, b: Node) -> Node | None:
+        for x, y in ((a, b), (b, a)):
+            absorbed = isinstance(x, CNode) and x.prim is self and y in x.operands
+            if x is y or static_size(y) == 1 or absorbed:
+                return x
+        return next((x for x in (a, b) if isinstance(static_size(x), int)), None)
+
+    def can_speculate(self, node: CNode) -> bool:
+        return True
+
+
+class _Iota(Primitive):
+    """0, 1, ..., n - 1."""
+
+    def infer(self, n: Node) -> Type:
+        return Tensor(INT.dtype, (static_size(n),))
+
+    def evaluate(self, n: int) -> Any:
+        return np.arange(n, dtype=np.int64)
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0]
+
+
+index, slice_, transpose = _Index("index"), _Slice("slice"), _Transpose("transpose")
+expand_dims, squeeze, reshape = _ExpandDims("expand_dims"), _Squeeze("squeeze"), _Reshape("reshape")
+broadcast_to, sum_to = _BroadcastTo("broadcast_to"), _SumTo("sum_to")
+can_reshape, broadcast_size = _CanReshape("can_reshape"), _BroadcastSize("broadcast_size")
+regroup = _Regroup("regroup")
+iota, is_contiguous = _Iota("iota"), _IsContiguous("is_contiguous")

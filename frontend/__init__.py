@@ -1,0 +1,5 @@
+"""Python source -> FuncGraph. The result is untyped and still has Python's meaning."""
+
+from anfir.frontend.functions import parse
+
+__all__ = ["parse"]

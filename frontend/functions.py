@@ -1,0 +1,123 @@
+"""Functions: the outermost one, nested `def`s, lambdas and comprehensions."""
+
+import ast
+import inspect
+from collections.abc import Sequence
+from types import FunctionType
+
+from anfir.frontend import syntax
+from anfir.frontend.comprehensions import as_loop, with_private_names
+from anfir.frontend.scopes import assigned, defaults, parameters, scope_of
+from anfir.frontend.source import Function, definition
+from anfir.frontend.statements import RESULT, Statements
+from anfir.frontend.variables import Origin, Sibling
+from anfir.ir import FuncGraph, GraphDebugInfo, Node, NodeDebugInfo, TraceListComp
+
+
+def parse(function: FunctionType) -> FuncGraph:
+    """The graph of a Python function. Its flag `signature` says how to bind arguments."""
+    code = function.__code__
+    tree = with_private_names(definition(code, function.__globals__))
+    origin = Origin(code.co_filename, frozenset(code.co_freevars))
+    graph = FuncGraph(GraphDebugInfo(code.co_name))
+    FunctionParser(origin, scope_of(tree), graph, {}, frozenset()).fill(tree)
+    return graph
+
+
+def _signature(function: Function) -> inspect.Signature:
+    given, kinds = function.args, inspect.Parameter
+    positional = [*given.posonlyargs, *given.args]
+    optional = positional[len(positional) - len(given.defaults) :]
+    optional += [p for p, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default]
+    groups: list[tuple[Sequence[ast.arg | None], inspect._ParameterKind]] = [
+        (given.posonlyargs, kinds.POSITIONAL_ONLY),
+        (given.args, kinds.POSITIONAL_OR_KEYWORD),
+        ([given.vararg], kinds.VAR_POSITIONAL),
+        (given.kwonlyargs, kinds.KEYWORD_ONLY),
+        ([given.kwarg], kinds.VAR_KEYWORD),
+    ]
+    return inspect.Signature(
+        [
+            inspect.Parameter(p.arg, kind, default=... if p in optional else kinds.empty)
+            for members, kind in groups
+            for p in members
+            if p
+        ]
+    )
+
+
+class _Append(ast.stmt):
+    """The innermost statement of a comprehension."""
+
+    _fields = ("item",)
+    item: ast.expr
+    items: Node
+
+
+class FunctionParser(Statements):
+    def fill(self, function: Function) -> None:
+        graph = self.graph
+        graph.debug_info.location = self.location(function)
+        graph.flags["signature"] = _signature(function)
+        self._make_cells(function, self.scope.cells)
+        for parameter in parameters(function):
+            info = NodeDebugInfo(parameter.arg, self.location(parameter))
+            self.write(parameter, parameter.arg, graph.add_parameter(debug_info=info))
+        if isinstance(function, ast.Lambda):
+            graph.output = self.value(function.body)
+            return
+        body = [*function.body, ast.copy_location(ast.Return(None), function.body[-1])]
+        self.liveness.analyse(body, set())
+        self.block(body)
+        graph.output = self.values[RESULT]
+
+    def _make_cells(self, at: ast.AST, names: frozenset[str]) -> None:
+        for name in sorted(names):
+            self.values[name] = self.emit(at, syntax.make_cell)
+
+    def _nested(self, function: Function, graph: FuncGraph, siblings: dict[str, Sibling]) -> None:
+        captured: dict[str, Node | Sibling] = {}
+        for name in scope_of(function).free:
+            if name in siblings and name not in self.cell_names:
+                captured[name] = siblings[name]
+            elif name in self.scope.local:
+                captured[name] = self.current(name)
+            elif name in self.captured:
+                captured[name] = self.captured[name]
+        cells = self.cell_names & captured.keys()
+        FunctionParser(self.origin, scope_of(function), graph, captured, cells).fill(function)
+
+    def visit_Lambda(self, node: ast.Lambda) -> Node:
+        graph = FuncGraph(GraphDebugInfo("<lambda>"))
+        values = list(map(self.value, defaults(node)))
+        self._nested(node, graph, {})
+        return self.emit(node, syntax.closure, graph, *values)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
+        group = self.scope.groups[node]
+        if node is not group[0]:
+            return
+        decorators = list(map(self.value, node.decorator_list))
+        values = tuple(map(self.value, defaults(node)))
+        graphs = [FuncGraph(GraphDebugInfo(member.name)) for member in group]
+        siblings = {graph.debug_info.name: Sibling(graph, values) for graph in graphs}
+        for member, graph in zip(group, graphs, strict=True):
+            self._nested(member, graph, {} if decorators else siblings)
+        for member, graph in zip(group, graphs, strict=True):
+            function = self.emit(member, syntax.closure, graph, *values)
+            for decorator in reversed(decorators):
+                function = self.emit(member, decorator, function)
+            self.write(member, member.name, function)
+
+    def visit_ListComp(self, node: ast.ListComp) -> Node:
+        items = self.mark(self.emit(node, syntax.make_list), TraceListComp)
+        append = ast.copy_location(_Append(item=node.elt), node)
+        append.items = items
+        loop = as_loop(node, append)
+        self._make_cells(node, self.scope.cells & assigned(part.target for part in node.generators))
+        self.liveness.analyse([loop], set())
+        self.visit(loop)
+        return items
+
+    def visit__Append(self, node: _Append) -> None:
+        self.emit(node, list.append, node.items, self.value(node.item))

@@ -1,0 +1,99 @@
+"""Finds the syntax tree of a code object, and makes sure that it is the code that would run."""
+
+import __future__
+
+import ast
+import functools
+import linecache
+import warnings
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, TypeAlias
+
+from anfir.errors import compile_error
+from anfir.ir import Location
+
+Function: TypeAlias = ast.FunctionDef | ast.Lambda
+
+
+def definition(code: CodeType, namespace: dict[str, Any]) -> Function:
+    """The `def` or `lambda` that `code` was compiled from."""
+    here = Location(code.co_filename, code.co_firstlineno, 0, 0, 0, code.co_name)
+    linecache.checkcache(code.co_filename)
+    text = "".join(linecache.getlines(code.co_filename, namespace))
+    if not text:
+        raise compile_error(
+            f"the source of `{code.co_name}` is not available",
+            [here],
+            "define it in a file or a notebook cell",
+        )
+    module = _parse(text)
+    for statement in module.body if module else ():
+        found = _within(statement, code)
+        if found and module and _compiles_to(code, statement, module):
+            return found
+    raise compile_error(
+        f"the file that defines `{code.co_name}` has changed since it was imported",
+        [here],
+        "reload the module or restart Python",
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the import has given them
+            return ast.parse(text)
+    except SyntaxError:
+        return None
+
+
+def _first_line(node: ast.AST) -> int:
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])  # type: ignore[attr-defined]
+
+
+def _within(statement: ast.stmt, code: CodeType) -> Function | None:
+    if not _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
+        return None
+    found = None
+    for node in ast.walk(statement):  # outer ones first, so that the innermost match stays
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            named = getattr(node, "name", "<lambda>") == code.co_name
+            if named and _first_line(node) == code.co_firstlineno and _covers(node, code):
+                found = node
+    return found
+
+
+def _covers(node: Function, code: CodeType) -> bool:
+    """Tells apart lambdas on one line: every instruction must come from this one's body."""
+    if not isinstance(node, ast.Lambda):
+        return True
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    return all(
+        start <= (line, column) and (end_line, end_column) <= end
+        for line, end_line, column, end_column in code.co_positions()
+        if line and end_line and column is not None and end_column
+    )
+
+
+def _compiles_to(code: CodeType, statement: ast.stmt, module: ast.Module) -> bool:
+    if "@pytest_ar" in {name for inner in _codes(code) for name in inner.co_names}:
+        return True  # pytest rewrote its asserts, so no source compiles to it
+    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    # Imports change how attribute calls compile. A notebook compiles each statement alone.
+    imports = [part for part in module.body if isinstance(part, ast.Import | ast.ImportFrom)]
+    attempts = [*(part for part in imports if part is not statement), statement], [statement]
+    for body in (*attempts, module.body):
+        with warnings.catch_warnings(action="ignore"):
+            whole = compile(ast.Module(list(body), []), code.co_filename, "exec", flags, True)
+        if code in _codes(whole):
+            return True
+    return False
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)

@@ -1,0 +1,110 @@
+"""Which references and lists may share memory, and which of them are ever written."""
+
+from __future__ import annotations
+
+import attrs
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.ir.types import Ref, Rows
+from anfir.passes.auto_monad import on_statements
+from anfir.passes.structure import call_arguments, flows
+
+
+@attrs.define(eq=False)
+class Memory:
+    """A class of buffers, or of lists, that cannot be told apart."""
+
+    written: bool = False
+    in_pieces: bool = False  # reached other than by reading it whole, near where it was made
+    fields: dict[int, Memory] = attrs.Factory(dict)  # of a list: what its rows refer to
+    merged_into: Memory | None = None
+
+    @property
+    def root(self) -> Memory:
+        memory = self
+        while memory.merged_into is not None:
+            memory.merged_into = memory.merged_into.merged_into or memory.merged_into
+            memory = memory.merged_into
+        return memory
+
+
+def _unify(first: Memory, second: Memory) -> None:
+    pairs = [(first, second)]
+    for a, b in pairs:
+        kept, gone = a.root, b.root
+        if kept is not gone:
+            gone.merged_into = kept
+            kept.written |= gone.written
+            kept.in_pieces |= gone.in_pieces
+            pairs += [(kept.fields.setdefault(k, inner), inner) for k, inner in gone.fields.items()]
+
+
+def has_memory(node: Node) -> bool:
+    return type(node.type) is Ref or type(node.type) is Rows
+
+
+def row_fields(node: CNode) -> list[tuple[int, Node]]:
+    """The fields that a call moves into or out of a list, each with the node that it holds."""
+    if node.prim is ops.rows_append:
+        return list(enumerate(node.operands[1:]))
+    if node.prim is ops.rows_set or node.prim is ops.rows_get:
+        return [(node.operands[2].value, node.operands[3] if node.prim is ops.rows_set else node)]
+    return []
+
+
+class Aliases:
+    """Unification, blind to order and to which call is which.
+
+    The root's parameters are distinct unless its flag `overlapping` is set.
+    """
+
+    def __init__(self, root: FuncGraph) -> None:
+        self._memory: dict[Node, Memory] = {}
+        arrays = [parameter for parameter in root.parameters if type(parameter.type) is Ref]
+        for parameter in arrays if root.flags.get("overlapping") else ():
+            _unify(self[arrays[0]], self[parameter])
+        for source, target in flows(root):
+            if has_memory(target):
+                _unify(self[source], self[target])
+        for node in statements(root):
+            self._visit(node)
+
+    def __getitem__(self, node: Node) -> Memory:
+        if node not in self._memory:
+            is_single_element = isinstance(node.type, Ref) and node.type.ndim == 0
+            self._memory[node] = Memory(in_pieces=is_single_element)
+        return self._memory[node].root
+
+    def _visit(self, node: CNode) -> None:
+        prim = node.prim
+        if prim is None:
+            for argument in filter(has_memory, call_arguments(node)):
+                self[argument].in_pieces = True
+        elif prim is ops.undefined:
+            self[node].in_pieces = True
+        elif isinstance(prim, ops.Primitive) and node.operands and has_memory(node.operands[0]):
+            target = node.operands[0]
+            self[target].written |= prim.effect.memory
+            self[target].in_pieces |= prim in (ops.index, ops.slice_, ops.get)
+            if prim.is_view:
+                _unify(self[target], self[node])
+            for field, held in row_fields(node):
+                if has_memory(held):
+                    self[held].in_pieces = True
+                    _unify(self[target].fields.setdefault(field, self[held]), self[held])
+
+
+@on_statements
+def find_aliases(root: FuncGraph) -> bool:
+    """Mark the reads of memory that is never written as pure, and note the written inputs."""
+    aliases, changed = Aliases(root), False
+    for node in statements(root):
+        if isinstance(node.prim, ops.Read) and not aliases[node.operands[0]].written:
+            changed |= "frozen" not in node.attrs
+            node.attrs["frozen"] = True
+    # The first run decides: later ones see a program that has already relied on it.
+    inputs = enumerate(root.parameters)
+    written = tuple(k for k, parameter in inputs if has_memory(parameter) and aliases[parameter].written)
+    root.flags.setdefault("written", written)
+    return changed

@@ -1,0 +1,85 @@
+"""What depends on the differentiated inputs, and in which form its gradient is kept.
+
+A *shadowed* thing has a twin in memory that collects its gradient: a list, or a buffer that is
+written or reached in pieces. Anything else has a cotangent, an ordinary backward value.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, graphs, statements
+from anfir.ir.types import Ref, Rows, is_float
+from anfir.passes.aliases import Aliases, Memory, has_memory, row_fields
+from anfir.passes.structure import flows
+
+
+class Activity:
+    def __init__(self, function: FuncGraph, wrt: Sequence[Node]) -> None:
+        self.aliases = Aliases(function)
+        self._reaches: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        for source, target in flows(function):
+            if is_float(target.type):
+                self._reaches[self._key(source)].append(self._key(target))
+        for node in statements(function):
+            self._connect(node)
+        self._active = set(work := list(map(self._key, wrt)))
+        for key in work:
+            fresh = set(self._reaches[key]) - self._active
+            self._active |= fresh
+            work += fresh
+        self.graphs = self._graphs_to_reverse(function)
+
+    def _is_shadowed(self, node: Node) -> bool:
+        if type(node.type) is Ref:
+            memory = self.aliases[node]
+            return memory.written or memory.in_pieces
+        return type(node.type) is Rows
+
+    def _key(self, node: Node) -> Hashable:
+        return self.aliases[node] if self._is_shadowed(node) else node
+
+    def _connect(self, node: CNode) -> None:
+        prim, reaches = node.prim, self._reaches
+        if fields := row_fields(node):
+            rows: Memory = self.aliases[node.operands[0]]
+            for field, held in fields:
+                if has_memory(held):
+                    reaches[self._key(held)].append(rows)
+                elif is_float(held.type):
+                    ends = [(rows, field), held] if held is node else [held, (rows, field)]
+                    reaches[ends[0]].append(ends[1])
+                    reaches[rows, field].append(rows)
+        elif prim in (ops.store, ops.set_):
+            reaches[node.operands[1]].append(self._key(node.operands[0]))
+        elif isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_float(node.type):
+            for operand in node.operands:
+                if is_float(operand.type):
+                    reaches[self._key(operand)].append(self._key(node))
+
+    def has_shadow(self, node: Node) -> bool:
+        return self._is_shadowed(node) and self.aliases[node] in self._active
+
+    def has_cotangent(self, node: Node) -> bool:
+        return node in self._active
+
+    def field_has_cotangent(self, rows: Node, field: int) -> bool:
+        return (self.aliases[rows], field) in self._active
+
+    def _graphs_to_reverse(self, function: FuncGraph) -> set[FuncGraph]:
+        """Those that touch anything active, and those that lead to them."""
+        namers: defaultdict[FuncGraph, list[FuncGraph]] = defaultdict(list)
+        work = [function]
+        for graph in graphs(function):
+            used = [*graph.parameters, *(x for node in graph.order for x in (node, *node.operands))]
+            if any(self.has_cotangent(x) or self.has_shadow(x) for x in used):
+                work.append(graph)
+            for node in graph.order:
+                for inner in node.subgraphs:
+                    namers[inner].append(graph)
+        found = set(work)
+        for graph in work:
+            fresh = set(namers[graph]) - found
+            found |= fresh
+            work += fresh
+        return found

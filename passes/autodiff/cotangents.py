@@ -1,0 +1,44 @@
+"""The running sums of cotangents in one backward graph."""
+
+from __future__ import annotations
+
+from anfir import ops
+from anfir.ir import FuncGraph, Node, NodeDebugInfo, TraceGetEnv
+from anfir.ir.types import Type, value_type
+
+
+def cotangent_type(node: Node) -> Type:
+    return value_type(node.numeric.dtype, (None,) * node.numeric.ndim)
+
+
+class Cotangents:
+    """A region adds to the sums of the graphs around it in place of starting from zero.
+
+    So a branch that is not taken, or a trip that does not use an array, costs nothing for it.
+    """
+
+    def __init__(
+        self, forward: FuncGraph, outer: Cotangents | None = None, loop: FuncGraph | None = None
+    ) -> None:
+        self.sums: dict[Node, Node] = {}
+        self.carried: list[Node] = []  # the outer nodes whose sums a backward loop carries
+        self._forward, self._outer, self._loop = forward, outer, loop
+
+    def get(self, node: Node) -> Node | None:
+        if node in self.sums or node.func_graph is self._forward or self._outer is None:
+            return self.sums.get(node)
+        if self._loop is None:
+            return self._outer.get(node)
+        info = NodeDebugInfo(trace_info=TraceGetEnv(node.debug_info))
+        self.sums[node] = self._loop.add_parameter(cotangent_type(node), info)
+        self.carried.append(node)
+        return self.sums[node]
+
+    def add(self, node: Node, cotangent: Node) -> None:
+        if node.numeric.ndim == 0:  # it was applied to every element
+            cotangent = ops.reduce_sum(cotangent, tuple(range(cotangent.numeric.ndim)))
+        so_far = self.get(node)
+        self.sums[node] = cotangent if so_far is None else ops.add(so_far, cotangent)
+
+    def outer_nodes(self) -> list[Node]:
+        return [node for node in self.sums if node.func_graph is not self._forward]

@@ -1,0 +1,219 @@
+"""How the backward pass gets at forward values: by computing them again, or from a tape.
+
+Values are asked for while the backward graphs are built, so only what is used is saved.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import attrs
+
+from anfir import ops
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    NodeDebugInfo,
+    Operator,
+    Parameter,
+    TraceGradFprop,
+    TraceGuard,
+    ValueNode,
+    tuple_getitem,
+)
+from anfir.ir.types import INT, Rows, Scalar, Tuple, Type, without_sizes
+
+
+class ForwardEdits:
+    """Additions to the forward graphs, which are applied once all of them are known."""
+
+    def __init__(self) -> None:
+        self.first: defaultdict[FuncGraph, list[CNode]] = defaultdict(list)
+        self.last: defaultdict[FuncGraph, list[CNode]] = defaultdict(list)
+        self.before: defaultdict[Node, list[CNode]] = defaultdict(list)
+        self.after: defaultdict[Node, list[CNode]] = defaultdict(list)
+        self.results: defaultdict[FuncGraph, list[Node]] = defaultdict(list)
+        self._scratch = FuncGraph()
+
+    def make(self, place: list[CNode], graph: FuncGraph, op: Operator, *operands: object) -> CNode:
+        """A forward node of `graph`, to go in one of the lists above."""
+        nodes = [x if isinstance(x, Node) else ValueNode(x) for x in operands]
+        info = NodeDebugInfo(trace_info=TraceGradFprop(graph.debug_info))
+        node = CNode([op.node, *nodes], self._scratch, info)
+        node.func_graph, node.type, node.in_forward_flag = graph, op.infer(*nodes), True
+        place.append(node)
+        return node
+
+    def new_result(self, call: CNode, type_: Type) -> CNode:
+        """The node that receives one more result of a forward call, branch or loop."""
+        assert isinstance(call.type, Tuple) and call.func_graph is not None
+        position = len(call.type.items)
+        call.type = Tuple((*call.type.items, type_))
+        return self.make(self.after[call], call.func_graph, tuple_getitem, call, position)
+
+    def apply(self, graph: FuncGraph) -> None:
+        results, order = graph.results, graph.order[:-1]
+        middle = [x for n in order for x in (*self.before.get(n, ()), n, *self.after.get(n, ()))]
+        graph.order = [*self.first[graph], *middle, *self.last[graph]]
+        graph.set_results([*results, *self.results[graph]])
+
+
+@attrs.define
+class Tape:
+    """One row for each run of a loop body or a function."""
+
+    type: Rows = attrs.Factory(lambda: Rows([]))
+    saved: list[Node] = attrs.Factory(list)
+
+    def field(self, node: Node) -> int:
+        self.saved.append(node)
+        self.type.fields.append(node.type)
+        return len(self.saved) - 1
+
+
+@attrs.define(eq=False)
+class Scope:
+    """A forward graph whose backward graph is being built."""
+
+    forward: FuncGraph
+    backward: FuncGraph
+    at_hand: dict[Node, Node] = attrs.Factory(dict)
+
+    def restore(self, node: Node, residuals: Residuals) -> Node:
+        """The outermost backward graph is a closure over the forward one."""
+        return node
+
+
+@attrs.define(eq=False, kw_only=True)
+class BranchScope(Scope):
+    call: CNode
+
+    def restore(self, node: Node, residuals: Residuals) -> Node:
+        """The branch returns the value, so that it becomes a value of the graph around."""
+        edits, type_ = residuals.edits, without_sizes(node.type)
+        for side in self.call.subgraphs:
+            result = node
+            if side is not self.forward and isinstance(type_, Scalar):
+                result = ValueNode(type_.dtype.type(0))
+            elif side is not self.forward:
+                result = edits.make(edits.last[side], side, ops.undefined, type_)
+            edits.results[side].append(result)
+        return residuals.value(edits.new_result(self.call, type_))
+
+
+@attrs.define(eq=False, kw_only=True)
+class FunctionScope(Scope):
+    tape: Tape
+    rows: Node  # backward nodes
+    row: Node
+
+    def restore(self, node: Node, residuals: Residuals) -> Node:
+        return ops.rows_get(self.rows, self.row, self.tape.field(node))
+
+
+@attrs.define(eq=False, kw_only=True)
+class LoopScope(Scope):
+    """The tape belongs to the enclosing function, so inner loops allocate nothing."""
+
+    call: CNode
+    function: FuncGraph
+    tape: Tape = attrs.Factory(Tape)
+    rows: Node | None = None  # forward nodes
+    first_row: Node | None = None
+
+    def restore(self, node: Node, residuals: Residuals) -> Node:
+        edits, outer = residuals.edits, self.call.func_graph
+        if self.rows is None or self.first_row is None:
+            assert outer is not None
+            function = self.function
+            self.rows = edits.make(edits.first[function], function, ops.rows_new, self.tape.type)
+            self.first_row = ValueNode(0)
+            if outer is not function:
+                self.first_row = edits.make(edits.before[self.call], outer, ops.rows_length, self.rows)
+        row = ops.add(residuals.value(self.first_row), self.at_hand[self.forward.parameters[0]])
+        return ops.rows_get(residuals.value(self.rows), row, self.tape.field(node))
+
+    def finish(self, edits: ForwardEdits) -> None:
+        if self.rows is not None:
+            body = self.forward
+            edits.make(edits.last[body], body, ops.rows_append, self.rows, *self.tape.saved)
+
+
+class Residuals:
+    """For one forward function."""
+
+    def __init__(self, function: FuncGraph, edits: ForwardEdits) -> None:
+        self.edits = edits
+        self.scopes: dict[FuncGraph, Scope] = {}
+        self._forward = ops.Builder(function)  # only asked where extents come from
+        self._recomputable: dict[Node, bool] = {}
+        self._extents: dict[tuple[Node, int], Node] = {}
+
+    def value(self, node: Node) -> Node:
+        """A backward node that equals this forward node, in the current run of its graph."""
+        builder = ops.current_builder()
+        if node.func_graph is None:
+            return builder.node(node)
+        scope = self.scopes[node.func_graph]
+        if node not in scope.at_hand:
+            with builder.at(scope.backward), TraceGuard(TraceGradFprop(node.debug_info)):
+                if isinstance(node, CNode) and type(scope) is not Scope and self._recompute(node):
+                    scope.at_hand[node] = self._again(node)
+                else:
+                    scope.at_hand[node] = scope.restore(node, self)
+        return scope.at_hand[node]
+
+    def values(self, nodes: Sequence[Node]) -> list[Node]:
+        return list(map(self.value, nodes))
+
+    def _again(self, node: CNode) -> Node:
+        operands = self.values(node.operands)
+        if not isinstance(node.prim, ops.Primitive):
+            return ops.size(operands[0], operands[1].value)
+        return ops.current_builder().emit(node.prim, *operands, **node.attrs)
+
+    def _recompute(self, node: CNode) -> bool:
+        """Whether the node is cheap, and needs nothing saved that would not be saved anyway."""
+        if node not in self._recomputable:
+            prim = node.prim
+            is_cheap = prim in (ops.dim, ops.broadcast_size) or "frozen" in node.attrs
+            is_cheap |= isinstance(prim, ops.Elementwise) and not prim.costly
+            self._recomputable[node] = getattr(prim, "is_view", False) or (
+                is_cheap and all(self._is_free(x, node) for x in node.operands)
+            )
+        return self._recomputable[node]
+
+    def _is_free(self, node: Node, user: CNode) -> bool:
+        graph = node.func_graph
+        if graph is None or graph is not user.func_graph or node in self.scopes[graph].at_hand:
+            return True
+        if isinstance(node, Parameter):
+            return isinstance(node.type, Scalar)
+        assert isinstance(node, CNode)
+        if getattr(node.prim, "is_view", False):
+            return all(self._is_free(operand, node) for operand in node.operands)
+        return self._recompute(node)
+
+    def extent(self, array: Node, axis: int) -> Node:
+        """Without saving the array for it."""
+        origin = self._forward.size_origin(array, axis)
+        if isinstance(origin, Node):
+            return self.value(origin)
+        if origin not in self._extents:
+            graph, edits = origin[0].func_graph, self.edits
+            assert graph is not None
+            self._extents[origin] = edits.make(edits.last[graph], graph, ops.dim, *origin)
+        return self.value(self._extents[origin])
+
+    def trips(self, loop: CNode) -> Node:
+        """How many trips a forward loop made."""
+        body: FuncGraph = loop.operands[0].value
+        if ops.constant_or(body.results[0]):
+            return self.value(loop.operands[1])
+        edits = self.edits
+        body.add_parameter(INT, NodeDebugInfo(trace_info=TraceGradFprop(body.debug_info)))
+        edits.results[body].append(edits.make(edits.last[body], body, ops.add, body.parameters[0], 1))
+        loop.add_input(ValueNode(0))
+        return self.value(edits.new_result(loop, INT))

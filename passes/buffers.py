@@ -1,0 +1,69 @@
+"""Drops the copies that `Load` and `new` stand for, wherever no write could tell."""
+
+import bisect
+from collections import defaultdict
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, GraphManager, Node, make_tuple
+from anfir.passes.aliases import Aliases, Memory
+from anfir.passes.auto_monad import on_statements
+from anfir.passes.fuse import owns_its_memory
+
+
+@on_statements
+def plan_buffers(root: FuncGraph) -> bool:
+    with GraphManager(root) as manager:
+        planner, changed = _Planner(root, manager), False
+        for graph in manager.graphs:
+            for node in graph.order:
+                if node.prim is ops.new and owns_its_memory(node.operands[0], node, manager):
+                    node.attrs["reuse"] = changed = True
+                elif node.prim is ops.load and planner.can_borrow(node):
+                    node.attrs["borrow"] = changed = True
+    return changed
+
+
+class _Planner:
+    def __init__(self, root: FuncGraph, manager: GraphManager) -> None:
+        self.manager, self.aliases = manager, Aliases(root)
+        self.positions = {n: k for graph in manager.graphs for k, n in enumerate(graph.order)}
+        self.callers: defaultdict[FuncGraph | None, list[CNode]] = defaultdict(list)
+        for node in self.positions:
+            for inner in node.subgraphs:
+                self.callers[inner].append(node)
+        # Where each graph may write each class of memory, in calls and regions too.
+        self.writes: defaultdict[tuple[FuncGraph | None, Memory], list[int]] = defaultdict(list)
+        work = [(n, self.aliases[n.operands[0]]) for n in self.positions if isinstance(n.prim, ops.Write)]
+        for node, memory in work:
+            places = self.writes[node.func_graph, memory]
+            if not places:
+                work += [(caller, memory) for caller in self.callers[node.func_graph]]
+            bisect.insort(places, self.positions[node])
+
+    def can_borrow(self, load: CNode) -> bool:
+        if "frozen" in load.attrs:
+            return True
+        writes = self.writes[load.func_graph, self.aliases[load.operands[0]]]
+        following = bisect.bisect(writes, self.positions[load])
+        next_write = writes[following] if following < len(writes) else len(self.positions)
+        sharing: list[Node] = [load]
+        for value in sharing:
+            for user in self.manager.users(value):
+                if getattr(user.prim, "is_view", False):
+                    sharing.append(user)
+                elif _keeps(user) or not self._is_in_time(user, load.func_graph, next_write):
+                    return False
+        return True
+
+    def _is_in_time(self, user: CNode, graph: FuncGraph | None, next_write: int) -> bool:
+        statement = user
+        while statement.func_graph is not graph:
+            statement = self.callers[statement.func_graph][0]
+        # A segment acts as if it read all of its operands before it wrote.
+        reads_first = statement is user and user.prim in (ops.fused, ops.store)
+        return self.positions[statement] < next_write + reads_first
+
+
+def _keeps(user: CNode) -> bool:
+    """Whether a call holds on to its operand after it has run."""
+    return user.prim in (None, make_tuple, ops.loop, ops.rows_append, ops.rows_set)

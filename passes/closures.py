@@ -1,0 +1,24 @@
+"""Closes every function: what it uses of the entry's inputs becomes extra parameters.
+
+Python's own closures are gone by now. The specialiser passes what they capture as arguments.
+"""
+
+from anfir.ir import FuncGraph, Node, NodeDebugInfo, TraceTransform, free_variables, statements
+from anfir.passes.auto_monad import on_statements
+from anfir.passes.structure import called_function, functions, substitute
+
+
+@on_statements
+def lift_closures(root: FuncGraph) -> bool:
+    free = free_variables(root)
+    open_functions = [function for function in functions(root) if free[function]]
+    for node in statements(root):
+        if (function := called_function(node)) and free[function]:
+            node.inputs = (*node.inputs, *free[function])
+    for function in open_functions:
+        lifted: dict[Node, Node] = {}
+        for variable in free[function]:
+            info = NodeDebugInfo(trace_info=TraceTransform(variable.debug_info, "lift"))
+            lifted[variable] = function.add_parameter(variable.type, info)
+        substitute(function, lifted)
+    return bool(open_functions)

@@ -1,0 +1,110 @@
+"""Removes nodes, results, carried values and parameters that nothing observable needs."""
+
+from collections import defaultdict
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, make_tuple, tuple_getitem
+from anfir.ir.types import Tuple
+from anfir.passes.auto_monad import detect_effects
+from anfir.passes.structure import call_arguments, called_function, item_sources
+
+
+class _Liveness:
+    def __init__(self, root: FuncGraph) -> None:
+        self.live: set[Node] = set()
+        self.results: defaultdict[FuncGraph, set[int]] = defaultdict(set)
+        # Who else is needed once a parameter is. Filled in as the callers come alive.
+        self._feeds: defaultdict[Node, list[Node]] = defaultdict(list)
+        self._work: list[Node] = [*root.results]
+        self._entered: set[FuncGraph] = set()
+        self._enter(root)
+        while self._work:
+            node = self._work.pop()
+            if node.func_graph is not None and node not in self.live:
+                self.live.add(node)
+                if isinstance(node, CNode):
+                    self._need_operands(node)
+                else:
+                    self._work += self._feeds[node]
+
+    def _enter(self, graph: FuncGraph) -> None:
+        if graph not in self._entered:
+            self._entered.add(graph)
+            self._work += [node for node in graph.order if node.effect_info.observable]
+
+    def _feed(self, parameter: Node, source: Node) -> None:
+        (self._work if parameter in self.live else self._feeds[parameter]).append(source)
+
+    def _need_operands(self, node: CNode) -> None:
+        if node.prim is tuple_getitem:
+            whole, position = node.operands
+            assert isinstance(whole, CNode)
+            self._work += [whole, *item_sources(whole, position.value)]
+            for graph in whole.subgraphs:
+                self.results[graph].add(position.value)
+            return
+        for graph in node.subgraphs:
+            self._enter(graph)
+        if node.prim is ops.loop:
+            body: FuncGraph = node.operands[0].value
+            self._work += [node.operands[1], body.results[0]]
+            for parameter, *sources in zip(
+                body.parameters[1:], node.operands[2:], body.results[1:], strict=True
+            ):
+                for source in sources:
+                    self._feed(parameter, source)
+        elif node.callee is not None:
+            for parameter, argument in zip(node.callee.parameters, call_arguments(node), strict=True):
+                self._feed(parameter, argument)
+        else:
+            self._work += node.operands
+            if function := called_function(node):
+                self._work += function.results
+
+
+def remove_dead_code(root: FuncGraph) -> bool:
+    """The graphs must have no monads."""
+    detect_effects(root)
+    liveness = _Liveness(root)
+    live, changed = liveness.live, False
+    everything = graphs(root)
+    for graph in everything:
+        kept = [node for node in graph.order if node in live or node is graph.output]
+        changed |= len(kept) != len(graph.order)
+        graph.order = kept
+    positions: dict[Node, list[int]] = {}  # of each call: the results that stay
+    narrowed: dict[FuncGraph, tuple[list[int], list[int]]] = {}
+    for graph in graphs(root):
+        for node in graph.order:
+            if node.prim in (None, ops.cond, ops.loop):
+                positions[node] = _narrow_call(node, liveness, narrowed)
+            elif node.prim is tuple_getitem and node.operands[0] in positions:
+                whole, position = node.operands
+                if (new := positions[whole].index(position.value)) != position.value:
+                    node.set_input(2, ValueNode(new))
+    for graph, (parameters, results) in narrowed.items():
+        if (len(parameters), len(results)) != (len(graph.parameters), len(graph.results)):
+            changed = True
+            graph.parameters = [graph.parameters[k] for k in parameters]
+            graph.set_results([graph.results[k] for k in results])
+    return changed
+
+
+def _narrow_call(
+    node: CNode, liveness: _Liveness, narrowed: dict[FuncGraph, tuple[list[int], list[int]]]
+) -> list[int]:
+    """Drop a call's dead operands, and note in `narrowed` what each of its graphs keeps."""
+    graph = node.subgraphs[0]
+    parameters = [k for k, parameter in enumerate(graph.parameters) if parameter in liveness.live]
+    results = sorted(liveness.results[graph])
+    if node.prim is ops.loop:
+        results = [k - 1 for k in parameters if k]
+        narrowed[graph] = ([0, *(k + 1 for k in results)],) * 2
+        node.inputs = (*node.inputs[:3], *(node.operands[2 + k] for k in results))
+    else:
+        narrowed.update(dict.fromkeys(node.subgraphs, (parameters, results)))
+        if node.prim is None:
+            node.inputs = (node.inputs[0], *(node.operands[k] for k in parameters))
+    assert isinstance(node.type, Tuple)
+    node.type = Tuple(tuple(node.type.items[k] for k in results))
+    return results

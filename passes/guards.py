@@ -1,0 +1,207 @@
+"""Where a compiled program's inputs come from, and what it assumes about them.
+
+These classes are the definition. The native entry makes the same tests in machine code.
+"""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from anfir.ir import FuncGraph
+from anfir.ir.types import Ref, Type
+from anfir.library.examples import fits_order
+
+Arguments: TypeAlias = Sequence[Any]  # the positional ones, then the values of the keywords
+UNDEFINED = object()
+
+
+class Source(abc.ABC):
+    """A path from a call's arguments, or from a fixed object, to an object."""
+
+    @abc.abstractmethod
+    def fetch(self, arguments: Arguments) -> Any:
+        """The object, or UNDEFINED. The guards on the path so far have passed."""
+
+
+@attrs.frozen(repr=False)
+class Argument(Source):
+    position: int
+
+    def fetch(self, arguments: Arguments) -> Any:
+        return arguments[self.position]
+
+    def __repr__(self) -> str:
+        return f"arg{self.position}"
+
+
+@attrs.frozen(repr=False)
+class Fixed(Source):
+    value: Any = attrs.field(eq=id)
+    name: str
+
+    def fetch(self, arguments: Arguments) -> Any:
+        return self.value
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@attrs.frozen(repr=False)
+class Item(Source):
+    """Of a tuple or list."""
+
+    whole: Source
+    position: int
+
+    def fetch(self, arguments: Arguments) -> Any:
+        return self.whole.fetch(arguments)[self.position]
+
+    def __repr__(self) -> str:
+        return f"{self.whole}[{self.position}]"
+
+
+@attrs.frozen(repr=False)
+class Entry(Source):
+    """Of a dict, such as a module's globals."""
+
+    whole: Source
+    key: str
+
+    def fetch(self, arguments: Arguments) -> Any:
+        return self.whole.fetch(arguments).get(self.key, UNDEFINED)
+
+    def __repr__(self) -> str:
+        return f"{self.whole}.{self.key}"
+
+
+@attrs.frozen(repr=False)
+class Attribute(Source):
+    """One that its owner stores, so that the owner keeps it alive."""
+
+    whole: Source
+    name: str
+
+    def fetch(self, arguments: Arguments) -> Any:
+        try:
+            return getattr(self.whole.fetch(arguments), self.name)
+        except (AttributeError, ValueError):  # an empty cell raises the latter
+            return UNDEFINED
+
+    def __repr__(self) -> str:
+        return f"{self.whole}.{self.name}"
+
+
+@attrs.frozen
+class Guard(abc.ABC):
+    source: Source
+
+    @abc.abstractmethod
+    def holds(self, found: Any, arguments: Arguments) -> bool: ...
+
+
+@attrs.frozen
+class IsUndefined(Guard):
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return found is UNDEFINED
+
+
+@attrs.frozen
+class Is(Guard):
+    other: Source
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return found is self.other.fetch(arguments)
+
+
+@attrs.frozen
+class HasType(Guard):
+    """Exactly this type. An int must also fit in 64 bits."""
+
+    type: type
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return type(found) is self.type and (self.type is not int or -(2**63) <= found < 2**63)
+
+
+@attrs.frozen
+class Equals(Guard):
+    value: Any
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return type(found) is type(self.value) and bool(found == self.value)
+
+
+@attrs.frozen
+class HasLength(Guard):
+    """A tuple, list or dict of exactly this type."""
+
+    type: type
+    length: int
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return type(found) is self.type and len(found) == self.length
+
+
+@attrs.frozen
+class IsArray(Guard):
+    type: Ref
+    order: tuple[int, ...]
+    writeable: bool
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return (
+            type(found) is np.ndarray
+            and (found.dtype, found.ndim) == (self.type.dtype, self.type.ndim)
+            and (found.flags.aligned, found.flags.writeable) == (True, self.writeable)
+            and fits_order(found, self.order)
+        )
+
+
+@attrs.define
+class Interface:
+    """How a typed graph meets its caller."""
+
+    count: int  # of the arguments, keywords included
+    keywords: tuple[str, ...]
+    guards: list[Guard] = attrs.Factory(list)
+    inputs: list[Source] = attrs.Factory(list)  # one for each parameter of the graph
+    result: tuple[Any, ...] = ()  # the layout of what it returns
+    types: list[Type] = attrs.Factory(list)  # of the inputs
+    separate: Sequence[int] = ()  # the inputs that may share memory with no other
+
+    def describe(self, graph: FuncGraph) -> None:
+        """Take over what the finished graph assumes about its parameters."""
+        self.types = [parameter.type for parameter in graph.arguments]
+        self.separate = () if graph.flags["overlapping"] else graph.flags["written"]
+
+    def fetch(self, arguments: Arguments) -> list[Any]:
+        return [source.fetch(arguments) for source in self.inputs]
+
+    def accepts(self, arguments: Arguments, keywords: tuple[str, ...]) -> bool:
+        if (len(arguments), keywords) != (self.count, self.keywords):
+            return False
+        if not all(guard.holds(guard.source.fetch(arguments), arguments) for guard in self.guards):
+            return False
+        found = self.fetch(arguments)
+        return _sizes_agree(self.types, found) and not any_overlap(found, self.separate)
+
+
+def _sizes_agree(types: Sequence[Type], inputs: Sequence[Any]) -> bool:
+    """Whether the arrays have the constant extents of their types, and equal named ones."""
+    named: dict[object, int] = {}
+    for type_, array in zip(types, inputs, strict=True):
+        for wanted, size in zip(type_.shape, array.shape) if isinstance(type_, Ref) else ():  # noqa: B905
+            if size != (wanted if isinstance(wanted, int) else named.setdefault(wanted, size)):
+                return False
+    return True
+
+
+def any_overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:
+    """Whether an array at one of the `written` positions may share memory with another."""
+    arrays = [(k, array) for k, array in enumerate(inputs) if isinstance(array, np.ndarray)]
+    return any(np.may_share_memory(inputs[w], other) for w in written for k, other in arrays if k != w)

@@ -1,0 +1,26 @@
+"""Turns each name that a parsed function does not bind into the path at which it is found."""
+
+from types import FunctionType
+
+from anfir.frontend import syntax
+from anfir.ir import FuncGraph, NodeDebugInfo, Operator, TraceResolve, ValueNode, statements
+from anfir.passes.guards import Attribute, Entry, Fixed, Item, Source
+
+# (name, *sources): the object at the first source that has one. It is read again at each call.
+captured = Operator("captured")
+
+
+def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:
+    """`origin` is where `function` itself is found. Its cells are reached from there."""
+    module = Fixed(function.__globals__, function.__module__ or "globals")
+    builtins = Fixed(function.__builtins__, "builtins")
+    names = [node for node in statements(graph) if node.is_apply(syntax.resolve)]
+    for node in names:
+        symbol: syntax.Symbol = node.operands[0].value
+        sources: list[Source] = [Entry(module, symbol.name), Entry(builtins, symbol.name)]
+        if symbol.is_cell:
+            position = function.__code__.co_freevars.index(symbol.name)
+            sources = [Attribute(Item(Attribute(origin, "__closure__"), position), "cell_contents")]
+        node.inputs = [captured.node, ValueNode(symbol.name), *map(ValueNode, sources)]
+        node.debug_info = NodeDebugInfo(symbol.name, trace_info=TraceResolve(node.debug_info))
+    return bool(names)

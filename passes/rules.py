@@ -1,0 +1,159 @@
+"""The built-in rewrite rules. None may change a bit of any result that the user computes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from anfir import ops
+from anfir.ir import CNode, CondVar, Node, SeqVar, ValueNode, Var, is_constant
+from anfir.ir.types import BOOL, Scalar, Tensor
+from anfir.passes.rewriting import Rule, rewrite
+
+
+def _constant_where(test: Callable[[Any], bool], name: str) -> Var:
+    return CondVar(lambda node: type(node) is ValueNode and test(node.value), name)
+
+
+def _is_fill(node: Node) -> bool:
+    is_broadcast = isinstance(node, CNode) and node.prim is ops.broadcast_to
+    return is_broadcast and type(node.operands[0].type) is Scalar  # type: ignore[attr-defined]
+
+
+def _is_new(node: Node) -> bool:
+    return node.is_apply(ops.new) or node.is_apply(ops.empty)
+
+
+X, Y, TEST, SIZES, REST = Var("x"), Var("y"), Var("test"), SeqVar("sizes"), SeqVar("rest")
+A, B, K = (CondVar(is_constant, name) for name in "abk")
+WHOLE = CondVar(lambda node: node.numeric.dtype.kind in "biu", "x")
+SCALAR = CondVar(lambda node: type(node.type) is Scalar, "x")
+FLAG = CondVar(lambda node: node.type == BOOL, "x")
+ORDINARY = _constant_where(lambda value: value != 0 and math.isfinite(value), "k")
+ZERO = _constant_where(lambda value: value == 0, "zero")
+_VALUE_VIEWS: dict[Any, ops.Primitive] = {
+    ops.transpose: ops.transpose,
+    ops.expand_dims: ops.expand_dims,
+    ops.regroup: ops.reshape,
+}
+FILL, NEW = CondVar(_is_fill, "fill"), CondVar(_is_new, "ref")
+
+
+@rewrite(
+    *(ops.add(WHOLE, 0), ops.add(0, WHOLE), ops.subtract(WHOLE, 0)),
+    *(ops.multiply(X, 1), ops.multiply(1, X), ops.divide(X, 1)),
+    *(ops.negative(ops.negative(X)), ops.invert(ops.invert(X))),
+    *(ops.bitwise_and(FLAG, True), ops.bitwise_and(True, FLAG), ops.bitwise_and(X, X)),
+    *(ops.bitwise_or(X, 0), ops.bitwise_or(0, X), ops.bitwise_or(X, X)),
+)
+def drop_identity(x: Node) -> Node:
+    """x + 0 -> x, but only for ints: -0.0 + 0.0 is 0.0."""
+    return x
+
+
+@rewrite(ops.bitwise_and(FLAG, False), ops.bitwise_and(False, FLAG))
+def and_with_false(x: Node) -> bool:
+    return False
+
+
+@rewrite(ops.bitwise_or(FLAG, True), ops.bitwise_or(True, FLAG))
+def or_with_true(x: Node) -> bool:
+    return True
+
+
+@rewrite(ops.select(TEST, A, B))
+def select_between_bools(test: Node, a: Node, b: Node) -> Node | None:
+    """select(t, True, False) -> t."""
+    return (test if a.value else ops.invert(test)) if a.type == BOOL else None
+
+
+@rewrite(*(compare(ops.select(TEST, A, B), K) for compare in (ops.equal, ops.less)))
+def compare_chosen_constant(node: CNode, test: Node, a: Node, b: Node, k: Node) -> Node:
+    """Turns the test of an exit code or a union's tag back into the test that set it."""
+    assert isinstance(node.prim, ops.Primitive)
+    return ops.select(test, node.prim(a, k), node.prim(b, k))
+
+
+@rewrite(ops.scale(X, ORDINARY), ops.scale(ORDINARY, X))
+def scale_by_constant(x: Node, k: Node) -> Node:
+    """Neither zero nor inf nor NaN, so an ordinary product is the same."""
+    return ops.multiply(x, k)
+
+
+@rewrite(ops.scale(SCALAR, ZERO), ops.scale(ZERO, SCALAR))
+def scale_by_zero(zero: Node) -> Node:
+    return zero
+
+
+@rewrite(CondVar(lambda node: type(node.type) is Tensor, "array"))
+def use_scalar_of_fill(node: CNode) -> Node | None:
+    """op(broadcast(s), x) -> op(s, x). Scalars apply to every element as they are."""
+    fills = [x for x in node.operands if isinstance(x, CNode) and _is_fill(x)]
+    if not fills or not isinstance(node.prim, ops.Elementwise) or node.prim is ops.copy:
+        return None
+    result = node.prim(*(x.operands[0] if x in fills else x for x in node.operands))  # type: ignore[attr-defined]
+    return result if result.numeric.ndim else ops.broadcast_to(result, *fills[0].operands[1:])
+
+
+@rewrite(*(view(FILL, REST) for view in (ops.broadcast_to, ops.reshape)))
+def resize_fill(fill: CNode, rest: list[Node]) -> Node:
+    return ops.broadcast_to(fill.operands[0], *rest)
+
+
+@rewrite(*(view(FILL, K) for view in (ops.transpose, ops.expand_dims, ops.squeeze)))
+def view_of_fill(node: CNode, fill: CNode) -> Node:
+    return ops.broadcast_to(fill.operands[0], *ops.shape(node))
+
+
+@rewrite(*(view(X, SIZES) for view in (ops.broadcast_to, ops.sum_to, ops.reshape, ops.regroup)))
+def keep_shape(x: Node, sizes: list[Node]) -> Node | None:
+    is_same = x.numeric.ndim == len(sizes) and ops.shape(x) == sizes
+    return x if is_same else None
+
+
+@rewrite(ops.sum_to(X, SIZES))
+def sum_known_axes(x: Node, sizes: list[Node]) -> Node | None:
+    """An axis that is known to end at length 1 is an ordinary reduction, which can be fused."""
+    axes = tuple(k for k, n in enumerate(sizes) if ops.constant_or(n) == 1 != x.numeric.shape[k])
+    if not axes:
+        return None
+    total = ops.reduce_sum(x, axes)
+    for axis in axes:
+        total = ops.expand_dims(total, axis)
+    return ops.sum_to(total, *sizes)
+
+
+@rewrite(ops.transpose(ops.transpose(X, A), B))
+def merge_transposes(x: Node, a: Node, b: Node) -> Node:
+    # Sound under writes: both sides view one buffer with the same strides.
+    return ops.transpose(x, tuple(a.value[axis] for axis in b.value))
+
+
+@rewrite(ops.squeeze(ops.expand_dims(X, K), K), ops.expand_dims(ops.squeeze(X, K), K))
+def cancel_unit_axis(x: Node) -> Node:
+    return x
+
+
+@rewrite(ops.load(ops.new(X)))
+def forward_unwritten(node: CNode, x: Node) -> Node | None:
+    """A buffer that is never written is the value that it was made from."""
+    return x if "frozen" in node.attrs else None
+
+
+@rewrite(*(ops.load(view(X, REST)) for view in _VALUE_VIEWS))
+def view_the_value(node: CNode, x: Node, rest: list[Node]) -> Node | None:
+    """load(view(new(v))) -> view(v), so that the buffer need not exist."""
+    view, source = node.operands[0], x
+    while isinstance(source, CNode) and source.prim in _VALUE_VIEWS:
+        source = source.operands[0]
+    if "frozen" not in node.attrs or not source.is_apply(ops.new):
+        return None
+    assert isinstance(view, CNode)
+    return _VALUE_VIEWS[view.prim](ops.current_builder().emit(ops.load, x, frozen=True), *rest)
+
+
+@rewrite(ops.can_reshape(NEW, SIZES), ops.is_contiguous(NEW))
+def new_buffers_are_contiguous(ref: Node) -> bool:
+    return True
+
+
+RULES = [rule for rule in list(globals().values()) if isinstance(rule, Rule)]

@@ -1,0 +1,223 @@
+"""One sweep in program order that folds, rewrites, shares, hoists and flattens branches."""
+
+from collections.abc import Hashable, Sequence
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, make_tuple, tuple_getitem
+from anfir.ir.types import Scalar
+from anfir.passes.auto_monad import detect_effects, on_statements
+from anfir.passes.dead_code import remove_dead_code
+from anfir.passes.intervals import Intervals
+from anfir.passes.rewriting import RuleSet
+from anfir.passes.rules import RULES
+from anfir.passes.structure import functions
+
+MAX_SWEEPS = 12
+MAX_FLATTENED = 24  # nodes in the two sides of a branch that becomes selects
+_RULES = RuleSet(RULES)
+
+
+@on_statements
+def simplify(root: FuncGraph) -> bool:
+    return simplify_with(root, _RULES)
+
+
+def simplify_with(root: FuncGraph, rules: RuleSet) -> bool:
+    changed = remove_dead_code(root)
+    for _ in range(MAX_SWEEPS):
+        sweeps = [_Sweep(function, rules) for function in functions(root)]
+        for sweep in sweeps:
+            sweep.run()
+        changed |= remove_dead_code(root) | any(sweep.changed for sweep in sweeps)
+        if not any(sweep.worth_repeating for sweep in sweeps):
+            break
+    return changed
+
+
+class _Sweep:
+    def __init__(self, function: FuncGraph, rules: RuleSet) -> None:
+        self.function, self.rules = function, rules
+        self.builder, self.intervals = ops.Builder(function), Intervals()
+        self.changed = self.worth_repeating = False
+        self.replaced: dict[Node, Node] = {}
+        self.items: dict[tuple[Node, int], Node] = {}  # results known without running a region
+        self.contents: dict[Hashable, Node] = {}  # reads whose value is at hand
+        self.depths = {function: 0}
+        self.loop_homes: list[FuncGraph] = []  # the graph around each enclosing loop
+
+    def run(self) -> None:
+        with self.builder:
+            self._rebuild(self.function)
+
+    def _current(self, node: Node) -> Node:
+        while node in self.replaced:
+            node = self.replaced[node]
+        return self.builder.node(node)
+
+    def _rebuild(self, graph: FuncGraph) -> None:
+        order, graph.order = graph.order, []
+        for node in order:
+            self._visit(node)
+
+    def _region(self, graph: FuncGraph, contents: dict[Hashable, Node]) -> None:
+        outer, self.contents = self.contents, contents
+        self.depths[graph] = self.depths[self.builder.graph] + 1
+        with self.builder.region(graph):
+            self._rebuild(graph)
+        self.contents = outer
+
+    def _keep(self, node: CNode, graph: FuncGraph | None = None) -> None:
+        node.func_graph = graph = graph or self.builder.graph
+        graph.order.append(node)
+        if node.prim is not None:
+            node.type = node.prim.infer(*node.operands)
+
+    def _visit(self, node: CNode) -> None:
+        operands = tuple(map(self._current, node.operands))
+        if operands != node.operands:
+            node.inputs = (node.inputs[0], *operands)
+        if node.prim is ops.cond:
+            self._cond(node)
+        elif node.prim is ops.loop:
+            self._loop(node)
+        elif node.prim in (None, make_tuple, ops.j, ops.fused):
+            self._keep_compound(node)
+        elif (simpler := self._simpler(node)) is not None:
+            self.replaced[node], self.changed = simpler, True
+        else:
+            self._place(node)
+
+    def _keep_compound(self, node: CNode) -> None:
+        self._keep(node)
+        if node.effect_info.memory:
+            self.contents.clear()
+
+    def _simpler(self, node: CNode) -> Node | None:
+        prim, operands, builder = node.prim, node.operands, self.builder
+        if prim is tuple_getitem and (operands[0], operands[1].value) in self.items:
+            return self.items[operands[0], operands[1].value]
+        known = builder.lookup((prim, operands)) or self.contents.get((prim, operands))
+        if known is not None and known is not node:
+            if isinstance(known, CNode) and known.prim is prim:
+                known.add_fused_debug_infos([known, node])
+            return known
+        built = len(builder.graph.order)
+        result = self._rewritten(node)
+        # What a rule has built goes through the same sweep.
+        new = builder.graph.order[built:]
+        del builder.graph.order[built:]
+        for inner in new:
+            self._visit(inner)
+        return result
+
+    def _rewritten(self, node: CNode) -> Node | None:
+        prim, operands, builder = node.prim, node.operands, self.builder
+        if prim is ops.dim:
+            asked = operands[0], operands[1].value
+            if builder.size_origin(*asked) == asked:
+                return None
+            with TraceGuard(TraceOpt(node.debug_info)):
+                return builder.size(*asked)
+        folded = prim.fold(*operands) if isinstance(prim, ops.Primitive) else None
+        folded = self.intervals.decide(node) if folded is None else folded
+        return self.rules.apply(node) if folded is None else builder.node(folded)
+
+    def _place(self, node: CNode) -> None:
+        prim, key = node.prim, (node.prim, node.operands)
+        assert prim is not None
+        self._keep(node, self._home(node) if _can_speculate(node) else None)
+        self.intervals.note(node)
+        effect = prim.effect_of(node)
+        if effect.memory:
+            self.contents.clear()
+            if prim is ops.set_:
+                ref, value, *indices = node.operands
+                self.contents[ops.get, (ref, *indices)] = value
+        elif effect.load and not effect.observable:
+            self.contents[key] = node
+        elif not (effect.load or getattr(prim, "fresh", False)):
+            self.builder.remember(key, node)
+
+    def _home(self, node: CNode) -> FuncGraph | None:
+        """The graph around the outermost loop that the node does not depend on."""
+        depth = max((self.depths[x.func_graph] for x in node.operands if x.func_graph), default=0)
+        return next((home for home in self.loop_homes if self.depths[home] >= depth), None)
+
+    def _splice(self, side: FuncGraph) -> list[Node]:
+        for node in side.order:
+            if node is not side.output:
+                self._visit(node)
+        return list(map(self._current, side.results))
+
+    def _settle(self, node: CNode, results: Sequence[Node | None]) -> None:
+        known = {(node, k): result for k, result in enumerate(results) if result is not None}
+        self.items.update(known)
+        self.changed |= bool(known)
+
+    def _cond(self, node: CNode) -> None:
+        test, sides = node.operands[0], node.subgraphs
+        if (taken := ops.constant_or(test)) is not None:
+            self.changed = True
+            self._settle(node, self._splice(sides[not taken]))
+            return
+        for side in sides:
+            self._region(side, dict(self.contents))
+        pairs = list(zip(sides[0].results, sides[1].results, strict=True))
+        if _is_cheap(sides) and all(a is b or type(a.type) is Scalar for a, b in pairs):
+            self._flatten(node, sides)
+            return
+        self._settle(node, [a if a is b else None for a, b in pairs])
+        self._keep_compound(node)
+
+    def _flatten(self, node: CNode, sides: list[FuncGraph]) -> None:
+        """Compute both sides and select. A check in one side passes when the other is taken."""
+        test, results = node.operands[0], []
+        self.changed = self.worth_repeating = True
+        with TraceGuard(TraceOpt(node.debug_info)):
+            for side, is_taken_if in zip(sides, (True, False), strict=True):
+                for inner in side.order[:-1]:
+                    if inner.prim is ops.check:
+                        other = ops.invert(test) if is_taken_if else test
+                        inner.set_input(1, ops.bitwise_or(self._current(inner.operands[0]), other))
+                    self._visit(inner)
+                results.append(list(map(self._current, side.results)))
+            pairs = zip(*results, strict=True)
+            self._settle(node, [a if a is b else ops.select(test, a, b) for a, b in pairs])
+
+    def _loop(self, node: CNode) -> None:
+        body: FuncGraph = node.operands[0].value
+        count, *initial = node.operands[1:]
+        if ops.constant_or(count) == 0:
+            self.changed = True
+            self._settle(node, initial)
+            return
+        counter, *carried = body.parameters
+        unchanging = self._unchanging(body, initial)
+        self.replaced.update((p, x) for p, x in zip(carried, unchanging, strict=True) if x)
+        self._settle(node, unchanging)
+        self.intervals.note_counter(counter, count)
+        self.loop_homes.append(self.builder.graph)
+        self._region(body, {} if node.effect_info.memory else dict(self.contents))
+        self.loop_homes.pop()
+        self.worth_repeating |= self._unchanging(body, initial) != unchanging
+        self._keep_compound(node)
+
+    def _unchanging(self, body: FuncGraph, initial: Sequence[Node]) -> list[Node | None]:
+        triples = zip(body.parameters[1:], initial, map(self._current, body.results[1:]), strict=True)
+        return [start if final in (parameter, start) else None for parameter, start, final in triples]
+
+
+def _can_speculate(node: CNode) -> bool:
+    prim = node.prim
+    return prim is ops.dim or (isinstance(prim, ops.Primitive) and prim.can_speculate(node))
+
+
+def _is_cheap(sides: list[FuncGraph]) -> bool:
+    nodes = [side.order[:-1] for side in sides]
+    if sum(map(len, nodes)) > MAX_FLATTENED:
+        return False
+    if not all(node.prim is ops.check or _can_speculate(node) for part in nodes for node in part):
+        return False
+    # The options of a union often make the same costly call, which is then made once.
+    costly = [[(n.prim, n.operands) for n in part if getattr(n.prim, "costly", False)] for part in nodes]
+    return costly[0] == costly[1]

@@ -1,0 +1,154 @@
+"""The type rule of `grad`: a call of a gradient becomes `J` on a typed graph."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import DebugInfo, GraphDebugInfo, Node, TraceGradOperation
+from anfir.ir.types import FLOAT, is_float
+from anfir.library.arrays import c_order
+from anfir.library.control import split
+from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
+from anfir.library.lists import make_list
+from anfir.library.registry import without_inner_unions
+from anfir.library.staging import Raises, Unreachable, call, current
+from anfir.library.transforms import GradientOptions
+from anfir.library.values import (
+    ABSENT,
+    NONE,
+    Array,
+    Growing,
+    Known,
+    Number,
+    Record,
+    Union,
+    Value,
+    describe,
+    is_numeric,
+    python_type,
+    tuple_of,
+)
+from anfir.passes.specialize.instances import Instances, call_instance
+
+
+def call_gradient(
+    instances: Instances,
+    origin: DebugInfo,
+    gradient: Record,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+) -> Value:
+    options: GradientOptions = gradient.detail
+    wanted = options.argnums if isinstance(options.argnums, tuple) else (options.argnums,)
+    if not all(-len(args) <= position < len(args) for position in wanted):
+        message = f"argnums={options.argnums}, but there are {len(args)} positional arguments"
+        raise Raises(TypeError(message))
+    positions = [position % len(args) for position in wanted]
+
+    def differentiate(chosen: Value) -> Value:
+        given = dict(zip(positions, _items(chosen), strict=True))
+        values = [given.get(k, arg) for k, arg in enumerate(args)]
+        everything = tuple_of([*values, gradient.items[0], Record(dict, (*kwargs.values(),), (*kwargs,))])
+        return _apply_j(instances, origin, everything, positions, options)
+
+    return without_inner_unions(tuple_of(args[position] for position in positions), differentiate)
+
+
+def _items(value: Value) -> tuple[Value, ...]:
+    assert isinstance(value, Record)
+    return value.items
+
+
+def _apply_j(
+    instances: Instances,
+    origin: DebugInfo,
+    everything: Record,
+    positions: list[int],
+    options: GradientOptions,
+) -> Value:
+    kinds = [
+        _variable(kind) if k in positions else kind
+        for k, kind in enumerate(_items(kind_of(everything)))
+    ]
+    starts = list(itertools.accumulate((len(leaf_types(kind)) for kind in kinds), initial=0))
+    floats = {k: list(_float_leaves(kinds[k], starts[k])) for k in positions}
+    for k, found in floats.items():
+        if not found:
+            raise Unsupported(
+                f"there is no gradient by argument {k}: it is a {describe(kinds[k])} with no float",
+                "pass 2.0 rather than 2, or choose another `argnums`",
+            )
+    info = GraphDebugInfo(trace_info=TraceGradOperation(origin))
+    # A key of its own each time: no recursion may widen what is being differentiated.
+    instance = instances.get(object(), tuple_of(kinds), lambda a: _objective(a, options), info)
+    if instance.result is ABSENT:
+        call_instance(instance, everything, frameless=True)
+    wrt = tuple(leaf for k in positions for leaf in floats[k])
+    node = ops.j(instance.graph, wrt, *as_leaves(everything, instance.arguments))
+    results = iter(ops.current_builder().items(node))
+    _, value = _items(from_leaves(instance.result, results))
+    parts = itertools.count()
+    gradients = [_gradient(kinds[k], results, parts) for k in positions]
+    gradient = tuple_of(gradients) if isinstance(options.argnums, tuple) else gradients[0]
+    if options.with_value:
+        return tuple_of([value, gradient])
+    return tuple_of([gradient, _items(value)[1]]) if options.has_aux else gradient
+
+
+def _is_container(kind: Value) -> bool:
+    return isinstance(kind, Record) and kind.form in (tuple, list)
+
+
+def _variable(kind: Value) -> Value:
+    """A float that is differentiated cannot be built in as a constant."""
+    if isinstance(kind, Growing):
+        raise Unsupported("the gradient by a list that changes is not supported", "pass an array")
+    if isinstance(kind, Record) and _is_container(kind):
+        return Record(kind.form, tuple(map(_variable, kind.items)), kind.detail)
+    return generalised(kind) if isinstance(kind, Known) and type(kind.value) is float else kind
+
+
+def _float_leaves(kind: Value, start: int) -> Iterator[int]:
+    if isinstance(kind, Number | Array) and is_float(kind.type):
+        yield start
+    for item in _items(kind) if _is_container(kind) else ():
+        yield from _float_leaves(item, start)
+        start += len(leaf_types(item))
+
+
+def _gradient(kind: Value, nodes: Iterator[Node], parts: Iterator[int]) -> Value:
+    if isinstance(kind, Record) and _is_container(kind):
+        items = [_gradient(item, nodes, parts) for item in kind.items]
+        return tuple_of(items) if kind.form is tuple else make_list(items, next(parts))
+    if isinstance(kind, Number) and is_float(kind.type):
+        return Number(next(nodes), kind.python)
+    if isinstance(kind, Array) and is_float(kind.type):
+        return Array(next(nodes), c_order(kind.ndim))
+    return NONE
+
+
+def _objective(everything: Record, options: GradientOptions) -> Value:
+    """The float to differentiate, then what the function returned."""
+    *args, function, named = everything.items
+    assert isinstance(named, Record)
+    returned = current.stage.call(function, args, dict(zip(named.detail, named.items, strict=True)))
+    if options.has_aux and not (_is_container(returned) and len(_items(returned)) == 2):
+        raise Unsupported(f"with `has_aux` the function must return a pair, not {describe(returned)}")
+    value = _items(returned)[0] if options.has_aux else returned
+    choices = value.options if isinstance(value, Union) else [value]
+    if not all(map(_is_scalar, choices)) or not any(map(_is_float, choices)):
+        raise Unsupported(
+            f"a gradient needs a function that returns one float, not {describe(value)}",
+            "reduce the result, for example with `np.sum`",
+        )
+    (node,) = as_leaves(call(float, value), Number(FLOAT, python=True))
+    return tuple_of([Number(node, python=True), returned])
+
+
+def _is_scalar(value: Value) -> bool:
+    return value.ndim == 0 if isinstance(value, Array) else is_numeric(value)
+
+
+def _is_float(value: Value) -> bool:
+    return is_float(value.type) if isinstance(value, Number | Array) else python_type(value) is float

@@ -1,0 +1,224 @@
+"""Looks at the objects of one call. Data becomes parameters; all the rest is guarded."""
+
+import functools
+import inspect
+from collections import defaultdict
+from collections.abc import Hashable
+from types import FunctionType, ModuleType
+from typing import Any
+
+import attrs
+import numpy as np
+
+from anfir.errors import Unsupported
+from anfir.ir import FuncGraph, Node, NodeDebugInfo
+from anfir.ir.types import Ref, Size, Type, type_of_constant
+from anfir.library.examples import order_of
+from anfir.library.layouts import Opaque
+from anfir.library.lists import Outside
+from anfir.library.registry import DEFINITIONS, RULES
+from anfir.library.staging import Facts
+from anfir.library.transforms import Compiled, Gradient
+from anfir.library.values import Array, Known, Number, Record, Value, checked_dtype, lift
+from anfir.passes import guards
+from anfir.passes.guards import UNDEFINED, Arguments, Attribute, Entry, Fixed, Item, Source
+
+MAX_CONSTANT_EXTENT = 8
+MAX_INPUTS = 2000
+_NATIVE_PACKAGES = ("numpy", "scipy", "math", "anfir")  # their functions are never parsed
+
+
+class SizeHistory:
+    """The extents of one function's arrays in each of its compilations.
+
+    A small extent is a constant, and two extents share a name, until that is seen to be wrong.
+    """
+
+    def __init__(self) -> None:
+        self._seen: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
+        self._names: dict[Hashable, str] = {}
+        self._compilation = 0
+
+    def begin_compilation(self) -> None:
+        self._compilation += 1
+        self._names.clear()
+
+    def describe(self, extent: Hashable, size: int) -> Size:
+        seen = self._seen[extent]
+        seen[self._compilation] = size
+        if size <= MAX_CONSTANT_EXTENT and len(set(seen.values())) == 1:
+            return size
+        return self._names.setdefault(tuple(seen.items()), f"n{len(self._names)}")
+
+
+@attrs.define(eq=False)
+class UserFunction(Opaque):
+    """A Python function with this code and these globals. Its cells and defaults are inputs."""
+
+    function: FunctionType
+    source: Source
+    graph: FuncGraph | None = None
+
+
+def _is_native(value: object) -> bool:
+    module = getattr(value, "__module__", None) or ""
+    return module.partition(".")[0] in _NATIVE_PACKAGES
+
+
+class Inputs:
+    def __init__(
+        self,
+        entry: FuncGraph,
+        interface: guards.Interface,
+        arguments: Arguments,
+        facts: Facts,
+        history: SizeHistory,
+        functions: dict[Source, UserFunction],
+    ) -> None:
+        self._entry, self._interface, self._arguments = entry, interface, arguments
+        self._facts, self._history, self._functions = facts, history, functions
+        self._values: dict[Source, Value | None] = {}
+        self._function_sources: dict[int, Source] = {}
+        self._guard = interface.guards.append
+
+    def read(self, source: Source, name: str = "", is_constant: bool = False) -> Value | None:
+        """The value at `source`, or None if there is none."""
+        if source not in self._values:
+            found = source.fetch(self._arguments)
+            if found is UNDEFINED:
+                self._guard(guards.IsUndefined(source))
+                self._values[source] = None
+            elif is_constant and isinstance(found, float):
+                self._values[source] = self._identical(source, found)
+            else:
+                self._values[source] = self._observe(source, found, name or str(source))
+        return self._values[source]
+
+    def require(self, source: Source, name: str = "") -> Value:
+        value = self.read(source, name)
+        assert value is not None
+        return value
+
+    def defaults(self, user: UserFunction, signature: inspect.Signature) -> dict[str, Source]:
+        """Where the default of each optional parameter is found."""
+        found: dict[str, Source] = {}
+        positional, named = user.function.__defaults__, user.function.__kwdefaults__
+        for attribute, given in (("__defaults__", positional), ("__kwdefaults__", named)):
+            source = Attribute(user.source, attribute)
+            if given is None:
+                self._guard(guards.Is(source, Fixed(None, "None")))
+                continue
+            self._guard(guards.HasLength(source, type(given), len(given)))
+            if isinstance(given, dict):
+                found |= {key: Entry(source, key) for key in given}
+            else:
+                names = list(signature.parameters)[: user.function.__code__.co_argcount]
+                pairs = zip(reversed(names), reversed(range(len(given))), strict=False)
+                found |= {name: Item(source, position) for name, position in pairs}
+        return found
+
+    def _observe(self, source: Source, found: Any, name: str) -> Value:
+        kind = type(found)
+        if kind in (bool, int, float) or isinstance(found, np.number | np.bool_):
+            return self._number(source, found, name)
+        if isinstance(found, np.ndarray):
+            return self._array(source, found, name)
+        if kind in (tuple, list):
+            self._guard(guards.HasLength(source, kind, len(found)))
+            items = (self.require(Item(source, k), f"{name}_{k}") for k in range(len(found)))
+            return Record(kind, tuple(items), Outside(source) if kind is list else None)
+        if kind in (str, bytes) or isinstance(found, np.dtype):
+            self._guard(guards.Equals(source, found))
+            return Known(found)
+        if kind in (range, slice):
+            return Record(kind, self._fields(source, kind, "start", "stop", "step"))
+        if found is None or found is ... or isinstance(found, type | ModuleType):
+            return self._identical(source, found)
+        if callable(found) or kind is Gradient:
+            return self._callable(source, found)
+        raise Unsupported(
+            f"`{name}` is a {kind.__name__}, which is not supported",
+            "compiled code takes numbers, arrays, strings, functions, and tuples and lists of them",
+        )
+
+    def _identical(self, source: Source, found: object) -> Value:
+        self._guard(guards.Is(source, Fixed(found, getattr(found, "__name__", "constant"))))
+        return Known(found)
+
+    def _fields(self, source: Source, kind: type, *names: str) -> tuple[Value, ...]:
+        self._guard(guards.HasType(source, kind))
+        return tuple(self.require(Attribute(source, name)) for name in names)
+
+    def _parameter(self, source: Source, type_: Type, name: str) -> Node:
+        if len(self._interface.inputs) == MAX_INPUTS:
+            raise Unsupported(
+                f"the arguments hold more than {MAX_INPUTS} separate numbers and arrays",
+                "pass a long list of numbers as an array",
+            )
+        self._interface.inputs.append(source)
+        info = NodeDebugInfo(name, self._entry.debug_info.source_location)
+        return self._entry.add_parameter(type_, info)
+
+    def _number(self, source: Source, found: Any, name: str) -> Value:
+        is_python = not isinstance(found, np.generic)
+        dtype = None if is_python else checked_dtype(found.dtype)
+        typed = guards.HasType(source, type(found))
+        if source in self._facts.pinned or not typed.holds(found, self._arguments):
+            self._guard(guards.Equals(source, found))
+            return Known(found) if is_python else lift(found)
+        self._guard(typed)
+        type_ = type_of_constant(found if dtype is None else dtype.type(found))
+        can_pin = not isinstance(found, float | np.floating)
+        return Number(self._parameter(source, type_, name), is_python, source if can_pin else None)
+
+    def _array(self, source: Source, found: Any, name: str) -> Value:
+        if type(found) is not np.ndarray:
+            raise Unsupported(
+                f"`{name}` is a {type(found).__name__}; subclasses of ndarray are not supported",
+                "pass `np.asarray` of it if its own behaviour does not matter",
+            )
+        if not found.flags.aligned:
+            raise Unsupported(f"`{name}` is not aligned in memory", "pass a copy")
+        extents = (((source, found.ndim, axis), size) for axis, size in enumerate(found.shape))
+        type_ = Ref(checked_dtype(found.dtype), tuple(self._history.describe(*e) for e in extents))
+        order, writeable = order_of(found), found.flags.writeable
+        self._guard(guards.IsArray(source, type_, order, writeable))
+        return Array(self._parameter(source, type_, name), order, writeable)
+
+    def _callable(self, source: Source, found: Any) -> Value:
+        if isinstance(found, Compiled):
+            return self._fields(source, type(found), "function")[0]
+        if type(found) is Gradient:
+            (function,) = self._fields(source, Gradient, "function")
+            self._guard(guards.Equals(Attribute(source, "options"), found.options))
+            return Record(Gradient, (function,), found.options)
+        if type(found) is functools.partial:
+            return self._partial(source, found)
+        is_function = type(found) is FunctionType
+        if is_function and not (found in RULES or found in DEFINITIONS or _is_native(found)):
+            return self._function(source, found)
+        if is_function or inspect.isbuiltin(found) or _is_native(type(found)):
+            return self._identical(source, found)
+        raise Unsupported(
+            f"calling a {type(found).__name__} object is not supported",
+            "use a function that takes the data as arguments",
+        )
+
+    def _partial(self, source: Source, found: functools.partial[Any]) -> Value:
+        function, args = self._fields(source, functools.partial, "func", "args")
+        keywords = Attribute(source, "keywords")
+        self._guard(guards.HasLength(keywords, dict, len(found.keywords)))
+        values = tuple(self.require(Entry(keywords, key), key) for key in found.keywords)
+        named = Record(dict, values, tuple(found.keywords))
+        return Record(functools.partial, (function, args, named))
+
+    def _function(self, source: Source, found: FunctionType) -> Value:
+        # A recursive closure holds itself; without this its path would never end.
+        first = self._function_sources.setdefault(id(found), source)
+        if first != source:
+            self._guard(guards.Is(source, first))
+            return self.require(first)
+        self._guard(guards.HasType(source, FunctionType))
+        for name in ("__code__", "__globals__"):
+            self._guard(guards.Is(Attribute(source, name), Fixed(getattr(found, name), name)))
+        return Known(self._functions.setdefault(source, UserFunction(found, source)))

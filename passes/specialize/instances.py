@@ -1,0 +1,90 @@
+"""One typed copy of a function for each signature, with recursion taken to a fixed point."""
+
+import itertools
+from collections.abc import Callable, Hashable
+
+import attrs
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import DebugInfo, FuncGraph, GraphDebugInfo, NodeDebugInfo, TraceSpecialize
+from anfir.ir.types import Tuple
+from anfir.library.control import MAX_WIDENINGS, outcome
+from anfir.library.kinds import as_leaves, from_leaves, join, kind_of, leaf_types, same_structure
+from anfir.library.staging import Unreachable
+from anfir.library.values import ABSENT, Record, Value
+
+MAX_NESTED_SIGNATURES = 64
+Body = Callable[[Record], Value]
+
+
+@attrs.define(eq=False)
+class Instance:
+    key: Hashable
+    arguments: Value  # kinds
+    graph: FuncGraph
+    number: int
+    result: Value = ABSENT
+    result_was_assumed: bool = False  # a recursive call used it before it was final
+
+
+class Instances:
+    def __init__(self) -> None:
+        self._known: dict[tuple[Hashable, Value], Instance] = {}
+        self._active: list[Instance] = []
+        self._numbers = itertools.count(1)
+
+    @property
+    def number(self) -> int:
+        """Of the instance that is being built."""
+        return self._active[-1].number
+
+    def get(self, key: Hashable, arguments: Value, body: Body, origin: DebugInfo) -> Instance:
+        """The instance of the function `key` for these kinds of arguments, or for wider ones."""
+        enclosing = [instance for instance in self._active if instance.key == key]
+        for instance in reversed(enclosing):
+            if same_structure(instance.arguments, arguments):
+                arguments = join(instance.arguments, arguments)
+                break
+        if known := self._known.get((key, arguments)):
+            known.result_was_assumed = True
+            return known
+        if len(enclosing) == MAX_NESTED_SIGNATURES:
+            raise Unsupported("the types of the arguments change at every level of this recursion")
+        number = next(self._numbers)
+        graph = FuncGraph(GraphDebugInfo(trace_info=TraceSpecialize(origin, number)))
+        instance = self._known[key, arguments] = Instance(key, arguments, graph, number)
+        self._active.append(instance)
+        self._settle(instance, body)
+        self._active.pop()
+        return instance
+
+    def _settle(self, instance: Instance, body: Body) -> None:
+        graph, sound = instance.graph, len(self._known)
+        for _ in range(MAX_WIDENINGS):
+            graph.parameters, graph.order = [], []
+            for type_ in leaf_types(instance.arguments):
+                graph.add_parameter(type_, NodeDebugInfo("", graph.debug_info.source_location))
+            arguments = from_leaves(instance.arguments, iter(graph.parameters))
+            assert isinstance(arguments, Record)
+            with ops.Builder(graph):
+                value = outcome(lambda: body(arguments))  # noqa: B023
+                assumed, instance.result = instance.result, join(instance.result, kind_of(value))
+                if not instance.result_was_assumed or assumed == instance.result:
+                    graph.set_results(as_leaves(value, instance.result))
+                    return
+            while len(self._known) > sound:  # they were built on the old assumption
+                self._known.popitem()
+        raise Unsupported("the type of the result changes at every level of this recursion")
+
+
+def call_instance(instance: Instance, arguments: Value, frameless: bool) -> Value:
+    """A frameless call is one that the user did not write, so tracebacks leave it out."""
+    builder = ops.current_builder()
+    type_ = Tuple(tuple(leaf_types(instance.result)))
+    node = builder.call(instance.graph, as_leaves(arguments, instance.arguments), type_)
+    if frameless:
+        node.attrs["frameless"] = True
+    if instance.result is ABSENT:
+        raise Unreachable
+    return from_leaves(instance.result, iter(builder.items(node)))

@@ -1,0 +1,47 @@
+"""The parsed and resolved graphs of one compilation. They outlive its restarts."""
+
+import functools
+from collections import defaultdict
+from types import FunctionType
+
+from anfir.frontend import parse
+from anfir.ir import CNode, FuncGraph, Node, free_variables
+from anfir.passes.guards import Fixed, Source
+from anfir.passes.resolve import resolve_names
+from anfir.passes.specialize.inputs import UserFunction
+
+
+@functools.cache
+def _library_graph(function: FunctionType) -> FuncGraph:
+    graph = parse(function)
+    resolve_names(graph, function, Fixed(function, function.__name__))
+    return graph
+
+
+class Parsed:
+    def __init__(self) -> None:
+        self.functions: dict[Source, UserFunction] = {}
+        self.free: dict[FuncGraph, list[Node]] = {}
+        self._using_graphs: defaultdict[Node, list[FuncGraph]] = defaultdict(list)
+
+    def user_graph(self, user: UserFunction) -> FuncGraph:
+        if user.graph is None:
+            user.graph = parse(user.function)
+            resolve_names(user.graph, user.function, user.source)
+        return self._indexed(user.graph)
+
+    def library_graph(self, function: FunctionType) -> FuncGraph:
+        return self._indexed(_library_graph(function))
+
+    def _indexed(self, root: FuncGraph) -> FuncGraph:
+        if root not in self.free:
+            free = free_variables(root)
+            self.free.update(free)
+            for graph in free:
+                for used in [*(x for node in graph.order for x in node.inputs), graph.output]:
+                    self._using_graphs[used].append(graph)
+        return root
+
+    def is_used_once(self, node: CNode) -> bool:
+        """Whether the node has one use, and that use runs once for each time that it runs."""
+        return self._using_graphs[node] == [node.func_graph]
