@@ -39,7 +39,9 @@ def compile(fn: Callable[..., Any] | None = None, *, backend: str = "native") ->
     "numpy" for the reference.
     """
     if backend not in BACKENDS:
-        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
+        raise ValueError(
+            f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}"
+        )
     if fn is None:
         return functools.partial(compile, backend=backend)
     _require_callable(fn)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -16,7 +15,6 @@ from anfir.ir import FuncGraph, clone
 from anfir.library.transforms import Compiled, Gradient
 from anfir.passes import standard_pipeline
 from anfir.passes.guards import Arguments, Interface
-from anfir.passes.pipeline import Observer
 from anfir.passes.specialize import Request, SizeHistory
 
 MAX_COMPILATIONS = 256
@@ -32,7 +30,9 @@ def _compiling() -> Iterator[None]:
         try:
             yield
         except RecursionError:
-            raise CompileError("the program, or one of its arguments, is nested too deeply") from None
+            raise CompileError(
+                "the program, or one of its arguments, is nested too deeply"
+            ) from None
         except CompileError as error:
             raise error.with_traceback(None) from None
         finally:

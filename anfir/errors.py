@@ -33,7 +33,7 @@ def _excerpt(location: Location) -> list[str]:
     return [f"    {location.text.lstrip()}", f"    {' ' * len(before)}{'^' * max(len(marked), 1)}"]
 
 
-class Unsupported(Exception):  # noqa: N818
+class Unsupported(Exception):
     """Raised where the user's line is not at hand; the pass that knows it adds it."""
 
     def __init__(self, cause: str, hint: str = "") -> None:

@@ -28,7 +28,9 @@ def _signature(function: Function) -> inspect.Signature:
     given, kinds = function.args, inspect.Parameter
     positional = [*given.posonlyargs, *given.args]
     optional = positional[len(positional) - len(given.defaults) :]
-    optional += [p for p, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default]
+    optional += [
+        p for p, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default
+    ]
     groups: list[tuple[Sequence[ast.arg | None], inspect._ParameterKind]] = [
         (given.posonlyargs, kinds.POSITIONAL_ONLY),
         (given.args, kinds.POSITIONAL_OR_KEYWORD),

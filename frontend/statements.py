@@ -150,7 +150,9 @@ class Statements(Expressions, abc.ABC):
             final = self._outgoing(carried, needed)
             body.output = self.emit(node, make_tuple, self._go_on(node, ways), *final.values())
         self.loops.pop()
-        call = self.emit(node, syntax.for_ if is_for else syntax.while_, head, body, *initial.values())
+        call = self.emit(
+            node, syntax.for_ if is_for else syntax.while_, head, body, *initial.values()
+        )
         self.mark(call, ir.TraceForHeader if is_for else ir.TraceWhileHeader)
         self._receive(node, call, carried, [initial, final])
         self._leave_loop(node, ways, EXIT in carried)

@@ -105,6 +105,8 @@ def find_aliases(root: FuncGraph) -> bool:
             node.attrs["frozen"] = True
     # The first run decides: later ones see a program that has already relied on it.
     inputs = enumerate(root.parameters)
-    written = tuple(k for k, parameter in inputs if has_memory(parameter) and aliases[parameter].written)
+    written = tuple(
+        k for k, parameter in inputs if has_memory(parameter) and aliases[parameter].written
+    )
     root.flags.setdefault("written", written)
     return changed

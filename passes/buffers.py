@@ -33,7 +33,11 @@ class _Planner:
                 self.callers[inner].append(node)
         # Where each graph may write each class of memory, in calls and regions too.
         self.writes: defaultdict[tuple[FuncGraph | None, Memory], list[int]] = defaultdict(list)
-        work = [(n, self.aliases[n.operands[0]]) for n in self.positions if isinstance(n.prim, ops.Write)]
+        work = [
+            (n, self.aliases[n.operands[0]])
+            for n in self.positions
+            if isinstance(n.prim, ops.Write)
+        ]
         for node, memory in work:
             places = self.writes[node.func_graph, memory]
             if not places:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, make_tuple, tuple_getitem
+from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, tuple_getitem
 from anfir.ir.types import Tuple
 from anfir.passes.auto_monad import detect_effects
 from anfir.passes.structure import call_arguments, called_function, item_sources
@@ -54,7 +54,9 @@ class _Liveness:
                 for source in sources:
                     self._feed(parameter, source)
         elif node.callee is not None:
-            for parameter, argument in zip(node.callee.parameters, call_arguments(node), strict=True):
+            for parameter, argument in zip(
+                node.callee.parameters, call_arguments(node), strict=True
+            ):
                 self._feed(parameter, argument)
         else:
             self._work += node.operands

@@ -43,7 +43,9 @@ def owns_its_memory(value: Node, user: CNode, manager: GraphManager) -> bool:
     if len(manager.uses(value)) != 1:
         return False
     if value.prim in (ops.squeeze, ops.expand_dims):
-        return type(value.operands[0].type) is Tensor and owns_its_memory(value.operands[0], value, manager)
+        return type(value.operands[0].type) is Tensor and owns_its_memory(
+            value.operands[0], value, manager
+        )
     if value.prim is tuple_getitem:
         return value.operands[0].is_apply(ops.fused)
     return _is_fusable(value) or value.prim in (ops.matmul, ops.iota)
@@ -99,7 +101,9 @@ class _Fuser:
         sizes: defaultdict[int, int] = defaultdict(int)
         for node in self.pending:
             inner = [x for x in node.operands if isinstance(x, CNode) and x in levels]
-            steps = (_is_fusable(x) and not (is_elementwise(x) and _is_fusable(node)) for x in inner)
+            steps = (
+                _is_fusable(x) and not (is_elementwise(x) and _is_fusable(node)) for x in inner
+            )
             level = max((levels[x] + step for x, step in zip(inner, steps, strict=True)), default=0)
             while sizes[level] >= MAX_SEGMENT:
                 level += 1

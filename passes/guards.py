@@ -204,4 +204,6 @@ def _sizes_agree(types: Sequence[Type], inputs: Sequence[Any]) -> bool:
 def any_overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:
     """Whether an array at one of the `written` positions may share memory with another."""
     arrays = [(k, array) for k, array in enumerate(inputs) if isinstance(array, np.ndarray)]
-    return any(np.may_share_memory(inputs[w], other) for w in written for k, other in arrays if k != w)
+    return any(
+        np.may_share_memory(inputs[w], other) for w in written for k, other in arrays if k != w
+    )

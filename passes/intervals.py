@@ -44,12 +44,20 @@ class Intervals:
     def _exact(self, compute: Callable[[int, int], int], a: Node, b: Node) -> Interval | None:
         """The bounds of a result that cannot wrap."""
         corners = list(itertools.starmap(compute, itertools.product(self.of(a), self.of(b))))
-        return (min(corners), max(corners)) if _ANY[0] <= min(corners) <= max(corners) <= _ANY[1] else None
+        return (
+            (min(corners), max(corners))
+            if _ANY[0] <= min(corners) <= max(corners) <= _ANY[1]
+            else None
+        )
 
     def note_counter(self, counter: Node, count: Node) -> None:
         self._intervals[counter] = 0, max(self.of(count)[1] - 1, 0)
         # Inside the loop the count is positive, so `max(n, 0)` is `n`.
-        if isinstance(count, CNode) and count.prim is ops.maximum and self.of(count.operands[1]) == (0, 0):
+        if (
+            isinstance(count, CNode)
+            and count.prim is ops.maximum
+            and self.of(count.operands[1]) == (0, 0)
+        ):
             count = count.operands[0]
         self._limits[counter] = self._offset(count)
 
@@ -89,7 +97,9 @@ class Intervals:
         if prim in _OVERFLOWS:
             return False if self._exact(_OVERFLOWS[prim], a, b) else None
         if prim in (ops.maximum, ops.minimum):
-            ordered = (a, b) if self._is_less(a, b, 1) else (b, a) if self._is_less(b, a, 1) else None
+            ordered = (
+                (a, b) if self._is_less(a, b, 1) else (b, a) if self._is_less(b, a, 1) else None
+            )
             return ordered and ordered[prim is ops.maximum]
         if prim in (ops.equal, ops.not_equal):
             if a is b or self._is_less(a, b) or self._is_less(b, a):

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, make_tuple, tuple_getitem
 from anfir.ir.types import Scalar
-from anfir.passes.auto_monad import detect_effects, on_statements
+from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.intervals import Intervals
 from anfir.passes.rewriting import RuleSet
@@ -203,8 +203,12 @@ class _Sweep:
         self._keep_compound(node)
 
     def _unchanging(self, body: FuncGraph, initial: Sequence[Node]) -> list[Node | None]:
-        triples = zip(body.parameters[1:], initial, map(self._current, body.results[1:]), strict=True)
-        return [start if final in (parameter, start) else None for parameter, start, final in triples]
+        triples = zip(
+            body.parameters[1:], initial, map(self._current, body.results[1:]), strict=True
+        )
+        return [
+            start if final in (parameter, start) else None for parameter, start, final in triples
+        ]
 
 
 def _can_speculate(node: CNode) -> bool:
@@ -219,5 +223,7 @@ def _is_cheap(sides: list[FuncGraph]) -> bool:
     if not all(node.prim is ops.check or _can_speculate(node) for part in nodes for node in part):
         return False
     # The options of a union often make the same costly call, which is then made once.
-    costly = [[(n.prim, n.operands) for n in part if getattr(n.prim, "costly", False)] for part in nodes]
+    costly = [
+        [(n.prim, n.operands) for n in part if getattr(n.prim, "costly", False)] for part in nodes
+    ]
     return costly[0] == costly[1]

@@ -130,7 +130,9 @@ class DebugInfo:
                 break
             symbols.append(link.symbol)
             root = link.debug_info
-        runs = ((symbol, len(list(run))) for symbol, run in itertools.groupby(filter(None, symbols)))
+        runs = (
+            (symbol, len(list(run))) for symbol, run in itertools.groupby(filter(None, symbols))
+        )
         return "".join(f"{n}{symbol}" if n > 1 else symbol for symbol, n in runs) + root.name
 
     def __repr__(self) -> str:

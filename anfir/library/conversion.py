@@ -9,7 +9,7 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
 from anfir.library import arrays
-from anfir.library.control import branch, loop, split
+from anfir.library.control import loop, split
 from anfir.library.creation import dtype_or
 from anfir.library.examples import example
 from anfir.library.iteration import Counted, counted, items_of
@@ -120,7 +120,9 @@ def _fill(out: Node, value: Value, widest: DType, at: Sequence[Node] = ()) -> No
     sizes = ops.shape(out)[len(at) :]
     if is_numeric(value):
         node = arrays.assignable(value, out.numeric.dtype)
-        require(arrays.all_of(list(map(arrays.same_size, ops.shape(node), sizes))), ValueError, _RAGGED)
+        require(
+            arrays.all_of(list(map(arrays.same_size, ops.shape(node), sizes))), ValueError, _RAGGED
+        )
         _put(out, at, node)
         return ops.constant(widest in _dtypes(value))
     items = items_of(value)

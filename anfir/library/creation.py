@@ -11,31 +11,25 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
-from anfir.library import arrays, lists
-from anfir.library.control import loop
+from anfir.library import arrays
 from anfir.library.examples import ask, example
 from anfir.library.iteration import counted, items_of
 from anfir.library.numbers import index_node, truncated
-from anfir.library.registry import METHODS, rule, without_unions
+from anfir.library.registry import METHODS, rule
 from anfir.library.sequences import is_sequence
-from anfir.library.staging import Raises, call, current, known, refuse_unless, require
+from anfir.library.staging import call, known, require
 from anfir.library.values import (
-    ABSENT,
     NONE,
     Array,
-    Growing,
     Known,
     Number,
     Record,
     Union,
     Value,
     checked_dtype,
-    describe,
     is_numeric,
-    is_record,
     python_type,
 )
-
 
 
 def dtype_or(value: Value, default: DType) -> DType:
@@ -102,7 +96,9 @@ for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.on
 
 
 @rule(np.arange)
-def _arange(first: Value, stop: Value = NONE, step: Value = Known(1), /, dtype: Value = NONE) -> Value:
+def _arange(
+    first: Value, stop: Value = NONE, step: Value = Known(1), /, dtype: Value = NONE
+) -> Value:
     bounds = (Known(0), first, step) if stop == NONE else (first, stop, step)
     types = list(map(python_type, bounds))
     if not all(issubclass(kind, int | float | np.int64) for kind in types):

@@ -162,7 +162,9 @@ class _Selection:
         self.sizes = arrays.common_shape([part.indices for part in picked], IndexError, message)
         self.shape = [*self.sizes, *(ops.size(view.node, axis) for axis in others)]
         self.picked = picked
-        self.tables = [arrays.allocate(arrays.stretched(p.indices, self.sizes)).node for p in picked]
+        self.tables = [
+            arrays.allocate(arrays.stretched(p.indices, self.sizes)).node for p in picked
+        ]
         # In the result, the picked axes stay in place if their entries stand side by side.
         spots = [k for k, x in enumerate(entries) if isinstance(x, Array) or _is_single(x)]
         start = axes[0] if spots[-1] - spots[0] == len(spots) - 1 else 0

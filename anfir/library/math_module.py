@@ -81,7 +81,9 @@ for _rounding, _prim in ((math.floor, ops.floor), (math.ceil, ops.ceil), (math.t
 @rule(math.log)
 def _log(x: Value, base: Value | None = None, /) -> Value:
     result = _apply(math.log, ops.log, x)
-    return result if base is None else call(operator.truediv, result, _apply(math.log, ops.log, base))
+    return (
+        result if base is None else call(operator.truediv, result, _apply(math.log, ops.log, base))
+    )
 
 
 @rule(math.atan2)

@@ -37,7 +37,11 @@ _DIVISIONS = {
     operator.floordiv: ops.floor_divide,
     operator.mod: ops.remainder,
 }
-_BITWISE = {operator.and_: ops.bitwise_and, operator.or_: ops.bitwise_or, operator.xor: ops.bitwise_xor}
+_BITWISE = {
+    operator.and_: ops.bitwise_and,
+    operator.or_: ops.bitwise_or,
+    operator.xor: ops.bitwise_xor,
+}
 
 
 def converted(value: Value, dtype: DType) -> Node:
@@ -86,7 +90,9 @@ def checked(operation: Callable[..., Any], x: Node, y: Node | int) -> Node:
 def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     if isinstance(a, Known) and isinstance(b, Known) and not _is_huge(operation, a.value, b.value):
         result = ask(operation, a.value, b.value)
-        refuse_unless(ops.constant(type(result) is not complex), "complex numbers are not supported")
+        refuse_unless(
+            ops.constant(type(result) is not complex), "complex numbers are not supported"
+        )
         return Known(result)
     types = {type_of(a), type_of(b)}
     if operation is operator.pow:
@@ -96,7 +102,7 @@ def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     if operation in _BITWISE and types == {bool}:
         return python_number(_BITWISE[operation](number_node(a), number_node(b)))
     dtype = (FLOAT if float in types else INT).dtype
-    x, y = converted(a, dtype), converted(b, dtype)
+    x, y = (converted(v, dtype) if float in types else index_node(v) for v in (a, b))
     if operation in _COMPARISONS:
         return python_number(_COMPARISONS[operation](x, y))
     if operation in _DIVISIONS:
@@ -106,7 +112,9 @@ def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
         return python_number(checked(operation, x, y) if is_int else _CHECKED[operation][0](x, y))
     if float in types or operation is operator.matmul:
         mismatch(operation, a, b)
-    return python_number(_BITWISE[operation](x, y) if operation in _BITWISE else _shift(operation, x, y))
+    return python_number(
+        _BITWISE[operation](x, y) if operation in _BITWISE else _shift(operation, x, y)
+    )
 
 
 def _is_huge(operation: Callable[..., Any], a: float, b: float) -> bool:

@@ -153,7 +153,11 @@ def _is(a: Value, b: Value, /) -> Value:
         return Known(False)
     if python_type(a) is bool and python_type(b) is bool:
         return call(operator.eq, a, b)
-    if isinstance(a, Known) and isinstance(b, Known) and isinstance(a.value, type | np.ufunc | None):
+    if (
+        isinstance(a, Known)
+        and isinstance(b, Known)
+        and isinstance(a.value, type | np.ufunc | None)
+    ):
         return Known(a.value is b.value)
     raise Unsupported(f"`is` between {describe(a)} and {describe(b)} is not supported")
 

@@ -9,14 +9,14 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import BOOL, DType
+from anfir.ir.types import DType
 from anfir.library import arrays
 from anfir.library.creation import dtype_or
 from anfir.library.examples import ask, example, order_of
 from anfir.library.registry import METHODS, rule
 from anfir.library.shaping import axes_of
 from anfir.library.staging import Raises, call, known, require
-from anfir.library.values import FALSE, NONE, Array, Value, checked_dtype
+from anfir.library.values import FALSE, NONE, Value, checked_dtype
 
 Combine = Callable[[Node, tuple[int, ...]], Node]
 

@@ -101,4 +101,6 @@ def without_inner_unions(value: Value, use: Callable[[Value], Value]) -> Value:
 
 
 def _holds_union(value: Value) -> bool:
-    return any(map(_holds_union, value.items)) if isinstance(value, Record) else type(value) is Union
+    return (
+        any(map(_holds_union, value.items)) if isinstance(value, Record) else type(value) is Union
+    )

@@ -204,7 +204,7 @@ def contains(items: Iterable[Any], wanted: Any) -> bool:
 @definition(list.extend)
 def _extend(items: list[Any], more: Iterable[Any], /) -> None:
     for item in list(more):
-        items.append(item)  # noqa: PERF402
+        items.append(item)
 
 
 @definition()
@@ -219,7 +219,7 @@ def _tiled(items: list[Any], times: int) -> list[Any]:
     result = []
     for _ in range(times):
         for item in items:
-            result.append(item)  # noqa: PERF402
+            result.append(item)
     return result
 
 

@@ -11,10 +11,10 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import arrays
 from anfir.library.creation import given_sizes
-from anfir.library.examples import ask
+from anfir.library.examples import ask, example
 from anfir.library.registry import METHODS, PROPERTIES, rule
 from anfir.library.staging import Raises, known, require
-from anfir.library.values import NONE, Array, Dynamic, Known, Value, python_number, tuple_of
+from anfir.library.values import NONE, Array, Known, Value, python_number, tuple_of
 
 
 def _sizes(value: Value) -> list[Node]:
@@ -37,9 +37,9 @@ def _size(a: Value) -> Value:
     return python_number(arrays.product(_sizes(a)))
 
 
-@rule(np.ndarray.dtype)
-def _dtype(a: Dynamic) -> Value:
-    return Known(a.dtype)
+@rule(np.result_type)
+def _result_type(*operands: Value) -> Value:
+    return Known(ask(np.result_type, *map(example, operands)))
 
 
 def axes_of(axis: Value, ndim: int) -> tuple[int, ...]:
@@ -120,7 +120,7 @@ def _flatten(a: Value, /) -> Value:
 
 for _owner in (np.ndarray, np.generic):
     PROPERTIES[_owner, "shape"], PROPERTIES[_owner, "ndim"] = np.shape, np.ndim
-    PROPERTIES[_owner, "size"], PROPERTIES[_owner, "dtype"] = np.size, np.ndarray.dtype
+    PROPERTIES[_owner, "size"], PROPERTIES[_owner, "dtype"] = np.size, np.result_type
 PROPERTIES[np.ndarray, "T"], METHODS[np.ndarray, "ravel"] = np.transpose, np.ravel
 for _name in ("transpose", "reshape", "flatten"):
     METHODS[np.ndarray, _name] = getattr(np.ndarray, _name)

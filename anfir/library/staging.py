@@ -13,11 +13,11 @@ from anfir.ir import Location, Node
 from anfir.library.values import ABSENT, Known, Number, Record, Value, describe, lift
 
 
-class Unreachable(Exception):  # noqa: N818
+class Unreachable(Exception):
     """What follows in this branch never runs."""
 
 
-class Raises(Exception):  # noqa: N818
+class Raises(Exception):
     """The operation is certain to fail with `error`, so it compiles to a raise."""
 
     def __init__(self, error: BaseException) -> None:
@@ -25,7 +25,7 @@ class Raises(Exception):  # noqa: N818
         self.error = error
 
 
-class Restart(Exception):  # noqa: N818
+class Restart(Exception):
     """An assumption was too narrow. `Facts` has been widened, and specialisation starts again."""
 
 
@@ -56,7 +56,9 @@ class Stage(Protocol):
     @property
     def path(self) -> list[Location]: ...
 
-    def call(self, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value: ...
+    def call(
+        self, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value: ...
 
     def module_attribute(self, module: ModuleType, name: str) -> Value: ...
 
@@ -99,4 +101,6 @@ def known(value: Value, role: str) -> object:
         if value.source is not None:
             facts = current.stage.facts
             facts.restart_with(facts.pinned, value.source)
-    raise Unsupported(f"{role} must be known at compile time, but this {describe(value)} is computed")
+    raise Unsupported(
+        f"{role} must be known at compile time, but this {describe(value)} is computed"
+    )

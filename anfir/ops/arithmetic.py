@@ -38,7 +38,9 @@ subtract = Elementwise(
     transpose=[_same, _negated],
     samples=_PAIRS,
 )
-negative = Elementwise("negative", np.negative, lambda b, x: -x, jvp=[_negated], transpose=[_negated])
+negative = Elementwise(
+    "negative", np.negative, lambda b, x: -x, jvp=[_negated], transpose=[_negated]
+)
 multiply = Elementwise(
     "multiply",
     np.multiply,
@@ -86,7 +88,9 @@ def _divmod(b: ScalarBuilder, x: Element, y: Element) -> tuple[Element, Element]
         whole = b.math("floor", exact)
         whole = b.select(exact - whole > 0.5, whole + 1, whole)
         whole = b.select(exact == 0, b.math("copysign", x.like(0), x / y), whole)
-        rest = b.select(rest == 0, b.math("copysign", x.like(0), y), b.select(wraps, rest + y, rest))
+        rest = b.select(
+            rest == 0, b.math("copysign", x.like(0), y), b.select(wraps, rest + y, rest)
+        )
         return b.select(y == 0, x / y, whole), rest
     if x.kind == "u":
         divisor = b.select(y == 0, 1, y)

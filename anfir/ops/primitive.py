@@ -14,7 +14,7 @@ PRIMITIVES: dict[str, Primitive] = {}
 _OWNER = Var("graph")
 
 
-class NoDerivative(Exception):  # noqa: N818
+class NoDerivative(Exception):
     """A gradient reached a primitive that has no derivative rule."""
 
 

@@ -55,7 +55,9 @@ def backward_graph(forward: FuncGraph) -> FuncGraph:
 def sensitivity(graph: FuncGraph, node: Node) -> Node:
     """A new parameter of a backward graph, for the cotangent of `node`."""
     origin = node.debug_info if node.func_graph else graph.debug_info
-    return graph.add_parameter(cotangent_type(node), NodeDebugInfo(trace_info=TraceGradSens(origin)))
+    return graph.add_parameter(
+        cotangent_type(node), NodeDebugInfo(trace_info=TraceGradSens(origin))
+    )
 
 
 class Backward:
@@ -205,7 +207,9 @@ class Backward:
         edits, replaced = self.program.edits, node.operands[3]
         if replaced.numeric.ndim:  # it may have had another shape
             assert node.func_graph is not None
-            replaced = edits.make(edits.before[node], node.func_graph, ops.rows_get, *node.operands[:3])
+            replaced = edits.make(
+                edits.before[node], node.func_graph, ops.rows_get, *node.operands[:3]
+            )
         ops.rows_set(shadow, at, field, self.zeros(replaced))
 
     # Control: the same structure, run the other way.
@@ -237,7 +241,9 @@ class Backward:
             return self.zeros(like)
         assert call.func_graph is not None
         edits = self.program.edits
-        return self.zeros(edits.make(edits.after[call], call.func_graph, tuple_getitem, call, position))
+        return self.zeros(
+            edits.make(edits.after[call], call.func_graph, tuple_getitem, call, position)
+        )
 
     def _loop(self, node: CNode) -> None:
         builder, outer = ops.current_builder(), self.cotangents
@@ -248,7 +254,9 @@ class Backward:
         trips = self.residuals.trips(node)
         last = ops.subtract(trips, 1)
         graph = backward_graph(body)
-        scope = self.residuals.scopes[body] = LoopScope(body, graph, call=node, function=self.function)
+        scope = self.residuals.scopes[body] = LoopScope(
+            body, graph, call=node, function=self.function
+        )
         inner = self.cotangents = Cotangents(body, outer, loop=graph)
         steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
         incoming = [sensitivity(graph, carried[k]) for k in varying]
@@ -270,7 +278,8 @@ class Backward:
         program, callee, builder = self.program, node.subgraphs[0], ops.current_builder()
         varying = program.varying(callee.parameters)
         incoming = [
-            self._result_cotangent(node, k, callee.results[k]) for k in program.varying(callee.results)
+            self._result_cotangent(node, k, callee.results[k])
+            for k in program.varying(callee.results)
         ]
         node.inputs = (*node.inputs, *self.tapes)
         node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))

@@ -90,7 +90,9 @@ def _differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph
     return root
 
 
-def _reverse_root(program: Program, root: FuncGraph, tapes: list[CNode], wrt: list[Node]) -> FuncGraph:
+def _reverse_root(
+    program: Program, root: FuncGraph, tapes: list[CNode], wrt: list[Node]
+) -> FuncGraph:
     graph = backward_graph(root)
     incoming = sensitivity(graph, root.results[0])
     with ops.Builder(graph), TraceGuard(TraceGradBprop(root.debug_info)):
@@ -117,7 +119,8 @@ def _reverse_function(program: Program, function: FuncGraph, tapes: dict[FuncGra
     with TraceGuard(TraceGradBprop(function.debug_info)):
         row = graph.add_parameter(INT)
         handles: dict[Node, Node] = {
-            function.add_parameter(tape.type): graph.add_parameter(tape.type) for tape in tapes.values()
+            function.add_parameter(tape.type): graph.add_parameter(tape.type)
+            for tape in tapes.values()
         }
         own = list(handles)[list(tapes).index(function)]
         scope = FunctionScope(

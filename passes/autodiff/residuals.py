@@ -131,7 +131,9 @@ class LoopScope(Scope):
             self.rows = edits.make(edits.first[function], function, ops.rows_new, self.tape.type)
             self.first_row = ValueNode(0)
             if outer is not function:
-                self.first_row = edits.make(edits.before[self.call], outer, ops.rows_length, self.rows)
+                self.first_row = edits.make(
+                    edits.before[self.call], outer, ops.rows_length, self.rows
+                )
         row = ops.add(residuals.value(self.first_row), self.at_hand[self.forward.parameters[0]])
         return ops.rows_get(residuals.value(self.rows), row, self.tape.field(node))
 
@@ -214,6 +216,8 @@ class Residuals:
             return self.value(loop.operands[1])
         edits = self.edits
         body.add_parameter(INT, NodeDebugInfo(trace_info=TraceGradFprop(body.debug_info)))
-        edits.results[body].append(edits.make(edits.last[body], body, ops.add, body.parameters[0], 1))
+        edits.results[body].append(
+            edits.make(edits.last[body], body, ops.add, body.parameters[0], 1)
+        )
         loop.add_input(ValueNode(0))
         return self.value(edits.new_result(loop, INT))

@@ -21,7 +21,6 @@ from anfir.library.values import (
     Union,
     Value,
     describe,
-    is_numeric,
     lift,
     tuple_of,
 )
@@ -124,7 +123,9 @@ class Specializer:
         graph, is_user = closure.detail
         free = self.parsed.free[graph]
         captured = closure.items[: len(free)]
-        optional = [p.name for p in graph.flags["signature"].parameters.values() if p.default is ...]
+        optional = [
+            p.name for p in graph.flags["signature"].parameters.values() if p.default is ...
+        ]
         defaults = dict(zip(optional, closure.items[len(free) :], strict=True))
         bound = _bind(graph, args, kwargs, defaults.get)
         if is_user:

@@ -17,7 +17,15 @@ from anfir.library.layouts import layout_of
 from anfir.library.staging import Facts, Restart, current
 from anfir.library.transforms import Compiled, Gradient
 from anfir.library.values import Growing, Record, Union, Value
-from anfir.passes.guards import Argument, Arguments, Attribute, Fixed, Interface, Source, any_overlap
+from anfir.passes.guards import (
+    Argument,
+    Arguments,
+    Attribute,
+    Fixed,
+    Interface,
+    Source,
+    any_overlap,
+)
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.calls import Specializer
 from anfir.passes.specialize.inputs import Inputs, SizeHistory, UserFunction

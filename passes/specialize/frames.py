@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -129,7 +128,9 @@ class Frame:
     def _unpack(self, node: CNode, iterable: Value, count: Known, star: Known) -> Value:
         if iterable is ABSENT:
             raise Unreachable
-        return without_unions([iterable], lambda one: sequences.unpack(one[0], count.value, star.value))
+        return without_unions(
+            [iterable], lambda one: sequences.unpack(one[0], count.value, star.value)
+        )
 
     def _captured(self, node: CNode, name: Known, *sources: Known) -> Value:
         for source in sources:
@@ -174,7 +175,9 @@ class Frame:
         return lists.empty_rows((self.specializer.site, node))
 
     def _cell_get(self, node: CNode, cell: Growing, name: Known, error: Known) -> Value:
-        require(ops.greater(ops.rows_length(cell.node), 0), error.value, _unbound_message(name.value))
+        require(
+            ops.greater(ops.rows_length(cell.node), 0), error.value, _unbound_message(name.value)
+        )
         return lists.read(cell, ops.constant(0))
 
     def _cell_set(self, node: CNode, cell: Growing, value: Value) -> Value:
@@ -200,7 +203,11 @@ class Frame:
         graph: FuncGraph = body.value
         return tuple_of(
             control.loop(
-                count, initial, lambda _, now: self._trip(graph, now), lambda: self._info(graph), kinds
+                count,
+                initial,
+                lambda _, now: self._trip(graph, now),
+                lambda: self._info(graph),
+                kinds,
             )
         )
 

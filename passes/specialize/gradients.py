@@ -8,11 +8,10 @@ from anfir.errors import Unsupported
 from anfir.ir import DebugInfo, GraphDebugInfo, Node, TraceGradOperation
 from anfir.ir.types import FLOAT, is_float
 from anfir.library.arrays import c_order
-from anfir.library.control import split
 from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
 from anfir.library.lists import make_list
 from anfir.library.registry import without_inner_unions
-from anfir.library.staging import Raises, Unreachable, call, current
+from anfir.library.staging import Raises, call, current
 from anfir.library.transforms import GradientOptions
 from anfir.library.values import (
     ABSENT,
@@ -49,7 +48,9 @@ def call_gradient(
     def differentiate(chosen: Value) -> Value:
         given = dict(zip(positions, _items(chosen), strict=True))
         values = [given.get(k, arg) for k, arg in enumerate(args)]
-        everything = tuple_of([*values, gradient.items[0], Record(dict, (*kwargs.values(),), (*kwargs,))])
+        everything = tuple_of(
+            [*values, gradient.items[0], Record(dict, (*kwargs.values(),), (*kwargs,))]
+        )
         return _apply_j(instances, origin, everything, positions, options)
 
     return without_inner_unions(tuple_of(args[position] for position in positions), differentiate)
@@ -134,7 +135,9 @@ def _objective(everything: Record, options: GradientOptions) -> Value:
     assert isinstance(named, Record)
     returned = current.stage.call(function, args, dict(zip(named.detail, named.items, strict=True)))
     if options.has_aux and not (_is_container(returned) and len(_items(returned)) == 2):
-        raise Unsupported(f"with `has_aux` the function must return a pair, not {describe(returned)}")
+        raise Unsupported(
+            f"with `has_aux` the function must return a pair, not {describe(returned)}"
+        )
     value = _items(returned)[0] if options.has_aux else returned
     choices = value.options if isinstance(value, Union) else [value]
     if not all(map(_is_scalar, choices)) or not any(map(_is_float, choices)):
@@ -151,4 +154,6 @@ def _is_scalar(value: Value) -> bool:
 
 
 def _is_float(value: Value) -> bool:
-    return is_float(value.type) if isinstance(value, Number | Array) else python_type(value) is float
+    return (
+        is_float(value.type) if isinstance(value, Number | Array) else python_type(value) is float
+    )

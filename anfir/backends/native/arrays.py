@@ -39,7 +39,9 @@ def forms(type_: Type) -> list[Form]:
 
 
 def flatten(held: Held) -> list[Val]:
-    return [held.block, held.data, *held.sizes, *held.strides] if isinstance(held, Array) else [held]
+    return (
+        [held.block, held.data, *held.sizes, *held.strides] if isinstance(held, Array) else [held]
+    )
 
 
 def unflatten(type_: Type, parts: Iterator[Val]) -> Held:

@@ -76,7 +76,9 @@ class Boxer:
         code, arguments = self.code, self.sequence("Tuple", items)
         result = code.variable(arguments)
         with code.when(arguments != 0):
-            result.set(code.call(PTR, "PyObject_CallObject", code.python_object(function), arguments))
+            result.set(
+                code.call(PTR, "PyObject_CallObject", code.python_object(function), arguments)
+            )
             code.do("Py_DecRef", arguments)
         return result.get()
 

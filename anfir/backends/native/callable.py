@@ -79,7 +79,9 @@ def slow_path() -> int:
     with code.count(0, count.get()) as k:
         code.do("Py_IncRef", arguments.load(PTR, k))
         code.do("PyTuple_SetItem", gathered, k, arguments.load(PTR, k))
-    passed = code.packed([self, gathered, code.select(keywords == 0, code.python_object(None), keywords)])
+    passed = code.packed(
+        [self, gathered, code.select(keywords == 0, code.python_object(None), keywords)]
+    )
     method = code.python_object("_on_miss")
     result = code.call(PTR, "PyObject_VectorcallMethod", method, passed, 3, code.const(0, PTR))
     code.do("Py_DecRef", gathered)

@@ -32,7 +32,9 @@ class Module:
         return f"@{name}"
 
     def python_object(self, value: object) -> str:
-        name, _ = self.objects.setdefault(id(value), (f"{self.name}.object{len(self.objects)}", value))
+        name, _ = self.objects.setdefault(
+            id(value), (f"{self.name}.object{len(self.objects)}", value)
+        )
         return self.external(name, id(value))
 
     def data(self, name: str, definition: str) -> str:
@@ -65,7 +67,12 @@ class Code:
     """The body of one function."""
 
     def __init__(
-        self, module: Module, name: str, result: Form | None, parameters: Sequence[Form], private: bool
+        self,
+        module: Module,
+        name: str,
+        result: Form | None,
+        parameters: Sequence[Form],
+        private: bool,
     ) -> None:
         self.module, self.name, self.result, self._private = module, name, result, private
         self.parameters = [Val(self, form, f"%p{k}") for k, form in enumerate(parameters)]
@@ -160,7 +167,10 @@ class Code:
     def jump_if(self, condition: Val, label: str, rare: bool = False) -> None:
         otherwise = self.label()
         weights = ", !prof !0" if rare else ""
-        self._lines += [f"br {condition}, label %{label}, label %{otherwise}{weights}", f"{otherwise}:"]
+        self._lines += [
+            f"br {condition}, label %{label}, label %{otherwise}{weights}",
+            f"{otherwise}:",
+        ]
 
     def return_(self, value: Operand | None = None) -> None:
         if value is not None and self.result and not isinstance(value, Val):

@@ -49,7 +49,9 @@ def _body(f: Function, graph: FuncGraph, owned: Sequence[Node] = ()) -> list[Hel
 
     def release_after(user: Node | None) -> None:
         for node, position in schedule.get(user, ()):
-            block = arrays.block_of(f.values[node] if position is None else f.values[node][position])
+            block = arrays.block_of(
+                f.values[node] if position is None else f.values[node][position]
+            )
             assert block is not None
             f.code.do("anfir_release", block)
 

@@ -14,7 +14,7 @@ from anfir.backends.native.guards import Guards
 from anfir.backends.native.operations import reach
 from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context
 from anfir.backends.native.runtime.strides import meet
-from anfir.backends.native.values import BIT, F64, I32, I64, PTR, WORD, Val, form_of
+from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import FuncGraph
 from anfir.ir.types import Ref, Type
 from anfir.ops.boxing import Layout, assemble
@@ -39,11 +39,15 @@ def entry_module(graph: FuncGraph, interface: Interface, otherwise: int, report:
         code.do("Py_DecRef", ndarray)
     code.return_(result)
     code.begin(miss)
-    code.return_(code.call(PTR, code.pointer(module.external("otherwise", otherwise)), *code.parameters))
+    code.return_(
+        code.call(PTR, code.pointer(module.external("otherwise", otherwise)), *code.parameters)
+    )
     return module
 
 
-def _accept(code: Code, graph: FuncGraph, interface: Interface, miss: str) -> tuple[list[Held], list[Val]]:
+def _accept(
+    code: Code, graph: FuncGraph, interface: Interface, miss: str
+) -> tuple[list[Held], list[Val]]:
     _, arguments, count, keywords = code.parameters
     guards = Guards(code, arguments, miss)
     guards.require((count & COUNT_MASK) == interface.count - len(interface.keywords))
@@ -68,7 +72,9 @@ def _accept(code: Code, graph: FuncGraph, interface: Interface, miss: str) -> tu
         inputs.append(array := unbox_array(parameter.type, found, block))
         ndarrays.append(found)
         for wanted, size in zip(parameter.type.shape, array.sizes, strict=True):
-            guards.require(size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size)))
+            guards.require(
+                size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size))
+            )
     if interface.separate:
         _require_separate(guards, inputs, interface.separate)
     return inputs, ndarrays

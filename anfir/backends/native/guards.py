@@ -46,8 +46,12 @@ class Guards:
             items = code.select(is_list, whole.load(PTR, _ITEMS), whole + 8 * _ITEMS)
             return items.load(PTR, source.position)
         if isinstance(source, Entry):
-            return code.call(PTR, "PyDict_GetItem", whole, code.python_object(sys.intern(source.key)))
-        found = code.call(PTR, "PyObject_GetAttr", whole, code.python_object(sys.intern(source.name)))
+            return code.call(
+                PTR, "PyDict_GetItem", whole, code.python_object(sys.intern(source.key))
+            )
+        found = code.call(
+            PTR, "PyObject_GetAttr", whole, code.python_object(sys.intern(source.name))
+        )
         code.do("Py_DecRef", found)  # its owner holds it
         with code.when(found == 0, rare=True):
             code.do("PyErr_Clear")
@@ -83,7 +87,9 @@ class Guards:
         # Equal dtypes need not be one object, nor even have one type number.
         dtype = found.load(PTR, NDArray.DTYPE)
         number, accepted = (dtype + _TYPE_NUMBER).load(I32), code.const(0, I8) != 0
-        for twin in {np.dtype(c).num for c in np.typecodes["All"] if np.dtype(c) == guard.type.dtype}:
+        for twin in {
+            np.dtype(c).num for c in np.typecodes["All"] if np.dtype(c) == guard.type.dtype
+        }:
             accepted |= number == twin
         flags = found.load(I32, NDArray.FLAGS) & (ALIGNED | WRITEABLE)
         accepted &= flags == (ALIGNED | WRITEABLE * guard.writeable)

@@ -76,7 +76,10 @@ class Library:
     """Linked code. It is unmapped when this object dies."""
 
     def __init__(
-        self, modules: Iterable[tuple[Module, bool]], exports: Iterable[str], known: Mapping[str, int]
+        self,
+        modules: Iterable[tuple[Module, bool]],
+        exports: Iterable[str],
+        known: Mapping[str, int],
     ) -> None:
         """Each module comes with whether it is hot. `known` are symbols of other libraries."""
         builder = llvm.JITLibraryBuilder().add_current_process()

@@ -73,7 +73,9 @@ class Kernel:
         with contextlib.ExitStack() as loops:
             for axis, bounds in enumerate(outer):
                 i = loops.enter_context(code.count(*bounds))
-                self.rows = {node: start + i * strides[node][axis] for node, start in self.rows.items()}
+                self.rows = {
+                    node: start + i * strides[node][axis] for node, start in self.rows.items()
+                }
             self._row(*row)
         for k, fold in enumerate(nest.totals):
             total = _across_lanes(fold, self.sums[fold].get())
@@ -93,7 +95,9 @@ class Kernel:
         ]
         ranges = [(code.const(0), extent) for extent in extents]
         for axis, is_split in ((0, ~is_flat), (ndim - 1, is_flat)):
-            low, high = (code.select(is_split, *pair) for pair in zip(share, ranges[axis], strict=True))
+            low, high = (
+                code.select(is_split, *pair) for pair in zip(share, ranges[axis], strict=True)
+            )
             ranges[axis] = low, high
         return ranges
 
@@ -118,11 +122,15 @@ class Kernel:
                 self._vector(j, self._mask(code.minimum(stop - j, lanes)))
         for fold in by_row:
             form, cell = form_of(fold.node.numeric.dtype), self.rows[fold.node]
-            cell.store(combine(fold, _across_lanes(fold, self.sums[fold].get()), cell.load(form)).to(form))
+            cell.store(
+                combine(fold, _across_lanes(fold, self.sums[fold].get()), cell.load(form)).to(form)
+            )
 
     def _mask(self, count: Val) -> Val:
         positions = ", ".join(f"i32 {k}" for k in range(self.lanes))
-        return Val(self.code, I32.times(self.lanes), f"<{positions}>") < splat(count.to(I32), self.lanes)
+        return Val(self.code, I32.times(self.lanes), f"<{positions}>") < splat(
+            count.to(I32), self.lanes
+        )
 
     def _operand(self, node: Node, j: Val, mask: Val | None, known: dict[Node, Val]) -> Val:
         form = form_of(node.numeric.dtype).times(self.lanes)
@@ -137,7 +145,8 @@ class Kernel:
         for node in nest.steps:
             assert isinstance(node.prim, ops.Elementwise)
             operands = [
-                x.value if x.type is STATIC else self._operand(x, j, mask, known) for x in node.operands
+                x.value if x.type is STATIC else self._operand(x, j, mask, known)
+                for x in node.operands
             ]
             known[node] = node.prim.scalar(elements, *operands)
         for fold in nest.folds:
@@ -148,7 +157,9 @@ class Kernel:
                 self.sums[fold].set(new if mask is None else self.code.select(mask, new, old))
             else:
                 row = self.rows[fold.node]
-                self._store(row, j, combine(fold, self._load(row, j, value.form, mask), value), mask)
+                self._store(
+                    row, j, combine(fold, self._load(row, j, value.form, mask), value), mask
+                )
         for node in nest.outputs:
             self._store(self.rows[node], j, known[node], mask)
         for node in nest.stores:  # last, since it may overwrite what the others read
@@ -170,4 +181,6 @@ class Kernel:
             address.store(value)
             return
         alignment = self.code.const(stored.bits // 8, I32)
-        self.code.do(f"llvm.masked.store.{stored.suffix}.p0", value.to(stored), address, alignment, mask)
+        self.code.do(
+            f"llvm.masked.store.{stored.suffix}.p0", value.to(stored), address, alignment, mask
+        )

@@ -4,11 +4,19 @@ from collections import defaultdict
 from typing import TypeAlias
 
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, Node, tuple_getitem
+from anfir.ir import CNode, FuncGraph, Node, tuple_getitem, update_state
 from anfir.ir.types import Ref, Rows, Tensor, Tuple, Type
 
 Holder: TypeAlias = tuple[Node, int | None]  # a node, or one result of it
-_NEVER_ALLOCATE = (ops.index, ops.slice_, ops.transpose, ops.expand_dims, ops.squeeze, ops.broadcast_to, ops.regroup)
+_NEVER_ALLOCATE = (
+    ops.index,
+    ops.slice_,
+    ops.transpose,
+    ops.expand_dims,
+    ops.squeeze,
+    ops.broadcast_to,
+    ops.regroup,
+)
 
 
 def is_counted(type_: Type) -> bool:
@@ -28,16 +36,20 @@ def releases(
 
     `owned` are the parameters that come with a count. Results are retained before the end.
     """
-    holders: dict[Node, Holder] = {parameter: (parameter, None) for parameter in owned}
+    holders: dict[Node, Holder] = {p: (p, None) for p in owned if is_counted(p.type)}
     last_use: dict[Holder, Node | None] = dict.fromkeys(holders.values())
     for node in graph.order:
+        if node.prim is update_state:
+            continue
         for used in (*node.operands, *(x for inner in node.subgraphs for x in free[inner])):
             if used in holders:
                 last_use[holders[used]] = node
         if node is graph.result:
             break
         if isinstance(node.type, Tuple):
-            last_use |= {(node, k): node for k, item in enumerate(node.type.items) if is_counted(item)}
+            last_use |= {
+                (node, k): node for k, item in enumerate(node.type.items) if is_counted(item)
+            }
         elif not is_counted(node.type):
             continue
         elif node.prim is tuple_getitem:

@@ -73,7 +73,12 @@ class LoopNest:
     @property
     def streams(self) -> list[Node]:
         """What has an address in each row, in the order of the frame."""
-        return [*self.reads, *self.stores, *self.outputs, *(fold.node for fold in self.partial_folds)]
+        return [
+            *self.reads,
+            *self.stores,
+            *self.outputs,
+            *(fold.node for fold in self.partial_folds),
+        ]
 
     @property
     def widest_item(self) -> int:
@@ -84,7 +89,9 @@ class LoopNest:
     def cost(self) -> int:
         """Of one element, in additions of float32."""
         steps = sum(_COSTLY if getattr(node.prim, "costly", False) else 1 for node in self.steps)
-        return max((steps + len(self.folds) + _STREAM * len(self.streams)) * self.widest_item // 4, 1)
+        return max(
+            (steps + len(self.folds) + _STREAM * len(self.streams)) * self.widest_item // 4, 1
+        )
 
     @property
     def can_split_rows(self) -> bool:

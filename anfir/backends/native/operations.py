@@ -17,7 +17,7 @@ from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, n
 from anfir.backends.native.runtime.strides import meet
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import CNode, Node
-from anfir.ir.types import Numeric, Rows, Scalar, Tensor, Type
+from anfir.ir.types import Numeric, Rows, Scalar, Type
 
 Emit = Callable[..., Held | None]
 OPERATIONS: dict[Any, Emit] = {}  # called with the function, the node and its operands
@@ -94,7 +94,9 @@ def _slice(f: Function, node: CNode, x: Node, axis: Node, *span: Node) -> Array:
 @native(ops.transpose)
 def _transpose(f: Function, node: CNode, x: Node, order: Node) -> Array:
     array = f.array(x)
-    sizes, strides = (tuple(parts[k] for k in order.value) for parts in (array.sizes, array.strides))
+    sizes, strides = (
+        tuple(parts[k] for k in order.value) for parts in (array.sizes, array.strides)
+    )
     return array._replace(sizes=sizes, strides=strides)
 
 
@@ -116,7 +118,9 @@ def _in_memory(f: Function, node: CNode, x: Node) -> Array:
 def _expand_dims(f: Function, node: CNode, x: Node, axis: Node) -> Array:
     array, k = _in_memory(f, node, x), axis.value
     one, zero = f.code.const(1), f.code.const(0)
-    return array._replace(sizes=_with(array.sizes, k, 0, one), strides=_with(array.strides, k, 0, zero))
+    return array._replace(
+        sizes=_with(array.sizes, k, 0, one), strides=_with(array.strides, k, 0, zero)
+    )
 
 
 @native(ops.squeeze)
@@ -132,7 +136,9 @@ def _broadcast_to(f: Function, node: CNode, x: Node, *sizes: Node) -> Array:
         code.const(0) if known == 1 else code.select(size == 1, 0, stride)
         for known, size, stride in zip(x.numeric.shape, array.sizes, array.strides, strict=True)
     ]
-    return array._replace(sizes=f.scalars(sizes), strides=tuple(strides or [code.const(0)] * len(sizes)))
+    return array._replace(
+        sizes=f.scalars(sizes), strides=tuple(strides or [code.const(0)] * len(sizes))
+    )
 
 
 @native(ops.sum_to)
@@ -148,7 +154,9 @@ def _restrided(f: Function, array: Array, sizes: Sequence[Node]) -> tuple[Val, A
     out = code.words(len(sizes))
     new = len(sizes), code.packed(extents), out
     ok = code.call(BIT, "anfir_restride", *array.layout(), *new, array.dtype.itemsize)
-    return ok, array._replace(sizes=extents, strides=tuple(out.load(I64, k) for k in range(len(sizes))))
+    return ok, array._replace(
+        sizes=extents, strides=tuple(out.load(I64, k) for k in range(len(sizes)))
+    )
 
 
 @native(ops.can_reshape)
@@ -257,7 +265,9 @@ def _matmul(f: Function, node: CNode, x: Node, y: Node) -> Held | None:
         return call_numpy(f, node)
     out = f.allocate(node, a.dtype, (a.sizes[0], b.sizes[1]))
     operands = a.data, *a.strides, b.data, *b.strides, out.data
-    ok = f.code.call(BIT, "anfir_matmul", f.context, a.dtype.itemsize, *out.sizes, a.sizes[1], *operands)
+    ok = f.code.call(
+        BIT, "anfir_matmul", f.context, a.dtype.itemsize, *out.sizes, a.sizes[1], *operands
+    )
     f.fail_if(~ok, node)
     return out
 
@@ -279,7 +289,9 @@ def _fields(rows: Node) -> list[Type]:
 
 
 def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) -> Val:
-    offset = row * (WORD * arrays.word_count(fields)) + (HEADER + WORD * arrays.word_count(fields[:field]))
+    offset = row * (WORD * arrays.word_count(fields)) + (
+        HEADER + WORD * arrays.word_count(fields[:field])
+    )
     return rows.load(PTR, List.STORAGE) + offset
 
 
@@ -328,6 +340,8 @@ def _rows_append(f: Function, node: CNode, rows: Node, *values: Node) -> None:
     code, block, fields = f.code, f.scalar(rows), _fields(rows)
     length = block.load(I64, List.LENGTH)
     with code.when(length == block.load(I64, List.CAPACITY), rare=True):
-        f.fail_if(~code.call(BIT, "anfir_grow", f.context, block, WORD * arrays.word_count(fields)), node)
+        f.fail_if(
+            ~code.call(BIT, "anfir_grow", f.context, block, WORD * arrays.word_count(fields)), node
+        )
     arrays.store_all([retained(f.held(x)) for x in values], _field_address(block, fields, length))
     block.store(length + 1, List.LENGTH)

@@ -55,12 +55,16 @@ def run_segment(f: Function, node: CNode) -> list[Held]:
     for k, fold in enumerate(nest.totals):
         total = code.variable(identity(code, fold, accumulator_form(fold)))
         with code.count(0, frame.load(I64, Frame.CHUNKS)) as chunk:
-            total.set(combine(fold, total.get(), partials.load(total.form, chunk * len(nest.totals) + k)))
+            total.set(
+                combine(fold, total.get(), partials.load(total.form, chunk * len(nest.totals) + k))
+            )
         results[fold.node] = total.get().to(form_of(fold.node.numeric.dtype))
     return [results[result] for result in segment.results]
 
 
-def _start_fold(f: Function, node: CNode, fold: Fold, sizes: tuple[Val, ...]) -> tuple[Array, Array]:
+def _start_fold(
+    f: Function, node: CNode, fold: Fold, sizes: tuple[Val, ...]
+) -> tuple[Array, Array]:
     """The result, filled with the identity, and a view that stays put along the folded axes."""
     code, dtype = f.code, fold.node.numeric.dtype
     out = f.allocate(node, dtype, [size for k, size in enumerate(sizes) if k not in fold.axes])

@@ -102,7 +102,11 @@ class Val:
         if self.kind != "p":
             return self._binary("fadd", "add", "add", other)
         offset = other if isinstance(other, Val) else self.code.const(other)
-        return self if offset.constant == 0 else self.code.op(PTR, f"getelementptr i8, {self}, {offset}")
+        return (
+            self
+            if offset.constant == 0
+            else self.code.op(PTR, f"getelementptr i8, {self}, {offset}")
+        )
 
     def __sub__(self, other: Operand) -> Val:
         return self._binary("fsub", "sub", "sub", other)
@@ -184,7 +188,9 @@ class Val:
             return self.cast("fptosi" if form.kind == "i" else "fptoui", form)
         if form.kind == "f":
             return self.cast("sitofp" if self.kind == "i" else "uitofp", form)
-        return self.cast("trunc" if form.bits < self.bits else "sext" if self.kind == "i" else "zext", form)
+        return self.cast(
+            "trunc" if form.bits < self.bits else "sext" if self.kind == "i" else "zext", form
+        )
 
     def load(self, form: Form = I64, word: Operand = 0) -> Val:
         """From this pointer, plus so many 8-byte words."""
@@ -193,5 +199,7 @@ class Val:
         return self.code.op(stored, text).to(form) if form.kind == "b" else self.code.op(form, text)
 
     def store(self, value: Operand, word: Operand = 0) -> None:
-        stored = value.to(value.form.in_memory) if isinstance(value, Val) else self.code.const(value)
+        stored = (
+            value.to(value.form.in_memory) if isinstance(value, Val) else self.code.const(value)
+        )
         self.code.emit(f"store {stored}, {self + word * WORD}, align {stored.bits // 8}")

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, Node, ValueNode, depend, free_variables, make_tuple, tuple_getitem, update_state
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    ValueNode,
+    depend,
+    free_variables,
+    make_tuple,
+    tuple_getitem,
+    update_state,
+)
 from anfir.ops.elementwise import numpy_value
 from anfir.passes.structure import call_arguments, called_function, functions
 

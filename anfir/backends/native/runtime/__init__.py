@@ -22,7 +22,9 @@ def symbols() -> dict[str, int]:
     library = Library([(module, True)], exports, {})
     keep_forever(library)
     ndarrays.install_handler(library.addresses)
-    started = ctypes.c_int64.from_address(library.addresses[threads.STATE] + 8 * threads.Pool.STARTED)
+    started = ctypes.c_int64.from_address(
+        library.addresses[threads.STATE] + 8 * threads.Pool.STARTED
+    )
     if hasattr(os, "register_at_fork"):  # threads do not survive a fork
         os.register_at_fork(after_in_child=lambda: setattr(started, "value", 0))
     return library.addresses

@@ -5,7 +5,7 @@ import functools
 import importlib
 
 from anfir.backends.native.code import Code, Module
-from anfir.backends.native.runtime.memory import HEADER, nothing
+from anfir.backends.native.runtime.memory import HEADER
 from anfir.backends.native.values import BIT, I32, I64, PTR, Form, Val
 
 _NAMES = "scipy_cblas_{}gemm64_", "cblas_{}gemm64_", "cblas_{}gemm$NEWLAPACK$ILP64"  # 64-bit ints
@@ -17,9 +17,14 @@ def routines() -> dict[int, int]:
     """The address of gemm for each item size. Without any, products call NumPy."""
     library = ctypes.CDLL(importlib.import_module("numpy._core._multiarray_umath").__file__)
     for name in _NAMES:
-        found = {4: getattr(library, name.format("s"), None), 8: getattr(library, name.format("d"), None)}
+        found = {
+            4: getattr(library, name.format("s"), None),
+            8: getattr(library, name.format("d"), None),
+        }
         if all(found.values()):
-            return {size: ctypes.cast(f, ctypes.c_void_p).value or 0 for size, f in found.items() if f}
+            return {
+                size: ctypes.cast(f, ctypes.c_void_p).value or 0 for size, f in found.items() if f
+            }
     return {}
 
 

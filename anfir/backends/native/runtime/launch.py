@@ -17,7 +17,9 @@ _CHUNK_WORK = 1 << 17  # in a kernel's units of cost: a few microseconds
 class Frame:
     """The words that describe one run. Then: the shape, the loop extents, operands, scalars."""
 
-    KERNEL, NDIM, OPERANDS, COST, CAN_SPLIT_ROWS, CAN_FLATTEN, PARTIALS, CHUNKS, IS_FLAT, SHAPE = range(10)
+    KERNEL, NDIM, OPERANDS, COST, CAN_SPLIT_ROWS, CAN_FLATTEN, PARTIALS, CHUNKS, IS_FLAT, SHAPE = (
+        range(10)
+    )
 
 
 class Slot:
@@ -56,7 +58,10 @@ class _View:
 
     def copy(self, slot: Val, homeward: bool) -> None:
         ndim, shape, strides, itemsize = self.layout(slot)
-        ends = [(slot.load(PTR, Slot.DATA), strides), (slot.load(PTR, Slot.HOME), strides + ndim * WORD)]
+        ends = [
+            (slot.load(PTR, Slot.DATA), strides),
+            (slot.load(PTR, Slot.HOME), strides + ndim * WORD),
+        ]
         slot.code.do("anfir_copy", ndim, shape, itemsize, *ends[homeward], *ends[not homeward])
 
 
@@ -74,7 +79,9 @@ def _must_buffer(code: Code) -> None:
                     with code.when(slot.load(I64, word) != stored.load(I64, word)):
                         code.return_(True)
                 with code.count(Slot.STRIDES, view.ndim + Slot.STRIDES) as word_of_stride:
-                    with code.when(slot.load(I64, word_of_stride) != stored.load(I64, word_of_stride)):
+                    with code.when(
+                        slot.load(I64, word_of_stride) != stored.load(I64, word_of_stride)
+                    ):
                         code.return_(True)
     code.return_(False)
 
@@ -99,7 +106,10 @@ def _prepare(code: Code, context: Val, view: _View) -> Val:
     has_rows = view.shape.load(I64, view.ndim - 1) > 1
     with code.count(0, view.operands) as position:
         slot = view.slot(position)
-        role, last_stride = slot.load(I64, Slot.ROLE), slot.load(I64, view.ndim + (Slot.STRIDES - 1))
+        role, last_stride = (
+            slot.load(I64, Slot.ROLE),
+            slot.load(I64, view.ndim + (Slot.STRIDES - 1)),
+        )
         is_strided = has_rows & (last_stride != slot.load(I64, Slot.ITEMSIZE))
         needed = code.variable(is_strided & ((role == Role.READ) | (role == Role.STORED)))
         with code.when((role == Role.STORED) & ~is_strided):

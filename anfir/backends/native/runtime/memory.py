@@ -45,7 +45,9 @@ def retain(block: Val) -> None:
 
 
 def define(module: Module) -> None:
-    module.data(NOTHING, f"global {{i64, [15 x i64]}} {{i64 {IMMORTAL}, [15 x i64] zeroinitializer}}")
+    module.data(
+        NOTHING, f"global {{i64, [15 x i64]}} {{i64 {IMMORTAL}, [15 x i64] zeroinitializer}}"
+    )
     module.data("free_lists", "internal global [256 x ptr] zeroinitializer")
     module.data("bytes_kept", "internal global i64 0")
     _system_block(module.function("anfir_system_block", PTR, [I64]))
@@ -94,7 +96,12 @@ def _allocate(code: Code) -> None:
         code.return_(0)
     code.begin(reused)
     block, first = found.get(), context.load(PTR, Context.NEXT)
-    fields = {Block.COUNT: 1, Block.SIZE_CLASS: size_class, Block.DESTRUCTOR: 0, Block.LENGTH: length}
+    fields = {
+        Block.COUNT: 1,
+        Block.SIZE_CLASS: size_class,
+        Block.DESTRUCTOR: 0,
+        Block.LENGTH: length,
+    }
     for word, value in (fields | {Block.PREVIOUS: context, Block.NEXT: first}).items():
         block.store(value, word)
     first.store(block, Block.PREVIOUS)
@@ -150,7 +157,10 @@ def _grow(code: Code) -> None:
     """Make room in a list. Pages that are never touched cost nothing, so it grows fast."""
     context, rows, row_bytes = code.parameters
     capacity = code.maximum(rows.load(I64, List.CAPACITY) * 4, 4)
-    storage, old = code.call(PTR, "anfir_allocate", context, capacity * row_bytes), rows.load(PTR, List.STORAGE)
+    storage, old = (
+        code.call(PTR, "anfir_allocate", context, capacity * row_bytes),
+        rows.load(PTR, List.STORAGE),
+    )
     with code.when(storage == 0):
         code.return_(False)
     used = rows.load(I64, List.LENGTH) * row_bytes

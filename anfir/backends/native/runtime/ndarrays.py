@@ -29,7 +29,9 @@ def _api_table() -> int:
     probe = np.empty((2, 3))
     words = (ctypes.c_size_t * 9).from_address(id(probe))
     if (words[NDArray.DATA], words[NDArray.DTYPE]) != (probe.ctypes.data, id(probe.dtype)):
-        raise RuntimeError("this build of Python or NumPy lays out arrays in a way unknown to anfir")
+        raise RuntimeError(
+            "this build of Python or NumPy lays out arrays in a way unknown to anfir"
+        )
     capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     return int(prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None))
@@ -64,7 +66,9 @@ def install_handler(addresses: Mapping[str, int]) -> None:
     names = "malloc", "calloc", "realloc", "free"
     handler = _Handler(b"anfir", 1, None, tuple(addresses[f"anfir_handler_{x}"] for x in names))
     label = ctypes.c_char_p(b"mem_handler")
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    prototype = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+    )
     capsule = prototype(("PyCapsule_New", ctypes.pythonapi))(ctypes.addressof(handler), label, None)
     keep_forever((handler, label, capsule))
     ctypes.c_size_t.from_address(addresses[HANDLER]).value = id(capsule)
@@ -74,12 +78,16 @@ def _wrap(code: Code) -> None:
     dtype, ndim, shape, strides, data, flags = code.parameters
     code.do("Py_IncRef", dtype)
     layout = dtype, ndim.to(I32), shape, strides, data, flags, code.const(0, PTR)
-    code.return_(code.call(PTR, api(code, "PyArray_NewFromDescr"), code.python_object(np.ndarray), *layout))
+    code.return_(
+        code.call(PTR, api(code, "PyArray_NewFromDescr"), code.python_object(np.ndarray), *layout)
+    )
 
 
 def _is_same_view(code: Code) -> None:
     array, ndim, shape, strides, data = code.parameters
-    with code.when((array.load(PTR, NDArray.DATA) != data) | (array.load(I32, NDArray.NDIM).to(I64) != ndim)):
+    with code.when(
+        (array.load(PTR, NDArray.DATA) != data) | (array.load(I32, NDArray.NDIM).to(I64) != ndim)
+    ):
         code.return_(False)
     with code.count(0, ndim) as axis:
         for word, given in ((NDArray.SHAPE, shape), (NDArray.STRIDES, strides)):
@@ -92,7 +100,9 @@ def _box(code: Code) -> None:
     """A new reference to the ndarray of a view. Views of one block get one base."""
     block, dtype, itemsize, ndim, shape, strides, data = code.parameters
     with code.when(block == nothing(code)):
-        code.return_(code.call(PTR, "anfir_wrap", dtype, ndim, shape, strides, data, code.const(0, I32)))
+        code.return_(
+            code.call(PTR, "anfir_wrap", dtype, ndim, shape, strides, data, code.const(0, I32))
+        )
     base = code.variable(block.load(PTR, Block.NDARRAY))
     code.do("Py_IncRef", base.get())
     with code.when(base.get() == 0):

@@ -78,7 +78,9 @@ def _restride(code: Code) -> None:
     From the last axis on, old axes are merged while they lie end to end, and new ones cut off.
     """
     ndim, sizes, strides, new_ndim, new_sizes, new_strides, itemsize = code.parameters
-    with code.when(code.call(I64, "anfir_make_dense", new_ndim, new_sizes, new_strides, itemsize) == 0):
+    with code.when(
+        code.call(I64, "anfir_make_dense", new_ndim, new_sizes, new_strides, itemsize) == 0
+    ):
         code.return_(True)
     axis, run, step = code.variable(ndim), code.variable(code.const(1)), code.variable(itemsize)
     with code.count(0, new_ndim) as k:

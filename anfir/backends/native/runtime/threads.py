@@ -33,7 +33,9 @@ def thread_count() -> int:
 
 def define(module: Module) -> None:
     rest = f"[{Pool.SIZE - 1} x i64]"
-    module.data(STATE, f"global {{i64, {rest}}} {{i64 {_ALL_CLAIMED}, {rest} zeroinitializer}}, align 64")
+    module.data(
+        STATE, f"global {{i64, {rest}}} {{i64 {_ALL_CLAIMED}, {rest} zeroinitializer}}, align 64"
+    )
     threads = thread_count()
     _help(module.function("anfir_help", None, [I64]), threads)
     _work(module.function("anfir_work", None, [PTR]))
@@ -49,7 +51,9 @@ def _read(code: Code, word: Operand) -> Val:
 
 
 def _update(code: Code, operation: str, word: Operand, value: Operand) -> Val:
-    return code.op(I64, f"atomicrmw {operation} {_word(code, word)}, {code.const(0).like(value)} seq_cst")
+    return code.op(
+        I64, f"atomicrmw {operation} {_word(code, word)}, {code.const(0).like(value)} seq_cst"
+    )
 
 
 def _pause(code: Code) -> None:
