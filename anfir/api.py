@@ -78,10 +78,10 @@ def _options(argnums: Any, with_value: bool, has_aux: object) -> GradientOptions
     return GradientOptions(tuple(map(operator.index, argnums)), with_value, bool(has_aux))
 
 
-def _gradient(fn: Callable[..., Any], options: GradientOptions) -> Function[..., Any]:
+def _gradient(fn: Callable[P, Any], options: GradientOptions) -> Function[P, Any]:
     _require_callable(fn)
     backend = "numpy" if isinstance(fn, NumPyFunction) else "native"
-    return cast("Function[..., Any]", BACKENDS[backend](Gradient(fn, options)))
+    return cast("Function[P, Any]", BACKENDS[backend](Gradient(fn, options)))
 
 
 def _inner_gradient(

@@ -130,7 +130,7 @@ class Expressions(Variables, ast.NodeVisitor, abc.ABC):
             return found if isinstance(op, ast.In) else self.emit(node, operator.not_, found)
 
         pairs = zip(node.ops, node.comparators, strict=True)
-        return self._short_circuit(node, True, [lambda pair=pair: link(*pair) for pair in pairs])  # type: ignore[misc]
+        return self._short_circuit(node, True, [lambda pair=pair: link(*pair) for pair in pairs])
 
     def visit_Call(self, node: ast.Call) -> Node:
         function = self.value(node.func)

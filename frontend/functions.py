@@ -113,8 +113,8 @@ class FunctionParser(Statements):
 
     def visit_ListComp(self, node: ast.ListComp) -> Node:
         items = self.mark(self.emit(node, syntax.make_list), TraceListComp)
-        append = ast.copy_location(_Append(item=node.elt), node)
-        append.items = items
+        append = ast.copy_location(_Append(), node)
+        append.item, append.items = node.elt, items
         loop = as_loop(node, append)
         self._make_cells(node, self.scope.cells & assigned(part.target for part in node.generators))
         self.liveness.analyse([loop], set())

@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import attrs
 
@@ -74,10 +75,11 @@ def scope_of(function: Function) -> Scope:
     used = used.union(*(scope_of(inner).free for inner in nested))
     rebound = {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
     rebound = rebound.union(*(scope_of(inner).rebinds for inner in nested))
-    blocks = [getattr(node, part, None) for node in nodes for part in ("body", "orelse")]
+    blocks: list[Any] = [getattr(node, part, None) for node in nodes for part in ("body", "orelse")]
+    blocks.append(body)
     groups: dict[ast.AST, list[ast.FunctionDef]] = {
         member: group
-        for block in [body, *blocks]
+        for block in blocks
         if isinstance(block, list)
         for group in definition_groups(block)
         for member in group

@@ -48,8 +48,9 @@ def _parse(text: str) -> ast.Module | None:
         return None
 
 
-def _first_line(node: ast.AST) -> int:
-    return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])  # type: ignore[attr-defined]
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    decorators: list[ast.expr] = getattr(node, "decorator_list", [])
+    return decorators[0].lineno if decorators else node.lineno
 
 
 def _within(statement: ast.stmt, code: CodeType) -> Function | None:

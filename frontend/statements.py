@@ -206,7 +206,7 @@ class Statements(Expressions, abc.ABC):
             interrupted()
         else:
             stopped = ways & {Exit.RETURN} | ({Exit.NEXT} if Exit.BREAK in ways else set())
-            sides = [
+            sides: list[Side] = [
                 (_after_trace(node), finished, exits(node.orelse)),
                 (ir.TraceLoopEnd, interrupted, stopped),
             ]

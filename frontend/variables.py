@@ -61,7 +61,7 @@ class Variables:
 
     def location(self, at: ast.AST) -> Location:
         span = (getattr(at, part) for part in at._attributes)
-        return Location(self.origin.file, *span, self.function_name)  # type: ignore[call-arg,arg-type]
+        return Location(self.origin.file, *span, self.function_name)  # type: ignore[call-arg]
 
     def refuse(self, at: ast.AST, what: str, hint: str = "") -> NoReturn:
         raise compile_error(f"{what} is not supported", [self.location(at)], hint)

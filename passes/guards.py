@@ -125,7 +125,8 @@ class HasType(Guard):
     type: type
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
-        return type(found) is self.type and (self.type is not int or -(2**63) <= found < 2**63)
+        is_too_large = type(found) is int and not -(2**63) <= found < 2**63
+        return type(found) is self.type and not is_too_large
 
 
 @attrs.frozen
@@ -144,7 +145,8 @@ class HasLength(Guard):
     length: int
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
-        return type(found) is self.type and len(found) == self.length
+        kind = type(found)
+        return kind is self.type and len(found) == self.length
 
 
 @attrs.frozen

@@ -13,7 +13,7 @@ captured = Operator("captured")
 def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:
     """`origin` is where `function` itself is found. Its cells are reached from there."""
     module = Fixed(function.__globals__, function.__module__ or "globals")
-    builtins = Fixed(function.__builtins__, "builtins")
+    builtins = Fixed(function.__builtins__, "builtins")  # type: ignore[attr-defined]
     names = [node for node in statements(graph) if node.is_apply(syntax.resolve)]
     for node in names:
         symbol: syntax.Symbol = node.operands[0].value

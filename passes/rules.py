@@ -90,7 +90,7 @@ def use_scalar_of_fill(node: CNode) -> Node | None:
     fills = [x for x in node.operands if isinstance(x, CNode) and _is_fill(x)]
     if not fills or not isinstance(node.prim, ops.Elementwise) or node.prim is ops.copy:
         return None
-    result = node.prim(*(x.operands[0] if x in fills else x for x in node.operands))  # type: ignore[attr-defined]
+    result = node.prim(*(x.operands[0] if x in fills else x for x in node.operands))
     return result if result.numeric.ndim else ops.broadcast_to(result, *fills[0].operands[1:])
 
 

@@ -150,7 +150,9 @@ class _Sweep:
         return list(map(self._current, side.results))
 
     def _settle(self, node: CNode, results: Sequence[Node | None]) -> None:
-        known = {(node, k): result for k, result in enumerate(results) if result is not None}
+        known: dict[tuple[Node, int], Node] = {
+            (node, k): result for k, result in enumerate(results) if result is not None
+        }
         self.items.update(known)
         self.changed |= bool(known)
 

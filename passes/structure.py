@@ -12,7 +12,7 @@ def called_function(node: CNode) -> FuncGraph | None:
 
 
 def call_arguments(node: CNode) -> tuple[Node, ...]:
-    return node.operands[{ops.j: 2, ops.fused: 1}.get(node.prim, 0) :]  # type: ignore[arg-type]
+    return node.operands[2 if node.prim is ops.j else 1 if node.prim is ops.fused else 0 :]
 
 
 def functions(root: FuncGraph) -> list[FuncGraph]:

@@ -52,7 +52,7 @@ def counted(items: Items) -> Counted:
     def item(i: Node) -> Value:
         if not items:
             raise Unreachable
-        return pick(i, [lambda value=value: value for value in items])  # type: ignore[misc]
+        return pick(i, [lambda value=value: value for value in items])
 
     return Counted(lambda: ops.constant(len(items)), item)
 

@@ -42,9 +42,9 @@ def _map_leaves(value: Value, change: Callable[[Dynamic, Any], Any]) -> Value:
     return value
 
 
-def iterator_refusal(iterator: Record) -> Unsupported:
+def iterator_refusal(iterator: Value) -> Unsupported:
     return Unsupported(
-        f"keeping the iterator that `{iterator.form.__name__}` returns is not supported",
+        f"keeping the iterator that `{describe(iterator)}` returns is not supported",
         "call it in the `for` statement that consumes it, or make a list of it",
     )
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -88,10 +88,10 @@ def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, 
         return call(ufunc, a, b)
     if isinstance(a, Known) and isinstance(b, Known) and _is_plain(a) and _is_plain(b):
         return lift(ask(operation, a.value, b.value))
-    if operation in (operator.eq, operator.ne) and not has_array:
-        if any(isinstance(x, Known) and isinstance(x.value, str | None) for x in (a, b)):
-            if isinstance(a, Number) or isinstance(b, Number):
-                return Known(operation is operator.ne)
+    types = {python_type(a), python_type(b)}
+    is_unrelated = not has_array and types & {str, NoneType} and (is_numeric(a) or is_numeric(b))
+    if is_unrelated and operation in (operator.eq, operator.ne):
+        return Known(operation is operator.ne)
     mismatch(operation, a, b)
 
 

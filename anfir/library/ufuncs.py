@@ -39,6 +39,10 @@ def _power(x: Node, y: Node) -> Node:
     return small_power(x, exponent) or ops.power(x, y)
 
 
+def _square(x: Node) -> Node:
+    return ops.multiply(x, x)
+
+
 def _logical(combine: ops.Primitive) -> Compute:
     return lambda *operands: combine(*(ops.cast(operand, BOOL.dtype) for operand in operands))
 
@@ -56,7 +60,7 @@ COMPUTATIONS: dict[np.ufunc, Compute] = {
         if isinstance(prim, ops.Elementwise) and isinstance(prim.implementation, np.ufunc)
     },
     np.power: _power,
-    np.square: lambda x: ops.multiply(x, x),
+    np.square: _square,
     np.positive: lambda x: x,
     np.fabs: ops.absolute,
     np.reciprocal: _reciprocal,

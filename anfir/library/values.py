@@ -49,7 +49,7 @@ class Dynamic(Value):
 
     @property
     def type(self) -> Numeric:
-        return self.leaf.numeric if isinstance(self.leaf, Node) else self.leaf  # type: ignore[no-any-return]
+        return self.leaf.numeric if isinstance(self.leaf, Node) else self.leaf
 
     @property
     def dtype(self) -> DType:

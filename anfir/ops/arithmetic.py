@@ -70,7 +70,7 @@ def _scale_arrays(x: Any, y: Any) -> Any:
 
 # The product in derivative rules. Zero times anything is zero, so that a value that the program
 # discards cannot poison the gradient.
-scale = Elementwise(
+scale: Elementwise = Elementwise(
     "scale",
     _scale_arrays,
     _scale,
@@ -128,7 +128,7 @@ def _absolute(b: ScalarBuilder, x: Element) -> Element:
 
 
 absolute = Elementwise("absolute", np.absolute, _absolute, jvp=[lambda d, out, x: d * sign(x)])
-sign = Elementwise(
+sign: Elementwise = Elementwise(
     "sign",
     np.sign,
     lambda b, x: b.select(x > 0, 1, b.select(x < 0, -1, b.select(x == 0, 0, x))),

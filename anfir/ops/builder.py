@@ -44,7 +44,7 @@ def current_builder() -> Builder:
 def static_size(node: Node) -> Size:
     """What a type can say of the extent that `node` holds."""
     if isinstance(node, CNode) and node.prim is dim:
-        return node.operands[0].numeric.shape[node.operands[1].value]
+        return node.operands[0].numeric.shape[int(node.operands[1].value)]
     return int(node.value) if isinstance(node, ValueNode) else None
 
 

@@ -140,14 +140,18 @@ class _Cast(Elementwise):
         return x if x.numeric.dtype == dtype.value else super().fold(x, dtype)
 
 
-select = _Select(
+def _where(condition: Any, a: Any, b: Any) -> Any:
+    return np.where(condition, a, b)[()]
+
+
+select: Elementwise = _Select(
     "select",
-    lambda condition, a, b: np.where(condition, a, b)[()],
+    _where,
     lambda b, condition, x, y: b.select(condition, x, y),
     jvp=[None, lambda d, out, c, x, y: select(c, d, 0), lambda d, out, c, x, y: select(c, 0, d)],
     transpose=[None, lambda g, c, x, y: select(c, g, 0), lambda g, c, x, y: select(c, 0, g)],
 )
-cast = _Cast(
+cast: Elementwise = _Cast(
     "cast",
     lambda x, dtype: x.astype(dtype),
     lambda b, x, dtype: b.convert(x, dtype),

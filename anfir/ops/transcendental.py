@@ -39,10 +39,10 @@ log1p = _function(np.log1p, "log1p", lambda d, out, x: d / (x + 1), samples=_POS
 log2 = _function(np.log2, "log2", lambda d, out, x: d / (x * math.log(2)), samples=_POSITIVE)
 log10 = _function(np.log10, "log10", lambda d, out, x: d / (x * math.log(10)), samples=_POSITIVE)
 sin = _function(np.sin, "sin", lambda d, out, x: d * cos(x))
-cos = _function(np.cos, "cos", lambda d, out, x: -(d * sin(x)))
+cos: Elementwise = _function(np.cos, "cos", lambda d, out, x: -(d * sin(x)))
 tan = _function(np.tan, "tan", lambda d, out, x: d * (1 + out * out))
 sinh = _function(np.sinh, "sinh", lambda d, out, x: d * cosh(x))
-cosh = _function(np.cosh, "cosh", lambda d, out, x: d * sinh(x))
+cosh: Elementwise = _function(np.cosh, "cosh", lambda d, out, x: d * sinh(x))
 tanh = _function(np.tanh, "tanh", lambda d, out, x: d * (1 - out * out))
 arcsin = _function(np.arcsin, "asin", lambda d, out, x: d / sqrt(1 - x * x), samples=_INSIDE_ONE)
 arccos = _function(np.arccos, "acos", lambda d, out, x: -d / sqrt(1 - x * x), samples=_INSIDE_ONE)
@@ -61,7 +61,7 @@ arctan2 = _function(
     lambda d, out, y, x: -(d * (y / hypot(x, y)) / hypot(x, y)),
     samples=_PAIRS,
 )
-power = _function(
+power: Elementwise = _function(
     np.power,
     "pow",
     lambda d, out, x, y: d * y * power(x, y - 1),

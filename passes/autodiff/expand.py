@@ -1,6 +1,7 @@
 """The pass: expands each `J` that holds no other, so that nested gradients need nothing new."""
 
 import itertools
+from collections.abc import Sequence
 
 from anfir import ops
 from anfir.errors import compile_error
@@ -91,7 +92,7 @@ def _differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph
 
 
 def _reverse_root(
-    program: Program, root: FuncGraph, tapes: list[CNode], wrt: list[Node]
+    program: Program, root: FuncGraph, tapes: list[CNode], wrt: Sequence[Node]
 ) -> FuncGraph:
     graph = backward_graph(root)
     incoming = sensitivity(graph, root.results[0])

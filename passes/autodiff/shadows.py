@@ -21,7 +21,7 @@ from anfir.passes.structure import functions
 
 
 def zeros(type_: Numeric, sizes: Sequence[Node]) -> Node:
-    return ops.broadcast_to(type_.dtype.type(0), *sizes)
+    return ops.broadcast_to(ops.constant(type_.dtype.type(0)), *sizes)
 
 
 class Shadows:

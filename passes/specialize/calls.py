@@ -52,8 +52,8 @@ class Specializer:
     @property
     def path(self) -> list[Location]:
         nodes = [self.node, *reversed(self.callers)] if self.node else []
-        infos = [node.debug_info for node in nodes] or [self.origin]
-        return list(filter(None, (info.source_location for info in infos)))
+        infos: list[DebugInfo] = [node.debug_info for node in nodes]
+        return list(filter(None, (info.source_location for info in infos or [self.origin])))
 
     def located(self, refusal: Unsupported) -> CompileError:
         return compile_error(refusal.cause, self.path, refusal.hint)

@@ -92,9 +92,8 @@ class Frame:
                 except Raises as failure:
                     control.emit_raise(failure.error)
                     raise Unreachable from None
-            if isinstance(value, Record) and _is_iterator(value):
-                if not specializer.parsed.is_used_once(node):
-                    raise iterator_refusal(value)
+            if _is_iterator(value) and not specializer.parsed.is_used_once(node):
+                raise iterator_refusal(value)
             return value
         except Unsupported as refusal:
             raise specializer.located(refusal) from None
@@ -115,7 +114,7 @@ class Frame:
 
     def _make_tuple(self, node: CNode, *items: Value) -> Value:
         for item in items:
-            if isinstance(item, Record) and _is_iterator(item):
+            if _is_iterator(item):
                 raise iterator_refusal(item)
         return tuple_of(items)
 

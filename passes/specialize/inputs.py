@@ -55,7 +55,7 @@ class SizeHistory:
 class UserFunction(Opaque):
     """A Python function with this code and these globals. Its cells and defaults are inputs."""
 
-    function: FunctionType
+    function: Any
     source: Source
     graph: FuncGraph | None = None
 

@@ -60,7 +60,8 @@ def _accept(
         guards.check(guard)
     types = {guard.source: guard.type for guard in interface.guards if isinstance(guard, HasType)}
     inputs: list[Held] = []
-    ndarrays, named = [], {}
+    ndarrays = []
+    named: dict[object, Val] = {}
     for parameter, source in zip(graph.arguments, interface.inputs, strict=True):
         found = guards.fetch(source)
         if not isinstance(parameter.type, Ref):

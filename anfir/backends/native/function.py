@@ -11,7 +11,7 @@ from anfir.backends.native.arrays import Array, Held, dense_strides
 from anfir.backends.native.code import Code, Module, Variable
 from anfir.backends.native.elements import Elements
 from anfir.backends.native.runtime.memory import HEADER
-from anfir.backends.native.values import I64, PTR, Val, form_of
+from anfir.backends.native.values import I64, PTR, Form, Val, form_of
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType
 
@@ -33,8 +33,9 @@ class Unit:
             self.module.functions.remove(code)
         return f"@{name}"
 
-    def helper(self, kind: str, *signature: Any) -> Code:
-        return self.module.function(f"{kind}{len(self.module.functions)}", *signature, private=True)
+    def helper(self, kind: str, parameters: Sequence[Form]) -> Code:
+        name = f"{kind}{len(self.module.functions)}"
+        return self.module.function(name, None, parameters, private=True)
 
 
 class Function:

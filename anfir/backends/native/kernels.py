@@ -160,8 +160,8 @@ class Kernel:
                 self._store(
                     row, j, combine(fold, self._load(row, j, value.form, mask), value), mask
                 )
-        for node in nest.outputs:
-            self._store(self.rows[node], j, known[node], mask)
+        for output in nest.outputs:
+            self._store(self.rows[output], j, known[output], mask)
         for node in nest.stores:  # last, since it may overwrite what the others read
             self._store(self.rows[node], j, self._operand(node.operands[1], j, mask, known), mask)
 

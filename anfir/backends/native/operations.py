@@ -296,7 +296,7 @@ def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) 
 
 
 def _destructor(f: Function, fields: Sequence[Type]) -> str:
-    code = f.unit.helper("destroy", None, [PTR])
+    code = f.unit.helper("destroy", [PTR])
     (rows,) = code.parameters
     if counted := [k for k, field in enumerate(fields) if is_counted(field)]:
         with code.count(0, rows.load(I64, List.LENGTH)) as row:

@@ -27,10 +27,10 @@ def run_segment(f: Function, node: CNode) -> list[Held]:
         results[fold.node], spread = _start_fold(f, node, fold, sizes)
         streams.append((spread, Role.FRESH))
 
-    kernel = f.unit.helper("kernel", None, [PTR, I64])
+    kernel = f.unit.helper("kernel", [PTR, I64])
     Kernel(kernel, nest, repeated).write()
     partials = code.words(MAX_CHUNKS * len(nest.totals))
-    words: dict[Operand, Operand] = {
+    words: dict[int, Operand] = {
         Frame.KERNEL: code.pointer(f.unit.shared(kernel)),
         Frame.NDIM: nest.ndim,
         Frame.OPERANDS: len(streams),
@@ -42,7 +42,11 @@ def run_segment(f: Function, node: CNode) -> list[Held]:
     words.update(enumerate(sizes, Frame.SHAPE))
     for k, (array, role) in enumerate(streams):
         slot = slot_offset(nest.ndim, k)
-        fields = {Slot.DATA: array.data, Slot.ITEMSIZE: array.dtype.itemsize, Slot.ROLE: role}
+        fields: dict[int, Operand] = {
+            Slot.DATA: array.data,
+            Slot.ITEMSIZE: array.dtype.itemsize,
+            Slot.ROLE: role,
+        }
         fields.update(enumerate(array.strides, Slot.STRIDES))
         words.update((slot + word, value) for word, value in fields.items())
     first_scalar = slot_offset(nest.ndim, len(streams))

@@ -4,13 +4,15 @@ Operands that are otherwise go through a temporary here, so each kernel needs on
 """
 
 import enum
+from typing import TypeVar
 
 from anfir.backends.native.code import Code, Module
 from anfir.backends.native.runtime.memory import HEADER
 from anfir.backends.native.runtime.strides import meet
 from anfir.backends.native.runtime.threads import MAX_CHUNKS
-from anfir.backends.native.values import BIT, I64, PTR, WORD, Operand, Val
+from anfir.backends.native.values import BIT, I64, PTR, WORD, Val
 
+Number = TypeVar("Number", int, Val)
 _CHUNK_WORK = 1 << 17  # in a kernel's units of cost: a few microseconds
 
 
@@ -35,7 +37,7 @@ class Role(enum.IntEnum):
     FRESH = 3
 
 
-def slot_offset(ndim: Operand, position: Operand) -> Operand:
+def slot_offset(ndim: Number, position: Number) -> Number:
     """In words. The scalars start at the position after the last operand."""
     return position * (ndim * 2 + Slot.STRIDES) + ndim * 2 + Frame.SHAPE
 

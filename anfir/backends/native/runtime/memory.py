@@ -3,7 +3,7 @@
 import sys
 
 from anfir.backends.native.code import Code, Module
-from anfir.backends.native.values import BIT, I32, I64, PTR, U64, WORD, Val
+from anfir.backends.native.values import BIT, I32, I64, PTR, U64, WORD, Operand, Val
 
 HEADER = 64  # bytes before a block's data
 MAX_KEPT = 512 << 20  # bytes in the free lists
@@ -96,7 +96,7 @@ def _allocate(code: Code) -> None:
         code.return_(0)
     code.begin(reused)
     block, first = found.get(), context.load(PTR, Context.NEXT)
-    fields = {
+    fields: dict[int, Operand] = {
         Block.COUNT: 1,
         Block.SIZE_CLASS: size_class,
         Block.DESTRUCTOR: 0,

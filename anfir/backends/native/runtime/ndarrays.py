@@ -10,7 +10,7 @@ import numpy as np
 from anfir.backends.native.code import Code, Module
 from anfir.backends.native.jit import keep_forever
 from anfir.backends.native.runtime.memory import HEADER, Block, nothing
-from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val
+from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Operand, Val
 
 HANDLER = "anfir_handler"  # holds the capsule of our NumPy memory handler
 OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
@@ -121,12 +121,12 @@ def _box(code: Code) -> None:
 
 def _adopt(code: Code, block: Val, dtype: Val, itemsize: Val, *view: Val) -> None:
     """Make the ndarray that owns a block: the view itself if it covers all, or else a flat one."""
-    ndim, shape, strides, data = view
+    ndim, shape, _, data = view
     length, covered = block.load(I64, Block.LENGTH), code.variable(itemsize)
     with code.count(0, ndim) as axis:
         covered.set(covered.get() * shape.load(I64, axis))
     is_whole = (data == block + HEADER) & (covered.get() == length)
-    flat = 1, code.packed([length / itemsize]), 0
+    flat: tuple[Operand, ...] = 1, code.packed([length / itemsize]), 0
     layout = (code.select(is_whole, mine, other) for mine, other in zip(view, flat, strict=False))
     owner = code.call(PTR, "anfir_wrap", dtype, *layout, block + HEADER, code.const(WRITEABLE, I32))
     with code.when(owner == 0):
