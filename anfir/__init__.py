@@ -1,8 +1,22 @@
 """Runs and differentiates unchanged Python and NumPy as native code."""
 
-from anfir import ir
-from anfir.api import compile, grad, value_and_grad
-from anfir.errors import CompileError
+from anfir import ir, ops, passes
+from anfir.api import compile, grad, stop_gradient, value_and_grad
+from anfir.errors import CompileError, PassError
+from anfir.plugins import hookimpl
 
 __version__ = "0.1.0"
-__all__ = ["CompileError", "compile", "grad", "ir", "value_and_grad"]
+__all__ = [
+    "CompileError",
+    "PassError",
+    "compile",
+    "grad",
+    "hookimpl",
+    "ir",
+    "ops",
+    "passes",
+    "stop_gradient",
+    "value_and_grad",
+]
+
+ops.base.RESERVED_NAMES.update(ir.nodes.OPERATORS)

@@ -3,20 +3,27 @@
 import functools
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
-from anfir.compiled import BACKENDS, CompiledFunction, NumPyFunction
+import attrs
+
+from anfir import ops
+from anfir.compiled import BACKENDS, CompiledFunction, NativeFunction, Options
+from anfir.errors import Unsupported
 from anfir.ir import FuncGraph
+from anfir.ir.types import is_float
 from anfir.library.examples import ask
 from anfir.library.registry import rule
-from anfir.library.staging import known
+from anfir.library.staging import call, known
 from anfir.library.transforms import Gradient, GradientOptions
-from anfir.library.values import FALSE, Known, Record, Value
+from anfir.library.values import FALSE, Array, Known, Number, Record, Value
 
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
 R = TypeVar("R")
+Folder = str | os.PathLike[str] | None
 
 
 class Function(Protocol[P, R_co]):
@@ -26,28 +33,52 @@ class Function(Protocol[P, R_co]):
     def compilations(self) -> int: ...
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
     def stages(self, *args: P.args, **kwargs: P.kwargs) -> dict[str, FuncGraph]: ...
+    def record(self, *args: P.args, **kwargs: P.kwargs) -> FuncGraph: ...
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> str: ...
 
 
 @overload
-def compile(fn: Callable[P, R], *, backend: str = ...) -> Function[P, R]: ...
+def compile(
+    fn: Callable[P, R],
+    *,
+    backend: str = ...,
+    plugins: Iterable[object] = ...,
+    save_graphs: Folder = ...,
+) -> Function[P, R]: ...
 @overload
-def compile(*, backend: str = ...) -> Callable[[Callable[P, R]], Function[P, R]]: ...
-def compile(fn: Callable[..., Any] | None = None, *, backend: str = "native") -> Any:
+def compile(
+    *, backend: str = ..., plugins: Iterable[object] = ..., save_graphs: Folder = ...
+) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+def compile(
+    fn: Callable[..., Any] | None = None,
+    *,
+    backend: str = "native",
+    plugins: Iterable[object] = (),
+    save_graphs: Folder = None,
+) -> Any:
     """Compile `fn` on its first call with each signature. Also a decorator.
 
     The result gives what CPython gives, or raises `CompileError`. `backend` is "native", or
-    "numpy" for the reference.
+    "numpy" for the reference. `save_graphs` is a folder for the IR text after each pass.
     """
     if backend not in BACKENDS:
         raise ValueError(
             f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}"
         )
+    if isinstance(plugins, str) or not isinstance(plugins, Iterable):
+        raise TypeError("plugins must be a list of modules or objects")
+    options = Options(tuple(plugins), None if save_graphs is None else Path(save_graphs).resolve())
     if fn is None:
-        return functools.partial(compile, backend=backend)
+        return functools.partial(
+            compile, backend=backend, plugins=options.plugins, save_graphs=options.save_graphs
+        )
     _require_callable(fn)
     if os.environ.get("ANFIR_DISABLE") == "1":
         return fn
-    return BACKENDS[backend](fn.function if isinstance(fn, CompiledFunction) else fn)
+    if isinstance(fn, CompiledFunction):
+        inner, fn = fn.options, fn.function
+        options = Options(inner.plugins + options.plugins, options.save_graphs or inner.save_graphs)
+    return BACKENDS[backend](fn, options)
 
 
 def grad(
@@ -67,6 +98,24 @@ def value_and_grad(
     return _gradient(fn, _options(argnums, True, has_aux))
 
 
+def stop_gradient(x: R) -> R:
+    """`x` itself. No gradient flows back through the result to the numbers and arrays in it."""
+    return x
+
+
+@rule(stop_gradient)
+def _stop_gradient(x: Value) -> Value:
+    if isinstance(x, Record) and x.form in (tuple, list):
+        return attrs.evolve(x, items=tuple(call(stop_gradient, item) for item in x.items))
+    if isinstance(x, Number | Array):
+        return attrs.evolve(x, leaf=ops.stop_gradient(x.node)) if is_float(x.type) else x
+    if not isinstance(x, Known):
+        raise Unsupported(
+            "`stop_gradient` takes numbers, arrays, and tuples and fixed lists of them"
+        )
+    return x
+
+
 def _require_callable(fn: object) -> None:
     if not callable(fn):
         raise TypeError(f"expected a function, not {type(fn).__name__}")
@@ -80,8 +129,10 @@ def _options(argnums: Any, with_value: bool, has_aux: object) -> GradientOptions
 
 def _gradient(fn: Callable[P, Any], options: GradientOptions) -> Function[P, Any]:
     _require_callable(fn)
-    backend = "numpy" if isinstance(fn, NumPyFunction) else "native"
-    return cast("Function[P, Any]", BACKENDS[backend](Gradient(fn, options)))
+    kind, inherited = (
+        (type(fn), fn.options) if isinstance(fn, CompiledFunction) else (NativeFunction, Options())
+    )
+    return cast("Function[P, Any]", kind(Gradient(fn, options), inherited))
 
 
 def _inner_gradient(

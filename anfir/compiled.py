@@ -4,18 +4,24 @@ import contextlib
 import functools
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from types import MethodType
-from typing import Any
+from typing import Any, ClassVar
+
+import attrs
 
 from anfir.backends.native import NativeCallable, NativeProgram, slow_path
 from anfir.backends.numpy import NumPyProgram
-from anfir.errors import CompileError, compile_error
-from anfir.ir import FuncGraph, clone
+from anfir.errors import CompileError, PassError, compile_error
+from anfir.explain import explain
+from anfir.ir import FuncGraph
 from anfir.library.transforms import Compiled, Gradient
-from anfir.passes import standard_pipeline
 from anfir.passes.guards import Arguments, Interface
+from anfir.passes.manager import Observer
+from anfir.passes.observers import Saver, Snapshots, snapshot
 from anfir.passes.specialize import Request, SizeHistory
+from anfir.plugins import Plugins
 
 MAX_COMPILATIONS = 256
 _COMPILER_FRAMES = 20_000  # parsing and specialising recurse as deep as the program nests
@@ -23,7 +29,7 @@ _lock = threading.RLock()  # LLVM's context, and the recursion limit, belong to 
 
 
 @contextlib.contextmanager
-def _compiling() -> Iterator[None]:
+def compiling() -> Iterator[None]:
     with _lock:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _COMPILER_FRAMES)
@@ -33,60 +39,100 @@ def _compiling() -> Iterator[None]:
             raise CompileError(
                 "the program, or one of its arguments, is nested too deeply"
             ) from None
-        except CompileError as error:
+        except PassError:
+            raise
+        except CompileError as error:  # it is about the user's code, so our frames are noise
             raise error.with_traceback(None) from None
         finally:
             sys.setrecursionlimit(limit)
 
 
+@attrs.frozen
+class Options:
+    plugins: tuple[object, ...] = ()
+    save_graphs: Path | None = None
+
+
+@attrs.frozen
+class Compilation:
+    graph: FuncGraph
+    interface: Interface
+    program: Any
+    reason: str  # why the one before would not do
+
+
 class CompiledFunction(Compiled):
-    def __init__(self, function: Any) -> None:
+    backend: ClassVar[str]
+
+    def __init__(self, function: Any, options: Options) -> None:
         original = function
         while isinstance(original, Gradient):
             original = original.function
         functools.update_wrapper(self, original, updated=())  # type: ignore[arg-type]
-        self.function = function
+        self.function, self.options = function, options
         self._history = SizeHistory()
-        self._interfaces: list[Interface] = []
+        self._compilations: list[Compilation] = []
 
     @property
     def compilations(self) -> int:
         """How many signatures have been compiled."""
-        return len(self._interfaces)
+        return len(self._compilations)
 
-    def stages(self, *args: Any, **kwargs: Any) -> dict[str, FuncGraph]:
+    def stages(self, /, *args: Any, **kwargs: Any) -> dict[str, FuncGraph]:
         """The graph after each pass, in order, for a first call with these arguments."""
-        snapshots: dict[str, FuncGraph] = {}
+        snapshots = Snapshots()
+        self.lower(*_flat(args, kwargs), SizeHistory(), [snapshots])
+        return snapshots.stages
 
-        def observe(name: str, graph: FuncGraph) -> None:
-            snapshots[name] = clone(graph)
+    def record(self, /, *args: Any, **kwargs: Any) -> FuncGraph:
+        """Run once on the NumPy back end. Each node of the result that ran holds its last value."""
+        arguments, keywords = _flat(args, kwargs)
+        graph, interface = self.lower(arguments, keywords, SizeHistory())
+        copy = snapshot(graph)
+        NumPyProgram(copy, record=True).call(interface, arguments)
+        return copy
 
-        request = Request(self.function, (*args, *kwargs.values()), (*kwargs,), SizeHistory())
-        with _compiling():
-            standard_pipeline(request).run(observe)
-        return snapshots
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What became of each line in the program for these arguments. It is not run."""
+        graph = self._compilation(*_flat(args, kwargs)).graph
+        reasons = [compilation.reason for compilation in self._compilations[1:]]
+        return explain(graph, self.backend == "native", reasons)
 
-    def _position(self, arguments: Arguments, keywords: tuple[str, ...]) -> int:
-        """Of the program for this call, which is compiled if there is none."""
+    def lower(
+        self,
+        arguments: Arguments,
+        keywords: tuple[str, ...],
+        history: SizeHistory,
+        observers: Sequence[Observer] = (),
+    ) -> tuple[FuncGraph, Interface]:
+        """Run the pipeline."""
+        with compiling():
+            request = Request(self.function, arguments, keywords, history)
+            graph = Plugins(self.options.plugins).compile(request, observers)
+            request.interface.describe(graph)
+        return graph, request.interface
+
+    def _compilation(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        """The one for this call, which is made if there is none."""
         with _lock:
-            for position, interface in enumerate(self._interfaces):
-                if interface.accepts(arguments, keywords):
-                    return position
-            with _compiling():
-                request = Request(self.function, arguments, keywords, self._history)
-                graph = standard_pipeline(request).run()
-                if self.compilations == MAX_COMPILATIONS:
-                    raise compile_error(
-                        f"this function has been compiled {MAX_COMPILATIONS} times",
-                        graph.debug_info.call_path,
-                        "a string, a tuple's length or the like differs in every call",
-                    )
-                request.interface.describe(graph)
-                self._add_program(graph, request.interface)
-            self._interfaces.append(request.interface)
-            return self.compilations - 1
+            reasons = []
+            for known in reversed(self._compilations):
+                reasons.append(known.interface.objection(arguments, keywords))
+                if not reasons[-1]:
+                    return known
+            if self.compilations == MAX_COMPILATIONS:
+                cause = f"this function has {MAX_COMPILATIONS} signatures, and now {reasons[0]}"
+                raise compile_error(cause, self._compilations[0].graph.debug_info.call_path)
+            folder = self.options.save_graphs
+            graph, interface = self.lower(
+                arguments, keywords, self._history, [Saver(folder)] if folder else []
+            )
+            with compiling():
+                program = self._build(graph, interface)
+            self._compilations.append(Compilation(graph, interface, program, "".join(reasons[:1])))
+            return self._compilations[-1]
 
-    def _add_program(self, graph: FuncGraph, interface: Interface) -> None:
+    def _build(self, graph: FuncGraph, interface: Interface) -> Any:
         raise NotImplementedError
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -97,46 +143,48 @@ class CompiledFunction(Compiled):
         found: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (type(self), (self.function,))
+        return name if found is self else (type(self), (self.function, self.options))
 
     def __repr__(self) -> str:
         return f"<compiled {getattr(self, '__qualname__', self.function)}>"
 
 
-class NumPyFunction(CompiledFunction):
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        self._programs: list[NumPyProgram] = []
+def _flat(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tuple[str, ...]]:
+    return (*args, *kwargs.values()), tuple(kwargs)
 
-    def _add_program(self, graph: FuncGraph, interface: Interface) -> None:
-        self._programs.append(NumPyProgram(graph, interface))
+
+class NumPyFunction(CompiledFunction):
+    backend = "numpy"
+
+    def _build(self, graph: FuncGraph, interface: Interface) -> NumPyProgram:
+        return NumPyProgram(graph)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        arguments = (*args, *kwargs.values())
-        return self._programs[self._position(arguments, tuple(kwargs))].run(arguments)
+        arguments, keywords = _flat(args, kwargs)
+        compilation = self._compilation(arguments, keywords)
+        return compilation.program.call(compilation.interface, arguments)
 
 
 class NativeFunction(NativeCallable, CompiledFunction):
     """The newest program's entry is called first, and each hands a miss to the one before."""
 
-    def __init__(self, function: Any) -> None:
-        CompiledFunction.__init__(self, function)
-        self._programs: list[NativeProgram] = []
+    backend = "native"
+
+    def __init__(self, function: Any, options: Options) -> None:
+        CompiledFunction.__init__(self, function, options)
         with _lock:
             self._entry = slow_path()
 
-    def _add_program(self, graph: FuncGraph, interface: Interface) -> None:
-        self._programs.append(NativeProgram(graph, interface, self._entry))
-        self._entry = self._programs[-1].entry
+    def _build(self, graph: FuncGraph, interface: Interface) -> NativeProgram:
+        program = NativeProgram(graph, interface, self._entry)
+        self._entry = program.entry
+        return program
 
     def _on_miss(self, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None) -> Any:
         names = keywords or ()
-        self._position(arguments, names)
+        self._compilation(arguments, names)
         count = len(arguments) - len(names)
         return self(*arguments[:count], **dict(zip(names, arguments[count:], strict=True)))
 
 
-BACKENDS: dict[str, Callable[[Any], CompiledFunction]] = {
-    "native": NativeFunction,
-    "numpy": NumPyFunction,
-}
+BACKENDS: dict[str, type[CompiledFunction]] = {"native": NativeFunction, "numpy": NumPyFunction}

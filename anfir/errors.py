@@ -11,6 +11,12 @@ class CompileError(Exception):
     __module__ = "anfir"
 
 
+class PassError(CompileError):
+    """A pass, a rewrite rule or a plugin is at fault, not the program. The text names it."""
+
+    __module__ = "anfir"
+
+
 def compile_error(cause: str, path: Sequence[Location], hint: str = "") -> CompileError:
     """`path` is the place of the fault, then the calls that led there."""
     lines = [cause]

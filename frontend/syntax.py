@@ -5,6 +5,7 @@ import enum
 import attrs
 
 from anfir.ir import Operator
+from anfir.ir.effects import effect
 
 
 @attrs.frozen
@@ -28,19 +29,24 @@ class Missing(enum.Enum):
         return self.name.lower()
 
 
-resolve = Operator("resolve")  # (symbol)
-bound = Operator("bound")  # (value, name, error): the value, unless it is UNBOUND
-call_with = Operator("call_with")  # (function, passing, *arguments); each: None, a name, * or **
-make_list = Operator("make_list")  # (*items)
-unpack = Operator("unpack")  # (iterable, count, position of the starred target or None)
-make_text = Operator("make_text")  # (*strings)
-format_value = Operator("format_value")  # (value, conversion, specification)
-closure = Operator("closure")  # (graph, *defaults)
-make_cell = Operator("make_cell")  # ()
-cell_get = Operator("cell_get")  # (cell, name, error)
-cell_set = Operator("cell_set")  # (cell, value)
-raise_ = Operator("py_raise")  # (exception)
+class Syntax(Operator):
+    is_primitive = False
+    effect = effect(memory=True, raises=True)  # before types are known, anything may happen
+
+
+resolve = Syntax("resolve")  # (symbol)
+bound = Syntax("bound")  # (value, name, error): the value, unless it is UNBOUND
+call_with = Syntax("call_with")  # (function, passing, *arguments); each: None, a name, * or **
+make_list = Syntax("make_list")  # (*items)
+unpack = Syntax("unpack")  # (iterable, count, position of the starred target or None)
+make_text = Syntax("make_text")  # (*strings)
+format_value = Syntax("format_value")  # (value, conversion, specification)
+closure = Syntax("closure")  # (graph, *defaults)
+make_cell = Syntax("make_cell")  # ()
+cell_get = Syntax("cell_get")  # (cell, name, error)
+cell_set = Syntax("cell_set")  # (cell, value)
+raise_ = Syntax("py_raise")  # (exception)
 # Each of these returns the tuple that its graphs return, less a loop body's leading `go_on`.
-if_ = Operator("py_if")  # (test, if_true, if_false)
-while_ = Operator("py_while")  # (test, body, *carried); body(*carried) -> (go_on, *carried)
-for_ = Operator("py_for")  # (iterable, body, *carried); body(item, *carried) -> (go_on, *carried)
+if_ = Syntax("py_if")  # (test, if_true, if_false)
+while_ = Syntax("py_while")  # (test, body, *carried); body(*carried) -> (go_on, *carried)
+for_ = Syntax("py_for")  # (iterable, body, *carried); body(item, *carried) -> (go_on, *carried)

@@ -60,8 +60,8 @@ class Variables:
         self.values: dict[str, Node] = {}
 
     def location(self, at: ast.AST) -> Location:
-        span = (getattr(at, part) for part in at._attributes)
-        return Location(self.origin.file, *span, self.function_name)  # type: ignore[call-arg]
+        line, column, end_line, end_column = (getattr(at, part) for part in at._attributes)
+        return Location(self.origin.file, line, column, end_line, end_column, self.function_name)
 
     def refuse(self, at: ast.AST, what: str, hint: str = "") -> NoReturn:
         raise compile_error(f"{what} is not supported", [self.location(at)], hint)

@@ -1,6 +1,6 @@
 """FuncGraph -> FuncGraph: the passes, and the manager that runs them."""
 
-from anfir.passes.pipeline import Pass, Pipeline, standard_pipeline
-from anfir.passes.rewriting import rewrite
+from anfir.passes.manager import Pass, Pipeline, Repeat
+from anfir.passes.rewriting import Rule, rewrite
 
-__all__ = ["Pass", "Pipeline", "rewrite", "standard_pipeline"]
+__all__ = ["Pass", "Pipeline", "Repeat", "Rule", "rewrite"]

@@ -59,7 +59,9 @@ class Aliases:
     The root's parameters are distinct unless its flag `overlapping` is set.
     """
 
-    def __init__(self, root: FuncGraph) -> None:
+    def __init__(self, root: FuncGraph, cut: ops.Primitive | None = None) -> None:
+        """The results of the view `cut` count as memory of their own."""
+        self._cut = cut
         self._memory: dict[Node, Memory] = {}
         arrays = [parameter for parameter in root.parameters if type(parameter.type) is Ref]
         for parameter in arrays if root.flags.get("overlapping") else ():
@@ -87,7 +89,7 @@ class Aliases:
             target = node.operands[0]
             self[target].written |= prim.effect.memory
             self[target].in_pieces |= prim in (ops.index, ops.slice_, ops.get)
-            if prim.is_view:
+            if prim.is_view and prim is not self._cut:
                 _unify(self[target], self[node])
             for field, held in row_fields(node):
                 if has_memory(held):
@@ -95,18 +97,24 @@ class Aliases:
                     _unify(self[target].fields.setdefault(field, self[held]), self[held])
 
 
+def written_inputs(root: FuncGraph) -> tuple[int, ...]:
+    """The positions of the arrays that must share memory with no other input."""
+    return () if root.flags.get("overlapping") else _written_inputs(root, Aliases(root))
+
+
+def _written_inputs(root: FuncGraph, aliases: Aliases) -> tuple[int, ...]:
+    # What an earlier pass found stays, since the program may have relied on it.
+    now = {k for k, p in enumerate(root.parameters) if type(p.type) is Ref and aliases[p].written}
+    return tuple(sorted(now.union(root.flags.get("written", ()))))
+
+
 @on_statements
 def find_aliases(root: FuncGraph) -> bool:
-    """Mark the reads of memory that is never written as pure, and note the written inputs."""
+    """Mark the reads of memory that is never written as pure."""
     aliases, changed = Aliases(root), False
     for node in statements(root):
         if isinstance(node.prim, ops.Read) and not aliases[node.operands[0]].written:
             changed |= "frozen" not in node.attrs
             node.attrs["frozen"] = True
-    # The first run decides: later ones see a program that has already relied on it.
-    inputs = enumerate(root.parameters)
-    written = tuple(
-        k for k, parameter in inputs if has_memory(parameter) and aliases[parameter].written
-    )
-    root.flags.setdefault("written", written)
+    root.flags["written"] = _written_inputs(root, aliases)
     return changed

@@ -1,13 +1,11 @@
 """Expresses the order of effects as data flow, through chains of U and IO tokens."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable
 
 from anfir.ir import (
     CNode,
     EffectInfo,
-    EffectState,
     FuncGraph,
     Node,
     NodeDebugInfo,
@@ -15,43 +13,8 @@ from anfir.ir import (
     graphs,
     update_state,
 )
-from anfir.ir.effects import PURE, effect
+from anfir.ir.inference import detect_effects
 from anfir.ir.types import IO, Monad, U
-
-_CALL = effect(raises=True)  # any call can be the one that goes too deep
-
-
-def _own_effect(node: CNode) -> EffectInfo:
-    return _CALL if node.prim is None else node.prim.effect_of(node)
-
-
-def detect_effects(root: FuncGraph) -> None:
-    """Set `effect_info` on every graph and call, to a fixed point through recursion."""
-    everything = graphs(root)
-    namers: defaultdict[FuncGraph, list[FuncGraph]] = defaultdict(list)
-    compound = []
-    for graph in everything:
-        graph.effect_info = EffectInfo(state=EffectState.DETECTING)
-        for node in graph.order:
-            node.effect_info = own = _own_effect(node)
-            if own is not PURE:
-                graph.effect_info.merge(own)
-            if inner := node.subgraphs:
-                compound.append((node, inner))
-                for named in inner:
-                    namers[named].append(graph)
-    work = everything[::-1]
-    for graph in work:
-        for outer in namers[graph]:
-            before = outer.effect_info.names
-            outer.effect_info.merge(graph.effect_info)
-            work += [outer] * (outer.effect_info.names != before)
-    for node, inner in compound:
-        own, node.effect_info = node.effect_info, EffectInfo(state=EffectState.DETECTED)
-        for part in (own, *(graph.effect_info for graph in inner)):
-            node.effect_info.merge(part)
-    for graph in everything:
-        graph.effect_info.state = EffectState.DETECTED
 
 
 def _monads(info: EffectInfo) -> tuple[Monad, ...]:
@@ -60,6 +23,7 @@ def _monads(info: EffectInfo) -> tuple[Monad, ...]:
 
 
 def auto_monad(root: FuncGraph) -> bool:
+    """Order effects by threading U and IO tokens."""
     detect_effects(root)
     pending = [
         graph
@@ -68,7 +32,7 @@ def auto_monad(root: FuncGraph) -> bool:
         or any(node.effect_info.ordered != node.effect_handled for node in graph.order)
     ]
     for graph in pending:
-        _unthread(graph)
+        unthread(graph)
         _thread(graph)
     return bool(pending)
 
@@ -98,7 +62,7 @@ def _thread(graph: FuncGraph) -> None:
         graph.output.type = result.type
 
 
-def _unthread(graph: FuncGraph) -> None:
+def unthread(graph: FuncGraph) -> None:
     if not graph.flags.pop("monads", False):
         return
     graph.output, graph.parameters = graph.result, graph.arguments
@@ -118,7 +82,7 @@ def on_statements(run: Callable[[FuncGraph], bool]) -> Callable[[FuncGraph], boo
     @functools.wraps(run)
     def wrapped(root: FuncGraph) -> bool:
         for graph in graphs(root):
-            _unthread(graph)
+            unthread(graph)
         changed = run(root)
         auto_monad(root)
         return changed

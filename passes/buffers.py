@@ -12,6 +12,7 @@ from anfir.passes.fuse import owns_its_memory
 
 @on_statements
 def plan_buffers(root: FuncGraph) -> bool:
+    """Mark the loads and new buffers that need no copy."""
     with GraphManager(root) as manager:
         planner, changed = _Planner(root, manager), False
         for graph in manager.graphs:

@@ -10,6 +10,7 @@ from anfir.passes.structure import called_function, functions, substitute
 
 @on_statements
 def lift_closures(root: FuncGraph) -> bool:
+    """Turn what a function captures into parameters."""
     free = free_variables(root)
     open_functions = [function for function in functions(root) if free[function]]
     for node in statements(root):

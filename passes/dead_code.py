@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, tuple_getitem
+from anfir.ir.inference import detect_effects
 from anfir.ir.types import Tuple
-from anfir.passes.auto_monad import detect_effects
 from anfir.passes.structure import call_arguments, called_function, item_sources
 
 

@@ -21,15 +21,17 @@ from anfir.ir import (
     free_variables,
     tuple_getitem,
 )
+from anfir.ir.inference import detect_effects
 from anfir.ir.types import Tensor
-from anfir.passes.auto_monad import detect_effects, on_statements
+from anfir.passes.auto_monad import on_statements
 
 MAX_SEGMENT = 400  # nodes; LLVM's time grows faster than the size of a loop body
 
 
 def is_elementwise(node: Node) -> bool:
     is_array = type(node.type) is Tensor
-    return is_array and isinstance(node, CNode) and isinstance(node.prim, ops.Elementwise)
+    prim = node.prim if isinstance(node, CNode) else None
+    return is_array and isinstance(prim, ops.Elementwise) and prim.has_scalar_form
 
 
 def _is_fusable(node: CNode) -> bool:
@@ -53,11 +55,12 @@ def owns_its_memory(value: Node, user: CNode, manager: GraphManager) -> bool:
 
 @on_statements
 def fuse(root: FuncGraph) -> bool:
+    """Gather array operations into segments, each one loop nest."""
     detect_effects(root)
     free = free_variables(root)
     with GraphManager(root) as manager:
         fusers = [_Fuser(graph, manager, free) for graph in list(manager.graphs)]
-        for fuser in fusers:
+        for fuser in (fuser for fuser in fusers if "segment" not in fuser.graph.flags):
             fuser.run()
     return any(fuser.changed for fuser in fusers)
 
@@ -156,6 +159,7 @@ class _Fuser:
         call.in_forward_flag = all(node.in_forward_flag for node in members)
         for position, (node, uses) in enumerate(outside_uses.items()):
             item = self._append(node.debug_info, [tuple_getitem.node, call, ValueNode(position)])
+            item.copy_notes(node)
             for user, index in uses:
                 user.set_input(index, item)
 

@@ -6,6 +6,7 @@ These classes are the definition. The native entry makes the same tests in machi
 from __future__ import annotations
 
 import abc
+import reprlib
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ import numpy as np
 from anfir.ir import FuncGraph
 from anfir.ir.types import Ref, Type
 from anfir.library.examples import fits_order
+from anfir.passes.aliases import written_inputs
 
 Arguments: TypeAlias = Sequence[Any]  # the positional ones, then the values of the keywords
 UNDEFINED = object()
@@ -31,12 +33,13 @@ class Source(abc.ABC):
 @attrs.frozen(repr=False)
 class Argument(Source):
     position: int
+    name: str
 
     def fetch(self, arguments: Arguments) -> Any:
         return arguments[self.position]
 
     def __repr__(self) -> str:
-        return f"arg{self.position}"
+        return self.name
 
 
 @attrs.frozen(repr=False)
@@ -179,28 +182,52 @@ class Interface:
     def describe(self, graph: FuncGraph) -> None:
         """Take over what the finished graph assumes about its parameters."""
         self.types = [parameter.type for parameter in graph.arguments]
-        self.separate = () if graph.flags["overlapping"] else graph.flags["written"]
+        self.separate = written_inputs(graph)
 
     def fetch(self, arguments: Arguments) -> list[Any]:
         return [source.fetch(arguments) for source in self.inputs]
 
-    def accepts(self, arguments: Arguments, keywords: tuple[str, ...]) -> bool:
+    def objection(self, arguments: Arguments, keywords: tuple[str, ...]) -> str:
+        """Why this program is not for this call; empty if it is."""
         if (len(arguments), keywords) != (self.count, self.keywords):
-            return False
-        if not all(guard.holds(guard.source.fetch(arguments), arguments) for guard in self.guards):
-            return False
-        found = self.fetch(arguments)
-        return _sizes_agree(self.types, found) and not any_overlap(found, self.separate)
+            return "the arguments were passed in another way"
+        for guard in self.guards:
+            found = guard.source.fetch(arguments)
+            if not guard.holds(found, arguments):
+                return f"{guard.source} became {_described(found)}"
+        inputs = self.fetch(arguments)
+        named: dict[object, tuple[int, Source]] = {}
+        for source, type_, array in zip(self.inputs, self.types, inputs, strict=True):
+            for axis, wanted in enumerate(type_.shape if isinstance(type_, Ref) else ()):
+                size = array.shape[axis]
+                if isinstance(wanted, int) and size != wanted:
+                    return f"{source}.shape[{axis}] changed from {wanted} to {size}"
+                if isinstance(wanted, str) and named.setdefault(wanted, (size, source))[0] != size:
+                    return (
+                        f"{source}.shape[{axis}] no longer equals an extent of {named[wanted][1]}"
+                    )
+        return "an array that is written came to overlap another" * any_overlap(
+            inputs, self.separate
+        )
 
 
-def _sizes_agree(types: Sequence[Type], inputs: Sequence[Any]) -> bool:
-    """Whether the arrays have the constant extents of their types, and equal named ones."""
-    named: dict[object, int] = {}
-    for type_, array in zip(types, inputs, strict=True):
-        for wanted, size in zip(type_.shape, array.shape) if isinstance(type_, Ref) else ():  # noqa: B905
-            if size != (wanted if isinstance(wanted, int) else named.setdefault(wanted, size)):
-                return False
-    return True
+def _described(found: Any) -> str:
+    if isinstance(found, np.ndarray):
+        layout = "" if found.flags.c_contiguous else ", not in C order"
+        return (
+            f"{found.dtype}{list(found.shape)}{layout}{', read-only' * (not found.flags.writeable)}"
+        )
+    if type(found) in (tuple, list, dict):
+        return f"a {type(found).__name__} of {len(found)}"
+    if type(found) in (bool, int, float, str) or isinstance(found, np.generic):
+        return f"the {type(found).__name__} {reprlib.repr(found)}"
+    return (
+        "undefined"
+        if found is UNDEFINED
+        else "None"
+        if found is None
+        else f"another {type(found).__name__}"
+    )
 
 
 def any_overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:

@@ -12,6 +12,7 @@ MAX_GROWTH = 4000  # nodes that the copies of one function may add
 
 @on_statements
 def inline(root: FuncGraph) -> bool:
+    """Replace calls with the callee's body, except in recursion."""
     order, recursive = _callees_first(root)
     calls = Counter(filter(None, map(called_function, statements(root))))
     inlinable: set[FuncGraph] = set()

@@ -1,12 +1,10 @@
-"""The pass manager, and the pipeline that it runs."""
+"""The standard pipeline."""
 
-import os
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-import attrs
-
-from anfir.ir import FuncGraph, VerifyError, reschedule, verify
+from anfir import ops
+from anfir.errors import PassError
+from anfir.ir import FuncGraph, free_variables, statements
 from anfir.passes.aliases import find_aliases
 from anfir.passes.auto_monad import auto_monad
 from anfir.passes.autodiff import expand_j
@@ -14,83 +12,75 @@ from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
 from anfir.passes.fuse import fuse
 from anfir.passes.inline import inline
-from anfir.passes.simplify import simplify
+from anfir.passes.manager import Pass, Pipeline, Repeat
+from anfir.passes.rewriting import Rule
+from anfir.passes.rules import RULES
+from anfir.passes.simplify import simplifier
 from anfir.passes.specialize import Request
+from anfir.passes.structure import functions
 
-Observer = Callable[[str, FuncGraph], None]
-
-
-@attrs.frozen
-class Pass:
-    """`run(graph)` changes the graph in place, and says whether it did.
-
-    Unless the pass keeps each `graph.order` right itself, the order is derived again afterwards.
-    """
-
-    run: Callable[[FuncGraph], bool]
-    keeps_order: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.run.__name__
+PARSED, RESOLVED, TYPED = "parsed", "resolved", "typed"
+ORDERED, CLOSED, EXPANDED = "ordered by monads", "free of closures", "free of J"
 
 
-@attrs.frozen
-class Repeat:
-    """Runs `first`, and for as long as that changes the graph, `then` and `first` again."""
-
-    first: Pass
-    then: Sequence[Pass]
+def _pass(
+    run: Callable[[FuncGraph], bool], needs: Collection[str] = (), gives: Collection[str] = ()
+) -> Pass:
+    return Pass(run, needs=needs, gives=gives, tidy=True)
 
 
-class Pipeline:
-    def __init__(self, *steps: Pass | Repeat) -> None:
-        self.steps = list(steps)
-
-    def run(self, observer: Observer | None = None) -> FuncGraph:
-        """A pass that runs again is observed as `name.2`, and so on."""
-        graph, runs = FuncGraph(), Counter[str]()
-
-        def apply(step: Pass) -> bool:
-            runs[step.name] += 1
-            name = step.name + (f".{runs[step.name]}" if runs[step.name] > 1 else "")
-            changed = step.run(graph)
-            if changed and not step.keeps_order:
-                reschedule(graph)
-            if os.environ.get("ANFIR_VERIFY") == "1":
-                _verify_after(name, graph)
-            if observer is not None:
-                observer(name, graph)
-            return changed
-
-        for step in self.steps:
-            if isinstance(step, Pass):
-                apply(step)
-                continue
-            while apply(step.first):
-                for follower in step.then:
-                    apply(follower)
-        return graph
-
-
-def _verify_after(name: str, graph: FuncGraph) -> None:
-    try:
-        verify(graph)
-    except VerifyError as error:
-        raise VerifyError(f"after the pass `{name}`: {error}") from error
-
-
-def _passes(*functions: Callable[[FuncGraph], bool]) -> list[Pass]:
-    return [Pass(function, keeps_order=True) for function in functions]
-
-
-def standard_pipeline(request: Request) -> Pipeline:
-    # Inlining comes first, so that aliases are told apart at each call.
-    optimize = _passes(inline, find_aliases, simplify)
+def standard_pipeline(request: Request, rules: Sequence[Rule] = ()) -> Pipeline:
+    optimize = [
+        _pass(inline, needs=[ORDERED]),  # first, so that aliases are told apart at each call
+        _pass(lift_closures, needs=[ORDERED], gives=[CLOSED]),
+        _pass(find_aliases, needs=[CLOSED]),
+        _pass(simplifier([*rules, *RULES]), needs=[CLOSED]),
+    ]
     return Pipeline(
-        *_passes(request.parse, request.resolve, request.specialize),
-        *_passes(auto_monad, lift_closures),
+        _pass(request.parse, gives=[PARSED]),
+        _pass(request.resolve, needs=[PARSED], gives=[RESOLVED]),
+        _pass(request.specialize, needs=[RESOLVED], gives=[TYPED]),
+        _pass(auto_monad, needs=[TYPED], gives=[ORDERED]),
         *optimize,  # before differentiation: less code, and less to save
-        Repeat(Pass(expand_j, keeps_order=True), optimize),  # innermost first
-        *_passes(fuse, plan_buffers),
+        Repeat([_pass(expand_j, needs=[CLOSED], gives=[EXPANDED]), *optimize]),  # innermost first
+        _pass(fuse, needs=[EXPANDED]),
+        _pass(plan_buffers, needs=[EXPANDED]),
+        goal=[ORDERED, CLOSED, EXPANDED],
     )
+
+
+def facts_of(graph: FuncGraph) -> set[str]:
+    """Of a graph that comes from text, in place of the passes that made it."""
+    if not graph.flags.get("typed"):
+        return set()
+    free, facts = free_variables(graph), {PARSED, RESOLVED, TYPED}
+    if "monads" in graph.flags:
+        facts.add(ORDERED)
+        if not any(free[function] for function in functions(graph)):
+            facts.add(CLOSED)
+            if not any(node.prim in (ops.j, ops.stop_gradient) for node in statements(graph)):
+                facts.add(EXPANDED)
+    return facts
+
+
+def select_passes(pipeline: Pipeline, names: Sequence[str], graph: FuncGraph) -> Pipeline:
+    """The passes of these names for a graph read from text, each after any that it needs."""
+    facts, chosen = facts_of(graph), list[Pass | Repeat]()
+
+    def add(wanted: Pass, whole: Pass | Repeat) -> None:
+        if {PARSED, RESOLVED, TYPED}.intersection(wanted.gives):
+            cause = "needs the Python function and its arguments"
+            raise PassError(
+                f"the pass `{wanted.name}` {cause}; dump the IR after `specialize` or later"
+            )
+        for fact in sorted(wanted.needs):
+            for step in pipeline.steps:
+                first = step.passes[0] if isinstance(step, Repeat) else step
+                if fact not in facts and fact in first.gives:
+                    add(first, step)
+        chosen.append(whole)
+        facts.update(wanted.gives)
+
+    for name in names:
+        add(wanted := pipeline[name], wanted)
+    return Pipeline(*chosen)

@@ -3,11 +3,11 @@
 from types import FunctionType
 
 from anfir.frontend import syntax
-from anfir.ir import FuncGraph, NodeDebugInfo, Operator, TraceResolve, ValueNode, statements
+from anfir.ir import FuncGraph, NodeDebugInfo, TraceResolve, ValueNode, statements
 from anfir.passes.guards import Attribute, Entry, Fixed, Item, Source
 
 # (name, *sources): the object at the first source that has one. It is read again at each call.
-captured = Operator("captured")
+captured = syntax.Syntax("captured")
 
 
 def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:

@@ -1,28 +1,35 @@
 """One sweep in program order that folds, rewrites, shares, hoists and flattens branches."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import NoReturn
 
 from anfir import ops
+from anfir.errors import PassError
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, make_tuple, tuple_getitem
 from anfir.ir.types import Scalar
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.intervals import Intervals
-from anfir.passes.rewriting import RuleSet
-from anfir.passes.rules import RULES
+from anfir.passes.rewriting import Rule, RuleSet
 from anfir.passes.structure import functions
 
 MAX_SWEEPS = 12
 MAX_FLATTENED = 24  # nodes in the two sides of a branch that becomes selects
-_RULES = RuleSet(RULES)
+MAX_REWRITE_DEPTH = 100  # rewrites of what a rewrite has just built
 
 
-@on_statements
-def simplify(root: FuncGraph) -> bool:
-    return simplify_with(root, _RULES)
+def simplifier(rules: Sequence[Rule]) -> Callable[[FuncGraph], bool]:
+    rule_set = RuleSet(rules)
+
+    @on_statements
+    def simplify(root: FuncGraph) -> bool:
+        """Fold, rewrite, share, hoist, and drop dead code, to a fixed point."""
+        return _to_fixed_point(root, rule_set)
+
+    return simplify
 
 
-def simplify_with(root: FuncGraph, rules: RuleSet) -> bool:
+def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
     changed = remove_dead_code(root)
     for _ in range(MAX_SWEEPS):
         sweeps = [_Sweep(function, rules) for function in functions(root)]
@@ -42,6 +49,7 @@ class _Sweep:
         self.replaced: dict[Node, Node] = {}
         self.items: dict[tuple[Node, int], Node] = {}  # results known without running a region
         self.contents: dict[Hashable, Node] = {}  # reads whose value is at hand
+        self.rewriting: list[tuple[CNode, Rule | None]] = []  # whose replacements are being visited
         self.depths = {function: 0}
         self.loop_homes: list[FuncGraph] = []  # the graph around each enclosing loop
 
@@ -69,13 +77,15 @@ class _Sweep:
     def _keep(self, node: CNode, graph: FuncGraph | None = None) -> None:
         node.func_graph = graph = graph or self.builder.graph
         graph.order.append(node)
-        if node.prim is not None:
+        if node.prim is not None and not node.load_flag:
             node.type = node.prim.infer(*node.operands)
 
     def _visit(self, node: CNode) -> None:
         operands = tuple(map(self._current, node.operands))
         if operands != node.operands:
             node.inputs = (node.inputs[0], *operands)
+        if node.subgraphs or node.prim is make_tuple:
+            node.load_flag = False  # its type follows the graphs, which may change here
         if node.prim is ops.cond:
             self._cond(node)
         elif node.prim is ops.loop:
@@ -102,15 +112,32 @@ class _Sweep:
                 known.add_fused_debug_infos([known, node])
             return known
         built = len(builder.graph.order)
-        result = self._rewritten(node)
+        result, rule = self._folded(node), None
+        if result is None and (fired := self.rules.apply(node)):
+            rule, result = fired
+        if result is None:  # a rule may have built something before it declined
+            return None
+        self.rewriting.append((node, rule))
+        if len(self.rewriting) > MAX_REWRITE_DEPTH or any(
+            result is old for old, _ in self.rewriting
+        ):
+            self._give_up(node)
         # What a rule has built goes through the same sweep.
         new = builder.graph.order[built:]
         del builder.graph.order[built:]
         for inner in new:
             self._visit(inner)
+        if self._current(result) is node:
+            self._give_up(node)
+        self.rewriting.pop()
         return result
 
-    def _rewritten(self, node: CNode) -> Node | None:
+    def _give_up(self, node: CNode) -> NoReturn:
+        names = " and ".join(dict.fromkeys(f"`{rule.name}`" for _, rule in self.rewriting if rule))
+        at = node.debug_info.source_location
+        raise PassError(f"rewriting by {names} never reaches a fixed point (at {at})")
+
+    def _folded(self, node: CNode) -> Node | None:
         prim, operands, builder = node.prim, node.operands, self.builder
         if prim is ops.dim:
             asked = operands[0], operands[1].value
@@ -120,7 +147,7 @@ class _Sweep:
                 return builder.size(*asked)
         folded = prim.fold(*operands) if isinstance(prim, ops.Primitive) else None
         folded = self.intervals.decide(node) if folded is None else folded
-        return self.rules.apply(node) if folded is None else builder.node(folded)
+        return None if folded is None else builder.node(folded)
 
     def _place(self, node: CNode) -> None:
         prim, key = node.prim, (node.prim, node.operands)

@@ -4,6 +4,7 @@ from anfir.ir.clone import clone
 from anfir.ir.debug import DebugInfo, GraphDebugInfo, Location, NodeDebugInfo, TraceGuard, TraceInfo
 from anfir.ir.dump import dump_ir
 from anfir.ir.effects import EffectInfo, EffectState
+from anfir.ir.export import to_networkx
 from anfir.ir.manager import GraphManager
 from anfir.ir.nodes import (
     CNode,
@@ -16,10 +17,29 @@ from anfir.ir.nodes import (
     depend,
     graph_of,
     make_tuple,
+    name_nodes,
     tuple_getitem,
     update_state,
 )
+from anfir.ir.parse import parse_ir
+from anfir.ir.paths import (
+    ArrayIndexPath,
+    AttributeAccessPath,
+    MapValuePath,
+    MissingArrayElementPath,
+    MissingMapEntryPath,
+    ObjectPath,
+    RootPath,
+    UnknownAttributeAccessPath,
+)
 from anfir.ir.patterns import CondVar, SeqVar, is_constant, match
+from anfir.ir.structural import (
+    assert_structural_equal,
+    first_mismatch,
+    structural_equal,
+    structural_hash,
+)
+from anfir.ir.tokens import ParseError
 from anfir.ir.traces import (
     TraceCopy,
     TraceEquiv,
@@ -58,8 +78,11 @@ from anfir.ir.traces import (
 )
 from anfir.ir.traversal import free_variables, graphs, reschedule, statements, walk
 from anfir.ir.verify import VerifyError, verify
+from anfir.ir.visitor import Rewriter, Visitor, replacing
 
 __all__ = [
+    "ArrayIndexPath",
+    "AttributeAccessPath",
     "CNode",
     "CondVar",
     "DebugInfo",
@@ -69,10 +92,17 @@ __all__ = [
     "GraphDebugInfo",
     "GraphManager",
     "Location",
+    "MapValuePath",
+    "MissingArrayElementPath",
+    "MissingMapEntryPath",
     "Node",
     "NodeDebugInfo",
+    "ObjectPath",
     "Operator",
     "Parameter",
+    "ParseError",
+    "Rewriter",
+    "RootPath",
     "SeqVar",
     "TraceCopy",
     "TraceEquiv",
@@ -110,20 +140,30 @@ __all__ = [
     "TraceWhileAfter",
     "TraceWhileBody",
     "TraceWhileHeader",
+    "UnknownAttributeAccessPath",
     "ValueNode",
     "Var",
     "VerifyError",
+    "Visitor",
+    "assert_structural_equal",
     "clone",
     "depend",
     "dump_ir",
+    "first_mismatch",
     "free_variables",
     "graph_of",
     "graphs",
     "is_constant",
     "make_tuple",
     "match",
+    "name_nodes",
+    "parse_ir",
+    "replacing",
     "reschedule",
     "statements",
+    "structural_equal",
+    "structural_hash",
+    "to_networkx",
     "tuple_getitem",
     "update_state",
     "verify",

@@ -38,7 +38,9 @@ def clone_graphs(
             new = twins[node] = CNode((), copy, derived(node))
             new.copy_notes(node)
             new.type, new.effect_info = node.type, node.effect_info
-            new.effect_handled = node.effect_handled
+            new.effect_handled, new.load_flag = node.effect_handled, node.load_flag
+            new.forward = node.forward
+            new.assigned_name = None if call_site else node.assigned_name
     for graph, copy in copies.items():
         for node, new in zip(graph.order, copy.order, strict=True):
             new.inputs = map(twin, node.inputs)

@@ -21,10 +21,13 @@ class Location:
     end_line: int
     end_column: int
     function: str
+    recorded_text: str | None = None  # from IR text, which never makes us open the file it names
 
     @property
     def text(self) -> str:
         """The first line of the span, whole."""
+        if self.recorded_text is not None:
+            return self.recorded_text
         return linecache.getline(self.file, self.line).rstrip()
 
     def __str__(self) -> str:

@@ -1,117 +1,136 @@
-"""The text form of a graph. It holds no addresses and is the same on every run."""
+"""The text form of a graph. It holds no addresses, and is the same on every run."""
 
-import inspect
 import itertools
-from collections import Counter
-from typing import Any
+import re
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from anfir.ir.constants import constant_text, name_of
 from anfir.ir.debug import DebugInfo, Location
-from anfir.ir.nodes import CNode, FuncGraph, Node, ValueNode, depend, update_state
+from anfir.ir.nodes import CNode, FuncGraph, Node, ValueNode, depend, name_nodes, update_state
 from anfir.ir.traversal import free_variables
-from anfir.ir.types import UNKNOWN, Type, dtype_name
+from anfir.ir.types import UNKNOWN
+
+FORMAT_VERSION = 1
+RESERVED = r"""\s(),:{}$%@#"'=\[\]"""  # the characters that cannot be part of a name
+MARKS = {"forward": "in_forward_flag", "stopped": "stop_gradient"}
 
 
-def dump_ir(root: FuncGraph) -> str:
-    return _Dump(root).text()
+def dump_ir(root: FuncGraph, *, brief: bool = False) -> str:
+    """`parse_ir` reads it back. A brief dump leaves out the comments under each node."""
+    printer = Printer(root)
+    lines = [f"# anfir IR, format {FORMAT_VERSION}", *printer.summary()]
+    if not brief:
+        name_nodes(printer.graphs)
+    for graph in printer.graphs:
+        lines += ["", printer.head(graph) + " {"]
+        lines += [] if brief else _places("Defined in", [graph.debug_info], indent=2)
+        for node in graph.order:
+            is_plumbing = node.prim in (update_state, depend)
+            lines.append(f"  {printer.statement(node)}")
+            if node.type is not UNKNOWN and not is_plumbing:
+                lines.append(f"      : {printer.signature(node)}")
+            lines += [] if brief or is_plumbing else _comments(node)
+        lines += [f"  {printer.ending(graph)}", "}"]
+    return "\n".join(lines) + "\n"
 
 
-class _Dump:
+def _label(info: DebugInfo) -> str:
+    return re.sub(f"[{RESERVED}]", "_", _printable(info.label))
+
+
+class Printer:
+    """The pieces of the text, for every view that shows nodes."""
+
     def __init__(self, root: FuncGraph) -> None:
-        self.root = root
-        self.free = free_variables(root)
-        self.graph_names = {
-            graph: f"@{graph.debug_info.label}.{index}" for index, graph in enumerate(self.free)
-        }
+        self.root, self._free = root, free_variables(root)
+        self.graphs = list(self._free)
+        self._positions = {graph: k for k, graph in enumerate(self.graphs)}
+        self.graph_names = {g: f"@{_label(g.debug_info)}.{k}" for g, k in self._positions.items()}
         self.names: dict[Node, str] = {}
-        self.operator_counts: Counter[str] = Counter()
         parameters = itertools.count(1)
-        for graph in self.free:
+        for graph in self.graphs:
             for parameter in graph.parameters:
-                self.names[parameter] = f"%para{next(parameters)}_{parameter.debug_info.label}"
+                self.names[parameter] = f"%para{next(parameters)}_{_label(parameter.debug_info)}"
             self.names.update((node, f"%{index}") for index, node in enumerate(graph.order))
 
-    def text(self) -> str:
-        lines = [
+    def summary(self) -> list[str]:
+        return [
             f"# IR entry: {self.graph_names[self.root]}",
-            f"# Total subgraphs: {len(self.free)}",
-            f"# Total nodes: {sum(len(graph.order) for graph in self.free)}",
-            *(f"# {self.typed(parameter)}" for parameter in self.root.parameters),
+            f"# Total subgraphs: {len(self.graphs)}",
+            f"# Total nodes: {sum(len(graph.order) for graph in self.graphs)}",
+            *(f"# {self.declaration(parameter)}" for parameter in self.root.parameters),
         ]
-        for graph in self.free:
-            lines += ["", *self.subgraph(graph)]
-        return "\n".join(lines) + "\n"
 
-    def typed(self, node: Node) -> str:
+    def declaration(self, node: Node) -> str:
         return self.names[node] + ("" if node.type is UNKNOWN else f": {node.type}")
 
-    def subgraph(self, graph: FuncGraph) -> list[str]:
+    def head(self, graph: FuncGraph) -> str:
         head = f"subgraph {self.graph_names[graph]}"
-        owners = {node.func_graph for node in self.free[graph]}
-        if parent := next((outer for outer in reversed(self.free) if outer in owners), None):
+        head += f"({', '.join(map(self.declaration, graph.parameters))})"
+        owners = {n.func_graph for n in self._free[graph] if n.func_graph in self._positions}
+        if owners:
+            parent = max(filter(None, owners), key=self._positions.__getitem__)
             head += f" parent: {self.graph_names[parent]}"
-        head += f"({', '.join(map(self.typed, graph.parameters))})"
-        if graph.flags:
-            head += f" flags: {self.constant(graph.flags)}"
-        body = [line for node in graph.order for line in self.statement(node)]
-        return [head + " {", *body, f"  Return({self.operand(graph.output, graph)})", "}"]
+        return head + self._notes("flags", graph.flags)
 
-    def statement(self, node: CNode) -> list[str]:
+    def statement(self, node: CNode, labelled: bool = True) -> str:
         callee, *operands = (self.operand(used, node.func_graph) for used in node.inputs)
-        label = node.debug_info.label
-        line = f"  {self.names[node]}{f'({label})' if label else ''} = "
-        line += f"{callee}({', '.join(operands)})"
-        for title, notes in (("attrs", node.attrs), ("primal_attrs", node.primal_attrs)):
-            line += f" {title}: {self.constant(notes)}" if notes else ""
-        line += " forward" if node.in_forward_flag else ""
-        if node.prim in (update_state, depend):
-            return [line]
-        lines = [line]
-        if node.type is not UNKNOWN:
-            given = ", ".join(str(operand.type) for operand in node.operands)
-            lines.append(f"      : ({given}) -> {node.type}")
-        path = node.debug_info.call_path
-        lines.append(f"      # Scope: {self.scope(node, path)}")
-        lines += [f"      # In {_place(location)}" for location in path]
-        lines += _sources("Forward", node.primal_debug_infos)
-        return lines + _sources("Fused", node.fused_debug_infos)
+        if isinstance(node.inputs[0], ValueNode) and not (node.prim or node.callee):
+            callee = callee if callee.startswith("<") else f"({callee})"
+        label = _label(node.debug_info) if labelled else ""
+        line = (
+            f"{self.names[node]}{f'({label})' if label else ''} = {callee}({', '.join(operands)})"
+        )
+        line += self._notes("attrs", node.attrs) + self._notes("primal_attrs", node.primal_attrs)
+        return line + "".join(f" {mark}" for mark, flag in MARKS.items() if getattr(node, flag))
 
-    def scope(self, node: CNode, path: list[Location]) -> str:
-        operator = node.prim.name if node.prim else "call"
-        self.operator_counts[operator] += 1
-        scopes = ["Gradients"] * bool(node.primal_debug_infos) + ["Default"]
-        scopes += [location.function for location in reversed(path)]
-        return "/".join([*scopes, f"{operator}-op{self.operator_counts[operator] - 1}"])
+    def signature(self, node: CNode) -> str:
+        return f"({', '.join(str(operand.type) for operand in node.operands)}) -> {node.type}"
+
+    def ending(self, graph: FuncGraph) -> str:
+        return f"Return({self.operand(graph.output, graph)})"
+
+    def _notes(self, title: str, notes: Mapping[str, object]) -> str:
+        return f" {title}: {constant_text(notes, self.graph_names)}" if notes else ""
 
     def operand(self, node: Node, graph: FuncGraph | None) -> str:
         if isinstance(node, ValueNode):
-            return self.constant(node.value)
-        name = self.names.get(node, "%<unlisted>")
+            return constant_text(node.value, self.graph_names)
+        name = self.names.get(node, f"%<outside>{_label(node.debug_info)}")
         if node.func_graph is graph or node.func_graph not in self.graph_names:
             return name
         return f"$({self.graph_names[node.func_graph]}:{name})"
 
-    def constant(self, value: Any) -> str:
-        if isinstance(value, FuncGraph):
-            return self.graph_names[value]
-        if isinstance(value, np.generic):
-            return f"{dtype_name(value.dtype)}({value})"
-        if isinstance(value, np.dtype):
-            return dtype_name(value)
-        if isinstance(value, tuple):
-            return f"({', '.join(map(self.constant, value))}{',' * (len(value) == 1)})"
-        if isinstance(value, dict):
-            return "{" + ", ".join(f"{k}: {self.constant(v)}" for k, v in value.items()) + "}"
-        if inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value):
-            return f"<{value.__name__}>"
-        return str(value) if isinstance(value, Type) else repr(value)
+
+def _printable(text: str) -> str:
+    """Users' text must not be able to end the line of its comment."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
-def _place(location: Location) -> str:
-    return f"{location}:{location.column}/{location.text.strip()}/"
+def _place(title: str, at: Location, indent: int) -> str:
+    span = f"{at.line}:{at.column}-{at.end_line}:{at.end_column}"
+    return " " * indent + _printable(f"# {title} {at.file}:{span}, in {at.function}/{at.text}/")
 
 
-def _sources(title: str, infos: tuple[DebugInfo, ...]) -> list[str]:
+def _places(title: str, infos: Iterable[DebugInfo], indent: int = 6) -> list[str]:
     locations = filter(None, (info.source_location for info in infos))
-    return list(dict.fromkeys(f"      # {title}: {_place(location)}" for location in locations))
+    return list(dict.fromkeys(_place(title, location, indent) for location in locations))
+
+
+def value_text(value: object) -> str:
+    """A recorded value, on one short line."""
+    with np.printoptions(threshold=12, edgeitems=2, precision=6):
+        text = " ".join((str(value) if isinstance(value, np.generic) else name_of(value)).split())
+    return text if len(text) <= 200 else f"{text[:200]}..."
+
+
+def _comments(node: CNode) -> list[str]:
+    lines = [f"      # Scope: {_printable(node.fullname_with_scope)}"]
+    lines += [_place("In file", location, 6) for location in node.debug_info.call_path]
+    lines += _places("Forward node in", node.primal_debug_infos)
+    lines += _places("Fused node in", node.fused_debug_infos)
+    if node.forward is not None:
+        lines.append(f"      # Value: {_printable(value_text(node.forward[0].value))}")
+    return lines

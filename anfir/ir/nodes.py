@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import html
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from anfir.ir.debug import DebugInfo, GraphDebugInfo, NodeDebugInfo
@@ -13,14 +17,19 @@ if TYPE_CHECKING:
     from anfir.ir.manager import GraphManager
 
 
+OPERATORS: dict[str, Operator] = {}
+
+
 class Operator:
     """A callee that is built in. `anfir.ops.Primitive` adds the rules that give it meaning."""
 
     effect: ClassVar[EffectInfo] = PURE
+    is_primitive: ClassVar[bool] = True  # False for those that only parsed graphs have
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.node = ValueNode(self)
+        OPERATORS[name] = self
 
     def effect_of(self, node: CNode) -> EffectInfo:
         return self.effect
@@ -28,6 +37,10 @@ class Operator:
     def infer(self, *operands: Any, **_: Any) -> Type:
         """The type of a call with these operands."""
         return UNKNOWN
+
+    def coerce(self, operands: Sequence[object]) -> Sequence[object]:
+        """Give the plain Python numbers among the operands their dtype."""
+        return operands
 
     def __repr__(self) -> str:
         return self.name
@@ -99,16 +112,21 @@ class CNode(Node):
 
     __slots__ = (
         "_inputs",
+        "assigned_name",
         "attrs",
+        "derived_name",
         "effect_handled",
         "effect_info",
+        "forward",
         "func_graph_as_var",
         "fused_debug_infos",
         "in_forward_flag",
+        "load_flag",
         "operands",
         "prim",
         "primal_attrs",
         "primal_debug_infos",
+        "stop_gradient",
     )
     prim: Operator | None  # the callee, if it is built in
     operands: tuple[Node, ...]  # the inputs without the callee and the trailing monads
@@ -128,6 +146,11 @@ class CNode(Node):
         self.effect_info = PURE
         self.effect_handled = False
         self.in_forward_flag = False
+        self.stop_gradient = False
+        self.load_flag = False  # read from text, so inference keeps the recorded type
+        self.forward: tuple[ValueNode, int] | None = None  # a recorded value, and when it was made
+        self.assigned_name: str | None = None
+        self.derived_name: str | None = None
         self._inputs: tuple[Node, ...] = ()
         self.func_graph_as_var: Var | None = None
         if isinstance(func_graph, Var):
@@ -160,7 +183,36 @@ class CNode(Node):
 
     @property
     def input_tensor_num(self) -> int:
+        """How many operands a back end passes. Editing an edge counts them again."""
         return len(self.operands)
+
+    @input_tensor_num.setter
+    def input_tensor_num(self, count: int) -> None:
+        if count < 0:
+            self.inputs = self._inputs
+        else:
+            self.operands = self._inputs[1 : 1 + count]
+
+    @property
+    def fullname_with_scope(self) -> str:
+        """Such as `Default/f/helper/mul-op3`. See `name_nodes`."""
+        if self.assigned_name is None and self.derived_name is None and self.func_graph is not None:
+            name_nodes([self.func_graph], afresh=False)
+        return self.assigned_name or self.derived_name or ""
+
+    @fullname_with_scope.setter
+    def fullname_with_scope(self, name: str) -> None:
+        self.assigned_name = name
+
+    @property
+    def is_statement(self) -> bool:
+        """Whether it may have an effect for which, as yet, only its place in the order stands."""
+        if self.effect_handled:
+            return False
+        if self.prim is not None and self.prim.effect_of(self).ordered:
+            return True
+        is_threaded = self.func_graph is not None and "monads" in self.func_graph.flags
+        return self.prim is None or (not is_threaded and bool(self.subgraphs))
 
     @property
     def monads(self) -> tuple[Node, ...]:
@@ -169,7 +221,7 @@ class CNode(Node):
     @property
     def callee(self) -> FuncGraph | None:
         """The graph that this node calls directly."""
-        return graph_of(self._inputs[0])
+        return graph_of(self._inputs[0]) if self._inputs else None
 
     @property
     def subgraphs(self) -> list[FuncGraph]:
@@ -216,7 +268,7 @@ class CNode(Node):
         self.primal_attrs = dict(other.primal_attrs)
         self.primal_debug_infos = other.primal_debug_infos
         self.fused_debug_infos = other.fused_debug_infos
-        self.in_forward_flag = other.in_forward_flag
+        self.in_forward_flag, self.stop_gradient = other.in_forward_flag, other.stop_gradient
 
     def __repr__(self) -> str:
         return f"CNode({self.prim or self.callee or 'call'}: {self.type})"
@@ -280,8 +332,35 @@ class FuncGraph:
         for node in [*self.parameters, *self.order]:
             node.func_graph = self
 
+    def clone(self) -> FuncGraph:
+        """A copy of this graph and of every graph that it reaches."""
+        return _tool("clone").clone(self)  # type: ignore[no-any-return]
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(_tool('dump').dump_ir(self, brief=True))}</pre>"
+
     def __repr__(self) -> str:
         return f"@{self.debug_info.label}"
+
+
+def _tool(name: str) -> Any:
+    """A module that is built on graphs, and so cannot be imported here."""
+    return sys.modules[f"{__package__}.{name}"]
+
+
+def name_nodes(graphs: Iterable[FuncGraph], afresh: bool = True) -> None:
+    """Derive a name for each node from its call path and operator, unique among these graphs."""
+    nodes = [node for graph in graphs for node in graph.order]
+    taken = {node.assigned_name for node in nodes}
+    taken.update(() if afresh else (node.derived_name for node in nodes))
+    counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+    for node in nodes:
+        if afresh or node.derived_name is None:
+            operator = node.prim.name if node.prim else "call"
+            scopes = ["Gradients"] * bool(node.primal_debug_infos) + ["Default"]
+            scopes += [location.function for location in reversed(node.debug_info.call_path)]
+            names = ("/".join([*scopes, f"{operator}-op{k}"]) for k in counters[operator])
+            node.derived_name = node.assigned_name or next(n for n in names if n not in taken)
 
 
 def graph_of(node: Node) -> FuncGraph | None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from anfir.ir.nodes import CNode, FuncGraph, Node, graph_of
+from anfir.ir.nodes import CNode, FuncGraph, Node, depend, graph_of, make_tuple
+from anfir.ir.types import UNKNOWN
 
 
 def graphs(root: FuncGraph) -> list[FuncGraph]:
@@ -24,9 +25,7 @@ def statements(root: FuncGraph) -> Iterator[CNode]:
 
 
 def _roots(graph: FuncGraph) -> list[Node]:
-    # Until auto_monad has run, only its place in the order keeps a statement alive.
-    unthreaded = [] if graph.flags.get("monads") else graph.order
-    return [*graph.parameters, *unthreaded, graph.output]
+    return [*graph.parameters, *(node for node in graph.order if node.is_statement), graph.output]
 
 
 def _needs(node: Node) -> Iterable[Node]:
@@ -84,6 +83,9 @@ def reschedule(root: FuncGraph) -> None:
     free = free_variables(root)
     for graph in owners:
         graph.order = _operands_first(graph, free)
+        if graph.result.is_apply(make_tuple) and graph.result.type is not UNKNOWN:
+            # A statement that was added at the end still comes before the return.
+            graph.order.sort(key=lambda node: node is graph.result or node.prim is depend)
 
 
 def _operands_first(graph: FuncGraph, free: dict[FuncGraph, list[Node]]) -> list[CNode]:

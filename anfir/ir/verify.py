@@ -1,8 +1,9 @@
 """The invariants that every pass must keep."""
 
-from anfir.ir.nodes import CNode, FuncGraph, Node, depend, update_state
+from anfir.ir.inference import INFERENCE_ERRORS, inferred_type
+from anfir.ir.nodes import CNode, FuncGraph, Node, make_tuple, update_state
 from anfir.ir.traversal import free_variables, graphs
-from anfir.ir.types import UNKNOWN, Monad, Tuple, Type, without_sizes
+from anfir.ir.types import UNKNOWN, Monad, Type, without_sizes
 
 
 class VerifyError(Exception):
@@ -21,6 +22,8 @@ def verify(root: FuncGraph) -> None:
                 raise _fault(node, "does not lead back to source")
             if typed:
                 _check_type(node)
+        if typed and not (graph.result.is_apply(make_tuple) and graph.result.func_graph is graph):
+            raise VerifyError(f"{graph} must return a MakeTuple of its own")
         if graph.flags.get("monads"):
             _check_monads(graph)
 
@@ -49,23 +52,11 @@ def _check_scope(graph: FuncGraph, free: dict[FuncGraph, list[Node]], typed: boo
 
 def _check_type(node: CNode) -> None:
     try:
-        expected = _inferred(node)
-    except (TypeError, ValueError, IndexError) as error:
+        expected = inferred_type(node)
+    except INFERENCE_ERRORS as error:
         raise _fault(node, f"has wrong operands: {error}") from error
     if expected is UNKNOWN or without_sizes(expected) != without_sizes(node.type):
         raise _fault(node, f"should have type {expected}")
-
-
-def _inferred(node: CNode) -> Type:
-    if node.prim is not None:
-        return node.prim.infer(*(node.inputs[1:] if node.prim is depend else node.operands))
-    if node.callee is None:
-        raise TypeError("the callee is neither a primitive nor a graph")
-    given = Tuple(tuple(operand.type for operand in node.operands))
-    wanted = Tuple(tuple(parameter.type for parameter in node.callee.arguments))
-    if without_sizes(given) != without_sizes(wanted):
-        raise TypeError(f"{node.callee} takes {wanted}, not {given}")
-    return node.callee.result.type
 
 
 def _check_monads(graph: FuncGraph) -> None:

@@ -27,6 +27,7 @@ from anfir.library.values import (
     Record,
     Union,
     Value,
+    a_or_an,
     checked_dtype,
     describe,
     is_numeric,
@@ -76,7 +77,7 @@ def _parts(value: Value) -> Sequence[Value]:
         return [Number(INT, python=True)]
     if isinstance(value, Record) and is_sequence(value):
         return value.items
-    raise Unsupported(f"making an array from a {describe(value)} is not supported")
+    raise Unsupported(f"making an array from {a_or_an(describe(value))} is not supported")
 
 
 def _dtypes(value: Value) -> set[DType]:

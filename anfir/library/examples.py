@@ -9,7 +9,17 @@ import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.staging import Raises
-from anfir.library.values import Array, Growing, Known, Number, Record, Value, describe, python_type
+from anfir.library.values import (
+    Array,
+    Growing,
+    Known,
+    Number,
+    Record,
+    Value,
+    a_or_an,
+    describe,
+    python_type,
+)
 from anfir.ops import inverse_order
 
 T = TypeVar("T")
@@ -27,7 +37,7 @@ def example(value: Value) -> Any:
         return value.form(map(example, value.items))
     if isinstance(value, Growing):
         return []
-    raise Unsupported(f"this use of a {describe(value)} is not supported")
+    raise Unsupported(f"this use of {a_or_an(describe(value))} is not supported")
 
 
 def ask(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:

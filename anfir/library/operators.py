@@ -27,6 +27,7 @@ from anfir.library.values import (
     Record,
     Union,
     Value,
+    a_or_an,
     describe,
     is_list,
     is_numeric,
@@ -104,7 +105,9 @@ def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
         call(list.extend, a, b)
         return a
     if isinstance(a, Array) or is_list(a):
-        raise Unsupported(f"in-place `{operation.__name__}` of a {describe(a)} is not supported")
+        raise Unsupported(
+            f"in-place `{operation.__name__}` of {a_or_an(describe(a))} is not supported"
+        )
     return _binary(operation, ufunc, a, b)
 
 
@@ -139,7 +142,7 @@ def _truth(value: Value = Known(False), /) -> Value:
         return Known(bool(value.value))
     if sequences.is_sequence(value) or is_record(value, range):
         return call(operator.gt, call(len, value), 0)
-    raise Unsupported(f"the truth value of a {describe(value)} is not supported")
+    raise Unsupported(f"the truth value of {a_or_an(describe(value))} is not supported")
 
 
 @rule(operator.not_)

@@ -24,6 +24,7 @@ from anfir.library.values import (
     is_python_number,
     python_type,
 )
+from anfir.ops.base import STANDS_FOR
 
 Compute = Callable[..., Node]
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
@@ -53,12 +54,8 @@ def _reciprocal(x: Node) -> Node:
     return ops.divide(1, x)
 
 
-COMPUTATIONS: dict[np.ufunc, Compute] = {
-    **{
-        prim.implementation: prim
-        for prim in ops.PRIMITIVES.values()
-        if isinstance(prim, ops.Elementwise) and isinstance(prim.implementation, np.ufunc)
-    },
+# What is not simply the primitive that stands for the ufunc.
+_COMPUTATIONS: dict[np.ufunc, Compute] = {
     np.power: _power,
     np.square: _square,
     np.positive: lambda x: x,
@@ -116,21 +113,24 @@ def apply(ufunc: np.ufunc, /, *operands: Value, out: Value = NONE) -> Value:
         operands, out = operands[:-1], operands[-1]
     if len(operands) != ufunc.nin:
         raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs"))
-    values = list(map(arrays.numeric, operands))
+    values, compute = (
+        list(map(arrays.numeric, operands)),
+        _COMPUTATIONS.get(ufunc) or STANDS_FOR[ufunc],
+    )
     if out == NONE:
-        return elementwise(COMPUTATIONS[ufunc], values, _loop_dtypes(ufunc, values, None))
+        return elementwise(compute, values, _loop_dtypes(ufunc, values, None))
     if not isinstance(out, Array):
         raise Unsupported("`out` must be one array")
     arrays.require_writeable(out, "output array")
     dtypes = _loop_dtypes(ufunc, values, out.dtype)
-    node = COMPUTATIONS[ufunc](*arrays.broadcast(list(map(arrays.contents, values, dtypes))))
+    node = compute(*arrays.broadcast(list(map(arrays.contents, values, dtypes))))
     if node.numeric.ndim > out.ndim:
         raise Raises(ValueError("non-broadcastable output operand"))
     arrays.overwrite(out.node, ops.cast(node, out.dtype))
     return out
 
 
-for _ufunc in COMPUTATIONS:
+for _ufunc in _COMPUTATIONS:
     rule(_ufunc)(functools.partial(apply, _ufunc))
 
 

@@ -169,6 +169,10 @@ def is_list(value: Value) -> bool:
     return isinstance(value, Growing) or is_record(value, list)
 
 
+def a_or_an(name: str) -> str:
+    return f"{'an' if name[0].lower() in 'aeio' else 'a'} {name}"
+
+
 def describe(value: Value) -> str:
     """A name for the value's type, for messages."""
     if isinstance(value, Array):

@@ -30,10 +30,11 @@ from anfir.ops.arithmetic import (
     subtract,
     subtract_overflows,
 )
+from anfir.ops.base import PRIMITIVES, Primitive, Term, constant_or
 from anfir.ops.builder import Builder, constant, current_builder, dim, shape, size
 from anfir.ops.control import FOREVER, Control, branch, cond, fused, j, loop, repeat
 from anfir.ops.effects import check, print_, raise_
-from anfir.ops.elementwise import Elementwise, cast, copy, select
+from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.memory import (
     Read,
     Write,
@@ -53,7 +54,6 @@ from anfir.ops.memory import (
     undefined,
     zeros_like,
 )
-from anfir.ops.primitive import PRIMITIVES, Primitive, Term, constant_or
 from anfir.ops.reductions import (
     Reduction,
     argmax,
@@ -77,6 +77,7 @@ from anfir.ops.shapes import (
     reshape,
     slice_,
     squeeze,
+    stop_gradient,
     sum_to,
     transpose,
 )
@@ -191,6 +192,7 @@ __all__ = [
     "not_equal",
     "overlaps",
     "power",
+    "primitive",
     "print_",
     "raise_",
     "reduce_max",
@@ -218,6 +220,7 @@ __all__ = [
     "slice_",
     "sqrt",
     "squeeze",
+    "stop_gradient",
     "store",
     "subtract",
     "subtract_overflows",

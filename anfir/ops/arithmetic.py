@@ -8,8 +8,8 @@ import numpy as np
 
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, Type
-from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, cast, select
-from anfir.ops.primitive import Primitive, Term
+from anfir.ops.base import Primitive, Term
+from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, cast, primitive, select
 
 _PAIRS = ((0.3, 1.7), (-2.5, 0.6), (1.2, -0.7))
 
@@ -22,34 +22,28 @@ def _negated(d: Term, *_: Term) -> Term:
     return -d
 
 
-add = Elementwise(
-    "add",
+add = primitive(
     np.add,
     lambda b, x, y: x | y if x.kind == "b" else x + y,
     jvp=[_same, _same],
     transpose=[_same, _same],
     samples=_PAIRS,
 )
-subtract = Elementwise(
-    "subtract",
+subtract = primitive(
     np.subtract,
     lambda b, x, y: x - y,
     jvp=[_same, _negated],
     transpose=[_same, _negated],
     samples=_PAIRS,
 )
-negative = Elementwise(
-    "negative", np.negative, lambda b, x: -x, jvp=[_negated], transpose=[_negated]
-)
-multiply = Elementwise(
-    "multiply",
+negative = primitive(np.negative, lambda b, x: -x, jvp=[_negated], transpose=[_negated])
+multiply = primitive(
     np.multiply,
     lambda b, x, y: x * y,
     jvp=[lambda d, out, x, y: d * y, lambda d, out, x, y: d * x],
     samples=_PAIRS,
 )
-divide = Elementwise(
-    "divide",
+divide = primitive(
     np.divide,
     lambda b, x, y: x / y,
     jvp=[lambda d, out, x, y: d / y, lambda d, out, x, y: -(d * (out * (1 / y)))],
@@ -103,16 +97,14 @@ def _divmod(b: ScalarBuilder, x: Element, y: Element) -> tuple[Element, Element]
     return b.select(wraps, whole - 1, whole), b.select(wraps, rest + y, rest)
 
 
-floor_divide = Elementwise(
-    "floor_divide",
+floor_divide = primitive(
     np.floor_divide,
     lambda b, x, y: _divmod(b, x, y)[0],
     jvp=[None, None],
     costly=True,
     samples=_PAIRS,
 )
-remainder = Elementwise(
-    "remainder",
+remainder = primitive(
     np.remainder,
     lambda b, x, y: _divmod(b, x, y)[1],
     jvp=[_same, lambda d, out, x, y: -(d * floor_divide(x, y))],
@@ -127,9 +119,8 @@ def _absolute(b: ScalarBuilder, x: Element) -> Element:
     return b.select(x < 0, -x, x) if x.kind == "i" else x
 
 
-absolute = Elementwise("absolute", np.absolute, _absolute, jvp=[lambda d, out, x: d * sign(x)])
-sign: Elementwise = Elementwise(
-    "sign",
+absolute = primitive(np.absolute, _absolute, jvp=[lambda d, out, x: d * sign(x)])
+sign: Elementwise = primitive(
     np.sign,
     lambda b, x: b.select(x > 0, 1, b.select(x < 0, -1, b.select(x == 0, 0, x))),
     jvp=[None],
@@ -137,8 +128,8 @@ sign: Elementwise = Elementwise(
 
 
 def _comparison(name: str, compare: Callable[[Any, Any], Any]) -> Elementwise:
-    return Elementwise(
-        name, getattr(np, name), lambda b, x, y: compare(x, y), predicate=True, samples=_PAIRS
+    return primitive(
+        getattr(np, name), lambda b, x, y: compare(x, y), predicate=True, samples=_PAIRS
     )
 
 
@@ -153,8 +144,7 @@ def _extremum(name: str, beats: Elementwise) -> Elementwise:
         """A tie is split evenly."""
         return select(equal(x, y), 0.5, cast(beats(x, y), x.dtype))
 
-    return Elementwise(
-        name,
+    return primitive(
         getattr(np, name),
         lambda b, x, y: b.select(beats.scalar(b, x, y) | (x != x), x, y),
         jvp=[lambda d, out, x, y: d * share(x, y), lambda d, out, x, y: d * share(y, x)],
@@ -165,18 +155,16 @@ def _extremum(name: str, beats: Elementwise) -> Elementwise:
 maximum, minimum = _extremum("maximum", greater), _extremum("minimum", less)
 
 _INT_PAIRS = ((13, 3), (-7, 2), (5, 64), (5, -1))
-bitwise_and = Elementwise("bitwise_and", np.bitwise_and, lambda b, x, y: x & y, samples=_INT_PAIRS)
-bitwise_or = Elementwise("bitwise_or", np.bitwise_or, lambda b, x, y: x | y, samples=_INT_PAIRS)
-bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor, lambda b, x, y: x ^ y, samples=_INT_PAIRS)
-invert = Elementwise("invert", np.invert, lambda b, x: ~x, samples=(5, -1, 0))
-left_shift = Elementwise(
-    "left_shift",
+bitwise_and = primitive(np.bitwise_and, lambda b, x, y: x & y, samples=_INT_PAIRS)
+bitwise_or = primitive(np.bitwise_or, lambda b, x, y: x | y, samples=_INT_PAIRS)
+bitwise_xor = primitive(np.bitwise_xor, lambda b, x, y: x ^ y, samples=_INT_PAIRS)
+invert = primitive(np.invert, lambda b, x: ~x, samples=(5, -1, 0))
+left_shift = primitive(
     np.left_shift,
     lambda b, x, y: b.select((y >= 0) & (y < x.bits), x << y, 0),
     samples=_INT_PAIRS,
 )
-right_shift = Elementwise(
-    "right_shift",
+right_shift = primitive(
     np.right_shift,
     lambda b, x, y: b.select((y >= 0) & (y < x.bits), x >> y, b.select(x < 0, x.like(-1), 0)),
     samples=_INT_PAIRS,

@@ -11,9 +11,10 @@ import numpy as np
 
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, Operator, ValueNode, tuple_getitem
 from anfir.ir.types import INT, Numeric, Size, Tuple, Type
+from anfir.ir.visitor import insertion
 
 if TYPE_CHECKING:
-    from anfir.ops.primitive import Primitive
+    from anfir.ops.base import Primitive
 
 # A node that holds an extent, or another array and the axis of it that has that extent.
 SizeOrigin: TypeAlias = Node | tuple[Node, int]
@@ -38,7 +39,13 @@ _active = _Active()
 
 
 def current_builder() -> Builder:
-    return _active.builders[-1]
+    if _active.builders:
+        return _active.builders[-1]
+    if insertion.graph is None:
+        raise RuntimeError(
+            "a primitive builds nodes only in a rule, a Rewriter or `with replacing(node)`"
+        )
+    return Builder(insertion.graph)
 
 
 def static_size(node: Node) -> Size:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, NodeDebugInfo, TraceIterator
 from anfir.ir.types import BOOL, INT, Tuple, Type, join_types, without_sizes
+from anfir.ops.base import Primitive, constant_or
 from anfir.ops.builder import constant, current_builder
-from anfir.ops.primitive import Primitive, constant_or
 
 FOREVER = 2**63 - 1  # the count of a loop that only its body ends
 

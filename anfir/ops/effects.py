@@ -5,8 +5,8 @@ from typing import Any
 from anfir.ir import Node
 from anfir.ir.effects import effect
 from anfir.ir.types import BOOL, NOTHING, Type
+from anfir.ops.base import Primitive, constant_or
 from anfir.ops.boxing import Layout, assemble
-from anfir.ops.primitive import Primitive, constant_or
 
 
 class _Check(Primitive):

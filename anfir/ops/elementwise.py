@@ -7,8 +7,8 @@ import numpy as np
 
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import BOOL, STATIC, DType, Scalar, Size, Tensor, Type, value_type
+from anfir.ops.base import NoDerivative, Primitive, Term, constant_or
 from anfir.ops.builder import SizeOrigin
-from anfir.ops.primitive import NoDerivative, Primitive, Term, constant_or
 
 # One machine number, or a vector of them. It has Python's arithmetic, comparison and bit
 # operators with the machine's meaning, `kind` as a dtype has, and `bits`.
@@ -33,7 +33,7 @@ def numpy_value(node: Node) -> Any:
 class Elementwise(Primitive):
     """Operands have one dtype. Arrays among them have one shape; scalars apply everywhere.
 
-    scalar: `(builder, *elements) -> element`.
+    scalar: `(builder, *elements) -> element`. Without it, native code calls NumPy.
     jvp: for each operand, `(tangent, out, *operands) -> term`, or None if it has no influence.
     transpose: for each operand in which the call is linear, `(cotangent, *operands) -> term`.
     costly: the backward pass saves the result instead of computing it again.
@@ -45,22 +45,35 @@ class Elementwise(Primitive):
     def __init__(
         self,
         name: str,
-        implementation: Callable[..., Any],
-        scalar: Callable[..., Element],
+        evaluate: Callable[..., Any],
+        scalar: Callable[..., Element] | None,
         *,
         jvp: Sequence[Callable[..., Term] | None] = (),
         transpose: Sequence[Callable[..., Term] | None] = (),
         predicate: bool = False,
         costly: bool = False,
         samples: Sequence[Any] = (0.3, -1.7, 2.5),
+        implementation: Callable[..., Any] | None = None,
     ) -> None:
-        super().__init__(name)
-        self.implementation, self.scalar = implementation, scalar
+        super().__init__(name, implementation)
+        self._evaluate, self._scalar = evaluate, scalar
         self._jvps, self._transposes = jvp, transpose
         self.predicate, self.costly, self.samples = predicate, costly, samples
 
     def evaluate(self, *operands: Any) -> Any:
-        return self.implementation(*operands)
+        return self._evaluate(*operands)
+
+    @property
+    def has_scalar_form(self) -> bool:
+        return self._scalar is not None
+
+    def scalar(self, builder: ScalarBuilder, *elements: Element) -> Element:
+        assert self._scalar is not None
+        return self._scalar(builder, *elements)
+
+    @property
+    def is_differentiable(self) -> bool:
+        return bool(self._jvps) or self.predicate
 
     def result_dtype(self, operands: Sequence[Node]) -> DType:
         dtypes = {x.numeric.dtype for x in operands[self.condition_operands :]}
@@ -99,7 +112,7 @@ class Elementwise(Primitive):
         return next(x for x in operands if type(x.type) is Tensor), axis
 
     def can_speculate(self, node: CNode) -> bool:
-        return type(node.type) is Scalar
+        return type(node.type) is Scalar and self.has_scalar_form
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
         if not self._jvps:
@@ -112,6 +125,17 @@ class Elementwise(Primitive):
         if rule is None:
             raise NoDerivative(self.name)
         return rule(cotangent, *operands)
+
+
+def primitive(
+    function: Callable[..., Any], scalar: Callable[..., Element] | None = None, **rules: Any
+) -> Elementwise:
+    """Make an element-wise function a primitive, to which users' calls of it then compile.
+
+    `name` defaults to the function's. The other keywords are those of `Elementwise`.
+    """
+    name = rules.pop("name", function.__name__)
+    return Elementwise(name, function, scalar, implementation=function, **rules)
 
 
 def _more_exact(a: Size, b: Size) -> Size:

@@ -19,8 +19,8 @@ from anfir.ir.types import (
     value_type,
     without_sizes,
 )
+from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin, constant, static_size
-from anfir.ops.primitive import Primitive, Term
 
 
 class _SameShape(Primitive):

@@ -8,9 +8,9 @@ import numpy as np
 from anfir.ir import Node
 from anfir.ir.types import INT, DType, Tensor, Type, value_type
 from anfir.ops.arithmetic import add, equal, maximum, minimum
+from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
 from anfir.ops.elementwise import Elementwise, cast
-from anfir.ops.primitive import Primitive, Term
 from anfir.ops.shapes import broadcast_to, expand_dims, transpose
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from anfir.ir import CNode, Node
 from anfir.ir.types import BOOL, INT, Numeric, Ref, Size, Tensor, Type, value_type
+from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin, static_size
-from anfir.ops.primitive import Primitive, Term
 
 
 def _reshaped(x: Node, shape: Sequence[Size]) -> Numeric:
@@ -231,3 +231,21 @@ broadcast_to, sum_to = _BroadcastTo("broadcast_to"), _SumTo("sum_to")
 can_reshape, broadcast_size = _CanReshape("can_reshape"), _BroadcastSize("broadcast_size")
 regroup = _Regroup("regroup")
 iota, is_contiguous = _Iota("iota"), _IsContiguous("is_contiguous")
+
+
+class _StopGradient(Primitive):
+    """The identity, on a value or a reference. No gradient passes through it."""
+
+    is_view = True
+
+    def infer(self, x: Node) -> Type:
+        return x.numeric
+
+    def evaluate(self, x: Any) -> Any:
+        return x
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis
+
+
+stop_gradient = _StopGradient("stop_gradient")

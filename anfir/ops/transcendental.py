@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from anfir.ops.arithmetic import equal
-from anfir.ops.elementwise import Elementwise, select
-from anfir.ops.primitive import Term
+from anfir.ops.base import Term
+from anfir.ops.elementwise import Elementwise, primitive, select
 
 _POSITIVE = (0.3, 1.7, 40.0)
 _INSIDE_ONE = (0.3, -0.8, 0.01)
@@ -21,8 +21,7 @@ def _function(
     *jvp: Callable[..., Term],
     samples: Sequence[Any] = (0.3, -1.7, 2.5),
 ) -> Elementwise:
-    return Elementwise(
-        ufunc.__name__,
+    return primitive(
         ufunc,
         lambda b, *operands: b.math(c_name, *operands),
         jvp=jvp,
@@ -72,22 +71,18 @@ power: Elementwise = _function(
 
 def _rounding(ufunc: np.ufunc) -> Elementwise:
     name = ufunc.__name__
-    return Elementwise(
-        name, ufunc, lambda b, x: b.math(name, x) if x.kind == "f" else x, jvp=[None]
-    )
+    return primitive(ufunc, lambda b, x: b.math(name, x) if x.kind == "f" else x, jvp=[None])
 
 
 floor, ceil, trunc, rint = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))
 
-isnan = Elementwise("isnan", np.isnan, lambda b, x: x != x, predicate=True)
-isinf = Elementwise(
-    "isinf",
+isnan = primitive(np.isnan, lambda b, x: x != x, predicate=True)
+isinf = primitive(
     np.isinf,
     lambda b, x: b.math("fabs", x) == math.inf if x.kind == "f" else x != x,
     predicate=True,
 )
-isfinite = Elementwise(
-    "isfinite",
+isfinite = primitive(
     np.isfinite,
     lambda b, x: b.math("fabs", x) < math.inf if x.kind == "f" else x == x,
     predicate=True,

@@ -8,15 +8,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from anfir import ops
+from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements
-from anfir.ir.types import Ref, Rows, is_float
+from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_float
 from anfir.passes.aliases import Aliases, Memory, has_memory, row_fields
-from anfir.passes.structure import flows
+from anfir.passes.structure import flows, functions
 
 
 class Activity:
     def __init__(self, function: FuncGraph, wrt: Sequence[Node]) -> None:
-        self.aliases = Aliases(function)
+        self.aliases = Aliases(function, cut=ops.stop_gradient)
         self._reaches: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for source, target in flows(function):
             if is_float(target.type):
@@ -50,6 +51,10 @@ class Activity:
                     ends = [(rows, field), held] if held is node else [held, (rows, field)]
                     reaches[ends[0]].append(ends[1])
                     reaches[rows, field].append(rows)
+        elif prim is ops.stop_gradient:
+            if has_memory(node) and self.aliases[node].written:
+                cause = "writing to the result of `stop_gradient` is not supported"
+                raise compile_error(cause, node.debug_info.call_path, "write to a copy of it")
         elif prim in (ops.store, ops.set_):
             reaches[node.operands[1]].append(self._key(node.operands[0]))
         elif isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_float(node.type):
@@ -83,3 +88,22 @@ class Activity:
             found |= fresh
             work += fresh
         return found
+
+
+def mark_stopped(function: FuncGraph) -> None:
+    """Set `stop_gradient` on its calls, and on each value that only stopped nodes use."""
+    reached: set[Node] = set()  # by a user that is not stopped
+
+    def sweep(graph: FuncGraph) -> None:
+        for node in reversed(graph.order):
+            is_value = isinstance(node.type, Scalar | Tensor)
+            node.stop_gradient = node.prim is ops.stop_gradient or (
+                is_value and node not in reached
+            )
+            if not node.stop_gradient:
+                reached.update(node.operands)
+                for region in node.subgraphs if node.prim in (ops.cond, ops.loop) else ():
+                    sweep(region)
+
+    for graph in functions(function):
+        sweep(graph)

@@ -26,7 +26,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.types import INT, Tuple
-from anfir.ops.primitive import Cotangent, Extent, NoDerivative, Primal, Tangent, Term
+from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
 from anfir.passes.aliases import row_fields
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.cotangents import Cotangents, cotangent_type
@@ -106,6 +106,8 @@ class Backward:
 
     def _rule_for(self, node: CNode) -> Callable[[Backward, CNode], None] | None:
         shadows = self.program.shadows
+        if node.stop_gradient:
+            return None
         if node.subgraphs:
             is_active = not self.program.activity.graphs.isdisjoint(node.subgraphs)
             return _CONTROL[node.prim] if is_active else None
@@ -126,13 +128,13 @@ class Backward:
     # Primitives: the rule for tangents, transposed.
 
     def _primitive(self, node: CNode) -> None:
-        prim, operands = node.prim, list(map(Primal, node.operands))
+        prim, operands = node.prim, list(map(Leaf, node.operands))
         assert isinstance(prim, ops.Primitive)
-        cotangent = Cotangent(self.cotangents.sums[node])
+        cotangent = Leaf(self.cotangents.sums[node])
         try:
             with TraceGuard(TraceTrasformK(node.debug_info)):
                 for k in self.program.varying(node.operands):
-                    if term := prim.jvp(k, Tangent(node.operands[k]), Primal(node), operands):
+                    if term := prim.jvp(k, Tangent(node.operands[k]), Leaf(node), operands):
                         self._transpose(term, cotangent)
         except NoDerivative:
             raise compile_error(f"`{prim}` has no derivative", node.debug_info.call_path) from None
@@ -142,7 +144,7 @@ class Backward:
             self.add(term.node, self._build(cotangent))
             return
         assert term.prim is not None
-        operands = [x if isinstance(x, Term) else Primal(ops.constant(x)) for x in term.operands]
+        operands = [x if isinstance(x, Term) else Leaf(ops.constant(x)) for x in term.operands]
         for position, operand in enumerate(operands):
             if operand.is_linear:
                 given = term.operands if isinstance(term.prim, ops.Elementwise) else operands
@@ -151,8 +153,8 @@ class Backward:
     def _build(self, term: Any) -> Any:
         if isinstance(term, Extent):
             return self.residuals.extent(term.node, term.axis)
-        if isinstance(term, Primal | Cotangent):
-            return self.residuals.value(term.node) if isinstance(term, Primal) else term.node
+        if isinstance(term, Leaf):
+            return self.residuals.value(term.node)
         if isinstance(term, Term) and term.prim is not None:
             return term.prim(*map(self._build, term.operands))
         return term

@@ -24,11 +24,11 @@ from anfir.ir import (
 )
 from anfir.ir.types import INT, Ref
 from anfir.passes.auto_monad import on_statements
-from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.activity import Activity, mark_stopped
 from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows
-from anfir.passes.structure import call_arguments, functions
+from anfir.passes.structure import call_arguments, functions, substitute
 
 
 def _has_j(graph: FuncGraph) -> bool:
@@ -36,7 +36,16 @@ def _has_j(graph: FuncGraph) -> bool:
 
 
 def expand_j(root: FuncGraph) -> bool:
-    return _has_j(root) and _expand_innermost(root)
+    """Replace the innermost gradients with forward and backward graphs."""
+    if _has_j(root):
+        return _expand_innermost(root)
+    stops = {node: node.operands[0] for node in statements(root) if node.prim is ops.stop_gradient}
+    # With no gradient left to take, they would only stand in the way of fusion.
+    for graph in graphs(root) if stops else ():
+        graph.order = [node for node in graph.order if node not in stops]
+    for function in functions(root) if stops else ():
+        substitute(function, dict(stops.items()))
+    return bool(stops)
 
 
 @on_statements
@@ -69,6 +78,7 @@ def _differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph
     """A graph that returns the results of `function`, then the gradients of the first."""
     root = _forward_copy(function)
     wrt = [root.parameters[position] for position in positions]
+    mark_stopped(root)
     activity = Activity(root, wrt)
     shadows = Shadows(root, activity).of
     forward_graphs = graphs(root)
@@ -138,4 +148,4 @@ def _reverse_function(program: Program, function: FuncGraph, tapes: dict[FuncGra
             graph.set_results([backward.total(function.parameters[k]) for k in varying])
     last = edits.last[function]
     edits.results[function].append(edits.make(last, function, ops.rows_length, own))
-    edits.make(last, function, ops.rows_append, own, *tapes[function].saved)
+    tapes[function].push(edits, function, own)

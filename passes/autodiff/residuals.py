@@ -72,6 +72,12 @@ class Tape:
         self.type.fields.append(node.type)
         return len(self.saved) - 1
 
+    def push(self, edits: ForwardEdits, graph: FuncGraph, rows: Node) -> None:
+        """End the forward graph by adding its row."""
+        edits.make(edits.last[graph], graph, ops.rows_append, rows, *self.saved).attrs["tape"] = (
+            True
+        )
+
 
 @attrs.define(eq=False)
 class Scope:
@@ -140,7 +146,7 @@ class LoopScope(Scope):
     def finish(self, edits: ForwardEdits) -> None:
         if self.rows is not None:
             body = self.forward
-            edits.make(edits.last[body], body, ops.rows_append, self.rows, *self.tape.saved)
+            self.tape.push(edits, body, self.rows)
 
 
 class Residuals:
@@ -154,9 +160,12 @@ class Residuals:
         self._extents: dict[tuple[Node, int], Node] = {}
 
     def value(self, node: Node) -> Node:
-        """A backward node that equals this forward node, in the current run of its graph."""
+        """A backward node that equals this one. A forward node is restored or computed again."""
         builder = ops.current_builder()
-        if node.func_graph is None:
+        is_forward = (
+            node.in_forward_flag if isinstance(node, CNode) else node.func_graph in self.scopes
+        )
+        if node.func_graph is None or not is_forward:
             return builder.node(node)
         scope = self.scopes[node.func_graph]
         if node not in scope.at_hand:

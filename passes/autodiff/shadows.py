@@ -114,7 +114,7 @@ class Shadows:
         elif prim is tuple_getitem:
             position = self._positions[operands[0], operands[1].value]
             self.of[node] = ops.current_builder().item(operands[0], position)
-        elif prim in (ops.new, ops.empty, ops.zeros_like):
+        elif prim in (ops.new, ops.empty, ops.zeros_like, ops.stop_gradient):
             self.of[node] = ops.zeros_like(node)
         else:
             assert isinstance(prim, ops.Primitive)

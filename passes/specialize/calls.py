@@ -10,7 +10,8 @@ from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import CNode, DebugInfo, FuncGraph, Location, Parameter
 from anfir.library.control import split
 from anfir.library.kinds import kind_of, leaves
-from anfir.library.registry import DEFINITIONS, RULES, check_arguments, rule
+from anfir.library.primitives import rule_for
+from anfir.library.registry import DEFINITIONS, check_arguments, rule
 from anfir.library.staging import Facts, Raises, Unreachable
 from anfir.library.transforms import Gradient
 from anfir.library.values import (
@@ -91,8 +92,8 @@ class Specializer:
         if not callable(target):
             raise Raises(TypeError(f"'{type(target).__name__}' object is not callable"))
         name = getattr(target, "__name__", repr(target))
-        if target in RULES:
-            return RULES[target](name, args, kwargs)
+        if found := rule_for(target):
+            return found(name, args, kwargs)
         if target in DEFINITIONS:
             function = DEFINITIONS[target]
             check_arguments(function, name, args, kwargs)

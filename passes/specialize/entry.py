@@ -16,7 +16,7 @@ from anfir.library.kinds import leaves
 from anfir.library.layouts import layout_of
 from anfir.library.staging import Facts, Restart, current
 from anfir.library.transforms import Compiled, Gradient
-from anfir.library.values import Growing, Record, Union, Value
+from anfir.library.values import Growing, Record, Union, Value, a_or_an
 from anfir.passes.guards import (
     Argument,
     Arguments,
@@ -42,7 +42,7 @@ def innermost(target: Any) -> tuple[FunctionType, Source]:
         target = source.fetch(())
     if type(target) is not FunctionType:
         raise CompileError(
-            f"compiling a {type(target).__name__} is not supported\n"
+            f"compiling {a_or_an(type(target).__name__)} is not supported\n"
             "hint: compile a function, a lambda or a functools.partial that calls it"
         )
     return target, source
@@ -55,17 +55,25 @@ class Request:
         self, target: Any, arguments: Arguments, keywords: tuple[str, ...], history: SizeHistory
     ) -> None:
         self._target, self._arguments, self._history = target, arguments, history
-        self._function, self._source = innermost(target)
         self.interface = Interface(len(arguments), keywords)
 
+    @classmethod
+    def for_listing(cls) -> "Request":
+        """One whose passes are only named, never run."""
+        return cls(None, (), (), SizeHistory())
+
     def parse(self, graph: FuncGraph) -> bool:
+        """Turn the Python function into an untyped graph."""
+        self._function, self._source = innermost(self._target)
         graph.take_over(frontend.parse(self._function))
         return True
 
     def resolve(self, graph: FuncGraph) -> bool:
+        """Find where each global and closure variable is read from."""
         return resolve_names(graph, self._function, self._source)
 
     def specialize(self, graph: FuncGraph) -> bool:
+        """Make a typed copy of each function for each signature."""
         untyped, parsed, facts = FuncGraph(), Parsed(), Facts()
         untyped.take_over(graph)
         parsed.functions[self._source] = UserFunction(self._function, self._source, untyped)
@@ -103,10 +111,12 @@ class Request:
     def _call(self, specializer: Specializer, untyped: FuncGraph) -> Value:
         keywords, read = self.interface.keywords, specializer.inputs.require
         count = self.interface.count - len(keywords)
-        names = dict(enumerate(untyped.flags["signature"].parameters))
+        names = dict(
+            enumerate(self._function.__code__.co_varnames[: self._function.__code__.co_argcount])
+        )
         function = read(Fixed(self._target, "self"))
-        args = [read(Argument(k), names.get(k, "")) for k in range(count)]
-        kwargs = {key: read(Argument(count + k), key) for k, key in enumerate(keywords)}
+        args = [read(Argument(k, names.get(k, f"arg{k}"))) for k in range(count)]
+        kwargs = {key: read(Argument(count + k, key)) for k, key in enumerate(keywords)}
         return specializer.call(function, args, kwargs)
 
 

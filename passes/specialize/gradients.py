@@ -23,6 +23,7 @@ from anfir.library.values import (
     Record,
     Union,
     Value,
+    a_or_an,
     describe,
     is_numeric,
     python_type,
@@ -77,7 +78,7 @@ def _apply_j(
     for k, found in floats.items():
         if not found:
             raise Unsupported(
-                f"there is no gradient by argument {k}: it is a {describe(kinds[k])} with no float",
+                f"there is no gradient by argument {k}: it is {a_or_an(describe(kinds[k]))} with no float",
                 "pass 2.0 rather than 2, or choose another `argnums`",
             )
     info = GraphDebugInfo(trace_info=TraceGradOperation(origin))

@@ -16,10 +16,11 @@ from anfir.ir.types import Ref, Size, Type, type_of_constant
 from anfir.library.examples import order_of
 from anfir.library.layouts import Opaque
 from anfir.library.lists import Outside
-from anfir.library.registry import DEFINITIONS, RULES
+from anfir.library.primitives import rule_for
+from anfir.library.registry import DEFINITIONS
 from anfir.library.staging import Facts
 from anfir.library.transforms import Compiled, Gradient
-from anfir.library.values import Array, Known, Number, Record, Value, checked_dtype, lift
+from anfir.library.values import Array, Known, Number, Record, Value, a_or_an, checked_dtype, lift
 from anfir.passes import guards
 from anfir.passes.guards import UNDEFINED, Arguments, Attribute, Entry, Fixed, Item, Source
 
@@ -137,7 +138,7 @@ class Inputs:
         if callable(found) or kind is Gradient:
             return self._callable(source, found)
         raise Unsupported(
-            f"`{name}` is a {kind.__name__}, which is not supported",
+            f"`{name}` is {a_or_an(kind.__name__)}, which is not supported",
             "compiled code takes numbers, arrays, strings, functions, and tuples and lists of them",
         )
 
@@ -174,7 +175,7 @@ class Inputs:
     def _array(self, source: Source, found: Any, name: str) -> Value:
         if type(found) is not np.ndarray:
             raise Unsupported(
-                f"`{name}` is a {type(found).__name__}; subclasses of ndarray are not supported",
+                f"`{name}` is {a_or_an(type(found).__name__)}; subclasses of ndarray are not supported",
                 "pass `np.asarray` of it if its own behaviour does not matter",
             )
         if not found.flags.aligned:
@@ -195,12 +196,13 @@ class Inputs:
         if type(found) is functools.partial:
             return self._partial(source, found)
         is_function = type(found) is FunctionType
-        if is_function and not (found in RULES or found in DEFINITIONS or _is_native(found)):
+        has_rule = isinstance(found, Hashable) and (rule_for(found) or found in DEFINITIONS)
+        if is_function and not (has_rule or _is_native(found)):
             return self._function(source, found)
-        if is_function or inspect.isbuiltin(found) or _is_native(type(found)):
+        if has_rule or is_function or inspect.isbuiltin(found) or _is_native(type(found)):
             return self._identical(source, found)
         raise Unsupported(
-            f"calling a {type(found).__name__} object is not supported",
+            f"calling {a_or_an(type(found).__name__)} object is not supported",
             "use a function that takes the data as arguments",
         )
 

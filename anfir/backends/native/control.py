@@ -1,6 +1,6 @@
 """Translates functions: statements in order, branches, loops and calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from anfir import ops
 from anfir.backends.native import arrays
@@ -9,12 +9,13 @@ from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.code import Module, Variable
 from anfir.backends.native.function import Function, Unit
 from anfir.backends.native.lifetimes import releases
-from anfir.backends.native.operations import OPERATIONS, retained
+from anfir.backends.native.operations import OPERATIONS, native, retained
+from anfir.backends.native.runtime import blas
 from anfir.backends.native.runtime.memory import Context
 from anfir.backends.native.segments import run_segment
 from anfir.backends.native.values import BIT, I32, I64, PTR, Val
 from anfir.ir import CNode, FuncGraph, Node, free_variables, tuple_getitem, update_state
-from anfir.ir.types import STATIC, Tuple, Type
+from anfir.ir.types import STATIC, Scalar, Tuple, Type, is_float
 from anfir.passes.structure import functions, regions
 
 MAIN = "anfir_main"
@@ -67,17 +68,45 @@ def _body(f: Function, graph: FuncGraph, owned: Sequence[Node] = ()) -> list[Hel
     return results
 
 
-def _statement(f: Function, node: CNode) -> object:
+def _emitter(node: CNode) -> Callable[..., object] | None:
     prim = node.prim
     if isinstance(prim, ops.Elementwise):
-        operands = (x.value if x.type is STATIC else f.scalar(x) for x in node.operands)
-        return prim.scalar(f.elements, *operands)
-    if prim is tuple_getitem:
-        return f.values[node.operands[0]][node.operands[1].value]
-    if prim in OPERATIONS:
-        return OPERATIONS[prim](f, node, *node.operands)
-    compound = {None: _call, ops.cond: _cond, ops.loop: _loop, ops.fused: run_segment}
-    return compound.get(prim, call_numpy)(f, node)  # type: ignore[arg-type]
+        return _element if prim.has_scalar_form and type(node.type) is Scalar else None
+    if prim is ops.matmul and not (is_float(node.type) and blas.routines()):
+        return None
+    return OPERATIONS.get(prim)
+
+
+def numpy_reason(node: CNode) -> str:
+    """Why native code calls back into NumPy for this node, if it does."""
+    if node.prim is ops.sum_to:
+        return "only when an axis turns out to have been broadcast at run time"
+    if _emitter(node) or not isinstance(node.prim, ops.Primitive):
+        return ""
+    if node.prim is ops.matmul:
+        return "BLAS multiplies only floats" if blas.routines() else "NumPy's BLAS was not found"
+    return (
+        "it raises or prints with Python's own objects"
+        if node.effect_info.raises
+        else "it has no native form"
+    )
+
+
+def _statement(f: Function, node: CNode) -> object:
+    emit = _emitter(node)
+    return emit(f, node, *node.operands) if emit else call_numpy(f, node)
+
+
+def _element(f: Function, node: CNode, *operands: Node) -> object:
+    assert isinstance(node.prim, ops.Elementwise)
+    return node.prim.scalar(
+        f.elements, *(x.value if x.type is STATIC else f.scalar(x) for x in operands)
+    )
+
+
+@native(tuple_getitem)
+def _item(f: Function, node: CNode, whole: Node, position: Node) -> object:
+    return f.values[whole][position.value]
 
 
 class _Slots:
@@ -98,7 +127,8 @@ class _Slots:
         return [arrays.unflatten(type_, parts) for type_ in self._types]
 
 
-def _cond(f: Function, node: CNode) -> list[Held]:
+@native(ops.cond)
+def _cond(f: Function, node: CNode, *_: Node) -> list[Held]:
     code, slots, (if_true, if_false) = f.code, _Slots(f, node), node.subgraphs
     done = code.label()
     with code.when(f.scalar(node.operands[0])):
@@ -120,7 +150,8 @@ def _poll(f: Function, node: CNode) -> None:
         _check_signals(f, node)
 
 
-def _loop(f: Function, node: CNode) -> list[Held]:
+@native(ops.loop)
+def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
     code, slots, body = f.code, _Slots(f, node), node.subgraphs[0]
     counter, *carried = body.arguments
     heavy = (None, ops.loop, ops.fused, ops.matmul)
@@ -143,7 +174,8 @@ def _loop(f: Function, node: CNode) -> list[Held]:
     return slots.get()
 
 
-def _call(f: Function, node: CNode) -> list[Held]:
+@native(None)
+def _call(f: Function, node: CNode, *_: Node) -> list[Held]:
     code, callee = f.code, node.subgraphs[0]
     assert isinstance(node.type, Tuple)
     results = code.words(arrays.word_count(node.type.items))
@@ -157,3 +189,6 @@ def _call(f: Function, node: CNode) -> list[Held]:
     ok = code.call(BIT, f.unit.names[callee], f.context, f.depth + 1, results, *arguments)
     f.fail_if(~ok, node)
     return arrays.load_all(node.type.items, results)
+
+
+native(ops.fused)(run_segment)

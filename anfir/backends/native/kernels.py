@@ -17,6 +17,10 @@ _MAX_DUPLICATED = 24  # steps; a longer body is written once, and always runs un
 _ALIGNMENT = 64  # elements; chunks of a flat array start at a multiple of it
 
 
+def lanes_of(nest: LoopNest) -> int:
+    return min(vector_bits() // (8 * nest.widest_item), 16)
+
+
 def accumulator_form(fold: Fold) -> Form:
     """Long sums of float32 are kept in float64."""
     form = form_of(fold.node.numeric.dtype)
@@ -47,7 +51,7 @@ class Kernel:
     def __init__(self, code: Code, nest: LoopNest, repeated: Collection[Node]) -> None:
         """`repeated` are the reads that have one element for each row."""
         self.code, self.nest, self.repeated = code, nest, repeated
-        self.lanes = min(vector_bits() // (8 * nest.widest_item), 16)
+        self.lanes = lanes_of(nest)
         self.frame, self.chunk = code.parameters
         self.values: dict[Node, Val] = {}
         self.rows: dict[Node, Val] = {}  # where each stream's current row starts

@@ -12,14 +12,13 @@ from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.code import Variable
 from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import is_counted
-from anfir.backends.native.runtime import blas
 from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing, retain
 from anfir.backends.native.runtime.strides import meet
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, Rows, Scalar, Type
 
-Emit = Callable[..., Held | None]
+Emit = Callable[..., object]
 OPERATIONS: dict[Any, Emit] = {}  # called with the function, the node and its operands
 
 
@@ -259,10 +258,8 @@ def _undefined(f: Function, node: CNode, type_: Node) -> Held:
 
 
 @native(ops.matmul)
-def _matmul(f: Function, node: CNode, x: Node, y: Node) -> Held | None:
+def _matmul(f: Function, node: CNode, x: Node, y: Node) -> Array:
     a, b = f.array(x), f.array(y)
-    if a.dtype.kind != "f" or not blas.routines():
-        return call_numpy(f, node)
     out = f.allocate(node, a.dtype, (a.sizes[0], b.sizes[1]))
     operands = a.data, *a.strides, b.data, *b.strides, out.data
     ok = f.code.call(

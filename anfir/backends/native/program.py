@@ -33,3 +33,8 @@ def _report(sites: Sequence[CNode], error: BaseException | None, context: bytes)
         numbers = [*words[Context.DETAILS :][: Context.DETAILS_SIZE], *["?"] * len(details)]
         error = kind.value(message.value.format(*numbers))
     raise with_user_frames(error, trail)
+
+
+def llvm_text(graph: FuncGraph) -> str:
+    """The program as it goes into LLVM, without its entry and the shared routines."""
+    return translate(graph).module.text() + "\n"

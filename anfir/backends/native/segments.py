@@ -11,7 +11,7 @@ from anfir.backends.native.values import BIT, I64, PTR, Operand, Val, form_of
 from anfir.ir import CNode, FuncGraph, Node
 
 
-def run_segment(f: Function, node: CNode) -> list[Held]:
+def run_segment(f: Function, node: CNode, *_: Node) -> list[Held]:
     segment: FuncGraph = node.operands[0].value
     code, nest = f.code, LoopNest.of(segment)
     f.values.update(zip(segment.arguments, map(f.held, node.operands[1:]), strict=True))

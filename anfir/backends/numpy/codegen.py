@@ -1,6 +1,7 @@
 """One Python function for each function of the IR, and one statement for each node."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,11 @@ _MAX_DEPTH = 16
 class Generated:
     """Constants never appear in the text; they are handed over in the namespace."""
 
-    def __init__(self, root: FuncGraph) -> None:
+    def __init__(self, root: FuncGraph, record: Callable[[CNode, Any], None] | None) -> None:
         self.lines: list[str] = []
         self.nodes: list[CNode | None] = []  # the one behind each line
         self.namespace: dict[str, Any] = {"int64": np.int64, "dense": np.ascontiguousarray}
+        self._record = record
         self._names: dict[object, str] = {}
         self._deferred: list[tuple[FuncGraph, Sequence[Node]]] = []
         self._free = free_variables(root)
@@ -75,12 +77,17 @@ class Generated:
             elif node.prim not in (update_state, depend, make_tuple):
                 shown = None if node.prim is ops.fused else node
                 self._line(depth, f"{self._name(node)} = {self._expression(node)}", shown)
+            else:
+                continue
+            if self._record is not None:
+                self.namespace[f"record_{self._name(node)}"] = functools.partial(self._record, node)
+                self._line(depth, f"record_{self._name(node)}({self._name(node)})")
         return self._listed(graph.results)
 
     def _expression(self, node: CNode) -> str:
         if function := called_function(node):
             return self._name(function) + self._listed(call_arguments(node))
-        first = self._name(node.operands[0])
+        first = self._name(node.operands[0]) if node.operands else ""
         if node.prim is tuple_getitem:
             return f"{first}[{node.operands[1].value:d}]"
         if node.prim is ops.dim:

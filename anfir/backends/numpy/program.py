@@ -1,35 +1,54 @@
 """Runs the generated Python."""
 
+import itertools
 import traceback
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from anfir.backends.numpy.codegen import Generated
 from anfir.backends.tracebacks import with_user_frames
-from anfir.ir import FuncGraph
+from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.types import Scalar
 from anfir.ops.boxing import assemble
 from anfir.passes.guards import Arguments, Interface
 
 
 class NumPyProgram:
-    def __init__(self, graph: FuncGraph, interface: Interface) -> None:
-        self._interface = interface
-        self._generated = generated = Generated(graph)
+    def __init__(self, graph: FuncGraph, record: bool = False) -> None:
+        """With `record`, a run leaves each node's latest value in its `forward`."""
+        self._generated = generated = Generated(graph, _recorder() if record else None)
         exec(compile("\n".join(generated.lines), "<anfir>", "exec"), generated.namespace)
 
-    def run(self, arguments: Arguments) -> Any:
-        """The interface must accept the arguments."""
-        pairs = zip(self._interface.types, self._interface.fetch(arguments), strict=True)
-        inputs = [type_.dtype.type(x) if isinstance(type_, Scalar) else x for type_, x in pairs]
+    def evaluate(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+        """From the graph's arguments to its results."""
         generated = self._generated
         try:
             with np.errstate(all="ignore"):
-                leaves = generated.namespace[generated.entry](*inputs)
+                return generated.namespace[generated.entry](*inputs)  # type: ignore[no-any-return]
         except Exception as error:
             frames = traceback.walk_tb(error.__traceback__)
             lines = [line for frame, line in frames if frame.f_globals is generated.namespace]
             nodes = filter(None, (generated.nodes[line - 1] for line in reversed(lines)))
             raise with_user_frames(error, nodes)  # noqa: B904
-        return assemble(self._interface.result, *leaves)
+
+    def call(self, interface: Interface, arguments: Arguments) -> Any:
+        """The interface must accept the arguments."""
+        pairs = zip(interface.types, interface.fetch(arguments), strict=True)
+        inputs = [type_.dtype.type(x) if isinstance(type_, Scalar) else x for type_, x in pairs]
+        return assemble(interface.result, *self.evaluate(inputs))
+
+
+def _recorder() -> Any:
+    moments = itertools.count()
+
+    def frozen(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(frozen, value))
+        return value.copy() if isinstance(value, np.ndarray) else value
+
+    def record(node: CNode, value: Any) -> None:
+        node.forward = ValueNode(frozen(value)), next(moments)
+
+    return record

@@ -13,7 +13,7 @@ from anfir.backends.native.runtime.threads import MAX_CHUNKS
 from anfir.backends.native.values import BIT, I64, PTR, WORD, Val
 
 Number = TypeVar("Number", int, Val)
-_CHUNK_WORK = 1 << 17  # in a kernel's units of cost: a few microseconds
+CHUNK_WORK = 1 << 17  # in a kernel's units of cost: a few microseconds
 
 
 class Frame:
@@ -138,7 +138,7 @@ def _launch(code: Code) -> None:
         view.shape.store(code.select(is_flat, flat, view.shape.load(I64, axis)), view.ndim + axis)
     # The chunks depend on the data alone, so that sums round alike on any number of threads.
     rows = code.select(frame.load(I64, Frame.CAN_SPLIT_ROWS) != 0, view.shape.load(), 1)
-    worth = code.minimum(total.get() * frame.load(I64, Frame.COST) / _CHUNK_WORK, MAX_CHUNKS)
+    worth = code.minimum(total.get() * frame.load(I64, Frame.COST) / CHUNK_WORK, MAX_CHUNKS)
     most = code.maximum(code.select(is_flat, worth, code.minimum(worth, rows)), 1)
     chunks = code.const(1) << (63 - code.call(I64, "llvm.ctlz.i64", most, code.const(0, BIT)))
     frame.store(chunks, Frame.CHUNKS)

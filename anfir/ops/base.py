@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, overload
 
 from anfir.ir import CNode, Node, Operator, ValueNode, Var
 from anfir.ir.patterns import is_pattern
+from anfir.ir.tokens import DTYPES
 from anfir.ir.types import DType
 from anfir.ops.builder import SizeOrigin, current_builder
 
 PRIMITIVES: dict[str, Primitive] = {}
+STANDS_FOR: dict[object, Primitive] = {}  # by the function whose calls compile to it
+# The words of IR text. `anfir` adds the names of its own operators once it has loaded.
+RESERVED_NAMES = {*DTYPES, "Return", "True", "False", "None", "Ellipsis", "inf", "nan"}
+RESERVED_NAMES |= {"bits", "complex", "dtype", "object", "type"}
 _OWNER = Var("graph")
 
 
@@ -29,21 +35,24 @@ class Primitive(Operator):
     is_view: ClassVar[bool] = False  # its result shares the memory of its first operand
     linear: ClassVar[bool] = False  # in its first operand, and constant in the others
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, implementation: Callable[..., Any] | None = None) -> None:
+        """`implementation` is its meaning, and the function by which user code calls it."""
+        if not re.fullmatch(r"[A-Za-z_]\w*", name) or name in RESERVED_NAMES:
+            raise ValueError(f"{name!r} cannot name a primitive: it is taken, or is no identifier")
         super().__init__(name)
-        PRIMITIVES[name] = self
+        PRIMITIVES[name], self.implementation = self, implementation
+        if implementation is not None:
+            STANDS_FOR[implementation] = self
 
     def evaluate(self, *operands: Any, **_: Any) -> Any:
         """The meaning, in NumPy. Both back ends may call it."""
-        raise NotImplementedError(self.name)
+        if self.implementation is None:
+            raise NotImplementedError(f"the primitive `{self.name}` has no implementation")
+        return self.implementation(*operands)
 
     def fold(self, *operands: Any, **_: Any) -> object | None:
         """An existing node or a constant that this call is known to equal."""
         return None
-
-    def coerce(self, operands: Sequence[object]) -> Sequence[object]:
-        """Give the plain Python numbers among the operands their dtype."""
-        return operands
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin | None:
         """Where the result's extent along `axis` comes from."""
@@ -140,6 +149,8 @@ class Term:
 
 
 class Leaf(Term):
+    """The value of a node."""
+
     def __init__(self, node: Node) -> None:
         super().__init__(None, ())
         self.node = node
@@ -149,20 +160,12 @@ class Leaf(Term):
         return self.node
 
 
-class Primal(Leaf):
-    """The value of a forward node."""
-
-
 class Tangent(Leaf):
     """The tangent of a forward node."""
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.is_linear = True
-
-
-class Cotangent(Leaf):
-    """A node of the backward graph."""
 
 
 class Extent(Leaf):

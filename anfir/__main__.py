@@ -1,0 +1,5 @@
+"""`python -m anfir`."""
+
+from anfir.cli import main
+
+main(prog_name="anfir")

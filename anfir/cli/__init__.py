@@ -1,0 +1,5 @@
+"""The `anfir` command."""
+
+from anfir.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,287 @@
+"""The commands. Exit status: 0; 1 for a compile error or a difference; 2 for wrong use."""
+
+import contextlib
+import inspect
+import json
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import anfir
+from anfir import ir
+from anfir.backends.native.program import llvm_text
+from anfir.cli import arguments, output
+from anfir.cli.catalogue import catalogue
+from anfir.cli.page import Page
+from anfir.compiled import BACKENDS, CompiledFunction, Options, compiling
+from anfir.explain import explain as explanation
+from anfir.ir.export import dump_dot, dump_json
+from anfir.ir.structural import describe_side, follow
+from anfir.passes import Repeat
+from anfir.passes.manager import Observer
+from anfir.passes.observers import AfterOnly, Statistics, stage_file
+from anfir.passes.pipeline import select_passes
+from anfir.passes.specialize import Request, SizeHistory
+from anfir.plugins import Plugins
+
+_WRITERS: dict[str, Callable[[ir.FuncGraph], str]] = {
+    "text": ir.dump_ir,
+    "dot": dump_dot,
+    "json": dump_json,
+}
+_NEEDS_NO_ARGUMENTS = ("parse", "resolve")
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+Command = Callable[..., None]
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (anfir.CompileError, ir.ParseError, ir.VerifyError) as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            raise click.UsageError(f"{error.filename}: {error.strerror}") from None
+
+
+@click.group(cls=_Group)
+@click.version_option(anfir.__version__)
+def main() -> None:
+    """Compile Python and NumPy, and look at what the compiler does.
+
+    TARGET is file.py:function or module:function. An ARG is a Python literal, an array type such
+    as 'f64[3,4]', or a .npy file.
+    """
+
+
+_plugins = click.option(
+    "--plugin",
+    "plugins",
+    type=arguments.Plugin(),
+    multiple=True,
+    help="A module or file with hooks.",
+)
+_output = click.option(
+    "-o", "--output", "path", type=click.Path(path_type=Path), help="Write here."
+)
+
+
+def _calling(command: Command) -> click.Command:
+    """A command on a function and its arguments, of which negative numbers are no options."""
+    command = _plugins(command)
+    command = click.option("--grad", is_flag=True, help="The gradient by the first argument.")(
+        command
+    )
+    command = click.argument("args", nargs=-1, type=arguments.Argument())(command)
+    command = click.argument("target", type=arguments.Target())(command)
+    return main.command(context_settings={"ignore_unknown_options": True})(command)
+
+
+def _compiled(
+    target: Any, grad: bool, plugins: Sequence[object], backend: str = "native"
+) -> CompiledFunction:
+    inherited = target.options.plugins if isinstance(target, CompiledFunction) else ()
+    return BACKENDS[backend](
+        anfir.grad(target) if grad else target, Options((*inherited, *plugins))
+    )
+
+
+def _check_arity(target: Any, args: Sequence[Any]) -> None:
+    try:
+        signature = inspect.signature(target, follow_wrapped=isinstance(target, CompiledFunction))
+        signature.bind(*args)
+    except TypeError as error:
+        raise click.UsageError(f"{error}; give one ARG for each of {signature}") from None
+    except ValueError:
+        return  # it is no Python function, which compiling will say
+
+
+class _Enough(Exception):
+    """The stage that was asked for is written, so later passes need not run."""
+
+
+class _Stages(AfterOnly):
+    def __init__(self, wanted: str | None, write: Callable[[ir.FuncGraph], str]) -> None:
+        self.wanted, self._write = wanted, write
+        self.texts: dict[str, str] = {}
+        self.seen: list[str] = []
+
+    def after(self, name: str, graph: ir.FuncGraph, changed: bool, seconds: float) -> None:
+        self.seen.append(name)
+        if self.wanted in (name, "all"):
+            self.texts[name] = self._write(graph)
+        if self.wanted == name:
+            raise _Enough
+
+
+@_calling
+@click.option("--after", metavar="PASS|all", help="The stage to show. Default: the last.")
+@click.option("--format", "form", type=click.Choice([*_WRITERS, "html", "llvm"]), default="text")
+@_output
+def dump(
+    target: Any,
+    args: tuple[Any, ...],
+    grad: bool,
+    plugins: tuple[object, ...],
+    after: str | None,
+    form: str,
+    path: Path | None,
+) -> None:
+    """Print the IR. `--after parse` needs no ARG."""
+    if after not in _NEEDS_NO_ARGUMENTS:
+        _check_arity(target, args)
+    if form == "llvm" and after is not None:
+        raise click.UsageError("--format llvm shows the last stage, and takes no --after")
+    function, page = _compiled(target, grad, plugins), Page()
+    stages = _Stages(after, _WRITERS.get(form, lambda graph: ""))
+    with contextlib.suppress(_Enough):
+        observers: list[Observer] = [page, stages] if form == "html" else [stages]
+        graph, _ = function.lower(args, (), SizeHistory(), observers)
+        if after not in (None, "all"):
+            raise click.UsageError(
+                f"there is no stage `{after}`; the stages are {', '.join(stages.seen)}"
+            )
+    if form in ("html", "llvm"):
+        output.write(page.html() if form == "html" else llvm_text(graph), path)
+    elif after == "all":
+        _write_all(stages.texts, form, path)
+    else:
+        output.write(stages.texts[after] if after else _WRITERS[form](graph), path, form == "text")
+
+
+def _write_all(texts: dict[str, str], form: str, folder: Path | None) -> None:
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, (name, text) in enumerate(texts.items()):
+            file = folder / stage_file(number, name)
+            output.write(text, file if form == "text" else file.with_suffix(f".{form}"))
+    elif form == "json":
+        output.write(
+            "{" + ",\n".join(f"{json.dumps(name)}: {text}" for name, text in texts.items()) + "}\n"
+        )
+    else:
+        mark = "#" if form == "text" else "//"
+        whole = "\n".join(
+            f"{mark} ===== after {name} =====\n{text}" for name, text in texts.items()
+        )
+        output.write(whole, is_ir=form == "text")
+
+
+def _read(path: Path, lines: dict[object, int] | None = None) -> ir.FuncGraph:
+    try:
+        return ir.parse_ir(path.read_text(encoding="utf-8-sig"), str(path), lines)
+    except UnicodeDecodeError as error:
+        raise click.ClickException(f"{path}: this is not UTF-8 text ({error})") from None
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+@click.option("--passes", "names", metavar="A,B", default="", help="Without any, only verify.")
+@_plugins
+@_output
+def opt(file: Path, names: str, plugins: tuple[object, ...], path: Path | None) -> None:
+    """Run passes on IR text, after any that they need."""
+    hooks = Plugins(plugins)  # first, since they may define primitives that the text names
+    pipeline, graph = hooks.pipeline(Request.for_listing()), _read(file)
+    ir.verify(graph)
+    try:
+        chosen = select_passes(
+            pipeline, [name.strip() for name in names.split(",") if name.strip()], graph
+        )
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--passes") from None
+    with compiling():
+        chosen.run(graph, [hooks])
+    output.write(ir.dump_ir(graph), path, is_ir=True)
+
+
+@main.command()
+@click.argument("left", type=_FILE)
+@click.argument("right", type=_FILE)
+@_plugins
+def diff(left: Path, right: Path, plugins: tuple[object, ...]) -> None:
+    """Show the first structural mismatch of two IR files."""
+    Plugins(plugins)
+    files = left, right
+    lines: dict[object, int] = {}
+    graphs = [_read(file, lines) for file in files]
+    paths = ir.first_mismatch(graphs[0], graphs[1])
+    if paths is None:
+        output.write("structurally equal\n")
+        return
+    for file, graph, path in zip(files, graphs, paths, strict=True):
+        along = (x for x in reversed(follow(graph, path)) if isinstance(x, ir.Node | ir.FuncGraph))
+        line = next(lines[x] for x in along if x in lines)
+        output.write(f"{file}:{line}: {describe_side(graph, path)}\n")
+    raise click.exceptions.Exit(1)
+
+
+@contextlib.contextmanager
+def _user_errors() -> Iterator[None]:
+    """What the user's function raises is shown with the user's frames alone."""
+    try:
+        yield
+    except (anfir.CompileError, BrokenPipeError):
+        raise
+    except Exception as error:
+        ours = str(Path(anfir.__file__).parent)
+        frames = [
+            f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)
+        ]
+        frames = [frame for frame in frames if frame.filename != contextlib.__file__]
+        lines = [f"{type(error).__name__}: {error}\n", *traceback.format_list(frames)]
+        raise click.ClickException("the function raised " + "".join(lines).rstrip()) from None
+
+
+@_calling
+@click.option("--backend", type=click.Choice(list(BACKENDS)), default="native")
+def run(
+    target: Any, args: tuple[Any, ...], grad: bool, plugins: tuple[object, ...], backend: str
+) -> None:
+    """Compile, run, and print the result."""
+    _check_arity(target, args)
+    function: Any = _compiled(target, grad, plugins, backend)
+    with _user_errors():
+        result = function(*args)
+    with np.printoptions(legacy="1.25"):  # 2.0, rather than np.float64(2.0), inside tuples
+        output.write(f"{result}\n")
+
+
+@_calling
+def explain(target: Any, args: tuple[Any, ...], grad: bool, plugins: tuple[object, ...]) -> None:
+    """Tell what became of each line, and what each pass took."""
+    _check_arity(target, args)
+    statistics = Statistics()
+    graph, _ = _compiled(target, grad, plugins).lower(args, (), SizeHistory(), [statistics])
+    rows = (
+        (name, f"{1000 * seconds:.1f} ms", str(nodes), "yes" * changed)
+        for name, changed, seconds, nodes in statistics.rows
+    )
+    table = output.table(("pass", "time", "nodes", "changed"), rows)
+    output.write(f"{explanation(graph, True, ())}\n\n{table}")
+
+
+@main.command()
+@_plugins
+def passes(plugins: tuple[object, ...]) -> None:
+    """List the pipeline. Indented passes repeat while the one above them changes the graph."""
+    rows = []
+    for step in Plugins(plugins).pipeline(Request.for_listing()).steps:
+        for position, member in enumerate(step.passes if isinstance(step, Repeat) else [step]):
+            job = (inspect.getdoc(member.run) or "").partition("\n")[0]
+            rows.append(("  " * bool(position) + member.name, job))
+    output.write(output.table(("pass", "job"), rows))
+
+
+@main.command()
+@_plugins
+def ops(plugins: tuple[object, ...]) -> None:
+    """List the supported functions, with their derivative and native status."""
+    Plugins(plugins)
+    output.write(output.table(("function", "derivative", "native"), catalogue()))

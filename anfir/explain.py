@@ -1,0 +1,108 @@
+"""What the compiler made of each source line, in words."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from anfir import ops
+from anfir.backends.native.control import numpy_reason
+from anfir.backends.native.kernels import lanes_of
+from anfir.backends.native.loop_nest import LoopNest
+from anfir.backends.native.runtime.launch import CHUNK_WORK
+from anfir.backends.native.runtime.threads import thread_count
+from anfir.ir import CNode, DebugInfo, FuncGraph, Node, graphs
+from anfir.ir.types import Tensor
+
+Note = tuple[DebugInfo, str]
+
+
+def explain(graph: FuncGraph, is_native: bool, recompilations: Sequence[str]) -> str:
+    lines: defaultdict[tuple[str, int, str], dict[str, None]] = defaultdict(dict)
+    for info, text in _notes(graph, is_native):
+        if at := info.source_location:
+            lines[at.file, at.line, at.text.strip()][text] = None
+    start = graph.debug_info.source_location
+    backend = "native code" if is_native else "Python over NumPy, one call for each operation"
+    report = [f"{start.function if start else 'the graph'} runs as {backend}"]
+    for (file, line, source), notes in sorted(lines.items()):
+        report += ["", f"{file}:{line}: {source}", *(f"    {note}" for note in notes)]
+    report += [""] * bool(recompilations)
+    report += [f"compilation {k} happened because {why}" for k, why in enumerate(recompilations, 2)]
+    return "\n".join(report)
+
+
+def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
+    kernels = 0
+    for graph in (graph for graph in graphs(root) if "segment" not in graph.flags):
+        for node in graph.order:
+            half = "gradient: " if node.primal_debug_infos else ""
+            if node.prim is ops.fused:
+                yield from _kernel_notes(node, kernels := kernels + 1, is_native)
+            elif is_native and (reason := numpy_reason(node)):
+                yield node.debug_info, f"{half}calls NumPy for `{node.prim}`: {reason}"
+            elif is_native and (text := _native_note(node)):
+                yield node.debug_info, half + text
+            if node.prim is ops.load and "borrow" not in node.attrs:
+                yield (
+                    node.debug_info,
+                    f"{half}copies {node.type}, which may be overwritten while it is needed",
+                )
+            yield from _gradient_notes(node)
+
+
+def _native_note(node: CNode) -> str:
+    if node.prim is ops.loop:
+        return "a native loop, on one thread and not vectorised"
+    if node.prim is ops.matmul:
+        return "a matrix product by NumPy's BLAS"
+    return "a native call, not inlined" if node.prim is None else ""
+
+
+def _kernel_notes(call: CNode, number: int, is_native: bool) -> Iterator[Note]:
+    segment: FuncGraph = call.operands[0].value
+    nest, how = LoopNest.of(segment), ""
+    if is_native:
+        how = f", vectorised {lanes_of(nest)} wide, "
+        if nest.can_split_rows and thread_count() > 1:
+            how += f"threaded from {-(-2 * CHUNK_WORK // nest.cost):,} elements"
+        else:
+            how += "on one thread" + (
+                "" if nest.can_split_rows else " as it reduces the first axis"
+            )
+    by_line: defaultdict[tuple[object, bool], list[CNode]] = defaultdict(list)
+    for node in [*nest.steps, *(fold.node for fold in nest.folds), *nest.stores]:
+        by_line[str(node.debug_info.source_location), bool(node.primal_debug_infos)].append(node)
+    for (_, is_backward), nodes in by_line.items():
+        names = ", ".join(dict.fromkeys(str(node.prim) for node in nodes))
+        yield (
+            nodes[0].debug_info,
+            f"{'gradient: ' * is_backward}fused into kernel {number} ({names}){how}",
+        )
+
+
+def _shown(node: Node) -> str:
+    at = node.debug_info.source_location
+    name = next(
+        (
+            x.name
+            for x in [node.debug_info, *(k.debug_info for k in node.debug_info.chain())]
+            if x.name
+        ),
+        "",
+    )
+    return f"{node.type}" + (f" `{name}`" if name and at and name != at.function else "")
+
+
+def _gradient_notes(node: CNode) -> Iterator[Note]:
+    if "tape" in node.attrs and node.operands[1:]:
+        saved = ", ".join(map(_shown, node.operands[1:]))
+        yield (
+            node.debug_info,
+            f"the gradient stores, each time this runs: {saved}",
+        )
+    elif node.prim is ops.zeros_like:
+        yield node.debug_info, f"the gradient keeps a shadow of {_shown(node.operands[0])}"
+    elif node.primal_debug_infos:
+        for used in node.operands:
+            is_kept = isinstance(used, CNode) and used.in_forward_flag and type(used.type) is Tensor
+            if is_kept and not getattr(used, "attrs", {}).get("frozen"):
+                yield used.debug_info, f"the gradient stores {_shown(used)}"

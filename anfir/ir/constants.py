@@ -1,0 +1,118 @@
+"""How constants are written in IR text, and when two of them are the same."""
+
+import builtins
+import operator
+import re
+import struct
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from anfir.ir.nodes import FuncGraph, Operator
+from anfir.ir.types import Type, dtype_name
+
+PLAIN_NAME = r"[\w. \[\]]+"
+
+
+@attrs.frozen
+class Named:
+    """What IR text gives for a Python object that is not well known: only its name."""
+
+    name: str
+
+
+def _is_exception(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, BaseException)
+
+
+# All that a name in IR text can stand for. Reading looks here, and never imports.
+WELL_KNOWN: dict[str, object] = {
+    **{name: value for name, value in vars(builtins).items() if _is_exception(value)},
+    **{f.__name__: f for f in (ascii, format, getattr, list, range, repr, slice, str, tuple)},
+    **{f"operator.{name}": getattr(operator, name) for name in operator.__all__},
+    "list.append": list.append,
+}
+
+
+def name_of(value: Any) -> str:
+    if isinstance(value, Named):
+        return value.name
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+    if not isinstance(name, str):
+        return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    module = (getattr(value, "__module__", None) or "builtins").removeprefix("_")
+    return name if module == "builtins" else f"{module}.{name}"
+
+
+def _float_text(value: Any) -> str:
+    """The shortest text that reads back to the same bits."""
+    number, text = np.asarray(value), str(value)
+    for candidate in (text, f"-{text}"):
+        if np.asarray(float(candidate), number.dtype).tobytes() == number.tobytes():
+            return candidate
+        if text.startswith("-"):
+            break
+    return f"bits(0x{number.view(f'u{number.itemsize}').item():x})"
+
+
+def float_from_bits(bits: int, dtype: np.dtype[Any]) -> Any:
+    return np.array(bits, f"u{dtype.itemsize}").view(dtype)[()]
+
+
+def constant_text(value: Any, graph_names: Mapping[FuncGraph, str]) -> str:
+    def text(value: Any) -> str:
+        kind = type(value)
+        if kind is FuncGraph or isinstance(value, Operator):
+            return graph_names[value] if kind is FuncGraph else str(value.name)
+        if kind is int:
+            return str(value) if value.bit_length() <= 256 else hex(value)
+        if kind is float:
+            return _float_text(value)
+        if kind is complex:
+            return f"complex({_float_text(value.real)}, {_float_text(value.imag)})"
+        if kind in (bool, str, bytes) or value is None or value is ...:
+            return repr(value)
+        if kind is tuple:
+            return f"({', '.join(map(text, value))}{',' * (len(value) == 1)})"
+        if kind is list:
+            return f"[{', '.join(map(text, value))}]"
+        if kind is dict:
+            return "{" + ", ".join(f"{key(k)}: {text(v)}" for k, v in value.items()) + "}"
+        if isinstance(value, np.floating | np.integer | np.bool_):
+            digits = _float_text(value) if isinstance(value, np.floating) else str(value)
+            return f"{dtype_name(value.dtype)}({digits})"
+        if isinstance(value, np.dtype) and value.kind in "biuf" and value.isnative:
+            return f"dtype({dtype_name(value)})"
+        if isinstance(value, Type):
+            return f"type({value})"
+        name = name_of(value)
+        return f"<{name}>" if re.fullmatch(PLAIN_NAME, name) else f"object({name!r})"
+
+    def key(name: Any) -> str:
+        is_word = type(name) is str and re.fullmatch(r"[a-z_][a-z0-9_]*", name)
+        return name if is_word and name not in ("inf", "nan") else text(name)
+
+    return text(value)
+
+
+def constant_key(value: Any) -> Hashable:
+    """Equal for constants of one type, dtype, shape and bits. Any other object has its name."""
+    if isinstance(value, np.ndarray | np.generic):
+        return isinstance(value, np.ndarray), value.dtype.str, value.shape, value.tobytes()
+    if type(value) in (float, complex):
+        return type(value).__name__, struct.pack("<dd", value.real, value.imag)
+    if type(value) is int:
+        return "int", hex(value)
+    if type(value) in (bool, str, bytes) or isinstance(value, Type | Operator | np.dtype):
+        return type(value).__name__, str(value) if isinstance(value, Type) else repr(value)
+    return "object", name_of(value)
+
+
+def same_constant(a: Any, b: Any) -> bool:
+    key = constant_key(a)
+    if key != constant_key(b):
+        return False
+    # Two functions or classes may have one name.
+    return a is b or not (callable(a) and callable(b)) or bool(a == b)

@@ -1,0 +1,114 @@
+"""The hooks through which plugins see and change a compilation."""
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pluggy
+
+from anfir.errors import CompileError, PassError
+from anfir.ir import FuncGraph, graphs, name_nodes
+from anfir.passes import Pipeline, Rule
+from anfir.passes.manager import Observer
+from anfir.passes.pipeline import standard_pipeline
+from anfir.passes.specialize import Request
+
+hookimpl = pluggy.HookimplMarker("anfir")
+_hookspec = pluggy.HookspecMarker("anfir")
+
+
+class Hooks:
+    @_hookspec
+    def anfir_pipeline(self, pipeline: Pipeline) -> None:
+        """Edit this compilation's pipeline."""
+
+    @_hookspec
+    def anfir_rewrite_rules(self) -> Iterable[Rule] | None:
+        """Give rules to run with the built-in ones, and ahead of them."""
+
+    @_hookspec
+    def anfir_before_pass(self, name: str, graph: FuncGraph) -> None:
+        """Observe."""
+
+    @_hookspec
+    def anfir_after_pass(self, name: str, graph: FuncGraph, changed: bool, seconds: float) -> None:
+        """Observe."""
+
+
+def _name(plugin: object) -> str:
+    return getattr(plugin, "__name__", type(plugin).__name__)
+
+
+@contextlib.contextmanager
+def _blaming(who: str) -> Iterator[None]:
+    try:
+        yield
+    except CompileError:
+        raise
+    except Exception as error:
+        raise PassError(f"{who} raised {type(error).__name__}: {error}") from error
+
+
+@functools.cache
+def installed() -> list[object]:
+    """The plugins that packages declare in the entry point group `anfir`."""
+    found = []
+    for entry in importlib.import_module("importlib.metadata").entry_points(group="anfir"):
+        with _blaming(f"loading the installed plugin `{entry.name}` ({entry.value})"):
+            found.append(entry.load())
+    return found
+
+
+class Plugins:
+    """The installed plugins and the given ones. It observes a pipeline on their behalf."""
+
+    def __init__(self, given: Sequence[object] = ()) -> None:
+        self._manager = manager = pluggy.PluginManager("anfir")
+        manager.add_hookspecs(Hooks)
+        for position, plugin in enumerate([*installed(), *given]):
+            if isinstance(plugin, type | str):
+                raise PassError(f"a plugin is a module or an instance, not {plugin!r}")
+            if not manager.is_registered(plugin):
+                with _blaming(f"registering the plugin `{_name(plugin)}`"):
+                    manager.register(plugin, f"{_name(plugin)}#{position}")
+                    manager.check_pending()
+                self._require_marks(plugin)
+
+    def _require_marks(self, plugin: object) -> None:
+        """A hook without its decorator would silently do nothing."""
+        marked = {caller.name for caller in self._manager.get_hookcallers(plugin) or ()}
+        for name in vars(Hooks):
+            if name.startswith("anfir_") and hasattr(plugin, name) and name not in marked:
+                raise PassError(f"`{_name(plugin)}.{name}` lacks the decorator @anfir.hookimpl")
+
+    def _call(self, hook: str, **arguments: Any) -> list[Any]:
+        caller = getattr(self._manager.hook, hook)
+        owners = " or ".join(f"`{_name(impl.plugin)}`" for impl in caller.get_hookimpls())
+        if owners and "graph" in arguments:
+            name_nodes(graphs(arguments["graph"]))
+        with _blaming(f"the hook `{hook}` of {owners}"):
+            return list(caller(**arguments)) if owners else []
+
+    def pipeline(self, request: Request) -> Pipeline:
+        given = self._call("anfir_rewrite_rules")
+        rules = [
+            rule for part in given for rule in (part if isinstance(part, Iterable) else [part])
+        ]
+        for rule in rules:
+            if not isinstance(rule, Rule):
+                raise PassError(f"`anfir_rewrite_rules` gave {rule!r}, which @rewrite did not make")
+        pipeline = standard_pipeline(request, rules)
+        self._call("anfir_pipeline", pipeline=pipeline)
+        pipeline.check()
+        return pipeline
+
+    def compile(self, request: Request, observers: Sequence[Observer] = ()) -> FuncGraph:
+        return self.pipeline(request).run(FuncGraph(), [self, *observers])
+
+    def before(self, name: str, graph: FuncGraph) -> None:
+        self._call("anfir_before_pass", name=name, graph=graph)
+
+    def after(self, name: str, graph: FuncGraph, changed: bool, seconds: float) -> None:
+        self._call("anfir_after_pass", name=name, graph=graph, changed=changed, seconds=seconds)

@@ -1,0 +1,185 @@
+"""The pass manager."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from types import UnionType
+from typing import Protocol
+
+import attrs
+
+from anfir.errors import CompileError, PassError
+from anfir.ir import FuncGraph, VerifyError, graphs, name_nodes, verify
+from anfir.passes.repair import repair, signature
+
+MAX_ROUNDS = 64
+
+
+@attrs.frozen
+class Pass:
+    """`run(graph)` changes the graph in place, and says whether it did.
+
+    needs, gives: facts about the graph, such as "typed", that order the pipeline.
+    tidy: the pass itself leaves order, types, provenance and monads right. Otherwise the manager
+        works them out after it, and verifies the graph.
+    """
+
+    run: Callable[[FuncGraph], bool]
+    needs: Collection[str] = attrs.field(default=(), kw_only=True)
+    gives: Collection[str] = attrs.field(default=(), kw_only=True)
+    tidy: bool = attrs.field(default=False, kw_only=True)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.run, "__name__", type(self.run).__name__)
+
+
+@attrs.define
+class Repeat:
+    """Runs the first pass, and for as long as that changes the graph, the others and it again."""
+
+    passes: list[Pass]
+
+
+class Observer(Protocol):
+    def before(self, name: str, graph: FuncGraph) -> None: ...
+    def after(self, name: str, graph: FuncGraph, changed: bool, seconds: float) -> None: ...
+
+
+def _members(step: Pass | Repeat) -> list[Pass]:
+    return step.passes if isinstance(step, Repeat) else [step]
+
+
+class Pipeline:
+    def __init__(self, *steps: Pass | Repeat, goal: Iterable[str] = ()) -> None:
+        """`goal` are the facts that must hold at the end."""
+        self.steps, self.goal = list(steps), frozenset(goal)
+
+    def __iter__(self) -> Iterator[Pass]:
+        return (member for step in self.steps for member in _members(step))
+
+    def __getitem__(self, name: str) -> Pass:
+        return next(p for p in _members(self.steps[self._position(name)]) if p.name == name)
+
+    def _position(self, name: str) -> int:
+        for position, step in enumerate(self.steps):
+            if any(member.name == name for member in _members(step)):
+                return position
+        names = ", ".join(dict.fromkeys(member.name for member in self))
+        raise ValueError(f"there is no pass `{name}`; the passes are {names}")
+
+    def insert(
+        self, pass_: Pass | Repeat, *, after: str | None = None, before: str | None = None
+    ) -> None:
+        """Next to the first pass of that name, but outside any repetition, so that it runs once."""
+        _require_pass(pass_, Pass | Repeat)
+        if (after is None) == (before is None):
+            raise TypeError("give one of `after` and `before`")
+        self.steps.insert(self._position(after or before or "") + (after is not None), pass_)
+
+    def replace(self, name: str, pass_: Pass) -> None:
+        """Every run of that pass. The new one is taken to need and give what the old one did."""
+        _require_pass(pass_, Pass)
+        self._edit(
+            name,
+            lambda old: [
+                attrs.evolve(
+                    pass_, needs={*old.needs, *pass_.needs}, gives={*old.gives, *pass_.gives}
+                )
+            ],
+        )
+
+    def remove(self, name: str) -> None:
+        self._edit(name, lambda old: [])
+
+    def _edit(self, name: str, change: Callable[[Pass], list[Pass]]) -> None:
+        self._position(name)
+        steps: list[Pass | Repeat] = []
+        for step in self.steps:
+            members = [
+                new
+                for old in _members(step)
+                for new in (change(old) if old.name == name else [old])
+            ]
+            if isinstance(step, Pass):
+                steps += members
+            elif members and (step.passes[0].name != name or change(step.passes[0])):
+                steps.append(Repeat(members))
+        self.steps = steps
+
+    def check(self, facts: Iterable[str] = ()) -> None:
+        """That each pass comes after those that it needs."""
+        known = set(facts)
+        for member in self:
+            if missing := set(member.needs) - known:
+                raise PassError(
+                    f"the pass `{member.name}` needs a graph that is {_listed(missing)}, "
+                    "and no pass before it makes one"
+                )
+            known.update(member.gives)
+        if missing := self.goal - known:
+            raise PassError(
+                f"a back end needs a graph that is {_listed(missing)}, and no pass makes one"
+            )
+
+    def run(self, graph: FuncGraph, observers: Sequence[Observer] = ()) -> FuncGraph:
+        """A pass that runs again is observed as `name.2`, and so on."""
+        runs = Counter[str]()
+
+        def apply(step: Pass) -> bool:
+            runs[step.name] += 1
+            name = step.name + (f".{runs[step.name]}" if runs[step.name] > 1 else "")
+            for observer in observers:
+                observer.before(name, graph)
+            start = time.perf_counter()
+            changed = step.run(graph) if step.tidy else _run_and_repair(step, name, graph)
+            seconds = time.perf_counter() - start
+            if step.tidy and os.environ.get("ANFIR_VERIFY") == "1":
+                _blame(name, lambda: verify(graph))
+            for observer in observers:
+                observer.after(name, graph, changed, seconds)
+            return changed
+
+        for step in self.steps:
+            first, *followers = _members(step)
+            rounds = 0
+            while apply(first) and isinstance(step, Repeat):
+                if (rounds := rounds + 1) == MAX_ROUNDS:
+                    raise PassError(
+                        f"the pass `{first.name}` never reaches a fixed point: "
+                        f"it still changes the graph after {MAX_ROUNDS} rounds"
+                    )
+                for follower in followers:
+                    apply(follower)
+        return graph
+
+
+def _require_pass(given: object, kind: type | UnionType) -> None:
+    if not isinstance(given, kind):
+        raise TypeError(f"expected a Pass, not {type(given).__name__}; write Pass(function)")
+
+
+def _listed(facts: Iterable[str]) -> str:
+    return " and ".join(sorted(facts))
+
+
+def _blame(name: str, check: Callable[[], None]) -> None:
+    try:
+        check()
+    except VerifyError as error:
+        raise PassError(f"the pass `{name}` broke the graph: {error}") from None
+
+
+def _run_and_repair(step: Pass, name: str, graph: FuncGraph) -> bool:
+    name_nodes(graphs(graph))
+    before = signature(graph)
+    try:
+        changed = bool(step.run(graph))
+    except CompileError:
+        raise
+    except Exception as error:
+        raise PassError(f"the pass `{name}` raised {type(error).__name__}: {error}") from error
+    # Also when it reports no change: a forgotten `return True` must not hide a broken graph.
+    _blame(name, lambda: repair(graph, before))
+    return changed
