@@ -1,0 +1,63 @@
+"""The two oracles, CPython and central differences, and ways to look at a compiled function."""
+
+import copy
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from conformance.compare import assert_same, assert_slope, directional_slopes
+
+import anfir
+from anfir import ir
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def same_as_cpython(fn, *args, backend, rtol=None):
+    """The result, and the arguments after the call. Each side gets a copy of the arguments."""
+    ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
+    assert_same(anfir.compile(fn, backend=backend)(*ours), fn(*theirs), rtol)
+    assert_same(ours, theirs, rtol, "arguments")
+
+
+def gradient_agrees(fn, *args, backend, wrt=(0,)):
+    """With central differences of `fn` as CPython runs it."""
+    gradients = anfir.compile(anfir.grad(fn, wrt), backend=backend)(*copy.deepcopy(args))
+    for position, gradient in zip(wrt, gradients, strict=True):
+        for direction, slope in directional_slopes(fn, lambda: copy.deepcopy(args), position):
+            assert_slope(gradient, direction, slope, f"gradient by argument {position}")
+
+
+def last_stage(fn, *args):
+    return list(anfir.compile(fn).stages(*args).values())[-1]
+
+
+def calls_of(prim, graph):
+    return [node for node in ir.statements(graph) if node.prim is prim]
+
+
+def run_python(*arguments, **variables):
+    """What a new interpreter prints. It must exit cleanly."""
+    path = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": path, **variables},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def write_script(folder, source):
+    path = folder / "script.py"
+    path.write_text(textwrap.dedent(source))
+    return path

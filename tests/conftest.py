@@ -1,0 +1,36 @@
+import functools
+import importlib.util
+import os
+import textwrap
+
+import pytest
+
+import anfir
+
+os.environ["ANFIR_VERIFY"] = "1"
+os.environ.pop("ANFIR_DISABLE", None)
+
+
+@pytest.fixture(params=["native", "numpy"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def jit(backend):
+    return functools.partial(anfir.compile, backend=backend)
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Writes source to `model.py` in a temporary folder, and imports it."""
+
+    def load(source):
+        path = tmp_path / "model.py"
+        path.write_text(textwrap.dedent(source).lstrip("\n"))
+        spec = importlib.util.spec_from_file_location("model", path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    return load
