@@ -81,14 +81,7 @@ def _kernel_notes(call: CNode, number: int, is_native: bool) -> Iterator[Note]:
 
 def _shown(node: Node) -> str:
     at = node.debug_info.source_location
-    name = next(
-        (
-            x.name
-            for x in [node.debug_info, *(k.debug_info for k in node.debug_info.chain())]
-            if x.name
-        ),
-        "",
-    )
+    name = node.debug_info.root_name
     return f"{node.type}" + (f" `{name}`" if name and at and name != at.function else "")
 
 

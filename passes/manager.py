@@ -118,7 +118,7 @@ class Pipeline:
                     "and no pass before it makes one"
                 )
             known.update(member.gives)
-        if missing := self.goal - known:
+        if missing := set(self.goal) - known:
             raise PassError(
                 f"a back end needs a graph that is {_listed(missing)}, and no pass makes one"
             )

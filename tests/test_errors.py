@@ -82,7 +82,7 @@ def test_gradient_by_an_argument_with_no_float(load, refusal):
             return n * 2.0
     """)
     assert refusal(anfir.grad(model.f), True) == text("""
-        there is no gradient by argument 0: it is a bool with no float
+        argument 0 has no gradient: it is a bool with no float
           model.py:1, in f
             def f(n):
             ^^^^^^^^^
@@ -113,7 +113,7 @@ def test_subclass_of_ndarray(load, refusal):
             return x.sum()
     """)
     assert refusal(model.f, np.ma.ones(3)) == text("""
-        `x` is a MaskedArray; subclasses of ndarray are not supported
+        `x` is a MaskedArray; array subclasses are not supported
           model.py:1, in f
             def f(x):
             ^^^^^^^^^

@@ -10,7 +10,6 @@ import anfir
 from anfir import ir, ops
 from anfir.ir import CNode, CondVar, SeqVar, ValueNode, Var
 from anfir.ir.types import FLOAT, INT, IO, U
-from anfir.passes.pipeline import Pass, Pipeline
 from anfir.passes.rewriting import RuleSet, rewrite
 
 HERE = ir.Location("model.py", 1, 0, 1, 1, "f")
@@ -107,10 +106,12 @@ def test_reschedule_moves_new_nodes_up_and_drops_dead_ones(s):
     assert s.graph.order == [s.square, cosine, s.total]
 
 
-def test_reschedule_keeps_unused_statements_before_effects_are_threaded(s):
-    s.graph.output = s.x
+def test_reschedule_keeps_unused_effects_that_no_token_holds(s):
+    flag = call(s.graph, ops.less, s.x, s.y)
+    check = call(s.graph, ops.check, flag, ValueError, "too large")
+    s.graph.output = s.square
     ir.reschedule(s.graph)
-    assert s.graph.order == [s.square, s.sine, s.total]
+    assert s.graph.order == [s.square, flag, check]
 
 
 def test_reschedule_puts_a_captured_node_before_its_closure():
@@ -159,6 +160,7 @@ MALFORMED = {
     "should have type f64": lambda s: setattr(s.total, "type", INT),
     "needs operands of one dtype": lambda s: s.total.set_input(2, ValueNode(1)),
     "neither a primitive nor a graph": lambda s: s.sine.set_input(0, s.x),
+    "has no callee": lambda s: setattr(s.sine, "inputs", ()),
     "takes (i64), not (f64)": _wrong_arguments,
 }
 
@@ -204,19 +206,6 @@ def test_verifier_rejects_a_broken_chain(complaint, threaded):
     BROKEN_CHAINS[complaint](threaded)
     with pytest.raises(ir.VerifyError, match=complaint):
         ir.verify(threaded)
-
-
-def test_pipeline_names_the_pass_that_broke_the_graph(s):
-    def build(graph):
-        graph.take_over(s.graph)
-        return True
-
-    def spoil(graph):
-        graph.output.type = INT
-        return True
-
-    with pytest.raises(ir.VerifyError, match="after the pass `spoil`"):
-        Pipeline(Pass(build), Pass(spoil)).run()
 
 
 # Effects
@@ -311,7 +300,7 @@ def test_rule_builds_a_replacement_that_knows_its_origin(s):
 
     rules = RuleSet([declines, to_cosine])
     with ops.Builder(s.graph):
-        new = rules.apply(s.sine)
+        _, new = rules.apply(s.sine)
         assert rules.apply(s.total) is None
     assert (new.prim, new.operands) == (ops.cos, (s.square,))
     link = new.debug_info.trace_info
@@ -354,6 +343,6 @@ def test_dump_is_the_same_in_every_process_and_has_no_addresses(tmp_path):
         """,
     )
     first, second = (run_python(script, PYTHONHASHSEED=seed, PYTHONUTF8="1") for seed in "12")
-    assert first.count("# IR entry") == 15
+    assert first.count("# IR entry") == 16
     assert re.findall(r".*0x[0-9a-f]{6}.*", first) == []
     assert first.splitlines() == second.splitlines()

@@ -66,12 +66,11 @@ def test_every_link_in_use_is_exported(found):
     assert found == set(TRACES)
 
 
-def test_stages_in_order(stages):
-    assert list(stages) == [
-        *("parse", "resolve", "specialize", "auto_monad", "lift_closures"),
-        *("inline", "find_aliases", "simplify", "expand_j"),
-        *("inline.2", "find_aliases.2", "simplify.2", "expand_j.2"),
-        *("fuse", "plan_buffers"),
+def test_stages_in_order():
+    optimize = ["inline", "lift_closures", "find_aliases", "simplify"]
+    assert list(anfir.grad(lambda x: x * x).stages(1.0)) == [
+        *["parse", "resolve", "specialize", "auto_monad", *optimize],
+        *["expand_j", *(f"{name}.2" for name in optimize), "expand_j.2", "fuse", "plan_buffers"],
     ]
 
 

@@ -126,6 +126,11 @@ class DebugInfo:
         return [here, *callers] if here else callers
 
     @property
+    def root_name(self) -> str:
+        """The first name along the chain: for most nodes, the user's variable."""
+        return self.name or next(filter(None, (link.debug_info.name for link in self.chain())), "")
+
+    @property
     def label(self) -> str:
         symbols, root = [], self
         for link in self.chain():

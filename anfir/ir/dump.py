@@ -79,7 +79,7 @@ class Printer:
         callee, *operands = (self.operand(used, node.func_graph) for used in node.inputs)
         if isinstance(node.inputs[0], ValueNode) and not (node.prim or node.callee):
             callee = callee if callee.startswith("<") else f"({callee})"
-        label = _label(node.debug_info) if labelled else ""
+        label = _label(node.debug_info) if labelled and node.debug_info.root_name else ""
         line = (
             f"{self.names[node]}{f'({label})' if label else ''} = {callee}({', '.join(operands)})"
         )

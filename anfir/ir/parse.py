@@ -168,7 +168,9 @@ class _Reader:
         row, column, end_row, end_column = map(int, span)
         location = Location(file, row, column, end_row, end_column, function, text)
         if title == "Defined in" or self.last is None:
-            self.open[0].debug_info.location = location
+            graph = self.open[0]
+            for info in (graph.debug_info, *(node.debug_info for node in graph.parameters)):
+                info.location = location
         elif title == "In file":
             self.statements[self.last].path.append(location)
         elif title == "Forward node in":

@@ -22,7 +22,8 @@ def verify(root: FuncGraph) -> None:
                 raise _fault(node, "does not lead back to source")
             if typed:
                 _check_type(node)
-        if typed and not (graph.result.is_apply(make_tuple) and graph.result.func_graph is graph):
+        returns_tuple = graph.result.is_apply(make_tuple) and graph.result.func_graph is graph
+        if typed and graph is not root and not returns_tuple:
             raise VerifyError(f"{graph} must return a MakeTuple of its own")
         if graph.flags.get("monads"):
             _check_monads(graph)

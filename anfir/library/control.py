@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir import FuncGraph, GraphDebugInfo, Node, NodeDebugInfo, TraceIterator
+from anfir.ir import FuncGraph, GraphDebugInfo, Node, NodeDebugInfo, TraceCopy, TraceIterator
 from anfir.ir.types import INT
 from anfir.library.kinds import (
     as_leaves,
@@ -13,6 +13,7 @@ from anfir.library.kinds import (
     join,
     kind_of,
     leaf_types,
+    leaves,
     option_values,
 )
 from anfir.library.staging import Raises, Unreachable
@@ -82,10 +83,12 @@ def loop(
     body: Callable[[Node, Sequence[Value]], tuple[Node, Sequence[Value]]],
     info: Callable[[], GraphDebugInfo] = GraphDebugInfo,
     memory: list[Value] | None = None,
+    variables: Sequence[Node] = (),
 ) -> Sequence[Value]:
     """`body(i, carried)` gives `(go_on, carried)`. It is compiled again until the kinds settle.
 
     `memory` keeps them for the next time, or each outer loop would double the attempts.
+    `variables` are what the carried values lead back to.
     """
     if ops.constant_or(count) == 0:
         return initial
@@ -96,6 +99,9 @@ def loop(
         graph = FuncGraph(info())
         i = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
         carried = _items(from_leaves(kind, map(graph.add_parameter, leaf_types(kind))))
+        for value, variable in zip(carried, variables, strict=False):
+            for leaf in leaves(value):
+                leaf.debug_info = NodeDebugInfo(trace_info=TraceCopy(variable.debug_info))
         with builder.region(graph):
             go_on, final = _trip(body, i, carried)
             wider = join(kind, kind_of(final))

@@ -207,6 +207,7 @@ class Frame:
                 lambda _, now: self._trip(graph, now),
                 lambda: self._info(graph),
                 kinds,
+                graph.parameters if self.is_user else (),
             )
         )
 
@@ -232,7 +233,8 @@ class Frame:
         if items.may_change:
             count = ops.select(ops.greater(count, 0), FOREVER, 0)
         kinds = self._loop_kinds.setdefault(node, [])
-        return tuple_of(control.loop(count, initial, trip, info, kinds))
+        variables = body.value.parameters[1:] if self.is_user else ()
+        return tuple_of(control.loop(count, initial, trip, info, kinds, variables))
 
     def _unrolled(self, body: FuncGraph, items: Sequence[Value], carried: Sequence[Value]) -> Value:
         for position, item in enumerate(items):

@@ -78,7 +78,7 @@ def _apply_j(
     for k, found in floats.items():
         if not found:
             raise Unsupported(
-                f"there is no gradient by argument {k}: it is {a_or_an(describe(kinds[k]))} with no float",
+                f"argument {k} has no gradient: it is {a_or_an(describe(kinds[k]))} with no float",
                 "pass 2.0 rather than 2, or choose another `argnums`",
             )
     info = GraphDebugInfo(trace_info=TraceGradOperation(origin))
@@ -87,7 +87,10 @@ def _apply_j(
     if instance.result is ABSENT:
         call_instance(instance, everything, frameless=True)
     wrt = tuple(leaf for k in positions for leaf in floats[k])
-    node = ops.j(instance.graph, wrt, *as_leaves(everything, instance.arguments))
+    operands = as_leaves(everything, instance.arguments)
+    for parameter, operand in zip(instance.graph.parameters, operands, strict=True):
+        parameter.debug_info.name = operand.debug_info.root_name * (operand.func_graph is not None)
+    node = ops.j(instance.graph, wrt, *operands)
     results = iter(ops.current_builder().items(node))
     _, value = _items(from_leaves(instance.result, results))
     parts = itertools.count()

@@ -175,7 +175,7 @@ class Inputs:
     def _array(self, source: Source, found: Any, name: str) -> Value:
         if type(found) is not np.ndarray:
             raise Unsupported(
-                f"`{name}` is {a_or_an(type(found).__name__)}; subclasses of ndarray are not supported",
+                f"`{name}` is {a_or_an(type(found).__name__)}; array subclasses are not supported",
                 "pass `np.asarray` of it if its own behaviour does not matter",
             )
         if not found.flags.aligned:
