@@ -47,17 +47,8 @@ _OTHERS: dict[type, Callable[..., Any]] = {
     ast.IsNot: operator.is_not,
 }
 _DESCRIPTIONS = {
-    "Dict": "a dict",
-    "Set": "a set",
-    "DictComp": "a dict comprehension",
-    "SetComp": "a set comprehension",
-    "GeneratorExp": "a generator expression",
-    "NamedExpr": "`:=`",
-    "YieldFrom": "`yield from`",
     "ClassDef": "a class definition",
-    "ImportFrom": "`import` inside a function",
-    "Import": "`import` inside a function",
-    "TryStar": "`try`",
+    "TryStar": "`except*`",
     "AsyncFunctionDef": "`async def`",
 }
 Thunk = Callable[[], Node]
@@ -159,7 +150,7 @@ class Expressions(Variables, ast.NodeVisitor, abc.ABC):
     def visit_Slice(self, node: ast.Slice) -> Node:
         return self.emit(node, slice, *map(self.value, (node.lower, node.upper, node.step)))
 
-    def visit_Tuple(self, node: ast.Tuple | ast.List) -> Node:
+    def visit_Tuple(self, node: ast.Tuple | ast.List | ast.Set) -> Node:
         if not any(isinstance(item, ast.Starred) for item in node.elts):
             return self.emit(node, make_tuple, *map(self.value, node.elts))
         whole: Node = ValueNode(())
@@ -175,6 +166,22 @@ class Expressions(Variables, ast.NodeVisitor, abc.ABC):
         if any(isinstance(item, ast.Starred) for item in node.elts):
             return self.emit(node, list, self.visit_Tuple(node))
         return self.emit(node, syntax.make_list, *map(self.value, node.elts))
+
+    def visit_Dict(self, node: ast.Dict) -> Node:
+        result = self.emit(node, syntax.make_dict)
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                self.emit(value, syntax.merge_dict, result, self.value(value))
+            else:
+                self.emit(key, operator.setitem, result, self.value(key), self.value(value))
+        return result
+
+    def visit_Set(self, node: ast.Set) -> Node:
+        return self.emit(node, set, self.visit_Tuple(node))
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Node:
+        self.write(node.target, node.target.id, value := self.value(node.value))
+        return value
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> Node:
         return self.emit(node, syntax.make_text, *map(self.value, node.values))

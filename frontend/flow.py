@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from anfir.frontend.scopes import own_nodes, scope_of
+from anfir.frontend.trees import Finally, Guarded
 
 
 class Exit(enum.IntEnum):
@@ -37,7 +38,9 @@ def exits(block: Sequence[ast.stmt]) -> frozenset[Exit]:
 
 @functools.lru_cache(maxsize=4096)
 def _exits(statement: ast.stmt) -> frozenset[Exit]:
-    if isinstance(statement, ast.If):
+    if isinstance(statement, Finally):
+        return exits(statement.body) if exits(statement.orelse) else frozenset()
+    if isinstance(statement, ast.If | Guarded):
         return exits(statement.body) | exits(statement.orelse)
     if isinstance(statement, ast.For | ast.While):
         inside = exits(statement.body)
@@ -76,6 +79,8 @@ class Liveness:
     def __init__(self) -> None:
         self.after: dict[ast.stmt, set[str]] = {}
         self.at_header: dict[ast.stmt, set[str]] = {}
+        self.on_the_way_out: dict[ast.stmt, set[str]] = {}  # what a handler or a `finally` reads
+        self._pending: set[str] = set()  # what the enclosing `finally` blocks read
 
     def analyse(
         self, block: Sequence[ast.stmt], live: set[str], loop: ast.stmt | None = None
@@ -92,11 +97,29 @@ class Liveness:
             return sides | _reads([node.test])
         if isinstance(node, ast.For | ast.While):
             return self._before_loop(node, live, loop)
+        if isinstance(node, Guarded):
+            handled = self.analyse(node.orelse, live, loop) - {node.target.id}
+            self.on_the_way_out[node] = handled
+            return handled | self.analyse(node.body, live, loop)
+        if isinstance(node, Finally):
+            return self._before_finally(node, live, loop)
         if isinstance(node, ast.Break | ast.Continue) and loop:
-            return (self.after if isinstance(node, ast.Break) else self.at_header)[loop]
+            return (self.after if isinstance(node, ast.Break) else self.at_header)[
+                loop
+            ] | self._pending
         if isinstance(node, ast.Return | ast.Raise):
-            return _reads([node])
+            return _reads([node]) | self._pending
         return live - _binds(node) | _reads([node])
+
+    def _before_finally(self, node: Finally, live: set[str], loop: ast.stmt | None) -> set[str]:
+        outer = self._pending
+        self.on_the_way_out[node] = reads = self.analyse(node.orelse, set())
+        jumps = self.after[loop] | self.at_header[loop] if loop else set()
+        self.analyse(node.orelse, live | jumps | outer)
+        self._pending = outer | reads
+        before = self.analyse(node.body, live | reads, loop)
+        self._pending = outer
+        return before
 
     def _before_loop(
         self, node: ast.For | ast.While, live: set[str], outer: ast.stmt | None

@@ -2,22 +2,42 @@
 
 import ast
 import inspect
+import operator
 from collections.abc import Sequence
 from types import FunctionType
+from typing import Any, NoReturn
 
+from anfir.errors import compile_error
 from anfir.frontend import syntax
-from anfir.frontend.comprehensions import as_loop, with_private_names
+from anfir.frontend.comprehensions import give_private_names, parts_of
+from anfir.frontend.desugar import desugared
+from anfir.frontend.handlers import Handlers
 from anfir.frontend.scopes import assigned, defaults, parameters, scope_of
 from anfir.frontend.source import Function, definition
-from anfir.frontend.statements import RESULT, Statements
+from anfir.frontend.statements import RESULT
+from anfir.frontend.trees import Collect, as_loops, build, placed
 from anfir.frontend.variables import Origin, Sibling
-from anfir.ir import FuncGraph, GraphDebugInfo, Node, NodeDebugInfo, TraceListComp
+from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, NodeDebugInfo, TraceListComp
 
 
 def parse(function: FunctionType) -> FuncGraph:
     """The graph of a Python function. Its flag `signature` says how to bind arguments."""
     code = function.__code__
-    tree = with_private_names(definition(code, function.__globals__))
+
+    def refuse(at: Any, what: str) -> NoReturn:
+        span = at.lineno, at.col_offset, at.end_lineno, at.end_col_offset
+        raise compile_error(
+            f"{what} is not supported", [Location(code.co_filename, *span, code.co_name)]
+        )
+
+    scopes = code.co_qualname.split(".")[:-1]
+    classes = (
+        [a for a, b in zip(scopes, [*scopes[1:], ""], strict=True) if "<locals>" not in (a, b)]
+        if scopes
+        else []
+    )
+    tree = desugared(definition(code, function.__globals__), "".join(classes[-1:]), refuse)
+    give_private_names(tree)
     origin = Origin(code.co_filename, frozenset(code.co_freevars))
     graph = FuncGraph(GraphDebugInfo(code.co_name))
     FunctionParser(origin, scope_of(tree), graph, {}, frozenset()).fill(tree)
@@ -48,15 +68,14 @@ def _signature(function: Function) -> inspect.Signature:
     )
 
 
-class _Append(ast.stmt):
-    """The innermost statement of a comprehension."""
+_CONTAINERS: dict[type, tuple[object, object]] = {
+    ast.ListComp: (syntax.make_list, list.append),
+    ast.SetComp: (set, set.add),
+    ast.DictComp: (syntax.make_dict, operator.setitem),
+}
 
-    _fields = ("item",)
-    item: ast.expr
-    items: Node
 
-
-class FunctionParser(Statements):
+class FunctionParser(Handlers):
     def fill(self, function: Function) -> None:
         graph = self.graph
         graph.debug_info.location = self.location(function)
@@ -65,7 +84,9 @@ class FunctionParser(Statements):
         for parameter in parameters(function):
             info = NodeDebugInfo(parameter.arg, self.location(parameter))
             self.write(parameter, parameter.arg, graph.add_parameter(debug_info=info))
-        if isinstance(function, ast.Lambda):
+        if hasattr(function, "hidden"):
+            graph.flags["generator"] = True
+        if not isinstance(function.body, list):
             graph.output = self.value(function.body)
             return
         body = [*function.body, ast.copy_location(ast.Return(None), function.body[-1])]
@@ -90,7 +111,7 @@ class FunctionParser(Statements):
         FunctionParser(self.origin, scope_of(function), graph, captured, cells).fill(function)
 
     def visit_Lambda(self, node: ast.Lambda) -> Node:
-        graph = FuncGraph(GraphDebugInfo("<lambda>"))
+        graph = FuncGraph(GraphDebugInfo(getattr(node, "name", "<lambda>")))
         values = list(map(self.value, defaults(node)))
         self._nested(node, graph, {})
         return self.emit(node, syntax.closure, graph, *values)
@@ -101,8 +122,10 @@ class FunctionParser(Statements):
             return
         decorators = list(map(self.value, node.decorator_list))
         values = tuple(map(self.value, defaults(node)))
-        graphs = [FuncGraph(GraphDebugInfo(member.name)) for member in group]
-        siblings = {graph.debug_info.name: Sibling(graph, values) for graph in graphs}
+        graphs = [
+            FuncGraph(GraphDebugInfo(getattr(member, "shown", member.name))) for member in group
+        ]
+        siblings = {m.name: Sibling(graph, values) for m, graph in zip(group, graphs, strict=True)}
         for member, graph in zip(group, graphs, strict=True):
             self._nested(member, graph, {} if decorators else siblings)
         for member, graph in zip(group, graphs, strict=True):
@@ -111,15 +134,17 @@ class FunctionParser(Statements):
                 function = self.emit(member, decorator, function)
             self.write(member, member.name, function)
 
-    def visit_ListComp(self, node: ast.ListComp) -> Node:
-        items = self.mark(self.emit(node, syntax.make_list), TraceListComp)
-        append = ast.copy_location(_Append(), node)
-        append.item, append.items = node.elt, items
-        loop = as_loop(node, append)
+    def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Node:
+        make, add = _CONTAINERS[type(node)]
+        container = self.mark(self.emit(node, make), TraceListComp)
+        collect = build(Collect, parts=parts_of(node), add=add, container=container)
+        loop = placed(as_loops(node.generators, collect), node)
         self._make_cells(node, self.scope.cells & assigned(part.target for part in node.generators))
         self.liveness.analyse([loop], set())
         self.visit(loop)
-        return items
+        return container
 
-    def visit__Append(self, node: _Append) -> None:
-        self.emit(node, list.append, node.items, self.value(node.item))
+    visit_SetComp = visit_DictComp = visit_ListComp
+
+    def visit_Collect(self, node: Collect) -> None:
+        self.emit(node, node.add, node.container, *map(self.value, node.parts))

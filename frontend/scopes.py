@@ -11,15 +11,23 @@ import attrs
 
 from anfir.frontend.source import Function
 
+_LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp
+
 
 def parameters(function: Function) -> list[ast.arg]:
     given = function.args
     listed = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
-    return [parameter for parameter in listed if parameter]
+    return [*filter(None, listed), *getattr(function, "hidden", ())]  # a generator has those
 
 
 def defaults(function: Function) -> list[ast.expr]:
     return [*function.args.defaults, *filter(None, function.args.kw_defaults)]
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    if isinstance(node, ast.FunctionDef | ast.Lambda):
+        return [*defaults(node), *getattr(node, "decorator_list", ())]
+    return list(ast.iter_child_nodes(node))
 
 
 def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -27,10 +35,14 @@ def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
     pending = list(roots)
     for node in pending:
         yield node
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
-            pending += [*defaults(node), *getattr(node, "decorator_list", ())]
-        else:
-            pending += ast.iter_child_nodes(node)
+        pending += _children(node)
+
+
+def _in_order(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    pending = list(roots)[::-1]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(_children(node))
 
 
 def bound_name(node: ast.AST) -> str | None:
@@ -61,6 +73,7 @@ class Scope:
     rebinds: frozenset[str]  # the free names that it or a nested function declares nonlocal
     cells: frozenset[str]  # locals that may change after a closure has captured them
     deleted: frozenset[str]
+    global_names: frozenset[str]
     groups: dict[ast.AST, list[ast.FunctionDef]]
 
 
@@ -85,34 +98,54 @@ def scope_of(function: Function) -> Scope:
         for member in group
     }
     deleted = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Del)}
-    cells = (rebound | _changed_after_capture(nodes, nested, groups)) & local
-    sets = local, used - local, rebound - local, cells, deleted
+    lasting = [inner for inner in nested if not hasattr(inner, "is_transient")]
+    cells = rebound | _changed_after_capture(body, lasting, groups) | _bound_in_an_arm(nodes)
+    global_names = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    sets = local, used - local - global_names, rebound - local, cells & local, deleted, global_names
     return Scope(*map(frozenset, sets), groups)  # type: ignore[call-arg,arg-type]
 
 
+def _bound_in_an_arm(nodes: list[ast.AST]) -> set[str]:
+    """The targets of each `:=` in a part of an expression that may run never, or many times."""
+    arms: list[ast.AST] = []
+    for node in nodes:
+        if isinstance(node, ast.BoolOp | ast.Compare):
+            arms += node.values[1:] if isinstance(node, ast.BoolOp) else node.comparators[1:]
+        elif isinstance(node, ast.IfExp | ast.While):
+            arms += [node.body, node.orelse] if isinstance(node, ast.IfExp) else [node.test]
+        elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.Assert):
+            arms.append(node)
+    return {node.target.id for node in own_nodes(arms) if isinstance(node, ast.NamedExpr)}
+
+
 def _changed_after_capture(
-    nodes: list[ast.AST], nested: list[Function], groups: dict[ast.AST, list[ast.FunctionDef]]
+    body: list[Any], nested: list[Function], groups: dict[ast.AST, list[ast.FunctionDef]]
 ) -> set[str]:
     if not nested:
         return set()
+    nodes = list(own_nodes(body))
     # An assignment binds last, and a loop may run any of its parts after any other.
-    moments: dict[ast.AST, tuple[int, int]] = {}
-    for node in nodes:  # outer ones first
-        spanned: list[ast.AST] = []
-        if isinstance(node, ast.For | ast.While | ast.ListComp | ast.Assign | ast.AugAssign):
+    order = {node: position for position, node in enumerate(_in_order(body))}
+    moments: dict[ast.AST, int] = dict(order)
+    in_loops: set[ast.AST] = set()
+    for node in nodes:
+        if isinstance(node, _LOOPS | ast.Assign | ast.AugAssign | ast.AnnAssign | ast.NamedExpr):
             spanned = list(own_nodes([node]))
-        elif isinstance(node, ast.AnnAssign | ast.FunctionDef | ast.Name):
-            spanned = [node, getattr(node, "target", node)]
-        for part in spanned:
-            moments.setdefault(part, (node.end_lineno, node.end_col_offset))  # type: ignore[attr-defined]
+            end = max(map(order.__getitem__, spanned)) + 1
+            moments.update((part, max(moments[part], end)) for part in spanned)
+            in_loops.update(spanned if isinstance(node, _LOOPS) else ())
     bindings = defaultdict(list)
     for node in nodes:
         bindings[bound_name(node)].append(node)
     changed = set()
     for function in nested:
-        created = function.lineno, function.col_offset
-        group = [] if getattr(function, "decorator_list", ()) else groups.get(function, [])
+        created = order[function]
+        # A later trip makes another function, which only its defaults or decorators can change.
+        may_differ = getattr(function, "decorator_list", ()) or (
+            function in in_loops and defaults(function)
+        )
+        group = [] if may_differ else groups.get(function, [])
         for name in scope_of(function).free:
-            if any(moments[node] > created and node not in group for node in bindings[name]):
+            if any(moments[node] >= created and node not in group for node in bindings[name]):
                 changed.add(name)
     return changed

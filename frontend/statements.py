@@ -19,6 +19,10 @@ from anfir.ir import Node, NodeDebugInfo, TraceInfo, ValueNode, make_tuple, tupl
 
 EXIT, RESULT = "<exit>", "<result>"
 _GOING_ON = frozenset([Exit.NEXT, Exit.CONTINUE])
+_ACCESSORS: dict[type, tuple[object, object, object]] = {
+    ast.Subscript: (operator.getitem, operator.setitem, operator.delitem),
+    ast.Attribute: (getattr, setattr, delattr),
+}
 Side = tuple[type[TraceInfo], Callable[[], object], frozenset[Exit]]
 
 
@@ -31,6 +35,7 @@ class Statements(Expressions, abc.ABC):
         super().__init__(*arguments)
         self.liveness = Liveness()
         self.loops: list[ast.stmt] = []
+        self.pending: set[str] = set()  # what the enclosing `finally` blocks read
         self.values[EXIT] = ValueNode(int(Exit.NEXT))
         self.values[RESULT] = ValueNode(Missing.ABSENT)
 
@@ -70,7 +75,7 @@ class Statements(Expressions, abc.ABC):
 
     def _needed(self, ways: Iterable[Exit], live_next: set[str]) -> set[str]:
         """The variables that matter to code that ends in one of these ways."""
-        names = {EXIT} if ways else set()
+        names = {EXIT} | self.pending if ways else set()
         for way in ways:
             if way in (Exit.NEXT, Exit.RETURN):
                 names |= live_next if way == Exit.NEXT else {RESULT}
@@ -83,8 +88,13 @@ class Statements(Expressions, abc.ABC):
         absent = ValueNode(Missing.ABSENT)
         return {name: self.current(name) if name in needed else absent for name in names}
 
-    def _merge(self, at: ast.stmt, test: Node, sides: Sequence[Side], last: ast.stmt) -> None:
-        """Run one of two sides, and bring back what is needed after the statement `last`."""
+    def _merge(
+        self, at: ast.stmt, test: Node | None, sides: Sequence[Side], last: ast.stmt
+    ) -> None:
+        """Run one of two sides, and bring back what is needed after the statement `last`.
+
+        Without a test, the second side runs if the first raises.
+        """
         names = [EXIT, RESULT, *sorted(self.scope.local - self.scope.cells)]
         before = {name: self.current(name) for name in names}
         graphs, ends = [], []
@@ -101,7 +111,8 @@ class Statements(Expressions, abc.ABC):
         for graph, end in zip(graphs, ends, strict=True):
             with self.inside(graph):
                 graph.output = self.emit(at, make_tuple, *(end[name] for name in changed))
-        self._receive(at, self.emit(at, syntax.if_, test, *graphs), changed, ends)
+        head = [syntax.try_] if test is None else [syntax.if_, test]
+        self._receive(at, self.emit(at, *head, *graphs), changed, ends)
 
     def _receive(
         self, at: ast.stmt, results: Node, names: list[str], sources: list[dict[str, Node]]
@@ -223,8 +234,6 @@ class Statements(Expressions, abc.ABC):
         self.values[EXIT] = ValueNode(int(Exit.CONTINUE))
 
     def visit_Raise(self, node: ast.Raise) -> None:
-        if node.exc is None or node.cause is not None:
-            self.refuse(node, "`raise` without an exception, or with `from`,")
         self.emit(node, syntax.raise_, self.value(node.exc))
 
     def visit_Assert(self, node: ast.Assert) -> None:
@@ -238,10 +247,10 @@ class Statements(Expressions, abc.ABC):
     def visit_Expr(self, node: ast.Expr) -> None:
         self.value(node.value)
 
-    def visit_Pass(self, node: ast.Pass | ast.Nonlocal) -> None:
+    def visit_Pass(self, node: ast.Pass | ast.Nonlocal | ast.Global) -> None:
         pass
 
-    visit_Nonlocal = visit_Pass
+    visit_Nonlocal = visit_Global = visit_Pass
 
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.value(node.value)
@@ -252,37 +261,40 @@ class Statements(Expressions, abc.ABC):
         if node.value is not None:
             self.assign(node.target, self.value(node.value))
 
+    def _place(self, target: ast.Subscript | ast.Attribute) -> tuple[Node, Node | str]:
+        whole = self.value(target.value)
+        return whole, target.attr if isinstance(target, ast.Attribute) else self.value(target.slice)
+
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         update, target = getattr(operator, f"i{BINARY[type(node.op)]}"), node.target
-        if isinstance(target, ast.Subscript):
-            whole, key = self.value(target.value), self.value(target.slice)
-            old = self.emit(target, operator.getitem, whole, key)
-            new = self.emit(node, update, old, self.value(node.value))
-            self.emit(target, operator.setitem, whole, key, new)
-        else:
+        if isinstance(target, ast.Name):
             self.assign(target, self.emit(node, update, self.value(target), self.value(node.value)))
+            return
+        place, (read, write, _) = self._place(target), _ACCESSORS[type(target)]
+        old = self.emit(target, read, *place)
+        self.emit(target, write, *place, self.emit(node, update, old, self.value(node.value)))
 
     def visit_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
-            if not isinstance(target, ast.Name):
-                self.refuse(target, "deleting anything but a variable")
-            self.read(target, target.id)
-            self.write(target, target.id, ValueNode(Missing.UNBOUND))
+            if isinstance(target, ast.Subscript | ast.Attribute):
+                self.emit(target, _ACCESSORS[type(target)][2], *self._place(target))
+            elif isinstance(target, ast.Name) and target.id in self.scope.local | self.cell_names:
+                self.read(target, target.id)
+                self.write(target, target.id, ValueNode(Missing.UNBOUND))
+            else:
+                self.refuse(target, "this form of `del`")
 
     def assign(self, target: ast.expr, value: Node) -> None:
         if isinstance(target, ast.Name):
             self.write(target, target.id, value)
-        elif isinstance(target, ast.Subscript):
-            whole, key = self.value(target.value), self.value(target.slice)
-            self.emit(target, operator.setitem, whole, key, value)
+        elif isinstance(target, ast.Subscript | ast.Attribute):
+            self.emit(target, _ACCESSORS[type(target)][1], *self._place(target), value)
         elif isinstance(target, ast.Tuple | ast.List):
             stars = (k for k, part in enumerate(target.elts) if isinstance(part, ast.Starred))
             parts = self.emit(target, syntax.unpack, value, len(target.elts), next(stars, None))
             for position, part in enumerate(target.elts):
                 inner = part.value if isinstance(part, ast.Starred) else part
                 self.assign(inner, self.emit(part, tuple_getitem, parts, position))
-        else:
-            self.refuse(target, "assigning to an attribute")
 
 
 def _after_trace(statement: ast.stmt) -> type[TraceInfo]:

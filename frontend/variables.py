@@ -58,6 +58,7 @@ class Variables:
         self.captured = captured
         self.cell_names = scope.cells | captured_cells
         self.values: dict[str, Node] = {}
+        self.snapshots: list[dict[str, Node]] = []  # cells from which handlers read variables
 
     def location(self, at: ast.AST) -> Location:
         line, column, end_line, end_column = (getattr(at, part) for part in at._attributes)
@@ -104,7 +105,7 @@ class Variables:
         node = self.current(name) if is_local else self.captured.get(name)
         error = UnboundLocalError if is_local else NameError
         if node is None:
-            return self.emit(at, syntax.resolve, Symbol(name, name in self.origin.cells))
+            return self.emit(at, syntax.resolve, self._symbol(name))
         if isinstance(node, Sibling):
             return self.emit(at, syntax.closure, node.graph, *node.defaults)
         if name in self.cell_names:
@@ -122,5 +123,11 @@ class Variables:
             if isinstance(value, CNode) and not value.debug_info.name:
                 value.debug_info.name = name
             self.values[name] = value
+            for cells in self.snapshots:
+                if name in cells:
+                    self.emit(at, syntax.cell_set, cells[name], value)
         else:
-            self.refuse(at, f"assigning to `{name}`, a variable outside the compiled code,")
+            self.emit(at, syntax.rebind, self._symbol(name), value)
+
+    def _symbol(self, name: str) -> Symbol:
+        return Symbol(name, name in self.origin.cells and name not in self.scope.global_names)

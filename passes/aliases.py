@@ -8,7 +8,7 @@ from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.types import Ref, Rows
 from anfir.passes.auto_monad import on_statements
-from anfir.passes.structure import call_arguments, flows
+from anfir.passes.structure import call_arguments, flows, regions
 
 
 @attrs.define(eq=False)
@@ -78,6 +78,15 @@ class Aliases:
             self._memory[node] = Memory(in_pieces=is_single_element)
         return self._memory[node].root
 
+    def _note_choices(self, body: FuncGraph) -> None:
+        """Passing an outer array on costs a trip nothing, so neither may its gradient."""
+        for graph in regions(body):
+            for result in graph.results:
+                while isinstance(result, CNode) and getattr(result.prim, "is_view", False):
+                    result = result.operands[0]
+                if type(result.type) is Ref and result.func_graph is not graph:
+                    self[result].in_pieces = True
+
     def _visit(self, node: CNode) -> None:
         prim = node.prim
         if prim is None:
@@ -85,6 +94,8 @@ class Aliases:
                 self[argument].in_pieces = True
         elif prim is ops.undefined:
             self[node].in_pieces = True
+        elif prim is ops.loop:
+            self._note_choices(node.subgraphs[0])
         elif isinstance(prim, ops.Primitive) and node.operands and has_memory(node.operands[0]):
             target = node.operands[0]
             self[target].written |= prim.effect.memory

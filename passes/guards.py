@@ -15,6 +15,7 @@ import numpy as np
 
 from anfir.ir import FuncGraph
 from anfir.ir.types import Ref, Type
+from anfir.library.contexts import QUIET
 from anfir.library.examples import fits_order
 from anfir.passes.aliases import written_inputs
 
@@ -73,13 +74,13 @@ class Entry(Source):
     """Of a dict, such as a module's globals."""
 
     whole: Source
-    key: str
+    key: Any
 
     def fetch(self, arguments: Arguments) -> Any:
         return self.whole.fetch(arguments).get(self.key, UNDEFINED)
 
     def __repr__(self) -> str:
-        return f"{self.whole}.{self.key}"
+        return f"{self.whole}.{self.key}".replace(".__dict__.", ".")
 
 
 @attrs.frozen(repr=False)
@@ -97,6 +98,22 @@ class Attribute(Source):
 
     def __repr__(self) -> str:
         return f"{self.whole}.{self.name}"
+
+
+@attrs.frozen(repr=False)
+class Inherited(Source):
+    """What a class or one of its bases defines, before any descriptor has acted on it."""
+
+    cls: type
+    name: str
+
+    def fetch(self, arguments: Arguments) -> Any:
+        return next(
+            (vars(b)[self.name] for b in self.cls.__mro__ if self.name in vars(b)), UNDEFINED
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.cls.__name__}.{self.name}"
 
 
 @attrs.frozen
@@ -153,6 +170,35 @@ class HasLength(Guard):
 
 
 @attrs.frozen
+class HasKeys(Guard):
+    """A dict with these keys in this order."""
+
+    keys: tuple[Any, ...]
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        if type(found) is not dict or len(found) != len(self.keys):
+            return False
+        return all(type(a) is type(b) and a == b for a, b in zip(found, self.keys, strict=True))
+
+
+@attrs.frozen
+class AreDistinct(Guard):
+    others: tuple[Source, ...]
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        identities = {id(found), *(id(other.fetch(arguments)) for other in self.others)}
+        return len(identities) == 1 + len(self.others)
+
+
+@attrs.frozen
+class ErrorsAreQuiet(Guard):
+    """NumPy is not set to raise on floating-point errors, which compiled code would not do."""
+
+    def holds(self, found: Any = None, arguments: Arguments = ()) -> bool:
+        return all(setting in QUIET for setting in np.geterr().values())
+
+
+@attrs.frozen
 class IsArray(Guard):
     type: Ref
     order: tuple[int, ...]
@@ -176,6 +222,7 @@ class Interface:
     guards: list[Guard] = attrs.Factory(list)
     inputs: list[Source] = attrs.Factory(list)  # one for each parameter of the graph
     result: tuple[Any, ...] = ()  # the layout of what it returns
+    changes: tuple[Any, ...] = ()  # the layout that writes what it publishes back to the caller
     types: list[Type] = attrs.Factory(list)  # of the inputs
     separate: Sequence[int] = ()  # the inputs that may share memory with no other
 

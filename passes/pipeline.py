@@ -10,6 +10,7 @@ from anfir.passes.auto_monad import auto_monad
 from anfir.passes.autodiff import expand_j
 from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
+from anfir.passes.exceptions import lower_try
 from anfir.passes.fuse import fuse
 from anfir.passes.inline import inline
 from anfir.passes.manager import Pass, Pipeline, Repeat
@@ -20,6 +21,7 @@ from anfir.passes.specialize import Request
 from anfir.passes.structure import functions
 
 PARSED, RESOLVED, TYPED = "parsed", "resolved", "typed"
+STRUCTURED = "free of try"
 ORDERED, CLOSED, EXPANDED = "ordered by monads", "free of closures", "free of J"
 
 
@@ -40,7 +42,8 @@ def standard_pipeline(request: Request, rules: Sequence[Rule] = ()) -> Pipeline:
         _pass(request.parse, gives=[PARSED]),
         _pass(request.resolve, needs=[PARSED], gives=[RESOLVED]),
         _pass(request.specialize, needs=[RESOLVED], gives=[TYPED]),
-        _pass(auto_monad, needs=[TYPED], gives=[ORDERED]),
+        _pass(lower_try, needs=[TYPED], gives=[STRUCTURED]),
+        _pass(auto_monad, needs=[STRUCTURED], gives=[ORDERED]),
         *optimize,  # before differentiation: less code, and less to save
         Repeat([_pass(expand_j, needs=[CLOSED], gives=[EXPANDED]), *optimize]),  # innermost first
         _pass(fuse, needs=[EXPANDED]),
@@ -54,6 +57,8 @@ def facts_of(graph: FuncGraph) -> set[str]:
     if not graph.flags.get("typed"):
         return set()
     free, facts = free_variables(graph), {PARSED, RESOLVED, TYPED}
+    if not any(node.prim is ops.try_ for node in statements(graph)):
+        facts.add(STRUCTURED)
     if "monads" in graph.flags:
         facts.add(ORDERED)
         if not any(free[function] for function in functions(graph)):

@@ -14,13 +14,16 @@ def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> b
     """`origin` is where `function` itself is found. Its cells are reached from there."""
     module = Fixed(function.__globals__, function.__module__ or "globals")
     builtins = Fixed(function.__builtins__, "builtins")  # type: ignore[attr-defined]
-    names = [node for node in statements(graph) if node.is_apply(syntax.resolve)]
+    names = [node for node in statements(graph) if node.prim in (syntax.resolve, syntax.rebind)]
     for node in names:
         symbol: syntax.Symbol = node.operands[0].value
         sources: list[Source] = [Entry(module, symbol.name), Entry(builtins, symbol.name)]
         if symbol.is_cell:
             position = function.__code__.co_freevars.index(symbol.name)
             sources = [Attribute(Item(Attribute(origin, "__closure__"), position), "cell_contents")]
-        node.inputs = [captured.node, ValueNode(symbol.name), *map(ValueNode, sources)]
+        if node.prim is syntax.rebind:
+            node.set_input(1, ValueNode(sources[0]))
+        else:
+            node.inputs = [captured.node, ValueNode(symbol.name), *map(ValueNode, sources)]
         node.debug_info = NodeDebugInfo(symbol.name, trace_info=TraceResolve(node.debug_info))
     return bool(names)

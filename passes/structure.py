@@ -25,7 +25,7 @@ def regions(function: FuncGraph) -> list[FuncGraph]:
     found = [function]
     for graph in found:
         for node in graph.order:
-            if node.prim is ops.cond or node.prim is ops.loop:
+            if node.prim in (ops.cond, ops.loop, ops.try_):
                 found += node.subgraphs
     return found
 

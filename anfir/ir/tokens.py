@@ -27,7 +27,7 @@ _TOKEN = re.compile(
 )
 DTYPES: dict[str, DType] = {types.dtype_name(np.dtype(c)): np.dtype(c) for c in "?bhilBHILefd"}
 _WORDS = {"True": True, "False": False, "None": None, "Ellipsis": ...}
-_SIMPLE_TYPES = {str(t): t for t in (types.U, types.IO, types.STATIC, types.UNKNOWN)}
+_SIMPLE_TYPES = {str(t): t for t in (types.U, types.IO, types.STATIC, types.OBJECT, types.UNKNOWN)}
 
 
 class ParseError(ValueError):

@@ -99,6 +99,14 @@ class Static(Type):
 
 
 @attrs.frozen
+class Object(Type):
+    """A reference to a Python object."""
+
+    def __str__(self) -> str:
+        return "object"
+
+
+@attrs.frozen
 class Unknown(Type):
     """Any Python object; the type of every node before specialisation."""
 
@@ -107,6 +115,7 @@ class Unknown(Type):
 
 
 U, IO, STATIC, UNKNOWN, NOTHING = Monad("U"), Monad("IO"), Static(), Unknown(), Tuple(())
+OBJECT = Object()
 scalar_type = functools.cache(Scalar)
 BOOL, INT, FLOAT = (scalar_type(np.dtype(kind)) for kind in (np.bool_, np.int64, np.float64))
 _PYTHON_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT}

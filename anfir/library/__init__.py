@@ -3,6 +3,26 @@
 Importing a module registers its rules and definitions.
 """
 
-from anfir.library import builtins_, conversion, math_module, operators, reductions, shaping
+from anfir.library import (
+    attributes,
+    builtins_,
+    contexts,
+    conversion,
+    math_module,
+    operators,
+    reductions,
+    sets,
+    shaping,
+)
 
-__all__ = ["builtins_", "conversion", "math_module", "operators", "reductions", "shaping"]
+__all__ = [
+    "attributes",
+    "builtins_",
+    "contexts",
+    "conversion",
+    "math_module",
+    "operators",
+    "reductions",
+    "sets",
+    "shaping",
+]

@@ -43,17 +43,21 @@ def branch(
 ) -> Value:
     if (taken := ops.constant_or(test)) is not None:
         return if_true() if taken else if_false()
-    builder = ops.current_builder()
     graphs = [FuncGraph(info) for info in infos or (GraphDebugInfo(), GraphDebugInfo())]
-    values = []
-    for graph, build in zip(graphs, (if_true, if_false), strict=True):
+    return either(graphs, (if_true, if_false), lambda: ops.cond(test, *graphs))
+
+
+def either(graphs: Sequence[FuncGraph], sides: Sequence[Thunk], run: Callable[[], Node]) -> Value:
+    """Fill two regions, of which `run` builds the node that gives the results of one."""
+    builder, values = ops.current_builder(), []
+    for graph, build in zip(graphs, sides, strict=True):
         with builder.region(graph):
             values.append(outcome(build))
     kind = join(*map(kind_of, values))
     for graph, value in zip(graphs, values, strict=True):
         with builder.region(graph):
             graph.set_results(as_leaves(value, kind))
-    results = builder.items(ops.cond(test, *graphs))
+    results = builder.items(run())
     if all(value is ABSENT for value in values):
         raise Unreachable
     return from_leaves(kind, iter(results))

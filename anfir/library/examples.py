@@ -14,6 +14,7 @@ from anfir.library.values import (
     Growing,
     Known,
     Number,
+    Opaque,
     Record,
     Value,
     a_or_an,
@@ -35,6 +36,10 @@ def example(value: Value) -> Any:
         return np.ones(sizes, value.dtype).transpose(inverse_order(value.order))
     if isinstance(value, Record) and value.form in (tuple, list):
         return value.form(map(example, value.items))
+    if isinstance(value, Record) and value.form is slice:
+        return slice(*map(example, value.items))
+    if isinstance(value, Opaque) and value.kind is str:
+        return ""
     if isinstance(value, Growing):
         return []
     raise Unsupported(f"this use of {a_or_an(describe(value))} is not supported")

@@ -1,24 +1,50 @@
 """What a `for` loop sees of each kind of iterable."""
 
+import enum
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import Rows
-from anfir.library import lists, slices
+from anfir.library import dicts, lists, slices
 from anfir.library.control import pick
 from anfir.library.examples import mismatch
 from anfir.library.indexing import subarray
-from anfir.library.kinds import as_leaves, from_leaves, join, kind_of, leaf_types, same_structure
+from anfir.library.iterables import numbered as numbered_stream
+from anfir.library.iterables import zipped
+from anfir.library.kinds import (
+    ITERATORS,
+    as_leaves,
+    from_leaves,
+    join,
+    kind_of,
+    leaf_types,
+    same_structure,
+)
 from anfir.library.numbers import TOO_LARGE, index_node
-from anfir.library.registry import rule
-from anfir.library.staging import Raises, Unreachable, call, require
-from anfir.library.values import Array, Growing, Known, Number, Record, Value, python_number
+from anfir.library.objects import class_of, special_method
+from anfir.library.registry import definition, rule
+from anfir.library.staging import Raises, Unreachable, call, current, known, refuse_unless, require
+from anfir.library.values import (
+    FALSE,
+    Array,
+    Generator,
+    Growing,
+    Known,
+    Number,
+    Record,
+    Value,
+    is_record,
+    python_number,
+)
 
 MAX_UNROLLED = 16  # a longer tuple or list of like items is walked by a real loop
+MAX_COPIES = 128
 
 
 @attrs.frozen
@@ -30,19 +56,45 @@ class Counted:
     may_change: bool = False
 
 
+@attrs.frozen
+class Streamed:
+    """Items that a generator hands to the loop one by one."""
+
+    generator: Record
+
+
 Items = Sequence[Value] | Counted
 
 
-def items_of(value: Value) -> Items:
+def stream_or_items(value: Value) -> Items | Streamed:
     if isinstance(value, Array):
         if value.ndim == 0:
             raise Raises(TypeError("iteration over a 0-d array"))
         return Counted(lambda: ops.size(value.node, 0), lambda i: _row(value, i))
     if isinstance(value, Growing):
         return Counted(lambda: ops.rows_length(value.node), lambda i: lists.read(value, i), True)
+    if (method := special_method(value, "__iter__")) is not None:
+        return stream_or_items(current.stage.call(method, [], {}, inline=True))
+    if isinstance(value, Record) and value.form in (Generator, dict):
+        return Streamed(value) if value.form is Generator else stream_or_items(dicts.keys_of(value))
+    if isinstance(value, Record) and is_record(value, tuple, list):
+        return value.items
     if isinstance(value, Record) and value.form in _WALKS:
         return _WALKS[value.form](*value.items)
+    if isinstance(value, Known) and isinstance(value.value, str | bytes | enum.EnumType):
+        return [Known(item) for item in value.value]
     mismatch(iter, value)
+
+
+def items_of(value: Value) -> Items:
+    """For a consumer that takes every item, so that a generator may be run to its end first."""
+    items = stream_or_items(value)
+    return items_of(call(drained, items.generator)) if isinstance(items, Streamed) else items
+
+
+@definition()
+def drained(generator: Any) -> list[Any]:
+    return [item for item in generator]  # noqa: C416
 
 
 def counted(items: Items) -> Counted:
@@ -57,8 +109,9 @@ def counted(items: Items) -> Counted:
     return Counted(lambda: ops.constant(len(items)), item)
 
 
-def for_a_loop(items: Items) -> Items:
-    if isinstance(items, Counted) or len(items) <= MAX_UNROLLED:
+def for_a_loop(items: Items, copies: int) -> Items:
+    """`copies` of the loop exist already, because of the unrolled loops around it."""
+    if isinstance(items, Counted) or len(items) <= max(min(MAX_UNROLLED, MAX_COPIES // copies), 1):
         return items
     kind = kind_of(items[0])
     for item in items:
@@ -90,8 +143,25 @@ def _walk_range(*bounds: Value) -> Items:
     return Counted(length, lambda i: python_number(ops.add(start, ops.multiply(i, step))))
 
 
-def _walk_zip(*iterables: Value) -> Items:
-    parts = list(map(items_of, iterables))
+def _indexable(value: Value) -> Value:
+    return (
+        value
+        if isinstance(value, Array | Growing) or is_record(value, range)
+        else call(list, value)
+    )
+
+
+def _walk_zip(*iterables: Value) -> Items | Streamed:
+    found = list(map(stream_or_items, iterables))
+    parts = [part for part in found if not isinstance(part, Streamed)]
+    if len(found) - len(parts) > 1:
+        raise Unsupported("`zip` of two generators is not supported", "make a list of one")
+    for k, part in enumerate(found):
+        if isinstance(part, Streamed):
+            before, after = (
+                tuple(map(_indexable, side)) for side in (iterables[:k], iterables[k + 1 :])
+            )
+            return stream_or_items(call(zipped, before, part.generator, after))
     fixed = [part for part in parts if not isinstance(part, Counted)]
     if len(fixed) == len(parts):
         return [Record(tuple, row) for row in zip(*fixed, strict=False)]
@@ -109,32 +179,47 @@ def _walk_zip(*iterables: Value) -> Items:
     return Counted(length, item, any(column.may_change for column in columns))
 
 
-def _walk_enumerate(iterable: Value, start: Value) -> Items:
+def _walk_enumerate(iterable: Value, start: Value) -> Items | Streamed:
     def numbered(i: Value, item: Value) -> Value:
         return Record(tuple, (call(operator.add, i, start), item))
 
-    items = items_of(iterable)
+    items = stream_or_items(iterable)
+    if isinstance(items, Streamed):
+        return stream_or_items(call(numbered_stream, items.generator, start))
     if isinstance(items, Counted):
         return attrs.evolve(items, item=lambda i: numbered(python_number(i), items.item(i)))
     return [numbered(Known(i), item) for i, item in enumerate(items)]
 
 
-def _walk_reversed(sequence: Value) -> Items:
-    items = items_of(sequence)
+def _walk_reversed(sequence: Value, size: Value) -> Items:
+    items, length = items_of(sequence), index_node(size)
     if not isinstance(items, Counted):
         return items[::-1]
-    length = items.length()  # no supported operation shortens a list
-    return Counted(lambda: length, lambda i: items.item(ops.subtract(ops.subtract(length, 1), i)))
+
+    def item(i: Node) -> Value:
+        position = ops.subtract(ops.subtract(length, 1), i)
+        if items.may_change:
+            cause = "shortening a list while `reversed` walks it is not supported"
+            refuse_unless(ops.less(position, items.length()), cause)
+        return items.item(position)
+
+    return Counted(lambda: length, item)
 
 
-_WALKS: dict[type, Callable[..., Items]] = {
-    tuple: lambda *items: items,
-    list: lambda *items: items,
+_WALKS: dict[type, Callable[..., Items | Streamed]] = {
     range: _walk_range,
     zip: _walk_zip,
     enumerate: _walk_enumerate,
     reversed: _walk_reversed,
 }
+
+
+def in_use(*iterables: Value) -> tuple[Value, ...]:
+    """A loop or an iterator must notice later changes, so these are drafts no longer."""
+    for iterable in iterables:
+        if isinstance(iterable, Record):
+            iterable.home = None
+    return iterables
 
 
 @rule(range)
@@ -146,17 +231,23 @@ def _range(first: Value, stop: Value | None = None, step: Value = Known(1), /) -
 
 
 @rule(zip)
-def _zip(*iterables: Value) -> Value:
-    return Record(zip, iterables)
+def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
+    if known(strict, "`strict`"):
+        sizes = [index_node(call(len, iterable)) for iterable in iterables]
+        for size in sizes[1:]:  # Python would raise only after the common items
+            refuse_unless(ops.equal(size, sizes[0]), "the arguments of `zip` differ in length")
+    return Record(zip, in_use(*iterables))
 
 
 @rule(enumerate)
 def _enumerate(iterable: Value, start: Value = Known(0)) -> Value:
-    return Record(enumerate, (iterable, python_number(index_node(start))))
+    return Record(enumerate, (*in_use(iterable), python_number(index_node(start))))
 
 
 @rule(reversed)
 def _reversed(sequence: Value, /) -> Value:
-    if isinstance(sequence, Record) and sequence.form in (zip, enumerate, reversed):
-        raise Raises(TypeError(f"'{sequence.form.__name__}' object is not reversible"))
-    return Record(reversed, (sequence,))
+    if is_record(sequence, *ITERATORS):
+        raise Raises(TypeError("an iterator is not reversible"))
+    if class_of(sequence) and not is_record(sequence, tuple):
+        raise Unsupported("`reversed` of an object is not supported")
+    return Record(reversed, (*in_use(sequence), call(len, sequence)))

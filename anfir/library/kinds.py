@@ -8,32 +8,52 @@ import attrs
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import INT, Rows, Scalar, Type, join_types, type_of_constant, without_sizes
+from anfir.ir.types import (
+    INT,
+    OBJECT,
+    Rows,
+    Scalar,
+    Type,
+    join_types,
+    type_of_constant,
+    without_sizes,
+)
 from anfir.library.staging import current
 from anfir.library.values import (
     ABSENT,
+    NONE,
     Array,
+    Cell,
     Dynamic,
-    Growing,
+    Generator,
+    Heap,
     Known,
     Number,
+    Opaque,
     Record,
     Union,
     Value,
     describe,
     is_python_number,
+    python_type,
 )
 
 MAX_OPTIONS = 12
-ITERATORS = (zip, enumerate, reversed)
+MAX_STRINGS = 4  # different constant strings in one union
+ITERATORS = (zip, enumerate, reversed, Generator)
+_TEXT = Opaque(OBJECT, str)
+_typing: set[object] = set()  # the sites whose type is being worked out
 
 
 def _map_leaves(value: Value, change: Callable[[Dynamic, Any], Any]) -> Value:
     if isinstance(value, Record):
         if value.form in ITERATORS:
-            raise iterator_refusal(value)
+            raise iterator_refusal()
+        value.home = None  # there are two of it from here on
         items = tuple(_map_leaves(item, change) for item in value.items)
-        return Record(value.form, items, value.detail)
+        return Record(
+            value.form, items, value.detail, value.sites, _map_leaves(value.handle, change)
+        )
     if isinstance(value, Union):
         tag = change(value, value.leaf)
         return Union(tag, tuple(change(value, slot) for slot in value.slots), value.options)
@@ -42,16 +62,20 @@ def _map_leaves(value: Value, change: Callable[[Dynamic, Any], Any]) -> Value:
     return value
 
 
-def iterator_refusal(iterator: Value) -> Unsupported:
+def is_draft(record: Record) -> bool:
+    return record.home is ops.current_builder().graph
+
+
+def iterator_refusal() -> Unsupported:
     return Unsupported(
-        f"keeping the iterator that `{describe(iterator)}` returns is not supported",
-        "call it in the `for` statement that consumes it, or make a list of it",
+        "keeping an iterator or a generator, or using it more than once, is not supported",
+        "consume it where it is made, or make a list of it",
     )
 
 
 def kind_of(value: Value) -> Value:
     # A list's type follows from its site, and may still widen.
-    return _map_leaves(value, lambda owner, leaf: None if type(owner) is Growing else leaf.type)
+    return _map_leaves(value, lambda owner, leaf: None if isinstance(owner, Heap) else leaf.type)
 
 
 def from_leaves(kind: Value, nodes: Iterator[Node]) -> Value:
@@ -60,7 +84,7 @@ def from_leaves(kind: Value, nodes: Iterator[Node]) -> Value:
 
 def _parts(value: Value) -> Iterator[tuple[Dynamic, Any]]:
     if isinstance(value, Record):
-        for item in value.items:
+        for item in (*value.items, value.handle):
             yield from _parts(item)
     elif isinstance(value, Dynamic):
         yield value, value.leaf
@@ -72,11 +96,20 @@ def leaves(value: Value) -> list[Node]:
 
 
 def leaf_types(kind: Value) -> list[Type]:
-    return [rows_type(x.site) if isinstance(x, Growing) else leaf for x, leaf in _parts(kind)]
+    return [rows_type(x.site) if isinstance(x, Heap) else leaf for x, leaf in _parts(kind)]
 
 
 def rows_type(site: object) -> Rows:
-    return Rows(leaf_types(current.stage.facts.item_kind(site)))
+    if site in _typing:
+        raise Unsupported(
+            "a list, object or function that can hold one of its own kind is not supported",
+            "link the parts by their positions in a list",
+        )
+    _typing.add(site)
+    try:
+        return Rows(leaf_types(current.stage.facts.item_kind(site)))
+    finally:
+        _typing.remove(site)
 
 
 def _slot_layout(options: Sequence[Value]) -> tuple[list[Type], list[list[int]]]:
@@ -115,9 +148,12 @@ def generalised(kind: Value) -> Value:
 def _alike(a: Value, b: Value) -> bool:
     """Whether two kinds differ only in what need not be known at compile time."""
     if isinstance(a, Record) and isinstance(b, Record):
-        return (a.form, a.detail, len(a.items)) == (b.form, b.detail, len(b.items))
+        cells = ([x if isinstance(x, Cell) else None for x in record.items] for record in (a, b))
+        return (a.form, a.detail, next(cells)) == (b.form, b.detail, next(cells))
     if isinstance(a, Array) and isinstance(b, Array):
         return (a.dtype, a.order, a.writeable) == (b.dtype, b.order, b.writeable)
+    if _TEXT in (a, b):
+        return python_type(a) is python_type(b)
     return generalised(a) == generalised(b)
 
 
@@ -125,10 +161,11 @@ def _merged(a: Value, b: Value) -> Value:
     if a == b:
         return a
     if isinstance(a, Record) and isinstance(b, Record):
-        return Record(a.form, tuple(map(join, a.items, b.items)), a.detail)
+        items = tuple(map(join, a.items, b.items))
+        return Record(a.form, items, a.detail, a.sites | b.sites, join(a.handle, b.handle))
     if isinstance(a, Array) and isinstance(b, Array):
-        return attrs.evolve(a, leaf=join_types(a.leaf, b.leaf))
-    return generalised(a)
+        return attrs.evolve(a, leaf=join_types(a.leaf, b.leaf), is_view=a.is_view and b.is_view)
+    return _TEXT if b == _TEXT else generalised(a)
 
 
 def _options(kind: Value) -> list[Value]:
@@ -147,6 +184,9 @@ def join(a: Value, b: Value) -> Value:
             options.append(new)
         else:
             options[position] = _merged(options[position], new)
+    strings = [option for option in options if python_type(option) is str]
+    if len(strings) > MAX_STRINGS or (_TEXT in strings and len(strings) > 1):
+        options = [*(option for option in options if option not in strings), _TEXT]
     if len(options) == 1:
         return options[0]
     if len(options) > MAX_OPTIONS:
@@ -159,19 +199,27 @@ def join(a: Value, b: Value) -> Value:
 
 
 def _note_changing_length(options: list[Value], new: Value) -> None:
-    def site(kind: Value) -> object:
-        return kind.detail if isinstance(kind, Record) and kind.form is list else None
+    """Lists or dicts from one site that differ in shape are rows or a table from now on."""
+    if isinstance(new, Record) and new.form in (list, dict):
+        for old in options:
+            if isinstance(old, Record) and (shared := old.sites & new.sites):
+                current.stage.facts.restart_as_growing(shared)
 
-    if site(new) is not None and site(new) in map(site, options):
-        facts = current.stage.facts
-        facts.restart_with(facts.growing, site(new))
 
-
-def same_structure(a: Value, b: Value) -> bool:
-    """Whether joining two kinds only forgets numbers and sizes."""
+def same_structure(a: Value, b: Value, loosely: bool = False) -> bool:
+    """Whether joining them forgets only numbers and sizes; `loosely`, also types of leaves."""
     if isinstance(a, Record) and isinstance(b, Record):
-        return _alike(a, b) and all(map(same_structure, a.items, b.items))
-    return _alike(a, b)
+        if (
+            loosely
+            and a.form in (list, dict)
+            and a.sites & b.sites
+            and a.handle == b.handle == NONE
+        ):
+            return True
+        return _alike(a, b) and all(
+            same_structure(x, y, loosely) for x, y in zip(a.items, b.items, strict=True)
+        )
+    return _alike(a, b) or (loosely and not isinstance(a, Record) and not isinstance(b, Record))
 
 
 def number_node(value: Value) -> Node:
@@ -191,8 +239,14 @@ def as_leaves(value: Value, kind: Value) -> list[Node]:
     if isinstance(kind, Union):
         return _as_union(value, kind)
     if isinstance(kind, Record) and isinstance(value, Record):
-        pairs = zip(value.items, kind.items, strict=True)
+        pairs = zip((*value.items, value.handle), (*kind.items, kind.handle), strict=True)
         return [leaf for item, wanted in pairs for leaf in as_leaves(item, wanted)]
+    if kind == _TEXT and isinstance(value, Known):
+        return [
+            ops.current_builder().emit(ops.python, ("constant", value.value), OBJECT, pure=True)
+        ]
+    if kind == _TEXT and isinstance(value, Union):
+        return _retagged(value, option_values(value), kind)
     return [number_node(value)] if isinstance(kind, Dynamic) else []
 
 
@@ -207,12 +261,12 @@ def _as_union(value: Value, kind: Union) -> list[Node]:
     return [ops.constant(tag), *slots]
 
 
-def _retagged(union: Union, options: list[Value], kind: Union) -> list[Node]:
+def _retagged(union: Union, options: list[Value], kind: Value) -> list[Node]:
     *others, last = options
     if not others:
-        return _as_union(last, kind)
+        return as_leaves(last, kind)
     return ops.branch(
         ops.equal(union.node, len(others)),
-        lambda: _as_union(last, kind),
+        lambda: as_leaves(last, kind),
         lambda: _retagged(union, others, kind),
     )

@@ -1,12 +1,17 @@
 """How a value is handed to Python: the layout from which its leaves are put together."""
 
+import attrs
+
 from anfir.errors import Unsupported
 from anfir.library.kinds import slot_positions
+from anfir.library.registry import LIBRARY_CLASSES
 from anfir.library.staging import current
 from anfir.library.values import (
     ABSENT,
+    NONE,
     Array,
-    Formatted,
+    Cell,
+    Dynamic,
     Growing,
     Known,
     Number,
@@ -16,41 +21,103 @@ from anfir.library.values import (
 )
 from anfir.ops.boxing import Layout
 
-_CONVERSIONS = {"r": repr, "s": str, "a": ascii}
-_FORMS = {tuple: "tuple", list: "list", str: "text"}
 
-
-class Opaque:
+class Internal:
     """Base of the compiler's own stand-ins, which have no Python object to give back."""
 
 
-def layout_of(value: Value) -> Layout:
-    if isinstance(value, Known) and not isinstance(value.value, Opaque):
+@attrs.frozen(eq=False)
+class Unusable(Internal):
+    """An attribute that compiled code cannot take, which is fine as long as it is not read."""
+
+    refusal: Unsupported
+
+
+def layout_of(value: Value, as_copy: bool = False) -> Layout:
+    """An object from outside is given back as itself, or `as_copy`, with its changes so far."""
+    if isinstance(value, Known) and not isinstance(value.value, Internal):
         return "constant", value.value
-    if isinstance(value, Number | Array):
-        return ("python" if isinstance(value, Number) and value.python else "numpy",)
-    if isinstance(value, Growing):
-        return "rows", layout_of(current.stage.facts.item_kind(value.site))
+    if isinstance(value, Growing | Cell):
+        item = layout_of(current.stage.facts.item_kind(value.site), as_copy)
+        return "cell" if isinstance(value, Cell) else "rows", item
     if isinstance(value, Union):
-        options = zip(map(tuple, slot_positions(value)), map(layout_of, value.options), strict=True)
-        return "union", len(value.slots), *options
+        options = (layout_of(option, as_copy) for option in value.options)
+        return (
+            "union",
+            len(value.slots),
+            *zip(map(tuple, slot_positions(value)), options, strict=True),
+        )
+    if isinstance(value, Dynamic):
+        is_view = isinstance(value, Array) and value.is_view
+        return (
+            "python"
+            if isinstance(value, Number) and value.python
+            else "view"
+            if is_view
+            else "leaf",
+        )
     if value is ABSENT:
         return "constant", None
-    if isinstance(value, Record) and (layout := _record_layout(value)):
+    if isinstance(value, Record):
+        return _record_layout(value, as_copy)
+    raise _refusal(value)
+
+
+def _refusal(value: Value) -> Unsupported:
+    if isinstance(value, Known) and isinstance(value.value, Unusable):
+        return value.value.refusal
+    return Unsupported("handing a function or an iterator back to Python is not supported")
+
+
+def width(value: Value) -> int:
+    """How many leaves it has. `value` may be a kind."""
+    if isinstance(value, Record):
+        return sum(map(width, (*value.items, value.handle)))
+    return 1 + len(value.slots) if isinstance(value, Union) else int(isinstance(value, Dynamic))
+
+
+def _record_layout(record: Record, as_copy: bool) -> Layout:
+    if record.handle == NONE:
+        return contents_layout(record, as_copy)
+    is_outside = not isinstance(record.handle, Union)
+    changes = any(isinstance(item, Cell | Growing) for item in record.items) or record.form in (
+        list,
+        dict,
+    )
+    copied = as_copy and (changes or _holds_changes(record))
+    contents = contents_layout(record, as_copy) if copied or not is_outside else ("constant", None)
+    return "outside", sum(map(width, record.items)), contents, layout_of(record.handle), copied
+
+
+def _holds_changes(value: Value) -> bool:
+    parts = (
+        value.items
+        if isinstance(value, Record)
+        else value.options
+        if isinstance(value, Union)
+        else ()
+    )
+    return isinstance(value, Cell | Growing) or any(map(_holds_changes, parts))
+
+
+def contents_layout(record: Record, as_copy: bool = False) -> Layout:
+    form, parts = record.form, [layout_of(item, as_copy) for item in record.items]
+    if form in (tuple, list):
+        return form.__name__, *parts
+    if issubclass(form, BaseException | range | slice | tuple):
+        return "call", form, *parts
+    if form is dict:
+        layout: Layout = "dict", record.detail, *parts
+    elif hasattr(form, "rebuild") and form in LIBRARY_CLASSES:
+        layout = "call", form.rebuild, *parts
+    elif record.sites and form not in LIBRARY_CLASSES:
+        layout = "object", form, record.detail, *parts
+    else:
+        raise _refusal(record)
+    # What can change has an identity: that of its first list or cell.
+    first = next(
+        (k for k, item in enumerate(record.items) if isinstance(item, Cell | Growing)), None
+    )
+    if first is None:
         return layout
-    raise Unsupported("returning or printing a function or an iterator is not supported")
-
-
-def _record_layout(record: Record) -> Layout | None:
-    parts = map(layout_of, record.items)
-    if record.form in _FORMS:
-        return _FORMS[record.form], *parts
-    if record.form is dict:
-        return "dict", record.detail, *parts
-    if record.form is Formatted:
-        shown, specification = parts
-        shown = ("call", _CONVERSIONS[record.detail], shown) if record.detail else shown
-        return "call", format, shown, specification
-    if issubclass(record.form, BaseException | range | slice):
-        return "call", record.form, *parts
-    return None
+    return "shared", sum(map(width, record.items[:first])), sum(map(width, record.items)), layout

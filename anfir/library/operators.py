@@ -1,9 +1,10 @@
 """Python's operators: each is sent on to numbers, sequences or NumPy by its operands."""
 
+import enum
 import functools
 import operator
 from collections.abc import Callable
-from types import ModuleType, NoneType
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,35 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import BOOL
-from anfir.library import arrays, indexing, numbers, sequences, ufuncs
+from anfir.library import (
+    arrays,
+    dicts,
+    indexing,
+    list_methods,
+    numbers,
+    objects,
+    overloaded,
+    sequences,
+    text,
+    ufuncs,
+)
 from anfir.library.control import split
 from anfir.library.examples import ask, mismatch
 from anfir.library.kinds import number_node
-from anfir.library.registry import METHODS, PROPERTIES, rule, without_inner_unions, without_unions
-from anfir.library.staging import Raises, call, current, known, require
+from anfir.library.python_calls import python_call
+from anfir.library.registry import (
+    LIBRARY_CLASSES,
+    rule,
+    without_inner_unions,
+    without_unions,
+)
+from anfir.library.staging import call, require
 from anfir.library.values import (
     NONE,
     Array,
     Known,
-    Method,
     Number,
+    Opaque,
     Record,
     Union,
     Value,
@@ -68,17 +86,50 @@ _UNARY: dict[Callable[..., Any], np.ufunc] = {
     operator.abs: np.absolute,
     abs: np.absolute,
 }
-_IMMUTABLE = (bool, int, float, str, bytes, type(None), type, np.dtype)
+_IMMUTABLE = (
+    bool,
+    int,
+    float,
+    str,
+    bytes,
+    type(None),
+    type,
+    np.dtype,
+    enum.Enum,
+    type(NotImplemented),
+)
 
 
 def _is_plain(value: Value) -> bool:
     return isinstance(value, Known) and isinstance(value.value, _IMMUTABLE)
 
 
+def _is_plain_enum(value: Value) -> bool:
+    kind = python_type(value)
+    return issubclass(kind, enum.Enum) and not issubclass(kind, int | float | str)
+
+
 def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, /) -> Value:
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(operation, a, b)
+    if objects.class_of(a) or objects.class_of(b):
+        return overloaded.binary(operation, a, b, lambda: _built_in(operation, ufunc, a, b))
+    return _built_in(operation, ufunc, a, b)
+
+
+def _built_in(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value:
     has_array = isinstance(a, Array) or isinstance(b, Array)
+    is_equality, types = operation in (operator.eq, operator.ne), {python_type(a), python_type(b)}
+    if text.is_text(a) or (text.is_text(b) and not has_array):
+        if is_equality and not has_array and types != {str} and object not in types:
+            return Known(operation is operator.ne)
+        if not has_array or operation is operator.mod:
+            return text.binary(operation, a, b)
+    if is_equality and all(LIBRARY_CLASSES.get(kind, kind) is dict for kind in types):
+        same = call(dicts.equal, a, b)
+        return same if operation is operator.eq else _not(same)
+    if ufunc is np.matmul and not has_array:
+        mismatch(operation, a, b)
     if sequences.is_sequence(a) or sequences.is_sequence(b):
         if has_array and all(is_numeric(x) or sequences.is_sequence(x) for x in (a, b)):
             return call(ufunc, a, b)
@@ -89,14 +140,15 @@ def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, 
         return call(ufunc, a, b)
     if isinstance(a, Known) and isinstance(b, Known) and _is_plain(a) and _is_plain(b):
         return lift(ask(operation, a.value, b.value))
-    types = {python_type(a), python_type(b)}
-    is_unrelated = not has_array and types & {str, NoneType} and (is_numeric(a) or is_numeric(b))
-    if is_unrelated and operation in (operator.eq, operator.ne):
+    is_apart = NoneType in types or any(map(_is_plain_enum, (a, b)))
+    if is_equality and is_apart and not has_array and object not in types:
         return Known(operation is operator.ne)
     mismatch(operation, a, b)
 
 
 def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, /) -> Value:
+    if (method := objects.special_method(a, f"__i{operation.__name__.rstrip('_')}__")) is not None:
+        return overloaded.unless_declined(call(method, b), lambda: _binary(operation, ufunc, a, b))
     if isinstance(a, Array) and ufunc is not np.matmul:
         if not (is_numeric(b) or sequences.is_sequence(b)):
             mismatch(operation, a, b)
@@ -104,7 +156,7 @@ def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
     if is_list(a) and operation is operator.add and not isinstance(b, Array):
         call(list.extend, a, b)
         return a
-    if isinstance(a, Array) or is_list(a):
+    if isinstance(a, Array) or is_list(a) or is_record(a, dict):
         raise Unsupported(
             f"in-place `{operation.__name__}` of {a_or_an(describe(a))} is not supported"
         )
@@ -114,6 +166,8 @@ def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
 def _unary(operation: Callable[..., Any], ufunc: np.ufunc, value: Value, /) -> Value:
     if is_python_number(value):
         return numbers.unary(operation, value)
+    if (method := objects.special_method(value, f"__{operation.__name__}__")) is not None:
+        return call(method)
     return call(ufunc, value) if is_numeric(value) else mismatch(operation, value)
 
 
@@ -138,10 +192,17 @@ def _truth(value: Value = Known(False), /) -> Value:
         value = Number(ops.get(value.node, *[0] * value.ndim), python=False)
     if isinstance(value, Number):
         return python_number(ops.cast(value.node, BOOL.dtype))
+    if (method := objects.special_method(value, "__bool__")) is not None:
+        return call(bool, call(method))
     if isinstance(value, Known):
         return Known(bool(value.value))
-    if sequences.is_sequence(value) or is_record(value, range):
+    has_length = objects.special_method(value, "__len__") or text.is_text(value)
+    if has_length or sequences.is_sequence(value) or is_record(value, range, dict):
         return call(operator.gt, call(len, value), 0)
+    if isinstance(value, Record) and value.form is not slice:
+        return Known(True)
+    if isinstance(value, Opaque):
+        return python_call(bool, [value], like=True)
     raise Unsupported(f"the truth value of {a_or_an(describe(value))} is not supported")
 
 
@@ -152,16 +213,20 @@ def _not(value: Value, /) -> Value:
 
 @rule(operator.is_)
 def _is(a: Value, b: Value, /) -> Value:
-    if python_type(a) is not python_type(b) and (_is_plain(a) or _is_plain(b)):
-        return Known(False)
-    if python_type(a) is bool and python_type(b) is bool:
+    types = {python_type(a), python_type(b)}
+    if types == {bool}:
         return call(operator.eq, a, b)
-    if (
-        isinstance(a, Known)
-        and isinstance(b, Known)
-        and isinstance(a.value, type | np.ufunc | None)
-    ):
+    if isinstance(a, Known) and isinstance(b, Known) and not types & {int, float, str, bytes}:
         return Known(a.value is b.value)
+    if all(isinstance(x, Opaque) or _is_plain(x) for x in (a, b)) and object in types:
+        return python_call(operator.is_, [a, b], like=True, is_pure=True)
+    if len(types) == 2 and (_is_plain(a) or _is_plain(b) or all(map(objects.class_of, (a, b)))):
+        return Known(False)
+    if isinstance(a, Record) and isinstance(b, Record) and a.sites and b.sites:
+        if isinstance(a.handle, Opaque) and isinstance(b.handle, Opaque):
+            return python_call(operator.is_, [a.handle, b.handle], like=True, is_pure=True)
+        if a is b or (a.sites.isdisjoint(b.sites) and NONE in (a.handle, b.handle)):
+            return Known(a is b)
     raise Unsupported(f"`is` between {describe(a)} and {describe(b)} is not supported")
 
 
@@ -172,8 +237,16 @@ def _is_not(a: Value, b: Value, /) -> Value:
 
 @rule(operator.contains)
 def _contains(container: Value, item: Value, /) -> Value:
-    if not sequences.is_sequence(container):
-        mismatch(operator.contains, container, item)
+    if (method := objects.special_method(container, "__contains__")) is not None:
+        return call(bool, call(method, item))
+    if isinstance(container, Record) and container.form is dict:
+        return dicts.contains(container, item)
+    if text.is_text(container):
+        return text.binary(operator.contains, container, item)
+    if is_record(container, range) and issubclass(python_type(item), int | np.signedinteger):
+        return call(sequences.in_range, container, item)
+    if isinstance(container, Array):
+        return call(bool, call(np.any, call(operator.eq, container, item)))
     return call(sequences.contains, container, item)
 
 
@@ -184,6 +257,12 @@ def _slice(first: Value, stop: Value | None = None, step: Value = NONE, /) -> Va
 
 @rule(operator.getitem)
 def _get_item(whole: Value, key: Value, /) -> Value:
+    if (method := objects.special_method(whole, "__getitem__")) is not None:
+        return call(method, key)
+    if isinstance(whole, Record) and whole.form is dict:
+        return dicts.get_item(whole, key)
+    if text.is_text(whole):
+        return text.evaluate(operator.getitem, "", whole, key)
     if isinstance(whole, Array):
         return without_inner_unions(key, lambda key: indexing.get_item(whole, key))
     if sequences.is_sequence(whole) or is_record(whole, range):
@@ -194,6 +273,10 @@ def _get_item(whole: Value, key: Value, /) -> Value:
 @rule(operator.setitem, takes_unions=True)
 def _set_item(whole: Value, key: Value, item: Value, /) -> Value:
     def assign(whole: Value, key: Value, item: Value) -> Value:
+        if (method := objects.special_method(whole, "__setitem__")) is not None:
+            return call(method, key, item)
+        if isinstance(whole, Record) and whole.form is dict:
+            return dicts.set_item(whole, key, item)
         if is_list(whole):
             return sequences.set_item(whole, key, item)
         if isinstance(item, Union):
@@ -208,18 +291,13 @@ def _set_item(whole: Value, key: Value, item: Value, /) -> Value:
     )
 
 
-@rule(getattr)
-def _get_attribute(owner: Value, attribute: Value, /) -> Value:
-    name, kind = str(known(attribute, "the name of an attribute")), python_type(owner)
-    if isinstance(owner, Known) and isinstance(owner.value, ModuleType):
-        return current.stage.module_attribute(owner.value, name)
-    for base in kind.__mro__:
-        if (base, name) in PROPERTIES:
-            return call(PROPERTIES[base, name], owner)
-        if (base, name) in METHODS:
-            return Record(Method, (Known(METHODS[base, name]), owner))
-    is_builtin = is_numeric(owner) or sequences.is_sequence(owner) or owner == NONE
-    if is_builtin and not hasattr(kind, name):
-        raise Raises(AttributeError(f"'{kind.__name__}' object has no attribute '{name}'"))
-    shown = getattr(owner.value, "__name__", None) if isinstance(owner, Known) else None
-    raise Unsupported(f"`{shown or kind.__name__}.{name}` is not supported")
+@rule(operator.delitem)
+def _delete_item(whole: Value, key: Value, /) -> Value:
+    if (method := objects.special_method(whole, "__delitem__")) is not None:
+        return call(method, key)
+    if isinstance(whole, Record) and whole.form is dict:
+        return dicts.become_table(whole)
+    if not is_list(whole):
+        mismatch(operator.delitem, whole, key)
+    call(list_methods.delete_slice if is_record(key, slice) else list_methods.pop, whole, key)
+    return NONE

@@ -13,6 +13,7 @@ from anfir.library.control import split
 from anfir.library.values import Record, Union, Value
 
 F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
 
 
 @attrs.frozen
@@ -39,6 +40,7 @@ RULES: dict[object, Rule] = {}
 DEFINITIONS: dict[object, FunctionType] = {}
 METHODS: dict[tuple[type, str], object] = {}
 PROPERTIES: dict[tuple[type, str], object] = {}
+LIBRARY_CLASSES: dict[Any, Any] = {}  # and the class of Python's that each stands for
 
 
 def rule(*callables: object, takes_unions: bool = False) -> Callable[[F], F]:
@@ -58,6 +60,17 @@ def definition(*callables: object) -> Callable[[F], F]:
         assert isinstance(function, FunctionType)
         DEFINITIONS.update(dict.fromkeys([*callables, function], function))
         return function
+
+    return register
+
+
+def library_class(stands_for: type) -> Callable[[C], C]:
+    """Register a class whose methods anfir compiles. Its `rebuild` makes the real object."""
+
+    def register(cls: C) -> C:
+        LIBRARY_CLASSES[cls] = stands_for
+        DEFINITIONS.update((f, f) for f in vars(cls).values() if isinstance(f, FunctionType))
+        return cls
 
     return register
 
@@ -89,7 +102,7 @@ def without_inner_unions(value: Value, use: Callable[[Value], Value]) -> Value:
     """Like `without_unions`, but it also looks inside records, such as the slices of an index."""
     if isinstance(value, Union):
         return split(value, lambda one: without_inner_unions(one, use))
-    if not isinstance(value, Record) or not _holds_union(value):
+    if not isinstance(value, Record) or value.sites or not _holds_union(value):
         return use(value)
     position = next(k for k, item in enumerate(value.items) if _holds_union(item))
 
@@ -101,6 +114,6 @@ def without_inner_unions(value: Value, use: Callable[[Value], Value]) -> Value:
 
 
 def _holds_union(value: Value) -> bool:
-    return (
-        any(map(_holds_union, value.items)) if isinstance(value, Record) else type(value) is Union
-    )
+    if isinstance(value, Record):
+        return not value.sites and any(map(_holds_union, value.items))
+    return type(value) is Union

@@ -7,15 +7,25 @@ from typing import Any
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library import lists, slices
+from anfir.library import dicts, list_methods, lists, slices, text
 from anfir.library.control import loop
 from anfir.library.examples import ask, mismatch
-from anfir.library.iteration import Counted, counted, items_of
-from anfir.library.kinds import number_node
+from anfir.library.iteration import (
+    Counted,
+    Items,
+    Streamed,
+    counted,
+    drained,
+    items_of,
+    stream_or_items,
+)
+from anfir.library.kinds import is_draft, number_node
 from anfir.library.numbers import index_node
-from anfir.library.registry import METHODS, definition, rule
+from anfir.library.objects import class_of, special_method
+from anfir.library.registry import definition, rule
 from anfir.library.staging import call, known, refuse_unless, require
 from anfir.library.values import (
+    NONE,
     Array,
     Known,
     Number,
@@ -31,9 +41,8 @@ from anfir.library.values import (
 MAX_FIXED_LENGTH = 64  # a list that is repeated past this length is kept as rows
 
 
-def _fixed(value: Value) -> Sequence[Value] | None:
+def _fixed(items: Items) -> Sequence[Value] | None:
     """The items, if their number is known now."""
-    items = items_of(value)
     if not isinstance(items, Counted):
         return items
     length = ops.constant_or(items.length())
@@ -55,23 +64,32 @@ def _collect(count: Node, item: Callable[[Node], Value]) -> Value:
 
 @rule(list)
 def _list(iterable: Value = Record(tuple, ()), /) -> Value:
-    if (fixed := _fixed(iterable)) is not None:
+    found = stream_or_items(iterable)
+    if isinstance(found, Streamed):
+        return call(drained, found.generator)
+    if (fixed := _fixed(found)) is not None:
         return lists.make_list(fixed)
-    items = counted(items_of(iterable))
+    items = counted(found)
     return _collect(items.length(), items.item)
 
 
 @rule(tuple)
 def _tuple(iterable: Value = Record(tuple, ()), /) -> Value:
-    if (fixed := _fixed(iterable)) is None:
+    if (fixed := _fixed(items_of(iterable))) is None:
         raise Unsupported("a tuple whose length is only known at run time is not supported")
     return tuple_of(fixed)
 
 
 @rule(len)
 def _len(value: Value, /) -> Value:
+    if (method := special_method(value, "__len__")) is not None:
+        return call(method)
+    if isinstance(value, Record) and value.form is dict:
+        return dicts.length(value)
     if isinstance(value, Known):
         return Known(ask(len, value.value))
+    if text.is_text(value):
+        return text.evaluate(len, 0, value)
     is_sized = is_list(value) or is_record(value, tuple, range)
     if not (is_sized or (isinstance(value, Array) and value.ndim)):
         mismatch(len, value)
@@ -88,7 +106,7 @@ def get_item(sequence: Value, key: Value) -> Value:
     if not (isinstance(key, Record) and key.form is slice):
         return counted(items).item(_position(sequence, key, ""))
     if is_record(sequence, range):
-        raise Unsupported("slicing a range is not supported")
+        return call(_sliced_range, sequence, key)
     is_tuple = is_record(sequence, tuple)
     if not isinstance(items, Counted) and (is_tuple or all(type(x) is Known for x in key.items)):
         bounds = slice(*(known(bound, "the bounds of a tuple's slice") for bound in key.items))
@@ -101,7 +119,12 @@ def get_item(sequence: Value, key: Value) -> Value:
 
 def set_item(sequence: Value, key: Value, item: Value) -> Value:
     if is_record(key, slice):
-        raise Unsupported("assigning to a slice of a list is not supported")
+        return call(list_methods.assign_slice, sequence, key, item)
+    if isinstance(sequence, Record) and is_draft(sequence) and isinstance(key, Known):
+        items = list(sequence.items)
+        items[_position(sequence, key, "assignment ").value] = item
+        sequence.items = tuple(items)
+        return NONE
     rows = lists.growing(sequence)
     return lists.write(rows, _position(rows, key, "assignment "), item)
 
@@ -132,7 +155,7 @@ def is_sequence(value: Value) -> bool:
 
 
 def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
-    alike = is_sequence(a) and python_type(a) is python_type(b)
+    alike = is_sequence(a) and is_sequence(b) and is_list(a) == is_list(b)
     if operation is operator.add and alike:
         if isinstance(a, Record) and isinstance(b, Record):
             return _like(a, a.items + b.items)
@@ -142,20 +165,26 @@ def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     if operation in (operator.eq, operator.ne) and alike:
         same = _equal_records(a, b) if is_record(a, tuple) else call(_equal_lists, a, b)
         return same if operation is operator.eq else call(operator.not_, same)
+    if operation in (operator.lt, operator.le, operator.gt, operator.ge) and alike:
+        return call(_ordered, operation, a, b)
+    if operation in (operator.eq, operator.ne) and not isinstance(a, Number) | isinstance(
+        b, Number
+    ):
+        return Known(operation is operator.ne)
     mismatch(operation, a, b)
 
 
 def _like(model: Record, items: Sequence[Value]) -> Value:
-    return tuple_of(items) if model.form is tuple else lists.make_list(items)
+    return tuple_of(items) if is_record(model, tuple) else lists.make_list(items)
 
 
 def _repeated(sequence: Value, times: Value) -> Value:
     count = index_node(times)
     if isinstance(sequence, Record):
         fixed = ops.constant_or(count)
-        if sequence.form is tuple:
+        if is_record(sequence, tuple):
             fixed = known(times, "the length of a tuple")
-        if sequence.form is tuple or (fixed is not None and fixed <= MAX_FIXED_LENGTH):
+        if is_record(sequence, tuple) or (fixed is not None and fixed <= MAX_FIXED_LENGTH):
             return _like(sequence, sequence.items * fixed)
     return call(_tiled, sequence, times)
 
@@ -190,6 +219,8 @@ def _compare_items(a: Value, b: Value) -> Value:
     if isinstance(a, Number) and a.dtype.kind == "f" and issubclass(python_type(b), python_type(a)):
         both = ops.bitwise_and(ops.isnan(a.node), ops.isnan(number_node(b)))
         refuse_unless(ops.invert(both), "looking for NaN in a container is not supported")
+    if class_of(a) is not None and not is_record(a, tuple) and not isinstance(a, Known):
+        raise Unsupported("looking for an object in a container is not supported")
     return call(operator.eq, a, b)
 
 
@@ -201,10 +232,25 @@ def contains(items: Iterable[Any], wanted: Any) -> bool:
     return False
 
 
-@definition(list.extend)
-def _extend(items: list[Any], more: Iterable[Any], /) -> None:
-    for item in list(more):
-        items.append(item)
+@definition()
+def _ordered(compare: Any, a: Sequence[Any], b: Sequence[Any]) -> Any:
+    for x, y in zip(a, b):  # noqa: B905
+        if not _same_item(x, y):
+            return compare(x, y)
+    return compare(len(a), len(b))
+
+
+@definition()
+def in_range(numbers: range, wanted: Any) -> bool:
+    steps, rest = divmod(wanted - numbers.start, numbers.step)
+    return bool(rest == 0 and 0 <= steps < len(numbers))
+
+
+@definition()
+def _sliced_range(numbers: range, key: slice) -> range:
+    start, stop, step = key.indices(len(numbers))
+    first, stride = numbers.start, numbers.step
+    return range(first + start * stride, first + stop * stride, step * stride)
 
 
 @definition()
@@ -221,7 +267,3 @@ def _tiled(items: list[Any], times: int) -> list[Any]:
         for item in items:
             result.append(item)
     return result
-
-
-METHODS[list, "extend"] = list.extend
-METHODS[list, "copy"] = list

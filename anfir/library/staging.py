@@ -1,7 +1,7 @@
 """What the library's rules need from the specialiser that runs them."""
 
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from types import ModuleType
 from typing import NoReturn, Protocol
 
@@ -10,7 +10,9 @@ import attrs
 from anfir import ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import Location, Node
-from anfir.library.values import ABSENT, Known, Number, Record, Value, describe, lift
+from anfir.library.values import ABSENT, Known, Number, Record, Union, Value, describe, lift
+
+Trip = Callable[[Value, Value], Value]  # (item, state) -> (go_on, state)
 
 
 class Unreachable(Exception):
@@ -33,16 +35,35 @@ class Restart(Exception):
 class Facts:
     """What earlier attempts at one compilation have learned."""
 
-    growing: set[Hashable] = attrs.Factory(set)  # the sites of lists that change
-    items: dict[Hashable, Value] = attrs.Factory(dict)  # the kind that each of them holds
+    growing: set[Hashable] = attrs.Factory(set)  # the sites of lists and dicts whose shape changes
+    changing: set[Hashable] = attrs.Factory(set)  # each site and key that needs a cell
+    added: dict[Hashable, dict[Hashable, None]] = attrs.Factory(dict)  # keys that come late
+    items: dict[Hashable, Value] = attrs.Factory(dict)  # the kind that each list or cell holds
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)
 
-    def restart_with(self, known: set[Hashable], member: Hashable) -> NoReturn:
-        known.add(member)
-        self.items.clear()  # they may describe what is no longer so
+    def forget(self, sites: Set[Hashable]) -> None:
+        """Drop the kinds that describe the containers of these sites as they no longer are."""
+
+        def mentions(kind: Value) -> bool:
+            if isinstance(kind, Record):
+                return not kind.sites.isdisjoint(sites) or any(map(mentions, kind.items))
+            return isinstance(kind, Union) and any(map(mentions, kind.options))
+
+        self.items = {site: kind for site, kind in self.items.items() if not mentions(kind)}
+
+    def restart_as_growing(self, sites: Set[Hashable]) -> NoReturn:
+        if not sites:
+            raise Unsupported("changing this container is not supported", "change a copy")
+        self.growing |= sites
+        self.forget(sites)
+        raise Restart
+
+    def restart_with_constant(self, source: Hashable) -> NoReturn:
+        self.pinned.add(source)
+        self.items.clear()
         raise Restart
 
 
@@ -57,10 +78,25 @@ class Stage(Protocol):
     def path(self) -> list[Location]: ...
 
     def call(
-        self, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+        self,
+        function: Value,
+        args: Sequence[Value],
+        kwargs: Mapping[str, Value],
+        inline: bool = False,
     ) -> Value: ...
 
+    def run_generator(self, generator: Record, trip: Trip, state: Value) -> Value:
+        """Gives `(whether it ran to its end, state)`."""
+
+    def is_function(self, value: Value) -> bool: ...
+
     def module_attribute(self, module: ModuleType, name: str) -> Value: ...
+
+    def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
+        """With `inherited`, it is only guarded to stay as it is, and stands for no value."""
+
+    def fixed(self, value: object) -> Value:
+        """The value of an object that the program will go on referring to."""
 
 
 class _Current(threading.local):
@@ -99,8 +135,7 @@ def known(value: Value, role: str) -> object:
         if (fixed := ops.constant_or(value.node)) is not None:
             return fixed
         if value.source is not None:
-            facts = current.stage.facts
-            facts.restart_with(facts.pinned, value.source)
+            current.stage.facts.restart_with_constant(value.source)
     raise Unsupported(
         f"{role} must be known at compile time, but this {describe(value)} is computed"
     )

@@ -5,6 +5,7 @@ The *kind* of a value is the same structure with each leaf replaced by its type.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Hashable
 from typing import Any
 
@@ -12,7 +13,7 @@ import attrs
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.ir import Node, ValueNode
+from anfir.ir import FuncGraph, Node, ValueNode
 from anfir.ir.types import DType, Numeric
 from anfir.ops import constant
 
@@ -29,7 +30,9 @@ class Absent(Value):
 def _identity(value: object) -> Hashable:
     if type(value) is float:
         return value.hex()
-    return (type(value), value) if type(value) in (int, str, bytes) else id(value)
+    if type(value) in (int, str, bytes) or inspect.isbuiltin(value):  # methods are made anew
+        return type(value), value
+    return id(value)
 
 
 @attrs.frozen
@@ -68,6 +71,7 @@ class Number(Dynamic):
 class Array(Dynamic):
     order: tuple[int, ...]  # the axes, from the longest stride to the shortest
     writeable: bool = True
+    is_view: bool = False  # so it is an object of its own, even if it covers all of its base
 
     @property
     def ndim(self) -> int:
@@ -75,23 +79,51 @@ class Array(Dynamic):
 
 
 @attrs.frozen
-class Growing(Dynamic):
-    """A list that changes, or a closure cell. All from one site hold items of one kind."""
+class Opaque(Dynamic):
+    """A Python object that compiled code only holds, and hands to Python."""
+
+    kind: type
+
+
+@attrs.frozen
+class Heap(Dynamic):
+    """Rows. All that come from one site hold items of one kind."""
 
     site: Hashable
 
 
 @attrs.frozen
+class Growing(Heap):
+    """A list that changes."""
+
+
+@attrs.frozen
+class Cell(Heap):
+    """A variable, attribute or dict entry that changes: at most one row."""
+
+    may_be_empty: bool
+
+
+ABSENT, NONE, TRUE, FALSE = Absent(), Known(None), Known(True), Known(False)
+
+
+@attrs.define(unsafe_hash=True)
 class Record(Value):
-    """A fixed number of parts: a tuple, a list that never changes, a slice, a closure.
+    """A fixed number of parts: a tuple, a list or dict of fixed shape, an object, a closure.
 
     form: the Python type, or for what has none of its own, a class that stands for it.
-    detail: what else tells two records apart, such as a list's site or a closure's graph.
+    detail: what else tells two records apart: the keys of the parts, or a closure's graph.
+    sites: where a container may have been made.
+    handle: the caller's own object, if it came from outside.
+    home: while it is a draft, the graph that may still edit it in place.
     """
 
     form: type
     items: tuple[Value, ...]
     detail: Any = None
+    sites: frozenset[Hashable] = frozenset()
+    handle: Value = NONE
+    home: FuncGraph | None = attrs.field(default=None, eq=False)
 
 
 @attrs.frozen
@@ -106,11 +138,10 @@ class Method:
     """The form of a bound method: the function, then its receiver."""
 
 
-class Formatted:
-    """The form of one `{value!conversion:specification}` of an f-string."""
+class Generator:
+    """The form of a generator that has not started: what it captured, then its arguments."""
 
 
-ABSENT, NONE, TRUE, FALSE = Absent(), Known(None), Known(True), Known(False)
 PYTHON_NUMBERS: dict[str, type] = {"b": bool, "i": int, "f": float}
 
 
@@ -146,8 +177,8 @@ def python_type(value: Value) -> type:
         return type(value.value)
     if isinstance(value, Number):
         return PYTHON_NUMBERS[value.dtype.kind] if value.python else value.dtype.type
-    if isinstance(value, Record):
-        return value.form
+    if isinstance(value, Record | Opaque):
+        return value.form if isinstance(value, Record) else value.kind
     return np.ndarray if isinstance(value, Array) else list
 
 
@@ -162,7 +193,7 @@ def is_numeric(value: Value) -> bool:
 
 
 def is_record(value: Value, *forms: type) -> bool:
-    return isinstance(value, Record) and value.form in forms
+    return isinstance(value, Record) and issubclass(value.form, forms)
 
 
 def is_list(value: Value) -> bool:

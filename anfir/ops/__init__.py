@@ -32,8 +32,8 @@ from anfir.ops.arithmetic import (
 )
 from anfir.ops.base import PRIMITIVES, Primitive, Term, constant_or
 from anfir.ops.builder import Builder, constant, current_builder, dim, shape, size
-from anfir.ops.control import FOREVER, Control, branch, cond, fused, j, loop, repeat
-from anfir.ops.effects import check, print_, raise_
+from anfir.ops.control import FOREVER, Control, branch, cond, fused, j, loop, repeat, try_
+from anfir.ops.effects import check, print_, publish, python, raise_
 from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.memory import (
     Read,
@@ -48,6 +48,7 @@ from anfir.ops.memory import (
     rows_get,
     rows_length,
     rows_new,
+    rows_pop,
     rows_set,
     set_,
     store,
@@ -194,6 +195,8 @@ __all__ = [
     "power",
     "primitive",
     "print_",
+    "publish",
+    "python",
     "raise_",
     "reduce_max",
     "reduce_min",
@@ -208,6 +211,7 @@ __all__ = [
     "rows_get",
     "rows_length",
     "rows_new",
+    "rows_pop",
     "rows_set",
     "scale",
     "select",
@@ -229,6 +233,7 @@ __all__ = [
     "tanh",
     "transpose",
     "trunc",
+    "try_",
     "undefined",
     "zeros_like",
 ]

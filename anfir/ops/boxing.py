@@ -3,17 +3,21 @@
 A layout is a tuple `(form, *details)` that says how. It is plain data, so that a dump shows it.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+from anfir.errors import CompileError
+
 Layout: TypeAlias = tuple[Any, ...]
+_EMPTY = object()  # what an empty cell gives
 
 
 class Assembler:
     """One method for each form. Each takes the leaves that it needs from the iterator."""
 
     def __init__(self) -> None:
-        self._lists: dict[int, list[Any]] = {}
+        self._objects: dict[int, Any] = {}  # by the id of the rows that give them an identity
 
     def build(self, layout: Layout, leaves: Iterator[Any]) -> Any:
         return getattr(self, f"_{layout[0]}")(leaves, *layout[1:])
@@ -24,7 +28,7 @@ class Assembler:
     def _python(self, leaves: Iterator[Any]) -> Any:
         return next(leaves).item()
 
-    def _numpy(self, leaves: Iterator[Any]) -> Any:
+    def _leaf(self, leaves: Iterator[Any]) -> Any:
         return next(leaves)
 
     def _tuple(self, leaves: Iterator[Any], *items: Layout) -> tuple[Any, ...]:
@@ -33,25 +37,87 @@ class Assembler:
     def _list(self, leaves: Iterator[Any], *items: Layout) -> list[Any]:
         return [self.build(item, leaves) for item in items]
 
+    def _view(self, leaves: Iterator[Any]) -> Any:
+        return next(leaves).view()
+
     def _dict(self, leaves: Iterator[Any], keys: Sequence[Any], *items: Layout) -> dict[Any, Any]:
-        return dict(zip(keys, self._list(leaves, *items), strict=True))
+        pairs = zip(keys, self._list(leaves, *items), strict=True)
+        return {key: value for key, value in pairs if value is not _EMPTY}
+
+    def _object(self, leaves: Iterator[Any], cls: Any, names: Sequence[str], *items: Layout) -> Any:
+        instance = cls.__new__(cls)
+        for name, value in self._dict(leaves, names, *items).items():
+            object.__setattr__(instance, name, value)
+        return instance
 
     def _call(self, leaves: Iterator[Any], function: Callable[..., Any], *items: Layout) -> Any:
         return function(*self._list(leaves, *items))
 
-    def _text(self, leaves: Iterator[Any], *parts: Layout) -> str:
-        return "".join(self._list(leaves, *parts))
+    def _invoke(self, leaves: Iterator[Any], expected: type, parts: Layout) -> Any:
+        function, args, kwargs = self.build(parts, leaves)
+        result = function(*args, **kwargs)
+        if expected is not object and type(result) is not expected:
+            got, wanted = type(result).__name__, expected.__name__
+            raise CompileError(f"this call was compiled to give {wanted}, but it gave {got}")
+        return result
+
+    def _attempt(self, leaves: Iterator[Any], layout: Layout) -> tuple[bool, Any]:
+        """Whether it failed, and its exception or its result."""
+        try:
+            return False, self.build(layout, leaves)
+        except CompileError:
+            raise
+        except Exception as error:
+            return True, error
+
+    def _shared(self, leaves: Iterator[Any], position: int, width: int, layout: Layout) -> Any:
+        own = list(itertools.islice(leaves, width))
+        if (key := -id(own[position])) not in self._objects:  # the rows themselves are a list too
+            self._objects[key] = self.build(layout, iter(own))
+        return self._objects[key]
+
+    def _outside(
+        self, leaves: Iterator[Any], width: int, contents: Layout, handle: Layout, as_copy: bool
+    ) -> Any:
+        own, original = list(itertools.islice(leaves, width)), self.build(handle, leaves)
+        return self.build(contents, iter(own)) if as_copy or original is None else original
+
+    def _cell(self, leaves: Iterator[Any], item: Layout) -> Any:
+        rows = next(leaves)
+        return self.build(item, iter(rows[0])) if rows else _EMPTY
+
+    def _changes(self, leaves: Iterator[Any], *changes: tuple[str, int, Layout]) -> None:
+        """Bring the caller's objects up to date. Each has its handle, then `width` leaves."""
+        parts = [(next(leaves), list(itertools.islice(leaves, width))) for _, width, _ in changes]
+        for (how, _, _), (original, own) in zip(changes, parts, strict=True):
+            if how == "list":
+                self._objects[id(own[0])] = original
+        for (how, _, layout), (original, own) in zip(changes, parts, strict=True):
+            if how == "list":
+                original[:] = [self.build(layout[1], iter(row)) for row in own[0]]
+            elif how == "attributes":
+                for name, value in self.build(layout, iter(own)).items():
+                    object.__setattr__(original, name, value)
+            else:
+                contents = self.build(layout, iter(own))
+                if how == "table":
+                    original.clear()
+                original.update(contents)
+
+    def _then(self, leaves: Iterator[Any], first: Layout, second: Layout) -> Any:
+        self.build(first, leaves)
+        return self.build(second, leaves)
 
     def _union(self, leaves: Iterator[Any], width: int, *options: tuple[Any, Layout]) -> Any:
         tag, slots = next(leaves), [next(leaves) for _ in range(width)]
         positions, layout = options[tag]
         return self.build(layout, (slots[position] for position in positions))
 
-    def _rows(self, leaves: Iterator[Any], item: Layout) -> list[Any]:
+    def _rows(self, leaves: Iterator[Any], item: Layout) -> Any:
         rows = next(leaves)
-        if id(rows) not in self._lists:
-            self._lists[id(rows)] = [self.build(item, iter(row)) for row in rows]
-        return self._lists[id(rows)]
+        if id(rows) not in self._objects:
+            self._objects[id(rows)] = [self.build(item, iter(row)) for row in rows]
+        return self._objects[id(rows)]
 
 
 def assemble(layout: Layout, *leaves: Any) -> Any:

@@ -47,6 +47,15 @@ class _Loop(Control):
         return _types(carried)
 
 
+class _Try(Control):
+    """`try(body, handler)` runs `handler(exception)` if `body()` raises. See `lower_try`."""
+
+    def infer(self, body: Node, handler: Node) -> Type:
+        a, b = body.value.results, handler.value.results
+        _agree(a, b)
+        return Tuple(tuple(map(join_types, _types(a).items, _types(b).items)))
+
+
 class _J(Control):
     """`J(function, wrt, *arguments)`: the results, then the gradients of the first of them.
 
@@ -68,6 +77,7 @@ class _Fused(Control):
 
 
 cond, loop, j, fused = _Cond("cond"), _Loop("loop"), _J("J"), _Fused("fused")
+try_ = _Try("try")
 
 
 def branch(

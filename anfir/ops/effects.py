@@ -1,10 +1,14 @@
-"""Primitives that raise or print."""
+"""Primitives that raise, print or call Python."""
 
+from contextvars import ContextVar
 from typing import Any
 
-from anfir.ir import Node
-from anfir.ir.effects import effect
-from anfir.ir.types import BOOL, NOTHING, Type
+import numpy as np
+
+from anfir.errors import CompileError
+from anfir.ir import CNode, EffectInfo, Node
+from anfir.ir.effects import PURE, effect
+from anfir.ir.types import BOOL, NOTHING, Numeric, Type
 from anfir.ops.base import Primitive, constant_or
 from anfir.ops.boxing import Layout, assemble
 
@@ -55,3 +59,46 @@ class _Print(_Statement):
 
 
 check, raise_, print_ = _Check("check"), _Raise("raise"), _Print("print")
+
+
+class _Python(Primitive):
+    """`python(layout, type, *leaves)` is what Python builds, calls included, from the leaves.
+
+    With the attr `pure` it has no effect. With `opaque`, floats may come out of it, now or later,
+    that depend on those that go in.
+    """
+
+    effect = effect(io=True, raises=True, load=True)
+
+    def effect_of(self, node: CNode) -> EffectInfo:
+        return PURE if "pure" in node.attrs else self.effect
+
+    def infer(self, layout: Node, type_: Node, *leaves: Node) -> Type:
+        return type_.value  # type: ignore[no-any-return]
+
+    def evaluate(self, layout: Layout, type_: Type, *leaves: Any) -> Any:
+        result = assemble(layout, *leaves)
+        if not isinstance(type_, Numeric):
+            return result
+        array = np.array(result, None if type_.ndim else type_.dtype)  # Python may keep its own
+        if (array.dtype, array.ndim) != (type_.dtype, type_.ndim):
+            raise CompileError(
+                f"this call was compiled to give {type_}, but it gave {array.dtype}{array.shape}"
+            )
+        return array[()]
+
+
+class _Publish(Primitive):
+    """`publish(*leaves)` hands over what is written back to the caller, however the call ends."""
+
+    effect = effect(io=True)
+
+    def infer(self, *leaves: Node) -> Type:
+        return NOTHING
+
+    def evaluate(self, *leaves: Any) -> None:
+        PUBLISHED.get().extend(leaves)
+
+
+PUBLISHED: ContextVar[list[Any]] = ContextVar("published")
+python, publish = _Python("python"), _Publish("publish")

@@ -63,7 +63,7 @@ class _Empty(Primitive):
 
 
 class _ZerosLike(_SameShape):
-    """A dense buffer of zeros whose axes lie in memory in the order of another's."""
+    """A dense buffer of zeros whose axes lie in memory in the order and direction of another's."""
 
     fresh = True
 
@@ -71,7 +71,8 @@ class _ZerosLike(_SameShape):
         return ref.type
 
     def evaluate(self, ref: Any) -> Any:
-        return np.zeros_like(ref)
+        forwards = tuple(slice(None, None, -1 if step < 0 else 1) for step in ref.strides)
+        return np.zeros_like(ref)[(*forwards, ...)]
 
 
 class Read(Primitive):
@@ -145,13 +146,13 @@ def _ref(node: Node) -> Ref:
 
 
 class _Overlaps(Primitive):
-    """Whether the address ranges of two references meet."""
+    """Whether two references share an element."""
 
     def infer(self, a: Node, b: Node) -> Type:
         return BOOL
 
     def evaluate(self, a: Any, b: Any) -> Any:
-        return np.bool_(np.may_share_memory(a, b))
+        return np.bool_(np.shares_memory(a, b))
 
 
 class _Undefined(Primitive):
@@ -178,14 +179,24 @@ def filler(type_: Type) -> Node:
     return undefined(type_)
 
 
+class RowList(list[Any]):
+    """Rows that were popped can still be reached, as in native code. A shadow needs them."""
+
+    def __init__(self) -> None:
+        self.popped: list[Any] = []
+
+    def row(self, position: int) -> Any:
+        return self[position] if position < len(self) else self.popped[len(self) - position - 1]
+
+
 class _RowsNew(Primitive):
     fresh = True
 
     def infer(self, type_: Node) -> Type:
         return type_.value  # type: ignore[no-any-return]
 
-    def evaluate(self, type_: Rows) -> list[Any]:
-        return []
+    def evaluate(self, type_: Rows) -> RowList:
+        return RowList()
 
 
 class _RowsLength(Primitive):
@@ -206,22 +217,30 @@ class _RowsGet(Read):
             raise TypeError(f"expected rows, not {rows.type}")
         return rows.type.fields[field.value]  # type: ignore[no-any-return]
 
-    def evaluate(self, rows: list[Any], row: int, field: int) -> Any:
-        return rows[row][field]
+    def evaluate(self, rows: RowList, row: int, field: int) -> Any:
+        return rows.row(row)[field]
 
 
 class _RowsSet(Write):
     """`rows_set(rows, row, field, value)`. The row exists."""
 
-    def evaluate(self, rows: list[Any], row: int, field: int, value: Any) -> None:
-        rows[row][field] = value
+    def evaluate(self, rows: RowList, row: int, field: int, value: Any) -> None:
+        rows.row(row)[field] = value
 
 
 class _RowsAppend(Write):
-    def evaluate(self, rows: list[Any], *fields: Any) -> None:
+    def evaluate(self, rows: RowList, *fields: Any) -> None:
+        del rows.popped[-1:]
         rows.append(list(fields))
+
+
+class _RowsPop(Write):
+    """Drops the last row, which exists."""
+
+    def evaluate(self, rows: RowList) -> None:
+        rows.popped.append(rows.pop())
 
 
 rows_new, rows_length = _RowsNew("rows_new"), _RowsLength("rows_length")
 rows_get, rows_set = _RowsGet("rows_get"), _RowsSet("rows_set")
-rows_append = _RowsAppend("rows_append")
+rows_append, rows_pop = _RowsAppend("rows_append"), _RowsPop("rows_pop")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from anfir.errors import CompileError
 from anfir.ir import CNode, Node
 from anfir.ir.types import BOOL, INT, Numeric, Ref, Size, Tensor, Type, value_type
 from anfir.ops.base import Primitive, Term
@@ -140,7 +141,7 @@ class _Regroup(_Reshape):
 
     def evaluate(self, x: Any, *sizes: int) -> Any:
         if not can_reshape.evaluate(x, *sizes):  # a shadow is dense where its primal need not be
-            raise NotImplementedError("no gradient through a reshape of this view; copy it first")
+            raise CompileError("no gradient through a reshape of this view; copy it first")
         return x.reshape(sizes)
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:

@@ -14,6 +14,8 @@ from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_float
 from anfir.passes.aliases import Aliases, Memory, has_memory, row_fields
 from anfir.passes.structure import flows, functions
 
+_IN_PYTHON = object()  # active once a differentiated value has been handed to Python
+
 
 class Activity:
     def __init__(self, function: FuncGraph, wrt: Sequence[Node]) -> None:
@@ -30,6 +32,20 @@ class Activity:
             self._active |= fresh
             work += fresh
         self.graphs = self._graphs_to_reverse(function)
+        for node in statements(function):
+            is_opaque = node.prim is ops.python and "opaque" in node.attrs
+            reads_text = (
+                node.prim is ops.python
+                and node.operands[0].value[:2] == ("invoke", float)
+                and ("constant", float) in node.operands[0].value[2]
+            )
+            is_fed = any(self.has_cotangent(x) or self.has_shadow(x) for x in node.operands)
+            if (is_opaque and is_fed) or (reads_text and _IN_PYTHON in self._active):
+                raise compile_error(
+                    "the gradient would have to pass through a call of Python",
+                    node.debug_info.call_path,
+                    "keep differentiated values out of it, as in `mu + sigma * rng.normal()`",
+                )
 
     def _is_shadowed(self, node: Node) -> bool:
         if type(node.type) is Ref:
@@ -55,6 +71,9 @@ class Activity:
             if has_memory(node) and self.aliases[node].written:
                 cause = "writing to the result of `stop_gradient` is not supported"
                 raise compile_error(cause, node.debug_info.call_path, "write to a copy of it")
+        elif prim is ops.python:  # text made of a float can be read back
+            for operand in node.operands:
+                reaches[self._key(operand)].append(_IN_PYTHON)
         elif prim in (ops.store, ops.set_):
             reaches[node.operands[1]].append(self._key(node.operands[0]))
         elif isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_float(node.type):
@@ -67,6 +86,9 @@ class Activity:
 
     def has_cotangent(self, node: Node) -> bool:
         return node in self._active
+
+    def holds_shadows(self, rows: Node) -> bool:
+        return any(memory.root in self._active for memory in self.aliases[rows].fields.values())
 
     def field_has_cotangent(self, rows: Node, field: int) -> bool:
         return (self.aliases[rows], field) in self._active

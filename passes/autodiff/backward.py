@@ -204,6 +204,8 @@ class Backward:
             self.add(held, ops.rows_get(shadow, at, field))
             if node.prim is ops.rows_set:  # the value that was replaced starts from zero
                 self._clear_field(node, shadow, at, field)
+            elif held.numeric.ndim == 0:  # and so does one that was popped from this row
+                ops.rows_set(shadow, at, field, self.zeros(held))
 
     def _clear_field(self, node: CNode, shadow: Node, at: Node, field: int) -> None:
         edits, replaced = self.program.edits, node.operands[3]

@@ -24,6 +24,17 @@ def zeros(type_: Numeric, sizes: Sequence[Node]) -> Node:
     return ops.broadcast_to(ops.constant(type_.dtype.type(0)), *sizes)
 
 
+def _zero_rows(rows: Node, type_: Rows) -> Node:
+    shadow = ops.rows_new(type_)
+
+    def add_row(_: Node) -> list[Node]:
+        ops.rows_append(shadow, *map(ops.filler, type_.fields))
+        return []
+
+    ops.repeat(ops.rows_length(rows), add_row)
+    return shadow
+
+
 class Shadows:
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
         self.of: dict[Node, Node] = {}
@@ -64,10 +75,13 @@ class Shadows:
         """Each gets a dense shadow of its own, which is right unless written inputs overlap."""
         path, aliases = root.debug_info.call_path, self._activity.aliases
         for parameter in self._shadowed(root.parameters):
+            if isinstance(parameter.type, Rows) and not self._activity.holds_shadows(parameter):
+                self.of[parameter] = _zero_rows(parameter, parameter.type)
+                continue
             if type(parameter.type) is Rows:
                 raise compile_error(
                     "a list or closure variable from outside the differentiated function "
-                    "cannot take values that depend on its arguments",
+                    "cannot take arrays that depend on its arguments",
                     path,
                     "return the values instead, with `has_aux=True`",
                 )
@@ -109,6 +123,8 @@ class Shadows:
         prim, operands = node.prim, node.operands
         if prim in (ops.rows_append, ops.rows_set) and operands[0] in self.of:
             self._write_row(node)
+        elif prim is ops.rows_pop and operands[0] in self.of:
+            ops.rows_pop(self.of[operands[0]])
         elif not self._activity.has_shadow(node):
             return
         elif prim is tuple_getitem:

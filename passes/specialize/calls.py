@@ -1,31 +1,46 @@
 """What calling each kind of value means."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from types import ModuleType
+import sys
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
+
+import attrs
 
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import CNode, DebugInfo, FuncGraph, Location, Parameter
+from anfir.library import dicts, objects, randomness
+from anfir.library.attributes import Draw
 from anfir.library.control import split
-from anfir.library.kinds import kind_of, leaves
+from anfir.library.iteration import in_use
+from anfir.library.kinds import ITERATORS, kind_of, leaves
+from anfir.library.layouts import Internal
 from anfir.library.primitives import rule_for
-from anfir.library.registry import DEFINITIONS, check_arguments, rule
-from anfir.library.staging import Facts, Raises, Unreachable
+from anfir.library.python_calls import python_call
+from anfir.library.registry import DEFINITIONS, LIBRARY_CLASSES, check_arguments, rule
+from anfir.library.staging import Facts, Raises, Trip, Unreachable, known
 from anfir.library.transforms import Gradient
 from anfir.library.values import (
     ABSENT,
+    NONE,
+    Generator,
     Known,
     Method,
+    Opaque,
     Record,
     Union,
     Value,
+    a_or_an,
     describe,
+    is_record,
     lift,
+    python_type,
     tuple_of,
 )
-from anfir.passes.guards import UNDEFINED, Entry, Fixed, Source
+from anfir.passes.guards import UNDEFINED, Entry, Fixed, Inherited, Is, Source
 from anfir.passes.specialize.frames import Closure, Frame
 from anfir.passes.specialize.gradients import call_gradient
 from anfir.passes.specialize.inputs import Inputs, UserFunction
@@ -34,6 +49,15 @@ from anfir.passes.specialize.parsed import Parsed
 
 Keywords = Mapping[str, Value]
 _CONSTANT_MODULES = ("math", "numpy")  # their floats, such as pi, are built in
+MAX_INLINED_DEPTH = 16
+Context = tuple[CNode | None, list[CNode], object]
+
+
+@attrs.frozen(eq=False)
+class Consumer(Internal):
+    """The body of the loop that a generator feeds."""
+
+    trip: Trip
 
 
 class Specializer:
@@ -45,10 +69,28 @@ class Specializer:
         self.node: CNode | None = None  # of the user's code, being evaluated
         self.callers: list[CNode] = []
         self.instance_number: object = 0
+        self._inlined: list[FuncGraph] = []
+        self.copies = 1  # of the code in hand, made by the unrolled loops around it
+
+    @property
+    def context(self) -> Context:
+        return self.node, self.callers, self.instance_number
+
+    @contextlib.contextmanager
+    def within(self, context: Context) -> Iterator[None]:
+        outer = self.context
+        self.node, self.callers, self.instance_number = context
+        try:
+            yield
+        finally:
+            self.node, self.callers, self.instance_number = outer
+
+    def _callee_context(self, number: object) -> Context:
+        return self.node, [*self.callers, self.node] if self.node else self.callers, number
 
     @property
     def site(self) -> Hashable:
-        return self.node, *dict.fromkeys(self.callers)
+        return self.node, *dict.fromkeys(self.callers), *dict.fromkeys(self._inlined)
 
     @property
     def path(self) -> list[Location]:
@@ -61,7 +103,7 @@ class Specializer:
 
     def read(self, source: Source, name: str, guarded: bool) -> Value | None:
         if guarded:
-            return self.inputs.read(source, name)
+            return self.inputs.variable(source, name)
         found = source.fetch(())
         return None if found is UNDEFINED else lift(found)
 
@@ -75,20 +117,47 @@ class Specializer:
             raise Raises(AttributeError(f"module '{module.__name__}' has no attribute '{name}'"))
         return value
 
-    def call(self, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
+    def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
+        source = Inherited(cls, name)
+        if cls in LIBRARY_CLASSES:
+            return self.read(source, name, guarded=False)
+        if inherited and (found := source.fetch(())) is not UNDEFINED:
+            self.inputs.guard(Is(source, Fixed(found, name)))
+            return NONE
+        return self.inputs.read(source, name)
+
+    def fixed(self, value: object) -> Value:
+        return self.inputs.require(Fixed(value, type(value).__name__))
+
+    def is_function(self, value: Value) -> bool:
+        if isinstance(value, Known):
+            return isinstance(value.value, UserFunction | FunctionType)
+        return isinstance(value, Record) and value.form is Closure
+
+    def call(
+        self, function: Value, args: Sequence[Value], kwargs: Keywords, inline: bool = False
+    ) -> Value:
         if any(value is ABSENT for value in (function, *args, *kwargs.values())):
             raise Unreachable
+        if isinstance(function, Known) and isinstance(function.value, UserFunction):
+            return self._call_user(function.value, args, kwargs, inline)
+        if isinstance(function, Record) and function.form is Method:
+            return self.call(function.items[0], [function.items[1], *args], kwargs, inline)
+        if (method := objects.special_method(function, "__call__")) is not None:
+            return self.call(method, args, kwargs)
         if isinstance(function, Known):
             return self._call_object(function.value, args, kwargs)
         if isinstance(function, Union):
             return split(function, lambda one: self.call(one, args, kwargs))
         if isinstance(function, Record) and function.form in _CALLABLE_FORMS:
             return _CALLABLE_FORMS[function.form](self, function, args, kwargs)
+        if isinstance(function, Opaque):
+            raise Unsupported(f"calling {a_or_an(describe(function))} is not supported")
         raise Raises(TypeError(f"'{describe(function)}' object is not callable"))
 
     def _call_object(self, target: Any, args: Sequence[Value], kwargs: Keywords) -> Value:
-        if isinstance(target, UserFunction):
-            return self._call_user(target, args, kwargs)
+        if isinstance(target, Consumer):
+            return target.trip(*args)
         if not callable(target):
             raise Raises(TypeError(f"'{type(target).__name__}' object is not callable"))
         name = getattr(target, "__name__", repr(target))
@@ -99,14 +168,25 @@ class Specializer:
             check_arguments(function, name, args, kwargs)
             graph, given = self.parsed.library_graph(function), inspect.signature(function)
             bound = _bind(graph, args, kwargs, lambda key: lift(given.parameters[key].default))
-            return Frame(self, {}, is_user=False).run(graph, bound)
+            return self._enter(graph, [], bound, is_user=False)
         if isinstance(target, type) and issubclass(target, BaseException) and not kwargs:
             return Record(target, tuple(args))
+        if randomness.is_source(type(owner := getattr(target, "__self__", None))):
+            return randomness.draw(type(owner), name, Known(target), args, kwargs)
+        if name in ("default_rng", "RandomState") and target.__module__.startswith("numpy"):
+            return randomness.new_source(target, args, kwargs)
+        if isinstance(target, type) and (
+            target is SimpleNamespace
+            or target.__module__ not in sys.stdlib_module_names | {"numpy"}
+        ):
+            return objects.construct(target, args, kwargs)
         module = getattr(target, "__module__", None)
         prefix = "" if module in (None, "builtins") else f"{module}."
         raise Unsupported(f"calling `{prefix}{name}` is not supported")
 
-    def _call_user(self, user: UserFunction, args: Sequence[Value], kwargs: Keywords) -> Value:
+    def _call_user(
+        self, user: UserFunction, args: Sequence[Value], kwargs: Keywords, inline: bool
+    ) -> Value:
         try:
             graph = self.parsed.user_graph(user)
         except CompileError as error:
@@ -118,7 +198,7 @@ class Specializer:
         def default(name: str) -> Value | None:
             return self.inputs.require(defaults()[name], name) if name in defaults() else None
 
-        return self._call_graph(graph, [], _bind(graph, args, kwargs, default))
+        return self._enter(graph, [], _bind(graph, args, kwargs, default), True, inline)
 
     def _call_closure(self, closure: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         graph, is_user = closure.detail
@@ -129,9 +209,44 @@ class Specializer:
         ]
         defaults = dict(zip(optional, closure.items[len(free) :], strict=True))
         bound = _bind(graph, args, kwargs, defaults.get)
-        if is_user:
-            return self._call_graph(graph, captured, bound)
-        return Frame(self, dict(zip(free, captured, strict=True)), is_user=False).run(graph, bound)
+        return self._enter(graph, captured, bound, is_user)
+
+    def _enter(
+        self,
+        graph: FuncGraph,
+        captured: Sequence[Value],
+        bound: list[Value],
+        is_user: bool,
+        inline: bool = False,
+    ) -> Value:
+        if "generator" in graph.flags:
+            return Record(Generator, (*captured, *in_use(*bound)), (graph, is_user))
+        # An iterator is code more than data, so it cannot be passed to a function.
+        if inline or not is_user or any(is_record(value, *ITERATORS) for value in bound):
+            return self._run_here(graph, [*captured, *bound], is_user)
+        return self._call_graph(graph, captured, bound)
+
+    def _run_here(self, graph: FuncGraph, given: Sequence[Value], is_user: bool) -> Value:
+        if self._inlined.count(graph) == MAX_INLINED_DEPTH:
+            raise Unsupported(
+                "recursion through a generator, an iterator or `__init__` is not supported"
+            )
+        free = self.parsed.free[graph]
+        frame = Frame(
+            self, dict(zip(free, given, strict=False)), is_user, self.origin if self.node else None
+        )
+        self._inlined.append(graph)
+        try:
+            with self.within(
+                self._callee_context(self.instance_number) if is_user else self.context
+            ):
+                return frame.run(graph, given[len(free) :])
+        finally:
+            self._inlined.pop()
+
+    def run_generator(self, generator: Record, trip: Trip, state: Value) -> Value:
+        graph, is_user = generator.detail
+        return self._run_here(graph, [*generator.items, Known(Consumer(trip)), state], is_user)
 
     def _call_graph(self, graph: FuncGraph, captured: Sequence[Value], bound: list[Value]) -> Value:
         def body(arguments: Record) -> Value:
@@ -141,21 +256,19 @@ class Specializer:
                 for leaf in leaves(value):
                     assert isinstance(leaf, Parameter)
                     leaf.debug_info.name = variable.debug_info.label
-            state = self.node, self.callers, self.instance_number
-            self.callers = [*self.callers, self.node] if self.node else self.callers
-            self.instance_number = self.instances.number
-            try:
+            with self.within(self._callee_context(self.instances.number)):
                 return Frame(self, values, True).run(graph, arguments.items[len(captured) :])
-            finally:
-                self.node, self.callers, self.instance_number = state
 
         arguments = tuple_of([*captured, *bound])
         instance = self.instances.get(graph, kind_of(arguments), body, graph.debug_info)
         return call_instance(instance, arguments, frameless=self.node is None)
 
-    def _call_method(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
-        function, receiver = method.items
-        return self.call(function, [receiver, *args], kwargs)
+    def _call_draw(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
+        source, name = method.items
+        function = python_call(getattr, [source, name], like=object(), is_pure=True)
+        return randomness.draw(
+            python_type(source), str(known(name, "a name")), function, args, kwargs
+        )
 
     def _call_partial(self, partial: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         function, leading, named = partial.items
@@ -164,13 +277,12 @@ class Specializer:
         return self.call(function, [*leading.items, *args], {**keywords, **kwargs})
 
     def _call_gradient(self, gradient: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
-        origin = self.node.debug_info if self.node else self.origin
-        return call_gradient(self.instances, origin, gradient, args, kwargs)
+        return call_gradient(self.instances, self.origin, gradient, args, kwargs)
 
 
 _CALLABLE_FORMS: dict[type, Callable[..., Value]] = {
     Closure: Specializer._call_closure,
-    Method: Specializer._call_method,
+    Draw: Specializer._call_draw,
     functools.partial: Specializer._call_partial,
     Gradient: Specializer._call_gradient,
 }
@@ -201,7 +313,7 @@ def _bind(
         if parameter.kind is parameter.VAR_POSITIONAL:
             value = tuple_of(value or ())
         elif parameter.kind is parameter.VAR_KEYWORD:
-            value = Record(dict, tuple((value or {}).values()), tuple(value or ()))
+            value = dicts.make_dict(value or {}, graph)
         elif (value := value or default(name)) is None:
             raise Raises(TypeError(f"{function}() missing a required argument: '{name}'"))
         values.append(value)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable, Iterator
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,21 @@ import numpy as np
 from anfir import frontend, ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import FuncGraph, GraphDebugInfo, TraceGuard, TraceSpecialize
-from anfir.library import lists
 from anfir.library.control import outcome
 from anfir.library.kinds import leaves
 from anfir.library.layouts import layout_of
+from anfir.library.objects import is_frozen
+from anfir.library.registry import LIBRARY_CLASSES
 from anfir.library.staging import Facts, Restart, current
 from anfir.library.transforms import Compiled, Gradient
-from anfir.library.values import Growing, Record, Union, Value, a_or_an
+from anfir.library.values import Growing, Heap, Opaque, Record, Union, Value, tuple_of
 from anfir.passes.guards import (
     Argument,
     Arguments,
     Attribute,
+    ErrorsAreQuiet,
     Fixed,
+    Inherited,
     Interface,
     Source,
     any_overlap,
@@ -31,20 +34,27 @@ from anfir.passes.specialize.calls import Specializer
 from anfir.passes.specialize.inputs import Inputs, SizeHistory, UserFunction
 from anfir.passes.specialize.parsed import Parsed
 
-MAX_RESTARTS = 500
+MAX_RESTARTS = 2000
+_WRAPPERS = {
+    Compiled: "function",
+    Gradient: "function",
+    functools.partial: "func",
+    MethodType: "__func__",
+}
 
 
 def innermost(target: Any) -> tuple[FunctionType, Source]:
     """The Python function inside any transforms, and the path to it."""
     source: Source = Fixed(target, "self")
-    while isinstance(target, Compiled | Gradient | functools.partial):
-        source = Attribute(source, "func" if isinstance(target, functools.partial) else "function")
+    while type(target) is not FunctionType:
+        inner = next((name for kind, name in _WRAPPERS.items() if isinstance(target, kind)), None)
+        source = Attribute(source, inner) if inner else Inherited(type(target), "__call__")
+        if not inner and type(source.fetch(())) is not FunctionType:
+            raise CompileError(
+                f"{target!r} is not written in Python, so there is nothing to compile\n"
+                "hint: compile a function or a lambda that calls it"
+            )
         target = source.fetch(())
-    if type(target) is not FunctionType:
-        raise CompileError(
-            f"compiling {a_or_an(type(target).__name__)} is not supported\n"
-            "hint: compile a function, a lambda or a functools.partial that calls it"
-        )
     return target, source
 
 
@@ -91,13 +101,20 @@ class Request:
         link = TraceSpecialize(untyped.debug_info, 0)
         entry = FuncGraph(GraphDebugInfo(trace_info=link))
         interface = self.interface = Interface(self.interface.count, self.interface.keywords)
-        inputs = Inputs(entry, interface, self._arguments, facts, self._history, parsed.functions)
+        with ops.Builder(entry):
+            inputs = Inputs(
+                entry, interface, self._arguments, facts, self._history, parsed.functions
+            )
         specializer = current.stage = Specializer(parsed, inputs, facts, untyped.debug_info)
         try:
-            with TraceGuard(link), ops.Builder(entry):
+            with TraceGuard(link), inputs.builder:
                 result = outcome(lambda: self._call(specializer, untyped))
-                _keep_identities(result, facts)
+                changes = inputs.containers.changes
+                _keep_identities(
+                    tuple_of([result, *(change.contents for change in changes)]), facts
+                )
                 interface.result = layout_of(result)
+                _publish(entry, inputs, interface)
                 entry.set_results(leaves(result))
         except Unsupported as refusal:
             raise specializer.located(refusal) from None
@@ -114,26 +131,59 @@ class Request:
         names = dict(
             enumerate(self._function.__code__.co_varnames[: self._function.__code__.co_argcount])
         )
+        quiet = ErrorsAreQuiet(Fixed(None, "np.errstate"))
+        if not quiet.holds():
+            raise Unsupported(
+                "NumPy is set to act on floating-point errors, and compiled code cannot",
+                "call it outside `np.errstate` and `np.seterr`",
+            )
+        self.interface.guards.append(quiet)
         function = read(Fixed(self._target, "self"))
         args = [read(Argument(k, names.get(k, f"arg{k}"))) for k in range(count)]
         kwargs = {key: read(Argument(count + k, key)) for k, key in enumerate(keywords)}
         return specializer.call(function, args, kwargs)
 
 
+def _publish(entry: FuncGraph, inputs: Inputs, interface: Interface) -> None:
+    if not (changes := inputs.containers.changes):
+        return
+    inputs.containers.guard_identities()
+    interface.changes = "changes", *(change.layout for change in changes)
+    ops.publish(*(leaf for change in changes for leaf in change.leaves))
+    entry.order.insert(inputs.prologue_length, entry.order.pop())
+
+
 def _keep_identities(result: Value, facts: Facts) -> None:
-    """A list that may be returned twice over must be one object, which only rows can be."""
+    """A container that may come out twice must be one object, so it needs rows or a cell."""
     seen: set[Hashable] = set()
-    for record, repeated in _fixed_lists(result, facts, repeated=False):
-        if repeated or record.detail in seen or isinstance(record.detail, lists.Outside):
-            lists.growing(record)
-        seen.add(record.detail)
+    for record, repeated in _containers(result, facts, repeated=False):
+        has_identity = (
+            any(isinstance(item, Heap) for item in record.items) and record.form is not list
+        )
+        if not has_identity and (repeated or not seen.isdisjoint(record.sites)):
+            if record.form is list or not record.items:
+                if record.form in (list, dict):
+                    facts.restart_as_growing(record.sites)
+            elif not is_frozen(record.form):
+                facts.changing.update((site, record.detail[0]) for site in record.sites)
+                facts.forget(record.sites)
+                raise Restart
+        seen |= record.sites
 
 
-def _fixed_lists(value: Value, facts: Facts, repeated: bool) -> Iterator[tuple[Record, bool]]:
-    if isinstance(value, Growing):
-        yield from _fixed_lists(facts.item_kind(value.site), facts, repeated=True)
-    if isinstance(value, Record) and value.form is list:
-        yield value, repeated
-    if isinstance(value, Record | Union):
+def _containers(value: Value, facts: Facts, repeated: bool) -> Iterator[tuple[Record, bool]]:
+    if isinstance(value, Heap):
+        yield from _containers(
+            facts.item_kind(value.site), facts, repeated or isinstance(value, Growing)
+        )
+    elif (
+        isinstance(value, Record)
+        and isinstance(value.handle, Opaque)
+        and value.form not in LIBRARY_CLASSES
+    ):
+        return
+    elif isinstance(value, Record | Union):
+        if isinstance(value, Record) and value.sites and value.form not in LIBRARY_CLASSES:
+            yield value, repeated
         for part in value.items if isinstance(value, Record) else value.options:
-            yield from _fixed_lists(part, facts, repeated)
+            yield from _containers(part, facts, repeated)

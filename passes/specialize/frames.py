@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,32 +12,39 @@ from anfir.frontend import syntax
 from anfir.frontend.syntax import Missing
 from anfir.ir import (
     CNode,
+    DebugInfo,
     FuncGraph,
     GraphDebugInfo,
     Node,
+    NodeDebugInfo,
+    TraceCopy,
     TraceForRolledBody,
     TraceGuard,
     TraceSpecialize,
     make_tuple,
     tuple_getitem,
 )
-from anfir.library import control, lists, sequences
-from anfir.library.builtins_ import formatted
-from anfir.library.iteration import Counted, for_a_loop, items_of
+from anfir.ir.types import OBJECT
+from anfir.library import control, dicts, fields, lists, sequences, text
+from anfir.library.attributes import match_argument
+from anfir.library.iteration import Counted, Streamed, for_a_loop, in_use, stream_or_items
 from anfir.library.kinds import ITERATORS, iterator_refusal, leaves, number_node
 from anfir.library.layouts import layout_of
+from anfir.library.python_calls import python_call
 from anfir.library.registry import without_unions
-from anfir.library.staging import Raises, Unreachable, require
+from anfir.library.staging import Raises, Restart, Unreachable, call, known, require
 from anfir.library.values import (
     ABSENT,
     NONE,
-    Growing,
+    Cell,
     Known,
+    Opaque,
     Record,
     Union,
     Value,
     is_record,
     lift,
+    python_number,
     tuple_of,
 )
 from anfir.ops.control import FOREVER
@@ -45,6 +53,7 @@ from anfir.passes.resolve import captured
 if TYPE_CHECKING:
     from anfir.passes.specialize.calls import Specializer
 
+_CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
 
 
@@ -66,12 +75,27 @@ def _is_iterator(value: Value) -> bool:
 class Frame:
     """One activation of a function. Its branches and loops share its values."""
 
-    def __init__(self, specializer: Specializer, values: dict[Node, Value], is_user: bool) -> None:
+    def __init__(
+        self,
+        specializer: Specializer,
+        values: dict[Node, Value],
+        is_user: bool,
+        caller: DebugInfo | None = None,
+    ) -> None:
+        """`caller` is the call in whose place a user's function runs, if it is inlined here."""
+        self._caller = caller
         self.specializer, self.values, self.is_user = specializer, values, is_user
         self._loop_kinds: dict[CNode, list[Value]] = {}
 
     def run(self, graph: FuncGraph, arguments: Sequence[Value] = ()) -> Value:
         self.values.update(zip(graph.parameters, arguments, strict=True))
+        for parameter, argument in zip(graph.parameters, arguments, strict=True):
+            if (
+                self.is_user
+                and _is_iterator(argument)
+                and not self.specializer.parsed.is_used_once(parameter)
+            ):
+                raise iterator_refusal()
         for node in graph.order:
             self.values[node] = self._traced(node) if self.is_user else self._evaluate(node)
         return self.value(graph.output)
@@ -85,20 +109,24 @@ class Frame:
         """Library code runs without this, so that its nodes and errors lead to the user's call."""
         specializer = self.specializer
         outer, specializer.node = specializer.node, node
+        origin = node.debug_info
+        if self._caller is not None:
+            origin = NodeDebugInfo(trace_info=TraceCopy(origin, self._caller))
+        outer_origin, specializer.origin = specializer.origin, origin
         try:
-            with TraceGuard(TraceSpecialize(node.debug_info, specializer.instance_number)):
+            with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
                 try:
                     value = self._evaluate(node)
                 except Raises as failure:
                     control.emit_raise(failure.error)
                     raise Unreachable from None
             if _is_iterator(value) and not specializer.parsed.is_used_once(node):
-                raise iterator_refusal(value)
+                raise iterator_refusal()
             return value
         except Unsupported as refusal:
             raise specializer.located(refusal) from None
         finally:
-            specializer.node = outer
+            specializer.node, specializer.origin = outer, outer_origin
 
     def _evaluate(self, node: CNode) -> Value:
         if node.prim is None:
@@ -113,9 +141,8 @@ class Frame:
         return GraphDebugInfo(trace_info=link)
 
     def _make_tuple(self, node: CNode, *items: Value) -> Value:
-        for item in items:
-            if _is_iterator(item):
-                raise iterator_refusal(item)
+        if self.is_user and any(map(_is_iterator, items)):
+            raise iterator_refusal()
         return tuple_of(items)
 
     def _make_list(self, node: CNode, *items: Value) -> Value:
@@ -132,10 +159,20 @@ class Frame:
         )
 
     def _captured(self, node: CNode, name: Known, *sources: Known) -> Value:
+        def undefined() -> Value:
+            raise Raises(NameError(f"name '{name.value}' is not defined"))
+
         for source in sources:
             if (value := self.specializer.read(source.value, name.value, self.is_user)) is not None:
-                return value
-        raise Raises(NameError(f"name '{name.value}' is not defined"))
+                return fields.read_cell(value, undefined) if isinstance(value, Cell) else value
+        return undefined()
+
+    def _rebind(self, node: CNode, source: Known, value: Value) -> Value:
+        cell = self.specializer.read(source.value, node.debug_info.name, self.is_user)
+        if not isinstance(cell, Cell):
+            self.specializer.facts.changing.add(source.value)
+            raise Restart
+        return fields.write_cell(cell, value)
 
     def _bound(self, node: CNode, value: Value, name: Known, error: Known) -> Value:
         if value == _UNBOUND:
@@ -159,11 +196,15 @@ class Frame:
                 kwargs[key] = item
         return self.specializer.call(function, args, kwargs)
 
+    def _make_dict(self, node: CNode) -> Value:
+        return dicts.make_dict({}, node)
+
     def _make_text(self, node: CNode, *parts: Value) -> Value:
-        return Record(str, parts)
+        return text.concatenate(parts)
 
     def _format(self, node: CNode, value: Value, conversion: Known, specification: Value) -> Value:
-        return formatted(value, conversion.value, specification)
+        shown = call(_CONVERSIONS[conversion.value], value) if conversion.value else value
+        return call(format, shown, specification)
 
     def _closure(self, node: CNode, graph: Known, *defaults: Value) -> Value:
         free = self.specializer.parsed.free[graph.value]
@@ -171,20 +212,20 @@ class Frame:
         return Record(Closure, items, (graph.value, self.is_user))
 
     def _make_cell(self, node: CNode) -> Value:
-        return lists.empty_rows((self.specializer.site, node))
+        return fields.new_cell((self.specializer.site, node))
 
-    def _cell_get(self, node: CNode, cell: Growing, name: Known, error: Known) -> Value:
-        require(
-            ops.greater(ops.rows_length(cell.node), 0), error.value, _unbound_message(name.value)
-        )
+    def _cell_get(self, node: CNode, cell: Cell, name: Known, error: Known) -> Value:
+        require(fields.is_set(cell), error.value, _unbound_message(name.value))
         return lists.read(cell, ops.constant(0))
 
-    def _cell_set(self, node: CNode, cell: Growing, value: Value) -> Value:
-        lists.set_cell(cell, value)
-        return NONE
+    def _try(self, node: CNode, body: Known, handler: Known) -> Value:
+        graphs = [FuncGraph(self._info(graph.value)) for graph in (body, handler)]
+        error = Opaque(graphs[1].add_parameter(OBJECT), BaseException)
+        sides = lambda: self.run(body.value), lambda: self.run(handler.value, [error])
+        return control.either(graphs, sides, lambda: ops.try_(*graphs))
 
     def _raise(self, node: CNode, error: Value) -> Value:
-        ops.raise_(layout_of(error), *leaves(error))
+        ops.raise_(layout_of(error, as_copy=True), *leaves(error))
         raise Unreachable
 
     def _if(self, node: CNode, test: Value, if_true: Known, if_false: Known) -> Value:
@@ -216,9 +257,19 @@ class Frame:
             raise Unreachable
         if isinstance(iterable, Union):
             return control.split(iterable, lambda one: self._for(node, one, body, *initial))
-        items = for_a_loop(items_of(iterable))
+        found = stream_or_items(*in_use(iterable))
+        if isinstance(found, Streamed):
+            return self._streamed(found, body.value, initial)
+        items = for_a_loop(found, self.specializer.copies)
         if not isinstance(items, Counted):
-            return self._unrolled(body.value, items, initial)
+            copies, self.specializer.copies = (
+                self.specializer.copies,
+                self.specializer.copies * max(len(items), 1),
+            )
+            try:
+                return self._unrolled(body.value, items, initial)
+            finally:
+                self.specializer.copies = copies
 
         def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
             go_on, carried = self._trip(body.value, [items.item(i), *carried])
@@ -235,6 +286,17 @@ class Frame:
         kinds = self._loop_kinds.setdefault(node, [])
         variables = body.value.parameters[1:] if self.is_user else ()
         return tuple_of(control.loop(count, initial, trip, info, kinds, variables))
+
+    def _streamed(self, stream: Streamed, body: FuncGraph, initial: Sequence[Value]) -> Value:
+        specializer, context = self.specializer, self.specializer.context
+
+        def trip(item: Value, state: Value) -> Value:
+            self._loop_kinds = {}
+            with specializer.within(context):
+                go_on, carried = self._trip(body, [item, *_items(state)])
+            return tuple_of([python_number(go_on), tuple_of(carried)])
+
+        return _items(specializer.run_generator(stream.generator, trip, tuple_of(initial)))[1]
 
     def _unrolled(self, body: FuncGraph, items: Sequence[Value], carried: Sequence[Value]) -> Value:
         for position, item in enumerate(items):
@@ -254,9 +316,27 @@ def _unbound_message(name: str) -> str:
 
 
 def _keywords(value: Value) -> Mapping[str, Value]:
-    if not (isinstance(value, Record) and value.form is dict):
-        raise Unsupported("`**` is only supported for passing on a function's own `**kwargs`")
-    return dict(zip(value.detail, value.items, strict=True))
+    keys = dicts.keys_of(value) if isinstance(value, Record) and value.form is dict else NONE
+    if not is_record(keys, tuple):
+        raise Unsupported("`**` needs a dict whose keys are known at compile time")
+    if not all(isinstance(key, Known) and type(key.value) is str for key in _items(keys)):
+        raise Raises(TypeError("keywords must be strings"))
+    return {str(known(key, "a key")): call(operator.getitem, value, key) for key in _items(keys)}
+
+
+def _with_cause(error: Any, cause: Any) -> BaseException:
+    try:
+        raise error from cause
+    except BaseException as raised:
+        return raised.with_traceback(None)
+
+
+def _is_caught_by(error: Value, classes: Value) -> Value:
+    given: Any = known(classes, "the class of an exception")
+    for kind in given if isinstance(given, tuple) else [given]:
+        if kind in (RecursionError, MemoryError, KeyboardInterrupt):
+            raise Unsupported(f"compiled code cannot catch {kind.__name__}")
+    return call(isinstance, error, classes)
 
 
 _OPERATORS: dict[Any, Callable[..., Value]] = {
@@ -272,7 +352,16 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     syntax.closure: Frame._closure,
     syntax.make_cell: Frame._make_cell,
     syntax.cell_get: Frame._cell_get,
-    syntax.cell_set: Frame._cell_set,
+    syntax.cell_set: lambda frame, node, cell, value: fields.write_cell(cell, value),
+    syntax.rebind: Frame._rebind,
+    syntax.make_dict: Frame._make_dict,
+    syntax.merge_dict: lambda frame, node, target, other: call(dict.update, target, other),
+    syntax.match_argument: lambda frame, node, subject, cls, k: match_argument(
+        subject, cls.value, k.value
+    ),
+    syntax.is_caught_by: lambda frame, node, error, classes: _is_caught_by(error, classes),
+    syntax.with_cause: lambda frame, node, *both: python_call(_with_cause, both, like=object()),
+    syntax.try_: Frame._try,
     syntax.raise_: Frame._raise,
     syntax.if_: Frame._if,
     syntax.while_: Frame._while,

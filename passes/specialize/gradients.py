@@ -3,21 +3,24 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
+import attrs
+
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import DebugInfo, GraphDebugInfo, Node, TraceGradOperation
 from anfir.ir.types import FLOAT, is_float
 from anfir.library.arrays import c_order
+from anfir.library.fields import make_record
 from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
 from anfir.library.lists import make_list
-from anfir.library.registry import without_inner_unions
+from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
 from anfir.library.staging import Raises, call, current
 from anfir.library.transforms import GradientOptions
 from anfir.library.values import (
     ABSENT,
     NONE,
     Array,
-    Growing,
+    Heap,
     Known,
     Number,
     Record,
@@ -26,6 +29,7 @@ from anfir.library.values import (
     a_or_an,
     describe,
     is_numeric,
+    is_record,
     python_type,
     tuple_of,
 )
@@ -102,15 +106,19 @@ def _apply_j(
 
 
 def _is_container(kind: Value) -> bool:
-    return isinstance(kind, Record) and kind.form in (tuple, list)
+    return isinstance(kind, Record) and (is_record(kind, tuple) or bool(kind.sites))
 
 
 def _variable(kind: Value) -> Value:
     """A float that is differentiated cannot be built in as a constant."""
-    if isinstance(kind, Growing):
-        raise Unsupported("the gradient by a list that changes is not supported", "pass an array")
+    is_table = isinstance(kind, Record) and kind.form in LIBRARY_CLASSES
+    if is_table or isinstance(kind, Heap | Union):
+        raise Unsupported(
+            "the gradient by a container that changes, or has mixed types, is not supported",
+            "pass an array, or change a copy",
+        )
     if isinstance(kind, Record) and _is_container(kind):
-        return Record(kind.form, tuple(map(_variable, kind.items)), kind.detail)
+        return attrs.evolve(kind, items=tuple(map(_variable, kind.items)))
     return generalised(kind) if isinstance(kind, Known) and type(kind.value) is float else kind
 
 
@@ -125,7 +133,14 @@ def _float_leaves(kind: Value, start: int) -> Iterator[int]:
 def _gradient(kind: Value, nodes: Iterator[Node], parts: Iterator[int]) -> Value:
     if isinstance(kind, Record) and _is_container(kind):
         items = [_gradient(item, nodes, parts) for item in kind.items]
-        return tuple_of(items) if kind.form is tuple else make_list(items, next(parts))
+        if is_record(kind, tuple, list):
+            return (
+                make_list(items, next(parts))
+                if kind.form is list
+                else Record(kind.form, tuple(items))
+            )
+        site = current.stage.site, next(parts)
+        return make_record(kind.form, dict(zip(kind.detail, items, strict=True)), site)
     if isinstance(kind, Number) and is_float(kind.type):
         return Number(next(nodes), kind.python)
     if isinstance(kind, Array) and is_float(kind.type):
@@ -138,7 +153,7 @@ def _objective(everything: Record, options: GradientOptions) -> Value:
     *args, function, named = everything.items
     assert isinstance(named, Record)
     returned = current.stage.call(function, args, dict(zip(named.detail, named.items, strict=True)))
-    if options.has_aux and not (_is_container(returned) and len(_items(returned)) == 2):
+    if options.has_aux and not (is_record(returned, tuple, list) and len(_items(returned)) == 2):
         raise Unsupported(
             f"with `has_aux` the function must return a pair, not {describe(returned)}"
         )

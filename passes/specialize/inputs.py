@@ -1,32 +1,56 @@
 """Looks at the objects of one call. Data becomes parameters; all the rest is guarded."""
 
+import contextlib
+import enum
 import functools
 import inspect
+import sys
 from collections import defaultdict
-from collections.abc import Hashable
-from types import FunctionType, ModuleType
+from collections.abc import Hashable, Iterator
+from types import FunctionType, MethodType, ModuleType, UnionType
 from typing import Any
 
 import attrs
 import numpy as np
 
+from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node, NodeDebugInfo
-from anfir.ir.types import Ref, Size, Type, type_of_constant
+from anfir.ir.types import OBJECT, Ref, Size, Type, type_of_constant
+from anfir.library import fields, objects
 from anfir.library.examples import order_of
-from anfir.library.layouts import Opaque
-from anfir.library.lists import Outside
+from anfir.library.layouts import Internal
 from anfir.library.primitives import rule_for
 from anfir.library.registry import DEFINITIONS
 from anfir.library.staging import Facts
 from anfir.library.transforms import Compiled, Gradient
-from anfir.library.values import Array, Known, Number, Record, Value, a_or_an, checked_dtype, lift
+from anfir.library.values import (
+    Array,
+    Cell,
+    Known,
+    Method,
+    Number,
+    Opaque,
+    Record,
+    Value,
+    a_or_an,
+    checked_dtype,
+    lift,
+)
 from anfir.passes import guards
 from anfir.passes.guards import UNDEFINED, Arguments, Attribute, Entry, Fixed, Item, Source
+from anfir.passes.specialize.observing import Containers, is_container
 
 MAX_CONSTANT_EXTENT = 8
 MAX_INPUTS = 2000
 _NATIVE_PACKAGES = ("numpy", "scipy", "math", "anfir")  # their functions are never parsed
+_BY_IDENTITY = (type, ModuleType, enum.Enum, type(sys.float_info), UnionType)
+_WRAPPERS: dict[type, tuple[Any, ...]] = {  # the form, and the attributes that are its parts
+    MethodType: (Method, "__func__", "__self__"),
+    property: (property, "fget", "fset"),
+    staticmethod: (staticmethod, "__func__"),
+    classmethod: (classmethod, "__func__"),
+}
 
 
 class SizeHistory:
@@ -53,7 +77,7 @@ class SizeHistory:
 
 
 @attrs.define(eq=False)
-class UserFunction(Opaque):
+class UserFunction(Internal):
     """A Python function with this code and these globals. Its cells and defaults are inputs."""
 
     function: Any
@@ -62,8 +86,8 @@ class UserFunction(Opaque):
 
 
 def _is_native(value: object) -> bool:
-    module = getattr(value, "__module__", None) or ""
-    return module.partition(".")[0] in _NATIVE_PACKAGES
+    module = getattr(value, "__module__", None) or type(value).__module__
+    return str(module).partition(".")[0] in _NATIVE_PACKAGES
 
 
 class Inputs:
@@ -79,15 +103,47 @@ class Inputs:
         self._entry, self._interface, self._arguments = entry, interface, arguments
         self._facts, self._history, self._functions = facts, history, functions
         self._values: dict[Source, Value | None] = {}
+        self._cells: dict[Source, Cell] = {}
         self._function_sources: dict[int, Source] = {}
-        self._guard = interface.guards.append
+        self.guard = interface.guards.append
+        self.containers = Containers(self)
+        self.builder = ops.current_builder()
+        self.prologue_length = 0  # the nodes at the start of the entry that set up its containers
+
+    @contextlib.contextmanager
+    def prologue(self) -> Iterator[None]:
+        """Build at the start of the program, whichever function is being specialised."""
+        with self.builder, self.builder.at(self._entry):
+            yield
+        self.prologue_length = len(self._entry.order)
+
+    def handle(self, source: Source, kind: type, name: str) -> Opaque:
+        return Opaque(self._parameter(source, OBJECT, name), kind)
+
+    def variable(self, source: Source, name: str) -> Value | None:
+        """A global or a cell of an outer function. If compiled code assigns to it, a `Cell`."""
+        value = self.read(source, name)
+        if source not in self._facts.changing:
+            return value
+        if source not in self._cells:
+            assert isinstance(source, Entry | Attribute)
+            is_global = isinstance(source, Entry)
+            with self.prologue():
+                cell = self._cells[source] = fields.new_cell(source, value)
+            owner = self.handle(source.whole, object, name)
+            key = name if is_global else "cell_contents"
+            self.containers.note_cells(
+                "entries" if is_global else "attributes",
+                Record(object, (cell,), (key,), handle=owner),
+            )
+        return self._cells[source]
 
     def read(self, source: Source, name: str = "", is_constant: bool = False) -> Value | None:
         """The value at `source`, or None if there is none."""
         if source not in self._values:
             found = source.fetch(self._arguments)
             if found is UNDEFINED:
-                self._guard(guards.IsUndefined(source))
+                self.guard(guards.IsUndefined(source))
                 self._values[source] = None
             elif is_constant and isinstance(found, float):
                 self._values[source] = self._identical(source, found)
@@ -107,9 +163,9 @@ class Inputs:
         for attribute, given in (("__defaults__", positional), ("__kwdefaults__", named)):
             source = Attribute(user.source, attribute)
             if given is None:
-                self._guard(guards.Is(source, Fixed(None, "None")))
+                self.guard(guards.Is(source, Fixed(None, "None")))
                 continue
-            self._guard(guards.HasLength(source, type(given), len(given)))
+            self.guard(guards.HasLength(source, type(given), len(given)))
             if isinstance(given, dict):
                 found |= {key: Entry(source, key) for key in given}
             else:
@@ -124,30 +180,34 @@ class Inputs:
             return self._number(source, found, name)
         if isinstance(found, np.ndarray):
             return self._array(source, found, name)
-        if kind in (tuple, list):
-            self._guard(guards.HasLength(source, kind, len(found)))
-            items = (self.require(Item(source, k), f"{name}_{k}") for k in range(len(found)))
-            return Record(kind, tuple(items), Outside(source) if kind is list else None)
+        if kind is tuple or objects.is_named_tuple(kind):
+            self.guard(guards.HasLength(source, kind, len(found)))
+            return Record(
+                kind, tuple(self.require(Item(source, k), f"{name}_{k}") for k in range(len(found)))
+            )
         if kind in (str, bytes) or isinstance(found, np.dtype):
-            self._guard(guards.Equals(source, found))
+            self.guard(guards.Equals(source, found))
             return Known(found)
         if kind in (range, slice):
             return Record(kind, self._fields(source, kind, "start", "stop", "step"))
-        if found is None or found is ... or isinstance(found, type | ModuleType):
+        if any(found is x for x in (None, ..., NotImplemented)) or isinstance(found, _BY_IDENTITY):
             return self._identical(source, found)
-        if callable(found) or kind is Gradient:
-            return self._callable(source, found)
-        raise Unsupported(
-            f"`{name}` is {a_or_an(kind.__name__)}, which is not supported",
-            "compiled code takes numbers, arrays, strings, functions, and tuples and lists of them",
-        )
+        if kind in _WRAPPERS and not _is_native(getattr(found, "__self__", None)):
+            form, *names = _WRAPPERS[kind]
+            return Record(form, self._fields(source, kind, *names))
+        if (callable(found) or kind is Gradient) and (value := self._callable(source, found)):
+            return value
+        if is_container(found):
+            return self.containers.observe(source, found, name)
+        self.guard(guards.HasType(source, kind))
+        return self.handle(source, kind, name)
 
     def _identical(self, source: Source, found: object) -> Value:
-        self._guard(guards.Is(source, Fixed(found, getattr(found, "__name__", "constant"))))
+        self.guard(guards.Is(source, Fixed(found, getattr(found, "__name__", "constant"))))
         return Known(found)
 
     def _fields(self, source: Source, kind: type, *names: str) -> tuple[Value, ...]:
-        self._guard(guards.HasType(source, kind))
+        self.guard(guards.HasType(source, kind))
         return tuple(self.require(Attribute(source, name)) for name in names)
 
     def _parameter(self, source: Source, type_: Type, name: str) -> Node:
@@ -165,9 +225,9 @@ class Inputs:
         dtype = None if is_python else checked_dtype(found.dtype)
         typed = guards.HasType(source, type(found))
         if source in self._facts.pinned or not typed.holds(found, self._arguments):
-            self._guard(guards.Equals(source, found))
+            self.guard(guards.Equals(source, found))
             return Known(found) if is_python else lift(found)
-        self._guard(typed)
+        self.guard(typed)
         type_ = type_of_constant(found if dtype is None else dtype.type(found))
         can_pin = not isinstance(found, float | np.floating)
         return Number(self._parameter(source, type_, name), is_python, source if can_pin else None)
@@ -183,15 +243,15 @@ class Inputs:
         extents = (((source, found.ndim, axis), size) for axis, size in enumerate(found.shape))
         type_ = Ref(checked_dtype(found.dtype), tuple(self._history.describe(*e) for e in extents))
         order, writeable = order_of(found), found.flags.writeable
-        self._guard(guards.IsArray(source, type_, order, writeable))
+        self.guard(guards.IsArray(source, type_, order, writeable))
         return Array(self._parameter(source, type_, name), order, writeable)
 
-    def _callable(self, source: Source, found: Any) -> Value:
+    def _callable(self, source: Source, found: Any) -> Value | None:
         if isinstance(found, Compiled):
             return self._fields(source, type(found), "function")[0]
         if type(found) is Gradient:
             (function,) = self._fields(source, Gradient, "function")
-            self._guard(guards.Equals(Attribute(source, "options"), found.options))
+            self.guard(guards.Equals(Attribute(source, "options"), found.options))
             return Record(Gradient, (function,), found.options)
         if type(found) is functools.partial:
             return self._partial(source, found)
@@ -199,17 +259,14 @@ class Inputs:
         has_rule = isinstance(found, Hashable) and (rule_for(found) or found in DEFINITIONS)
         if is_function and not (has_rule or _is_native(found)):
             return self._function(source, found)
-        if has_rule or is_function or inspect.isbuiltin(found) or _is_native(type(found)):
+        if has_rule or inspect.isroutine(found) or _is_native(type(found)):
             return self._identical(source, found)
-        raise Unsupported(
-            f"calling {a_or_an(type(found).__name__)} object is not supported",
-            "use a function that takes the data as arguments",
-        )
+        return None
 
     def _partial(self, source: Source, found: functools.partial[Any]) -> Value:
         function, args = self._fields(source, functools.partial, "func", "args")
         keywords = Attribute(source, "keywords")
-        self._guard(guards.HasLength(keywords, dict, len(found.keywords)))
+        self.guard(guards.HasKeys(keywords, tuple(found.keywords)))
         values = tuple(self.require(Entry(keywords, key), key) for key in found.keywords)
         named = Record(dict, values, tuple(found.keywords))
         return Record(functools.partial, (function, args, named))
@@ -218,9 +275,9 @@ class Inputs:
         # A recursive closure holds itself; without this its path would never end.
         first = self._function_sources.setdefault(id(found), source)
         if first != source:
-            self._guard(guards.Is(source, first))
+            self.guard(guards.Is(source, first))
             return self.require(first)
-        self._guard(guards.HasType(source, FunctionType))
+        self.guard(guards.HasType(source, FunctionType))
         for name in ("__code__", "__globals__"):
-            self._guard(guards.Is(Attribute(source, name), Fixed(getattr(found, name), name)))
+            self.guard(guards.Is(Attribute(source, name), Fixed(getattr(found, name), name)))
         return Known(self._functions.setdefault(source, UserFunction(found, source)))

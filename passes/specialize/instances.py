@@ -1,6 +1,7 @@
 """One typed copy of a function for each signature, with recursion taken to a fixed point."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Hashable
 
 import attrs
@@ -10,11 +11,20 @@ from anfir.errors import Unsupported
 from anfir.ir import DebugInfo, FuncGraph, GraphDebugInfo, NodeDebugInfo, TraceSpecialize
 from anfir.ir.types import Tuple
 from anfir.library.control import MAX_WIDENINGS, outcome
-from anfir.library.kinds import as_leaves, from_leaves, join, kind_of, leaf_types, same_structure
+from anfir.library.kinds import (
+    as_leaves,
+    from_leaves,
+    generalised,
+    join,
+    kind_of,
+    leaf_types,
+    same_structure,
+)
 from anfir.library.staging import Unreachable
-from anfir.library.values import ABSENT, Record, Value
+from anfir.library.values import ABSENT, Heap, Record, Value, tuple_of
 
 MAX_NESTED_SIGNATURES = 64
+MAX_CONSTANT_COPIES = 12  # of one function, after which numbers are no longer built in
 Body = Callable[[Record], Value]
 
 
@@ -32,6 +42,7 @@ class Instances:
     def __init__(self) -> None:
         self._known: dict[tuple[Hashable, Value], Instance] = {}
         self._active: list[Instance] = []
+        self._counts = Counter[Hashable]()
         self._numbers = itertools.count(1)
 
     @property
@@ -43,20 +54,27 @@ class Instances:
         """The instance of the function `key` for these kinds of arguments, or for wider ones."""
         enclosing = [instance for instance in self._active if instance.key == key]
         for instance in reversed(enclosing):
-            if same_structure(instance.arguments, arguments):
+            # From the third level on, what still differs will go on differing.
+            if same_structure(instance.arguments, arguments, loosely=len(enclosing) > 1):
                 arguments = join(instance.arguments, arguments)
                 break
+        if (key, arguments) not in self._known and self._counts[key] >= MAX_CONSTANT_COPIES:
+            assert isinstance(arguments, Record)
+            arguments = tuple_of(map(generalised, arguments.items))
         if known := self._known.get((key, arguments)):
             known.result_was_assumed = True
             return known
         if len(enclosing) == MAX_NESTED_SIGNATURES:
             raise Unsupported("the types of the arguments change at every level of this recursion")
         number = next(self._numbers)
+        self._counts[key] += 1
         graph = FuncGraph(GraphDebugInfo(trace_info=TraceSpecialize(origin, number)))
         instance = self._known[key, arguments] = Instance(key, arguments, graph, number)
         self._active.append(instance)
         self._settle(instance, body)
         self._active.pop()
+        if not instance.result_was_assumed and _holds_rows(instance.result):
+            del self._known[key, arguments]  # another caller's lists have a site of their own
         return instance
 
     def _settle(self, instance: Instance, body: Body) -> None:
@@ -88,3 +106,8 @@ def call_instance(instance: Instance, arguments: Value, frameless: bool) -> Valu
     if instance.result is ABSENT:
         raise Unreachable
     return from_leaves(instance.result, iter(builder.items(node)))
+
+
+def _holds_rows(kind: Value) -> bool:
+    parts = kind.items if isinstance(kind, Record) else getattr(kind, "options", ())
+    return isinstance(kind, Heap) or any(map(_holds_rows, parts))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from types import FunctionType
 
 from anfir.frontend import parse
-from anfir.ir import CNode, FuncGraph, Node, free_variables
+from anfir.ir import FuncGraph, Node, free_variables
 from anfir.passes.guards import Fixed, Source
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.inputs import UserFunction
@@ -42,6 +42,6 @@ class Parsed:
                     self._using_graphs[used].append(graph)
         return root
 
-    def is_used_once(self, node: CNode) -> bool:
+    def is_used_once(self, node: Node) -> bool:
         """Whether the node has one use, and that use runs once for each time that it runs."""
-        return self._using_graphs[node] == [node.func_graph]
+        return self._using_graphs[node] in ([], [node.func_graph])

@@ -9,11 +9,11 @@ from anfir import ops
 from anfir.backends.native.arrays import Array, Held, load_all, word_count
 from anfir.backends.native.code import Code
 from anfir.backends.native.function import Function
-from anfir.backends.native.runtime.memory import HEADER, List
+from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api
 from anfir.backends.native.values import I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import CNode
-from anfir.ir.types import STATIC, Numeric, Rows, Scalar, Type
+from anfir.ir.types import OBJECT, STATIC, Numeric, Rows, Scalar, Type
 
 
 class Boxer:
@@ -48,7 +48,9 @@ class Boxer:
             return code.call(PTR, "anfir_box", held.block, *dtype, *held.layout(), held.data)
         if isinstance(type_, Rows):
             return self._rows(type_, held)
-        assert isinstance(type_, Scalar)
+        if not isinstance(type_, Scalar):
+            found = held.load(PTR, OBJECT_WORD)  # null in a filler
+            return self.shared(code.select(found == 0, code.python_object(None), found))
         operands = code.packed([held]), code.python_object(type_.dtype), code.const(0, PTR)
         return code.call(PTR, api(code, "PyArray_Scalar"), *operands)
 
@@ -124,7 +126,7 @@ def call_numpy(function: Function, node: CNode) -> Held | None:
             operands.insert(position, value)
         with np.errstate(all="ignore"):
             result = prim.evaluate(*operands)
-        return np.asarray(result, type_.dtype) if isinstance(type_, Numeric) else None
+        return np.asarray(result, type_.dtype) if isinstance(type_, Numeric) else result
 
     boxer, types = Boxer(code), [x.type for x in dynamic]
     boxer.prepare(types)
@@ -132,6 +134,10 @@ def call_numpy(function: Function, node: CNode) -> Held | None:
     boxer.finish()
     function.fail_if(result == 0, node)
     held: Held | None = None
+    if type_ == OBJECT:
+        held = function.allocate_block(node, WORD)
+        held.store(boxer.shared(result), OBJECT_WORD)
+        held.store(drop_object(code), Block.DESTRUCTOR)
     if isinstance(type_, Scalar):
         held = result.load(PTR, NDArray.DATA).load(form_of(type_.dtype))
     elif isinstance(type_, Numeric):

@@ -86,8 +86,8 @@ def numpy_reason(node: CNode) -> str:
     if node.prim is ops.matmul:
         return "BLAS multiplies only floats" if blas.routines() else "NumPy's BLAS was not found"
     return (
-        "it raises or prints with Python's own objects"
-        if node.effect_info.raises
+        "it works on Python's own objects"
+        if node.prim in (ops.python, ops.print_, ops.raise_)
         else "it has no native form"
     )
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+from anfir import ops
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.boxing import Boxer, unbox_array
@@ -12,18 +13,18 @@ from anfir.backends.native.code import Code, Module
 from anfir.backends.native.control import MAIN
 from anfir.backends.native.guards import Guards
 from anfir.backends.native.operations import reach
-from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context
+from anfir.backends.native.runtime.memory import IMMORTAL, OBJECT_WORD, Block, Context
 from anfir.backends.native.runtime.strides import meet
+from anfir.backends.native.stack import stack_limit
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
-from anfir.ir import FuncGraph
-from anfir.ir.types import Ref, Type
+from anfir.ir import FuncGraph, statements
+from anfir.ir.types import OBJECT, Ref, Type
 from anfir.ops.boxing import Layout, assemble
 from anfir.passes.guards import HasType, Interface
 
 ENTRY = "anfir_entry"
 Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
 _SCALAR_VALUE = 2  # the word of a NumPy scalar that holds it
-_STACK_BUDGET = 2 << 20  # bytes that recursion may use; threads have 8 MiB on Linux
 
 
 def entry_module(graph: FuncGraph, interface: Interface, otherwise: int, report: Report) -> Module:
@@ -31,12 +32,12 @@ def entry_module(graph: FuncGraph, interface: Interface, otherwise: int, report:
     module = Module("entry")
     code = module.function(ENTRY, PTR, VECTORCALL)
     miss = code.label()
-    inputs, ndarrays = _accept(code, graph, interface, miss)
-    for ndarray in ndarrays:  # Python code that runs meanwhile may drop the last other reference
-        code.do("Py_IncRef", ndarray)
-    result = _run(code, graph, interface.result, inputs, report)
-    for ndarray in ndarrays:
-        code.do("Py_DecRef", ndarray)
+    inputs, borrowed = _accept(code, graph, interface, miss)
+    for pointer in borrowed:  # Python code that runs meanwhile may drop the last other reference
+        code.do("Py_IncRef", pointer)
+    result = _run(code, graph, interface, inputs, report)
+    for pointer in borrowed:
+        code.do("Py_DecRef", pointer)
     code.return_(result)
     code.begin(miss)
     code.return_(
@@ -60,10 +61,16 @@ def _accept(
         guards.check(guard)
     types = {guard.source: guard.type for guard in interface.guards if isinstance(guard, HasType)}
     inputs: list[Held] = []
-    ndarrays = []
+    borrowed = []
     named: dict[object, Val] = {}
     for parameter, source in zip(graph.arguments, interface.inputs, strict=True):
         found = guards.fetch(source)
+        if parameter.type == OBJECT:
+            inputs.append(block := code.words(OBJECT_WORD + 1))
+            block.store(IMMORTAL, Block.COUNT)
+            block.store(found, OBJECT_WORD)
+            borrowed.append(found)
+            continue
         if not isinstance(parameter.type, Ref):
             inputs.append(_unbox_number(found, types[source], parameter.numeric.dtype))
             continue
@@ -71,14 +78,14 @@ def _accept(
         block.store(IMMORTAL, Block.COUNT)
         block.store(found, Block.NDARRAY)
         inputs.append(array := unbox_array(parameter.type, found, block))
-        ndarrays.append(found)
+        borrowed.append(found)
         for wanted, size in zip(parameter.type.shape, array.sizes, strict=True):
             guards.require(
                 size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size))
             )
     if interface.separate:
         _require_separate(guards, inputs, interface.separate)
-    return inputs, ndarrays
+    return inputs, borrowed
 
 
 def _unbox_number(found: Val, kind: type, dtype: Any) -> Val:
@@ -101,11 +108,17 @@ def _require_separate(guards: Guards, inputs: Sequence[Held], written: Sequence[
         guards.require(~meet(ranges + first * (2 * WORD), ranges + second * (2 * WORD)))
 
 
-def _run(code: Code, graph: FuncGraph, layout: Layout, inputs: list[Held], report: Report) -> Val:
+def _run(
+    code: Code, graph: FuncGraph, interface: Interface, inputs: list[Held], report: Report
+) -> Val:
     types = [result.type for result in graph.results]
     context, results = code.words(Context.SIZE), code.words(arrays.word_count(types))
-    context.store(code.call(I32, "Py_GetRecursionLimit").to(I64), Context.MAX_DEPTH)
-    context.store(context + -_STACK_BUDGET, Context.STACK_LIMIT)
+    kept = [x.type for node in graph.order if node.prim is ops.publish for x in node.operands]
+    published = code.words(arrays.word_count(kept))
+    context.store(published, Context.PUBLISHED)
+    if any(node.prim is None for node in statements(graph)):
+        context.store(code.call(I32, "Py_GetRecursionLimit").to(I64), Context.MAX_DEPTH)
+        context.store(stack_limit(code), Context.STACK_LIMIT)
     for word in (Context.PREVIOUS, Context.NEXT):
         context.store(context, word)
     for word in (Context.POLL, Context.TRAIL_LENGTH):
@@ -114,17 +127,25 @@ def _run(code: Code, graph: FuncGraph, layout: Layout, inputs: list[Held], repor
     ok = code.call(BIT, MAIN, context, 0, results, given)
     result = code.variable(code.const(0, PTR))
     with code.when(ok):
-        result.set(_box_result(Boxer(code), layout, types, arrays.load_all(types, results)))
-    code.do("anfir_sweep", context)
+        layout = ("then", interface.changes, interface.result) if kept else interface.result
+        values = [*arrays.load_all(kept, published), *arrays.load_all(types, results)]
+        result.set(_box_result(Boxer(code), layout, [*kept, *types], values))
     with code.when(~ok, rare=True):
-        _raise(code, context, report)
+        pending = _set_aside(code)
+        with code.when(context.load(PTR, Context.PUBLISHED) == 0):
+            if kept:
+                values = arrays.load_all(kept, published)
+                code.do("Py_DecRef", _box_result(Boxer(code), interface.changes, kept, values))
+                code.do("PyErr_Clear")  # the first exception is the one to tell
+        _raise(code, context, pending, report)
+    code.do("anfir_sweep", context)
     return result.get()
 
 
 def _is_plain(layout: Layout) -> bool:
     if layout[0] in ("tuple", "list"):
         return all(map(_is_plain, layout[1:]))
-    return layout[0] in ("constant", "python", "numpy")
+    return layout[0] in ("constant", "python", "leaf")
 
 
 def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
@@ -147,14 +168,18 @@ def _box_plain(boxer: Boxer, layout: Layout, leaves: Iterator[tuple[Type, Any]])
     return boxer.python_number(held) if form == "python" else boxer.leaf(type_, held)
 
 
-def _raise(code: Code, context: Val, report: Report) -> None:
+def _set_aside(code: Code) -> Val:
+    """Take the exception that is set, if any: its type, itself and its traceback."""
     pending = code.words(3)
-    triple = [pending + WORD * k for k in range(3)]
-    code.do("PyErr_Fetch", *triple)
-    code.do("PyErr_NormalizeException", *triple)
+    for function in ("PyErr_Fetch", "PyErr_NormalizeException"):
+        code.do(function, *(pending + WORD * k for k in range(3)))
+    return pending
+
+
+def _raise(code: Code, context: Val, pending: Val, report: Report) -> None:
     boxer, error = Boxer(code), pending.load(PTR, 1)
     error = code.select(error == 0, code.python_object(None), error)
     state = lambda: code.call(PTR, "PyBytes_FromStringAndSize", context, WORD * Context.SIZE)  # noqa: E731
     boxer.call(report, [lambda: boxer.shared(error), state])
-    for slot in triple:
-        code.do("Py_DecRef", slot.load(PTR))
+    for word in range(3):
+        code.do("Py_DecRef", pending.load(PTR, word))

@@ -1,5 +1,6 @@
 """The guards of `passes.guards`, in machine code. A failed one jumps to the label `miss`."""
 
+import importlib
 import itertools
 import sys
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from anfir.backends.native.code import Code
 from anfir.backends.native.runtime.ndarrays import ALIGNED, WRITEABLE, NDArray
 from anfir.backends.native.values import I8, I32, I64, PTR, Val
 from anfir.passes import guards
-from anfir.passes.guards import Argument, Attribute, Entry, Fixed, Item, Source
+from anfir.passes.guards import Argument, Attribute, Entry, Fixed, Inherited, Item, Source
 
 _LENGTH, _ITEMS = 2, 3  # words of a tuple or a list; a dict has its length there too
 _BYTE_ORDER, _TYPE_NUMBER = 26, 28  # bytes of a dtype
@@ -39,6 +40,9 @@ class Guards:
             return self._arguments.load(PTR, source.position)
         if isinstance(source, Fixed):
             return code.python_object(source.value)
+        if isinstance(source, Inherited):
+            name = code.python_object(sys.intern(source.name))
+            return code.call(PTR, "_PyType_Lookup", code.python_object(source.cls), name)
         assert isinstance(source, Item | Entry | Attribute)
         whole = self.fetch(source.whole)
         if isinstance(source, Item):
@@ -46,9 +50,8 @@ class Guards:
             items = code.select(is_list, whole.load(PTR, _ITEMS), whole + 8 * _ITEMS)
             return items.load(PTR, source.position)
         if isinstance(source, Entry):
-            return code.call(
-                PTR, "PyDict_GetItem", whole, code.python_object(sys.intern(source.key))
-            )
+            key = sys.intern(source.key) if type(source.key) is str else source.key
+            return code.call(PTR, "PyDict_GetItem", whole, code.python_object(key))
         found = code.call(
             PTR, "PyObject_GetAttr", whole, code.python_object(sys.intern(source.name))
         )
@@ -81,6 +84,33 @@ class Guards:
         self.has_type(found, guard.type)
         self.require(found.load(I64, _LENGTH) == guard.length)
 
+    def _keyed(self, guard: guards.HasKeys, found: Val) -> None:
+        code = self.code
+        self._sized(guards.HasLength(guard.source, dict, len(guard.keys)), found)
+        cursor, key = code.packed([0]), code.words(1)
+        for wanted in guard.keys:
+            code.call(I32, "PyDict_Next", found, cursor, key, code.const(0, PTR))
+            with code.when(key.load(PTR) != code.python_object(wanted)):
+                self.equals(key.load(PTR), wanted)
+
+    def _distinct(self, guard: guards.AreDistinct, found: Val) -> None:
+        code, count = self.code, 1 + len(guard.others)
+        objects = code.packed([found, *map(self.fetch, guard.others)])
+        with code.count(0, count) as first, code.count(first + 1, count) as second:
+            self.require(objects.load(PTR, first) != objects.load(PTR, second))
+
+    def _quiet(self, guard: guards.ErrorsAreQuiet, found: Val) -> None:
+        """Only if the settings were ever changed in this context is it worth asking NumPy."""
+        code, settings = self.code, self.code.words(1)
+        variable = importlib.import_module("numpy._core.umath")._extobj_contextvar
+        unset = code.python_object(None)
+        code.call(I32, "PyContextVar_Get", code.python_object(variable), unset, settings)
+        code.do("Py_DecRef", settings.load(PTR))
+        with code.when(settings.load(PTR) != unset, rare=True):
+            answer = code.call(PTR, "PyObject_CallNoArgs", code.python_object(guard.holds))
+            code.do("Py_DecRef", answer)
+            self.require(answer == code.python_object(True))
+
     def _array(self, guard: guards.IsArray, found: Val) -> None:
         code = self.code
         self.has_type(found, np.ndarray)
@@ -110,5 +140,8 @@ _CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
     guards.Equals: lambda self, guard, found: self.equals(found, guard.value),
     guards.HasType: Guards._typed,
     guards.HasLength: Guards._sized,
+    guards.HasKeys: Guards._keyed,
+    guards.AreDistinct: Guards._distinct,
+    guards.ErrorsAreQuiet: Guards._quiet,
     guards.IsArray: Guards._array,
 }

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, tuple_getitem, update_state
-from anfir.ir.types import Ref, Rows, Tensor, Tuple, Type
+from anfir.ir.types import Object, Ref, Rows, Tensor, Tuple, Type
 
 Holder: TypeAlias = tuple[Node, int | None]  # a node, or one result of it
 _NEVER_ALLOCATE = (
@@ -20,7 +20,7 @@ _NEVER_ALLOCATE = (
 
 
 def is_counted(type_: Type) -> bool:
-    return type(type_) in (Ref, Tensor, Rows)
+    return type(type_) in (Ref, Tensor, Rows, Object)
 
 
 def borrows(node: CNode) -> bool:

@@ -194,8 +194,9 @@ def reach(array: Array, out: Val) -> Val:
 
 
 @native(ops.overlaps)
-def _overlaps(f: Function, node: CNode, a: Node, b: Node) -> Val:
-    return meet(*(reach(f.array(x), f.code.words(2)) for x in (a, b)))
+def _overlaps(f: Function, node: CNode, a: Node, b: Node) -> Held:
+    near = meet(*(reach(f.array(x), f.code.words(2)) for x in (a, b)))
+    return either(f, node.type, near, lambda: call_numpy(f, node), lambda: f.code.const(0, BIT))
 
 
 # Buffers
@@ -226,7 +227,11 @@ def _zeros_like(f: Function, node: CNode, x: Node) -> Array:
         for other, (step, size) in enumerate(zip(steps, model.sizes, strict=True)):
             if other != k:
                 stride *= code.select(step <= mine if other > k else step < mine, size, 1)
-        strides.append(stride)
+        is_backwards = model.strides[k] < 0
+        strides.append(code.select(is_backwards, -stride, stride))
+        array = array._replace(
+            data=array.data + code.select(is_backwards, (model.sizes[k] - 1) * stride, 0)
+        )
     return array._replace(strides=tuple(strides))
 
 
@@ -342,3 +347,18 @@ def _rows_append(f: Function, node: CNode, rows: Node, *values: Node) -> None:
         )
     arrays.store_all([retained(f.held(x)) for x in values], _field_address(block, fields, length))
     block.store(length + 1, List.LENGTH)
+
+
+@native(ops.rows_pop)
+def _rows_pop(f: Function, node: CNode, rows: Node) -> None:
+    block, fields = f.scalar(rows), _fields(rows)
+    last = block.load(I64, List.LENGTH) - 1
+    block.store(last, List.LENGTH)
+    for field in (k for k, type_ in enumerate(fields) if is_counted(type_)):
+        f.code.do("anfir_release", _field_address(block, fields, last, field).load(PTR))
+
+
+@native(ops.publish)
+def _publish(f: Function, node: CNode, *leaves: Node) -> None:
+    arrays.store_all([retained(f.held(x)) for x in leaves], f.context.load(PTR, Context.PUBLISHED))
+    f.context.store(0, Context.PUBLISHED)

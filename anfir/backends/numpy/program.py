@@ -12,6 +12,7 @@ from anfir.backends.tracebacks import with_user_frames
 from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.types import Scalar
 from anfir.ops.boxing import assemble
+from anfir.ops.effects import PUBLISHED
 from anfir.passes.guards import Arguments, Interface
 
 
@@ -37,7 +38,19 @@ class NumPyProgram:
         """The interface must accept the arguments."""
         pairs = zip(interface.types, interface.fetch(arguments), strict=True)
         inputs = [type_.dtype.type(x) if isinstance(type_, Scalar) else x for type_, x in pairs]
-        return assemble(interface.result, *self.evaluate(inputs))
+        if not interface.changes:
+            return assemble(interface.result, *self.evaluate(inputs))
+        published: list[Any] = []
+        token = PUBLISHED.set(published)
+        try:
+            leaves = self.evaluate(inputs)
+        except BaseException:
+            if published:
+                assemble(interface.changes, *published)
+            raise
+        finally:
+            PUBLISHED.reset(token)
+        return assemble(("then", interface.changes, interface.result), *published, *leaves)
 
 
 def _recorder() -> Any:

@@ -67,6 +67,20 @@ class _View:
         slot.code.do("anfir_copy", ndim, shape, itemsize, *ends[homeward], *ends[not homeward])
 
 
+def _overlaps_itself(code: Code, view: _View, slot: Val) -> Val:
+    """As a sliding window does: some axis steps within the span of a finer one."""
+    ndim, shape, strides, _ = view.layout(slot)
+    found = code.variable(code.const(0, BIT))
+    with code.count(0, ndim) as a, code.count(0, ndim) as b:
+        fine, coarse = (
+            code.maximum(step, -step) for step in (strides.load(I64, k) for k in (a, b))
+        )
+        is_within = (a != b) & (fine <= coarse) & (coarse < fine * shape.load(I64, a))
+        are_axes = (shape.load(I64, a) > 1) & (shape.load(I64, b) > 1)
+        found.set(found.get() | (are_axes & (is_within | (fine == 0))))
+    return found.get()
+
+
 def _must_buffer(code: Code) -> None:
     """Whether storing in place could spoil an element that is still to be read."""
     frame, stored = code.parameters
@@ -77,6 +91,8 @@ def _must_buffer(code: Code) -> None:
         with code.when(slot.load(I64, Slot.ROLE) <= Role.REPEATED):
             code.do("anfir_reach", *view.layout(slot), slot.load(PTR, Slot.DATA), read)
             with code.when(meet(written, read)):
+                with code.when(_overlaps_itself(code, view, stored)):
+                    code.return_(True)
                 for word in (Slot.DATA, Slot.ITEMSIZE):
                     with code.when(slot.load(I64, word) != stored.load(I64, word)):
                         code.return_(True)

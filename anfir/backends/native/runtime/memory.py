@@ -26,11 +26,15 @@ class List:
     LENGTH, CAPACITY, STORAGE = range(8, 11)
 
 
+OBJECT_WORD = 8  # of the block that holds a Python object
+
+
 class Context:
     """The words of one call's state. It heads the ring of live blocks, as if it were one."""
 
     MAX_DEPTH, STACK_LIMIT, POLL, PREVIOUS, NEXT, TRAIL_LENGTH = range(6)
-    DETAILS, DETAILS_SIZE = 6, 32  # the numbers for the message of a failed check
+    PUBLISHED = 6  # where the values that are written back go; null once they are there
+    DETAILS, DETAILS_SIZE = 7, 31  # the numbers for the message of a failed check
     TRAIL, TRAIL_SIZE = 38, 128  # the sites that an exception has passed
     SIZE = TRAIL + TRAIL_SIZE
 
@@ -38,6 +42,11 @@ class Context:
 def nothing(code: Code) -> Val:
     code.module.declarations.setdefault(NOTHING, f"@{NOTHING} = external global i8")
     return code.pointer(f"@{NOTHING}")
+
+
+def drop_object(code: Code) -> Val:
+    code.module.declarations.setdefault("anfir_drop_object", "declare void @anfir_drop_object(ptr)")
+    return code.pointer("@anfir_drop_object")
 
 
 def retain(block: Val) -> None:
@@ -56,6 +65,7 @@ def define(module: Module) -> None:
     _retire(module.function("anfir_retire", None, [PTR]))
     _release(module.function("anfir_release", None, [PTR]))
     _sweep(module.function("anfir_sweep", None, [PTR]))
+    _drop_object(module.function("anfir_drop_object", None, [PTR]))
     _grow(module.function("anfir_grow", BIT, [PTR, PTR, I64]))
     _note_site(module.function("anfir_note_site", None, [PTR, I64]))
     _int_power(module.function("anfir_int_pow", I64, [I64, I64]))
@@ -144,12 +154,18 @@ def _release(code: Code) -> None:
         code.do("anfir_retire", block)
 
 
+def _drop_object(code: Code) -> None:
+    code.do("Py_DecRef", code.parameters[0].load(PTR, OBJECT_WORD))
+
+
 def _sweep(code: Code) -> None:
     """Ends a call. This is why the paths of exceptions need release nothing."""
     (context,) = code.parameters
     with code.forever() as done:
         block = context.load(PTR, Context.NEXT)
         code.jump_if(block == context, done)
+        with code.when(block.load(PTR, Block.DESTRUCTOR) == code.pointer("@anfir_drop_object")):
+            code.do("anfir_drop_object", block)
         code.do("anfir_retire", block)
 
 

@@ -1,0 +1,224 @@
+"""Rewrites the rarer statements of Python in terms of the common ones."""
+
+import ast
+import copy
+import importlib
+import itertools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from anfir.frontend import generators, syntax
+from anfir.frontend.flow import Exit, exits
+from anfir.frontend.patterns import Patterns, conjunction
+from anfir.frontend.scopes import own_nodes
+from anfir.frontend.source import Function
+from anfir.frontend.trees import Finally, Guarded, assign, build, call, load, negation, placed
+
+# Calls that are done with their functions and generators by the time they return.
+_EAGER = {"all", "any", "array", "dict", "extend", "fsum", "join", "list", "max", "min", "next"}
+_EAGER |= {"prod", "reduce", "set", "sort", "sorted", "sum", "tuple", "update"}
+_SUGAR = (ast.Match, ast.Try, ast.With, ast.Import, ast.ImportFrom, ast.Lambda, ast.NamedExpr)
+_SUGAR += (ast.Yield, ast.YieldFrom, ast.comprehension, ast.Raise)  # type: ignore[assignment]
+
+
+def desugared(
+    function: Function, owner: str, refuse: Callable[[ast.AST, str], NoReturn]
+) -> Function:
+    """A copy, unless nothing changes. `owner` is the name of the enclosing class, if any."""
+    if not owner and not any(isinstance(node, _SUGAR) for node in ast.walk(function)):
+        return function
+    return _Desugar(owner.lstrip("_"), refuse).visit(copy.deepcopy(function))  # type: ignore[no-any-return]
+
+
+class _Desugar(ast.NodeTransformer):
+    def __init__(self, owner: str, refuse: Callable[[ast.AST, str], NoReturn]) -> None:
+        self._owner, self._refuse = owner, refuse
+        self._numbers = itertools.count(1)
+        self._handling: list[str] = []  # the variables of the exceptions being handled
+        self._first_parameter: list[ast.arg] = []
+
+    def _temporary(self, role: str) -> str:
+        return f"<{role}{next(self._numbers)}>"
+
+    def _block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        return self.generic_visit(ast.Module(statements, [])).body  # type: ignore[attr-defined,no-any-return]
+
+    def visit_FunctionDef(self, node: Any) -> Any:
+        outer = self._handling, self._first_parameter
+        self._handling = []
+        self._first_parameter = [*node.args.posonlyargs, *node.args.args][:1]
+        self.generic_visit(node)
+        self._handling, self._first_parameter = outer
+        generators.invert(node, self._refuse)
+        return node
+
+    visit_Lambda = visit_FunctionDef
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        return self.generic_visit(generators.from_expression(node))
+
+    def _mangled(self, name: str) -> str:
+        is_private = self._owner and name.startswith("__") and not name.endswith("__")
+        return f"_{self._owner}{name}" if is_private else name
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        node.attr = self._mangled(node.attr)
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if self._mangled(node.id) != node.id:
+            self._refuse(node, "a variable with a private name in a class")
+        return node
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        if name == "super" and self._owner and not node.args and self._first_parameter:
+            node.args = placed([load("__class__"), load(self._first_parameter[0].arg)], node)
+        given = [*node.args, *(keyword.value for keyword in node.keywords)] * (name in _EAGER)
+        transient = [isinstance(x, ast.Lambda | ast.GeneratorExp) for x in given]
+        self.generic_visit(node)
+        for argument, is_transient in zip(
+            [*node.args, *(k.value for k in node.keywords)], transient, strict=False
+        ):
+            if is_transient:  # so what it captures cannot change while it lives
+                getattr(argument, "func", argument).is_transient = True  # type: ignore[union-attr]
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        """`f = lambda ...` may call itself, just as a `def` may."""
+        (target, *others), value = node.targets, node.value
+        if others or not (isinstance(target, ast.Name) and isinstance(value, ast.Lambda)):
+            return self.generic_visit(node)
+        body = [placed(ast.Return(value.body), value.body)]
+        function = build(
+            ast.FunctionDef,
+            name=target.id,
+            args=value.args,
+            body=body,
+            decorator_list=[],
+            shown="<lambda>",
+        )
+        return self.visit(placed(function, node))
+
+    def visit_While(self, node: ast.While) -> Any:
+        if any(isinstance(x, ast.NamedExpr) for x in own_nodes([node.test])) and not node.orelse:
+            node.body.insert(0, placed(ast.If(negation(node.test), [ast.Break()], []), node.test))
+            node.test = placed(ast.Constant(True), node.test)
+        return self.generic_visit(node)
+
+    def visit_Import(self, node: ast.Import) -> Any:
+        statements: list[ast.stmt] = []
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            statements.append(
+                assign(alias.asname or top, call(importlib.import_module, alias.name))
+            )
+            statements += [] if alias.asname else [assign(top, call(importlib.import_module, top))]
+        return placed(statements, node)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> Any:
+        package = load("__package__") if node.level else None
+        module = call(importlib.import_module, "." * node.level + (node.module or ""), package)
+        bindings = [assign(x.asname or x.name, call(getattr, module, x.name)) for x in node.names]
+        return placed(bindings, node)
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        if node.exc is None and not self._handling:
+            self._refuse(node, "a bare `raise` outside `except`")
+        self.generic_visit(node)
+        error = node.exc or load(self._handling[-1])
+        node.exc = placed(call(syntax.with_cause, error, node.cause) if node.cause else error, node)
+        node.cause = None
+        return node
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        self.generic_visit(node)
+        subject, matched, otherwise = (
+            self._temporary("subject"),
+            self._temporary("matched"),
+            list[ast.stmt](),
+        )
+        for case in reversed(node.cases):
+            tests, bindings = Patterns(self._refuse).lower(case.pattern, load(subject))
+            if case.guard is None:
+                found = [*bindings, *case.body]
+                otherwise = [ast.If(conjunction(tests), found, otherwise)] if tests else found
+            else:
+                guard = [*bindings, assign(matched, call(bool, case.guard))]
+                attempt = ast.If(conjunction(tests), guard, [assign(matched, False)])
+                otherwise = [attempt, ast.If(load(matched), case.body, otherwise)]
+            placed(otherwise, case.pattern)
+        return placed([assign(subject, node.subject), *otherwise], node)
+
+    def _guarded(self, body: list[ast.stmt], handle: Callable[[str], list[ast.stmt]]) -> ast.stmt:
+        self._handling.append(error := self._temporary("error"))
+        handler = handle(error)
+        self._handling.pop()
+        return build(Guarded, body=body, target=ast.Name(error, ast.Store()), orelse=handler)
+
+    def _handlers(self, handlers: list[ast.ExceptHandler], error: str) -> list[ast.stmt]:
+        otherwise: list[ast.stmt] = [ast.Raise(load(error), None)]
+        for handler in reversed(handlers):
+            body = self._block(handler.body)
+            if handler.name:
+                body = [
+                    assign(handler.name, load(error)),
+                    *body,
+                    ast.Delete([ast.Name(handler.name, ast.Del())]),
+                ]
+            if handler.type:
+                body = [
+                    ast.If(
+                        call(syntax.is_caught_by, load(error), self.visit(handler.type)),
+                        body,
+                        otherwise,
+                    )
+                ]
+            otherwise = placed(body, handler)
+        return otherwise
+
+    def visit_Try(self, node: ast.Try) -> Any:
+        body = self._block(node.body)
+        if node.handlers:
+            guarded: Any = self._guarded(body, lambda error: self._handlers(node.handlers, error))
+            rest, fine = self._block(node.orelse), self._temporary("fine")
+            if rest and Exit.NEXT in exits(guarded.orelse):
+                guarded.orelse.insert(0, placed(assign(fine, False), node))
+                body = [assign(fine, True), guarded, ast.If(load(fine), rest, [])]
+            else:
+                body = [guarded, *rest]
+        if node.finalbody:
+            final = self._block(node.finalbody)
+            if exits(final) - {Exit.NEXT}:
+                self._refuse(node.finalbody[0], "`return`, `break` or `continue` in `finally`")
+            again = self._guarded(
+                body, lambda error: [*copy.deepcopy(final), ast.Raise(load(error), None)]
+            )
+            body = [build(Finally, body=[again], orelse=final)]
+        return placed(body, node)
+
+    def visit_With(self, node: ast.With) -> Any:
+        self.generic_visit(node)
+        body = node.body
+        for item in reversed(node.items):
+            body = placed(self._managed(item, body), item.context_expr)
+        return body
+
+    def _managed(self, item: ast.withitem, body: list[ast.stmt]) -> list[ast.stmt]:
+        manager, fine = self._temporary("manager"), self._temporary("fine")
+
+        def method(name: str, *args: Any) -> ast.expr:
+            return call(call(getattr, load(manager), name), *args)
+
+        def handle(error: str) -> list[ast.stmt]:
+            swallowed = method("__exit__", call(type, load(error)), load(error), None)
+            return [
+                assign(fine, False),
+                ast.If(negation(swallowed), [ast.Raise(load(error), None)], []),
+            ]
+
+        target = item.optional_vars or ast.Name(self._temporary("entered"), ast.Store())
+        enter = build(ast.Assign, targets=[target], value=method("__enter__"))
+        leave = ast.If(load(fine), [ast.Expr(method("__exit__", None, None, None))], [])
+        managed = build(Finally, body=[self._guarded(body, handle)], orelse=[leave])
+        return [assign(manager, item.context_expr), enter, assign(fine, True), managed]

@@ -1,0 +1,203 @@
+"""Turns `try` into branches: inside one, raising is one more way for a graph to return.
+
+Every later pass, differentiation included, then sees only ordinary control flow.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+
+from anfir import ops
+from anfir.errors import CompileError, compile_error
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    GraphDebugInfo,
+    Node,
+    TraceGuard,
+    TraceTransform,
+    ValueNode,
+    statements,
+)
+from anfir.ir.clone import clone_graphs
+from anfir.ir.effects import effect
+from anfir.ir.inference import detect_effects
+from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
+from anfir.library.numbers import TOO_LARGE
+from anfir.ops.boxing import Layout
+from anfir.passes.structure import functions, regions, substitute
+
+Attempt = tuple[Node, Callable[[], Node], Sequence[CNode]]
+_LEAF, _NUMBER = ("leaf",), ("python",)
+
+
+def lower_try(root: FuncGraph) -> bool:
+    """Turn `try` into branches on whether its body raised."""
+    if not any(node.prim is ops.try_ for node in statements(root)):
+        return False
+    detect_effects(root)
+    lowering = _Lowering()
+    for function in functions(root):
+        lowering.remove_tries(function)
+    return True
+
+
+def _raised(error: BaseException | type[BaseException]) -> BaseException:
+    """What `raise` makes of its operand."""
+    try:
+        raise error
+    except BaseException as instance:
+        return instance.with_traceback(None)
+
+
+def _python(layout: Layout, type_: Type, *leaves: Node) -> Node:
+    return ops.python(layout, type_, *leaves)
+
+
+def _cond(test: Node, if_true: FuncGraph, if_false: FuncGraph) -> Node:
+    node = ops.cond(test, if_true, if_false)
+    assert isinstance(node, CNode)
+    node.effect_info = effect(raises=True)  # so that an enclosing `try` looks inside
+    return node
+
+
+def _only_raises_again(handler: FuncGraph) -> bool:
+    acting = [node for node in handler.order if node.effect_info.observable]
+    return (
+        len(acting) == 1
+        and acting[0].prim is ops.raise_
+        and acting[0].operands[1:] == (*handler.parameters,)
+    )
+
+
+class _Lowering:
+    """A *failing* graph returns its results, then whether it raised, then the exception."""
+
+    def __init__(self) -> None:
+        self._variants: dict[FuncGraph, FuncGraph] = {}
+
+    def remove_tries(self, function: FuncGraph) -> None:
+        for graph in reversed(regions(function)):  # inner ones first
+            if any(node.prim is ops.try_ for node in graph.order):
+                order, graph.order = graph.order, []
+                for node in order:
+                    if node.prim is ops.try_:
+                        with ops.Builder(graph), TraceGuard(TraceTransform(node.debug_info, "try")):
+                            self._replace_try(node)
+                    graph.order.append(node)
+
+    def _replace_try(self, node: CNode) -> None:
+        body, handler = node.subgraphs
+        types = [without_sizes(result.type) for result in body.results]
+        if _only_raises_again(handler):  # as most context managers do
+            node.inputs = (
+                ops.cond.node,
+                ValueNode(True),
+                ValueNode(body),
+                ValueNode(_unreached(types)),
+            )
+            return
+        self._make_failing(body)
+        whole = _cond(ValueNode(True), body, _unreached([*types, BOOL, OBJECT]))
+        *results, failed, error = ops.current_builder().items(whole)
+        substitute(handler, {handler.parameters.pop(): error})
+        (fine := FuncGraph(GraphDebugInfo())).set_results(results)
+        node.inputs = ops.cond.node, failed, ValueNode(handler), ValueNode(fine)
+
+    def _variant(self, function: FuncGraph) -> FuncGraph:
+        if function not in self._variants:
+            copy = self._variants[function] = clone_graphs(regions(function))[function]
+            self.remove_tries(copy)
+            self._make_failing(copy)
+        return self._variants[function]
+
+    def _make_failing(self, graph: FuncGraph) -> None:
+        results, pending = list(graph.results), graph.order[:-1]
+        types = [without_sizes(result.type) for result in results]
+        graph.order = []
+        # After each node that may raise, the rest moves into a branch of its own.
+        splits: list[tuple[FuncGraph, Node, FuncGraph, FuncGraph]] = []
+        for node in pending:
+            node.func_graph = graph
+            with ops.Builder(graph), TraceGuard(TraceTransform(node.debug_info, "try")):
+                if (outcome := self._attempt(node)) is not None:
+                    failure, rest = FuncGraph(GraphDebugInfo()), FuncGraph(GraphDebugInfo())
+                    with ops.Builder(failure):
+                        failure.set_results(
+                            [*map(ops.filler, types), ValueNode(True), outcome[1]()]
+                        )
+                    splits.append((graph, outcome[0], failure, graph := rest))
+                    for later in outcome[2]:
+                        later.func_graph = rest
+                        rest.order.append(later)
+        with ops.Builder(graph), TraceGuard(TraceTransform(graph.debug_info, "try")):
+            graph.set_results([*results, ValueNode(False), ops.filler(OBJECT)])
+        for outer, failed, failure, rest in reversed(splits):
+            with ops.Builder(outer) as builder, TraceGuard(TraceTransform(rest.debug_info, "try")):
+                outer.set_results(builder.items(_cond(failed, failure, rest)))
+
+    def _attempt(self, node: CNode) -> Attempt | None:
+        """Add the node. If it may raise: whether it did, the exception, and what must wait."""
+        graph, prim = ops.current_builder().graph, node.prim
+        if prim is ops.check and not _is_our_limit(node):
+            ok, kind, message, *details = node.operands
+            text = "call", str.format, ("constant", message.value), *[_NUMBER] * len(details)
+            return ops.invert(ok), lambda: _python(("call", kind.value, text), OBJECT, *details), ()
+        if prim is ops.raise_:
+            layout, *leaves = node.operands
+            return (
+                ValueNode(True),
+                lambda: _python(("call", _raised, layout.value), OBJECT, *leaves),
+                (),
+            )
+        if prim in (ops.python, ops.print_) and "pure" not in node.attrs:
+            return self._attempt_python(node)
+        if not (node.subgraphs and node.effect_info.raises):
+            graph.order.append(node)
+            return None
+        *_, failed, error = self._attempt_compound(node)
+        return failed, lambda: error, ()
+
+    def _attempt_python(self, node: CNode) -> Attempt:
+        layout, *leaves = node.operands
+        described = layout.value
+        if node.prim is ops.print_:
+            described = "invoke", object, ("tuple", ("constant", print), *described[1:])
+        else:
+            del leaves[0]
+        builder = ops.current_builder()
+        outcome = builder.emit(ops.python, ("attempt", described), OBJECT, *leaves, **node.attrs)
+        flag, value = (("call", operator.getitem, _LEAF, ("constant", k)) for k in range(2))
+        node.inputs = ops.python.node, ValueNode(value), ValueNode(node.type), outcome
+        return _python(flag, BOOL, outcome), lambda: _python(value, OBJECT, outcome), [node]
+
+    def _attempt_compound(self, node: CNode) -> list[Node]:
+        builder, inner = ops.current_builder(), node.subgraphs[0]
+        assert isinstance(node.type, Tuple)
+        if node.prim is ops.j:
+            raise compile_error(
+                "a gradient inside `try` is not supported",
+                node.debug_info.call_path,
+                "move the `try` into the function",
+            )
+        if node.prim is None:
+            node.set_input(0, ValueNode(self._variant(inner)))
+        for region in node.subgraphs if node.prim else ():
+            self._make_failing(region)
+        if node.prim is ops.loop:  # a failed trip gives a false `go_on`, as its filler
+            for type_ in (BOOL, OBJECT):
+                inner.add_parameter(type_)
+                node.add_input(ops.filler(type_))
+        node.type = Tuple((*node.type.items, BOOL, OBJECT))
+        builder.graph.order.append(node)
+        return builder.items(node)
+
+
+def _is_our_limit(check: CNode) -> bool:
+    """Python would have gone on here, so a handler must not make it look like a normal error."""
+    return check.operands[1].value is CompileError or check.operands[2].value == TOO_LARGE
+
+
+def _unreached(types: Sequence[Type]) -> FuncGraph:
+    with ops.Builder(graph := FuncGraph(GraphDebugInfo())):
+        graph.set_results([ops.filler(type_) for type_ in types])
+    return graph

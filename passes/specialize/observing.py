@@ -1,0 +1,166 @@
+"""Containers and instances among the inputs, and what must be written back to them."""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.library import dicts, fields, lists, objects
+from anfir.library.kinds import leaves
+from anfir.library.layouts import Unusable, layout_of, width
+from anfir.library.values import NONE, Cell, Growing, Known, Record, Value
+from anfir.ops.boxing import Layout
+from anfir.passes import guards
+from anfir.passes.guards import Attribute, Entry, Item, Source
+
+if TYPE_CHECKING:
+    from anfir.passes.specialize.inputs import Inputs
+
+
+def site_of(source: Source) -> Hashable:
+    """The items of one list share a site, so that a loop over them sees one kind."""
+    if isinstance(source, Item):
+        return site_of(source.whole), "item"
+    if isinstance(source, Entry | Attribute):
+        return site_of(source.whole), source.key if isinstance(source, Entry) else source.name
+    return source
+
+
+def is_container(found: object) -> bool:
+    return type(found) in (list, dict) or objects.is_plain_class(type(found))
+
+
+@attrs.frozen
+class Change:
+    """How an object of the caller's is brought up to date, and from what."""
+
+    how: str
+    handle: Value
+    contents: Value
+
+    @property
+    def leaves(self) -> list[Node]:
+        return [*leaves(self.handle), *leaves(self.contents)]
+
+    @property
+    def layout(self) -> tuple[str, int, Layout]:
+        return self.how, width(self.contents), layout_of(self.contents)
+
+
+class Containers:
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._first: dict[int, Source] = {}
+        self._open: set[int] = set()  # being looked at, so that meeting one again is a cycle
+        self._kinds: dict[Source, type] = {}
+        self._changed_kinds: set[type] = set()
+        self.changes: list[Change] = []
+
+    def observe(self, source: Source, found: Any, name: str) -> Value:
+        inputs, first = self._inputs, self._first.setdefault(id(found), source)
+        if id(found) in self._open:
+            raise Unsupported(
+                f"`{name}` leads back to an object that holds it, which is not supported"
+            )
+        if first != source:
+            inputs.guard(guards.Is(source, first))
+            return inputs.require(first)
+        self._open.add(id(found))
+        try:
+            readers: dict[type, Callable[..., Value]] = {list: self._list, dict: self._dict}
+            observe = readers.get(type(found), self._instance)
+            value = observe(source, found, name)
+        except Unsupported:
+            del self._first[id(found)]
+            raise
+        finally:
+            self._open.remove(id(found))
+        self._kinds[source] = type(found)
+        return value
+
+    def _note(self, how: str, kind: type, handle: Value, contents: Value) -> None:
+        self._changed_kinds.add(kind)
+        self.changes.append(Change(how, handle, contents))
+
+    def note_cells(self, how: str, record: Record) -> None:
+        pairs = zip(record.detail, record.items, strict=True)
+        if cells := {key: item for key, item in pairs if isinstance(item, Cell)}:
+            self._note(
+                how, record.form, record.handle, Record(dict, tuple(cells.values()), tuple(cells))
+            )
+
+    def _list(self, source: Source, found: list[Any], name: str) -> Value:
+        inputs = self._inputs
+        inputs.guard(guards.HasLength(source, list, len(found)))
+        items = [inputs.require(Item(source, k), f"{name}_{k}") for k in range(len(found))]
+        handle = inputs.handle(source, list, name)
+        with inputs.prologue():
+            value = lists.list_at(site_of(source), items, handle)
+        if isinstance(value, Growing):
+            self._note("list", list, handle, value)
+        return value
+
+    def _dict(self, source: Source, found: dict[Any, Any], name: str) -> Value:
+        inputs = self._inputs
+        if not all(map(_is_plain_key, found)):
+            raise Unsupported(f"the keys of `{name}` must be strings, numbers, or tuples of them")
+        inputs.guard(guards.HasKeys(source, tuple(found)))
+        parts = {key: inputs.require(Entry(source, key), f"{name}_{key}") for key in found}
+        handle = inputs.handle(source, dict, name)
+        with inputs.prologue():
+            value = dicts.dict_at(site_of(source), parts, handle)
+        assert isinstance(value, Record)
+        if value.form is dict:
+            self.note_cells("entries", value)
+        else:
+            self._note("table", dict, handle, attrs.evolve(value, handle=NONE))
+        return value
+
+    def _instance(self, source: Source, found: Any, name: str) -> Value:
+        inputs, cls = self._inputs, type(found)
+        inputs.guard(guards.HasType(source, cls))
+        sources: dict[Hashable, Source] = {}
+        for base in reversed(cls.__mro__):
+            slots = (k for k, v in vars(base).items() if isinstance(v, types.MemberDescriptorType))
+            sources |= {
+                slot: Attribute(source, slot) for slot in slots if not slot.startswith("__")
+            }
+        if cls.__dictoffset__:
+            inputs.guard(
+                guards.HasKeys(stored := Attribute(source, "__dict__"), tuple(vars(found)))
+            )
+            sources |= {key: Entry(stored, key) for key in vars(found)}
+        read = {key: self._attribute(at, f"{name}_{key}") for key, at in sources.items()}
+        parts = {key: value for key, value in read.items() if value is not None}
+        handle = inputs.handle(source, cls, name)
+        with inputs.prologue():
+            record = fields.make_record(cls, parts, site_of(source), handle)
+        self.note_cells("attributes", record)
+        return record
+
+    def _attribute(self, source: Source, name: str) -> Value | None:
+        try:
+            return self._inputs.read(source, name)
+        except Unsupported as refusal:
+            return Known(Unusable(refusal))
+
+    def guard_identities(self) -> None:
+        """An object that changes must not turn up, in a later call, as another of its type."""
+        for kind in self._changed_kinds:
+            sources = [source for source, found in self._kinds.items() if found is kind]
+            if len(sources) > 1:
+                self._inputs.guard(guards.AreDistinct(sources[0], tuple(sources[1:])))
+
+
+def _is_plain_key(key: object) -> bool:
+    if isinstance(key, tuple):
+        return all(map(_is_plain_key, key))
+    return (
+        type(key) in (str, int, float, bool, bytes, type(None)) or isinstance(key, enum.Enum)
+    ) and key == key
