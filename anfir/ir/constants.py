@@ -46,6 +46,12 @@ def name_of(value: Any) -> str:
     return name if module == "builtins" else f"{module}.{name}"
 
 
+def _is_machine_data(value: object) -> bool:
+    """A NumPy number, array or dtype that the text can spell."""
+    dtype = value.dtype if isinstance(value, np.ndarray | np.generic) else value
+    return isinstance(dtype, np.dtype) and dtype.char in "?bhilqBHILQefd" and dtype.isnative
+
+
 def _float_text(value: Any) -> str:
     """The shortest text that reads back to the same bits."""
     number, text = np.asarray(value), str(value)
@@ -80,11 +86,12 @@ def constant_text(value: Any, graph_names: Mapping[FuncGraph, str]) -> str:
             return f"[{', '.join(map(text, value))}]"
         if kind is dict:
             return "{" + ", ".join(f"{key(k)}: {text(v)}" for k, v in value.items()) + "}"
-        if isinstance(value, np.floating | np.integer | np.bool_):
-            digits = _float_text(value) if isinstance(value, np.floating) else str(value)
-            return f"{dtype_name(value.dtype)}({digits})"
-        if isinstance(value, np.dtype) and value.kind in "biuf" and value.isnative:
-            return f"dtype({dtype_name(value)})"
+        if _is_machine_data(value):
+            if isinstance(value, np.dtype):
+                return f"dtype({dtype_name(value)})"
+            shape = f"[{','.join(map(str, value.shape))}]" * isinstance(value, np.ndarray)
+            digits = map(_float_text if value.dtype.kind == "f" else str, value.flat)
+            return f"{dtype_name(value.dtype)}{shape}({', '.join(digits)})"
         if isinstance(value, Type):
             return f"type({value})"
         name = name_of(value)
@@ -97,22 +104,30 @@ def constant_text(value: Any, graph_names: Mapping[FuncGraph, str]) -> str:
     return text(value)
 
 
+def _contents(value: Any) -> Hashable:
+    return isinstance(value, np.ndarray), value.dtype.str, value.shape, value.tobytes()
+
+
 def constant_key(value: Any) -> Hashable:
     """Equal for constants of one type, dtype, shape and bits. Any other object has its name."""
-    if isinstance(value, np.ndarray | np.generic):
-        return isinstance(value, np.ndarray), value.dtype.str, value.shape, value.tobytes()
+    if _is_machine_data(value):
+        return ("dtype", value.str) if isinstance(value, np.dtype) else _contents(value)
     if type(value) in (float, complex):
         return type(value).__name__, struct.pack("<dd", value.real, value.imag)
     if type(value) is int:
         return "int", hex(value)
-    if type(value) in (bool, str, bytes) or isinstance(value, Type | Operator | np.dtype):
+    if type(value) in (bool, str, bytes) or isinstance(value, Type | Operator):
         return type(value).__name__, str(value) if isinstance(value, Type) else repr(value)
     return "object", name_of(value)
 
 
 def same_constant(a: Any, b: Any) -> bool:
-    key = constant_key(a)
-    if key != constant_key(b):
+    if constant_key(a) != constant_key(b):
         return False
-    # Two functions or classes may have one name.
-    return a is b or not (callable(a) and callable(b)) or bool(a == b)
+    if a is b or isinstance(a, Named) or isinstance(b, Named):
+        return True
+    if isinstance(a, np.ndarray | np.generic) and isinstance(b, np.ndarray | np.generic):
+        return _contents(a) == _contents(b)  # the name of an array may leave elements out
+    # Two functions, two classes, or two objects that do not print their state may have one name.
+    printer: object = type(a).__repr__
+    return bool(a == b) if callable(a) or printer is object.__repr__ else True

@@ -12,7 +12,7 @@ from anfir.ir.nodes import CNode, FuncGraph, Node, ValueNode, depend, make_tuple
 from anfir.ir.tokens import Line, ParseError
 from anfir.ir.traces import TraceCopy
 from anfir.ir.traversal import walk
-from anfir.ir.types import UNKNOWN
+from anfir.ir.types import UNKNOWN, Type
 
 _VERSION = re.compile(r"# anfir IR, format ([0-9]{1,9})")
 _PLACE = re.compile(
@@ -239,10 +239,10 @@ class _Reader:
                 line = self.statements[node].line
                 try:
                     infer(node)
-                except INFERENCE_ERRORS as error:
+                except (*INFERENCE_ERRORS, OverflowError) as error:
                     line.fail(
                         f"cannot infer a type: {error}", len(line.text) - len(line.text.lstrip())
                     )
-                if node.type is UNKNOWN:
+                if node.type is UNKNOWN or not isinstance(node.type, Type):
                     line.fail("cannot infer a type; give it on the next line, after `:`", 0)
         detect_effects(root)

@@ -36,8 +36,9 @@ def _elements(owner: object, field: str) -> list[tuple[int, Any]]:
     return [(k, item) for k, item in items if field != "order" or item.is_statement]
 
 
-def _sorted_keys(*mappings: dict[Any, Any]) -> list[Any]:
-    return sorted({key for mapping in mappings for key in mapping}, key=repr)
+def _entries(mapping: dict[Any, Any]) -> dict[str, tuple[Any, Any]]:
+    """Keys match as constants do: `1` is not `True`, and a NaN is itself."""
+    return {repr(constant_key(key)): (key, value) for key, value in mapping.items()}
 
 
 def _pairs(
@@ -59,12 +60,15 @@ def _pairs(
 
 def _parts(a: Any, b: Any, left: ObjectPath, right: ObjectPath) -> Iterator[_Task]:
     if isinstance(a, dict):
-        for key in _sorted_keys(a, b):
-            paths = (
-                p.map_value(key) if key in d else p.missing_map_entry()
-                for d, p in ((a, left), (b, right))
+        ours, theirs = _entries(a), _entries(b)
+        for key in [*sorted(ours.keys() & theirs), *sorted(ours.keys() ^ theirs)]:
+            (x, to_x), (y, to_y) = (
+                (side[key][1], path.map_value(side[key][0]))
+                if key in side
+                else (_MISSING, path.missing_map_entry())
+                for side, path in ((ours, left), (theirs, right))
             )
-            yield a.get(key, _MISSING), b.get(key, _MISSING), next(paths), next(paths), False
+            yield x, y, to_x, to_y, False
     elif isinstance(a, tuple | list):
         yield from _pairs(
             list(enumerate(a)), list(enumerate(b)), (left, right), [len(a), len(b)], False
@@ -162,8 +166,8 @@ def structural_hash(obj: object, map_free_vars: bool = False) -> int:
         elif isinstance(thing, Parameter | Var) and not (binds or map_free_vars):
             token = "free", id(thing)
         elif isinstance(thing, dict):
-            token = list(map(repr, keys := _sorted_keys(thing)))
-            parts = [(thing[key], False) for key in keys]
+            token = keys = sorted(entries := _entries(thing))
+            parts = [(entries[key][1], False) for key in keys]
         elif isinstance(thing, tuple | list):
             token, parts = (token, len(thing)), [(item, binds) for item in thing]
         elif fields := _fields(thing):

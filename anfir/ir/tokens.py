@@ -1,10 +1,11 @@
 """Reads the tokens, types and constants of one line of IR text."""
 
 import ast
+import contextlib
 import re
 import warnings
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from anfir.ir.types import DType, Size, Type
 T = TypeVar("T")
 MAX_NESTING = 100
 _TOKEN = re.compile(
-    rf"""[ \t]*+(?:
+    rf"""\s*+(?:
         (?P<node>%[^{RESERVED}]+) | (?P<graph>@[^{RESERVED}]+) | (?P<object><{PLAIN_NAME}>)
       | (?P<string>b?(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"))
       | (?P<number>-?(?:0x[0-9a-f]+|[0-9]+\.?[0-9]*(?:e[-+]?[0-9]+)?|inf\b|nan\b))
@@ -152,6 +153,14 @@ class Line:
         except (ValueError, OverflowError, TypeError) as error:
             self.fail(f"bad number: {error}", column)
 
+    def _array(self, dtype: DType) -> Any:
+        column, shape = self.column, self.items(self._size, "[]")
+        elements = np.array(self.items(lambda: self._number(dtype)), dtype)
+        if all(isinstance(size, int) for size in shape):
+            with contextlib.suppress(ValueError):
+                return elements.reshape(cast("list[int]", shape))
+        self.fail(f"these are not the extents of {elements.size} elements", column)
+
     def _string(self) -> Any:
         column, text = self.column, self.expect_kind("string", "a string")
         try:
@@ -196,6 +205,8 @@ class Line:
         if token == "{":
             return self.mapping()
         self.expect_kind("word", "an operand")
+        if token in DTYPES and self.token == "[":
+            return self._array(DTYPES[token])
         if token in DTYPES:
             return self._single(lambda: self._number(DTYPES[token]))
         if token in ("dtype", "type"):
