@@ -1,16 +1,18 @@
 """The hooks through which plugins see and change a compilation."""
 
-import contextlib
 import functools
 import importlib
-from collections.abc import Iterable, Iterator, Sequence
+import traceback
+from collections.abc import Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
 import pluggy
 
 from anfir.errors import CompileError, PassError
 from anfir.ir import FuncGraph, graphs, name_nodes
-from anfir.passes import Pipeline, Rule
+from anfir.passes import Pass, Pipeline, Rule
+from anfir.passes.blame import blaming, raised
 from anfir.passes.manager import Observer
 from anfir.passes.pipeline import standard_pipeline
 from anfir.passes.specialize import Request
@@ -41,14 +43,11 @@ def _name(plugin: object) -> str:
     return getattr(plugin, "__name__", type(plugin).__name__)
 
 
-@contextlib.contextmanager
-def _blaming(who: str) -> Iterator[None]:
-    try:
-        yield
-    except CompileError:
-        raise
-    except Exception as error:
-        raise PassError(f"{who} raised {type(error).__name__}: {error}") from error
+def _culprits(hooks: Sequence[pluggy.HookImpl], error: Exception) -> str:
+    """The plugin whose hook was running, or all of them if the traceback does not tell."""
+    ran = {frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)}
+    running = [hook for hook in hooks if getattr(hook.function, "__code__", None) in ran]
+    return " or ".join(f"`{_name(hook.plugin)}`" for hook in running or hooks)
 
 
 @functools.cache
@@ -56,7 +55,7 @@ def installed() -> list[object]:
     """The plugins that packages declare in the entry point group `anfir`."""
     found = []
     for entry in importlib.import_module("importlib.metadata").entry_points(group="anfir"):
-        with _blaming(f"loading the installed plugin `{entry.name}` ({entry.value})"):
+        with blaming(f"loading the installed plugin `{entry.name}` ({entry.value})"):
             found.append(entry.load())
     return found
 
@@ -68,10 +67,10 @@ class Plugins:
         self._manager = manager = pluggy.PluginManager("anfir")
         manager.add_hookspecs(Hooks)
         for position, plugin in enumerate([*installed(), *given]):
-            if isinstance(plugin, type | str):
-                raise PassError(f"a plugin is a module or an instance, not {plugin!r}")
+            if isinstance(plugin, type | str | FunctionType | Pass | Rule | None):
+                raise PassError(f"a plugin is a module or an instance with hooks, not {plugin!r}")
             if not manager.is_registered(plugin):
-                with _blaming(f"registering the plugin `{_name(plugin)}`"):
+                with blaming(f"registering the plugin `{_name(plugin)}`"):
                     manager.register(plugin, f"{_name(plugin)}#{position}")
                     manager.check_pending()
                 self._require_marks(plugin)
@@ -84,18 +83,23 @@ class Plugins:
                 raise PassError(f"`{_name(plugin)}.{name}` lacks the decorator @anfir.hookimpl")
 
     def _call(self, hook: str, **arguments: Any) -> list[Any]:
+        """All that the hooks give, in one flat list."""
         caller = getattr(self._manager.hook, hook)
-        owners = " or ".join(f"`{_name(impl.plugin)}`" for impl in caller.get_hookimpls())
-        if owners and "graph" in arguments:
+        if not (hooks := caller.get_hookimpls()):
+            return []
+        if "graph" in arguments:
             name_nodes(graphs(arguments["graph"]))
-        with _blaming(f"the hook `{hook}` of {owners}"):
-            return list(caller(**arguments)) if owners else []
+        try:
+            parts = (x if isinstance(x, Iterable) else [x] for x in caller(**arguments))
+            return [item for part in parts for item in part]
+        except CompileError:
+            raise
+        except Exception as error:
+            who = _culprits(hooks, error)
+            raise PassError(f"the hook `{hook}` of {who} {raised(error)}") from error
 
     def pipeline(self, request: Request) -> Pipeline:
-        given = self._call("anfir_rewrite_rules")
-        rules = [
-            rule for part in given for rule in (part if isinstance(part, Iterable) else [part])
-        ]
+        rules = self._call("anfir_rewrite_rules")
         for rule in rules:
             if not isinstance(rule, Rule):
                 raise PassError(f"`anfir_rewrite_rules` gave {rule!r}, which @rewrite did not make")

@@ -1,6 +1,6 @@
 """For the tests of passes and rewrite rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from anfir.passes.simplify import simplifier
 
 
 def assert_rewrites(
-    change: Rule | Pass,
+    change: Rule | Pass | Callable[[FuncGraph], bool],
     *,
     before: str,
     after: str,
@@ -25,12 +25,15 @@ def assert_rewrites(
 
     Both run on `inputs`, or on random ones. To show that a rule does not fire, pass one text twice.
     """
-    original, changed, expected = (_read(text) for text in (before, before, after))
+    original, changed = _read(before, "<before>"), _read(before, "<before>")
+    expected = _read(after, "<after>")
+    if inputs is not None and len(inputs) != len(original.arguments):
+        raise ValueError(f"the graph takes {len(original.arguments)} inputs, not {len(inputs)}")
     if isinstance(change, Rule):
         # A rule runs inside the simplifier, which also folds constants and shares equal calls.
         Pipeline(Pass(simplifier([]))).run(expected)
         change = Pass(simplifier([change]))
-    Pipeline(change).run(changed)
+    Pipeline(change if isinstance(change, Pass) else Pass(change)).run(changed)
     try:
         assert_structural_equal(changed, expected)
     except ValueError as error:
@@ -44,8 +47,8 @@ def assert_rewrites(
         np.testing.assert_allclose(new, old, rtol=rtol, err_msg=message, strict=True)
 
 
-def _read(text: str) -> FuncGraph:
-    graph = parse_ir(text)
+def _read(text: str, name: str) -> FuncGraph:
+    graph = parse_ir(text, name)
     verify(graph)
     if not graph.flags.get("typed"):
         raise ValueError("give the types of the parameters, as in `subgraph @f(%x: f64[n]) {`")

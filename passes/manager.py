@@ -9,9 +9,10 @@ from typing import Protocol
 
 import attrs
 
-from anfir.errors import CompileError, PassError
+from anfir.errors import PassError
 from anfir.ir import FuncGraph, VerifyError, graphs, name_nodes, verify
-from anfir.passes.repair import repair, signature
+from anfir.passes.blame import blaming
+from anfir.passes.repair import Promises, repair
 
 MAX_ROUNDS = 64
 
@@ -40,6 +41,12 @@ class Repeat:
     """Runs the first pass, and for as long as that changes the graph, the others and it again."""
 
     passes: list[Pass]
+
+    def __attrs_post_init__(self) -> None:
+        if not self.passes:
+            raise ValueError("a Repeat needs at least one pass")
+        for member in self.passes:
+            _require_pass(member, Pass)
 
 
 class Observer(Protocol):
@@ -133,7 +140,7 @@ class Pipeline:
             for observer in observers:
                 observer.before(name, graph)
             start = time.perf_counter()
-            changed = step.run(graph) if step.tidy else _run_and_repair(step, name, graph)
+            changed = (_run_tidy if step.tidy else _run_and_repair)(step, name, graph)
             seconds = time.perf_counter() - start
             if step.tidy and os.environ.get("ANFIR_VERIFY") == "1":
                 _blame(name, lambda: verify(graph))
@@ -165,21 +172,25 @@ def _listed(facts: Iterable[str]) -> str:
 
 
 def _blame(name: str, check: Callable[[], None]) -> None:
-    try:
-        check()
-    except VerifyError as error:
-        raise PassError(f"the pass `{name}` broke the graph: {error}") from None
+    with blaming(f"the pass `{name}` broke the graph: checking it"):
+        try:
+            check()
+        except VerifyError as error:
+            raise PassError(f"the pass `{name}` broke the graph: {error}") from None
+
+
+def _run_tidy(step: Pass, name: str, graph: FuncGraph) -> bool:
+    if not graph.flags.get("typed"):  # these raise what Python would, as for a missing argument
+        return step.run(graph)
+    with blaming(f"the pass `{name}`", spare=RecursionError):  # that means: nested too deeply
+        return step.run(graph)
 
 
 def _run_and_repair(step: Pass, name: str, graph: FuncGraph) -> bool:
     name_nodes(graphs(graph))
-    before = signature(graph)
-    try:
+    before = Promises.of(graph)
+    with blaming(f"the pass `{name}`"):
         changed = bool(step.run(graph))
-    except CompileError:
-        raise
-    except Exception as error:
-        raise PassError(f"the pass `{name}` raised {type(error).__name__}: {error}") from error
     # Also when it reports no change: a forgotten `return True` must not hide a broken graph.
     _blame(name, lambda: repair(graph, before))
     return changed

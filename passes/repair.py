@@ -1,8 +1,13 @@
 """Makes a graph whole again after a pass that only edited its edges."""
 
+from typing import Self
+
+import attrs
+
 from anfir.ir import (
     CNode,
     FuncGraph,
+    Node,
     NodeDebugInfo,
     TraceOpt,
     VerifyError,
@@ -10,28 +15,62 @@ from anfir.ir import (
     graphs,
     make_tuple,
     reschedule,
+    statements,
     update_state,
     verify,
     walk,
 )
 from anfir.ir.inference import INFERENCE_ERRORS, infer
-from anfir.ir.types import Tuple, Type, without_sizes
+from anfir.ir.types import Tuple, without_sizes
+from anfir.passes.aliases import Aliases
 from anfir.passes.auto_monad import auto_monad, unthread
 
 
-def signature(root: FuncGraph) -> tuple[Type, Type] | None:
-    """What the caller of a typed program relies on."""
-    if not root.flags.get("typed"):
-        return None
-    parts = (Tuple(tuple(node.type for node in nodes)) for nodes in (root.arguments, root.results))
-    return without_sizes(next(parts)), without_sizes(next(parts))
+@attrs.frozen
+class Promises:
+    """What the caller of a typed program, and the passes so far, rely on."""
+
+    signature: Tuple  # the arguments' types and the results'
+    doubtful_reads: list[CNode]  # `frozen`, though a write to their memory cannot be ruled out
+
+    @classmethod
+    def of(cls, root: FuncGraph) -> Self | None:
+        if not root.flags.get("typed"):
+            return None
+        sides = (Tuple(tuple(x.type for x in nodes)) for nodes in (root.arguments, root.results))
+        reads = [node for node in statements(root) if "frozen" in node.attrs]
+        if reads:
+            aliases = Aliases(root)
+            reads = [node for node in reads if aliases[node.operands[0]].written]
+        return cls(Tuple(tuple(sides)), reads)
+
+    def check(self, now: Self) -> None:
+        if without_sizes(now.signature) != without_sizes(self.signature):
+            shown = (" -> ".join(map(str, side.signature.items)) for side in (self, now))
+            raise VerifyError("the program's signature was {}, and is now {}".format(*shown))
+        known = set(self.doubtful_reads)
+        for node in now.doubtful_reads:
+            if node not in known:
+                raise VerifyError(
+                    f"it writes memory that {node.debug_info.source_location} reads as constant; "
+                    "a pass that adds writes must run before `find_aliases`"
+                )
 
 
-def repair(root: FuncGraph, before: tuple[Type, Type] | None) -> None:
+def _check_edges(root: FuncGraph) -> None:
+    for graph in graphs(root):
+        if not all(node.inputs for node in graph.order):
+            raise VerifyError(f"a CNode in {graph} has no inputs")
+        for used in [*(used for node in graph.order for used in node.inputs), graph.output]:
+            if not isinstance(used, Node):
+                raise VerifyError(
+                    f"{graph} uses {used!r}, which is no node; write ValueNode({used!r})"
+                )
+
+
+def repair(root: FuncGraph, before: Promises | None) -> None:
     """Order, provenance, types and monads are worked out again. Raises VerifyError."""
-    for node in walk(root):
-        if isinstance(node, CNode) and not node.inputs:
-            raise VerifyError(f"a CNode in {node.func_graph} has no inputs")
+    _check_edges(root)
     reschedule(root)
     everything, has_monads = graphs(root), "monads" in root.flags
     for graph in everything:
@@ -45,9 +84,10 @@ def repair(root: FuncGraph, before: tuple[Type, Type] | None) -> None:
         if has_monads:
             auto_monad(root)
     verify(root)
-    if before is not None and (after := signature(root)) != before:
-        shown = (" -> ".join(map(str, types or ())) for types in (before, after))
-        raise VerifyError("the program's signature was {}, and is now {}".format(*shown))
+    if before is not None:
+        if (now := Promises.of(root)) is None:
+            raise VerifyError("it is no longer marked as typed")
+        before.check(now)
 
 
 def _trace_new_nodes(graph: FuncGraph) -> None:

@@ -8,9 +8,12 @@ import attrs
 
 from anfir.errors import PassError
 from anfir.ir import CNode, Node, Operator, TraceGuard, TraceOpt, Var, match
-from anfir.ir.patterns import is_pattern
-from anfir.ir.types import Scalar, without_sizes
+from anfir.ir.inference import infer
+from anfir.ir.patterns import Match, is_pattern
+from anfir.ir.types import UNKNOWN, without_sizes
+from anfir.ir.visitor import as_node
 from anfir.ops import current_builder
+from anfir.passes.blame import raised
 
 Replace = Callable[..., object]
 
@@ -26,30 +29,34 @@ class Rule:
         return self.replace.__name__
 
     def apply(self, pattern: Node, node: CNode) -> Node | None:
-        if (bound := match(pattern, node)) is None:
-            return None
-        named = {variable.name: found for variable, found in bound.items()} | {"node": node}
-        builder = current_builder()
-        outer, builder.notes = builder.notes, node
         try:
-            with TraceGuard(TraceOpt(node.debug_info)):
-                result = self.replace(*(named[name] for name in self.wanted))
+            bound = match(pattern, node)
+            new = None if bound is None else self._build(pattern, node, bound)
         except Exception as error:
-            raise self.fault(node, f"raised {type(error).__name__}: {error}") from error
-        builder.notes = outer
-        if result is None or result is node:
+            raise self.fault(node, raised(error)) from error
+        if new is None or new is node:
             return None
-        if isinstance(result, int | float) and isinstance(node.type, Scalar):
-            result = node.type.dtype.type(result)
-        new = builder.node(result)
         if new.type != node.type and without_sizes(new.type) != without_sizes(node.type):
             raise self.fault(node, f"broke the graph: it replaced {node.type} with {new.type}")
         return new
 
+    def _build(self, pattern: Node, node: CNode, bound: Match) -> Node | None:
+        builder = current_builder()
+        if isinstance(pattern, CNode) and pattern.func_graph_as_var is not None:
+            bound[pattern.func_graph_as_var] = builder.graph  # a branch may be merging into it
+        named = {variable.name: found for variable, found in bound.items()} | {"node": node}
+        start, outer, builder.notes = len(builder.graph.order), builder.notes, node
+        with TraceGuard(TraceOpt(node.debug_info)):
+            result = self.replace(*(named[name] for name in self.wanted))
+        builder.notes = outer
+        for new in builder.graph.order[start:]:
+            if new.type is UNKNOWN:  # made by `CNode`, not by calling a primitive
+                infer(new)
+        return None if result is None else builder.node(as_node(result, node))
+
     def fault(self, node: CNode, what: str) -> PassError:
-        return PassError(
-            f"the rewrite rule `{self.name}` {what} (at {node.debug_info.source_location})"
-        )
+        at = node.debug_info.source_location
+        return PassError(f"the rewrite rule `{self.name}` {what}\n  while rewriting {at}")
 
 
 def rewrite(*patterns: Node) -> Callable[[Replace], Rule]:

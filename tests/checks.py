@@ -2,9 +2,12 @@
 
 import copy
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+import tomllib
+import types
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ import anfir
 from anfir import ir
 
 ROOT = Path(__file__).resolve().parent.parent
+EXAMPLE_PLUGIN = ROOT / "examples" / "log1p_plugin"
 
 
 def normal(*shape, seed=0):
@@ -43,6 +47,18 @@ def calls_of(prim, graph):
     return [node for node in ir.statements(graph) if node.prim is prim]
 
 
+def plugin(**hooks):
+    """A plugin called `mine`. The hooks are given without their prefix."""
+    module = types.ModuleType("mine")
+    vars(module).update({f"anfir_{name}": anfir.hookimpl(hook) for name, hook in hooks.items()})
+    return module
+
+
+def inserting(run, **where):
+    where = where or {"after": "inline"}
+    return plugin(pipeline=lambda pipeline: pipeline.insert(anfir.passes.Pass(run), **where))
+
+
 def run_python(*arguments, **variables):
     """What a new interpreter prints. It must exit cleanly."""
     path = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
@@ -61,3 +77,19 @@ def write_script(folder, source):
     path = folder / "script.py"
     path.write_text(textwrap.dedent(source))
     return path
+
+
+def install_plugin(package, site):
+    """Lay a package out in `site` as pip would, from its pyproject.toml."""
+    settings = tomllib.loads((package / "pyproject.toml").read_text())
+    name, version = settings["project"]["name"], settings["project"]["version"]
+    info = site / f"{name.replace('-', '_')}-{version}.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+    lines = []
+    for group, entries in settings["project"]["entry-points"].items():
+        lines += [f"[{group}]", *(f"{key} = {target}" for key, target in entries.items())]
+    (info / "entry_points.txt").write_text("\n".join(lines))
+    for module in settings["tool"]["setuptools"]["py-modules"]:
+        shutil.copy(package / f"{module}.py", site)
+    return site

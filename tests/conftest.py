@@ -2,10 +2,13 @@ import functools
 import importlib.util
 import os
 import textwrap
+from unittest import mock
 
 import pytest
 
 import anfir
+from anfir.ir.nodes import OPERATORS
+from anfir.ops.base import PRIMITIVES, STANDS_FOR
 
 os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)
@@ -19,6 +22,13 @@ def backend(request):
 @pytest.fixture
 def jit(backend):
     return functools.partial(anfir.compile, backend=backend)
+
+
+@pytest.fixture
+def registries():
+    """Primitives belong to the process, so those of a test are taken out again."""
+    with mock.patch.dict(OPERATORS), mock.patch.dict(PRIMITIVES), mock.patch.dict(STANDS_FOR):
+        yield
 
 
 @pytest.fixture

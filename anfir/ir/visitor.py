@@ -11,6 +11,7 @@ from anfir.ir.debug import TraceGuard
 from anfir.ir.nodes import OPERATORS, CNode, FuncGraph, Node, Parameter, ValueNode
 from anfir.ir.traces import TraceOpt
 from anfir.ir.traversal import graphs, reschedule, walk
+from anfir.ir.types import Scalar
 
 R = TypeVar("R")
 
@@ -82,20 +83,46 @@ insertion = _Insertion()
 
 
 @contextlib.contextmanager
-def replacing(node: Node) -> Iterator[None]:
-    """Primitives called in the block build nodes in `node`'s graph, that lead back to `node`."""
-    outer, insertion.graph = insertion.graph, node.func_graph
+def _building_for(node: Node) -> Iterator[list[CNode]]:
+    """Gives a list that holds, once the block has ended, the nodes that were built in it."""
+    graph, built = node.func_graph, list[CNode]()
+    start = len(graph.order) if graph else 0
+    outer, insertion.graph = insertion.graph, graph
     try:
         with TraceGuard(TraceOpt(node.debug_info)):
-            yield
+            yield built
     finally:
         insertion.graph = outer
+    built += graph.order[start:] if graph else ()
+
+
+@contextlib.contextmanager
+def replacing(node: Node) -> Iterator[None]:
+    """Primitives called in the block build nodes in `node`'s graph, that lead back to `node`.
+
+    Their effects happen just before `node`, or for a parameter at the start of the graph.
+    """
+    with _building_for(node) as built:
+        yield
+    graph = node.func_graph
+    if graph is not None and any(new.is_statement for new in built):  # edges place the others
+        del graph.order[-len(built) :]
+        place = graph.order.index(node) if isinstance(node, CNode) else 0
+        # A new list, since the caller may be looping over the old one.
+        graph.order = [*graph.order[:place], *built, *graph.order[place:]]
+
+
+def as_node(result: object, old: Node) -> Node:
+    """What was given to replace `old`. A plain number takes the dtype of the scalar it replaces."""
+    if isinstance(result, int | float) and isinstance(old.type, Scalar):
+        result = old.type.dtype.type(result)
+    return result if isinstance(result, Node) else ValueNode(result)
 
 
 class Rewriter(Visitor[Node]):
-    """Edits a graph in place. A method returns the node that replaces its argument, or None.
+    """Edits a graph in place. A method returns what replaces its argument, or None.
 
-    By then the node's own operands have been replaced.
+    By then the node's own operands have been replaced. Effects that it builds happen just before.
     """
 
     changed = False
@@ -107,23 +134,22 @@ class Rewriter(Visitor[Node]):
         orders = {inner: list(inner.order) for inner in graphs(graph)}
         super().visit_graph(graph)
         for inner, order in orders.items():
-            placed = [new for node in order for new in self._built.get(node, [node])]
-            # What is left was built for a parameter or a constant; `reschedule` places it.
+            placed = [new for node in inner.parameters for new in self._built.get(node, [])]
+            placed += [new for node in order for new in self._built.get(node, [node])]
+            # What is left was built in another node's graph; `reschedule` places it.
             inner.order = list(dict.fromkeys([*placed, *inner.order[len(order) :]]))
             inner.output = self.results.get(inner.output, inner.output)
         reschedule(graph)
         return graph.output
 
     def _dispatch(self, node: Node) -> Node:
-        order = node.func_graph.order if node.func_graph else []
         if isinstance(node, CNode):
             node.inputs = [self.results.get(used, used) for used in node.inputs]
-        start = len(order)
-        with replacing(node):
-            result = super()._dispatch(node) or node
-        self.changed |= result is not node
-        built = order[start:]
-        if isinstance(node, CNode):
-            stays = result is node or any(node in new.inputs for new in built)
-            self._built[node] = [node, *built] if stays else built
+        with _building_for(node) as built:
+            given: object = super()._dispatch(node)
+        result = node if given is None else as_node(given, node)
+        self.changed |= result is not node or any(new.is_statement for new in built)
+        if isinstance(node, CNode) and (result is node or any(node in x.inputs for x in built)):
+            built.append(node)
+        self._built[node] = built
         return result
