@@ -109,14 +109,14 @@ def _value(node: ast.expr, random: np.random.Generator) -> Any:
         return (tuple if isinstance(node, ast.Tuple) else list)(
             _value(x, random) for x in node.elts
         )
+    if ast.unparse(node) in ("inf", "-inf", "nan"):
+        return float(ast.unparse(node))
     head = node.value if isinstance(node, ast.Subscript) else node
     if not isinstance(head, ast.Name):
         try:
             return ast.literal_eval(node)
         except ValueError:
             raise ValueError("it is not a literal") from None
-    if head.id in ("inf", "nan") and head is node:
-        return float(head.id)
     if head.id not in DTYPES:
         raise ValueError(f"`{head.id}` is none of the dtypes {', '.join(DTYPES)}")
     shape = _value(node.slice, random) if isinstance(node, ast.Subscript) else ()
