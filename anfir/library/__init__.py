@@ -3,6 +3,24 @@
 Importing a module registers its rules and definitions.
 """
 
-from anfir.library import builtins_, conversion, math_module, operators, reductions, shaping
+from anfir.library import (
+    builtins_,
+    conversion,
+    math_module,
+    operators,
+    ranges,
+    reductions,
+    reshaping,
+    shaping,
+)
 
-__all__ = ["builtins_", "conversion", "math_module", "operators", "reductions", "shaping"]
+__all__ = [
+    "builtins_",
+    "conversion",
+    "math_module",
+    "operators",
+    "ranges",
+    "reductions",
+    "reshaping",
+    "shaping",
+]

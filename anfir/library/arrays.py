@@ -11,7 +11,7 @@ from anfir.ir.types import INT, DType
 from anfir.library.kinds import number_node
 from anfir.library.numbers import converted, truncated
 from anfir.library.staging import Raises, call, require
-from anfir.library.values import Array, Number, Value, is_numeric, python_number
+from anfir.library.values import Array, Number, Value, is_numeric, is_python_number, python_number
 
 
 def c_order(ndim: int) -> tuple[int, ...]:
@@ -52,6 +52,15 @@ def in_order(stored: Node, order: tuple[int, ...]) -> Array:
     return Array(ops.transpose(stored, ops.inverse_order(order)), order)
 
 
+def uninitialised(dtype: DType, sizes: Sequence[Node], order: tuple[int, ...]) -> Array:
+    return in_order(ops.empty(dtype, *(sizes[axis] for axis in order)), order)
+
+
+def permuted(array: Array, axes: Sequence[int]) -> Array:
+    order = tuple(axes.index(axis) for axis in array.order)
+    return Array(ops.transpose(array.node, tuple(axes)), order, array.writeable)
+
+
 def result(node: Node, order: tuple[int, ...] | None = None) -> Value:
     """What NumPy returns from a computation: a scalar in place of a 0-d array."""
     return allocate(node, order) if node.numeric.ndim else Number(node, python=False)
@@ -59,6 +68,10 @@ def result(node: Node, order: tuple[int, ...] | None = None) -> Value:
 
 def product(sizes: Sequence[Node]) -> Node:
     return functools.reduce(ops.multiply, sizes) if sizes else ops.constant(1)
+
+
+def flattened(node: Node) -> Node:
+    return ops.reshape(node, product(ops.shape(node)))
 
 
 def all_of(tests: Sequence[Node]) -> Node:
@@ -137,6 +150,8 @@ def assignable(value: Value, dtype: DType) -> Node:
         value = call(np.array, value, dtype)
     if not isinstance(value, Array) and dtype.kind in "iu":
         node = number_node(value) if isinstance(value, Number) else None
+        if dtype.kind == "u" and not is_python_number(value):
+            return contents(value, dtype)  # NumPy checks its own scalars only for signed ints
         if node is not None and node.numeric.dtype.kind == "f":
             value = python_number(truncated(node))
         elif node is not None and dtype.kind == "i" and not np.can_cast(node.numeric.dtype, dtype):

@@ -10,14 +10,13 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import FLOAT, INT, DType
+from anfir.ir.types import FLOAT, DType
 from anfir.library import arrays
 from anfir.library.examples import ask, example
-from anfir.library.iteration import counted, items_of
-from anfir.library.numbers import index_node, truncated
+from anfir.library.numbers import index_node
 from anfir.library.registry import METHODS, rule
 from anfir.library.sequences import is_sequence
-from anfir.library.staging import call, known, require
+from anfir.library.staging import Raises, call, known, require
 from anfir.library.values import (
     NONE,
     Array,
@@ -43,14 +42,28 @@ def given_sizes(shape: Value) -> list[Node]:
     assert isinstance(items, Record)
     if any(isinstance(item, Union) for item in items.items):
         raise Unsupported("an extent whose type depends on the data is not supported")
+    if any(python_type(item) is bool for item in items.items):
+        raise Raises(TypeError("an integer is required"))
     return list(map(index_node, items.items))
 
 
-def _checked_sizes(shape: Value) -> list[Node]:
+def _checked_sizes(shape: Value, dtype: DType) -> list[Node]:
     sizes = given_sizes(shape)
     valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
     require(valid, ValueError, "negative dimensions are not allowed")
+    require_addressable(sizes, dtype)
     return sizes
+
+
+def require_addressable(sizes: Sequence[Node], dtype: DType) -> None:
+    if len(sizes) == 1 and sizes[0].is_apply(ops.dim):
+        return
+    length, fits = ops.constant(dtype.itemsize), []
+    for size in sizes:
+        factor = ops.maximum(size, 1)  # an empty axis does not excuse the others
+        fits.append(ops.invert(ops.multiply_overflows(length, factor)))
+        length = ops.multiply(length, factor)
+    require(arrays.all_of(fits), ValueError, "array is too big")
 
 
 def _filled(sizes: Sequence[Node], fill: Value, dtype: DType, order: Any = None) -> Array:
@@ -59,21 +72,22 @@ def _filled(sizes: Sequence[Node], fill: Value, dtype: DType, order: Any = None)
 
 @rule(np.empty)
 def _empty(shape: Value, dtype: Value = NONE) -> Value:
-    sizes = _checked_sizes(shape)
-    return Array(ops.empty(dtype_or(dtype, FLOAT.dtype), *sizes), arrays.c_order(len(sizes)))
+    wanted = dtype_or(dtype, FLOAT.dtype)
+    sizes = _checked_sizes(shape, wanted)
+    return Array(ops.empty(wanted, *sizes), arrays.c_order(len(sizes)))
 
 
 @rule(np.empty_like)
 def _empty_like(prototype: Value, /, dtype: Value = NONE) -> Value:
     model = arrays.as_array(prototype)
-    sizes = [ops.size(model.node, axis) for axis in model.order]
-    return arrays.in_order(ops.empty(dtype_or(dtype, model.dtype), *sizes), model.order)
+    return arrays.uninitialised(dtype_or(dtype, model.dtype), ops.shape(model.node), model.order)
 
 
 @rule(np.full)
 def _full(shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
     fill = arrays.numeric(fill_value)
-    return _filled(_checked_sizes(shape), fill, dtype_or(dtype, np.asarray(example(fill)).dtype))
+    wanted = dtype_or(dtype, np.asarray(example(fill)).dtype)
+    return _filled(_checked_sizes(shape, wanted), fill, wanted)
 
 
 @rule(np.full_like)
@@ -93,29 +107,6 @@ def _constant_like(fill: float, a: Value, dtype: Value = NONE) -> Value:
 for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.ones_like, 1.0)):
     rule(_make)(functools.partial(_constant, _fill))
     rule(_make_like)(functools.partial(_constant_like, _fill))
-
-
-@rule(np.arange)
-def _arange(
-    first: Value, stop: Value = NONE, step: Value = Known(1), /, dtype: Value = NONE
-) -> Value:
-    bounds = (Known(0), first, step) if stop == NONE else (first, stop, step)
-    types = list(map(python_type, bounds))
-    if not all(issubclass(kind, int | float | np.int64) for kind in types):
-        raise Unsupported("`np.arange` is supported for 64-bit ints and floats")
-    natural = FLOAT.dtype if any(issubclass(kind, float) for kind in types) else INT.dtype
-    wanted = dtype_or(dtype, natural)
-    if wanted != natural and not (natural == INT.dtype and wanted == FLOAT.dtype):
-        raise Unsupported(f"`np.arange` with dtype {wanted} is not supported")
-    start, end, stride = (arrays.contents(bound, natural) for bound in bounds)
-    require(ops.not_equal(stride, 0), ZeroDivisionError, "division by zero")
-    if natural == INT.dtype:
-        count = counted(items_of(call(range, *bounds))).length()
-    else:
-        count = ops.maximum(truncated(ops.ceil(ops.divide(ops.subtract(end, start), stride))), 0)
-        stride = ops.subtract(ops.add(start, stride), start)  # NumPy rounds the step so
-    values = ops.add(start, ops.multiply(ops.cast(ops.iota(count), natural), stride))
-    return arrays.allocate(ops.cast(values, wanted))
 
 
 @rule(np.ndarray.copy)

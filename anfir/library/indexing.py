@@ -1,6 +1,6 @@
 """Reading and writing `array[key]`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import INT
+from anfir.ir.types import INT, DType
 from anfir.library import arrays, slices
+from anfir.library.examples import example
 from anfir.library.numbers import index_node
+from anfir.library.selection import Picked, Selection, position
 from anfir.library.staging import Raises, call, require
 from anfir.library.values import (
     NONE,
@@ -77,13 +79,9 @@ def _is_single(entry: Value) -> bool:
     return entry not in (NONE, _ELLIPSIS) and not is_record(entry, slice)
 
 
-def _position(i: Node, size: Node, axis: int) -> Node:
-    return slices.position(i, size, f"index {{0}} is out of bounds for axis {axis} with size {{1}}")
-
-
 def _element(array: Array, entries: Sequence[Value]) -> list[Node]:
     sizes = ops.shape(array.node)
-    return [_position(index_node(entry), sizes[k], k) for k, entry in enumerate(entries)]
+    return [position(index_node(entry), sizes[k], k) for k, entry in enumerate(entries)]
 
 
 def _without_axis(order: tuple[int, ...], axis: int) -> tuple[int, ...]:
@@ -100,19 +98,10 @@ def with_new_axis(array: Array, axis: int) -> Array:
     return Array(ops.expand_dims(array.node, axis), tuple(order), array.writeable)
 
 
-@attrs.frozen
-class _Picked:
-    """An axis of the view that an array of indices selects from."""
-
-    axis: int
-    original_axis: int
-    indices: Node
-
-
-def _view(array: Array, entries: Sequence[Value]) -> tuple[Array, list[_Picked]]:
+def _view(array: Array, entries: Sequence[Value]) -> tuple[Array, list[Picked]]:
     """Apply the ints, slices and new axes, and note the axes that arrays index."""
     is_fancy = any(isinstance(entry, Array) for entry in entries)
-    picked: list[_Picked] = []
+    picked: list[Picked] = []
     axis = original = 0
     for entry in entries:
         if entry == NONE:
@@ -124,14 +113,17 @@ def _view(array: Array, entries: Sequence[Value]) -> tuple[Array, list[_Picked]]
             axis += 1
         elif isinstance(entry, Array) and _is_mask(entry):
             for k, indices in enumerate(_coordinates(entry, array, axis, original)):
-                picked.append(_Picked(axis + k, original + k, indices))
+                picked.append(Picked(axis + k, original + k, indices, np.zeros(2, int)))
             axis += entry.ndim
         elif entry != _ELLIPSIS and is_fancy:
-            picked.append(_Picked(axis, original, arrays.contents(entry, INT.dtype)))
+            indices = arrays.contents(entry, INT.dtype)
+            if _is_single(entry):  # checked even if the arrays beside it pick nothing
+                position(indices, ops.size(array.node, axis), original)
+            picked.append(Picked(axis, original, indices, np.zeros_like(example(entry), int)))
             axis += 1
         elif entry != _ELLIPSIS:
             size = ops.size(array.node, axis)
-            array = subarray(array, axis, _position(index_node(entry), size, original))
+            array = subarray(array, axis, position(index_node(entry), size, original))
         original += _width(entry)
     return array, picked
 
@@ -143,60 +135,17 @@ def _coordinates(mask: Array, array: Array, axis: int, original: int) -> list[No
             f"boolean index did not match indexed array along axis {original + k}; "
             "size of axis is {} but size of corresponding boolean axis is {}"
         )
-        require(arrays.same_size(size, given), IndexError, message, size, given)
+        fits = arrays.same_size(size, given)
+        if ops.constant_or(fits) is not True:  # NumPy does not check an empty axis of a mask
+            fits = ops.bitwise_or(fits, ops.equal(given, 0))
+        require(fits, IndexError, message, size, given)
     table = ops.new(ops.nonzero(arrays.contents(mask)))
     return [ops.load(ops.index(table, 0, k)) for k in range(mask.ndim)]
 
 
-class _Selection:
-    """The elements that index arrays pick, visited by a loop so that each costs O(1) to reverse.
-
-    In `source` and in a buffer of `shape`, the picked axes come first.
-    """
-
-    def __init__(self, view: Array, picked: list[_Picked], entries: Sequence[Value]) -> None:
-        axes = [part.axis for part in picked]
-        others = [axis for axis in range(view.ndim) if axis not in axes]
-        self.source = ops.transpose(view.node, (*axes, *others))
-        message = "shape mismatch: indexing arrays could not be broadcast together with shapes"
-        self.sizes = arrays.common_shape([part.indices for part in picked], IndexError, message)
-        self.shape = [*self.sizes, *(ops.size(view.node, axis) for axis in others)]
-        self.picked = picked
-        self.tables = [
-            arrays.allocate(arrays.stretched(p.indices, self.sizes)).node for p in picked
-        ]
-        # In the result, the picked axes stay in place if their entries stand side by side.
-        spots = [k for k, x in enumerate(entries) if isinstance(x, Array) or _is_single(x)]
-        start = axes[0] if spots[-1] - spots[0] == len(spots) - 1 else 0
-        inner = range(len(self.sizes), len(self.shape))
-        self.result_axes = (*inner[:start], *range(len(self.sizes)), *inner[start:])
-
-    def for_each(self, visit: Callable[[list[Node], list[Node]], object], at: list[Node]) -> None:
-        """Call `visit(position in the selection, position in the source)`."""
-        if len(at) < len(self.sizes):
-
-            def trip(i: Node) -> list[Node]:
-                self.for_each(visit, [*at, i])
-                return []
-
-            ops.repeat(self.sizes[len(at)], trip)
-            return
-        found = [
-            _position(ops.get(table, *at), ops.size(self.source, k), part.original_axis)
-            for k, (table, part) in enumerate(zip(self.tables, self.picked, strict=True))
-        ]
-        visit(at, found)
-
-
-def _move(target: Node, to: list[Node], source: Node, at: list[Node]) -> None:
-    if len(at) == source.numeric.ndim:
-        ops.set_(target, ops.get(source, *at), *to)
-        return
-    for i in to:
-        target = ops.index(target, 0, i)
-    for i in at:
-        source = ops.index(source, 0, i)
-    ops.store(target, ops.load(source))
+def _selection(view: Array, picked: list[Picked], entries: Sequence[Value]) -> Selection:
+    spots = [k for k, x in enumerate(entries) if isinstance(x, Array) or _is_single(x)]
+    return Selection(view, picked, side_by_side=spots[-1] - spots[0] == len(spots) - 1)
 
 
 def get_item(array: Array, key: Value) -> Value:
@@ -204,23 +153,26 @@ def get_item(array: Array, key: Value) -> Value:
     if all(map(_is_single, entries)):
         return Number(ops.get(array.node, *_element(array, entries)), python=False)
     view, picked = _view(array, entries)
-    if not picked:
-        return view
-    chosen = _Selection(view, picked, entries)
-    out = ops.empty(array.dtype, *chosen.shape)
-    chosen.for_each(lambda at, found: _move(out, at, chosen.source, found), [])
-    return arrays.in_order(out, ops.inverse_order(chosen.result_axes))
+    return _selection(view, picked, entries).gathered() if picked else view
+
+
+def _element_value(value: Value, dtype: DType) -> Node:
+    if dtype.kind == "b" and (
+        isinstance(value, Array) or is_list(value) or is_record(value, tuple)
+    ):
+        value = call(bool, value)
+    node = arrays.assignable(value, dtype)
+    if node.numeric.ndim:
+        raise Raises(ValueError("setting an array element with a sequence."))
+    return node
 
 
 def set_item(array: Array, key: Value, value: Value) -> None:
     arrays.require_writeable(array)
     entries = _entries(array, key)
     if all(map(_is_single, entries)):
-        position = _element(array, entries)
-        node = arrays.assignable(value, array.dtype)
-        if node.numeric.ndim:
-            raise Raises(ValueError("setting an array element with a sequence."))
-        ops.set_(array.node, node, *position)
+        at = _element(array, entries)
+        ops.set_(array.node, _element_value(value, array.dtype), *at)
         return
     view, picked = _view(array, entries)
     if not picked:
@@ -228,11 +180,12 @@ def set_item(array: Array, key: Value, value: Value) -> None:
         if not (isinstance(value, Array) and value.node is view.node):
             arrays.overwrite(view.node, arrays.assignable(value, array.dtype))
         return
-    chosen = _Selection(view, picked, entries)
-    shape = [chosen.shape[axis] for axis in chosen.result_axes]
-    node = arrays.fitted(arrays.assignable(value, array.dtype), shape)
-    if node.numeric.ndim:
-        node = ops.transpose(node, ops.inverse_order(chosen.result_axes))
-    values = arrays.allocate(node).node
-    chosen.for_each(lambda at, found: None, [])  # a bad index raises before anything is written
-    chosen.for_each(lambda at, found: _move(chosen.source, found, values, at), [])
+    chosen = _selection(view, picked, entries)
+    if isinstance(value, Number) and not value.python:  # here it is cast as an array would be
+        node = arrays.contents(value, array.dtype)
+    else:
+        node = arrays.assignable(value, array.dtype)
+    if len(entries) == 1 and _is_mask(entries[0]) and node.numeric.ndim > 1:
+        message = "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input"
+        raise Raises(TypeError(f"{message}, input has {node.numeric.ndim} dimensions"))
+    chosen.scatter(node)

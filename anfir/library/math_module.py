@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.library.examples import ask
+from anfir.library.examples import ask, example
 from anfir.library.numbers import float_argument, index_node, truncated
 from anfir.library.registry import rule
 from anfir.library.staging import call, require
@@ -67,6 +67,8 @@ def _apply(function: Callable[..., float], prim: ops.Primitive, value: Value, /)
 def _round(function: Callable[..., int], prim: ops.Primitive, value: Value, /) -> Value:
     if isinstance(value, Known):
         return Known(ask(function, value.value))
+    if function is math.trunc:  # the others fall back on `float`
+        ask(function, example(value))
     if python_type(value) in (bool, int):
         return python_number(index_node(value))
     return python_number(truncated(prim(float_argument(value))))

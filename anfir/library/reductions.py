@@ -77,9 +77,11 @@ def _extreme(
 
 
 def _position(prim: ops.Primitive, a: Value, axis: Value = NONE) -> Value:
-    node = arrays.contents(arrays.as_array(a))
-    if axis == NONE:
-        node = ops.reshape(node, arrays.product(ops.shape(node)))
+    array = arrays.as_array(a)
+    ask(np.argmax, example(array), known(axis, "an axis"))
+    node = arrays.contents(array)
+    if axis == NONE or not array.ndim:
+        node = arrays.flattened(node)
     along = axes_of(axis, node.numeric.ndim)[0]
     message = f"attempt to get {prim.name} of an empty sequence"
     require(ops.greater(ops.size(node, along), 0), ValueError, message)

@@ -1,10 +1,12 @@
 """Indices and slices of one axis, with Python's wrapping and clipping."""
 
+import numpy as np
+
 from anfir import ops
 from anfir.ir import Node
 from anfir.library.numbers import index_node
 from anfir.library.staging import require
-from anfir.library.values import NONE, Record, Value
+from anfir.library.values import NONE, Known, Number, Record, Value
 
 
 def position(i: Node, size: Node, message: str) -> Node:
@@ -15,10 +17,20 @@ def position(i: Node, size: Node, message: str) -> Node:
     return wrapped
 
 
+def _bound(value: Value) -> Node:
+    """Unlike an index, a part of a slice may be of any size."""
+    largest = 2**63 - 1
+    if isinstance(value, Known) and type(value.value) is int:
+        return ops.constant(max(-largest, min(value.value, largest)))
+    if isinstance(value, Number) and value.dtype == np.uint64:
+        value = Number(ops.minimum(value.node, largest), python=False)
+    return index_node(value)
+
+
 def span(key: Record, size: Node) -> tuple[Node, Node, Node]:
     """The start, count and step that a slice selects. With a count of 0 the start is arbitrary."""
     start, stop, given_step = key.items
-    step = ops.constant(1) if given_step == NONE else index_node(given_step)
+    step = ops.constant(1) if given_step == NONE else _bound(given_step)
     require(ops.not_equal(step, 0), ValueError, "slice step cannot be zero")
     margins = _margin(start, 1), _margin(stop, -1)
     if ops.constant_or(step) == 1 and margins[0] is not None and margins[1] is not None:
@@ -32,7 +44,7 @@ def span(key: Record, size: Node) -> tuple[Node, Node, Node]:
     def clipped(bound: Value, default: Node) -> Node:
         if bound == NONE:
             return default
-        i = index_node(bound)
+        i = _bound(bound)
         return ops.select(ops.less(i, 0), ops.maximum(ops.add(i, size), low), ops.minimum(i, high))
 
     first = clipped(start, ops.select(forward, low, high))
@@ -43,7 +55,7 @@ def _margin(bound: Value, direction: int) -> int | None:
     """How much a constant bound cuts from its own end of the axis."""
     if bound == NONE:
         return 0
-    fixed = ops.constant_or(index_node(bound))
+    fixed = ops.constant_or(_bound(bound))
     fits = fixed is not None and (fixed >= 0) == (direction > 0) and abs(fixed) < 2**56
     return abs(fixed) if fits else None
 

@@ -9,9 +9,10 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import BOOL, INT, DType
+from anfir.ir.types import BOOL, DType
 from anfir.library import arrays
 from anfir.library.examples import ask, example, order_of
+from anfir.library.kinds import number_node
 from anfir.library.numbers import small_power
 from anfir.library.registry import rule
 from anfir.library.staging import Raises, require
@@ -19,9 +20,12 @@ from anfir.library.values import (
     NONE,
     Array,
     Dynamic,
+    Known,
+    Number,
     Value,
     checked_dtype,
     is_python_number,
+    lift,
     python_type,
 )
 from anfir.ops.base import STANDS_FOR
@@ -34,9 +38,15 @@ def _power(x: Node, y: Node) -> Node:
     exponent = ops.constant_or(y)
     if x.numeric.dtype.kind != "f":
         valid = ops.reduce_min(ops.greater_equal(y, 0), arrays.c_order(y.numeric.ndim))
+        if ops.constant_or(valid) is not True:
+            valid = ops.bitwise_or(valid, ops.equal(arrays.product(ops.shape(x)), 0))
         require(valid, ValueError, "Integers to negative integer powers are not allowed.")
-    elif exponent == 0.5 and x.numeric.ndim:  # NumPy takes this short cut too; -inf shows it
-        return ops.sqrt(x)
+    elif x.numeric.ndim and not y.numeric.ndim and exponent in (0.5, None):
+        # For one exponent of 0.5 NumPy takes the root, which -0.0 and -inf show.
+        if exponent:
+            return ops.sqrt(x)
+        shows = ops.bitwise_and(ops.equal(y, 0.5), ops.bitwise_or(ops.equal(x, 0), ops.isinf(x)))
+        return ops.select(shows, ops.sqrt(x), ops.power(x, y))
     return small_power(x, exponent) or ops.power(x, y)
 
 
@@ -75,19 +85,46 @@ def _promotes_as(value: Value) -> Any:
     return value.dtype
 
 
-def _loop_dtypes(ufunc: np.ufunc, operands: Sequence[Value], out: DType | None) -> list[DType]:
+def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Value], out: DType | None) -> list[DType]:
     given = list(map(_promotes_as, operands))
-    if ufunc in _COMPARISONS and any(kind is int for kind in given):
-        # A Python int of any size can be compared with NumPy's ints.
-        given = [INT.dtype if _fits_int64(kind) else kind for kind in given]
     dtypes = list(map(checked_dtype, ask(ufunc.resolve_dtypes, (*given, out))))
-    if len(set(dtypes[:-1])) > 1:
+    if len(set(dtypes[:-1])) > 1 and ufunc not in _COMPARISONS:
         raise Unsupported(f"`{ufunc.__name__}` of {dtypes[0]} and {dtypes[1]} is not supported")
     return dtypes
 
 
-def _fits_int64(kind: Any) -> bool:
-    return isinstance(kind, np.dtype) and np.can_cast(kind, INT.dtype)
+def _comparable(operands: Sequence[Value]) -> list[Value]:
+    """A Python int of any size can be compared with NumPy's ints."""
+    if any(np.dtype(_promotes_as(operand)).kind not in "biu" for operand in operands):
+        return list(operands)
+
+    def strong(operand: Value) -> Value:
+        if python_type(operand) is not int:
+            return operand
+        if isinstance(operand, Known) and not -(2**63) <= operand.value < 2**63:
+            if 0 < operand.value < 2**64:
+                return lift(np.uint64(operand.value))
+            return lift(np.float64(np.inf if operand.value > 0 else -np.inf))
+        return Number(number_node(operand), python=False)
+
+    return list(map(strong, operands))
+
+
+def _compare(prim: ops.Primitive, x: Node, y: Node) -> Node:
+    """No dtype holds both an int64 and a uint64, so the sign is looked at first."""
+    if x.numeric.dtype == y.numeric.dtype:
+        return prim(x, y)
+    signed = x if x.numeric.dtype.kind == "i" else y
+    unsigned = prim(*(ops.cast(node, np.dtype(np.uint64)) for node in (x, y)))
+    return ops.select(ops.less(signed, 0), prim(-1, 0) if signed is x else prim(0, -1), unsigned)
+
+
+def computation(ufunc: np.ufunc) -> Compute:
+    if ufunc in _COMPARISONS:
+        return functools.partial(_compare, STANDS_FOR[ufunc])
+    if ufunc not in _COMPUTATIONS and ufunc not in STANDS_FOR:
+        raise Unsupported(f"`{ufunc.__name__}` is not supported")
+    return _COMPUTATIONS.get(ufunc) or STANDS_FOR[ufunc]
 
 
 def _result_order(operands: Sequence[Value]) -> tuple[int, ...] | None:
@@ -113,16 +150,15 @@ def apply(ufunc: np.ufunc, /, *operands: Value, out: Value = NONE) -> Value:
         operands, out = operands[:-1], operands[-1]
     if len(operands) != ufunc.nin:
         raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs"))
-    values, compute = (
-        list(map(arrays.numeric, operands)),
-        _COMPUTATIONS.get(ufunc) or STANDS_FOR[ufunc],
-    )
+    values, compute = list(map(arrays.numeric, operands)), computation(ufunc)
+    if ufunc in _COMPARISONS:
+        values = _comparable(values)
     if out == NONE:
-        return elementwise(compute, values, _loop_dtypes(ufunc, values, None))
+        return elementwise(compute, values, loop_dtypes(ufunc, values, None))
     if not isinstance(out, Array):
         raise Unsupported("`out` must be one array")
     arrays.require_writeable(out, "output array")
-    dtypes = _loop_dtypes(ufunc, values, out.dtype)
+    dtypes = loop_dtypes(ufunc, values, out.dtype)
     node = compute(*arrays.broadcast(list(map(arrays.contents, values, dtypes))))
     if node.numeric.ndim > out.ndim:
         raise Raises(ValueError("non-broadcastable output operand"))
@@ -134,9 +170,24 @@ for _ufunc in _COMPUTATIONS:
     rule(_ufunc)(functools.partial(apply, _ufunc))
 
 
+def _wrapped(choice: Value, dtype: DType) -> Value:
+    """Unlike a ufunc, `np.where` may wrap a Python int that does not fit."""
+    if isinstance(choice, Known):
+        return lift(ask(np.where, True, choice.value, dtype.type(0))[()])
+    if not is_python_number(choice):
+        return choice
+    try:
+        np.where(True, -1, np.uint8(0))
+    except OverflowError:
+        return choice
+    return Number(number_node(choice), python=False)
+
+
 @rule(np.where)
 def _where(condition: Value, x: Value, y: Value, /) -> Value:
     operands = list(map(arrays.numeric, (condition, x, y)))
     dtype = checked_dtype(np.result_type(*map(example, operands[1:])))
+    if dtype.kind in "iu":
+        operands[1:] = (_wrapped(operand, dtype) for operand in operands[1:])
     chosen = elementwise(ops.select, operands, (BOOL.dtype, dtype, dtype))
     return chosen if isinstance(chosen, Array) else arrays.allocate(arrays.contents(chosen))

@@ -60,12 +60,27 @@ arctan2 = _function(
     lambda d, out, y, x: -(d * (y / hypot(x, y)) / hypot(x, y)),
     samples=_PAIRS,
 )
-power: Elementwise = _function(
-    np.power,
-    "pow",
-    lambda d, out, x, y: d * y * power(x, y - 1),
-    lambda d, out, x, y: d * out * log(select(equal(x, 0), 1, x)),
+
+
+def _pow(x: Any, y: Any) -> Any:
+    """C's `pow`. For one exponent of 0.5 NumPy takes the root, which differs at -0.0 and -inf."""
+    result = np.power(x, y)
+    if not np.any(y == 0.5):
+        return result
+    return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)[()]
+
+
+power: Elementwise = Elementwise(
+    "power",
+    _pow,
+    lambda b, x, y: b.math("pow", x, y),
+    jvp=[
+        lambda d, out, x, y: d * y * power(x, y - 1),
+        lambda d, out, x, y: d * out * log(select(equal(x, 0), 1, x)),
+    ],
+    costly=True,
     samples=_PAIRS,
+    implementation=np.power,
 )
 
 
