@@ -1,7 +1,7 @@
 """Arithmetic, comparisons and bit operations. Each is total: errors are separate checks."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -197,3 +197,22 @@ class _DivideInts(Primitive):
 
 
 divide_ints = _DivideInts("divide_ints")
+
+
+class _RoundDecimal(Primitive):
+    """Python's `round(x, digits)`, which goes by the exact decimal value. Overflow gives inf."""
+
+    def infer(self, x: Node, digits: Node) -> Type:
+        return FLOAT
+
+    def evaluate(self, x: float, digits: int) -> Any:
+        try:
+            return np.float64(round(float(x), int(digits)))
+        except OverflowError:
+            return np.copysign(np.inf, x)
+
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> None:
+        return None
+
+
+round_decimal = _RoundDecimal("round_decimal")

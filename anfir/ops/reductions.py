@@ -119,3 +119,44 @@ class _Nonzero(Primitive):
 
 matmul, nonzero = _Matmul("matmul"), _Nonzero("nonzero")
 argmax, argmin = _Position("argmax"), _Position("argmin")
+
+
+class _AlongRows(Primitive):
+    """Rearranges the last axis. NumPy does it, since only it knows how it will order ties."""
+
+    def infer(self, x: Node, how: Node) -> Type:
+        return Tensor(x.numeric.dtype, x.numeric.shape)
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis
+
+
+class _Sort(_AlongRows):
+    def evaluate(self, x: Any, kind: Any) -> Any:
+        return np.sort(x, kind=kind)
+
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
+        return permute(tangent, argsort(operands[0], "stable"))
+
+
+class _Argsort(_AlongRows):
+    def infer(self, x: Node, how: Node) -> Type:
+        return Tensor(INT.dtype, x.numeric.shape)
+
+    def evaluate(self, x: Any, kind: Any) -> Any:
+        return np.argsort(x, kind=kind)
+
+
+class _Permute(_AlongRows):
+    """`permute(x, positions)`. Each row of `positions` is a permutation."""
+
+    linear = True
+
+    def evaluate(self, x: Any, positions: Any) -> Any:
+        return np.take_along_axis(x, positions, -1)
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return self(cotangent, argsort(operands[1], "quicksort"))
+
+
+sort, argsort, permute = _Sort("sort"), _Argsort("argsort"), _Permute("permute")

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.ops.arithmetic import equal
+from anfir.ops.arithmetic import bitwise_and, equal, less
 from anfir.ops.base import Term
-from anfir.ops.elementwise import Elementwise, primitive, select
+from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, primitive, select
 
 _POSITIVE = (0.3, 1.7, 40.0)
 _INSIDE_ONE = (0.3, -0.8, 0.01)
@@ -46,7 +46,16 @@ tanh = _function(np.tanh, "tanh", lambda d, out, x: d * (1 - out * out))
 arcsin = _function(np.arcsin, "asin", lambda d, out, x: d / sqrt(1 - x * x), samples=_INSIDE_ONE)
 arccos = _function(np.arccos, "acos", lambda d, out, x: -d / sqrt(1 - x * x), samples=_INSIDE_ONE)
 arctan = _function(np.arctan, "atan", lambda d, out, x: d / (1 + x * x))
-hypot = _function(
+arcsinh = _function(np.arcsinh, "asinh", lambda d, out, x: d / hypot(x, 1))
+arccosh = _function(
+    np.arccosh, "acosh", lambda d, out, x: d / (sqrt(x - 1) * sqrt(x + 1)), samples=(1.3, 2.5, 40.0)
+)
+arctanh = _function(
+    np.arctanh, "atanh", lambda d, out, x: d / ((1 - x) * (1 + x)), samples=_INSIDE_ONE
+)
+cbrt = _function(np.cbrt, "cbrt", lambda d, out, x: d / (3 * out * out))
+exp2 = _function(np.exp2, "exp2", lambda d, out, x: d * (out * math.log(2)))
+hypot: Elementwise = _function(
     np.hypot,
     "hypot",
     lambda d, out, x, y: d * x / out,
@@ -101,4 +110,121 @@ isfinite = primitive(
     np.isfinite,
     lambda b, x: b.math("fabs", x) < math.inf if x.kind == "f" else x == x,
     predicate=True,
+)
+copysign: Elementwise = primitive(
+    np.copysign,
+    lambda b, x, y: b.math("copysign", x, y),
+    jvp=[lambda d, out, x, y: d * (copysign(1, x) * copysign(1, y)), None],
+    samples=_PAIRS,
+)
+
+
+def _fmod(b: ScalarBuilder, x: Element, y: Element) -> Element:
+    if x.kind == "f":
+        return x % y
+    traps = (y == 0) | (y == -1) if x.kind == "i" else y == 0
+    return x % b.select(traps, 1, y)
+
+
+fmod = primitive(
+    np.fmod,
+    _fmod,
+    jvp=[lambda d, out, x, y: d, lambda d, out, x, y: d * rint((out - x) / y)],
+    costly=True,
+    samples=_PAIRS,
+)
+
+
+def _logaddexp(b: ScalarBuilder, x: Element, y: Element) -> Element:
+    gap = b.select(x == y, x.like(0), -b.math("fabs", x - y))
+    return b.select(x > y, x, y) + b.math("log1p", b.math("exp", gap))
+
+
+def _weight(x: Term, y: Term) -> Term:
+    """The share of `exp(x)` in the sum. Equal infinities get half each."""
+    return 1 / (1 + exp(select(bitwise_and(isinf(x), equal(x, y)), 0, y - x)))
+
+
+logaddexp = primitive(
+    np.logaddexp,
+    _logaddexp,
+    jvp=[lambda d, out, x, y: d * _weight(x, y), lambda d, out, x, y: d * _weight(y, x)],
+    costly=True,
+    samples=_PAIRS,
+)
+
+# `x * 2**n`, rounded once. `n` is a whole float that fits in 32 bits.
+ldexp: Elementwise = Elementwise(
+    "ldexp",
+    lambda x, n: np.ldexp(x, n.astype(np.int32)),
+    lambda b, x, n: b.math("ldexp", x, b.convert(n, np.dtype(np.int32))),
+    jvp=[lambda d, out, x, n: ldexp(d, n), None],
+    transpose=[lambda g, x, n: ldexp(g, n)],
+)
+# The exponent that `frexp` gives, as a float.
+exponent = Elementwise(
+    "exponent",
+    lambda x: np.frexp(x)[1].astype(x.dtype),
+    lambda b, x: b.select((x != 0) & (b.math("fabs", x) < math.inf), b.math("logb", x) + 1, 0),
+    jvp=[None],
+)
+
+
+def _from_math(function: Callable[[float], float], scalar: Any, jvp: Any) -> Elementwise:
+    """A function that NumPy lacks."""
+
+    def total(x: float) -> float:
+        try:
+            return function(x)
+        except OverflowError:
+            return math.inf
+        except ValueError:
+            return math.nan
+
+    each = np.vectorize(total, [np.float64])
+    return Elementwise(
+        function.__name__,
+        lambda x: each(x).astype(x.dtype)[()],
+        scalar,
+        jvp=[jvp],
+        costly=True,
+    )
+
+
+def _gamma(b: ScalarBuilder, x: Element) -> Element:
+    """CPython gives the factorials exactly, as far as floats hold them; C's library does not."""
+    result = b.math("tgamma", x)
+    for n in range(1, 24):
+        result = b.select(x == n, math.gamma(n), result)
+    return result
+
+
+def _bell(x: Term) -> Term:
+    return exp(-(x * x)) * (2 / math.sqrt(math.pi))
+
+
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
+_SHIFT = 10  # from here on the asymptotic series is exact to rounding
+
+
+def _digamma(x: Term) -> Term:
+    """Made of primitives, so that it has native code and derivatives of its own."""
+    is_reflected = less(x, 0)
+    y = select(is_reflected, 1 - x, x)
+    z = y + _SHIFT
+    w = 1 / (z * z)
+    tail: Any = 0.0
+    for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
+        tail = w * (tail + number / (2 * k))
+    result: Term = log(z) - 0.5 / z - tail
+    for k in range(_SHIFT):
+        result -= 1 / (y + k)
+    return result - select(is_reflected, math.pi / tan((x - rint(x)) * math.pi), 0)
+
+
+erf = _from_math(math.erf, lambda b, x: b.math("erf", x), lambda d, out, x: d * _bell(x))
+erfc = _from_math(math.erfc, lambda b, x: b.math("erfc", x), lambda d, out, x: -(d * _bell(x)))
+gamma = _from_math(math.gamma, _gamma, lambda d, out, x: d * (out * _digamma(x)))
+lgamma = _from_math(
+    math.lgamma, lambda b, x: b.math("lgamma", x), lambda d, out, x: d * _digamma(x)
 )
