@@ -94,7 +94,7 @@ def _stretches(size: Node, target: Node) -> Node:
     return ops.bitwise_or(ops.equal(size, target), ops.equal(size, 1))
 
 
-def _fits(sizes: Sequence[Node], target: Sequence[Node]) -> Node:
+def fits(sizes: Sequence[Node], target: Sequence[Node]) -> Node:
     return all_of([_stretches(a, b) for a, b in zip(sizes[::-1], target[::-1], strict=False)])
 
 
@@ -121,7 +121,7 @@ def common_shape(
     if len(shapes) > 1:
         text = " ".join([message, *(shape_text(len(sizes)) for sizes in shapes)])
         details = [size for sizes in shapes for size in sizes]
-        require(all_of([_fits(sizes, target) for sizes in shapes]), error, text, *details)
+        require(all_of([fits(sizes, target) for sizes in shapes]), error, text, *details)
     return target
 
 
@@ -135,7 +135,7 @@ def fitted(node: Node, target: Sequence[Node]) -> Node:
     """A value, broadcast for assignment to an array of this shape."""
     sizes = ops.shape(node)
     spare = sizes[: max(len(sizes) - len(target), 0)]
-    ok = all_of([_fits(sizes, target), *(ops.equal(size, 1) for size in spare)])
+    ok = all_of([fits(sizes, target), *(ops.equal(size, 1) for size in spare)])
     shapes = shape_text(len(sizes)), shape_text(len(target))
     message = "could not broadcast input array from shape {} into shape {}".format(*shapes)
     require(ok, ValueError, message, *sizes, *target)

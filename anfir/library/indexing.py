@@ -9,9 +9,10 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import INT, DType
-from anfir.library import arrays, slices
+from anfir.library import arrays, slices, ufuncs
 from anfir.library.examples import example
 from anfir.library.numbers import index_node
+from anfir.library.registry import METHODS, rule, without_inner_unions
 from anfir.library.selection import Picked, Selection, position
 from anfir.library.staging import Raises, call, require
 from anfir.library.values import (
@@ -156,6 +157,11 @@ def get_item(array: Array, key: Value) -> Value:
     return _selection(view, picked, entries).gathered() if picked else view
 
 
+def get_scalar_item(scalar: Value, key: Value) -> Value:
+    """A NumPy scalar is indexed as a copy of it in a 0-d array."""
+    return get_item(arrays.as_array(scalar), key)
+
+
 def _element_value(value: Value, dtype: DType) -> Node:
     if dtype.kind == "b" and (
         isinstance(value, Array) or is_list(value) or is_record(value, tuple)
@@ -189,3 +195,38 @@ def set_item(array: Array, key: Value, value: Value) -> None:
         message = "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input"
         raise Raises(TypeError(f"{message}, input has {node.numeric.ndim} dimensions"))
     chosen.scatter(node)
+
+
+@rule(np.ufunc.at)
+def _at(ufunc: Value, a: Value, indices: Value, b: Value, /) -> Value:
+    function = ufunc.value if isinstance(ufunc, Known) else None
+    if not (isinstance(function, np.ufunc) and function.nin == 2) or function is np.power:
+        raise Unsupported("`at` is not supported for this function")
+    compute, operand = ufuncs.computation(function), arrays.as_array(b)
+    if not isinstance(a, Array):
+        raise Raises(TypeError("first operand must be array"))
+    if not a.writeable:
+        raise Unsupported("`at` on a read-only array is not supported")
+    left, right, _ = ufuncs.loop_dtypes(function, [a, operand], None)
+
+    def combine(old: Node, value: Node) -> Node:
+        return ops.cast(compute(ops.cast(old, left), value), a.dtype)
+
+    def update(key: Value) -> Value:
+        entries = _entries(a, key)
+        view, picked = _view(a, entries)
+        chosen = _selection(view, picked, entries) if picked else None
+        if operand.ndim > (len(chosen.shape) if chosen else view.ndim):
+            raise Raises(ValueError("array is not broadcastable to correct shape"))
+        node = arrays.contents(operand, right)
+        if chosen:
+            chosen.scatter(node, combine)
+        else:
+            node = arrays.fitted(node, ops.shape(view.node))
+            arrays.overwrite(view.node, combine(arrays.contents(view), node))
+        return NONE
+
+    return without_inner_unions(indices, update)
+
+
+METHODS[np.ufunc, "at"] = np.ufunc.at

@@ -10,11 +10,12 @@ import numpy as np
 from anfir import ops
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
+from anfir.library import integers
 from anfir.library.examples import ask, example, mismatch
 from anfir.library.kinds import number_node
 from anfir.library.registry import definition
 from anfir.library.staging import call, refuse_unless, require
-from anfir.library.values import Array, Known, Number, Value, is_python_number, python_number
+from anfir.library.values import NONE, Array, Known, Number, Value, is_python_number, python_number
 from anfir.library.values import python_type as type_of
 
 TOO_LARGE = "the result does not fit in the 64 bits that compiled code has for an int"
@@ -230,3 +231,43 @@ def float_argument(value: Value) -> Node:
     if not (isinstance(value, Number) or is_python_number(value)):
         mismatch(math.fabs, value)
     return converted(value, FLOAT.dtype)
+
+
+def modular_power(base: Value, exponent: Value, modulus: Value) -> Value:
+    """`pow` with three arguments."""
+    if modulus == NONE:
+        return call(operator.pow, base, exponent)
+    operands = base, exponent, modulus
+    if all(isinstance(operand, Known) for operand in operands):
+        return Known(ask(pow, *map(example, operands)))
+    if any(type_of(operand) not in (bool, int) for operand in operands):
+        mismatch(pow, *operands)
+    return call(integers.power_modulo, *(python_number(index_node(x)) for x in operands))
+
+
+def round_digits(number: Value, ndigits: Value) -> Value:
+    """`round` with two arguments."""
+    if ndigits == NONE:
+        return call(round, number)
+    if not is_python_number(number):
+        if not isinstance(number, Number) or number.dtype.kind == "b":
+            mismatch(round, number, ndigits)
+        return call(np.round, number, ndigits)
+    digits = index_node(ndigits)
+    if type_of(number) is not float:
+        return call(integers.rounded, python_number(index_node(number)), python_number(digits))
+    x = number_node(number)
+    scale = ops.power(ops.constant(10.0), ops.cast(digits, FLOAT.dtype))
+    scaled = ops.multiply(x, scale)
+    whole = ops.rint(scaled)
+    # With an exact scale, the rounded product lies on the right side of any half but itself.
+    is_clear = ops.less(ops.absolute(ops.subtract(scaled, whole)), 0.5)
+    is_exact = ops.bitwise_and(within(digits, 0, 22), within(scaled, -(2.0**51), 2.0**51))
+    (result,) = ops.branch(
+        ops.bitwise_and(is_clear, is_exact),
+        lambda: [ops.divide(whole, scale)],
+        lambda: [ops.round_decimal(x, digits)],
+    )
+    fits = ops.equal(ops.isinf(result), ops.isinf(x))
+    require(fits, OverflowError, "rounded value too large to represent")
+    return python_number(result)

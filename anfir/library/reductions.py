@@ -21,7 +21,7 @@ from anfir.library.values import FALSE, NONE, Value, checked_dtype
 Combine = Callable[[Node, tuple[int, ...]], Node]
 
 
-def _reduce(
+def reduce(
     function: Callable[..., Any],
     combine: Combine,
     a: Value,
@@ -42,20 +42,25 @@ def _reduce(
 
 @rule(np.sum)
 def _sum(a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-    return _reduce(np.sum, ops.reduce_sum, a, axis, keepdims, dtype)
+    return reduce(np.sum, ops.reduce_sum, a, axis, keepdims, dtype)
 
 
-def _count(node: Node, axes: tuple[int, ...]) -> Node:
+def count_of(node: Node, axes: tuple[int, ...]) -> Node:
     return arrays.product([ops.size(node, axis) for axis in axes])
 
 
 @rule(np.mean)
 def _mean(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
     def average(node: Node, axes: tuple[int, ...]) -> Node:
-        count = ops.cast(_count(node, axes), node.numeric.dtype)
+        count = ops.cast(count_of(node, axes), node.numeric.dtype)
         return ops.divide(ops.reduce_sum(node, axes), count)
 
-    return _reduce(np.mean, average, a, axis, keepdims)
+    return reduce(np.mean, average, a, axis, keepdims)
+
+
+def require_elements(node: Node, axes: tuple[int, ...], operation: str) -> None:
+    message = f"zero-size array to reduction operation {operation} which has no identity"
+    require(ops.greater(count_of(node, axes), 0), ValueError, message)
 
 
 def _extreme(
@@ -68,12 +73,10 @@ def _extreme(
 ) -> Value:
     def combine(node: Node, axes: tuple[int, ...]) -> Node:
         if function not in (np.any, np.all):
-            name = prim.combine.name
-            message = f"zero-size array to reduction operation {name} which has no identity"
-            require(ops.greater(_count(node, axes), 0), ValueError, message)
+            require_elements(node, axes, prim.combine.name)
         return prim(node, axes)
 
-    return _reduce(function, combine, a, axis, keepdims)
+    return reduce(function, combine, a, axis, keepdims)
 
 
 def _position(prim: ops.Primitive, a: Value, axis: Value = NONE) -> Value:

@@ -8,9 +8,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from anfir import ops
 from anfir.ir import Node
 from anfir.library import arrays
+from anfir.library.creation import given_sizes
 from anfir.library.examples import ask, example
+from anfir.library.indexing import with_new_axis
 from anfir.library.registry import METHODS, PROPERTIES, rule
-from anfir.library.staging import Raises, known
+from anfir.library.staging import Raises, known, require
 from anfir.library.values import NONE, Array, Known, Value, python_number, tuple_of
 
 
@@ -56,6 +58,20 @@ def _transpose(a: Value, axes: Value = NONE) -> Value:
 @rule(np.ndarray.transpose)
 def _transpose_method(a: Value, /, *axes: Value) -> Value:
     return _transpose(a, tuple_of(axes) if len(axes) > 1 else axes[0] if axes else NONE)
+
+
+def broadcast_to(array: Value, shape: Value) -> Value:
+    """A view whose elements share memory, so differentiation must not give it a shadow."""
+    source, sizes = arrays.as_array(array), given_sizes(shape)
+    valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
+    require(valid, ValueError, "all elements of broadcast shape must be non-negative")
+    if source.ndim > len(sizes):
+        raise Raises(ValueError("input operand has more dimensions than allowed"))
+    fits = arrays.fits(ops.shape(source.node), sizes)
+    require(fits, ValueError, "operands could not be broadcast together")
+    while source.ndim < len(sizes):
+        source = with_new_axis(source, 0)
+    return Array(ops.broadcast_to(source.node, *sizes), source.order, writeable=False)
 
 
 for _owner in (np.ndarray, np.generic):

@@ -18,6 +18,7 @@ from anfir.library.registry import rule
 from anfir.library.staging import Raises, require
 from anfir.library.values import (
     NONE,
+    TRUE,
     Array,
     Dynamic,
     Known,
@@ -64,11 +65,36 @@ def _reciprocal(x: Node) -> Node:
     return ops.divide(1, x)
 
 
+def _ignoring_nan(extremum: ops.Primitive) -> Compute:
+    def compute(x: Node, y: Node) -> Node:
+        return ops.select(ops.isnan(y), x, ops.select(ops.isnan(x), y, extremum(x, y)))
+
+    return compute
+
+
+def _signbit(x: Node) -> Node:
+    return ops.less(ops.copysign(1, x), 0)
+
+
+def _to_degrees(x: Node) -> Node:
+    return ops.multiply(x, ops.divide(180, ops.cast(np.pi, x.numeric.dtype)))
+
+
+def _to_radians(x: Node) -> Node:
+    return ops.multiply(x, ops.divide(ops.cast(np.pi, x.numeric.dtype), 180))
+
+
 # What is not simply the primitive that stands for the ufunc.
 _COMPUTATIONS: dict[np.ufunc, Compute] = {
     np.power: _power,
     np.square: _square,
     np.positive: lambda x: x,
+    np.conjugate: lambda x: x,
+    np.signbit: _signbit,
+    np.fmax: _ignoring_nan(ops.maximum),
+    np.fmin: _ignoring_nan(ops.minimum),
+    **dict.fromkeys([np.degrees, np.rad2deg], _to_degrees),
+    **dict.fromkeys([np.radians, np.deg2rad], _to_radians),
     np.fabs: ops.absolute,
     np.reciprocal: _reciprocal,
     np.logical_and: _logical(ops.bitwise_and),
@@ -145,7 +171,7 @@ def elementwise(compute: Compute, operands: Sequence[Value], dtypes: Sequence[DT
     return arrays.in_order(ops.new(compute(*nodes)), order)
 
 
-def apply(ufunc: np.ufunc, /, *operands: Value, out: Value = NONE) -> Value:
+def apply(ufunc: np.ufunc, /, *operands: Value, out: Value = NONE, where: Value = TRUE) -> Value:
     if len(operands) == ufunc.nin + 1 and out == NONE:
         operands, out = operands[:-1], operands[-1]
     if len(operands) != ufunc.nin:
@@ -153,17 +179,31 @@ def apply(ufunc: np.ufunc, /, *operands: Value, out: Value = NONE) -> Value:
     values, compute = list(map(arrays.numeric, operands)), computation(ufunc)
     if ufunc in _COMPARISONS:
         values = _comparable(values)
-    if out == NONE:
+    if out == NONE and where == TRUE:
         return elementwise(compute, values, loop_dtypes(ufunc, values, None))
+    if out == NONE:
+        raise Unsupported("`where` without `out` leaves elements undefined", "give `out`")
     if not isinstance(out, Array):
         raise Unsupported("`out` must be one array")
     arrays.require_writeable(out, "output array")
-    dtypes = loop_dtypes(ufunc, values, out.dtype)
-    node = compute(*arrays.broadcast(list(map(arrays.contents, values, dtypes))))
+    nodes = list(map(arrays.contents, values, loop_dtypes(ufunc, values, out.dtype)))
+    if where == TRUE:
+        node = ops.cast(compute(*arrays.broadcast(nodes)), out.dtype)
+    else:
+        mask, old, *nodes = arrays.broadcast([_mask(where), arrays.contents(out), *nodes])
+        if ufunc is np.power:  # an exponent that is left out must not raise
+            nodes[1] = ops.select(mask, nodes[1], 1)
+        node = ops.select(mask, ops.cast(compute(*nodes), out.dtype), old)
     if node.numeric.ndim > out.ndim:
         raise Raises(ValueError("non-broadcastable output operand"))
     arrays.overwrite(out.node, ops.cast(node, out.dtype))
     return out
+
+
+def _mask(where: Value) -> Node:
+    if isinstance(where, Array) and where.dtype != BOOL.dtype:
+        raise Raises(TypeError(f"Cannot cast array data from {where.dtype!r} to dtype('bool')"))
+    return arrays.contents(arrays.numeric(where), BOOL.dtype)
 
 
 for _ufunc in _COMPUTATIONS:
@@ -173,7 +213,7 @@ for _ufunc in _COMPUTATIONS:
 def _wrapped(choice: Value, dtype: DType) -> Value:
     """Unlike a ufunc, `np.where` may wrap a Python int that does not fit."""
     if isinstance(choice, Known):
-        return lift(ask(np.where, True, choice.value, dtype.type(0))[()])
+        return lift(np.asarray(ask(np.where, True, choice.value, dtype.type(0)))[()])
     if not is_python_number(choice):
         return choice
     try:

@@ -1,0 +1,170 @@
+"""Diagonals, outer products, norms and determinants."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import FLOAT
+from anfir.library import arrays
+from anfir.library.examples import ask, example
+from anfir.library.numbers import index_node
+from anfir.library.reductions import count_of, reduce, require_elements
+from anfir.library.registry import definition, rule
+from anfir.library.shaping import axes_of
+from anfir.library.staging import Raises, call, known, refuse_unless, require
+from anfir.library.values import (
+    FALSE,
+    NONE,
+    Array,
+    Known,
+    Record,
+    Value,
+    checked_dtype,
+    python_number,
+)
+
+
+def _diagonal(matrix: Array, offset: Node) -> Node:
+    """A view: every so many elements of the matrix, as they lie in memory."""
+    stored = ops.transpose(matrix.node, matrix.order)
+    k = offset if matrix.order == (0, 1) else ops.negative(ops.maximum(offset, 1 - 2**63))
+    rows, columns = ops.shape(stored)
+    total = ops.multiply(rows, columns)
+    cause = "the diagonal of a matrix with gaps in its memory is not supported"
+    refuse_unless(ops.can_reshape(stored, total), cause, "copy the matrix first")
+    k = ops.minimum(ops.maximum(k, ops.negative(rows)), columns)
+    down, right = ops.maximum(ops.negative(k), 0), ops.maximum(k, 0)
+    count = ops.minimum(ops.subtract(rows, down), ops.subtract(columns, right))
+    start = ops.add(ops.multiply(down, columns), right)
+    return ops.slice_(ops.regroup(stored, total), 0, start, count, ops.add(columns, 1))
+
+
+@rule(np.eye)
+def _eye(N: Value, M: Value = NONE, k: Value = Known(0), dtype: Value = NONE) -> Value:
+    matrix = arrays.as_array(call(np.zeros, (N, N if M == NONE else M), dtype))
+    arrays.overwrite(_diagonal(matrix, index_node(k)), ops.constant(matrix.dtype.type(1)))
+    return matrix
+
+
+@rule(np.identity)
+def _identity(n: Value, dtype: Value = NONE) -> Value:
+    return _eye(n, dtype=dtype)
+
+
+@rule(np.diag)
+def _diag(v: Value, k: Value = Known(0)) -> Value:
+    array = arrays.as_array(v)
+    if array.ndim == 2:
+        return Array(_diagonal(array, index_node(k)), (0,), writeable=False)
+    if array.ndim != 1:
+        raise Raises(ValueError("Input must be 1- or 2-d."))
+    n = call(operator.add, call(len, array), call(abs, python_number(index_node(k))))
+    matrix = arrays.as_array(call(np.zeros, (n, n), array.dtype))
+    ops.store(_diagonal(matrix, index_node(k)), arrays.contents(array))
+    return matrix
+
+
+@definition(np.outer)
+def _outer(a: Any, b: Any) -> Any:
+    return np.asarray(a).flatten()[:, None] * np.asarray(b).flatten()
+
+
+def _vector_norm(order: object, node: Node, axes: tuple[int, ...]) -> Node:
+    if order in (None, 2, "fro"):
+        return ops.sqrt(ops.reduce_sum(ops.multiply(node, node), axes))
+    sizes, dtype = ops.absolute(node), node.numeric.dtype
+    if order == 1:
+        return ops.reduce_sum(sizes, axes)
+    if order == 0:
+        return ops.reduce_sum(ops.cast(ops.not_equal(node, 0), dtype), axes)
+    if order == -math.inf:
+        require_elements(node, axes, "minimum")
+        return ops.reduce_min(sizes, axes)
+    if order == math.inf:
+        return ops.select(ops.greater(count_of(node, axes), 0), ops.reduce_max(sizes, axes), 0)
+    return ops.power(
+        ops.reduce_sum(ops.power(sizes, order), axes), ops.divide(1, ops.cast(order, dtype))
+    )
+
+
+@rule(np.linalg.norm)
+def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
+    array, order = arrays.as_array(x), known(ord, "`ord`")
+    function = functools.partial(np.linalg.norm, ord=order)
+    ask(function, example(array), axis=known(axis, "an axis"))
+    if len(axes_of(axis, array.ndim)) > 1 and order not in (None, "fro"):
+        raise Unsupported("of the matrix norms, only Frobenius' is supported")
+    return reduce(function, functools.partial(_vector_norm, order), array, axis, keepdims)
+
+
+@rule(np.linalg.det)
+def _det(a: Value) -> Value:
+    array = arrays.as_array(a)
+    if array.ndim > 2:
+        raise Unsupported("determinants of stacks of matrices are not supported")
+    dtype = checked_dtype(ask(np.linalg.det, np.ones((1,) * array.ndim, array.dtype)).dtype)
+    message = "Last 2 dimensions of the array must be square"
+    require(arrays.same_size(*ops.shape(array.node)), np.linalg.LinAlgError, message)
+    parts = call(_eliminate, arrays.allocate(arrays.contents(array, FLOAT.dtype)))
+    assert isinstance(parts, Record)
+    mantissa, exponent = (arrays.contents(part, FLOAT.dtype) for part in parts.items)
+    return arrays.result(ops.cast(ops.ldexp(mantissa, exponent), dtype))
+
+
+@definition()
+def _eliminate(a: Any) -> tuple[float, int]:
+    """The determinant as a mantissa and an exponent, so that no partial product overflows.
+
+    Complete pivoting leaves the zero pivots to the end, so that nothing is divided by them.
+    """
+    n, mantissa, exponent = len(a), 1.0, 0
+    for k in range(n):
+        p, q = _largest(a, k)
+        if a[p, q] == 0:
+            rest = _vanishing_determinant(a[k : k + 8, k : k + 8].copy())
+            return mantissa * rest + 0.0, exponent
+        for j in range(k, n):
+            a[k, j], a[p, j] = a[p, j], a[k, j]
+        for i in range(k, n):
+            a[i, k], a[i, q] = a[i, q], a[i, k]
+        pivot = a[k, k]
+        for i in range(k + 1, n):
+            factor = a[i, k] / pivot
+            for j in range(k + 1, n):
+                a[i, j] -= factor * a[k, j]
+        mantissa, shift = math.frexp(mantissa * (pivot if (p == k) == (q == k) else -pivot))
+        exponent += shift
+    return mantissa, exponent
+
+
+@definition()
+def _largest(a: Any, k: int) -> tuple[int, int]:
+    p, q, best = k, k, abs(a[k, k])
+    for i in range(k, len(a)):
+        for j in range(k, len(a)):
+            size = abs(a[i, j])
+            if size > best or size != size:
+                p, q, best = i, j, size
+    return p, q
+
+
+@definition()
+def _vanishing_determinant(zeros: Any) -> float:
+    """Zero, but with a determinant's derivatives: Bird's recurrence has no division.
+
+    Those of an order below the size are zero, so that 8 rows can stand for more.
+    """
+    x = zeros.copy()
+    for _ in range(len(x) - 1):
+        below = 0.0
+        for i in range(len(x) - 1, -1, -1):
+            x[i, :i] = 0.0
+            x[i, i], below = -below, below + float(x[i, i])
+        x = x @ zeros
+    return float(x[0, 0] if len(x) % 2 else -x[0, 0])
