@@ -1,28 +1,10 @@
 """The meaning of Python's and NumPy's operations, in terms of primitives.
 
-Importing a module registers its rules and definitions.
+Importing a module registers its rules and definitions, so a new one need only be put here.
 """
 
-from anfir.library import (
-    attributes,
-    builtins_,
-    contexts,
-    conversion,
-    math_module,
-    operators,
-    reductions,
-    sets,
-    shaping,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "attributes",
-    "builtins_",
-    "contexts",
-    "conversion",
-    "math_module",
-    "operators",
-    "reductions",
-    "sets",
-    "shaping",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

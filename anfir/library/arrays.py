@@ -11,7 +11,7 @@ from anfir.ir.types import INT, DType
 from anfir.library.kinds import number_node
 from anfir.library.numbers import converted, truncated
 from anfir.library.staging import Raises, call, require
-from anfir.library.values import Array, Number, Value, is_numeric, python_number
+from anfir.library.values import Array, Number, Value, is_numeric, is_python_number, python_number
 
 
 def c_order(ndim: int) -> tuple[int, ...]:
@@ -52,6 +52,15 @@ def in_order(stored: Node, order: tuple[int, ...]) -> Array:
     return Array(ops.transpose(stored, ops.inverse_order(order)), order)
 
 
+def uninitialised(dtype: DType, sizes: Sequence[Node], order: tuple[int, ...]) -> Array:
+    return in_order(ops.empty(dtype, *(sizes[axis] for axis in order)), order)
+
+
+def permuted(array: Array, axes: Sequence[int]) -> Array:
+    order = tuple(axes.index(axis) for axis in array.order)
+    return Array(ops.transpose(array.node, tuple(axes)), order, array.writeable)
+
+
 def result(node: Node, order: tuple[int, ...] | None = None) -> Value:
     """What NumPy returns from a computation: a scalar in place of a 0-d array."""
     return allocate(node, order) if node.numeric.ndim else Number(node, python=False)
@@ -59,6 +68,10 @@ def result(node: Node, order: tuple[int, ...] | None = None) -> Value:
 
 def product(sizes: Sequence[Node]) -> Node:
     return functools.reduce(ops.multiply, sizes) if sizes else ops.constant(1)
+
+
+def flattened(node: Node) -> Node:
+    return ops.reshape(node, product(ops.shape(node)))
 
 
 def all_of(tests: Sequence[Node]) -> Node:
@@ -81,7 +94,7 @@ def _stretches(size: Node, target: Node) -> Node:
     return ops.bitwise_or(ops.equal(size, target), ops.equal(size, 1))
 
 
-def _fits(sizes: Sequence[Node], target: Sequence[Node]) -> Node:
+def fits(sizes: Sequence[Node], target: Sequence[Node]) -> Node:
     return all_of([_stretches(a, b) for a, b in zip(sizes[::-1], target[::-1], strict=False)])
 
 
@@ -108,7 +121,7 @@ def common_shape(
     if len(shapes) > 1:
         text = " ".join([message, *(shape_text(len(sizes)) for sizes in shapes)])
         details = [size for sizes in shapes for size in sizes]
-        require(all_of([_fits(sizes, target) for sizes in shapes]), error, text, *details)
+        require(all_of([fits(sizes, target) for sizes in shapes]), error, text, *details)
     return target
 
 
@@ -122,7 +135,7 @@ def fitted(node: Node, target: Sequence[Node]) -> Node:
     """A value, broadcast for assignment to an array of this shape."""
     sizes = ops.shape(node)
     spare = sizes[: max(len(sizes) - len(target), 0)]
-    ok = all_of([_fits(sizes, target), *(ops.equal(size, 1) for size in spare)])
+    ok = all_of([fits(sizes, target), *(ops.equal(size, 1) for size in spare)])
     shapes = shape_text(len(sizes)), shape_text(len(target))
     message = "could not broadcast input array from shape {} into shape {}".format(*shapes)
     require(ok, ValueError, message, *sizes, *target)
@@ -137,6 +150,8 @@ def assignable(value: Value, dtype: DType) -> Node:
         value = call(np.array, value, dtype)
     if not isinstance(value, Array) and dtype.kind in "iu":
         node = number_node(value) if isinstance(value, Number) else None
+        if dtype.kind == "u" and not is_python_number(value):
+            return contents(value, dtype)  # NumPy checks its own scalars only for signed ints
         if node is not None and node.numeric.dtype.kind == "f":
             value = python_number(truncated(node))
         elif node is not None and dtype.kind == "i" and not np.can_cast(node.numeric.dtype, dtype):
