@@ -50,7 +50,7 @@ def _raised(error: BaseException | type[BaseException]) -> BaseException:
 
 
 def _python(layout: Layout, type_: Type, *leaves: Node) -> Node:
-    return ops.python(layout, type_, *leaves)
+    return ops.current_builder().emit(ops.python, layout, type_, *leaves, never_raises=True)
 
 
 def _cond(test: Node, if_true: FuncGraph, if_false: FuncGraph) -> Node:
@@ -117,6 +117,11 @@ class _Lowering:
         # After each node that may raise, the rest moves into a branch of its own.
         splits: list[tuple[FuncGraph, Node, FuncGraph, FuncGraph]] = []
         for node in pending:
+            if node.prim is tuple_getitem:  # it stays beside its call
+                node.func_graph = node.operands[0].func_graph
+                assert node.func_graph is not None
+                node.func_graph.order.append(node)
+                continue
             node.func_graph = graph
             with ops.Builder(graph), TraceGuard(TraceTransform(node.debug_info, "try")):
                 if (outcome := self._attempt(node)) is not None:
@@ -149,7 +154,7 @@ class _Lowering:
                 lambda: _python(("call", _raised, layout.value), OBJECT, *leaves),
                 (),
             )
-        if prim in (ops.python, ops.print_) and "pure" not in node.attrs:
+        if prim in (ops.python, ops.print_) and not {"pure", "never_raises"} & node.attrs.keys():
             return self._attempt_python(node)
         if not (node.subgraphs and node.effect_info.raises):
             graph.order.append(node)
@@ -167,6 +172,7 @@ class _Lowering:
         builder = ops.current_builder()
         outcome = builder.emit(ops.python, ("attempt", described), OBJECT, *leaves, **node.attrs)
         flag, value = (("call", operator.getitem, _LEAF, ("constant", k)) for k in range(2))
+        node.attrs = {"never_raises": True}
         node.inputs = ops.python.node, ValueNode(value), ValueNode(node.type), outcome
         return _python(flag, BOOL, outcome), lambda: _python(value, OBJECT, outcome), [node]
 

@@ -21,30 +21,33 @@ def graphs(root: FuncGraph) -> list[FuncGraph]:
 
 def statements(root: FuncGraph) -> Iterator[CNode]:
     """The CNodes of `root` and of every graph that it reaches."""
-    return (node for graph in graphs(root) for node in graph.order)
+    return iter([node for graph in graphs(root) for node in graph.order])
 
 
 def _roots(graph: FuncGraph) -> list[Node]:
     return [*graph.parameters, *(node for node in graph.order if node.is_statement), graph.output]
 
 
-def _needs(node: Node) -> Iterable[Node]:
-    if isinstance(node, CNode):
-        return node.inputs
-    graph = graph_of(node)
-    return _roots(graph) if graph else ()
-
-
 def walk(graph: FuncGraph) -> Iterator[Node]:
     """Every node reachable from `graph`, nested graphs included, operands first."""
     seen: set[Node] = set()
+    entered = {graph}
+
+    def needs(node: Node) -> Iterable[Node]:
+        if isinstance(node, CNode):
+            return node.inputs
+        if (inner := graph_of(node)) is None or inner in entered:
+            return ()
+        entered.add(inner)
+        return _roots(inner)
+
     stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(_roots(graph)))]
     while stack:
         node, pending = stack[-1]
         for needed in pending:
             if needed not in seen:
                 seen.add(needed)
-                stack.append((needed, iter(_needs(needed))))
+                stack.append((needed, iter(needs(needed))))
                 break
         else:
             stack.pop()

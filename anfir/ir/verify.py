@@ -1,7 +1,7 @@
 """The invariants that every pass must keep."""
 
 from anfir.ir.inference import INFERENCE_ERRORS, inferred_type
-from anfir.ir.nodes import CNode, FuncGraph, Node, make_tuple, update_state
+from anfir.ir.nodes import CNode, FuncGraph, Node, make_tuple, tuple_getitem, update_state
 from anfir.ir.traversal import free_variables, graphs
 from anfir.ir.types import UNKNOWN, Monad, Type, without_sizes
 
@@ -52,6 +52,8 @@ def _check_scope(graph: FuncGraph, free: dict[FuncGraph, list[Node]], typed: boo
 
 
 def _check_type(node: CNode) -> None:
+    if node.prim is tuple_getitem and node.operands[0].func_graph is not node.func_graph:
+        raise _fault(node, "must be in the graph of the call whose result it takes")
     try:
         expected = inferred_type(node)
     except INFERENCE_ERRORS as error:

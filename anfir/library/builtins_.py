@@ -1,7 +1,6 @@
 """Built-in functions."""
 
 import importlib
-import operator
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir.types import FLOAT, INT
-from anfir.library import arrays
+from anfir.library import arrays, numbers
 from anfir.library.examples import ask, example, mismatch
 from anfir.library.kinds import leaves
 from anfir.library.layouts import layout_of
@@ -83,7 +82,9 @@ METHODS[np.ndarray, "item"] = METHODS[np.generic, "item"] = np.ndarray.item
 
 
 @rule(round)
-def _round(number: Value) -> Value:
+def _round(number: Value, ndigits: Value = NONE) -> Value:
+    if ndigits != NONE:
+        return numbers.round_digits(number, ndigits)
     ask(round, example(number))
     if not issubclass(python_type(number), float | np.floating):
         return python_number(index_node(number))
@@ -91,8 +92,8 @@ def _round(number: Value) -> Value:
 
 
 @rule(pow)
-def _pow(base: Value, exp: Value) -> Value:
-    return call(operator.pow, base, exp)
+def _pow(base: Value, exp: Value, mod: Value = NONE) -> Value:
+    return numbers.modular_power(base, exp, mod)
 
 
 @definition(divmod)

@@ -47,6 +47,8 @@ def layout_of(value: Value, as_copy: bool = False) -> Layout:
             len(value.slots),
             *zip(map(tuple, slot_positions(value)), options, strict=True),
         )
+    if isinstance(value, Array) and not value.writeable:
+        return "read_only", value.is_view
     if isinstance(value, Dynamic):
         is_view = isinstance(value, Array) and value.is_view
         return (

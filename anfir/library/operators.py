@@ -16,6 +16,7 @@ from anfir.ir.types import BOOL
 from anfir.library import (
     arrays,
     dicts,
+    flat,
     indexing,
     list_methods,
     numbers,
@@ -265,6 +266,10 @@ def _get_item(whole: Value, key: Value, /) -> Value:
         return text.evaluate(operator.getitem, "", whole, key)
     if isinstance(whole, Array):
         return without_inner_unions(key, lambda key: indexing.get_item(whole, key))
+    if isinstance(whole, Number) and not whole.python:
+        return without_inner_unions(key, lambda key: indexing.get_scalar_item(whole, key))
+    if isinstance(whole, Record) and whole.form is np.flatiter:
+        return without_inner_unions(key, lambda key: flat.get_item(whole, key))
     if sequences.is_sequence(whole) or is_record(whole, range):
         return without_inner_unions(key, lambda key: sequences.get_item(whole, key))
     mismatch(operator.getitem, whole, key)
@@ -281,6 +286,8 @@ def _set_item(whole: Value, key: Value, item: Value, /) -> Value:
             return sequences.set_item(whole, key, item)
         if isinstance(item, Union):
             return split(item, lambda one: assign(whole, key, one))
+        if isinstance(whole, Record) and whole.form is np.flatiter:
+            return flat.set_item(whole, key, item)
         if not isinstance(whole, Array):
             mismatch(operator.setitem, whole, key, item)
         indexing.set_item(whole, key, item)

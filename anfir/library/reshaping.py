@@ -66,7 +66,7 @@ def _view_or_copy(array: Array, sizes: Sequence[Node], is_view: Node) -> Value:
         return arrays.allocate(arrays.contents(array)).node
 
     def view(order: tuple[int, ...]) -> Value:
-        return Array(ops.regroup(array.node, *sizes), order, array.writeable)
+        return Array(ops.regroup(array.node, *sizes), order, array.writeable, is_view=True)
 
     def in_c_order() -> Value:
         if not is_c_ordered:  # only an extent of 1 lets a view join runs
@@ -77,7 +77,7 @@ def _view_or_copy(array: Array, sizes: Sequence[Node], is_view: Node) -> Value:
             )
         if array.writeable:
             source = ops.branch(is_view, lambda: [array.node], lambda: [copy()])[0]
-            return Array(ops.regroup(source, *sizes), c_order)
+            return Array(ops.regroup(source, *sizes), c_order, is_view=True)
         return branch(
             is_view, lambda: view(c_order), lambda: Array(ops.regroup(copy(), *sizes), c_order)
         )
@@ -114,7 +114,8 @@ def _ravel(a: Value) -> Value:
 
 @rule(np.ndarray.flatten)
 def _flatten(a: Value, /) -> Value:
-    return _ravel(arrays.allocate(arrays.contents(a)))
+    node = arrays.contents(a)
+    return arrays.allocate(ops.reshape(node, arrays.product(ops.shape(node))))
 
 
 METHODS[np.ndarray, "ravel"] = np.ravel

@@ -60,6 +60,7 @@ def _transpose_method(a: Value, /, *axes: Value) -> Value:
     return _transpose(a, tuple_of(axes) if len(axes) > 1 else axes[0] if axes else NONE)
 
 
+@rule(np.broadcast_to)
 def broadcast_to(array: Value, shape: Value) -> Value:
     """A view whose elements share memory, so differentiation must not give it a shadow."""
     source, sizes = arrays.as_array(array), given_sizes(shape)

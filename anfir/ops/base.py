@@ -145,6 +145,9 @@ class Term:
     def __rtruediv__(self, other: float) -> Term:
         return Term(PRIMITIVES["divide"], (other, self))
 
+    def __pow__(self, other: Term | float) -> Term:
+        return Term(PRIMITIVES["power"], (self, other))
+
     __radd__, __rmul__ = __add__, __mul__
 
 

@@ -40,6 +40,13 @@ class Assembler:
     def _view(self, leaves: Iterator[Any]) -> Any:
         return next(leaves).view()
 
+    def _read_only(self, leaves: Iterator[Any], is_view: bool) -> Any:
+        array = next(leaves)
+        if is_view or array.flags.writeable:
+            array = array.view()
+            array.flags.writeable = False
+        return array
+
     def _dict(self, leaves: Iterator[Any], keys: Sequence[Any], *items: Layout) -> dict[Any, Any]:
         pairs = zip(keys, self._list(leaves, *items), strict=True)
         return {key: value for key, value in pairs if value is not _EMPTY}

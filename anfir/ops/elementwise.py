@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from anfir.errors import PassError
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import BOOL, STATIC, DType, Scalar, Size, Tensor, Type, value_type
 from anfir.ops.base import NoDerivative, Primitive, Term, constant_or
@@ -61,7 +62,8 @@ class Elementwise(Primitive):
         self.predicate, self.costly, self.samples = predicate, costly, samples
 
     def evaluate(self, *operands: Any) -> Any:
-        return self._evaluate(*operands)
+        result = self._evaluate(*operands)
+        return np.asarray(result)[()] if type(result) in (bool, int, float) else result
 
     @property
     def has_scalar_form(self) -> bool:
@@ -69,7 +71,13 @@ class Elementwise(Primitive):
 
     def scalar(self, builder: ScalarBuilder, *elements: Element) -> Element:
         assert self._scalar is not None
-        return self._scalar(builder, *elements)
+        try:
+            return self._scalar(builder, *elements)
+        except (AttributeError, TypeError, ValueError) as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise PassError(
+                f"the scalar form of the primitive `{self.name}` raised {cause}"
+            ) from error
 
     @property
     def is_differentiable(self) -> bool:
@@ -82,6 +90,8 @@ class Elementwise(Primitive):
         return BOOL.dtype if self.predicate else dtypes.pop()
 
     def infer(self, *operands: Node) -> Type:
+        if len(operands) != (count := getattr(self._evaluate, "nin", len(operands))):
+            raise TypeError(f"{self.name} takes {count} operands, not {len(operands)}")
         shape: tuple[Size, ...] = ()
         for operand in operands:
             if type(operand.type) is Tensor:

@@ -118,7 +118,7 @@ def mark_stopped(function: FuncGraph) -> None:
 
     def sweep(graph: FuncGraph) -> None:
         for node in reversed(graph.order):
-            is_value = isinstance(node.type, Scalar | Tensor)
+            is_value = isinstance(node.type, Scalar | Tensor) or node.prim is ops.new
             node.stop_gradient = node.prim is ops.stop_gradient or (
                 is_value and node not in reached
             )

@@ -127,6 +127,9 @@ class Shadows:
             ops.rows_pop(self.of[operands[0]])
         elif not self._activity.has_shadow(node):
             return
+        elif prim is ops.broadcast_to:  # the elements of its shadow would share cells
+            cause = "`broadcast_to` of an array that is written or indexed has no derivative"
+            raise compile_error(cause, node.debug_info.call_path, "use `np.zeros(shape) + array`")
         elif prim is tuple_getitem:
             position = self._positions[operands[0], operands[1].value]
             self.of[node] = ops.current_builder().item(operands[0], position)

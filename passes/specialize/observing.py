@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -73,8 +73,8 @@ class Containers:
             return inputs.require(first)
         self._open.add(id(found))
         try:
-            readers: dict[type, Callable[..., Value]] = {list: self._list, dict: self._dict}
-            observe = readers.get(type(found), self._instance)
+            kind = type(found)
+            observe = self._list if kind is list else self._dict if kind is dict else self._instance
             value = observe(source, found, name)
         except Unsupported:
             del self._first[id(found)]

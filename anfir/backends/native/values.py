@@ -123,6 +123,9 @@ class Val:
     def __truediv__(self, other: Operand) -> Val:
         return self._binary("fdiv", "sdiv", "udiv", other)
 
+    def __rtruediv__(self, other: float) -> Val:
+        return self.like(other) / self
+
     def __mod__(self, other: Operand) -> Val:
         return self._binary("frem", "srem", "urem", other)
 

@@ -1,4 +1,4 @@
-"""Faults that pass developers run into."""
+"""Corners of the tools for pass developers."""
 
 import math
 
@@ -48,8 +48,8 @@ def test_a_scalar_form_that_raises_is_named(registries):
 
 
 def test_a_primitive_may_return_a_python_number(registries):
-    ops.primitive(math.erf)
-    assert anfir.compile(lambda x: math.erf(x), backend="numpy")(0.5) == math.erf(0.5)
+    ops.primitive(math.ulp)
+    assert anfir.compile(lambda x: math.ulp(x), backend="numpy")(0.5) == math.ulp(0.5)
 
 
 def test_the_stop_gradient_mark_spreads_through_arrays():
