@@ -17,6 +17,7 @@ from anfir.ir import (
     TraceTransform,
     ValueNode,
     statements,
+    tuple_getitem,
 )
 from anfir.ir.clone import clone_graphs
 from anfir.ir.effects import effect
