@@ -42,7 +42,7 @@ def compiling() -> Iterator[None]:
         except PassError:
             raise
         except CompileError as error:  # it is about the user's code, so our frames are noise
-            raise error.with_traceback(None) from None
+            raise CompileError(*error.args) from None
         finally:
             sys.setrecursionlimit(limit)
 

@@ -170,6 +170,17 @@ class HasLength(Guard):
 
 
 @attrs.frozen
+class IsListOf(Guard):
+    """Of any length. Each item passes `HasType`."""
+
+    type: type
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        typed = HasType(self.source, self.type)
+        return type(found) is list and all(typed.holds(item, arguments) for item in found)
+
+
+@attrs.frozen
 class HasKeys(Guard):
     """A dict with these keys in this order."""
 

@@ -128,7 +128,7 @@ def test_dump_all(form, suffix):
     whole = anfir_says(f"dump {WAVE} --grad --after all --format {form}")
     anfir_says(f"dump {WAVE} --grad --after all --format {form} -o stages")
     files = sorted(Path("stages").iterdir())
-    assert [files[0].name, files[9].name] == [f"000_parse.{suffix}", f"009_inline.2.{suffix}"]
+    assert [files[0].name, files[10].name] == [f"000_parse.{suffix}", f"010_inline.2.{suffix}"]
     assert all(file.read_text(encoding="utf-8") in whole for file in files)
     if form == "json":
         assert list(json.loads(whole)) == [file.stem[4:] for file in files]

@@ -16,6 +16,9 @@ from anfir.ir.nodes import OPERATORS
 
 DOCS = ROOT / "docs"
 PAGES = [
+    ROOT / "README.md",
+    DOCS / "guide.md",
+    DOCS / "what-compiles.md",
     DOCS / "writing-passes.md",
     DOCS / "ir.md",
     DOCS / "command-line.md",
@@ -71,7 +74,9 @@ def test_page_works_as_written(page, tmp_path):
         elif language == "console":
             reader.follow(text)
         elif language != "pycon":
-            assert language == "toml" or text.startswith("pip install"), f"nothing runs {text}"
+            assert language == "toml" or text.startswith(("pip install", "make ")), (
+                f"nothing runs {text}"
+            )
     if session := "\n".join(text for language, text in blocks if language == "pycon"):
         (tmp_path / "session.txt").write_text(session, encoding="utf-8")
         status, output = reader.type("python -m doctest -o ELLIPSIS session.txt")

@@ -97,13 +97,13 @@ def test_rank_that_grows_in_a_loop(load, refusal):
                 x = x[None] * 2
             return x
     """)
-    seen = "float64[:], float64[:, :], float64[:, :, :], float64[:, :, :, :]"
+    cause = "`x` has a different number of dimensions on each pass through this loop"
     assert refusal(model.f, np.ones(3), 2) == text(f"""
-        a value here can have more than 12 different types ({seen}, ...)
+        {cause}, starting from float64[:]
           model.py:2, in f
             for _ in range(n):
             ^^^^^^^^^^^^^^^^^^
-        hint: sizes may change in a loop, but not the rank of an array or the length of a tuple
+        hint: sizes may change in a loop, but not ndim or a tuple's length; append to a list
     """)
 
 

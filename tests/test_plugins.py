@@ -101,7 +101,9 @@ def halves(x):
     return total + np.sin(x).sum()
 
 
-TYPED_STAGES = "specialize auto_monad inline lift_closures find_aliases simplify expand_j fuse"
+TYPED_STAGES = (
+    "specialize lower_try auto_monad inline lift_closures find_aliases simplify expand_j fuse"
+)
 
 
 @pytest.mark.parametrize("after", [*TYPED_STAGES.split(), "plan_buffers"])
@@ -222,7 +224,7 @@ def test_optimisations_can_be_removed(name, jit):
 @pytest.mark.parametrize(
     "edit, complaint",
     [
-        (lambda p: p.remove("specialize"), "`auto_monad` needs a graph that is typed"),
+        (lambda p: p.remove("specialize"), "`lower_try` needs a graph that is typed"),
         (lambda p: p.remove("inlin"), "there is no pass `inlin`; the passes are parse, resolve"),
         (lambda p: p.insert(sin_to_cos, after="inline"), "write Pass(function)"),
         (lambda p: p.insert(Pass(sin_to_cos)), "give one of `after` and `before`"),

@@ -58,7 +58,7 @@ def uninitialised(dtype: DType, sizes: Sequence[Node], order: tuple[int, ...]) -
 
 def permuted(array: Array, axes: Sequence[int]) -> Array:
     order = tuple(axes.index(axis) for axis in array.order)
-    return Array(ops.transpose(array.node, tuple(axes)), order, array.writeable)
+    return Array(ops.transpose(array.node, tuple(axes)), order, array.writeable, is_view=True)
 
 
 def result(node: Node, order: tuple[int, ...] | None = None) -> Value:

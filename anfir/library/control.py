@@ -7,6 +7,7 @@ from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, NodeDebugInfo, TraceCopy, TraceIterator
 from anfir.ir.types import INT
 from anfir.library.kinds import (
+    MAX_OPTIONS,
     as_leaves,
     from_leaves,
     generalised,
@@ -17,7 +18,7 @@ from anfir.library.kinds import (
     option_values,
 )
 from anfir.library.staging import Raises, Unreachable
-from anfir.library.values import ABSENT, Record, Union, Value, tuple_of
+from anfir.library.values import ABSENT, Array, Record, Union, Value, describe, tuple_of
 
 MAX_WIDENINGS = 32
 Thunk = Callable[[], Value]
@@ -112,13 +113,24 @@ def loop(
             if wider == kind:
                 graph.set_results([go_on, *as_leaves(final, kind)])
                 break
-        kind = wider
+        _require_settling(kind := wider, initial, variables)
     else:
         raise Unsupported("the type of a variable changes on every trip through this loop")
     if memory is not None:
         memory.append(kind)
     results = ops.loop(graph, count, *as_leaves(tuple_of(initial), kind))
     return _items(from_leaves(kind, iter(builder.items(results))))
+
+
+def _require_settling(kind: Value, initial: Sequence[Value], variables: Sequence[Node]) -> None:
+    for now, first, variable in zip(_items(kind), initial, variables, strict=False):
+        if isinstance(now, Union) and len(now.options) == MAX_OPTIONS:
+            what = "number of dimensions" if isinstance(first, Array) else "type"
+            raise Unsupported(
+                f"`{variable.debug_info.root_name}` has a different {what} on each pass through "
+                f"this loop, starting from {describe(first)}",
+                "sizes may change in a loop, but not ndim or a tuple's length; append to a list",
+            )
 
 
 def _trip(

@@ -154,7 +154,9 @@ def get_item(array: Array, key: Value) -> Value:
     if all(map(_is_single, entries)):
         return Number(ops.get(array.node, *_element(array, entries)), python=False)
     view, picked = _view(array, entries)
-    return _selection(view, picked, entries).gathered() if picked else view
+    return (
+        _selection(view, picked, entries).gathered() if picked else attrs.evolve(view, is_view=True)
+    )
 
 
 def get_scalar_item(scalar: Value, key: Value) -> Value:

@@ -44,7 +44,7 @@ from anfir.library.values import (
 )
 
 MAX_UNROLLED = 16  # a longer tuple or list of like items is walked by a real loop
-MAX_COPIES = 128
+MAX_COPIES = 32
 
 
 @attrs.frozen

@@ -193,7 +193,7 @@ def join(a: Value, b: Value) -> Value:
         seen = ", ".join(dict.fromkeys(map(describe, options[:4])))
         raise Unsupported(
             f"a value here can have more than {MAX_OPTIONS} different types ({seen}, ...)",
-            "sizes may change in a loop, but not the rank of an array or the length of a tuple",
+            "sizes may depend on the data, but not ndim or the length of a tuple",
         )
     return Union(INT, tuple(_slot_layout(options)[0]), tuple(options))
 

@@ -42,9 +42,19 @@ def make_list(items: Sequence[Value], part: Hashable = None) -> Value:
 def growing(value: Value) -> Growing:
     """A list that is about to be changed."""
     if isinstance(value, Growing):
+        current.stage.facts.edited.add(value.site)
         return value
     assert isinstance(value, Record)
     current.stage.facts.restart_as_growing(value.sites)
+
+
+def require_fixed_length(value: Value) -> None:
+    """If this is the caller's list, taken as rows only for its length's sake, take its items."""
+    facts = current.stage.facts
+    if isinstance(value, Growing) and value.site in facts.unsized - facts.spelled_out:
+        facts.spelled_out.add(value.site)
+        facts.items.clear()
+        raise Restart
 
 
 def _admit(rows: Heap, items: Sequence[Value]) -> Value:

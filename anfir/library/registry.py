@@ -102,18 +102,18 @@ def without_inner_unions(value: Value, use: Callable[[Value], Value]) -> Value:
     """Like `without_unions`, but it also looks inside records, such as the slices of an index."""
     if isinstance(value, Union):
         return split(value, lambda one: without_inner_unions(one, use))
-    if not isinstance(value, Record) or value.sites or not _holds_union(value):
+    if not isinstance(value, Record) or not _holds_union(value):
         return use(value)
     position = next(k for k, item in enumerate(value.items) if _holds_union(item))
 
     def rebuilt(item: Value) -> Value:
         items = (*value.items[:position], item, *value.items[position + 1 :])
-        return without_inner_unions(attrs.evolve(value, items=items), use)
+        return without_inner_unions(attrs.evolve(value, items=items, home=None), use)
 
     return without_inner_unions(value.items[position], rebuilt)
 
 
 def _holds_union(value: Value) -> bool:
     if isinstance(value, Record):
-        return not value.sites and any(map(_holds_union, value.items))
+        return any(map(_holds_union, value.items))
     return type(value) is Union

@@ -75,6 +75,7 @@ def _list(iterable: Value = Record(tuple, ()), /) -> Value:
 
 @rule(tuple)
 def _tuple(iterable: Value = Record(tuple, ()), /) -> Value:
+    lists.require_fixed_length(iterable)
     if (fixed := _fixed(items_of(iterable))) is None:
         raise Unsupported("a tuple whose length is only known at run time is not supported")
     return tuple_of(fixed)

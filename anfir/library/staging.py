@@ -39,6 +39,9 @@ class Facts:
     changing: set[Hashable] = attrs.Factory(set)  # each site and key that needs a cell
     added: dict[Hashable, dict[Hashable, None]] = attrs.Factory(dict)  # keys that come late
     items: dict[Hashable, Value] = attrs.Factory(dict)  # the kind that each list or cell holds
+    edited: set[Hashable] = attrs.Factory(set)  # the sites of rows that the program changes
+    unsized: set[Hashable] = attrs.Factory(set)  # input lists of numbers that are taken as rows
+    spelled_out: set[Hashable] = attrs.Factory(set)  # those of them whose length must be known
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
 
     def item_kind(self, site: Hashable) -> Value:

@@ -97,7 +97,7 @@ class Assembler:
         """Bring the caller's objects up to date. Each has its handle, then `width` leaves."""
         parts = [(next(leaves), list(itertools.islice(leaves, width))) for _, width, _ in changes]
         for (how, _, _), (original, own) in zip(changes, parts, strict=True):
-            if how == "list":
+            if how in ("list", "same"):
                 self._objects[id(own[0])] = original
         for (how, _, layout), (original, own) in zip(changes, parts, strict=True):
             if how == "list":
@@ -105,7 +105,7 @@ class Assembler:
             elif how == "attributes":
                 for name, value in self.build(layout, iter(own)).items():
                     object.__setattr__(original, name, value)
-            else:
+            elif how != "same":
                 contents = self.build(layout, iter(own))
                 if how == "table":
                     original.clear()

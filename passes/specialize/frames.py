@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -125,6 +126,11 @@ class Frame:
             return value
         except Unsupported as refusal:
             raise specializer.located(refusal) from None
+        except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as fault:
+            if os.environ.get("ANFIR_VERIFY") == "1":
+                raise
+            cause = f"anfir failed on this, by a fault of its own ({type(fault).__name__}: {fault})"
+            raise specializer.located(Unsupported(cause, "ANFIR_VERIFY=1 shows where")) from None
         finally:
             specializer.node, specializer.origin = outer, outer_origin
 

@@ -12,7 +12,7 @@ from anfir.ir.types import FLOAT, is_float
 from anfir.library.arrays import c_order
 from anfir.library.fields import make_record
 from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
-from anfir.library.lists import make_list
+from anfir.library.lists import make_list, require_fixed_length
 from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
 from anfir.library.staging import Raises, call, current
 from anfir.library.transforms import GradientOptions
@@ -111,6 +111,7 @@ def _is_container(kind: Value) -> bool:
 
 def _variable(kind: Value) -> Value:
     """A float that is differentiated cannot be built in as a constant."""
+    require_fixed_length(kind)
     is_table = isinstance(kind, Record) and kind.form in LIBRARY_CLASSES
     if is_table or isinstance(kind, Heap | Union):
         raise Unsupported(

@@ -61,12 +61,19 @@ class SizeHistory:
 
     def __init__(self) -> None:
         self._seen: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
+        self._lengths: defaultdict[Hashable, dict[int, set[int]]] = defaultdict(dict)
         self._names: dict[Hashable, str] = {}
         self._compilation = 0
 
     def begin_compilation(self) -> None:
         self._compilation += 1
         self._names.clear()
+
+    def has_varied(self, site: Hashable, length: int) -> bool:
+        """Whether lists from this place have had other lengths in earlier compilations."""
+        seen = self._lengths[site]
+        seen.setdefault(self._compilation, set()).add(length)
+        return any(length not in lengths for lengths in seen.values())
 
     def describe(self, extent: Hashable, size: int) -> Size:
         seen = self._seen[extent]
@@ -101,7 +108,7 @@ class Inputs:
         functions: dict[Source, UserFunction],
     ) -> None:
         self._entry, self._interface, self._arguments = entry, interface, arguments
-        self._facts, self._history, self._functions = facts, history, functions
+        self.facts, self.history, self._functions = facts, history, functions
         self._values: dict[Source, Value | None] = {}
         self._cells: dict[Source, Cell] = {}
         self._function_sources: dict[int, Source] = {}
@@ -123,7 +130,7 @@ class Inputs:
     def variable(self, source: Source, name: str) -> Value | None:
         """A global or a cell of an outer function. If compiled code assigns to it, a `Cell`."""
         value = self.read(source, name)
-        if source not in self._facts.changing:
+        if source not in self.facts.changing:
             return value
         if source not in self._cells:
             assert isinstance(source, Entry | Attribute)
@@ -224,7 +231,7 @@ class Inputs:
         is_python = not isinstance(found, np.generic)
         dtype = None if is_python else checked_dtype(found.dtype)
         typed = guards.HasType(source, type(found))
-        if source in self._facts.pinned or not typed.holds(found, self._arguments):
+        if source in self.facts.pinned or not typed.holds(found, self._arguments):
             self.guard(guards.Equals(source, found))
             return Known(found) if is_python else lift(found)
         self.guard(typed)
@@ -241,7 +248,7 @@ class Inputs:
         if not found.flags.aligned:
             raise Unsupported(f"`{name}` is not aligned in memory", "pass a copy")
         extents = (((source, found.ndim, axis), size) for axis, size in enumerate(found.shape))
-        type_ = Ref(checked_dtype(found.dtype), tuple(self._history.describe(*e) for e in extents))
+        type_ = Ref(checked_dtype(found.dtype), tuple(self.history.describe(*e) for e in extents))
         order, writeable = order_of(found), found.flags.writeable
         self.guard(guards.IsArray(source, type_, order, writeable))
         return Array(self._parameter(source, type_, name), order, writeable)

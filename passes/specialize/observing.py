@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
+import numpy as np
 
+from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import dicts, fields, lists, objects
-from anfir.library.kinds import leaves
+from anfir.library.control import loop
+from anfir.library.iteration import counted, items_of
+from anfir.library.kinds import leaves, number_node
 from anfir.library.layouts import Unusable, layout_of, width
-from anfir.library.values import NONE, Cell, Growing, Known, Record, Value
+from anfir.library.python_calls import python_call
+from anfir.library.staging import current
+from anfir.library.values import NONE, Cell, Growing, Known, Number, Record, Value
 from anfir.ops.boxing import Layout
 from anfir.passes import guards
 from anfir.passes.guards import Attribute, Entry, Item, Source
 
 if TYPE_CHECKING:
     from anfir.passes.specialize.inputs import Inputs
+
+MAX_SPELLED_OUT = 64  # numbers in a list that each become an input
 
 
 def site_of(source: Source) -> Hashable:
@@ -50,7 +58,9 @@ class Change:
 
     @property
     def layout(self) -> tuple[str, int, Layout]:
-        return self.how, width(self.contents), layout_of(self.contents)
+        facts, contents = current.stage.facts, self.contents
+        is_unchanged = isinstance(contents, Growing) and contents.site not in facts.edited
+        return "same" if is_unchanged else self.how, width(contents), layout_of(contents)
 
 
 class Containers:
@@ -97,6 +107,8 @@ class Containers:
 
     def _list(self, source: Source, found: list[Any], name: str) -> Value:
         inputs = self._inputs
+        if self._is_unsized(source, found):
+            return self._numbers(source, type(found[0]), name)
         inputs.guard(guards.HasLength(source, list, len(found)))
         items = [inputs.require(Item(source, k), f"{name}_{k}") for k in range(len(found))]
         handle = inputs.handle(source, list, name)
@@ -105,6 +117,35 @@ class Containers:
         if isinstance(value, Growing):
             self._note("list", list, handle, value)
         return value
+
+    def _is_unsized(self, source: Source, found: list[Any]) -> bool:
+        """Whether it is a list of like numbers that is long, or has had other lengths."""
+        inputs, kind = self._inputs, type(found[0]) if found else None
+        varies = inputs.history.has_varied(site_of(source), len(found))
+        if kind not in (float, int, np.float64) or site_of(source) in inputs.facts.spelled_out:
+            return False
+        return (varies or len(found) > MAX_SPELLED_OUT) and guards.IsListOf(source, kind).holds(
+            found, ()
+        )
+
+    def _numbers(self, source: Source, kind: type, name: str) -> Value:
+        inputs, site = self._inputs, site_of(source)
+        inputs.guard(guards.IsListOf(source, kind))
+        inputs.facts.unsized.add(site)
+        handle = inputs.handle(source, list, name)
+        with inputs.prologue():
+            array = python_call(np.fromiter, [handle, np.dtype(kind)], like=np.zeros(1, kind))
+            items, rows = counted(items_of(array)), lists.empty_rows(site)
+
+            def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
+                lists.append(
+                    rows, Number(number_node(items.item(i)), python=kind is not np.float64)
+                )
+                return ops.constant(True), carried
+
+            loop(items.length(), [], trip)
+        self._note("list", list, handle, rows)
+        return rows
 
     def _dict(self, source: Source, found: dict[Any, Any], name: str) -> Value:
         inputs = self._inputs

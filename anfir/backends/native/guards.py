@@ -84,6 +84,13 @@ class Guards:
         self.has_type(found, guard.type)
         self.require(found.load(I64, _LENGTH) == guard.length)
 
+    def _list_of(self, guard: guards.IsListOf, found: Val) -> None:
+        self.has_type(found, list)
+        with self.code.count(0, found.load(I64, _LENGTH)) as k:
+            self._typed(
+                guards.HasType(guard.source, guard.type), found.load(PTR, _ITEMS).load(PTR, k)
+            )
+
     def _keyed(self, guard: guards.HasKeys, found: Val) -> None:
         code = self.code
         self._sized(guards.HasLength(guard.source, dict, len(guard.keys)), found)
@@ -140,6 +147,7 @@ _CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
     guards.Equals: lambda self, guard, found: self.equals(found, guard.value),
     guards.HasType: Guards._typed,
     guards.HasLength: Guards._sized,
+    guards.IsListOf: Guards._list_of,
     guards.HasKeys: Guards._keyed,
     guards.AreDistinct: Guards._distinct,
     guards.ErrorsAreQuiet: Guards._quiet,

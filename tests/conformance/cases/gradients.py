@@ -15,6 +15,12 @@ def where_ignores_nan_on_the_side_not_chosen(x):
     return np.sum(y * y)
 
 
+@case(lambda r: (np.array([2.0, math.nan, 3.0]), 0.7), wrt=(1,))
+def missing_data_that_is_dropped_does_not_poison(data, w):
+    errors = (w * data - 1) ** 2
+    return errors[~np.isnan(data)].sum() + np.nansum(errors)
+
+
 @case(lambda r: (np.array([-800.0, 0.3, 800.0]),), wrt=(0,))
 def saturated_sigmoid_and_tanh(x):
     sigmoid = 1 / (1 + np.exp(-x))
@@ -41,6 +47,36 @@ def integer_powers_of_zero_and_negative_numbers(x, c):
 def exponent_of_a_zero_base(x, p):
     powers = x**p
     return powers.sum()
+
+
+@case(lambda r: (np.zeros(3),), lambda r: (r.normal(size=3),), wrt=(0,))
+def squared_norm_at_the_origin(x):
+    length = np.linalg.norm(x)
+    return length**2 + x[0]
+
+
+@case(
+    lambda r: (np.array([[2.0, 0.0, 3.0], [0.0, 5.0, 0.0], [1.5, 2.0, -1.0]]),),
+    wrt=(0,),
+)
+def products_with_one_zero_and_two(a):
+    return (
+        np.prod(a, axis=1) @ np.array([1.0, 2.0, 3.0]) + np.cumprod(a, axis=1).sum() + a[0].prod()
+    )
+
+
+@case(lambda r: (np.array([[1.0, 2.0], [3.0, 6.0]]),), lambda r: (r.normal(size=(3, 3)),), wrt=(0,))
+def determinant_of_a_singular_matrix(a):
+    return 1 + 2 * np.linalg.det(a)
+
+
+@case(
+    lambda r: (np.array([1000.0, -math.inf, -1000.0]), np.array([1000.0, 0.0, 0.0])),
+    wrt=(0, 1),
+    gradient=lambda a, b: (np.array([0.5, 0.0, 0.0]), np.array([0.5, 1.0, 1.0])),
+)
+def logaddexp_of_extreme_values(a, b):
+    return np.logaddexp(a, b).sum()
 
 
 @case(lambda r: (1e-200, 2e-200), wrt=(0, 1), gradient=lambda a, b: (1 / b, -(a / b) / b))
@@ -88,7 +124,30 @@ def steps_are_flat_and_remainders_are_not(t, table):
     return between + t % 0.25 + 7.0 % t + t // 0.25 + np.sign(t) * round(t) + (t > 1) * t
 
 
+@case(lambda r: (r.normal(size=9), -0.3, 0.5), wrt=(0, 1, 2))
+def clip_sends_gradient_to_its_bounds(x, low, high):
+    clipped = np.clip(x, low, high)
+    return np.sum(np.sin(3 * clipped) * np.arange(9.0))
+
+
 # Shapes and indices
+
+
+@case(
+    lambda r: (r.normal(size=(3, 1, 2)), r.normal(size=(4, 1)), np.array(0.5), 1.5),
+    wrt=(0, 1, 2, 3),
+)
+def broadcasting_is_summed_back_to_each_shape(a, b, c, k):
+    mixed = np.where(a > b, a * c, k) + np.broadcast_to(b, (3, 4, 2))
+    mixed[0] = c
+    mixed[1, :, :] *= b
+    return np.sum(mixed**2)
+
+
+@case(lambda r: (r.normal(size=(4, 3)), np.array([1, 1, -3, 0])), wrt=(0,))
+def gathering_an_element_twice_adds_up(a, rows):
+    picked = a[rows] * a[rows, rows % 3][:, None]
+    return np.sum(np.sin(picked)) + np.sort(a[:, 0]) @ np.arange(4.0) + np.repeat(a[0], 2)[1:].sum()
 
 
 @case(lambda r: (r.normal(size=3), r.normal(size=(2, 2)), (1.0, r.normal(size=2))), wrt=(0, 1, 2))
@@ -103,6 +162,12 @@ def unused_arguments_get_zeros_of_their_shape(x, unused, pair):
 )
 def a_gradient_has_the_dtype_of_its_argument(x, w):
     return np.sum(w * x * x)
+
+
+@case(lambda r: (r.normal(size=4), 0.7), wrt=(0, 1))
+def real_to_real_through_complex_numbers(x, phase):
+    z = np.exp(1j * phase * np.arange(4)) * x + 0.5j
+    return np.abs(z.sum()) + np.sum((z * z.conj() * z).imag)
 
 
 # Loops and overwritten values
@@ -166,6 +231,16 @@ def inputs_outputs_and_indices_are_overwritten_after_use(x, index):
     y *= y
     index[0] = 3
     return total + y[1] + np.sum(x[index])
+
+
+@case(lambda r: (r.normal(size=(4, 4)),), wrt=(0,))
+def elimination_in_place_with_row_swaps(a):
+    for k in range(3):
+        p = k + np.argmax(np.abs(a[k:, k]))
+        a[[k, p]] = a[[p, k]]
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return np.sum(np.log(np.abs(np.diag(a)))) + a[3, 0]
 
 
 @case(lambda r: (1.0, 0.3, 50_000), wrt=(0, 1))

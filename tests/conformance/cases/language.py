@@ -1,7 +1,11 @@
 """The Python language: statements, expressions, containers, functions and objects."""
 
 import functools
+import itertools
 import math
+import operator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -124,12 +128,55 @@ def loop_rotates_its_variables(a, b, n):
     return a + 10 * b * b + 100 * c**3
 
 
+@case(lambda r: (0, 1.5), lambda r: (2, 1.5), lambda r: (7, 1.5), lambda r: (-7, 1.5), wrt=(1,))
+def match_on_literals_with_a_guard(kind, x):
+    match kind:
+        case 0:
+            return x
+        case 1 | 2:
+            return x * x
+        case k if k > 2:
+            return x / k
+        case _:
+            return -x
+
+
+@case(lambda r: ((),), lambda r: ((2.0,),), lambda r: ((2.0, 3.0, 4.0),), lambda r: ({"r": 2.0},))
+def match_on_structure(shape):
+    match shape:
+        case (side,):
+            return side * side
+        case (first, *others):
+            return first * sum(others)
+        case {"r": radius}:
+            return math.pi * radius**2
+    return None
+
+
 @case(lambda r: (4.0,), lambda r: (-1.0,), lambda r: (1e9,), raises=True, wrt=(0,))
 def assert_and_raise(x):
     assert x < 1e6, "too large"
     if x < 0:
         raise ValueError(f"negative: {x}")
     return math.sqrt(x)
+
+
+@case(lambda r: (1.0, 4.0), lambda r: (1.0, 0.0))
+def try_except_finally(a, b):
+    try:
+        q = a / b
+    except ZeroDivisionError:
+        q = math.inf
+    finally:
+        print("tried")
+    return q
+
+
+@case(lambda r: (np.array([2.0, 0.0, -1.0]),))
+def with_errstate_around_a_division(x):
+    with np.errstate(divide="ignore", invalid="ignore"):
+        y = np.log(x) / x
+    return y
 
 
 # Expressions
@@ -172,6 +219,14 @@ def conditional_expression_skips_the_other_side(a, b):
     return ratio + (1.0 if ratio > 100 else a if ratio > 5 else -a)
 
 
+@case(lambda r: (r.normal(size=6),), wrt=(0,))
+def walrus_in_a_loop_test_and_a_comprehension(x):
+    while (size := np.abs(x).sum()) > 1:
+        x = x / 2
+    kept = [y for v in x if (y := v * size) > 0]
+    return sum(kept) + y
+
+
 @case(lambda r: (r.normal(size=5), ((1.0, 2.0), 3.0)), wrt=(0, 1))
 def starred_nested_and_chained_assignment(x, nested):
     head, *middle, tail = x
@@ -187,6 +242,19 @@ def starred_nested_and_chained_assignment(x, nested):
 def unpacking_checks_the_length(point):
     x, y = point
     return x + y
+
+
+@case(lambda r: (45, 3), lambda r: (-45, 2))
+def every_augmented_and_bitwise_operator(n, k):
+    n <<= k
+    n ^= 0b1010
+    n |= 1
+    n //= k
+    n >>= 1
+    n **= 2
+    n %= 1000
+    n &= ~k
+    return n, -n, +n, n.bit_length(), True + True, (n > 3) * 2.5
 
 
 @case(lambda r: (np.arange(3.0), None), lambda r: (np.arange(3.0), r.random(3)), wrt=(0,))
@@ -216,6 +284,14 @@ def dispatch_on_isinstance_and_a_string(x, how):
     return x.sum()
 
 
+@case(lambda r: (3, 0.1, np.array([1.5, -2.0])))
+def f_strings_and_print_options(n, x, a):
+    for i in range(n):
+        print(f"step {i:>3d}/{n}: {x * i:.3f} {x * i:9.2e} {x * i}", i > 0, sep=" | ", end=";\n")
+    print(a, a[0], a.shape, None, f"{n=}", "%d of %.1f" % (n, x), f"{n:+}")
+    return "done in " + str(n)
+
+
 # Containers
 
 
@@ -227,6 +303,17 @@ def list_grows_in_a_loop(x, n):
     return np.sum(np.array(path) ** 2)
 
 
+@case(lambda r: (5,), lambda r: (2,))
+def list_methods_and_slices(n):
+    items = list(range(n)) + [7] * 2
+    items.insert(1, items.pop())
+    items.extend([9, -3])
+    items[:2] = items[1:3]
+    del items[2]
+    items.reverse()
+    return items, items[::-2], sorted(items), items.index(7), items.count(7), 4 in items
+
+
 @case(lambda r: (r.normal(size=(3, 4)), 0.0), lambda r: (r.normal(size=(3, 4)), 9.0), wrt=(0,))
 def comprehensions_nest_filter_and_keep_their_variable(a, cut):
     v = a[0, 0]
@@ -235,7 +322,103 @@ def comprehensions_nest_filter_and_keep_their_variable(a, cut):
     return v + sum(large) + table[2][1]
 
 
+@case(lambda r: (r.normal(size=5), r.normal(size=7)), wrt=(0, 1))
+def generator_expressions_with_zip_enumerate_reversed(x, y):
+    dot = sum(a * b for a, b in zip(x, y))
+    peak = max(i * v for i, v in enumerate(reversed(y), start=1))
+    return dot * peak + math.prod(1 + v * v for v in x)
+
+
+@case(lambda r: (np.array([1.0, -1.0, 2.0]),), lambda r: (np.zeros(0),))
+def any_all_and_next_stop_early(x):
+    found = any(noisy("any", v) < 0 for v in x)
+    every = all(noisy("all", v) > 0 for v in x)
+    return found, every, next((i for i, v in enumerate(x) if v > 1), -1)
+
+
+@case(lambda r: ({"w": r.normal(size=3), "b": 0.5}, r.normal(size=3)), wrt=(0, 1))
+def dict_of_parameters(params, x):
+    halved = {name: value / 2 for name, value in params.items()}
+    merged = {"gain": 3.0, **halved}
+    penalty = sum(np.sum(v**2) for v in params.values())
+    return merged["gain"] * np.tanh(merged["w"] @ x + merged.get("b", 0.0)) + penalty
+
+
+@case(lambda r: (r.integers(0, 6, 20), 3), lambda r: (r.integers(0, 6, 20), 8), raises=True)
+def dict_and_set_with_keys_from_the_data(labels, wanted):
+    counts, repeated = {}, set()
+    for label in labels:
+        if label in counts:
+            repeated.add(int(label))
+        counts[int(label)] = counts.get(label, 0) + 1
+    return counts, sorted(repeated), counts[wanted]
+
+
+@case(lambda r: ((2.0, 3.0, 5.0), 1), lambda r: ((2.0, 3.0, 5.0), -1), wrt=(0,))
+def tuples_index_join_and_compare(t, i):
+    longer = (*t[1:], t[i] ** 2) + t[:1]
+    smaller = min((t[1], 0), (t[0], 1))
+    return longer[i] * longer[2] + smaller[0] * len(longer)
+
+
+@case(lambda r: (r.normal(size=6),), wrt=(0,))
+def key_functions_map_and_filter(x):
+    by_size = sorted(x, key=abs, reverse=True)
+    nearest = min(range(len(x)), key=lambda i: abs(x[i] - 0.5))
+    squares = list(map(lambda v: v * v, filter(lambda v: v > 0, x)))
+    return by_size[0] - 2 * by_size[1] + x[nearest] * sum(squares)
+
+
+@case(lambda r: (r.normal(size=4), 0.7), wrt=(0, 1))
+def functools_itertools_and_operator(x, k):
+    scaled = functools.partial(operator.mul, k)
+    pairs = sum(x[i] * x[j] for i, j in itertools.combinations(range(len(x)), 2))
+    grid = sum(a - b * b for a, b in itertools.product(x, x))
+    return functools.reduce(lambda acc, v: scaled(acc) + v, x, pairs) + grid
+
+
+def halvings(x):
+    while x > 1:
+        yield x
+        x /= 2
+
+
+@case(lambda r: (20.0,), lambda r: (0.5,), wrt=(0,))
+def generator_function(x):
+    total = 0.0
+    for v in halvings(x):
+        total += v * v
+    return total
+
+
 # Functions
+
+
+def blend(a, /, b=2.0, *rest, gain=1.0, shift, **extra):
+    return gain * (a * b + sum(rest)) + shift + extra.get("bonus", 0.0)
+
+
+@case(lambda r: (0.3, 1.7), wrt=(0, 1))
+def every_way_to_pass_an_argument(x, y):
+    more, options = (x, y, x * y), {"gain": y, "bonus": x}
+    return blend(x, shift=y) * blend(y, *more, shift=0.0, **options) + blend(x, shift=1.0, b=y)
+
+
+@scenario()
+def called_with_keywords_defaults_and_stars(jit):
+    @jit
+    def f(x, scale=2.0, *more, offset=0.0, **named):
+        return x * scale + offset + sum(more) + 100 * len(named)
+
+    return f(1.0), f(1.0, 3.0), f(scale=5.0, x=2.0), f(1.0, 2.0, 3.0, 4.0, offset=0.5, extra=1)
+
+
+@case(lambda r: (1.5,), wrt=(0,))
+def closures_bind_late_and_defaults_early(x):
+    late = [lambda: x**k for k in range(3)]
+    early = [lambda k=k, x=x: x**k for k in range(3)]
+    x = x + 1
+    return sum(f() for f in late) + 100 * sum(f() for f in early)
 
 
 @case(lambda r: (r.normal(size=5),), wrt=(0,))
@@ -310,3 +493,91 @@ def the_wrapper_of_a_decorator_is_what_runs(x):
 def lambdas_on_one_line_are_told_apart(jit):
     up, down, outer = lambda x: x + 1.0, lambda x: x - 1.0, lambda x: (lambda x: x * 3.0)(x) + x
     return jit(down)(5.0), jit(up)(5.0), jit(outer)(5.0)
+
+
+@case(lambda r: (np.array([1.0, -4.0]),), wrt=(0,))
+def locals_shadow_builtins_and_modules(x):
+    from math import exp as abs
+
+    sum, math = x.sum(), x[0]
+    return abs(sum) * math
+
+
+# Objects
+
+
+class Spring(NamedTuple):
+    stiffness: float
+    rest: np.ndarray
+
+    def energy(self, x):
+        return 0.5 * self.stiffness * np.sum((x - self.rest) ** 2)
+
+
+@case(lambda r: (Spring(2.0, r.normal(size=3)), r.normal(size=3)), wrt=(0, 1))
+def namedtuple_fields_and_methods(spring, x):
+    k, rest = spring
+    softer = spring._replace(stiffness=k / 3)
+    return spring.energy(x) + softer.energy(-x) + Spring(rest=x, stiffness=spring[0]).energy(rest)
+
+
+@dataclass(frozen=True)
+class Vec:
+    x: float
+    y: float = 0.0
+
+    def __add__(self, other):
+        return Vec(self.x + other.x, self.y + other.y)
+
+    def __rmul__(self, k):
+        return Vec(k * self.x, k * self.y)
+
+    @property
+    def length(self):
+        return math.hypot(self.x, self.y)
+
+
+@case(lambda r: (Vec(1.0, 2.0), Vec(0.5, -1.0), 4), wrt=(0, 1))
+def dataclass_with_operators_carried_through_a_loop(position, velocity, steps):
+    for _ in range(steps):
+        position = position + 0.1 * velocity
+        velocity = replace(velocity, y=velocity.y - position.length)
+    return (position + Vec(1.0)).length
+
+
+@case(lambda r: (1.0, r.normal(size=2)))
+def returns_nested_containers_and_objects(a, x):
+    report = {"point": Vec(a, 2 * a), "springs": [Spring(a, x + 1)], "ok": a > 0, "note": None}
+    return report, (), "label"
+
+
+class Layer:
+    gain = 1.5
+
+    def __init__(self, w):
+        self.w = w
+
+    def __call__(self, x):
+        return self.gain * self.squash(self.w @ x)
+
+    @staticmethod
+    def squash(v):
+        return np.tanh(v)
+
+
+class Residual(Layer):
+    gain = 0.5
+
+    def __call__(self, x):
+        return x + super().__call__(x)
+
+
+@case(
+    lambda r: ([Layer(r.normal(size=(3, 3))), Residual(r.normal(size=(3, 3)))], r.normal(size=3)),
+    lambda r: ([Residual(r.normal(size=(3, 3)))], r.normal(size=3)),
+    wrt=(0, 1),
+)
+def plain_objects_with_inheritance(layers, x):
+    for layer in layers:
+        x = layer(x)
+    return Layer(x)(x)

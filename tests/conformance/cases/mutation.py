@@ -1,5 +1,9 @@
 """Writes, views, aliasing, effects and captured state."""
 
+import math
+import types
+from dataclasses import dataclass
+
 import numpy as np
 
 from conformance.spec import case, scenario
@@ -66,6 +70,15 @@ def swapping_elements_works_and_swapping_rows_does_not(a):
     a[1], a[2] = a[2], a[1]
 
 
+@case(lambda r: (r.normal(size=4), r.normal(size=4), np.array([2, 0, 2, -2])), wrt=(0, 1))
+def repeated_indices_in_set_add_and_add_at(x, v, index):
+    last_wins, added_once, added_each = x.copy(), x.copy(), x.copy()
+    last_wins[index] = v
+    added_once[index] += v
+    np.add.at(added_each, index, v)
+    return np.sum(last_wins**2 + np.sin(added_once) + added_each**3)
+
+
 @case(lambda r: (r.normal(size=(3, 4)), 0.2), lambda r: (r.normal(size=(3, 4)), 9.0), wrt=(0, 1))
 def writes_through_a_boolean_mask(a, cap):
     high = a > cap
@@ -73,6 +86,17 @@ def writes_through_a_boolean_mask(a, cap):
     a[~high] *= a[~high]
     a[a[:, 0] > 0.1, 1:] += 1.0
     return np.sum(a * np.arange(4.0))
+
+
+@case(lambda r: (r.normal(size=5), r.normal(size=5)), wrt=(0, 1))
+def out_argument_fill_and_sort_in_place(x, y):
+    work = np.empty(5)
+    same = np.multiply(x, y, out=work)
+    np.exp(work, out=work)
+    np.add(x, same, out=x, where=y > 0)
+    x.sort()
+    y.fill(same[0])
+    return x @ np.arange(5.0) + y.sum()
 
 
 @case(lambda r: (np.ones(3), 3), lambda r: (np.ones(3), 5), raises=True)
@@ -93,6 +117,20 @@ def writes_through_views_of_views(a):
     b.reshape(2, 12)[1, 3:9] *= a[1]
     b[None, ..., 2][0] += 1.0
     return np.sum(b * b * a)
+
+
+@case(
+    lambda r: (r.normal(size=(3, 4)),),
+    lambda r: (r.normal(size=(4, 3)).T,),
+    lambda r: (r.normal(size=(3, 8))[:, ::2],),
+    lambda r: (r.normal(size=(3, 8))[:, :4],),
+)
+def reshape_and_ravel_are_views_only_when_the_layout_allows(a):
+    a.reshape(-1)[1] = 100.0
+    a.ravel()[2] = 200.0
+    a.flatten()[3] = 300.0
+    a.T.reshape(12)[4] = 400.0
+    a.flat[5] = 500.0
 
 
 @case(lambda r: (r.normal(size=(3, 4)),), lambda r: (r.normal(size=(4, 3)).T,))
@@ -184,6 +222,16 @@ def callee_writes_to_its_argument_mid_expression(x, k):
     return total * x[2]
 
 
+@case(lambda r: (r.normal(size=3), 3), wrt=(0,))
+def a_list_holds_references_not_snapshots(x, n):
+    state, aliases, copies = x.copy(), [], []
+    for _ in range(n):
+        state *= x
+        aliases.append(state)
+        copies.append(state.copy())
+    return np.sum(np.stack(aliases)) + np.sum(np.stack(copies) ** 2)
+
+
 @case(lambda r: (2.0, 3))
 def lists_alias_like_arrays(v, n):
     shared, separate = [[0.0] * 2] * n, [[0.0] * 2 for _ in range(n)]
@@ -219,9 +267,56 @@ def each_call_returns_fresh_memory(jit):
     return first, f(3), f(2)
 
 
+# Objects and containers that the caller can see
+
+
+@dataclass
+class Particle:
+    position: np.ndarray
+    speed: float
+    bounces: int = 0
+
+    def advance(self, dt):
+        self.position += self.speed * dt
+        if self.position[0] > 1:
+            self.speed = -0.9 * self.speed
+            self.bounces += 1
+
+
+@case(lambda r: (Particle(r.random(2), 1.1), 0.3), wrt=(1,))
+def method_updates_the_fields_of_an_argument(p, dt):
+    for _ in range(6):
+        p.advance(dt)
+    return p.position.sum() * p.speed
+
+
+@case(lambda r: ({"m": np.ones(2), "t": 0}, [0.5], r.normal(size=2)))
+def updates_a_dict_and_a_list_argument(state, history, g):
+    state["t"] += 1
+    state["m"] *= 0.9
+    state["m"] += 0.1 * g
+    state["last"] = g
+    history.append(float(g @ g))
+
+
 # Captured state and random numbers
 
+RATE = 0.0
 CALLS = 0
+
+
+@scenario()
+def globals_attributes_and_helpers_are_read_at_each_call(jit):
+    global RATE
+    RATE, config, helper = 2.0, types.SimpleNamespace(steps=2, tags={"bias": 1.0}), math.sin
+    f = jit(lambda x: helper(x) * RATE + config.steps + config.tags["bias"])
+    seen = [f(1.0)]
+    RATE = 3.0
+    seen.append(f(1.0))
+    config.steps, config.tags["bias"] = 5, np.ones(2)
+    seen.append(f(1.0))
+    helper = math.cos
+    return seen, f(1.0)
 
 
 @scenario(may_refuse=True)
@@ -258,3 +353,32 @@ def a_mutable_default_lives_across_calls(jit):
 
     g = jit(f)
     return g(1.0), g(1.0), g(1.0, np.ones(2)), f(1.0), g(1.0)
+
+
+@scenario()
+def a_bound_method_follows_its_object(jit):
+    one, other = Particle(np.zeros(2), 1.0), Particle(np.zeros(2), 3.0)
+    advance_one, advance_other = jit(one.advance), jit(other.advance)
+    advance_one(0.5)
+    one.speed, one.position = 4.0, np.full(2, 0.25)
+    advance_one(0.5)
+    advance_other(0.1)
+    return one, other
+
+
+@case(lambda r: (r, 0.5), wrt=(1,))
+def a_generator_gives_numpys_stream_and_advances(rng, sigma):
+    rng.random()
+    x = rng.normal() - rng.normal()
+    while rng.random() < 0.9:
+        x += sigma * rng.standard_normal(3).sum()
+    return x * x + rng.integers(0, 10)
+
+
+@scenario()
+def the_global_random_state_is_shared_with_the_caller(jit):
+    f = jit(lambda n: np.random.rand(n) + np.random.randn())
+    np.random.seed(7)
+    first, second, outside = f(3), f(3), np.random.rand()
+    np.random.seed(7)
+    return first, second, outside, f(3)

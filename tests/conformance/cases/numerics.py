@@ -11,6 +11,12 @@ NAN, INF = math.nan, math.inf
 # Python numbers
 
 
+@case(lambda r: (-7, 2), lambda r: (7, -2), lambda r: (-7.5, 2.0), lambda r: (1.0, 0.1))
+def floor_division_and_modulo_follow_the_divisor(a, b):
+    array = np.array([a, -a])
+    return a // b, a % b, divmod(a, b), math.fmod(a, b), array // b, array % b, np.fmod(array, b)
+
+
 @case(
     lambda r: (1.0, 0.0),
     lambda r: (1, 0),
@@ -62,6 +68,11 @@ def ints_and_floats_compare_exactly(n, x):
     return n == x, n > x, n < x, float(n) == x, n - 1
 
 
+@case(lambda r: (2, 10), lambda r: (-2.0, 3), lambda r: (0, 0), lambda r: (0.0, -1), raises=True)
+def powers_of_python_numbers(base, exponent):
+    return base**exponent, -(base**2), (base + 4) ** -2, pow(7, 3, 5)
+
+
 @case(lambda r: (2, 3), lambda r: (2, -3), may_refuse=True)
 def a_negative_exponent_makes_an_int_power_a_float(base, exponent):
     return base**exponent
@@ -70,6 +81,18 @@ def a_negative_exponent_makes_an_int_power_a_float(base, exponent):
 @case(lambda r: (8.0, 0.5), lambda r: (-8.0, 0.5), may_refuse=True)
 def a_negative_base_makes_a_float_power_complex(base, exponent):
     return base**exponent
+
+
+@case(
+    lambda r: (2.5,),
+    lambda r: (-3.5,),
+    lambda r: (2.675,),
+    lambda r: (NAN,),
+    lambda r: (INF,),
+    raises=True,
+)
+def rounding_to_ints_and_digits(x):
+    return round(x), int(x), math.floor(x), math.ceil(x), round(x, 2), np.round(x, 2), np.floor(x)
 
 
 @case(lambda r: (2.0,), lambda r: (-1.0,), lambda r: (0.0,), lambda r: (1000.0,), raises=True)
@@ -95,12 +118,33 @@ def int_on_one_branch_and_float_on_the_other(n, x):
 # Dtypes
 
 
+@case(lambda r: (r.random(3, np.float32), 0.1), lambda r: (r.random(3, np.float32), np.float64(2)))
+def python_scalars_are_weak_and_numpy_scalars_are_not(x, k):
+    return x * k, x[0] + k, x * math.sqrt(2), x * np.sqrt(2), x / len(x), x * np.arange(3), x + 1j
+
+
 @case(lambda r: (r.random(50, np.float32),))
 def a_float_accumulator_turns_float32(x):
     total = 0.0
     for v in x:
         total += 0.5 * v
     return total, float(total), x[0] == float(x[0]), np.float32(0.1) == 0.1
+
+
+@case(
+    lambda r: (np.array([200, 100, 3], np.uint8), 100),
+    lambda r: (np.array([120, -128, 3], np.int8), 100),
+    lambda r: (np.array([200, 100, 3], np.uint8), 300),
+    raises=True,
+)
+def small_ints_wrap_but_their_sums_widen(x, k):
+    return x + k, -x, np.abs(x), x * x, x[0] + x[0], x.sum(), np.cumsum(x), x.mean(), x / x, x > -1
+
+
+@case(lambda r: (np.array([2**63 + 5, 7], np.uint64), np.array([2**62, -7])))
+def numpy_64_bit_ints_wrap_and_mix_to_float(u, s):
+    hashed = u[0] * np.uint64(6364136223846793005) + 1
+    return hashed, hashed >> 33, s * 4, s[0] * 4, u + s, u > s, s << 64, s >> 70
 
 
 @case(lambda r: (np.array([True, False, True]), np.array([True, True, False])))
@@ -137,18 +181,42 @@ def long_float32_sums_stay_accurate(x):
     return x.sum(), np.mean(x), np.sum(x * x), x.reshape(2, -1).sum(axis=1)
 
 
+@case(lambda r: (r.normal(size=3) + 1j * r.normal(size=3), 1 - 2j), lambda r: (np.ones(3, "F"), 2j))
+def complex_numbers(z, c):
+    w = np.exp(z * c) / c
+    return w, np.abs(w), w.real, w.conj() @ z, np.sqrt(z), abs(c), c.imag, c**2
+
+
 @case(lambda r: (np.array([2048.0, 300.0], np.float16),), may_refuse=True)
 def half_precision_rounds_at_every_step(x):
     return x + 1 - x, x * x, np.sqrt(x.astype(np.int16).astype(np.uint8))
 
 
+@scenario()
+def equal_arguments_of_different_types_are_not_confused(jit):
+    f = jit(lambda x: (x + x, x * 3, math.copysign(1.0, x)))
+    return [f(x) for x in (1, 1.0, True, np.float32(1), np.int8(1), np.array(1.0), 0.0, -0.0)]
+
+
 # Edge values
+
+
+@case(lambda r: (np.array([NAN, 1.0, 3.0]),), lambda r: (np.array([3.0, NAN, -INF, NAN, INF]),))
+def nan_in_reductions_and_sorting(x):
+    extremes = x.max(), x.min(), x.argmax(), x.argmin(), np.nanmax(x)
+    return extremes, np.sort(x), np.argsort(x, kind="stable"), np.maximum(x, 2), np.fmax(x, 2)
 
 
 @case(lambda r: (NAN, 1.0), lambda r: (1.0, NAN), lambda r: (INF, INF))
 def nan_in_comparisons_and_builtin_max(a, b):
     branch = 1 if a < b else 2 if a >= b else 3
     return branch, a == a, a != b, not a > b, max(a, b), min(a, b), bool(a), np.sign(a)
+
+
+@case(lambda r: (0.0,), lambda r: (-0.0,))
+def the_sign_of_zero_survives(z):
+    zeros = np.array([z + 0.0, z - 0.0, 0.0 - z, -z, z * -1, abs(z), z * 0.0, z * -0.0])
+    return np.signbit(zeros), 1 / zeros, math.atan2(z, -1.0)
 
 
 @case(lambda r: (np.array([INF, NAN, 0.0, 800.0, -2.0]),), lambda r: (np.array([1e200, 1e-320]),))
@@ -165,6 +233,11 @@ def rounding_errors_are_not_optimised_away(a, b):
 
 
 # Errors and empty arrays
+
+
+@case(lambda r: (np.ones((2, 3)),), lambda r: (np.ones((0, 3)),), lambda r: (np.ones((2, 0)),))
+def empty_arrays_have_sums_and_shapes(a):
+    return a.sum(), a.prod(axis=0), a.mean(), (a > 0).all(), a.T @ a, a[5:], a[a > 9], np.cumsum(a)
 
 
 @case(lambda r: (np.arange(4.0), 1.0), lambda r: (np.arange(4.0), 9.0), raises=True)
@@ -234,11 +307,30 @@ def rank_changes_in_a_loop_on_the_data(a, level):
 # Layouts and kinds of array
 
 
+@case(
+    lambda r: (r.normal(size=(3, 4)),),
+    lambda r: (np.asfortranarray(r.normal(size=(3, 4))),),
+    lambda r: (r.normal(size=(6, 9))[::-2, 1::2],),
+    lambda r: (np.broadcast_to(r.normal(size=4), (3, 4)),),
+    wrt=(0,),
+)
+def every_memory_layout_gives_the_same_answer(a):
+    flat = a.reshape(-1)
+    return flat @ np.arange(12.0) + (a @ a.T)[0, 2] + a.max(axis=1)[1] * np.cumsum(a)[5] + a[2, 1]
+
+
 @case(lambda r: (np.arange(3.0),), lambda r: (np.frombuffer(bytes(24)),), raises=True)
 def a_read_only_array_can_be_read_but_not_written(x):
     print(x.sum() + (x + 1)[0])
     view = x[1:]
     view[0] = 5.0
+
+
+@case(lambda r: (np.array(2.0),), lambda r: (np.float64(2.0),))
+def a_zero_dimensional_array_is_mutable_and_a_scalar_is_not(x):
+    before = x
+    x += 1
+    return before, x * 2, x[()], x[...], x.shape, np.where(x > 0, x, 0), float(x)
 
 
 @case(

@@ -1,0 +1,257 @@
+"""Corners of control flow, closures, views and compile time."""
+
+import importlib.util
+import subprocess
+import sys
+
+import numpy as np
+from checks import last_stage
+
+import anfir
+from anfir import ir
+
+
+def outcome(function, args):
+    try:
+        with np.errstate(all="ignore"):
+            return function(*(a.copy("K") if isinstance(a, np.ndarray) else a for a in args))
+    except anfir.CompileError:
+        raise
+    except Exception as error:
+        return type(error)
+
+
+def agrees(function, backend, *args):
+    wanted = outcome(function, args)
+    found = outcome(anfir.compile(function, backend=backend), args)
+    assert type(found) is type(wanted)
+    np.testing.assert_equal(found, wanted)
+    if isinstance(wanted, np.ndarray) and wanted.size:
+        assert (found.dtype, found.strides) == (wanted.dtype, wanted.strides)
+
+
+def agrees_or_refuses(function, backend, *args):
+    try:
+        agrees(function, backend, *args)
+    except anfir.CompileError:
+        pass
+
+
+def load(directory, source):
+    path = directory / f"generated_{len(list(directory.iterdir()))}.py"
+    path.write_text("import numpy as np\n" + source)
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.f
+
+
+def test_deep_recursion_in_a_thread_with_a_small_stack_does_not_crash(tmp_path):
+    script = tmp_path / "deep.py"
+    script.write_text(
+        "import sys, threading, anfir\n"
+        "def depth(n): return 0 if n == 0 else 1 + depth(n - 1)\n"
+        "compiled = anfir.compile(depth)\n"
+        "compiled(1)\n"
+        "def work():\n"
+        "    try: print(compiled(100_000))\n"
+        "    except RecursionError: print('too deep')\n"
+        "sys.setrecursionlimit(10**6)\n"
+        "threading.stack_size(512 << 10)\n"
+        "thread = threading.Thread(target=work)\n"
+        "thread.start(); thread.join()\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0
+    assert done.stdout.strip() in ("100000", "too deep")
+
+
+def test_recursion_may_go_as_deep_as_the_recursion_limit():
+    def depth(n):
+        return 0 if n == 0 else 1 + depth(n - 1)
+
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(10**6)
+    try:
+        agrees(depth, "native", 100_000)
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def test_a_def_in_a_loop_calls_the_latest_binding_of_its_own_name(backend):
+    def f():
+        made = []
+        for i in (10, 20):
+
+            def g(n, c=i):
+                return c if n == 0 else g(n - 1)
+
+            made.append(g)
+        return made[0](1)
+
+    agrees_or_refuses(f, backend)
+
+
+def test_reversed_takes_the_length_of_a_list_when_it_is_called(backend):
+    def f(k):
+        items = [1, 2]
+        backwards = reversed(items)
+        items.append(k)
+        return list(backwards)
+
+    agrees_or_refuses(f, backend, 3)
+
+
+def test_in_place_update_of_an_array_that_overlaps_itself():
+    def f(x):
+        x += 1
+
+    def windows(function):
+        base = np.zeros(5)
+        function(np.lib.stride_tricks.sliding_window_view(base, 3, writeable=True))
+        return base
+
+    np.testing.assert_equal(windows(anfir.compile(f)), windows(f))
+
+
+def test_a_view_of_a_whole_argument_is_not_the_argument_itself(backend):
+    x = np.ones(4)
+    view = anfir.compile(lambda a: a[:], backend=backend)(x)
+    view.flags.writeable = False
+    assert x.flags.writeable
+
+
+def test_gradient_through_a_reshape_of_a_strided_argument(backend):
+    def f(x):
+        return np.sum(x[::-1].ravel() * np.arange(6.0))
+
+    found = anfir.grad(anfir.compile(f, backend=backend))(np.ones((2, 3))[::-1])
+    np.testing.assert_equal(found, np.arange(6.0).reshape(2, 3)[::-1])
+
+
+def test_gradient_by_interleaved_views_that_share_no_element(backend):
+    def f(a, b):
+        a *= b
+        return np.sum(a)
+
+    y = np.arange(1.0, 5.0)
+    found = anfir.grad(anfir.compile(f, backend=backend))(y[0::2], y[1::2])
+    np.testing.assert_equal(found, [2.0, 4.0])
+
+
+def test_recursion_on_a_number_that_may_be_a_constant(backend):
+    def halve(t, n):
+        return t if n == 0 else halve(0.5 * t, n - 1)
+
+    agrees(lambda x, n: halve(max(x[0], 0.1), n), backend, np.ones(2), 3)
+
+
+def test_recursion_with_a_list_as_accumulator(backend):
+    def collect(n, found):
+        return found if n == 0 else collect(n - 1, found + [n])
+
+    agrees(lambda n: collect(n, []), backend, 3)
+
+
+def test_a_local_lambda_may_call_itself(backend):
+    def f(n):
+        factorial = lambda k: 1 if k == 0 else k * factorial(k - 1)
+        return factorial(n)
+
+    agrees(f, backend, 4)
+
+
+def test_many_growing_lists_in_one_program(tmp_path):
+    body = "".join(f"    a{k} = []\n    a{k}.append(x)\n" for k in range(32))
+    agrees(load(tmp_path, f"def f(x):\n{body}    return a0\n"), "numpy", 1.5)
+
+
+def test_lists_from_two_calls_of_one_helper_are_typed_apart(backend):
+    def new():
+        return []
+
+    def f():
+        inner, outer = new(), new()
+        inner.append(1)
+        outer.append(inner)
+        return outer
+
+    agrees(f, backend)
+
+
+def size_of_program(function, *args):
+    return len(anfir.ir.dump_ir(anfir.compile(function).stages(*args)["specialize"]))
+
+
+def test_constant_arguments_do_not_clone_functions_exponentially(tmp_path):
+    def size(depth):
+        lines = ["def g0(x, c): return np.sin(x) + c"]
+        lines += [
+            f"def g{k}(x, c): return g{k - 1}(x, 2 * c) + g{k - 1}(x, 2 * c + 1)"
+            for k in range(1, depth + 1)
+        ]
+        lines += [f"def f(x): return g{depth}(x, 0)\n"]
+        return size_of_program(load(tmp_path, "\n".join(lines)), 0.5)
+
+    assert size(10) < 12 * size(5)
+
+
+def test_nested_loops_over_tuples_of_like_items_stay_rolled(tmp_path):
+    def size(depth):
+        loops = "".join(f"{'    ' * k}for i{k} in {(*range(10),)}:\n" for k in range(1, depth + 1))
+        body = "    " * (depth + 1) + f"s += x[i{depth}]\n"
+        source = f"def f(x):\n    s = 0.0\n{loops}{body}    return s\n"
+        return size_of_program(load(tmp_path, source), np.ones(10))
+
+    assert size(3) < 20 * size(1)
+
+
+def test_a_bad_format_raises_where_the_text_is_made(backend):
+    def f(x):
+        text = f"{x:d}"
+        return x
+
+    agrees_or_refuses(f, backend, 1.5)
+
+
+def test_matmul_operator_on_scalars_is_a_type_error(backend):
+    agrees_or_refuses(lambda a, b: a @ b, backend, np.float64(2), 3)
+
+
+def test_round_takes_no_array(backend):
+    agrees_or_refuses(lambda a: round(a), backend, np.array(7))
+
+
+def test_choosing_an_array_in_a_loop_costs_its_gradient_no_array_work():
+    def f(x):
+        a, b = x * 2, x * 3
+        best = a
+        for i in range(len(x)):
+            best = a if x[i] > 0 else b
+        return np.sum(best)
+
+    x = np.sin(np.arange(20.0))
+    np.testing.assert_equal(anfir.grad(f)(x), np.full(20, 2.0))
+    loops = [n for n in ir.statements(last_stage(anfir.grad(f), x)) if n.prim is anfir.ops.loop]
+    inside = [node.prim for loop in loops for node in ir.statements(loop.subgraphs[0])]
+    assert loops and anfir.ops.fused not in inside
+
+
+def test_lists_of_numbers_of_any_length_share_a_compilation(backend):
+    def f(values, more):
+        if more:
+            values.append(values[0] * 2)
+        return sum(v * v for v in values), values
+
+    compiled = anfir.compile(f, backend=backend)
+    for length in [*range(1, 40), 5000]:
+        ours, theirs = [0.5 * k for k in range(length)], [0.5 * k for k in range(length)]
+        total, same = compiled(ours, length % 2 == 0)
+        assert (total, ours) == f(theirs, length % 2 == 0)
+        assert same is ours
+    assert compiled.compilations == 2
+
+
+def test_gradient_by_a_long_list(backend):
+    gradient = anfir.grad(anfir.compile(lambda v: sum(x * x for x in v), backend=backend))
+    assert gradient([1.0 * k for k in range(100)]) == [2.0 * k for k in range(100)]
