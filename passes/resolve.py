@@ -1,6 +1,7 @@
 """Turns each name that a parsed function does not bind into the path at which it is found."""
 
 from types import FunctionType
+from typing import Any, cast
 
 from anfir.frontend import syntax
 from anfir.ir import FuncGraph, NodeDebugInfo, TraceResolve, ValueNode, statements
@@ -13,7 +14,7 @@ captured = syntax.Syntax("captured")
 def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:
     """`origin` is where `function` itself is found. Its cells are reached from there."""
     module = Fixed(function.__globals__, function.__module__ or "globals")
-    builtins = Fixed(function.__builtins__, "builtins")  # type: ignore[attr-defined]
+    builtins = Fixed(cast("Any", function).__builtins__, "builtins")
     names = [node for node in statements(graph) if node.prim in (syntax.resolve, syntax.rebind)]
     for node in names:
         symbol: syntax.Symbol = node.operands[0].value

@@ -84,7 +84,7 @@ def test_results_of_operands_are_at_hand():
     assert formula == "MakeTuple(add(multiply(sin(t), sin(t)), cos(t)))"
 
 
-@pytest.mark.parametrize("stage", ["parse", "simplify", "plan_buffers"])
+@pytest.mark.parametrize("stage", ["parse", "specialize", "simplify", "plan_buffers"])
 def test_each_node_of_nested_and_recursive_graphs_is_visited_once(stage):
     class Counting(ir.Visitor[None]):
         def generic_visit(self, node):

@@ -29,7 +29,7 @@ def _status(function: Any) -> tuple[str, str]:
 
 
 def _public_name(function: Any) -> str:
-    is_numpy = getattr(np, getattr(function, "__name__", ""), None) is function
+    is_numpy = vars(np).get(getattr(function, "__name__", "")) is function
     return f"numpy.{function.__name__}" if is_numpy else name_of(function)
 
 
