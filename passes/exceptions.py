@@ -5,6 +5,9 @@ Every later pass, differentiation included, then sees only ordinary control flow
 
 import operator
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import attrs
 
 from anfir import ops
 from anfir.errors import CompileError, compile_error
@@ -27,8 +30,13 @@ from anfir.library.numbers import TOO_LARGE
 from anfir.ops.boxing import Layout
 from anfir.passes.structure import functions, regions, substitute
 
-Attempt = tuple[Node, Callable[[], Node], Sequence[CNode]]
 _LEAF, _NUMBER = ("leaf",), ("python",)
+
+
+class Attempt(NamedTuple):
+    failed: Node
+    build_exception: Callable[[], Node]
+    if_fine: Sequence[CNode] = ()  # what must wait until it is known not to have failed
 
 
 def lower_try(root: FuncGraph) -> bool:
@@ -36,18 +44,16 @@ def lower_try(root: FuncGraph) -> bool:
     if not any(node.prim is ops.try_ for node in statements(root)):
         return False
     detect_effects(root)
-    lowering = _Lowering()
+    lowering = _Lowering(root)
     for function in functions(root):
         lowering.remove_tries(function)
     return True
 
 
-def _raised(error: BaseException | type[BaseException]) -> BaseException:
-    """What `raise` makes of its operand."""
-    try:
-        raise error
-    except BaseException as instance:
-        return instance.with_traceback(None)
+def _exception(node: CNode, layout: Layout, *leaves: Node) -> Node:
+    at = node.debug_info.source_location
+    assert at is not None
+    return _python(("raised", attrs.astuple(at), layout), OBJECT, *leaves)
 
 
 def _python(layout: Layout, type_: Type, *leaves: Node) -> Node:
@@ -73,7 +79,9 @@ def _only_raises_again(handler: FuncGraph) -> bool:
 class _Lowering:
     """A *failing* graph returns its results, then whether it raised, then the exception."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: FuncGraph) -> None:
+        # Copied first: a recursive function needs its variant while it is itself half rewritten.
+        self._copies = {f: clone_graphs(regions(f))[f] for f in functions(root)[1:]}
         self._variants: dict[FuncGraph, FuncGraph] = {}
 
     def remove_tries(self, function: FuncGraph) -> None:
@@ -106,7 +114,7 @@ class _Lowering:
 
     def _variant(self, function: FuncGraph) -> FuncGraph:
         if function not in self._variants:
-            copy = self._variants[function] = clone_graphs(regions(function))[function]
+            copy = self._variants[function] = self._copies[function]
             self.remove_tries(copy)
             self._make_failing(copy)
         return self._variants[function]
@@ -129,10 +137,10 @@ class _Lowering:
                     failure, rest = FuncGraph(GraphDebugInfo()), FuncGraph(GraphDebugInfo())
                     with ops.Builder(failure):
                         failure.set_results(
-                            [*map(ops.filler, types), ValueNode(True), outcome[1]()]
+                            [*map(ops.filler, types), ValueNode(True), outcome.build_exception()]
                         )
-                    splits.append((graph, outcome[0], failure, graph := rest))
-                    for later in outcome[2]:
+                    splits.append((graph, outcome.failed, failure, graph := rest))
+                    for later in outcome.if_fine:
                         later.func_graph = rest
                         rest.order.append(later)
         with ops.Builder(graph), TraceGuard(TraceTransform(graph.debug_info, "try")):
@@ -147,21 +155,19 @@ class _Lowering:
         if prim is ops.check and not _is_our_limit(node):
             ok, kind, message, *details = node.operands
             text = "call", str.format, ("constant", message.value), *[_NUMBER] * len(details)
-            return ops.invert(ok), lambda: _python(("call", kind.value, text), OBJECT, *details), ()
+            return Attempt(
+                ops.invert(ok), lambda: _exception(node, ("call", kind.value, text), *details)
+            )
         if prim is ops.raise_:
             layout, *leaves = node.operands
-            return (
-                ValueNode(True),
-                lambda: _python(("call", _raised, layout.value), OBJECT, *leaves),
-                (),
-            )
+            return Attempt(ValueNode(True), lambda: _exception(node, layout.value, *leaves))
         if prim in (ops.python, ops.print_) and not {"pure", "never_raises"} & node.attrs.keys():
             return self._attempt_python(node)
         if not (node.subgraphs and node.effect_info.raises):
             graph.order.append(node)
             return None
         *_, failed, error = self._attempt_compound(node)
-        return failed, lambda: error, ()
+        return Attempt(failed, lambda: error)
 
     def _attempt_python(self, node: CNode) -> Attempt:
         layout, *leaves = node.operands
@@ -175,7 +181,9 @@ class _Lowering:
         flag, value = (("call", operator.getitem, _LEAF, ("constant", k)) for k in range(2))
         node.attrs = {"never_raises": True}
         node.inputs = ops.python.node, ValueNode(value), ValueNode(node.type), outcome
-        return _python(flag, BOOL, outcome), lambda: _python(value, OBJECT, outcome), [node]
+        return Attempt(
+            _python(flag, BOOL, outcome), lambda: _exception(node, value, outcome), [node]
+        )
 
     def _attempt_compound(self, node: CNode) -> list[Node]:
         builder, inner = ops.current_builder(), node.subgraphs[0]

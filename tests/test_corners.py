@@ -3,6 +3,7 @@
 import importlib.util
 import subprocess
 import sys
+import traceback
 
 import numpy as np
 from checks import last_stage
@@ -255,3 +256,26 @@ def test_lists_of_numbers_of_any_length_share_a_compilation(backend):
 def test_gradient_by_a_long_list(backend):
     gradient = anfir.grad(anfir.compile(lambda v: sum(x * x for x in v), backend=backend))
     assert gradient([1.0 * k for k in range(100)]) == [2.0 * k for k in range(100)]
+
+
+def test_try_around_a_recursive_call(backend):
+    def depth(n):
+        try:
+            return 1 / n if n < 2 else depth(n - 2) + 1
+        except ZeroDivisionError:
+            return -10.0
+
+    for n in (4, 5):
+        agrees(depth, backend, n)
+
+
+def test_traceback_through_finally_shows_the_line_that_raised(backend):
+    def f(x):
+        try:
+            return 1 / x
+        finally:
+            print("done")
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        anfir.compile(f, backend=backend)(0.0)
+    assert traceback.extract_tb(caught.value.__traceback__)[-1].line == "return 1 / x"

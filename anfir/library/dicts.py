@@ -5,7 +5,7 @@ keys, and the keys and values themselves stay in native lists, with their gradie
 """
 
 import operator
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, MappingView
 from typing import Any
 
 import numpy as np
@@ -177,14 +177,17 @@ def _present(mapping: Any, keys: Any) -> Iterator[Any]:
                 raise RuntimeError("dictionary changed size during iteration")
 
 
-@library_class(type({}.keys()))
-class Keys:
+@library_class(MappingView)
+class _View:
     def __init__(self, mapping: Any) -> None:
         self.mapping = mapping
 
     def __len__(self) -> int:
         return len(self.mapping)
 
+
+@library_class(type({}.keys()))
+class Keys(_View):
     def __contains__(self, key: Any) -> bool:
         return key in self.mapping
 
@@ -193,26 +196,14 @@ class Keys:
 
 
 @library_class(type({}.values()))
-class Values:
-    def __init__(self, mapping: Any) -> None:
-        self.mapping = mapping
-
-    def __len__(self) -> int:
-        return len(self.mapping)
-
+class Values(_View):
     def __iter__(self) -> Iterator[Any]:
         for key in self.mapping:
             yield self.mapping[key]
 
 
 @library_class(type({}.items()))
-class Items:
-    def __init__(self, mapping: Any) -> None:
-        self.mapping = mapping
-
-    def __len__(self) -> int:
-        return len(self.mapping)
-
+class Items(_View):
     def __iter__(self) -> Iterator[Any]:
         for key in self.mapping:
             yield key, self.mapping[key]

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from anfir.errors import CompileError
+from anfir.ir import Location
+from anfir.ir.tracebacks import raised_at
 
 Layout: TypeAlias = tuple[Any, ...]
 _EMPTY = object()  # what an empty cell gives
@@ -76,6 +78,13 @@ class Assembler:
             raise
         except Exception as error:
             return True, error
+
+    def _raised(self, leaves: Iterator[Any], place: tuple[Any, ...], layout: Layout) -> Any:
+        """What `raise` makes of an object. `place` has the fields of a Location."""
+        try:
+            raise self.build(layout, leaves)
+        except BaseException as error:
+            return raised_at(error, Location(*place))
 
     def _shared(self, leaves: Iterator[Any], position: int, width: int, layout: Layout) -> Any:
         own = list(itertools.islice(leaves, width))

@@ -10,8 +10,8 @@ from anfir.backends.native.control import translate
 from anfir.backends.native.entry import ENTRY, entry_module
 from anfir.backends.native.jit import Library
 from anfir.backends.native.runtime.memory import Context
-from anfir.backends.tracebacks import with_user_frames
 from anfir.ir import CNode, FuncGraph
+from anfir.ir.tracebacks import with_user_frames
 from anfir.passes.guards import Interface
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from anfir.backends.numpy.codegen import Generated
-from anfir.backends.tracebacks import with_user_frames
 from anfir.ir import CNode, FuncGraph, ValueNode
+from anfir.ir.tracebacks import with_user_frames
 from anfir.ir.types import Scalar
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import PUBLISHED

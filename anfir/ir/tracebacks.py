@@ -5,7 +5,10 @@ import functools
 from collections.abc import Iterable
 from types import CodeType, TracebackType
 
-from anfir.ir import CNode, Location
+from anfir.ir.debug import Location
+from anfir.ir.nodes import CNode
+
+_GLOBALS: dict[str, object] = {}  # of every frame made here, by which they are known again
 
 
 @functools.lru_cache(maxsize=1024)
@@ -18,7 +21,7 @@ def _raising_code(at: Location) -> CodeType:
 
 def _frame(at: Location, inner: TracebackType | None) -> TracebackType | None:
     try:
-        exec(_raising_code(at), {})
+        exec(_raising_code(at), _GLOBALS)
     except LookupError as error:
         frame = error.__traceback__ and error.__traceback__.tb_next
         if frame is not None:
@@ -26,9 +29,21 @@ def _frame(at: Location, inner: TracebackType | None) -> TracebackType | None:
     return inner
 
 
+def raised_at(error: BaseException, location: Location) -> BaseException:
+    """For an exception that compiled code catches, and may raise again."""
+    return error.with_traceback(_frame(location, _user_frames(error)))
+
+
+def _user_frames(error: BaseException) -> TracebackType | None:
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_frame.f_globals is not _GLOBALS:
+        traceback = traceback.tb_next
+    return traceback
+
+
 def with_user_frames(error: BaseException, nodes: Iterable[CNode]) -> BaseException:
     """`nodes` are the one that failed, then the calls that were running, innermost first."""
-    traceback = None
+    traceback = _user_frames(error)
     for node in nodes:
         for location in node.debug_info.call_path["frameless" in node.attrs :]:
             traceback = _frame(location, traceback)
