@@ -115,6 +115,7 @@ class _Lowering:
     def _variant(self, function: FuncGraph) -> FuncGraph:
         if function not in self._variants:
             copy = self._variants[function] = self._copies[function]
+            self._variants[copy] = copy  # its calls of itself name the copy already
             self.remove_tries(copy)
             self._make_failing(copy)
         return self._variants[function]

@@ -6,6 +6,7 @@ import sys
 import traceback
 
 import numpy as np
+import pytest
 from checks import last_stage
 
 import anfir
