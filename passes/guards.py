@@ -116,6 +116,34 @@ class Inherited(Source):
         return f"{self.cls.__name__}.{self.name}"
 
 
+@attrs.frozen(repr=False)
+class Part(Source):
+    """Of a complex number: the real one at 0, the imaginary one at 1."""
+
+    whole: Source
+    position: int
+
+    def fetch(self, arguments: Arguments) -> Any:
+        return getattr(self.whole.fetch(arguments), ("real", "imag")[self.position])
+
+    def __repr__(self) -> str:
+        return f"{self.whole}.{('real', 'imag')[self.position]}"
+
+
+@attrs.frozen(repr=False)
+class Pairs(Source):
+    """The memory of a complex array, as a real array with a last axis of length 2."""
+
+    whole: Source
+
+    def fetch(self, arguments: Arguments) -> Any:
+        array = self.whole.fetch(arguments)
+        return array[..., None].view(array.real.dtype)
+
+    def __repr__(self) -> str:
+        return repr(self.whole)
+
+
 @attrs.frozen
 class Guard(abc.ABC):
     source: Source
@@ -279,7 +307,7 @@ def _described(found: Any) -> str:
 
 def any_overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:
     """Whether an array at one of the `written` positions may share memory with another."""
-    arrays = [(k, array) for k, array in enumerate(inputs) if isinstance(array, np.ndarray)]
-    return any(
-        np.may_share_memory(inputs[w], other) for w in written for k, other in arrays if k != w
-    )
+    # A complex array is only the handle of its `Pairs`, which are an input too.
+    arrays = {k: x for k, x in enumerate(inputs) if isinstance(x, np.ndarray) and np.isrealobj(x)}
+    given = [w for w in written if w in arrays]
+    return any(np.may_share_memory(arrays[w], arrays[k]) for w in given for k in arrays if k != w)

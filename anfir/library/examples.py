@@ -10,6 +10,7 @@ import numpy as np
 from anfir.errors import Unsupported
 from anfir.library.staging import Raises
 from anfir.library.values import (
+    COMPLEX_SCALARS,
     Array,
     Growing,
     Known,
@@ -38,6 +39,10 @@ def example(value: Value) -> Any:
         return value.form(map(example, value.items))
     if isinstance(value, Record) and value.form is slice:
         return slice(*map(example, value.items))
+    if isinstance(value, Record) and value.form in COMPLEX_SCALARS:
+        return value.form(1)
+    if isinstance(value, Record) and value.form is np.ndarray:
+        return example(value.items[0])[..., 0].astype(value.detail.dtype)
     if isinstance(value, Opaque) and value.kind is str:
         return ""
     if isinstance(value, Growing):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
@@ -71,6 +72,9 @@ def stream_or_items(value: Value) -> Items | Streamed:
         if value.ndim == 0:
             raise Raises(TypeError("iteration over a 0-d array"))
         return Counted(lambda: ops.size(value.node, 0), lambda i: _row(value, i))
+    if isinstance(value, Record) and value.form is np.ndarray:  # a complex one
+        size = index_node(call(len, value))
+        return Counted(lambda: size, lambda i: call(operator.getitem, value, python_number(i)))
     if isinstance(value, Growing):
         return Counted(lambda: ops.rows_length(value.node), lambda i: lists.read(value, i), True)
     if (method := special_method(value, "__iter__")) is not None:
@@ -146,7 +150,7 @@ def _walk_range(*bounds: Value) -> Items:
 def _indexable(value: Value) -> Value:
     return (
         value
-        if isinstance(value, Array | Growing) or is_record(value, range)
+        if isinstance(value, Array | Growing) or is_record(value, range, np.ndarray)
         else call(list, value)
     )
 

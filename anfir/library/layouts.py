@@ -1,6 +1,7 @@
 """How a value is handed to Python: the layout from which its leaves are put together."""
 
 import attrs
+import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.kinds import slot_positions
@@ -8,6 +9,7 @@ from anfir.library.registry import LIBRARY_CLASSES
 from anfir.library.staging import current
 from anfir.library.values import (
     ABSENT,
+    COMPLEX_SCALARS,
     NONE,
     Array,
     Cell,
@@ -106,6 +108,10 @@ def contents_layout(record: Record, as_copy: bool = False) -> Layout:
     form, parts = record.form, [layout_of(item, as_copy) for item in record.items]
     if form in (tuple, list):
         return form.__name__, *parts
+    if form is np.ndarray:
+        return "complex_array", *parts
+    if form in COMPLEX_SCALARS:
+        return "call", form, ("call", complex, *parts)
     if issubclass(form, BaseException | range | slice | tuple):
         return "call", form, *parts
     if form is dict:

@@ -143,6 +143,7 @@ class Generator:
 
 
 PYTHON_NUMBERS: dict[str, type] = {"b": bool, "i": int, "f": float}
+COMPLEX_SCALARS = (complex, np.complex64, np.complex128)  # the forms of a record of two floats
 
 
 def checked_dtype(dtype: DType) -> DType:
@@ -157,6 +158,8 @@ def lift(value: object) -> Value:
         return value
     if type(value) is tuple:
         return Record(tuple, tuple(map(lift, value)))
+    if type(value) in COMPLEX_SCALARS and isinstance(value, complex | np.complex64):
+        return Record(type(value), (lift(value.real), lift(value.imag)))
     if isinstance(value, np.generic):
         checked_dtype(value.dtype)
         return Number(constant(value), python=False)
@@ -208,6 +211,8 @@ def describe(value: Value) -> str:
     """A name for the value's type, for messages."""
     if isinstance(value, Array):
         return f"{value.dtype}[{', '.join(':' * value.ndim)}]"
+    if isinstance(value, Record) and value.form is np.ndarray:
+        return f"{value.detail.dtype}[{', '.join(':' * len(value.detail.order))}]"
     if isinstance(value, Union):
         return " | ".join(map(describe, value.options))
     return "nothing" if value is ABSENT else python_type(value).__name__

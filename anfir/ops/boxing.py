@@ -47,6 +47,15 @@ class Assembler:
             array.flags.writeable = False
         return array
 
+    def _complex_array(self, leaves: Iterator[Any], layout: Layout) -> Any:
+        """From a real array whose last axis holds the two parts."""
+        pairs = self.build(layout, leaves)
+        if id(pairs) not in self._objects:  # the pairs are kept, so that their id stays theirs
+            dtype = f"c{2 * pairs.itemsize}"
+            whole = pairs.view(dtype) if pairs.size else pairs.astype(dtype)
+            self._objects[id(pairs)] = whole[..., 0], pairs
+        return self._objects[id(pairs)][0]
+
     def _dict(self, leaves: Iterator[Any], keys: Sequence[Any], *items: Layout) -> dict[Any, Any]:
         pairs = zip(keys, self._list(leaves, *items), strict=True)
         return {key: value for key, value in pairs if value is not _EMPTY}

@@ -14,6 +14,7 @@ from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import CNode, DebugInfo, FuncGraph, Location, Parameter
 from anfir.library import dicts, objects, randomness
 from anfir.library.attributes import Draw
+from anfir.library.complex_calls import complex_call
 from anfir.library.control import split
 from anfir.library.iteration import in_use
 from anfir.library.kinds import ITERATORS, kind_of, leaves
@@ -48,7 +49,7 @@ from anfir.passes.specialize.instances import Instances, call_instance
 from anfir.passes.specialize.parsed import Parsed
 
 Keywords = Mapping[str, Value]
-_CONSTANT_MODULES = ("math", "numpy")  # their floats, such as pi, are built in
+_CONSTANT_MODULES = ("cmath", "math", "numpy")  # their floats, such as pi, are built in
 MAX_INLINED_DEPTH = 16
 Context = tuple[CNode | None, list[CNode], object]
 
@@ -161,6 +162,8 @@ class Specializer:
         if not callable(target):
             raise Raises(TypeError(f"'{type(target).__name__}' object is not callable"))
         name = getattr(target, "__name__", repr(target))
+        if (result := complex_call(target, name, args, kwargs)) is not None:
+            return result
         if found := rule_for(target):
             return found(name, args, kwargs)
         if target in DEFINITIONS:

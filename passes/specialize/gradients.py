@@ -10,6 +10,7 @@ from anfir.errors import Unsupported
 from anfir.ir import DebugInfo, GraphDebugInfo, Node, TraceGradOperation
 from anfir.ir.types import FLOAT, is_float
 from anfir.library.arrays import c_order
+from anfir.library.complex_values import is_complex
 from anfir.library.fields import make_record
 from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
 from anfir.library.lists import make_list
@@ -111,6 +112,11 @@ def _is_container(kind: Value) -> bool:
 
 def _variable(kind: Value) -> Value:
     """A float that is differentiated cannot be built in as a constant."""
+    if is_complex(kind):
+        raise Unsupported(
+            "the gradient by a complex argument is not supported",
+            "pass its real and imaginary parts as two arguments",
+        )
     is_table = isinstance(kind, Record) and kind.form in LIBRARY_CLASSES
     if is_table or isinstance(kind, Heap | Union):
         raise Unsupported(

@@ -17,7 +17,7 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import OBJECT, Ref, Size, Type, type_of_constant
-from anfir.library import fields, objects
+from anfir.library import complex_values, fields, objects
 from anfir.library.examples import order_of
 from anfir.library.layouts import Internal
 from anfir.library.primitives import rule_for
@@ -25,6 +25,7 @@ from anfir.library.registry import DEFINITIONS
 from anfir.library.staging import Facts
 from anfir.library.transforms import Compiled, Gradient
 from anfir.library.values import (
+    COMPLEX_SCALARS,
     Array,
     Cell,
     Known,
@@ -176,6 +177,8 @@ class Inputs:
 
     def _observe(self, source: Source, found: Any, name: str) -> Value:
         kind = type(found)
+        if kind in COMPLEX_SCALARS:
+            return self._complex(source, found, name)
         if kind in (bool, int, float) or isinstance(found, np.number | np.bool_):
             return self._number(source, found, name)
         if isinstance(found, np.ndarray):
@@ -232,6 +235,12 @@ class Inputs:
         can_pin = not isinstance(found, float | np.floating)
         return Number(self._parameter(source, type_, name), is_python, source if can_pin else None)
 
+    def _complex(self, source: Source, found: Any, name: str) -> Value:
+        self.guard(guards.HasType(source, type(found)))
+        type_ = type_of_constant(found.real)
+        nodes = [self._parameter(guards.Part(source, k), type_, name) for k in range(2)]
+        return complex_values.scalar(type(found), *nodes)
+
     def _array(self, source: Source, found: Any, name: str) -> Value:
         if type(found) is not np.ndarray:
             raise Unsupported(
@@ -241,9 +250,16 @@ class Inputs:
         if not found.flags.aligned:
             raise Unsupported(f"`{name}` is not aligned in memory", "pass a copy")
         extents = (((source, found.ndim, axis), size) for axis, size in enumerate(found.shape))
-        type_ = Ref(checked_dtype(found.dtype), tuple(self._history.describe(*e) for e in extents))
+        is_complex = found.dtype in (np.complex64, np.complex128)
+        dtype = found.dtype if is_complex else checked_dtype(found.dtype)
+        type_ = Ref(dtype, tuple(self._history.describe(*e) for e in extents))
         order, writeable = order_of(found), found.flags.writeable
         self.guard(guards.IsArray(source, type_, order, writeable))
+        if is_complex:
+            ref = Ref(checked_dtype(found.real.dtype), (*type_.shape, 2))
+            node = self._parameter(guards.Pairs(source), ref, name)
+            pairs = Array(node, (*order, found.ndim), writeable)
+            return complex_values.from_pairs(pairs, self.handle(source, np.ndarray, name))
         return Array(self._parameter(source, type_, name), order, writeable)
 
     def _callable(self, source: Source, found: Any) -> Value | None:

@@ -13,7 +13,7 @@ from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, Lis
 from anfir.backends.native.runtime.ndarrays import NDArray, api
 from anfir.backends.native.values import I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import CNode
-from anfir.ir.types import OBJECT, STATIC, Numeric, Rows, Scalar, Type
+from anfir.ir.types import OBJECT, STATIC, Numeric, Ref, Rows, Scalar, Type
 
 
 class Boxer:
@@ -111,6 +111,13 @@ def unbox_array(type_: Numeric, array: Val, block: Val) -> Array:
     shape, strides = array.load(PTR, NDArray.SHAPE), array.load(PTR, NDArray.STRIDES)
     sizes, steps = (tuple(x.load(I64, k) for k in range(type_.ndim)) for x in (shape, strides))
     return Array(type_.dtype, block, array.load(PTR, NDArray.DATA), sizes, steps)
+
+
+def unbox_pairs(type_: Numeric, array: Val, block: Val) -> Array:
+    """A complex ndarray, as a real array with a last axis of length 2."""
+    whole = unbox_array(Ref(type_.dtype, type_.shape[:-1]), array, block)
+    size, step = array.code.const(2), array.code.const(type_.dtype.itemsize)
+    return whole._replace(sizes=(*whole.sizes, size), strides=(*whole.strides, step))
 
 
 def call_numpy(function: Function, node: CNode) -> Held | None:

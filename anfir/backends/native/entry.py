@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from anfir import ops
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held
-from anfir.backends.native.boxing import Boxer, unbox_array
+from anfir.backends.native.boxing import Boxer, unbox_array, unbox_pairs
 from anfir.backends.native.callable import COUNT_MASK, VECTORCALL
 from anfir.backends.native.code import Code, Module
 from anfir.backends.native.control import MAIN
@@ -20,7 +20,7 @@ from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import FuncGraph, statements
 from anfir.ir.types import OBJECT, Ref, Type
 from anfir.ops.boxing import Layout, assemble
-from anfir.passes.guards import HasType, Interface
+from anfir.passes.guards import HasType, Interface, Pairs, Part
 
 ENTRY = "anfir_entry"
 Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
@@ -64,7 +64,12 @@ def _accept(
     borrowed = []
     named: dict[object, Val] = {}
     for parameter, source in zip(graph.arguments, interface.inputs, strict=True):
-        found = guards.fetch(source)
+        found = guards.fetch(source.whole if isinstance(source, Part | Pairs) else source)
+        if isinstance(source, Part):
+            dtype = parameter.numeric.dtype
+            offset = WORD * _SCALAR_VALUE + source.position * dtype.itemsize
+            inputs.append((found + offset).load(form_of(dtype)))
+            continue
         if parameter.type == OBJECT:
             inputs.append(block := code.words(OBJECT_WORD + 1))
             block.store(IMMORTAL, Block.COUNT)
@@ -77,7 +82,8 @@ def _accept(
         block = code.words(Block.NDARRAY + 1)
         block.store(IMMORTAL, Block.COUNT)
         block.store(found, Block.NDARRAY)
-        inputs.append(array := unbox_array(parameter.type, found, block))
+        unbox = unbox_pairs if isinstance(source, Pairs) else unbox_array
+        inputs.append(array := unbox(parameter.type, found, block))
         borrowed.append(found)
         for wanted, size in zip(parameter.type.shape, array.sizes, strict=True):
             guards.require(

@@ -10,10 +10,11 @@ import numpy as np
 from anfir.backends.native.code import Code, Module
 from anfir.backends.native.jit import keep_forever
 from anfir.backends.native.runtime.memory import HEADER, Block, nothing
-from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Operand, Val
+from anfir.backends.native.values import BIT, I8, I32, I64, PTR, WORD, Operand, Val
 
 HANDLER = "anfir_handler"  # holds the capsule of our NumPy memory handler
 OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
+_KIND = 24  # the byte of a dtype
 _API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 
 
@@ -108,7 +109,10 @@ def _box(code: Code) -> None:
     with code.when(base.get() == 0):
         _adopt(code, block, dtype, itemsize, ndim, shape, strides, data)
         base.set(block.load(PTR, Block.NDARRAY))
-    with code.when(code.call(BIT, "anfir_is_same_view", base.get(), ndim, shape, strides, data)):
+    is_same = code.call(BIT, "anfir_is_same_view", base.get(), ndim, shape, strides, data)
+    # The real part of a complex array differs from it in nothing but the dtype.
+    kinds = [(x + _KIND).load(I8) for x in (dtype, base.get().load(PTR, NDArray.DTYPE))]
+    with code.when(is_same & (kinds[0] == kinds[1])):
         code.return_(base.get())
     flags = base.get().load(I32, NDArray.FLAGS) & WRITEABLE
     view = code.call(PTR, "anfir_wrap", dtype, ndim, shape, strides, data, flags)
