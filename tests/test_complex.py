@@ -100,6 +100,7 @@ def creation(z):
     made = np.zeros((2, 3), complex), np.ones(2, dtype=z.dtype), np.full(2, 1j), np.zeros_like(z)
     cast = z.astype(np.complex64), z.real.astype(complex), np.zeros_like(z, dtype=float)
     listed = np.array([[1, 2j], [z[0, 0], 0.5]]), np.array([w * 2 for w in z[0]]), np.array(2j)
+    made += (np.eye(2, dtype=complex),)
     return made, cast, listed, np.complex64(z[0, 1]), np.complex128(2), np.array([1, 2], complex)
 
 
@@ -212,6 +213,9 @@ def test_type_errors(function, jit):
         lambda z: operator.setitem(z.real, 0, z[1]),
         lambda z: z == None,  # noqa: E711
         lambda z: np.zeros(2, np.clongdouble),
+        lambda z: np.identity(2, complex),
+        lambda z: operator.iadd([1.0], z),
+        lambda z: operator.setitem(z, 0, z),
         lambda z: cmath.exp(z[0] * math.inf),
     ],
 )

@@ -89,6 +89,10 @@ def _complex_like(re: Value, im: Value) -> Value:
     return like(model.astype(np.result_type(model, np.complex64)), (re, im))
 
 
+def _entries(key: Value) -> tuple[Value, ...]:
+    return key.items if isinstance(key, Record) and key.form is tuple else (key,)
+
+
 def _check_key(key: Value) -> None:
     if holds_complex(key):
         raise Unsupported("an index cannot be complex")
@@ -104,7 +108,7 @@ def _get_item(whole: Value, key: Value, /) -> Value | None:
 
     def get(key: Value) -> Value:
         re, im = (call(operator.getitem, part, key) for part in parts(whole))
-        entries = key.items if isinstance(key, Record) and key.form is tuple else (key,)
+        entries = _entries(key)
         is_fancy = any(is_array(x) or is_sequence(x) or is_record(x, range) for x in entries)
         if is_fancy or not isinstance(re, Array):
             return _complex_like(re, im)
@@ -112,6 +116,11 @@ def _get_item(whole: Value, key: Value, /) -> Value | None:
         return from_pairs(call(operator.getitem, pairs_of(whole), tuple_of([*entries, *rest])))
 
     return without_inner_unions(key, get)
+
+
+def _names_one_element(array: Value, key: Value) -> bool:
+    kinds = list(map(python_type, _entries(key)))
+    return len(kinds) == example(array).ndim and all(issubclass(k, int | np.integer) for k in kinds)
 
 
 @complex_rule(operator.setitem)
@@ -123,6 +132,8 @@ def _set_item(whole: Value, key: Value, item: Value, /) -> Value | None:
         mismatch(operator.setitem, whole, key, item)
     dtype = part_dtype(example(whole).dtype)
     given = call(np.array, item, example(whole).dtype) if is_sequence(item) else operand(item)
+    if is_array(given) and example(given).ndim and _names_one_element(whole, key):
+        raise Unsupported("assigning a sequence to one complex element is not supported")
     for view, part in zip(parts(whole), parts_in(given, dtype), strict=True):
         call(operator.setitem, view, key, part)
     return NONE

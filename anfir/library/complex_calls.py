@@ -33,7 +33,8 @@ _DTYPE_NAMES = ("complex", "complex64", "complex128", "c8", "c16")
 # Their ordinary rules only hand a value on, or look at its type.
 _CARRIERS = {
     *(print, str, repr, ascii, format, str.format, type, isinstance, hasattr, callable),
-    *(list, tuple, zip, enumerate, reversed, list.append, functools.partial, np.result_type),
+    *(list, tuple, zip, enumerate, reversed, list.append, functools.partial),
+    *(np.result_type, np.dtype, np.issubdtype, np.finfo, np.can_cast, np.promote_types),
     *(operator.not_, operator.is_, operator.is_not, math.prod),
     *(object.__setattr__, objects.initialise, dataclasses.replace),
 }
@@ -86,7 +87,7 @@ def complex_call(
         return None
     has_array = any(isinstance(x, Array) for v in values for x in getattr(v, "options", [v]))
     is_found = any(holds_complex(value, is_numerical or has_array) for value in values)
-    is_wanted = is_numerical and target in COMPLEX_RULES and any(map(_is_complex_dtype, values))
+    is_wanted = is_numerical and any(map(_is_complex_dtype, values))
     if not (is_found or is_wanted):
         return None
     if any(isinstance(value, Union) for value in values):

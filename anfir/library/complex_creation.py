@@ -172,6 +172,13 @@ def _full_like(a: Value, fill_value: Value, dtype: Value = NONE) -> Value:
     return _filled(_empty_like(a, dtype), fill_value)
 
 
+@complex_rule(np.eye)
+def _eye(N: Value, M: Value = NONE, k: Value = Known(0), dtype: Value = NONE) -> Value:
+    if any(map(holds_complex, (N, M, k))):
+        raise Unsupported("an extent cannot be complex")
+    return _astype(call(np.eye, N, M, k), dtype)
+
+
 def _constant(fill: float, shape: Value, dtype: Value = NONE) -> Value:
     return _full(shape, Known(fill), dtype)
 

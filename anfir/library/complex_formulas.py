@@ -148,7 +148,7 @@ def exp(z: Pair) -> Pair:
     first = np.exp(select(is_large, x / 2, x))
     second = select(is_large, first, 1)
     result = np.cos(y) * first * second, _times(_times(np.sin(y), first), second)
-    limit = first, _times(first, y - y)
+    limit = first, select(x < 0, np.copysign(first, y), y - y)
     return either(np.isinf(x) & ~np.isfinite(y), limit, result)
 
 

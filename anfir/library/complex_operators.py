@@ -144,6 +144,8 @@ def _operator(operation: Callable[..., Any], /, *operands: Value) -> Value | Non
 def _in_place(operation: Callable[..., Any], a: Value, b: Value, /) -> Value | None:
     if is_array(a):
         return _into(a, call(operation, a, b))
+    if is_sequence(a) and python_type(b) is not complex:
+        raise Unsupported(f"in-place `{operation.__name__}` of a sequence is not supported")
     return call(operation, a, b) if is_operand(a) else None
 
 
