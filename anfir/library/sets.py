@@ -1,12 +1,15 @@
 """Sets. A real set decides membership and order; the members themselves stay native."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from anfir.library.dicts import calls_python
-from anfir.library.registry import METHODS, definition, library_class
+from anfir.library.limits import refuse_if
+from anfir.library.registry import METHODS, definition, library_class, rule
+from anfir.library.values import Known, Value, is_record
 
 
 def _new_members() -> tuple[set[Any], dict[Any, int]]:
@@ -36,7 +39,32 @@ def _rows(members: Any) -> Any:
     return np.array([members[1][item] for item in members[0]], np.int64)
 
 
+def _compare(operation: Any, a: Any, b: Any) -> bool:
+    return bool(operation(a[0], b[0]))
+
+
+def _operate(operation: Any, a: Any, b: Any) -> Any:
+    """Python does it, since the order of the result depends on how it is done."""
+    result = operation(a[0], b[0])
+    return a if result is a[0] else (result, {})
+
+
+def _adopt(members: Any, free: int, a: Any, b: Any) -> Any:
+    """Number the new members from `free`. Gives their rows in `a`, or inverted, in `b`."""
+    # By identity, because 1 and 1.0 are equal and either may have been kept.
+    sources = {id(x): ~row for x, row in b[1].items()} | {id(x): row for x, row in a[1].items()}
+    kept = {id(item): row for item, row in members[1].items()}
+    new = [item for item in members[0] if id(item) not in kept]
+    kept |= {id(item): row for row, item in enumerate(new, free)}
+    members[1].clear()
+    members[1].update((item, kept[id(item)]) for item in members[0])
+    return np.array([sources[id(item)] for item in new], np.int64)
+
+
 for _function, _like in (
+    (_compare, True),
+    (_operate, ()),
+    (_adopt, np.arange(1)),
     (_new_members, ()),
     (_count, 0),
     (_has, True),
@@ -49,8 +77,8 @@ for _function, _like in (
 
 @library_class(set)
 class Set:
-    def __init__(self) -> None:
-        self.members = _new_members()
+    def __init__(self, members: Any) -> None:
+        self.members = members
         self.rows: list[Any] = []
 
     def __len__(self) -> int:
@@ -66,9 +94,105 @@ class Set:
             if len(self) != len(rows):
                 raise RuntimeError("Set changed size during iteration")
 
+    def __or__(self, other: Any) -> Any:
+        return _combined(operator.or_, self, other)
+
+    def __ior__(self, other: Any) -> Any:
+        return _changed(operator.ior, self, other)
+
+    def __and__(self, other: Any) -> Any:
+        return _combined(operator.and_, self, other)
+
+    def __iand__(self, other: Any) -> Any:
+        return _changed(operator.iand, self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return _combined(operator.sub, self, other)
+
+    def __isub__(self, other: Any) -> Any:
+        return _changed(operator.isub, self, other)
+
+    def __xor__(self, other: Any) -> Any:
+        return _combined(operator.xor, self, other)
+
+    def __ixor__(self, other: Any) -> Any:
+        return _changed(operator.ixor, self, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return _compared(operator.eq, self, other)
+
+    def __le__(self, other: Any) -> Any:
+        return _compared(operator.le, self, other)
+
+    def __lt__(self, other: Any) -> Any:
+        return _compared(operator.lt, self, other)
+
+    def isdisjoint(self, other: Iterable[Any], /) -> bool:
+        return not any(item in self for item in other)
+
+    def issubset(self, other: Iterable[Any], /) -> bool:
+        return bool(self <= set(other))
+
+    def issuperset(self, other: Iterable[Any], /) -> bool:
+        return all(item in self for item in other)
+
+    def union(self, other: Iterable[Any], /) -> Any:
+        result = set(self)
+        result.update(other)
+        return result
+
+    def intersection(self, other: Any, /) -> Any:
+        return self & _only_a_set(other)
+
+    def difference(self, other: Any, /) -> Any:
+        return self - _only_a_set(other)
+
     @staticmethod
     def rebuild(members: Any, rows: list[Any]) -> Any:
         return members[0]
+
+
+def _is_set(value: object) -> bool:
+    """Whether it is a set that compiled code made."""
+    return isinstance(value, Set)
+
+
+@rule(_is_set)
+def _is_set_record(value: Value) -> Value:
+    return Known(is_record(value, Set))
+
+
+@definition()
+def _only_a_set(other: Any) -> Any:
+    refuse_if(not _is_set(other), "this method needs a set that compiled code made")
+    return other
+
+
+@definition()
+def _compared(operation: Any, a: Set, b: Set) -> Any:
+    return _compare(operation, a.members, b.members) if _is_set(b) else NotImplemented
+
+
+@definition()
+def _filled(result: Set, a: Set, b: Set) -> Set:
+    for row in _adopt(result.members, len(result.rows), a.members, b.members):
+        result.rows.append(a.rows[row] if row >= 0 else b.rows[~row])
+    return result
+
+
+@definition()
+def _combined(operation: Any, a: Set, b: Set) -> Any:
+    if not _is_set(b):
+        return NotImplemented
+    return _filled(Set(_operate(operation, a.members, b.members)), a, b)
+
+
+@definition()
+def _changed(operation: Any, a: Set, b: Set) -> Any:
+    if not _is_set(b):
+        return NotImplemented
+    _operate(operation, a.members, b.members)
+    return _filled(a, a, b)
 
 
 @definition(set.add)
@@ -90,16 +214,20 @@ def _discard(target: Any, item: Any, /) -> None:
 
 @definition(set.update)
 def _update(target: Any, items: Iterable[Any], /) -> None:
-    for item in items:
-        target.add(item)
+    if _is_set(items):  # Python makes room for all at once, which shows in the order
+        target |= items
+    else:
+        for item in items:
+            target.add(item)
 
 
 @definition(set)
 def _set(items: Iterable[Any] = (), /) -> Any:
-    result: Any = Set()
+    result: Any = Set(_new_members())
     result.update(items)
     return result
 
 
 for _name in ("add", "remove", "discard", "update"):
     METHODS[set, _name] = getattr(set, _name)
+METHODS[set, "copy"] = set
