@@ -27,7 +27,7 @@ from anfir.library import (
     ufuncs,
 )
 from anfir.library.control import split
-from anfir.library.examples import ask, mismatch
+from anfir.library.examples import ask, example, mismatch
 from anfir.library.kinds import number_node
 from anfir.library.python_calls import python_call
 from anfir.library.registry import (
@@ -36,7 +36,7 @@ from anfir.library.registry import (
     without_inner_unions,
     without_unions,
 )
-from anfir.library.staging import call, require
+from anfir.library.staging import call, known, require
 from anfir.library.values import (
     NONE,
     Array,
@@ -244,11 +244,21 @@ def _contains(container: Value, item: Value, /) -> Value:
         return dicts.contains(container, item)
     if text.is_text(container):
         return text.binary(operator.contains, container, item)
+    if python_type(container) in (set, frozenset):
+        if isinstance(container, Known) and _is_plain(item):
+            return Known(known(item, "a member") in container.value)
+        return python_call(operator.contains, [container, _hashed(item)], like=True)
     if is_record(container, range) and issubclass(python_type(item), int | np.signedinteger):
         return call(sequences.in_range, container, item)
     if isinstance(container, Array):
         return call(bool, call(np.any, call(operator.eq, container, item)))
     return call(sequences.contains, container, item)
+
+
+def _hashed(item: Value) -> Value:
+    """Python gets a copy, so it must be something that is found by its value."""
+    example(item)
+    return item
 
 
 @rule(slice, takes_unions=True)

@@ -23,7 +23,7 @@ from anfir.library.kinds import is_draft, number_node
 from anfir.library.numbers import index_node
 from anfir.library.objects import class_of, special_method
 from anfir.library.registry import definition, rule
-from anfir.library.staging import call, known, refuse_unless, require
+from anfir.library.staging import Raises, call, known, refuse_unless, require
 from anfir.library.values import (
     NONE,
     Array,
@@ -31,6 +31,7 @@ from anfir.library.values import (
     Number,
     Record,
     Value,
+    describe,
     is_list,
     is_record,
     python_number,
@@ -97,6 +98,9 @@ def _len(value: Value, /) -> Value:
 
 
 def _position(sequence: Value, key: Value, verb: str) -> Node:
+    if isinstance(key, Record) and class_of(key) and special_method(key, "__index__") is None:
+        name = python_type(sequence).__name__
+        raise Raises(TypeError(f"{name} indices must be integers or slices, not {describe(key)}"))
     message = f"{python_type(sequence).__name__} {verb}index out of range"
     return slices.position(index_node(key), counted(items_of(sequence)).length(), message)
 

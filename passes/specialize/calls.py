@@ -18,7 +18,7 @@ from anfir.library.control import split
 from anfir.library.iteration import in_use
 from anfir.library.kinds import ITERATORS, kind_of, leaves
 from anfir.library.layouts import Internal
-from anfir.library.primitives import rule_for
+from anfir.library.primitives import call_foreign_ufunc, is_foreign_ufunc, rule_for
 from anfir.library.python_calls import python_call
 from anfir.library.registry import DEFINITIONS, LIBRARY_CLASSES, check_arguments, rule
 from anfir.library.staging import Facts, Raises, Trip, Unreachable, known
@@ -169,8 +169,12 @@ class Specializer:
             graph, given = self.parsed.library_graph(function), inspect.signature(function)
             bound = _bind(graph, args, kwargs, lambda key: lift(given.parameters[key].default))
             return self._enter(graph, [], bound, is_user=False)
-        if isinstance(target, type) and issubclass(target, BaseException) and not kwargs:
+        if isinstance(target, type) and issubclass(target, BaseException):
+            if kwargs:
+                return python_call(target, args, kwargs, like=object())
             return Record(target, tuple(args))
+        if is_foreign_ufunc(target) and not kwargs:
+            return call_foreign_ufunc(target, args)
         if randomness.is_source(type(owner := getattr(target, "__self__", None))):
             return randomness.draw(type(owner), name, Known(target), args, kwargs)
         if name in ("default_rng", "RandomState") and target.__module__.startswith("numpy"):

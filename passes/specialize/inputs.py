@@ -192,6 +192,8 @@ class Inputs:
             return Record(kind, self._fields(source, kind, "start", "stop", "step"))
         if any(found is x for x in (None, ..., NotImplemented)) or isinstance(found, _BY_IDENTITY):
             return self._identical(source, found)
+        if kind is frozenset and all(type(item) is str for item in found):
+            return self._identical(source, found)  # like one string, it chooses among branches
         if kind in _WRAPPERS and not _is_native(getattr(found, "__self__", None)):
             form, *names = _WRAPPERS[kind]
             return Record(form, self._fields(source, kind, *names))
