@@ -25,7 +25,7 @@ from anfir.ir.inference import detect_effects
 from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
 from anfir.library.numbers import TOO_LARGE
 from anfir.ops.boxing import Layout
-from anfir.passes.structure import functions, regions, substitute
+from anfir.passes.structure import called_function, functions, regions, substitute
 
 Attempt = tuple[Node, Callable[[], Node], Sequence[CNode]]
 _LEAF, _NUMBER = ("leaf",), ("python",)
@@ -36,7 +36,7 @@ def lower_try(root: FuncGraph) -> bool:
     if not any(node.prim is ops.try_ for node in statements(root)):
         return False
     detect_effects(root)
-    lowering = _Lowering()
+    lowering = _Lowering(functions(root))
     for function in functions(root):
         lowering.remove_tries(function)
     return True
@@ -61,6 +61,16 @@ def _cond(test: Node, if_true: FuncGraph, if_false: FuncGraph) -> Node:
     return node
 
 
+def _copy(function: FuncGraph, original: FuncGraph) -> FuncGraph:
+    """A copy whose recursive calls still go to the original."""
+    copies = clone_graphs(regions(function))
+    for graph in copies.values():
+        for node in graph.order:
+            if called_function(node) is copies[function]:
+                node.set_input(0, ValueNode(original))
+    return copies[function]
+
+
 def _only_raises_again(handler: FuncGraph) -> bool:
     acting = [node for node in handler.order if node.effect_info.observable]
     return (
@@ -73,7 +83,13 @@ def _only_raises_again(handler: FuncGraph) -> bool:
 class _Lowering:
     """A *failing* graph returns its results, then whether it raised, then the exception."""
 
-    def __init__(self) -> None:
+    def __init__(self, everything: Sequence[FuncGraph]) -> None:
+        # A recursive call may ask for the variant of a function that is half lowered.
+        self._untouched = {
+            function: _copy(function, function)
+            for function in everything
+            if any(node.prim is ops.try_ for graph in regions(function) for node in graph.order)
+        }
         self._variants: dict[FuncGraph, FuncGraph] = {}
 
     def remove_tries(self, function: FuncGraph) -> None:
@@ -106,7 +122,9 @@ class _Lowering:
 
     def _variant(self, function: FuncGraph) -> FuncGraph:
         if function not in self._variants:
-            copy = self._variants[function] = clone_graphs(regions(function))[function]
+            copy = self._variants[function] = _copy(
+                self._untouched.get(function, function), function
+            )
             self.remove_tries(copy)
             self._make_failing(copy)
         return self._variants[function]
@@ -157,7 +175,8 @@ class _Lowering:
             )
         if prim in (ops.python, ops.print_) and not {"pure", "never_raises"} & node.attrs.keys():
             return self._attempt_python(node)
-        if not (node.subgraphs and node.effect_info.raises):
+        is_attempted = called_function(node) in self._variants.values()  # by an inner `try`
+        if is_attempted or not (node.subgraphs and node.effect_info.raises):
             graph.order.append(node)
             return None
         *_, failed, error = self._attempt_compound(node)

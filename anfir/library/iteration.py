@@ -81,7 +81,9 @@ def stream_or_items(value: Value) -> Items | Streamed:
         return value.items
     if isinstance(value, Record) and value.form in _WALKS:
         return _WALKS[value.form](*value.items)
-    if isinstance(value, Known) and isinstance(value.value, str | bytes | frozenset | enum.EnumType):
+    if isinstance(value, Known) and isinstance(
+        value.value, str | bytes | frozenset | enum.EnumType
+    ):
         return [Known(item) for item in value.value]
     mismatch(iter, value)
 

@@ -39,7 +39,7 @@ def call_foreign_ufunc(ufunc: np.ufunc, operands: Sequence[Value]) -> Value:
 
 
 def is_foreign_ufunc(function: object) -> bool:
-    if not isinstance(function, np.ufunc) or hasattr(np, function.__name__):
+    if not isinstance(function, np.ufunc) or vars(np).get(function.__name__) is function:
         return False
     return function.nout == 1 and not any("O" in loop for loop in function.types)
 
