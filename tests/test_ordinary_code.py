@@ -4,6 +4,7 @@ import datetime
 
 import pytest
 import scipy.special
+from checks import gradient_agrees
 from exact import agrees
 
 import anfir
@@ -110,3 +111,26 @@ def test_recursion_inside_try(backend):
         agrees(ratio, backend, a, b, True)
     for n in (3.0, 2.5):
         agrees(guarded_countdown, backend, n)
+
+
+class Turns:
+    def __init__(self, size):
+        self.size = 0.0
+        self.set(size)
+
+    def set(self, size):
+        self.size = size % 1
+
+    def __add__(self, other):
+        return Turns(self.size + other.size)
+
+
+def test_objects_with_setters_made_in_many_places(backend):
+    def total(x, given):
+        a, b = Turns(x), Turns(3)
+        c = a + b + a + a + given + b + a + a + given + a
+        a.set(2 * x)
+        return a.size, b.size, (c + a).size, (given + b).size
+
+    agrees(lambda x: total(x, Turns(0.25)), backend, 0.3)
+    gradient_agrees(lambda x: total(x, Turns(x))[2], 0.31, backend=backend)

@@ -12,7 +12,9 @@ from anfir.library import lists
 from anfir.library.control import Thunk, branch
 from anfir.library.kinds import is_draft
 from anfir.library.staging import Restart, current, refuse_unless
-from anfir.library.values import NONE, Cell, Record, Value
+from anfir.library.values import NONE, Cell, Record, Value, is_python_number
+
+MAX_SITES = 6  # where a field of a class is seen to change, before it is assumed to everywhere
 
 
 def new_cell(site: Hashable, initial: Value | None = None) -> Cell:
@@ -38,7 +40,10 @@ def write_cell(cell: Cell, value: Value, on_first: Callable[[], object] = lambda
     return branch(is_set(cell), lambda: lists.write(cell, ops.constant(0), value), first)
 
 
-def _held(site: Hashable, key: Hashable, value: Value) -> Value:
+def _held(form: type, site: Hashable, key: Hashable, value: Value) -> Value:
+    # Finding out site by site takes several restarts for each.
+    if is_python_number(value) and current.stage.facts.changed_fields[form, key] >= MAX_SITES:
+        return new_cell((form, key), value)
     needs_cell = (site, key) in current.stage.facts.changing
     return new_cell((site, key), value) if needs_cell else value
 
@@ -47,7 +52,8 @@ def make_record(
     form: type, parts: Mapping[Hashable, Value], site: Hashable, handle: Value = NONE
 ) -> Record:
     """Keys that are added after it has been passed on come last, as empty cells."""
-    items = {key: _held(site, key, value) for key, value in parts.items()}
+    own = form if handle == NONE else object  # the caller's objects get no cell on suspicion
+    items = {key: _held(own, site, key, value) for key, value in parts.items()}
     late = [key for key in current.stage.facts.added.get(site, ()) if key not in items]
     items |= {key: new_cell((site, key)) for key in late}
     home = ops.current_builder().graph if handle == NONE else None
@@ -91,6 +97,10 @@ def set_field(record: Record, key: Hashable, value: Value) -> Value:
                 facts.added.setdefault(site, {})[key] = None
             facts.changing.add((site, key))
         facts.forget(record.sites)
+        if record.form is not dict and record.handle == NONE:
+            facts.changed_fields[record.form, key] += 1
+            if facts.changed_fields[record.form, key] == MAX_SITES:
+                facts.items.clear()
         raise Restart
     keys, items = list(record.detail), list(record.items)
     (site,) = record.sites
@@ -99,6 +109,6 @@ def set_field(record: Record, key: Hashable, value: Value) -> Value:
         _require_last(record, position)
         keys.insert(position, key)
         items.insert(position, value)
-    items[keys.index(key)] = _held(site, key, value)
+    items[keys.index(key)] = _held(record.form, site, key, value)
     record.detail, record.items = tuple(keys), tuple(items)
     return NONE

@@ -1,6 +1,7 @@
 """What the library's rules need from the specialiser that runs them."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from types import ModuleType
 from typing import NoReturn, Protocol
@@ -37,6 +38,7 @@ class Facts:
 
     growing: set[Hashable] = attrs.Factory(set)  # the sites of lists and dicts whose shape changes
     changing: set[Hashable] = attrs.Factory(set)  # each site and key that needs a cell
+    changed_fields: Counter[Hashable] = attrs.Factory(Counter)  # how often, by class and key
     added: dict[Hashable, dict[Hashable, None]] = attrs.Factory(dict)  # keys that come late
     items: dict[Hashable, Value] = attrs.Factory(dict)  # the kind that each list or cell holds
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
