@@ -30,6 +30,27 @@ def desugared(
     return _Desugar(owner.lstrip("_"), refuse).visit(copy.deepcopy(function))  # type: ignore[no-any-return]
 
 
+def _transient_arguments(node: ast.Call, name: str) -> list[bool]:
+    """For each argument of an eager call: whether it is a function that the call cannot keep."""
+
+    def is_flat(function: ast.AST) -> bool:  # or else it may hand out another function
+        inner = (x for x in ast.walk(function) if x is not function)
+        return not any(isinstance(x, ast.Lambda) for x in inner)
+
+    called = ast.Lambda | ast.GeneratorExp if name == "reduce" else ast.GeneratorExp
+    takes_key = name in ("max", "min", "sort", "sorted")
+    return [isinstance(x, called) and is_flat(x) for x in node.args] + [
+        takes_key and k.arg == "key" and isinstance(k.value, ast.Lambda) and is_flat(k.value)
+        for k in node.keywords
+    ]
+
+
+def _copied(block: list[ast.stmt]) -> list[ast.stmt]:
+    """Desugaring puts any object in a constant, and those must stay themselves."""
+    nodes = ast.walk(ast.Module(block, []))
+    return copy.deepcopy(block, {id(x.value): x.value for x in nodes if type(x) is ast.Constant})
+
+
 class _Desugar(ast.NodeTransformer):
     def __init__(self, owner: str, refuse: Callable[[ast.AST, str], NoReturn]) -> None:
         self._owner, self._refuse = owner, refuse
@@ -74,14 +95,12 @@ class _Desugar(ast.NodeTransformer):
         name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
         if name == "super" and self._owner and not node.args and self._first_parameter:
             node.args = placed([load("__class__"), load(self._first_parameter[0].arg)], node)
-        given = [*node.args, *(keyword.value for keyword in node.keywords)] * (name in _EAGER)
-        transient = [isinstance(x, ast.Lambda | ast.GeneratorExp) for x in given]
+        transient = _transient_arguments(node, name) if name in _EAGER else []
         self.generic_visit(node)
-        for argument, is_transient in zip(
-            [*node.args, *(k.value for k in node.keywords)], transient, strict=False
-        ):
-            if is_transient:  # so what it captures cannot change while it lives
-                getattr(argument, "func", argument).is_transient = True  # type: ignore[union-attr]
+        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+        for argument in itertools.compress(arguments, transient):
+            # What it captures cannot change while it lives.
+            getattr(argument, "func", argument).is_transient = True  # type: ignore[union-attr]
         return node
 
     def visit_Assign(self, node: ast.Assign) -> Any:
@@ -161,11 +180,9 @@ class _Desugar(ast.NodeTransformer):
         for handler in reversed(handlers):
             body = self._block(handler.body)
             if handler.name:
-                body = [
-                    assign(handler.name, load(error)),
-                    *body,
-                    ast.Delete([ast.Name(handler.name, ast.Del())]),
-                ]
+                unbind = ast.Delete([ast.Name(handler.name, ast.Del())])
+                handled = build(Finally, body=body, orelse=[unbind])
+                body = [assign(handler.name, load(error)), handled]
             if handler.type:
                 body = [
                     ast.If(
@@ -188,11 +205,13 @@ class _Desugar(ast.NodeTransformer):
             else:
                 body = [guarded, *rest]
         if node.finalbody:
+            handling, self._handling = self._handling, []  # another one may be in flight
             final = self._block(node.finalbody)
+            self._handling = handling
             if exits(final) - {Exit.NEXT}:
                 self._refuse(node.finalbody[0], "`return`, `break` or `continue` in `finally`")
             again = self._guarded(
-                body, lambda error: [*copy.deepcopy(final), ast.Raise(load(error), None)]
+                body, lambda error: [*_copied(final), ast.Raise(load(error), None)]
             )
             body = [build(Finally, body=[again], orelse=final)]
         return placed(body, node)
@@ -211,13 +230,22 @@ class _Desugar(ast.NodeTransformer):
             return call(call(getattr, load(manager), name), *args)
 
         def handle(error: str) -> list[ast.stmt]:
-            swallowed = method("__exit__", call(type, load(error)), load(error), None)
+            swallowed = method(
+                "__exit__",
+                call(type, load(error)),
+                load(error),
+                call(getattr, load(error), "__traceback__"),
+            )
             return [
                 assign(fine, False),
                 ast.If(negation(swallowed), [ast.Raise(load(error), None)], []),
             ]
 
-        target = item.optional_vars or ast.Name(self._temporary("entered"), ast.Store())
+        target, entered = item.optional_vars, self._temporary("entered")
+        if not isinstance(target, ast.Name):
+            if target:  # storing to it may raise
+                body = [build(ast.Assign, targets=[target], value=load(entered)), *body]
+            target = ast.Name(entered, ast.Store())
         enter = build(ast.Assign, targets=[target], value=method("__enter__"))
         leave = ast.If(load(fine), [ast.Expr(method("__exit__", None, None, None))], [])
         managed = build(Finally, body=[self._guarded(body, handle)], orelse=[leave])

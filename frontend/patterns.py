@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from anfir.frontend import syntax
@@ -71,7 +71,7 @@ class Patterns(ast.NodeVisitor):
         parts: list[tuple[Any, ast.expr]] = [
             (p, call(operator.getitem, subject, k)) for p, k in pairs
         ]
-        return self._each([call(isinstance, subject, dict), *present], parts)
+        return self._each([call(isinstance, subject, Mapping), *present], parts)
 
     def _matchclass(self, node: ast.MatchClass, subject: ast.expr) -> Lowered:
         parts: list[tuple[Any, ast.expr]] = [

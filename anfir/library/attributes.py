@@ -80,9 +80,13 @@ def _of_constant(owner: Any, name: str) -> Value | None:
 @rule(getattr)
 def _get_attribute(owner: Value, attribute: Value, default: Value | None = None, /) -> Value:
     name, kind = str(known(attribute, "the name of an attribute")), python_type(owner)
+    cls = objects.class_of(owner)
     if default is not None:
-        return call(_get_or_default, owner, name, default)
-    if (cls := objects.class_of(owner)) is not None:
+        must_read = cls is not None and objects.may_be_missing(cls, name)
+        return call(_read_or_default if must_read else _get_or_default, owner, name, default)
+    if _is_caught(owner) and name == "__traceback__":
+        return python_call(getattr, [owner, name], like=object(), is_pure=True)
+    if cls is not None:
         return objects.get_attribute(owner, cls, name)
     if isinstance(owner, Record) and kind is super:
         return objects.super_attribute(owner, name)
@@ -112,6 +116,23 @@ def _get_or_default(owner: Any, name: str, default: Any) -> Any:
     return getattr(owner, name) if hasattr(owner, name) else default
 
 
+@definition()
+def _read_or_default(owner: Any, name: str, default: Any) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        return default
+
+
+@definition()
+def _can_read(owner: Any, name: str) -> bool:
+    try:
+        getattr(owner, name)
+    except AttributeError:
+        return False
+    return True
+
+
 def _has_fixed_attributes(value: Value) -> bool:
     kind = python_type(value)
     is_builtin = kind.__module__ in ("builtins", "numpy") and kind not in (object, super)
@@ -122,6 +143,8 @@ def _has_fixed_attributes(value: Value) -> bool:
 def _has_attribute(owner: Value, attribute: Value, /) -> Value:
     name = str(known(attribute, "the name of an attribute"))
     if (cls := objects.class_of(owner)) is not None and cls not in LIBRARY_CLASSES:
+        if objects.may_be_missing(cls, name):
+            return call(_can_read, owner, name)
         return objects.has_attribute(owner, cls, name)
     if cls is None and not _has_fixed_attributes(owner):
         raise Unsupported(f"`hasattr` of {a_or_an(describe(owner))} is not supported")

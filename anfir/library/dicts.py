@@ -4,26 +4,33 @@ A dict whose keys are all constants is a record. Any other is a table: Python ha
 keys, and the keys and values themselves stay in native lists, with their gradients.
 """
 
+import inspect
 import operator
 from collections.abc import Hashable, Iterator, Mapping, MappingView
 from typing import Any
 
+import attrs
 import numpy as np
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.library import fields
+from anfir.library.limits import refuse_if
 from anfir.library.python_calls import python_call
-from anfir.library.registry import METHODS, definition, library_class, rule
+from anfir.library.registry import LIBRARY_CLASSES, METHODS, definition, library_class, rule
 from anfir.library.staging import Raises, call, current
 from anfir.library.values import (
     NONE,
     Cell,
     Known,
+    Opaque,
     Record,
+    Union,
     Value,
     is_record,
     lift,
     python_number,
+    python_type,
     tuple_of,
 )
 
@@ -52,8 +59,29 @@ def _rows(index: dict[Any, int]) -> Any:
     return np.array(list(index.values()), np.int64)
 
 
+def _by_identity(key: Value) -> Value:
+    """Python hashes a plain object by its address, which only the caller's own objects have."""
+    if isinstance(key, Union):
+        if any(_by_identity(option) != option for option in key.options):
+            raise Unsupported("a key that is only sometimes an object is not supported")
+        return key
+    if not isinstance(key, Record) or key.form in LIBRARY_CLASSES:
+        return key
+    if not (key.sites and inspect.getattr_static(key.form, "__hash__") is object.__hash__):
+        return attrs.evolve(key, items=tuple(map(_by_identity, key.items)))
+    if not isinstance(key.handle, Opaque):
+        raise Unsupported(
+            "an object that compiled code made cannot be a key or a member of a set",
+            "use a number that names it, or make its class a frozen dataclass",
+        )
+    return key.handle
+
+
 def calls_python(function: Any, like: Any) -> None:
-    rule(function, takes_unions=True)(lambda *args: python_call(function, args, like=like))
+    def call_it(*args: Value) -> Value:
+        return python_call(function, list(map(_by_identity, args)), like=like)
+
+    rule(function, takes_unions=True)(call_it)
 
 
 for _function in (_row_of, _claim_row, _forget, _size):
@@ -93,11 +121,12 @@ class Table:
         _forget(self.index, key)
 
     def __iter__(self) -> Iterator[Any]:
-        rows = _rows(self.index)
+        rows, added = _rows(self.index), len(self.names)
         for row in rows:
             yield self.names[row]
             if _size(self.index) != len(rows):
                 raise RuntimeError("dictionary changed size during iteration")
+            refuse_if(len(self.names) != added, "the keys of this dict changed during the loop")
 
     @staticmethod
     def rebuild(index: dict[Any, int], names: list[Any], contents: list[Any]) -> Any:
@@ -230,10 +259,24 @@ def _pop(mapping: Any, key: Any, /, *default: Any) -> Any:
     return value
 
 
+def _has_keys(value: object) -> bool:
+    return hasattr(value, "keys")
+
+
+@rule(_has_keys)
+def _class_has_keys(value: Value) -> Value:
+    kind = python_type(value)
+    return Known(hasattr(LIBRARY_CLASSES.get(kind, kind), "keys"))
+
+
 @definition(dict.update)
 def update(mapping: Any, other: Any = (), /, **named: Any) -> None:
-    for key, value in other.items() if isinstance(other, dict) else other:
-        mapping[key] = value
+    if _has_keys(other):
+        for key in other.keys():  # noqa: SIM118
+            mapping[key] = other[key]
+    else:
+        for key, value in other:
+            mapping[key] = value
     for key in named:
         mapping[key] = named[key]
 

@@ -7,12 +7,14 @@ has been passed on, a part that changes needs a cell, and specialisation starts 
 from collections.abc import Callable, Hashable, Mapping
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import lists
 from anfir.library.control import Thunk, branch
-from anfir.library.kinds import is_draft
+from anfir.library.kinds import ITERATORS, is_draft, iterator_refusal
+from anfir.library.registry import LIBRARY_CLASSES
 from anfir.library.staging import Restart, current, refuse_unless
-from anfir.library.values import NONE, Cell, Record, Value, is_python_number
+from anfir.library.values import NONE, Cell, Record, Value, is_python_number, is_record
 
 MAX_SITES = 6  # where a field of a class is seen to change, before it is assumed to everywhere
 
@@ -32,15 +34,26 @@ def read_cell(cell: Cell, otherwise: Thunk) -> Value:
     return branch(is_set(cell), lambda: lists.read(cell, ops.constant(0)), otherwise)
 
 
+def changed_while_differentiated() -> Unsupported:
+    return Unsupported(
+        "the gradient by a container that changes, or has mixed types, is not supported",
+        "pass an array, or change a copy",
+    )
+
+
 def write_cell(cell: Cell, value: Value, on_first: Callable[[], object] = lambda: None) -> Value:
     def first() -> Value:
         on_first()
         return lists.append(cell, value)
 
+    if cell.site in current.stage.facts.differentiated:
+        raise changed_while_differentiated()
     return branch(is_set(cell), lambda: lists.write(cell, ops.constant(0), value), first)
 
 
 def _held(form: type, site: Hashable, key: Hashable, value: Value) -> Value:
+    if is_record(value, *ITERATORS) and form not in LIBRARY_CLASSES:
+        raise iterator_refusal()
     # Finding out site by site takes several restarts for each.
     if is_python_number(value) and current.stage.facts.changed_fields[form, key] >= MAX_SITES:
         return new_cell((form, key), value)
@@ -92,6 +105,8 @@ def set_field(record: Record, key: Hashable, value: Value) -> Value:
         return NONE  # as after `self.array += x`
     if not is_draft(record):
         facts = current.stage.facts
+        if any((site, key) in facts.differentiated for site in record.sites):
+            raise changed_while_differentiated()
         for site in record.sites:
             if found is None:
                 facts.added.setdefault(site, {})[key] = None

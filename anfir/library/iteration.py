@@ -78,7 +78,12 @@ def stream_or_items(value: Value) -> Items | Streamed:
     if isinstance(value, Growing):
         return Counted(lambda: ops.rows_length(value.node), lambda i: lists.read(value, i), True)
     if (method := special_method(value, "__iter__")) is not None:
-        return stream_or_items(current.stage.call(method, [], {}, inline=True))
+        iterator = current.stage.call(method, [], {}, inline=True)
+        if special_method(iterator, "__next__") is not None:
+            raise Unsupported(
+                "a class with `__next__` is not supported", "write `__iter__` as a generator"
+            )
+        return stream_or_items(iterator)
     if isinstance(value, Record) and value.form in (Generator, dict):
         return Streamed(value) if value.form is Generator else stream_or_items(dicts.keys_of(value))
     if isinstance(value, Record) and is_record(value, tuple, list):

@@ -122,10 +122,9 @@ def contents_layout(record: Record, as_copy: bool = False) -> Layout:
         layout = "object", form, record.detail, *parts
     else:
         raise _refusal(record)
-    # What can change has an identity: that of its first list or cell.
-    first = next(
-        (k for k, item in enumerate(record.items) if isinstance(item, Cell | Growing)), None
-    )
+    # What can change has an identity: that of its first cell, or of rows that only it holds.
+    own = Cell | Growing if form in LIBRARY_CLASSES else Cell
+    first = next((k for k, item in enumerate(record.items) if isinstance(item, own)), None)
     if first is None:
         return layout
     return "shared", sum(map(width, record.items[:first])), sum(map(width, record.items)), layout

@@ -7,6 +7,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir.types import Scalar
+from anfir.library.iterables import is_iterator
 from anfir.library.kinds import leaves
 from anfir.library.lists import drop_last
 from anfir.library.registry import METHODS, definition, rule
@@ -16,7 +17,7 @@ from anfir.library.values import NONE, Value
 
 @definition(list.extend)
 def _extend(items: list[Any], more: Iterable[Any], /) -> None:
-    for item in list(more):
+    for item in more if is_iterator(more) else list(more):  # it may be `items` itself
         items.append(item)
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import inspect
+import operator
 import types
 from abc import ABC, ABCMeta
 from collections.abc import Mapping, Sequence
@@ -19,10 +20,12 @@ from anfir.library.values import (
     Known,
     Method,
     Record,
+    Union,
     Value,
     a_or_an,
     lift,
     python_number,
+    python_type,
     tuple_of,
 )
 
@@ -82,9 +85,7 @@ def _bound(found: Value, instance: Value | None, cls: type) -> Value:
         return function if found.form is staticmethod else Record(Method, (function, Known(cls)))
     if current.stage.is_function(found):
         return found if instance is None else Record(Method, (found, instance))
-    if hasattr(
-        type(found.value) if isinstance(found, Known) else getattr(found, "kind", None), "__get__"
-    ):
+    if hasattr(python_type(found) if not isinstance(found, Union) else object, "__get__"):
         raise Unsupported("this kind of descriptor is not supported")
     return found
 
@@ -125,23 +126,32 @@ def class_attribute(cls: type, name: str, instance: Value | None = None) -> Valu
 
 
 def _is_property(cls: type, name: str) -> bool:
-    return isinstance(vars(_owner(cls, name) or cls).get(name), property)
+    if (owner := _owner(cls, name)) is None:
+        current.stage.class_attribute(cls, name)  # guards that none is added
+    return isinstance(vars(owner or cls).get(name), property)
+
+
+def may_be_missing(cls: type, name: str) -> bool:
+    """Whether only reading it tells if an instance has it, as for a property or a slot."""
+    found = vars(_owner(cls, name) or cls).get(name)
+    return isinstance(found, property | types.MemberDescriptorType)
 
 
 def get_attribute(instance: Value, cls: Any, name: str) -> Value:
     if isinstance(instance, Known):
-        is_data = name in ("name", "value") or name in vars(instance.value)
-        return (
-            lift(getattr(instance.value, name)) if is_data else class_attribute(cls, name, instance)
-        )
+        if name in ("name", "value"):
+            return lift(getattr(instance.value, name))
+        if name in vars(instance.value):
+            return call(operator.getitem, current.stage.fixed(vars(instance.value)), name)
+        return class_attribute(cls, name, instance)
     assert isinstance(instance, Record)
     if is_named_tuple(cls):
         if name in cls._fields:
             return instance.items[cls._fields.index(name)]  # type: ignore[no-any-return]
-        if (tuple, name) in METHODS and _owner(cls, name).__module__ in (
-            "builtins",
-            cls.__module__,
-        ):
+        is_standard = _owner(cls, name) is tuple or (
+            getattr(getattr(cls, name, None), "__module__", None) == "collections"
+        )
+        if (tuple, name) in METHODS and is_standard:
             return Record(Method, (Known(METHODS[tuple, name]), instance))
         return class_attribute(cls, name, instance)
     if name == "__dict__":
@@ -156,8 +166,6 @@ def get_attribute(instance: Value, cls: Any, name: str) -> Value:
 
 def has_attribute(instance: Value, cls: type, name: str) -> Value:
     if current.stage.class_attribute(cls, name, inherited=True) is not None:
-        if _is_property(cls, name) or isinstance(getattr(cls, name), types.MemberDescriptorType):
-            get_attribute(instance, cls, name)  # which must not raise
         return Known(True)
     if isinstance(instance, Record) and not is_named_tuple(cls):
         return python_number(fields.has_field(instance, name))
@@ -221,6 +229,7 @@ def construct(cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> V
         raise Unsupported(f"making {a_or_an(cls.__name__)} is not supported")
     ask(object.__new__, cls) if cls is not types.SimpleNamespace else None  # it may be abstract
     instance = fields.make_record(cls, {}, (current.stage.site, cls))
+    current.stage.class_attribute(cls, "__init__", inherited=True)
     initialise(instance, _owner(cls, "__init__"), args, kwargs)
     return instance
 
@@ -235,12 +244,14 @@ def initialise(
     elif owner is object:
         if args or kwargs:
             raise Raises(TypeError(f"{instance.form.__name__}() takes no arguments"))
-    elif _is_generated(owner.__init__):
-        _initialise_dataclass(instance, owner, _named_arguments(owner.__init__, args, kwargs))
+    elif _is_generated(generated := vars(owner)["__init__"]) and dataclasses.is_dataclass(owner):
+        _initialise_dataclass(instance, owner, _named_arguments(generated, args, kwargs))
     else:
         function = current.stage.class_attribute(owner, "__init__")
         assert function is not None
-        current.stage.call(function, [instance, *args], kwargs, inline=True)
+        returned = current.stage.call(function, [instance, *args], kwargs, inline=True)
+        if not isinstance(returned, Union) and returned != NONE:
+            raise Raises(TypeError("__init__() should return None"))
     return NONE
 
 
@@ -254,12 +265,16 @@ def _initialise_dataclass(instance: Record, owner: Any, given: dict[str, Value])
             value = given[field.name]
         elif field.default_factory is not dataclasses.MISSING:
             value = call(current.stage.fixed(field.default_factory))
-        elif field.init:
+        elif field.init or (
+            field.default is not dataclasses.MISSING and may_be_missing(owner, field.name)
+        ):
             value = current.stage.fixed(field.default)
         else:
             continue
         _set_field(instance, Known(field.name), value)
-    if (finish := current.stage.class_attribute(instance.form, "__post_init__")) is not None:
+    if hasattr(owner, "__post_init__"):
+        finish = current.stage.class_attribute(instance.form, "__post_init__")
+        assert finish is not None
         current.stage.call(finish, [instance], {}, inline=True)
 
 
@@ -268,7 +283,9 @@ def compared_fields(value: Value, method: str) -> Value | None:
     cls = class_of(value)
     if cls is None or not _is_generated(getattr(cls, method, None)):
         return None
-    names = [field.name for field in dataclasses.fields(cls) if field.compare]
+    if not dataclasses.is_dataclass(owner := _owner(cls, method)):
+        return None
+    names = [field.name for field in dataclasses.fields(owner) if field.compare]
     return tuple_of(get_attribute(value, cls, name) for name in names)
 
 

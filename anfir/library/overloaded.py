@@ -9,9 +9,10 @@ from anfir.library.control import Thunk
 from anfir.library.objects import class_of, compared_fields, special_method
 from anfir.library.registry import LIBRARY_CLASSES, without_unions
 from anfir.library.staging import Raises, call
-from anfir.library.values import Array, Known, Record, Value, describe, is_record
+from anfir.library.values import Array, Known, Number, Record, Value, describe, is_record
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_ARRAY_LIKE = ("__array__", "__array_ufunc__", "__len__")
 
 
 def unless_declined(result: Value, otherwise: Thunk) -> Value:
@@ -37,6 +38,18 @@ def _attempt(name: str, receiver: Value, other: Value) -> Value:
     return Known(NotImplemented)
 
 
+def _as_numpy_passes_it(scalar: Number, other: type) -> Value:
+    """NumPy goes first. Unless told to stand back, it hands an object a Python number."""
+    if getattr(other, "__array_ufunc__", 0) is None or hasattr(other, "__array_priority__"):
+        return scalar
+    if other not in LIBRARY_CLASSES and any(hasattr(other, name) for name in _ARRAY_LIKE):
+        raise Unsupported(
+            f"NumPy would turn this {other.__name__} into an array, which is not supported",
+            "swap the operands, or convert the number with `float`",
+        )
+    return call(call(getattr, scalar, "item"))
+
+
 def binary(operation: Callable[..., Any], a: Value, b: Value, built_in: Thunk) -> Value:
     """`built_in` is what remains for named tuples, enums and the library's own classes."""
     name, left, right = operation.__name__.rstrip("_"), class_of(a), class_of(b)
@@ -44,6 +57,8 @@ def binary(operation: Callable[..., Any], a: Value, b: Value, built_in: Thunk) -
         raise Unsupported(
             f"`{name}` of an array and an object is not supported", "swap the operands"
         )
+    if isinstance(a, Number) and not a.python and right and not is_record(b, tuple):
+        a = _as_numpy_passes_it(a, right)
     attempts = [(name, a, b)]
     if name in _MIRRORED or left is not right:
         reflected = _MIRRORED.get(name, f"r{name}")

@@ -64,7 +64,7 @@ def draw(
         except (TypeError, ValueError):
             continue
         if name == "shuffle":
-            return _shuffle(function, args[0])
+            return _shuffle(function, *args, *kwargs.values())
         if model is None or isinstance(model, np.ndarray | np.generic | int | float):
             return python_call(function, args, kwargs, like=model, only_looks=False)
     raise Unsupported(f"the type of the result of this call of `{name}` cannot be worked out")
@@ -75,8 +75,10 @@ def _shuffled_positions(shuffle: Any, count: int) -> Any:
     return positions
 
 
-def _shuffle(function: Value, array: Value) -> Value:
+def _shuffle(function: Value, array: Value, *axis: Value) -> Value:
     """The same swaps, made on positions, so that the data and its gradient stay native."""
+    if axis:
+        raise Unsupported("`shuffle` with an axis is not supported", "shuffle a transposed view")
     if not isinstance(array, Array):
         raise Unsupported("shuffling anything but an array is not supported")
     order = python_call(_shuffled_positions, [function, call(len, array)], like=np.arange(1))

@@ -88,11 +88,12 @@ class Set:
         return _has(self.members, item)
 
     def __iter__(self) -> Iterator[Any]:
-        rows = _rows(self.members)
+        rows, added = _rows(self.members), len(self.rows)
         for row in rows:
             yield self.rows[row]
             if len(self) != len(rows):
                 raise RuntimeError("Set changed size during iteration")
+            refuse_if(len(self.rows) != added, "the members of this set changed during the loop")
 
     def __or__(self, other: Any) -> Any:
         return _combined(operator.or_, self, other)

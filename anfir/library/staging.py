@@ -45,6 +45,7 @@ class Facts:
     unsized: set[Hashable] = attrs.Factory(set)  # input lists of numbers that are taken as rows
     spelled_out: set[Hashable] = attrs.Factory(set)  # those of them whose length must be known
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
+    differentiated: Set[Hashable] = frozenset()  # cells that the gradient in hand has read
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)

@@ -12,7 +12,7 @@ import attrs
 
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import CNode, DebugInfo, FuncGraph, Location, Parameter
-from anfir.library import dicts, objects, randomness
+from anfir.library import dicts, fields, objects, randomness
 from anfir.library.attributes import Draw
 from anfir.library.complex_calls import complex_call
 from anfir.library.control import split
@@ -27,6 +27,7 @@ from anfir.library.transforms import Gradient
 from anfir.library.values import (
     ABSENT,
     NONE,
+    Cell,
     Generator,
     Known,
     Method,
@@ -113,10 +114,12 @@ class Specializer:
         if exists and name not in vars(module):
             raise Unsupported(f"`{module.__name__}.{name}` is computed on each access")
         source = Entry(Fixed(vars(module), module.__name__), name)
-        value = self.inputs.read(source, name, module.__name__ in _CONSTANT_MODULES)
-        if value is None:
+        value = self.inputs.variable(source, name, module.__name__ in _CONSTANT_MODULES)
+
+        def missing() -> Value:
             raise Raises(AttributeError(f"module '{module.__name__}' has no attribute '{name}'"))
-        return value
+
+        return fields.read_cell(value, missing) if isinstance(value, Cell) else value or missing()
 
     def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
         source = Inherited(cls, name)

@@ -17,7 +17,7 @@ from anfir.library.objects import is_frozen
 from anfir.library.registry import LIBRARY_CLASSES
 from anfir.library.staging import Facts, Restart, current
 from anfir.library.transforms import Compiled, Gradient
-from anfir.library.values import Growing, Heap, Opaque, Record, Union, Value, tuple_of
+from anfir.library.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
 from anfir.passes.guards import (
     Argument,
     Arguments,
@@ -147,7 +147,7 @@ class Request:
 def _publish(entry: FuncGraph, inputs: Inputs, interface: Interface) -> None:
     if not (changes := inputs.containers.changes):
         return
-    inputs.containers.guard_identities()
+    inputs.guard_identities()
     interface.changes = "changes", *(change.layout for change in changes)
     ops.publish(*(leaf for change in changes for leaf in change.leaves))
     entry.order.insert(inputs.prologue_length, entry.order.pop())
@@ -157,9 +157,7 @@ def _keep_identities(result: Value, facts: Facts) -> None:
     """A container that may come out twice must be one object, so it needs rows or a cell."""
     seen: set[Hashable] = set()
     for record, repeated in _containers(result, facts, repeated=False):
-        has_identity = (
-            any(isinstance(item, Heap) for item in record.items) and record.form is not list
-        )
+        has_identity = any(isinstance(item, Cell) for item in record.items)
         if not has_identity and (repeated or not seen.isdisjoint(record.sites)):
             if record.form is list or not record.items:
                 if record.form in (list, dict):

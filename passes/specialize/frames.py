@@ -176,7 +176,7 @@ class Frame:
     def _rebind(self, node: CNode, source: Known, value: Value) -> Value:
         cell = self.specializer.read(source.value, node.debug_info.name, self.is_user)
         if not isinstance(cell, Cell):
-            self.specializer.facts.changing.add(source.value)
+            self.specializer.facts.changing.add(self.specializer.inputs.storage(source.value))
             raise Restart
         return fields.write_cell(cell, value)
 

@@ -1,7 +1,9 @@
 """The type rule of `grad`: a call of a gradient becomes `J` on a typed graph."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -9,9 +11,10 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import DebugInfo, GraphDebugInfo, Node, TraceGradOperation
 from anfir.ir.types import FLOAT, is_float
+from anfir.library import lists
 from anfir.library.arrays import c_order
 from anfir.library.complex_values import is_complex
-from anfir.library.fields import make_record
+from anfir.library.fields import changed_while_differentiated, make_record
 from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
 from anfir.library.lists import make_list, require_fixed_length
 from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
@@ -21,8 +24,10 @@ from anfir.library.values import (
     ABSENT,
     NONE,
     Array,
+    Cell,
     Heap,
     Known,
+    Method,
     Number,
     Record,
     Union,
@@ -59,7 +64,32 @@ def call_gradient(
         )
         return _apply_j(instances, origin, everything, positions, options)
 
-    return without_inner_unions(tuple_of(args[position] for position in positions), differentiate)
+    facts, cells = current.stage.facts, set[Hashable]()
+    chosen = tuple_of(_as_it_is_now(args[position], cells, {}) for position in positions)
+    outer, facts.differentiated = facts.differentiated, facts.differentiated | cells
+    try:
+        return without_inner_unions(chosen, differentiate)
+    finally:
+        facts.differentiated = outer
+
+
+def _as_it_is_now(value: Value, cells: set[Hashable], seen: dict[int, Value]) -> Value:
+    """With the contents in place of each cell, so that a training loop can update its fields."""
+    if isinstance(value, Cell) and not value.may_be_empty:
+        cells.add(value.site)
+        return _as_it_is_now(lists.read(value, ops.constant(0)), cells, seen)
+    if not isinstance(value, Record) or value.form in LIBRARY_CLASSES:
+        return value
+    if id(value) not in seen:
+        items = tuple(_as_it_is_now(item, cells, seen) for item in value.items)
+        is_same = all(map(operator.is_, items, value.items))
+        if not is_same and value.sites and value.detail:
+            pairs = zip(value.detail, value.items, strict=True)
+            keys = [key for key, item in pairs if isinstance(item, Cell)]
+            cells.update(itertools.product(value.sites, keys))
+        seen[id(value)] = value if is_same else attrs.evolve(value, items=items, home=None)
+        seen[~id(value)] = value  # keeps its id from being used again
+    return seen[id(value)]
 
 
 def _items(value: Value) -> tuple[Value, ...]:
@@ -79,7 +109,7 @@ def _apply_j(
         for k, kind in enumerate(_items(kind_of(everything)))
     ]
     starts = list(itertools.accumulate((len(leaf_types(kind)) for kind in kinds), initial=0))
-    floats = {k: list(_float_leaves(kinds[k], starts[k])) for k in positions}
+    floats = {k: _floats(everything.items[k], kinds[k], starts[k]) for k in positions}
     for k, found in floats.items():
         if not found:
             raise Unsupported(
@@ -91,7 +121,7 @@ def _apply_j(
     instance = instances.get(object(), tuple_of(kinds), lambda a: _objective(a, options), info)
     if instance.result is ABSENT:
         call_instance(instance, everything, frameless=True)
-    wrt = tuple(leaf for k in positions for leaf in floats[k])
+    wrt = tuple(one.leaf for k in positions for one in floats[k])
     operands = as_leaves(everything, instance.arguments)
     for parameter, operand in zip(instance.graph.parameters, operands, strict=True):
         parameter.debug_info.name = operand.debug_info.root_name * (operand.func_graph is not None)
@@ -99,7 +129,7 @@ def _apply_j(
     results = iter(ops.current_builder().items(node))
     _, value = _items(from_leaves(instance.result, results))
     parts = itertools.count()
-    gradients = [_gradient(kinds[k], results, parts) for k in positions]
+    gradients = [_gradient(kinds[k], _totals(floats[k], results), parts) for k in positions]
     gradient = tuple_of(gradients) if isinstance(options.argnums, tuple) else gradients[0]
     if options.with_value:
         return tuple_of([value, gradient])
@@ -120,26 +150,58 @@ def _variable(kind: Value) -> Value:
         )
     is_table = isinstance(kind, Record) and kind.form in LIBRARY_CLASSES
     if is_table or isinstance(kind, Heap | Union):
-        raise Unsupported(
-            "the gradient by a container that changes, or has mixed types, is not supported",
-            "pass an array, or change a copy",
-        )
+        raise changed_while_differentiated()
     if isinstance(kind, Record) and _is_container(kind):
         return attrs.evolve(kind, items=tuple(map(_variable, kind.items)))
     return generalised(kind) if isinstance(kind, Known) and type(kind.value) is float else kind
 
 
-def _float_leaves(kind: Value, start: int) -> Iterator[int]:
-    if isinstance(kind, Number | Array) and is_float(kind.type):
-        yield start
-    for item in _items(kind) if _is_container(kind) else ():
-        yield from _float_leaves(item, start)
-        start += len(leaf_types(item))
+class _Float(NamedTuple):
+    """One way to reach a float of an argument. A container may be reached by several."""
+
+    leaf: int
+    kind: Number | Array
+    place: Hashable  # the innermost mutable container that holds it, and where in there
+    is_shown: bool  # in the gradient; what is reached through a bound method is not
 
 
-def _gradient(kind: Value, nodes: Iterator[Node], parts: Iterator[int]) -> Value:
+def _floats(argument: Value, kind: Value, start: int) -> list[_Float]:
+    def walk(value: Value, kind: Value, leaf: int, place: Hashable, is_shown: bool) -> None:
+        if isinstance(kind, Number | Array) and is_float(kind.type):
+            found.append(_Float(leaf, kind, place, is_shown))
+        elif _is_container(kind) or is_record(kind, Method):
+            assert isinstance(kind, Record)
+            whole, is_shown = id(value) if kind.sites else place, is_shown and _is_container(kind)
+            for k, (item, part) in enumerate(zip(_items(value), kind.items, strict=True)):
+                walk(item, part, leaf, (whole, k), is_shown)
+                leaf += len(leaf_types(part))
+
+    found: list[_Float] = []
+    walk(argument, kind, start, (), True)
+    shown = {one.place for one in found if one.is_shown}
+    return [one for one in found if one.place in shown]
+
+
+def _totals(floats: Sequence[_Float], nodes: Iterator[Node]) -> Iterator[Value]:
+    """The gradient by each float that is shown: the sum over every way to reach it."""
+    totals: dict[Hashable, Value] = {}
+    for _, kind, place, _ in floats:
+        node = next(nodes)
+        part = (
+            Number(node, kind.python)
+            if isinstance(kind, Number)
+            else Array(node, c_order(kind.ndim))
+        )
+        if place in totals and isinstance(part, Array):
+            call(operator.iadd, totals[place], part)
+        else:
+            totals[place] = call(operator.add, totals[place], part) if place in totals else part
+    return (totals[one.place] for one in floats if one.is_shown)
+
+
+def _gradient(kind: Value, totals: Iterator[Value], parts: Iterator[int]) -> Value:
     if isinstance(kind, Record) and _is_container(kind):
-        items = [_gradient(item, nodes, parts) for item in kind.items]
+        items = [_gradient(item, totals, parts) for item in kind.items]
         if is_record(kind, tuple, list):
             return (
                 make_list(items, next(parts))
@@ -148,11 +210,7 @@ def _gradient(kind: Value, nodes: Iterator[Node], parts: Iterator[int]) -> Value
             )
         site = current.stage.site, next(parts)
         return make_record(kind.form, dict(zip(kind.detail, items, strict=True)), site)
-    if isinstance(kind, Number) and is_float(kind.type):
-        return Number(next(nodes), kind.python)
-    if isinstance(kind, Array) and is_float(kind.type):
-        return Array(next(nodes), c_order(kind.ndim))
-    return NONE
+    return next(totals) if isinstance(kind, Number | Array) and is_float(kind.type) else NONE
 
 
 def _objective(everything: Record, options: GradientOptions) -> Value:

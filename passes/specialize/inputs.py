@@ -111,7 +111,8 @@ class Inputs:
         self._entry, self._interface, self._arguments = entry, interface, arguments
         self.facts, self.history, self._functions = facts, history, functions
         self._values: dict[Source, Value | None] = {}
-        self._cells: dict[Source, Cell] = {}
+        self._cells: dict[Hashable, Cell] = {}
+        self._closure_cells: dict[Source, Hashable] = {}
         self._function_sources: dict[int, Source] = {}
         self.guard = interface.guards.append
         self.containers = Containers(self)
@@ -128,23 +129,42 @@ class Inputs:
     def handle(self, source: Source, kind: type, name: str) -> Opaque:
         return Opaque(self._parameter(source, OBJECT, name), kind)
 
-    def variable(self, source: Source, name: str) -> Value | None:
+    def storage(self, source: Entry | Attribute) -> Hashable:
+        """Names a variable, however it is reached: two closures may share one cell."""
+        return id(source.whole.fetch(self._arguments)), getattr(source, "key", None)
+
+    def variable(self, source: Source, name: str, is_constant: bool = False) -> Value | None:
         """A global or a cell of an outer function. If compiled code assigns to it, a `Cell`."""
-        value = self.read(source, name)
-        if source not in self.facts.changing:
+        assert isinstance(source, Entry | Attribute)
+        value, storage = self.read(source, name, is_constant), self.storage(source)
+        is_global = isinstance(source, Entry)
+        if not is_global:
+            self._closure_cells[source.whole] = storage
+        if storage not in self.facts.changing:
             return value
-        if source not in self._cells:
-            assert isinstance(source, Entry | Attribute)
-            is_global = isinstance(source, Entry)
+        if storage not in self._cells:
             with self.prologue():
-                cell = self._cells[source] = fields.new_cell(source, value)
+                cell = self._cells[storage] = fields.new_cell(storage, value)
             owner = self.handle(source.whole, object, name)
             key = name if is_global else "cell_contents"
             self.containers.note_cells(
                 "entries" if is_global else "attributes",
                 Record(object, (cell,), (key,), handle=owner),
             )
-        return self._cells[source]
+        return self._cells[storage]
+
+    def guard_identities(self) -> None:
+        """What changes must be shared, in a later call, exactly as it is in this one."""
+        self.containers.guard_identities()
+        if self._cells.keys().isdisjoint(self._closure_cells.values()):
+            return
+        firsts: dict[Hashable, Source] = {}
+        for source, storage in self._closure_cells.items():
+            if (first := firsts.setdefault(storage, source)) != source:
+                self.guard(guards.Is(source, first))
+        first, *others = firsts.values()
+        if others:
+            self.guard(guards.AreDistinct(first, tuple(others)))
 
     def read(self, source: Source, name: str = "", is_constant: bool = False) -> Value | None:
         """The value at `source`, or None if there is none."""

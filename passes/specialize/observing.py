@@ -68,6 +68,7 @@ class Containers:
         self._inputs = inputs
         self._first: dict[int, Source] = {}
         self._open: set[int] = set()  # being looked at, so that meeting one again is a cycle
+        self._attribute_dicts: set[int] = set()
         self._kinds: dict[Source, type] = {}
         self._changed_kinds: set[type] = set()
         self.changes: list[Change] = []
@@ -78,6 +79,8 @@ class Containers:
             raise Unsupported(
                 f"`{name}` leads back to an object that holds it, which is not supported"
             )
+        if id(found) in self._attribute_dicts or id(getattr(found, "__dict__", 0)) in self._first:
+            raise Unsupported(f"`{name}` is given both as an object and as its `__dict__`")
         if first != source:
             inputs.guard(guards.Is(source, first))
             return inputs.require(first)
@@ -173,6 +176,7 @@ class Containers:
                 slot: Attribute(source, slot) for slot in slots if not slot.startswith("__")
             }
         if cls.__dictoffset__:
+            self._attribute_dicts.add(id(vars(found)))
             inputs.guard(
                 guards.HasKeys(stored := Attribute(source, "__dict__"), tuple(vars(found)))
             )
