@@ -1,8 +1,10 @@
 """Containers, classes, generators and exceptions, where compiled code must agree with CPython."""
 
+import copy
 import enum
 import functools
 import sys
+import time
 from dataclasses import dataclass, field
 from types import MappingProxyType, SimpleNamespace
 from typing import NamedTuple
@@ -528,3 +530,83 @@ def test_changing_a_differentiated_dict_by_another_name_is_refused(backend):
 
     with pytest.raises(anfir.CompileError, match="container that changes"):
         run(anfir.grad(loss), backend, p)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_training_loop_updates_the_list_that_it_differentiates(backend, in_place):
+    def loss(p):
+        return np.sum(p[0] ** 2) + np.sum((p[1] - 3.0) ** 2)
+
+    def replace(p):
+        for _ in range(3):
+            g = anfir.grad(loss)(p)
+            for k in range(2):
+                p[k] = p[k] - 0.25 * g[k]
+
+    def update(p):
+        for _ in range(3):
+            g = anfir.grad(loss)(p)
+            for k in range(2):
+                p[k] -= 0.25 * g[k]
+
+    p = [np.array([8.0, 16.0]), np.array([11.0])]
+    run(update if in_place else replace, backend, p)
+    assert [list(x) for x in p] == [[1.0, 2.0], [4.0]]
+
+
+def test_gradient_by_a_list_that_has_grown_is_refused(backend):
+    def f(n):
+        p = [1.0]
+        for _ in range(n):
+            p.append(2.0)
+        return anfir.grad(lambda q: q[0] * q[-1])(p)
+
+    assert run(f, backend, 0) == [2.0]
+    with pytest.raises(anfir.CompileError, match="length has changed"):
+        run(f, backend, 1)
+
+
+def test_merging_dicts(backend):
+    def f(x):
+        first = dict.fromkeys("ab", x)
+        alias = first
+        alias |= {"c": 1}
+        return first, first | {"a": 2.0, "d": 3.0}
+
+    assert run(f, backend, 5.0) == f(5.0)
+
+
+def test_int_enum_is_an_int(backend):
+    class Axis(enum.IntEnum):
+        X = 0
+        Y = 1
+
+    def f(x, n):
+        return Axis.X < Axis.Y, Axis.Y + n, n == Axis.Y, x[Axis.Y]
+
+    assert run(f, backend, np.array([3.0, 4.0]), 1) == (True, 2, True, 4.0)
+
+
+def test_seeding_the_global_generator(backend):
+    def f(seed):
+        np.random.seed(seed)
+        return np.random.rand()
+
+    assert run(f, backend, 4) == f(4)
+
+
+def test_copies_are_shallow_or_deep(backend):
+    def f(x):
+        shallow, deep = copy.copy([x]), copy.deepcopy(x)
+        x[0] = 7.0
+        return shallow[0][0], deep[0]
+
+    assert run(f, backend, np.ones(2)) == (7.0, 1.0)
+
+
+def test_clock_is_read_on_each_call(backend):
+    def f():
+        return time.perf_counter()
+
+    compiled = anfir.compile(f, backend=backend)
+    assert compiled() < f() < compiled()

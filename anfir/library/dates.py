@@ -1,4 +1,4 @@
-"""`datetime`. A date stays a Python object; the numbers read from it are native."""
+"""`datetime` and clocks. A date stays a Python object; the numbers read from it are native."""
 
 import datetime
 import functools
@@ -32,6 +32,8 @@ for _maker in (datetime.date, datetime.date.fromordinal, datetime.date.today):
     _compiled(_maker, _DATE)
 for _name in ("now", "utcnow"):
     _compiled(getattr(datetime.datetime, _name), datetime.datetime.min)
+for _clock in (time.time, time.perf_counter, time.monotonic, time.process_time):
+    _compiled(_clock, 0.0)
 _compiled(datetime.datetime, datetime.datetime.min)
 for _name, _like in _RESULTS.items():  # by name, since a subclass may have its own
     METHODS[datetime.date, _name] = _compiled(operator.methodcaller(_name), _like)

@@ -295,6 +295,18 @@ def _dict(other: Any = (), /, **named: Any) -> Any:
 
 
 @definition()
+def merged(a: Any, b: Any) -> Any:
+    result = dict(a)
+    result.update(b)
+    return result
+
+
+@definition(dict.fromkeys)
+def _from_keys(keys: Any, value: Any = None, /) -> Any:
+    return {key: value for key in keys}  # noqa: C420
+
+
+@definition()
 def equal(a: Any, b: Any) -> bool:
     return len(a) == len(b) and all(key in b and (a[key],) == (b[key],) for key in a)
 

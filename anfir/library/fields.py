@@ -7,7 +7,6 @@ has been passed on, a part that changes needs a cell, and specialisation starts 
 from collections.abc import Callable, Hashable, Mapping
 
 from anfir import ops
-from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import lists
 from anfir.library.control import Thunk, branch
@@ -34,20 +33,13 @@ def read_cell(cell: Cell, otherwise: Thunk) -> Value:
     return branch(is_set(cell), lambda: lists.read(cell, ops.constant(0)), otherwise)
 
 
-def changed_while_differentiated() -> Unsupported:
-    return Unsupported(
-        "the gradient by a container that changes, or has mixed types, is not supported",
-        "pass an array, or change a copy",
-    )
-
-
 def write_cell(cell: Cell, value: Value, on_first: Callable[[], object] = lambda: None) -> Value:
     def first() -> Value:
         on_first()
         return lists.append(cell, value)
 
     if cell.site in current.stage.facts.differentiated:
-        raise changed_while_differentiated()
+        raise lists.changed_while_differentiated()
     return branch(is_set(cell), lambda: lists.write(cell, ops.constant(0), value), first)
 
 
@@ -106,7 +98,7 @@ def set_field(record: Record, key: Hashable, value: Value) -> Value:
     if not is_draft(record):
         facts = current.stage.facts
         if any((site, key) in facts.differentiated for site in record.sites):
-            raise changed_while_differentiated()
+            raise lists.changed_while_differentiated()
         for site in record.sites:
             if found is None:
                 facts.added.setdefault(site, {})[key] = None

@@ -1,5 +1,6 @@
 """Flattening values to leaves and back, and finding the kind that covers two others."""
 
+import enum
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -229,7 +230,7 @@ def number_node(value: Value) -> Node:
     assert isinstance(value, Known)
     if type(value.value) is int and not -(2**63) <= value.value < 2**63:
         raise Unsupported(f"the int {value.value} does not fit in 64 bits")
-    return ops.constant(value.value)
+    return ops.constant(int(value.value) if isinstance(value.value, enum.IntEnum) else value.value)
 
 
 def as_leaves(value: Value, kind: Value) -> list[Node]:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library.control import split
 from anfir.library.kinds import (
@@ -28,6 +29,7 @@ def list_at(site: Hashable, items: Sequence[Value], handle: Value = NONE) -> Val
         home = ops.current_builder().graph if handle == NONE else None
         return Record(list, tuple(items), None, frozenset([site]), handle, home)
     rows = empty_rows(site)
+    current.stage.facts.first_lengths[site] = len(items)
     _admit(rows, items)
     for item in items:
         append(rows, item)
@@ -39,13 +41,25 @@ def make_list(items: Sequence[Value], part: Hashable = None) -> Value:
     return list_at((current.stage.site, part), items)
 
 
+def changed_while_differentiated() -> Unsupported:
+    return Unsupported(
+        "the gradient by a container that changes, or has mixed types, is not supported",
+        "pass an array, or change a copy",
+    )
+
+
 def growing(value: Value) -> Growing:
     """A list that is about to be changed."""
-    if isinstance(value, Growing):
-        current.stage.facts.edited.add(value.site)
-        return value
-    assert isinstance(value, Record)
-    current.stage.facts.restart_as_growing(value.sites)
+    assert isinstance(value, Growing | Record)
+    facts = current.stage.facts
+    if not facts.differentiated.isdisjoint(
+        [value.site] if isinstance(value, Growing) else value.sites
+    ):
+        raise changed_while_differentiated()
+    if isinstance(value, Record):
+        facts.restart_as_growing(value.sites)
+    facts.edited.add(value.site)
+    return value
 
 
 def require_fixed_length(value: Value) -> None:

@@ -40,6 +40,7 @@ from anfir.library.staging import call, known, require
 from anfir.library.values import (
     NONE,
     Array,
+    Dynamic,
     Known,
     Number,
     Opaque,
@@ -110,6 +111,11 @@ def _is_plain_enum(value: Value) -> bool:
     return issubclass(kind, enum.Enum) and not issubclass(kind, int | float | str)
 
 
+def _as_its_int(value: Value) -> Value:
+    is_int_enum = isinstance(value, Known) and isinstance(value.value, enum.IntEnum)
+    return Known(int(value.value)) if is_int_enum and isinstance(value, Known) else value
+
+
 def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, /) -> Value:
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(operation, a, b)
@@ -119,8 +125,12 @@ def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, 
 
 
 def _built_in(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value:
+    if not any(isinstance(x, Dynamic) and not is_python_number(x) for x in (a, b)):
+        a, b = _as_its_int(a), _as_its_int(b)  # NumPy would not take one for a Python int
     has_array = isinstance(a, Array) or isinstance(b, Array)
     is_equality, types = operation in (operator.eq, operator.ne), {python_type(a), python_type(b)}
+    if is_python_number(a) and is_python_number(b):
+        return numbers.binary(operation, a, b)
     if text.is_text(a) or (text.is_text(b) and not has_array):
         if is_equality and not has_array and types != {str} and object not in types:
             return Known(operation is operator.ne)
@@ -129,6 +139,8 @@ def _built_in(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
     if is_equality and all(LIBRARY_CLASSES.get(kind, kind) is dict for kind in types):
         same = call(dicts.equal, a, b)
         return same if operation is operator.eq else _not(same)
+    if operation is operator.or_ and types <= {dict, dicts.Table}:
+        return call(dicts.merged, a, b)
     if ufunc is np.matmul and not has_array:
         mismatch(operation, a, b)
     if sequences.is_sequence(a) or sequences.is_sequence(b):
@@ -156,6 +168,9 @@ def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
         return ufuncs.apply(ufunc, a, b, out=a)
     if is_list(a) and operation is operator.add and not isinstance(b, Array):
         call(list.extend, a, b)
+        return a
+    if operation is operator.or_ and python_type(a) in (dict, dicts.Table):
+        call(dict.update, a, b)
         return a
     if isinstance(a, Array) or is_list(a) or is_record(a, dict):
         raise Unsupported(

@@ -86,5 +86,6 @@ def _shuffle(function: Value, array: Value, *axis: Value) -> Value:
 
 
 def new_source(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
-    """`default_rng(seed)` or `RandomState(seed)`."""
-    return python_call(function, args, kwargs, like=function(0))
+    """`default_rng(seed)`, `RandomState(seed)`, or `seed(seed)` for the global one."""
+    like = None if function.__name__ == "seed" else function(0)
+    return python_call(function, args, kwargs, like=like)

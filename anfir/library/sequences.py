@@ -130,6 +130,13 @@ def set_item(sequence: Value, key: Value, item: Value) -> Value:
         items[_position(sequence, key, "assignment ").value] = item
         sequence.items = tuple(items)
         return NONE
+    if (
+        isinstance(sequence, Record)
+        and isinstance(key, Known)
+        and isinstance(item, Array)
+        and sequence.items[_position(sequence, key, "assignment ").value] == item
+    ):
+        return NONE  # as after `arrays[k] += x`
     rows = lists.growing(sequence)
     return lists.write(rows, _position(rows, key, "assignment "), item)
 

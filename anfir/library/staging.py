@@ -41,11 +41,12 @@ class Facts:
     changed_fields: Counter[Hashable] = attrs.Factory(Counter)  # how often, by class and key
     added: dict[Hashable, dict[Hashable, None]] = attrs.Factory(dict)  # keys that come late
     items: dict[Hashable, Value] = attrs.Factory(dict)  # the kind that each list or cell holds
+    first_lengths: dict[Hashable, int] = attrs.Factory(dict)  # of the rows made at each site
     edited: set[Hashable] = attrs.Factory(set)  # the sites of rows that the program changes
     unsized: set[Hashable] = attrs.Factory(set)  # input lists of numbers that are taken as rows
     spelled_out: set[Hashable] = attrs.Factory(set)  # those of them whose length must be known
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
-    differentiated: Set[Hashable] = frozenset()  # cells that the gradient in hand has read
+    differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)

@@ -183,7 +183,7 @@ class Specializer:
             return call_foreign_ufunc(target, args)
         if randomness.is_source(type(owner := getattr(target, "__self__", None))):
             return randomness.draw(type(owner), name, Known(target), args, kwargs)
-        if name in ("default_rng", "RandomState") and target.__module__.startswith("numpy"):
+        if name in ("default_rng", "RandomState", "seed") and target.__module__.startswith("numpy"):
             return randomness.new_source(target, args, kwargs)
         if isinstance(target, type) and (
             target is SimpleNamespace

@@ -14,17 +14,18 @@ from anfir.ir.types import FLOAT, is_float
 from anfir.library import lists
 from anfir.library.arrays import c_order
 from anfir.library.complex_values import is_complex
-from anfir.library.fields import changed_while_differentiated, make_record
+from anfir.library.fields import make_record
 from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
 from anfir.library.lists import make_list, require_fixed_length
 from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
-from anfir.library.staging import Raises, call, current
+from anfir.library.staging import Raises, call, current, refuse_unless
 from anfir.library.transforms import GradientOptions
 from anfir.library.values import (
     ABSENT,
     NONE,
     Array,
     Cell,
+    Growing,
     Heap,
     Known,
     Method,
@@ -78,6 +79,8 @@ def _as_it_is_now(value: Value, cells: set[Hashable], seen: dict[int, Value]) ->
     if isinstance(value, Cell) and not value.may_be_empty:
         cells.add(value.site)
         return _as_it_is_now(lists.read(value, ops.constant(0)), cells, seen)
+    if isinstance(value, Growing):
+        value = _spelled_out(value, cells, seen)
     if not isinstance(value, Record) or value.form in LIBRARY_CLASSES:
         return value
     if id(value) not in seen:
@@ -90,6 +93,21 @@ def _as_it_is_now(value: Value, cells: set[Hashable], seen: dict[int, Value]) ->
         seen[id(value)] = value if is_same else attrs.evolve(value, items=items, home=None)
         seen[~id(value)] = value  # keeps its id from being used again
     return seen[id(value)]
+
+
+def _spelled_out(rows: Growing, cells: set[Hashable], seen: dict[int, Value]) -> Value:
+    """A list whose items are replaced between gradients, if it keeps its length and one type."""
+    facts = current.stage.facts
+    length = facts.first_lengths.get(rows.site)
+    if not length or isinstance(facts.item_kind(rows.site), Union):
+        return rows
+    if id(rows) not in seen:
+        cause = "the gradient by a list whose length has changed is not supported"
+        refuse_unless(ops.equal(ops.rows_length(rows.node), length), cause, "use an array")
+        items = tuple(lists.read(rows, ops.constant(k)) for k in range(length))
+        seen[id(rows)], seen[~id(rows)] = Record(list, items, None, frozenset([rows.site])), rows
+        cells.add(rows.site)
+    return seen[id(rows)]
 
 
 def _items(value: Value) -> tuple[Value, ...]:
@@ -150,7 +168,7 @@ def _variable(kind: Value) -> Value:
         )
     is_table = isinstance(kind, Record) and kind.form in LIBRARY_CLASSES
     if is_table or isinstance(kind, Heap | Union):
-        raise changed_while_differentiated()
+        raise lists.changed_while_differentiated()
     if isinstance(kind, Record) and _is_container(kind):
         return attrs.evolve(kind, items=tuple(map(_variable, kind.items)))
     return generalised(kind) if isinstance(kind, Known) and type(kind.value) is float else kind
