@@ -1,8 +1,9 @@
 """Runs and differentiates unchanged Python and NumPy as native code."""
 
-from anfir import ir, ops, passes
-from anfir.api import compile, grad, stop_gradient, value_and_grad
+from anfir import ir, nn, ops, passes, random
+from anfir.api import compile, grad, value_and_grad
 from anfir.errors import CompileError, PassError
+from anfir.library.transforms import stop_gradient
 from anfir.plugins import hookimpl
 
 __version__ = "0.1.0"
@@ -13,8 +14,10 @@ __all__ = [
     "grad",
     "hookimpl",
     "ir",
+    "nn",
     "ops",
     "passes",
+    "random",
     "stop_gradient",
     "value_and_grad",
 ]

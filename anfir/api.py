@@ -7,18 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
-import attrs
-
-from anfir import ops
 from anfir.compiled import BACKENDS, CompiledFunction, NativeFunction, Options
-from anfir.errors import Unsupported
 from anfir.ir import FuncGraph
-from anfir.ir.types import is_float
 from anfir.library.examples import ask
 from anfir.library.registry import rule
-from anfir.library.staging import call, known
+from anfir.library.staging import known
 from anfir.library.transforms import Gradient, GradientOptions
-from anfir.library.values import FALSE, Array, Known, Number, Record, Value
+from anfir.library.values import FALSE, Known, Record, Value
 
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
@@ -96,24 +91,6 @@ def value_and_grad(
 ) -> Function[P, tuple[R, Any]]:
     """Like `grad`, but the result is `(what fn returns, gradient)`."""
     return _gradient(fn, _options(argnums, True, has_aux))
-
-
-def stop_gradient(x: R) -> R:
-    """`x` itself. No gradient flows back through the result to the numbers and arrays in it."""
-    return x
-
-
-@rule(stop_gradient)
-def _stop_gradient(x: Value) -> Value:
-    if isinstance(x, Record) and x.form in (tuple, list):
-        return attrs.evolve(x, items=tuple(call(stop_gradient, item) for item in x.items))
-    if isinstance(x, Number | Array):
-        return attrs.evolve(x, leaf=ops.stop_gradient(x.node)) if is_float(x.type) else x
-    if not isinstance(x, Known):
-        raise Unsupported(
-            "`stop_gradient` takes numbers, arrays, and tuples and fixed lists of them"
-        )
-    return x
 
 
 def _require_callable(fn: object) -> None:

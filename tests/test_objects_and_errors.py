@@ -610,3 +610,13 @@ def test_clock_is_read_on_each_call(backend):
 
     compiled = anfir.compile(f, backend=backend)
     assert compiled() < f() < compiled()
+
+
+def test_differentiated_object_may_count_its_calls(backend):
+    def f(model):
+        model.calls += 1
+        return model.w**2
+
+    model = SimpleNamespace(w=3.0, calls=0)
+    gradient = run(anfir.grad(f), backend, model)
+    assert (gradient.w, gradient.calls, model.calls) == (6.0, None, 1)

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from anfir import ops
+from anfir import nn, ops, random
 from anfir.ir.constants import name_of
-from anfir.library.registry import DEFINITIONS, METHODS, PROPERTIES, RULES
+from anfir.library.registry import DEFINITIONS, METHODS, PROPERTIES, RULES, STAND_INS
+from anfir.library.transforms import stop_gradient
 from anfir.ops.base import STANDS_FOR, Primitive
+
+_INTERNAL = ("anfir.library.", "anfir.nn.", "anfir.random.")
 
 
 def _status(function: Any) -> tuple[str, str]:
@@ -38,6 +41,10 @@ def catalogue() -> Iterator[tuple[str, str, str]]:
     functions |= {
         f"{kind.__name__}.{name}": f for (kind, name), f in (METHODS | PROPERTIES).items()
     }
+    functions = {name: f for name, f in functions.items() if not name.startswith(_INTERNAL)}
+    functions |= {".".join(name): f for name, f in STAND_INS.items()}
+    functions["anfir.stop_gradient"] = stop_gradient
+    for module in (nn, random):
+        functions |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     for name, function in sorted(functions.items()):
-        if not name.startswith("anfir.library."):
-            yield name.replace("anfir.api.", "anfir."), *_status(function)
+        yield name, *_status(function)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, TypeVar
@@ -41,6 +42,16 @@ DEFINITIONS: dict[object, FunctionType] = {}
 METHODS: dict[tuple[type, str], object] = {}
 PROPERTIES: dict[tuple[type, str], object] = {}
 LIBRARY_CLASSES: dict[Any, Any] = {}  # and the class of Python's that each stands for
+STAND_INS: dict[tuple[str, str], object] = {}  # by module and name, so that SciPy is not imported
+
+
+def stand_in(function: Any) -> Any:
+    """What is compiled for a function of an optional package. Any other stands for itself."""
+    name = getattr(function, "__name__", None)
+    for module in {module for module, _ in STAND_INS} & sys.modules.keys():
+        if (module, name) in STAND_INS and getattr(sys.modules[module], str(name)) is function:
+            return STAND_INS[module, str(name)]
+    return function
 
 
 def rule(*callables: object, takes_unions: bool = False) -> Callable[[F], F]:

@@ -1,13 +1,15 @@
 """Functions of floats: powers, logarithms, trigonometry, rounding and classification."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from anfir.ir import Node
 from anfir.ops.arithmetic import bitwise_and, equal, less
-from anfir.ops.base import Term
+from anfir.ops.base import Leaf, Term
 from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, primitive, select
 
 _POSITIVE = (0.3, 1.7, 40.0)
@@ -203,23 +205,33 @@ def _bell(x: Term) -> Term:
     return exp(-(x * x)) * (2 / math.sqrt(math.pi))
 
 
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
-_SHIFT = 10  # from here on the asymptotic series is exact to rounding
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
+SERIES_START = 10  # from here on the asymptotic series is exact to rounding
 
 
 def _digamma(x: Term) -> Term:
     """Made of primitives, so that it has native code and derivatives of its own."""
     is_reflected = less(x, 0)
     y = select(is_reflected, 1 - x, x)
-    z = y + _SHIFT
+    z = y + SERIES_START
     w = 1 / (z * z)
     tail: Any = 0.0
-    for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
+    for k, number in reversed(list(enumerate(BERNOULLI, 1))):
         tail = w * (tail + number / (2 * k))
     result: Term = log(z) - 0.5 / z - tail
-    for k in range(_SHIFT):
+    for k in range(SERIES_START):
         result -= 1 / (y + k)
     return result - select(is_reflected, math.pi / tan((x - rint(x)) * math.pi), 0)
+
+
+def digamma_of(x: Node) -> Node:
+    @functools.cache
+    def built(term: Any) -> Any:
+        if not isinstance(term, Term):
+            return term
+        return term.prim(*map(built, term.operands)) if term.prim else term.like
+
+    return built(_digamma(Leaf(x)))  # type: ignore[no-any-return]
 
 
 erf = _from_math(math.erf, lambda b, x: b.math("erf", x), lambda d, out, x: d * _bell(x))

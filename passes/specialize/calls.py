@@ -21,7 +21,7 @@ from anfir.library.kinds import ITERATORS, kind_of, leaves
 from anfir.library.layouts import Internal
 from anfir.library.primitives import call_foreign_ufunc, is_foreign_ufunc, rule_for
 from anfir.library.python_calls import python_call
-from anfir.library.registry import DEFINITIONS, LIBRARY_CLASSES, check_arguments, rule
+from anfir.library.registry import DEFINITIONS, LIBRARY_CLASSES, check_arguments, rule, stand_in
 from anfir.library.staging import Facts, Raises, Trip, Unreachable, known
 from anfir.library.transforms import Gradient
 from anfir.library.values import (
@@ -164,7 +164,7 @@ class Specializer:
             return target.trip(*args)
         if not callable(target):
             raise Raises(TypeError(f"'{type(target).__name__}' object is not callable"))
-        name = getattr(target, "__name__", repr(target))
+        name, target = getattr(target, "__name__", repr(target)), stand_in(target)
         if (result := complex_call(target, name, args, kwargs)) is not None:
             return result
         if found := rule_for(target):

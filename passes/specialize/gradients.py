@@ -74,8 +74,19 @@ def call_gradient(
         facts.differentiated = outer
 
 
+def _is_bookkeeping(value: Value) -> bool:
+    """A counter or a log with no float in it, which the function is free to change."""
+    if not isinstance(value, Heap):
+        return False
+    kind = current.stage.facts.item_kind(value.site)
+    options = kind.options if isinstance(kind, Union) else [kind]
+    return all(x is ABSENT or python_type(x) in (bool, int, str, type(None)) for x in options)
+
+
 def _as_it_is_now(value: Value, cells: set[Hashable], seen: dict[int, Value]) -> Value:
     """With the contents in place of each cell, so that a training loop can update its fields."""
+    if _is_bookkeeping(value):
+        return value
     if isinstance(value, Cell) and not value.may_be_empty:
         cells.add(value.site)
         return _as_it_is_now(lists.read(value, ops.constant(0)), cells, seen)
@@ -88,7 +99,7 @@ def _as_it_is_now(value: Value, cells: set[Hashable], seen: dict[int, Value]) ->
         is_same = all(map(operator.is_, items, value.items))
         if not is_same and value.sites and value.detail:
             pairs = zip(value.detail, value.items, strict=True)
-            keys = [key for key, item in pairs if isinstance(item, Cell)]
+            keys = [key for key, item in pairs if isinstance(item, Cell) and item.site in cells]
             cells.update(itertools.product(value.sites, keys))
         seen[id(value)] = value if is_same else attrs.evolve(value, items=items, home=None)
         seen[~id(value)] = value  # keeps its id from being used again
@@ -161,6 +172,8 @@ def _is_container(kind: Value) -> bool:
 def _variable(kind: Value) -> Value:
     """A float that is differentiated cannot be built in as a constant."""
     require_fixed_length(kind)
+    if _is_bookkeeping(kind):
+        return kind
     if is_complex(kind):
         raise Unsupported(
             "the gradient by a complex argument is not supported",

@@ -1,0 +1,197 @@
+"""Convolutions and pools: what slides a window over an image."""
+
+from typing import Any
+
+import numpy as np
+
+from anfir.library.registry import definition
+
+Pair = tuple[int, int]
+
+
+@definition()
+def pair(size: Any) -> Any:
+    """One number for each spatial axis."""
+    if isinstance(size, (tuple, list)):
+        height, width = size if len(size) != 1 else (size[0], size[0])
+        return height, width
+    return size, size
+
+
+@definition()
+def _batched(input: Any) -> Any:
+    if input.ndim not in (3, 4):
+        raise ValueError(
+            "the input must have channels, each spatial axis, and at most a batch axis"
+        )
+    return input if input.ndim == 4 else input[None]
+
+
+@definition()
+def _places(size: int, kernel: int, step: int, pad: int, gap: int, ceil_mode: bool) -> int:
+    """How many windows fit along one axis. With `ceil_mode` the last may hang over the end."""
+    if min(kernel, step, gap) < 1 or pad < 0:
+        raise ValueError("kernel, stride and dilation must be positive, and padding not negative")
+    count = (size + 2 * pad - gap * (kernel - 1) - 1 + (step - 1 if ceil_mode else 0)) // step + 1
+    if ceil_mode and (count - 1) * step >= size + pad:
+        count -= 1
+    if count < 1:
+        raise ValueError("the kernel is larger than the padded input")
+    return count
+
+
+@definition()
+def _padded(image: Any, before: Pair, after: Pair, fill: Any) -> Any:
+    height, width = before[0] + image.shape[-2], before[1] + image.shape[-1]
+    result = np.full((*image.shape[:-2], height + after[0], width + after[1]), fill, image.dtype)
+    result[..., before[0] : height, before[1] : width] = image
+    return result
+
+
+@definition()
+def _tap(padded: Any, row: int, column: int, places: Pair, step: Pair) -> Any:
+    """The cell at one offset in every window."""
+    bottom, right = row + (places[0] - 1) * step[0], column + (places[1] - 1) * step[1]
+    return padded[..., row : bottom + 1 : step[0], column : right + 1 : step[1]]
+
+
+@definition()
+def _margins(padding: Any, kernel: Pair, step: Pair, gap: Pair) -> tuple[Pair, Pair]:
+    if not isinstance(padding, str):
+        return pair(padding), pair(padding)
+    if padding == "valid":
+        return (0, 0), (0, 0)
+    if padding != "same" or step != (1, 1):
+        raise ValueError('padding must be a size, "valid", or at stride 1, "same"')
+    rows, columns = gap[0] * (kernel[0] - 1), gap[1] * (kernel[1] - 1)
+    return (rows // 2, columns // 2), (rows - rows // 2, columns - columns // 2)
+
+
+@definition()
+def conv2d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Any:
+    """Input `(N, C, H, W)`, weight `(F, C / groups, KH, KW)`. The kernel is not flipped."""
+    images, step, gap = _batched(input), pair(stride), pair(dilation)
+    count, channels, _, _ = images.shape
+    filters, depth, height, width = weight.shape
+    if groups < 1 or channels != depth * groups or filters % groups:
+        raise ValueError("the channels of the input and the weight do not fit the groups")
+    before, after = _margins(padding, (height, width), step, gap)
+    if min(before) < 0:
+        raise ValueError("padding cannot be negative")
+    padded = _padded(images.transpose(1, 0, 2, 3), before, after, 0)
+    rows = _places(padded.shape[2], height, step[0], 0, gap[0], False)
+    columns = _places(padded.shape[3], width, step[1], 0, gap[1], False)
+    # Every window is copied out, so that each group is one matrix product.
+    taps = np.empty((channels, height, width, count, rows, columns), input.dtype)
+    for i in range(height):
+        for j in range(width):
+            taps[:, i, j] = _tap(padded, i * gap[0], j * gap[1], (rows, columns), step)
+    kernels = np.asarray(weight, input.dtype).reshape(groups, filters // groups, -1)
+    windows = taps.reshape(groups, depth * height * width, count * rows * columns)
+    products = (kernels @ windows).reshape(filters, count, rows, columns)
+    result = products.transpose(1, 0, 2, 3).copy()
+    if bias is not None:
+        result += bias.reshape(filters, 1, 1)
+    return result if input.ndim == 4 else result[0]
+
+
+@definition()
+def _in_a_row(size: Any, across: int) -> Any:
+    return size if isinstance(size, str) else (across, pair(size)[1])
+
+
+@definition()
+def conv1d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Any:
+    """Input `(N, C, L)`, weight `(F, C / groups, K)`. The kernel is not flipped."""
+    step, pad, gap = _in_a_row(stride, 1), _in_a_row(padding, 0), _in_a_row(dilation, 1)
+    return conv2d(input[..., None, :], weight[:, :, None], bias, step, pad, gap, groups)[..., 0, :]
+
+
+@definition()
+def _pooling(
+    input: Any, kernel_size: Any, stride: Any, padding: Any, gap: Pair, ceil_mode: bool
+) -> tuple[Pair, Pair, Pair, Pair, Pair]:
+    """The kernel, the stride, the padding before and after, and the size of the result."""
+    _, _, height, width = _batched(input).shape
+    kernel, pad = pair(kernel_size), pair(padding)
+    step = kernel if stride is None else pair(stride)
+    if 2 * pad[0] > kernel[0] or 2 * pad[1] > kernel[1]:
+        raise ValueError("padding must be at most half the kernel")
+    rows = _places(height, kernel[0], step[0], pad[0], gap[0], ceil_mode)
+    columns = _places(width, kernel[1], step[1], pad[1], gap[1], ceil_mode)
+    after = (pad[0] + step[0], pad[1] + step[1]) if ceil_mode else pad
+    return kernel, step, pad, after, (rows, columns)
+
+
+@definition()
+def max_pool2d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The first maximum of each window. An index is `row * W + column` in the unpadded plane."""
+    gap, (height, width) = pair(dilation), input.shape[-2:]
+    kernel, step, pad, after, places = _pooling(input, kernel_size, stride, padding, gap, ceil_mode)
+    padded = _padded(input, pad, after, 0)
+    positions = _padded(np.arange(height * width).reshape(height, width), pad, after, -1)
+    best = np.zeros((*input.shape[:-2], *places), input.dtype)
+    found = np.full(best.shape, -1)
+    for i in range(kernel[0]):
+        for j in range(kernel[1]):
+            cell = _tap(padded, i * gap[0], j * gap[1], places, step)
+            position = _tap(positions, i * gap[0], j * gap[1], places, step)
+            wins = (position >= 0) & ((found < 0) | (cell > best) | (cell != cell))
+            best, found = np.where(wins, cell, best), np.where(wins, position, found)
+    return (best, found) if return_indices else best
+
+
+@definition()
+def _window_sums(padded: Any, kernel: Pair, places: Pair, step: Pair) -> Any:
+    total = np.zeros((*padded.shape[:-2], *places), padded.dtype)
+    for i in range(kernel[0]):
+        for j in range(kernel[1]):
+            total += _tap(padded, i, j, places, step)
+    return total
+
+
+@definition()
+def avg_pool2d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Any:
+    """The mean of each window. Padding counts as zeros, unless `count_include_pad` is false."""
+    kernel, step, pad, after, places = _pooling(
+        input, kernel_size, stride, padding, (1, 1), ceil_mode
+    )
+    total = _window_sums(_padded(input, pad, after, 0), kernel, places, step)
+    if divisor_override is not None:
+        if divisor_override == 0:
+            raise ValueError("divisor_override cannot be 0")
+        return total / int(divisor_override)
+    counted = _padded(np.ones(input.shape[-2:], input.dtype), pad, pad, int(count_include_pad))
+    return total / _window_sums(_padded(counted, (0, 0), step, 0), kernel, places, step)
