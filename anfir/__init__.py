@@ -1,6 +1,6 @@
 """Runs and differentiates unchanged Python and NumPy as native code."""
 
-from anfir import ir, nn, ops, passes, random
+from anfir import ir, nn, ops, passes, random, trace
 from anfir.api import compile, grad, value_and_grad
 from anfir.errors import CompileError, PassError
 from anfir.library.transforms import stop_gradient
@@ -19,6 +19,7 @@ __all__ = [
     "passes",
     "random",
     "stop_gradient",
+    "trace",
     "value_and_grad",
 ]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
-from anfir.compiled import BACKENDS, CompiledFunction, NativeFunction, Options
+from anfir.compiled import CompiledFunction, NativeFunction, Options, backend_named
 from anfir.ir import FuncGraph
 from anfir.library.examples import ask
 from anfir.library.registry import rule
@@ -56,10 +56,7 @@ def compile(
     The result gives what CPython gives, or raises `CompileError`. `backend` is "native", or
     "numpy" for the reference. `save_graphs` is a folder for the IR text after each pass.
     """
-    if backend not in BACKENDS:
-        raise ValueError(
-            f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {backend!r}"
-        )
+    kind = backend_named(backend)
     if isinstance(plugins, str) or not isinstance(plugins, Iterable):
         raise TypeError("plugins must be a list of modules or objects")
     options = Options(tuple(plugins), None if save_graphs is None else Path(save_graphs).resolve())
@@ -73,7 +70,7 @@ def compile(
     if isinstance(fn, CompiledFunction):
         inner, fn = fn.options, fn.function
         options = Options(inner.plugins + options.plugins, options.save_graphs or inner.save_graphs)
-    return BACKENDS[backend](fn, options)
+    return kind(fn, options)
 
 
 def grad(

@@ -188,3 +188,9 @@ class NativeFunction(NativeCallable, CompiledFunction):
 
 
 BACKENDS: dict[str, type[CompiledFunction]] = {"native": NativeFunction, "numpy": NumPyFunction}
+
+
+def backend_named(name: str) -> type[CompiledFunction]:
+    if name not in BACKENDS:
+        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {name!r}")
+    return BACKENDS[name]

@@ -12,6 +12,7 @@ from anfir.frontend import syntax
 from anfir.frontend.comprehensions import give_private_names, parts_of
 from anfir.frontend.desugar import desugared
 from anfir.frontend.handlers import Handlers
+from anfir.frontend.recordings import Recording
 from anfir.frontend.scopes import assigned, defaults, parameters, scope_of
 from anfir.frontend.source import Function, definition
 from anfir.frontend.statements import RESULT
@@ -20,8 +21,10 @@ from anfir.frontend.variables import Origin, Sibling
 from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, NodeDebugInfo, TraceListComp
 
 
-def parse(function: FunctionType) -> FuncGraph:
+def parse(function: FunctionType | Recording) -> FuncGraph:
     """The graph of a Python function. Its flag `signature` says how to bind arguments."""
+    if isinstance(function, Recording):
+        return function.copy_of_graph()
     code = function.__code__
 
     def refuse(at: Any, what: str) -> NoReturn:

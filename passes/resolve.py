@@ -13,9 +13,11 @@ captured = syntax.Syntax("captured")
 
 def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:
     """`origin` is where `function` itself is found. Its cells are reached from there."""
+    names = [node for node in statements(graph) if node.prim in (syntax.resolve, syntax.rebind)]
+    if not names:
+        return False
     module = Fixed(function.__globals__, function.__module__ or "globals")
     builtins = Fixed(cast("Any", function).__builtins__, "builtins")
-    names = [node for node in statements(graph) if node.prim in (syntax.resolve, syntax.rebind)]
     for node in names:
         symbol: syntax.Symbol = node.operands[0].value
         sources: list[Source] = [Entry(module, symbol.name), Entry(builtins, symbol.name)]
@@ -27,4 +29,4 @@ def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> b
         else:
             node.inputs = [captured.node, ValueNode(symbol.name), *map(ValueNode, sources)]
         node.debug_info = NodeDebugInfo(symbol.name, trace_info=TraceResolve(node.debug_info))
-    return bool(names)
+    return True

@@ -4,6 +4,7 @@ import os
 import textwrap
 from unittest import mock
 
+import hypothesis
 import pytest
 
 import anfir
@@ -12,6 +13,11 @@ from anfir.ops.base import PRIMITIVES, STANDS_FOR
 
 os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)
+
+# The same examples on every run. `--hypothesis-profile=explore` looks for new ones.
+hypothesis.settings.register_profile("explore", max_examples=5000, derandomize=False, deadline=None)
+hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None)
+hypothesis.settings.load_profile("repeatable")
 
 
 @pytest.fixture(params=["native", "numpy"])

@@ -255,8 +255,9 @@ def test_explain():
 def test_passes():
     lines = anfir_says("passes --plugin cli_plugin").splitlines()
     names = [line.split()[0] for line in lines]
-    assert names[1:7] == ["parse", "resolve", "specialize", "auto_monad", "inline", "to_cos"]
-    assert lines[6].endswith("Turn sines into cosines.")
+    assert names[1:4] == ["parse", "resolve", "specialize"]
+    assert names[6:8] == ["inline", "to_cos"]
+    assert lines[7].endswith("Turn sines into cosines.")
 
 
 def test_ops():

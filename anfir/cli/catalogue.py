@@ -11,7 +11,7 @@ from anfir.library.registry import DEFINITIONS, METHODS, PROPERTIES, RULES, STAN
 from anfir.library.transforms import stop_gradient
 from anfir.ops.base import STANDS_FOR, Primitive
 
-_INTERNAL = ("anfir.library.", "anfir.nn.", "anfir.random.")
+_INTERNAL = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
 
 
 def _status(function: Any) -> tuple[str, str]:

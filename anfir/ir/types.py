@@ -23,7 +23,7 @@ def dtype_name(dtype: DType) -> str:
 
 @attrs.frozen
 class Numeric(Type):
-    dtype: DType
+    dtype: DType = attrs.field(validator=attrs.validators.instance_of(np.dtype))
     shape: tuple[Size, ...] = ()
 
     @property

@@ -6,30 +6,30 @@ from typing import Any
 import numpy as np
 
 from anfir.library import special
-from anfir.library.registry import definition
+from anfir.nn.dispatch import layer
 
 _TANH_SCALE, _ROOT_HALF = math.sqrt(2 / math.pi), math.sqrt(0.5)
 
 
-@definition()
+@layer
 def relu(input: Any) -> Any:
     """`max(input, 0)`. Its gradient at 0 is 0."""
     return np.where(input <= 0, 0, input)[()]
 
 
-@definition()
+@layer
 def sigmoid(input: Any) -> Any:
     """`1 / (1 + exp(-input))`, with no overflow."""
     return special.expit(input)
 
 
-@definition()
+@layer
 def silu(input: Any) -> Any:
     """`input * sigmoid(input)`."""
     return input * sigmoid(input)
 
 
-@definition()
+@layer
 def gelu(input: Any, approximate: str = "none") -> Any:
     """`input` times the normal distribution function, or with "tanh", its usual approximation."""
     if approximate == "tanh":
@@ -39,13 +39,13 @@ def gelu(input: Any, approximate: str = "none") -> Any:
     return 0.5 * input * special.erfc(-_ROOT_HALF * input)
 
 
-@definition()
+@layer
 def softmax(input: Any, axis: int = -1) -> Any:
     """Exponentials that sum to 1 along `axis`."""
     return special.softmax(input, axis)
 
 
-@definition()
+@layer
 def log_softmax(input: Any, axis: int = -1) -> Any:
     """The logarithm of `softmax`, with no underflow."""
     return special.log_softmax(input, axis)

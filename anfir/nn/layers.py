@@ -8,6 +8,7 @@ import numpy as np
 from anfir.library.registry import definition
 from anfir.library.special import finite_peak
 from anfir.library.transforms import stop_gradient
+from anfir.nn.dispatch import layer
 
 
 @definition()
@@ -20,7 +21,7 @@ def _rows(input: Any, normalized_shape: Any) -> Any:
     return input if len(trailing) == 1 else input.reshape(*input.shape[: -len(trailing)], -1)
 
 
-@definition()
+@layer
 def layer_norm(
     input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Any:
@@ -31,7 +32,7 @@ def layer_norm(
     return result if bias is None else np.asarray(result + bias, input.dtype)
 
 
-@definition()
+@layer
 def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
     """Mean square 1 over the trailing axes, then scaled. `eps` defaults to the dtype's epsilon."""
     rows = _rows(input, normalized_shape)
@@ -41,7 +42,7 @@ def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = N
     return result if weight is None else np.asarray(result * weight, input.dtype)
 
 
-@definition()
+@layer
 def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Any:
     """The rows of `weight` that `input` names. Row `padding_idx` gets no gradient."""
     indices, count = np.asarray(input), len(weight)
@@ -58,7 +59,7 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Any:
     return rows.reshape(*indices.shape, weight.shape[1])
 
 
-@definition()
+@layer
 def scaled_dot_product_attention(
     query: Any,
     key: Any,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from anfir.library.registry import definition
+from anfir.nn.dispatch import layer
 from anfir.nn.windows import pair
 
 
@@ -25,7 +26,7 @@ def _between(old: int, new: int, ratio: float, align_corners: Any) -> tuple[Any,
     return first, np.minimum(first + 1, old - 1), place - first
 
 
-@definition()
+@layer
 def interpolate(
     input: Any,
     size: Any = None,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from anfir.library.registry import definition
+from anfir.nn.dispatch import layer
 
 Pair = tuple[int, int]
 
@@ -67,7 +68,7 @@ def _margins(padding: Any, kernel: Pair, step: Pair, gap: Pair) -> tuple[Pair, P
     return (rows // 2, columns // 2), (rows - rows // 2, columns - columns // 2)
 
 
-@definition()
+@layer
 def conv2d(
     input: Any,
     weight: Any,
@@ -108,7 +109,7 @@ def _in_a_row(size: Any, across: int) -> Any:
     return size if isinstance(size, str) else (across, pair(size)[1])
 
 
-@definition()
+@layer
 def conv1d(
     input: Any,
     weight: Any,
@@ -139,7 +140,7 @@ def _pooling(
     return kernel, step, pad, after, (rows, columns)
 
 
-@definition()
+@layer
 def max_pool2d(
     input: Any,
     kernel_size: Any,
@@ -174,7 +175,7 @@ def _window_sums(padded: Any, kernel: Pair, places: Pair, step: Pair) -> Any:
     return total
 
 
-@definition()
+@layer
 def avg_pool2d(
     input: Any,
     kernel_size: Any,

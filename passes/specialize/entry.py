@@ -9,6 +9,7 @@ import numpy as np
 
 from anfir import frontend, ops
 from anfir.errors import CompileError, Unsupported, compile_error
+from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph, GraphDebugInfo, TraceGuard, TraceSpecialize
 from anfir.library.control import outcome
 from anfir.library.kinds import leaves
@@ -46,7 +47,7 @@ _WRAPPERS = {
 def innermost(target: Any) -> tuple[FunctionType, Source]:
     """The Python function inside any transforms, and the path to it."""
     source: Source = Fixed(target, "self")
-    while type(target) is not FunctionType:
+    while type(target) not in (FunctionType, Recording):
         inner = next((name for kind, name in _WRAPPERS.items() if isinstance(target, kind)), None)
         source = Attribute(source, inner) if inner else Inherited(type(target), "__call__")
         if not inner and type(source.fetch(())) is not FunctionType:
@@ -128,9 +129,8 @@ class Request:
     def _call(self, specializer: Specializer, untyped: FuncGraph) -> Value:
         keywords, read = self.interface.keywords, specializer.inputs.require
         count = self.interface.count - len(keywords)
-        names = dict(
-            enumerate(self._function.__code__.co_varnames[: self._function.__code__.co_argcount])
-        )
+        declared = untyped.flags["signature"].parameters.values()
+        names = dict(enumerate(p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD))
         quiet = ErrorsAreQuiet(Fixed(None, "np.errstate"))
         if not quiet.holds():
             raise Unsupported(

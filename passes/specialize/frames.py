@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.frontend import syntax
@@ -104,6 +106,8 @@ class Frame:
     def value(self, node: Node) -> Value:
         if node.func_graph is not None:
             return self.values[node]
+        if isinstance(node.value, np.ndarray):  # only a recorded graph has these
+            return self.specializer.fixed(node.value)
         return ABSENT if node.value is Missing.ABSENT else lift(node.value)
 
     def _traced(self, node: CNode) -> Value:

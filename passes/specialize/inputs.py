@@ -15,6 +15,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
+from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import OBJECT, Ref, Size, Type, type_of_constant
 from anfir.library import complex_values, fields, objects
@@ -224,6 +225,9 @@ class Inputs:
             return self._identical(source, found)
         if kind is frozenset and all(type(item) is str for item in found):
             return self._identical(source, found)  # like one string, it chooses among branches
+        if kind is Recording:
+            self._identical(source, found)
+            return Known(self._functions.setdefault(source, UserFunction(found, source)))
         if kind in _WRAPPERS and not _is_native(getattr(found, "__self__", None)):
             form, *names = _WRAPPERS[kind]
             return Record(form, self._fields(source, kind, *names))
