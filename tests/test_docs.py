@@ -19,6 +19,7 @@ PAGES = [
     ROOT / "README.md",
     DOCS / "guide.md",
     DOCS / "what-compiles.md",
+    DOCS / "networks.md",
     DOCS / "writing-passes.md",
     DOCS / "ir.md",
     DOCS / "command-line.md",
