@@ -24,6 +24,7 @@ from anfir.library.registry import (
     rule,
     without_unions,
 )
+from anfir.library.shorthands import SHORTHANDS
 from anfir.library.staging import Raises, call, current, known
 from anfir.library.transforms import Gradient
 from anfir.library.values import (
@@ -62,6 +63,8 @@ def real_type(value: Value) -> type:
 
 
 def _of_constant(owner: Any, name: str) -> Value | None:
+    if owner is np and name in SHORTHANDS:
+        return call(SHORTHANDS[name])
     if isinstance(owner, ModuleType):
         return current.stage.module_attribute(owner, name)
     if isinstance(owner, type) and (

@@ -1,7 +1,9 @@
 """`np.array` and `np.asarray`: arrays from nested sequences."""
 
+import functools
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 
 from anfir import ops
@@ -9,14 +11,14 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
 from anfir.library import arrays
-from anfir.library.control import loop, split
+from anfir.library.control import branch, loop, split
 from anfir.library.creation import dtype_or
 from anfir.library.examples import example
 from anfir.library.iteration import Counted, counted, items_of
 from anfir.library.kinds import leaves, number_node
 from anfir.library.registry import rule
 from anfir.library.sequences import is_sequence
-from anfir.library.staging import Raises, current, refuse_unless, require
+from anfir.library.staging import Raises, call, current, refuse_unless, require
 from anfir.library.values import (
     ABSENT,
     NONE,
@@ -38,11 +40,25 @@ from anfir.library.values import (
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
 
 
-@rule(np.asarray)
+@rule(np.asarray, np.asanyarray)
 def _asarray(a: Value, dtype: Value = NONE) -> Value:
     if isinstance(a, Array) and dtype_or(dtype, a.dtype) == a.dtype:
         return a
     return _array(a, dtype)
+
+
+def _contiguous(direction: int, /, a: Value, dtype: Value = NONE) -> Value:
+    array = arrays.as_array(call(np.atleast_1d, _asarray(a, dtype)))
+    order = arrays.c_order(array.ndim)[::direction]
+    return branch(
+        ops.is_contiguous(ops.transpose(array.node, order)),
+        lambda: attrs.evolve(array, order=order),
+        lambda: arrays.allocate(arrays.contents(array), order),
+    )
+
+
+rule(np.ascontiguousarray)(functools.partial(_contiguous, 1))
+rule(np.asfortranarray)(functools.partial(_contiguous, -1))
 
 
 @rule(np.array)

@@ -77,6 +77,8 @@ def _fold(parts: Value, visit: Callable[[Node, Value], Node]) -> Node:
 
 def _join(function: Callable[..., Any], parts: Value, axis: Value, new_axis: int | None) -> Value:
     """A part that lacks axes of the result gets them at `new_axis`, or else at `axis`."""
+    if isinstance(parts, Array):
+        parts = call(list, parts)
     if isinstance(parts, Growing):
         model = _model_of_list(function, parts)
     elif isinstance(parts, Record) and is_record(parts, tuple, list):
@@ -91,7 +93,7 @@ def _join(function: Callable[..., Any], parts: Value, axis: Value, new_axis: int
     def block(part: Value) -> Array:
         array = arrays.as_array(part)
         while array.ndim < model.ndim:
-            array = with_new_axis(array, along if new_axis is None else new_axis)
+            array = with_new_axis(array, min(along if new_axis is None else new_axis, array.ndim))
         return array
 
     first = without_unions([items.item(ops.constant(0))], lambda one: call(np.shape, block(one[0])))
@@ -132,6 +134,39 @@ rule(np.stack)(functools.partial(_along, np.stack))
 @rule(np.vstack)
 def _vstack(tup: Value) -> Value:
     return without_inner_unions(tup, lambda parts: _join(np.vstack, parts, Known(0), 0))
+
+
+@rule(np.column_stack)
+def _column_stack(tup: Value) -> Value:
+    return without_inner_unions(tup, lambda parts: _join(np.column_stack, parts, Known(1), 1))
+
+
+@rule(np.hstack)
+def _hstack(tup: Value) -> Value:
+    def join(parts: Value) -> Value:
+        if isinstance(parts, Growing):
+            ndim = _model_of_list(np.hstack, parts).ndim
+        elif isinstance(parts, Record) and is_record(parts, tuple, list):
+            ndim = max((arrays.as_array(part).ndim for part in parts.items), default=1)
+        else:
+            ndim = parts.ndim - 1 if isinstance(parts, Array) else 1
+        return _join(np.hstack, parts, Known(int(ndim > 1)), 0)
+
+    return without_inner_unions(tup, join)
+
+
+@definition()
+def _each_in_3d(parts: Any) -> list[Any]:
+    return [np.atleast_3d(part) for part in parts]
+
+
+@rule(np.dstack)
+def _dstack(tup: Value) -> Value:
+    if isinstance(tup, Record) and is_record(tup, tuple, list):
+        return call(np.concatenate, tuple(call(np.atleast_3d, part) for part in tup.items), 2)
+    if not isinstance(tup, Growing | Array):
+        raise Unsupported("the arrays to join must be in a tuple or a list")
+    return call(np.concatenate, call(_each_in_3d, tup), 2)
 
 
 @definition()

@@ -1,0 +1,181 @@
+"""Functions that find positions in an array, or read and write it by positions or masks."""
+
+import operator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import BOOL
+from anfir.library import arrays, ufuncs
+from anfir.library.axes import along, axis_of
+from anfir.library.creation import given_sizes
+from anfir.library.examples import ask, example
+from anfir.library.grids import on_axis
+from anfir.library.indexing import subarray
+from anfir.library.registry import METHODS, definition, rule, without_inner_unions
+from anfir.library.sequences import is_sequence
+from anfir.library.staging import Raises, call, known, require
+from anfir.library.values import NONE, Array, Known, Record, Value, python_number, tuple_of
+
+
+def _true_positions(a: Value) -> Node:
+    """A row for each axis."""
+    array = arrays.as_array(a)
+    if not array.ndim:
+        raise Raises(ValueError("Calling nonzero on 0d arrays is not allowed."))
+    return ops.nonzero(arrays.contents(array, BOOL.dtype))
+
+
+@rule(np.nonzero)
+def _nonzero(a: Value) -> Value:
+    array = arrays.as_array(a)
+    table = arrays.allocate(_true_positions(array), (1, 0))
+    rows = (subarray(table, 0, ops.constant(k)) for k in range(array.ndim))
+    return tuple_of(attrs.evolve(row, is_view=True) for row in rows)
+
+
+@rule(np.where)
+def _where(condition: Value, /, *choices: Value) -> Value:
+    if len(choices) == 2:
+        return ufuncs._where(condition, *choices)
+    ask(np.where, [True], *[0] * len(choices))
+    return _nonzero(condition)
+
+
+@rule(np.argwhere)
+def _argwhere(a: Value) -> Value:
+    array = arrays.as_array(a)
+    if not array.ndim:
+        raise Unsupported("`np.argwhere` of a single number is not supported")
+    return arrays.permuted(arrays.allocate(_true_positions(array)), (1, 0))
+
+
+@definition(np.flatnonzero)
+def _flatnonzero(a: Any) -> Any:
+    return np.nonzero(np.asarray(a).flatten())[0]
+
+
+@definition(np.count_nonzero)
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.asarray(a, bool), axis, keepdims=keepdims)
+
+
+@rule(np.unravel_index)
+def _unravel_index(indices: Value, shape: Value) -> Value:
+    given, sizes = arrays.as_array(indices), given_sizes(shape)
+    if given.dtype.kind != "i" or given.ndim > 1 or not sizes:
+        raise Unsupported("`np.unravel_index` takes an int or a 1-d array of ints, and a shape")
+    valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
+    require(valid, ValueError, "negative dimensions are not allowed")
+    table = call(_unravelled, given, tuple(map(python_number, sizes)))
+    rows = call(np.transpose, table)
+    return tuple_of(call(operator.getitem, rows, k) for k in range(len(sizes)))
+
+
+@definition()
+def _unravelled(indices: Any, shape: Any) -> Any:
+    sizes, rest = np.array(shape), indices.astype(np.int64)
+    if np.any(rest < 0) or np.any(rest >= sizes.prod()):
+        raise ValueError("an index is out of bounds for an array of this size")
+    return rest[..., None] // (sizes.prod() // np.maximum(np.cumprod(sizes), 1)) % sizes
+
+
+@definition()
+def _taken(array: Any, indices: Any, axis: int, mode: str) -> Any:
+    n = array.shape[axis]
+    if mode == "wrap":
+        indices = indices % max(n, 1)
+    elif mode == "clip":
+        indices = np.maximum(np.minimum(indices, n - 1), 0)
+    found = array[along(axis, indices)]
+    return found.copy() if isinstance(found, np.ndarray) else found
+
+
+@rule(np.take)
+def _take(a: Value, indices: Value, axis: Value = NONE, *, mode: Value = Known("raise")) -> Value:
+    array, given = arrays.as_array(a), arrays.as_array(indices)
+    name: Any = known(mode, "`mode`")
+    if name not in ("raise", "wrap", "clip"):
+        raise Unsupported("`mode` must be 'raise', 'wrap' or 'clip'")
+    if given.dtype.kind == "f" and (isinstance(indices, Array) or given.type.shape != (0,)):
+        raise Unsupported("the indices of `take` must be ints")
+    if axis == NONE or not array.ndim:
+        array = arrays.as_array(call(np.ndarray.flatten, array))
+    k = 0 if axis == NONE else axis_of(axis, array.ndim)
+    return call(_taken, array, call(np.asarray, given, int), k, name)
+
+
+def _along_key(arr: Value, indices: Value, axis: Value) -> Value:
+    if not (isinstance(arr, Array) and isinstance(indices, Array)):
+        raise Unsupported("indexing along an axis takes arrays", "pass `np.asarray` of each")
+    k = axis_of(axis, arr.ndim)
+    ask(
+        np.take_along_axis,
+        np.ones((1,) * arr.ndim),
+        np.zeros((1,) * indices.ndim, indices.dtype),
+        k,
+    )
+    lines = (call(np.arange, python_number(size)) for size in ops.shape(arr.node))
+    return tuple_of(indices if i == k else on_axis(x, i, arr.ndim) for i, x in enumerate(lines))
+
+
+@rule(np.take_along_axis)
+def _take_along_axis(arr: Value, indices: Value, axis: Value = Known(-1)) -> Value:
+    if axis == NONE:
+        arr, axis = call(call(getattr, arr, "flatten")), Known(0)
+    return call(operator.getitem, arr, _along_key(arr, indices, axis))
+
+
+@rule(np.put_along_axis)
+def _put_along_axis(arr: Value, indices: Value, values: Value, axis: Value) -> Value:
+    if axis == NONE:
+        raise Unsupported("`np.put_along_axis` with `axis=None` is not supported")
+    return call(operator.setitem, arr, _along_key(arr, indices, axis), values)
+
+
+@definition(np.compress)
+def _compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    if np.ndim(condition) != 1:
+        raise ValueError("condition must be a 1-d array")
+    return np.take(a, np.flatnonzero(condition), axis)
+
+
+@definition()
+def _compress_method(a: Any, /, condition: Any, axis: Any = None) -> Any:
+    return np.compress(condition, a, axis)
+
+
+@definition(np.extract)
+def _extract(condition: Any, arr: Any) -> Any:
+    return np.take(arr, np.flatnonzero(condition))
+
+
+@rule(np.select)
+def _select(condlist: Value, choicelist: Value, default: Value = Known(0)) -> Value:
+    def select(given: Value) -> Value:
+        assert isinstance(given, Record)
+        tests, choices = given.items
+        if not (isinstance(tests, Record) and isinstance(choices, Record)):
+            raise Unsupported("`np.select` takes lists of a fixed length")
+        if not (is_sequence(tests) and is_sequence(choices)):
+            raise Unsupported("`np.select` takes lists or tuples")
+        masks = list(map(arrays.as_array, tests.items))
+        values = list(map(arrays.numeric, (*choices.items, default)))
+        *models, last = (
+            np.ones(1, x.dtype) if isinstance(x, Array) else example(x) for x in values
+        )
+        dtype = ask(np.select, [np.ones(1, x.dtype) for x in masks], models, last).dtype
+        *parts, result = (call(np.array, arrays.as_array(value), dtype) for value in values)
+        for mask, part in zip(masks[::-1], parts[::-1], strict=True):
+            result = call(np.where, mask, part, result)
+        return arrays.allocate(arrays.contents(result))
+
+    return without_inner_unions(tuple_of([condlist, choicelist]), select)
+
+
+METHODS[np.ndarray, "nonzero"], METHODS[np.ndarray, "take"] = np.nonzero, np.take
+METHODS[np.ndarray, "compress"] = _compress_method

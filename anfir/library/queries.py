@@ -1,0 +1,90 @@
+"""Questions about dtypes and the classes of values. All are answered at compile time."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from anfir.errors import Unsupported
+from anfir.library.attributes import real_type
+from anfir.library.complex_calls import complex_rule
+from anfir.library.examples import ask, example
+from anfir.library.registry import METHODS, PROPERTIES, definition, rule
+from anfir.library.sequences import is_sequence
+from anfir.library.staging import call, known
+from anfir.library.values import Known, Value, is_numeric, lift
+
+
+def _of_dtypes(function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    def given(value: Value) -> object:
+        return example(value) if is_numeric(value) else known(value, "a dtype")
+
+    return lift(ask(function, *map(given, args), **{k: given(v) for k, v in kwargs.items()}))
+
+
+for _function in (np.issubdtype, np.isdtype, np.can_cast, np.promote_types, np.finfo, np.iinfo):
+    rule(_function)(functools.partial(_of_dtypes, _function))
+
+
+@rule(np.dtype)
+def _dtype(dtype: Value, /) -> Value:
+    return _of_dtypes(np.dtype, dtype)
+
+
+@complex_rule(np.isscalar, always=True)
+def _isscalar(element: Value) -> Value:
+    scalars = (np.generic, int, float, complex, str, bytes)
+    kind = real_type(element)
+    if not issubclass(kind, (*scalars, np.ndarray, list, tuple, dict, range, type(None))):
+        raise Unsupported(f"`np.isscalar` of a `{kind.__name__}` is not supported")
+    return Known(issubclass(kind, scalars))
+
+
+@complex_rule(np.iterable, always=True)
+def _iterable(y: Value) -> Value:
+    return Known(is_sequence(y) or real_type(y) in (dict, set, range) or np.iterable(example(y)))
+
+
+@complex_rule(np.iscomplexobj, always=True)
+def _iscomplexobj(x: Value) -> Value:
+    return Known(np.iscomplexobj(example(call(np.asarray, x))))
+
+
+@complex_rule(np.isrealobj, always=True)
+def _isrealobj(x: Value) -> Value:
+    return Known(_iscomplexobj(x) == Known(False))
+
+
+@definition()
+def _has_no_imaginary_part(x: Any) -> Any:
+    return np.imag(x) == 0
+
+
+@complex_rule(np.isreal, always=True)
+def _isreal(x: Value) -> Value:
+    return call(_has_no_imaginary_part, x)
+
+
+@definition()
+def _itemsize(a: Any) -> Any:
+    return a.dtype.itemsize
+
+
+@definition()
+def _nbytes(a: Any) -> Any:
+    return a.dtype.itemsize * a.size
+
+
+@definition()
+def _rows_as_lists(a: Any) -> Any:
+    return [row.tolist() for row in a]
+
+
+@definition()
+def _tolist(a: Any, /) -> Any:
+    return a.item() if a.ndim == 0 else _rows_as_lists(a)
+
+
+for _owner in (np.ndarray, np.generic):
+    PROPERTIES[_owner, "itemsize"], PROPERTIES[_owner, "nbytes"] = _itemsize, _nbytes
+    METHODS[_owner, "tolist"] = _tolist
