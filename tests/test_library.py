@@ -237,7 +237,7 @@ REFUSED = {
     "out": lambda a: np.cumsum(a, out=a),
     "initial": lambda a: np.prod(a, initial=2),
     "where": lambda a: np.add(a, a, where=a > 0),
-    "spectral norm": lambda a: np.linalg.norm(a, 2),
+    "raw factors": lambda a: np.linalg.qr(a, "raw"),
     "diagonal with gaps": lambda a: np.diag(a[1:, 1:]),
     "flattened join": lambda a: np.concatenate([a, a], None),
 }

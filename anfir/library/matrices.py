@@ -11,13 +11,15 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT
-from anfir.library import arrays
-from anfir.library.examples import ask, example
+from anfir.library import arrays, complex_arrays
+from anfir.library.complex_calls import complex_rule
+from anfir.library.examples import ask, example, order_of
+from anfir.library.linear_algebra import factors, require_square
 from anfir.library.numbers import index_node
 from anfir.library.reductions import count_of, reduce, require_elements
 from anfir.library.registry import definition, rule
 from anfir.library.shaping import axes_of
-from anfir.library.staging import Raises, call, known, refuse_unless, require
+from anfir.library.staging import Raises, call, known, refuse_unless
 from anfir.library.values import (
     FALSE,
     NONE,
@@ -76,7 +78,7 @@ def _outer(a: Any, b: Any) -> Any:
 
 
 def _vector_norm(order: object, node: Node, axes: tuple[int, ...]) -> Node:
-    if order in (None, 2, "fro"):
+    if order in (None, 2, "fro", "f"):
         return ops.sqrt(ops.reduce_sum(ops.multiply(node, node), axes))
     sizes, dtype = ops.absolute(node), node.numeric.dtype
     if order == 1:
@@ -93,28 +95,62 @@ def _vector_norm(order: object, node: Node, axes: tuple[int, ...]) -> Node:
     )
 
 
+def _matrix_norm(order: Any, node: Node, rows: int, columns: int) -> Node:
+    others = [axis for axis in range(node.numeric.ndim) if axis not in (rows, columns)]
+    node, last = ops.transpose(node, (*others, rows, columns)), len(others)
+    if order in (2, -2, "nuc"):
+        (sizes,) = factors(node, "svdvals")
+    else:
+        sizes = ops.reduce_sum(ops.absolute(node), (last if abs(order) == 1 else last + 1,))
+    return _vector_norm(1 if order == "nuc" else math.copysign(math.inf, order), sizes, (last,))
+
+
+@complex_rule(np.linalg.norm)
+def _complex_norm(
+    x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE
+) -> Value:
+    """The magnitudes of the elements give every norm but those of the singular values."""
+    axes = known(axis, "an axis")
+    if known(ord, "`ord`") in (2, -2, "nuc") and isinstance(axes, tuple) and len(axes) > 1:
+        raise Unsupported("the singular values of a complex matrix are not supported")
+    return complex_arrays._norm(x, ord, axis, keepdims)
+
+
 @rule(np.linalg.norm)
 def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
     array, order = arrays.as_array(x), known(ord, "`ord`")
     function = functools.partial(np.linalg.norm, ord=order)
     ask(function, example(array), axis=known(axis, "an axis"))
-    if len(axes_of(axis, array.ndim)) > 1 and order not in (None, "fro"):
-        raise Unsupported("of the matrix norms, only Frobenius' is supported")
+    axes = axes_of(axis, array.ndim)
+    if len(axes) > 1 and order not in (None, "fro", "f"):
+        node = arrays.contents(array, array.dtype if array.dtype.kind == "f" else FLOAT.dtype)
+        node = _matrix_norm(order, node, *axes)
+        for position in sorted(axes) if known(keepdims, "`keepdims`") else ():
+            node = ops.expand_dims(node, position)
+        model = function(example(array), axis=axes, keepdims=node.numeric.ndim == array.ndim)
+        return arrays.result(node, order_of(model))
     return reduce(function, functools.partial(_vector_norm, order), array, axis, keepdims)
 
 
 @rule(np.linalg.det)
 def _det(a: Value) -> Value:
     array = arrays.as_array(a)
-    if array.ndim > 2:
-        raise Unsupported("determinants of stacks of matrices are not supported")
     dtype = checked_dtype(ask(np.linalg.det, np.ones((1,) * array.ndim, array.dtype)).dtype)
-    message = "Last 2 dimensions of the array must be square"
-    require(arrays.same_size(*ops.shape(array.node)), np.linalg.LinAlgError, message)
+    require_square(array.node)
+    if array.ndim > 2:
+        return call(_each_determinant, array, dtype)
     parts = call(_eliminate, arrays.allocate(arrays.contents(array, FLOAT.dtype)))
     assert isinstance(parts, Record)
     mantissa, exponent = (arrays.contents(part, FLOAT.dtype) for part in parts.items)
     return arrays.result(ops.cast(ops.ldexp(mantissa, exponent), dtype))
+
+
+@definition()
+def _each_determinant(stack: Any, dtype: Any) -> Any:
+    results = np.empty(stack.shape[:-2], dtype)
+    for k in range(len(stack)):
+        results[k] = np.linalg.det(stack[k])
+    return results
 
 
 @definition()

@@ -36,6 +36,14 @@ from anfir.ops.builder import Builder, constant, current_builder, dim, shape, si
 from anfir.ops.control import FOREVER, Control, branch, cond, fused, j, loop, repeat, try_
 from anfir.ops.effects import check, print_, publish, python, raise_
 from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
+from anfir.ops.factorisations import (
+    are_distinct,
+    decompose,
+    factor,
+    lapack_fails,
+    linear_solve,
+    pseudo_inverse,
+)
 from anfir.ops.memory import (
     Read,
     Write,
@@ -85,6 +93,14 @@ from anfir.ops.shapes import (
     stop_gradient,
     sum_to,
     transpose,
+)
+from anfir.ops.stacks import (
+    as_every_row,
+    leading_columns,
+    main_diagonal,
+    matmul_stacks,
+    provided,
+    weigh_triangles,
 )
 from anfir.ops.transcendental import (
     arccos,
@@ -150,9 +166,11 @@ __all__ = [
     "arctan",
     "arctan2",
     "arctanh",
+    "are_distinct",
     "argmax",
     "argmin",
     "argsort",
+    "as_every_row",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
@@ -172,6 +190,7 @@ __all__ = [
     "cos",
     "cosh",
     "current_builder",
+    "decompose",
     "dim",
     "divide",
     "divide_ints",
@@ -184,6 +203,7 @@ __all__ = [
     "expand_dims",
     "expm1",
     "exponent",
+    "factor",
     "filler",
     "floor",
     "floor_divide",
@@ -203,11 +223,14 @@ __all__ = [
     "isinf",
     "isnan",
     "j",
+    "lapack_fails",
     "ldexp",
+    "leading_columns",
     "left_shift",
     "less",
     "less_equal",
     "lgamma",
+    "linear_solve",
     "load",
     "log",
     "log1p",
@@ -215,7 +238,9 @@ __all__ = [
     "log10",
     "logaddexp",
     "loop",
+    "main_diagonal",
     "matmul",
+    "matmul_stacks",
     "maximum",
     "minimum",
     "multiply",
@@ -229,6 +254,8 @@ __all__ = [
     "power",
     "primitive",
     "print_",
+    "provided",
+    "pseudo_inverse",
     "publish",
     "python",
     "raise_",
@@ -271,5 +298,6 @@ __all__ = [
     "trunc",
     "try_",
     "undefined",
+    "weigh_triangles",
     "zeros_like",
 ]

@@ -1,0 +1,140 @@
+"""Linear operations on the last two axes, in which the factorisations' derivatives are written."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from anfir.errors import CompileError
+from anfir.ir import Node
+from anfir.ir.types import Tensor, Type
+from anfir.ops.base import Primitive, Term
+from anfir.ops.builder import SizeOrigin
+from anfir.ops.reductions import matmul, reduce_sum
+from anfir.ops.shapes import transpose
+
+X = TypeVar("X", Node, Term)
+
+
+def _ndim(x: Node | Term) -> int:
+    return (x.like if isinstance(x, Term) else x).numeric.ndim
+
+
+def flipped(x: X) -> X:
+    """Each matrix of a stack, transposed."""
+    ndim = _ndim(x)
+    return transpose(x, (*range(ndim - 2), ndim - 1, ndim - 2))
+
+
+def times(a: X, b: X) -> X:
+    """The product of two matrices, or of two stacks of one shape."""
+    return matmul(a, b) if _ndim(a) == 2 else matmul_stacks(a, b)
+
+
+class _MatmulStacks(Primitive):
+    """`matmul` along leading axes, which the operands have in common."""
+
+    def infer(self, a: Node, b: Node) -> Type:
+        return Tensor(a.numeric.dtype, (*a.numeric.shape[:-1], b.numeric.shape[-1]))
+
+    def evaluate(self, a: Any, b: Any) -> Any:
+        return np.matmul(a, b, order="C")
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[axis == operands[0].numeric.ndim - 1], axis
+
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
+        a, b = operands
+        return self(a, tangent) if position else self(tangent, b)
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        other = flipped(operands[1 - position])
+        return self(other, cotangent) if position else self(cotangent, other)
+
+
+class _MainDiagonal(Primitive):
+    """Of square matrices."""
+
+    linear = True
+
+    def infer(self, x: Node) -> Type:
+        return Tensor(x.numeric.dtype, x.numeric.shape[:-1])
+
+    def evaluate(self, x: Any) -> Any:
+        return x.diagonal(0, -2, -1).copy()
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return weigh_triangles(as_every_row(cotangent), (0, 1, 0))
+
+
+class _AsEveryRow(Primitive):
+    """The square matrix whose rows all equal a vector."""
+
+    linear = True
+
+    def infer(self, x: Node) -> Type:
+        return Tensor(x.numeric.dtype, (*x.numeric.shape, x.numeric.shape[-1]))
+
+    def evaluate(self, x: Any) -> Any:
+        return x[..., None, :].repeat(x.shape[-1], -2)
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], min(axis, operands[0].numeric.ndim - 1)
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return reduce_sum(cotangent, (operands[0].ndim - 1,))
+
+
+class _SelfAdjoint(Primitive):
+    linear = True
+
+    def infer(self, x: Node, *options: Node) -> Type:
+        return Tensor(x.numeric.dtype, x.numeric.shape)
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return self(cotangent, *operands[1:])
+
+
+class _WeighTriangles(_SelfAdjoint):
+    """`weigh_triangles(x, (below, on, above))`. A weight of zero clears even a NaN."""
+
+    def evaluate(self, x: Any, weights: tuple[int, int, int]) -> Any:
+        rows, columns = x.shape[-2:]
+        side = np.sign(np.arange(columns) - np.arange(rows)[:, None])
+        factors = np.array(weights, x.dtype)[side + 1]
+        return np.multiply(x, factors, out=np.zeros(x.shape, x.dtype), where=factors != 0)
+
+
+class _Provided(_SelfAdjoint):
+    """`provided(x, ok, message)` is `x`. It refuses a derivative that only some data have."""
+
+    def evaluate(self, x: Any, ok: bool, message: str) -> Any:
+        if not ok:
+            raise CompileError(message)
+        return x.copy()
+
+
+class _LeadingColumns(Primitive):
+    """The matrix that, multiplied from the right, cuts a wide matrix down to a square one."""
+
+    def infer(self, x: Node) -> Type:
+        *stack, rows, columns = x.numeric.shape
+        return Tensor(x.numeric.dtype, (*stack, columns, rows))
+
+    def evaluate(self, x: Any) -> Any:
+        *stack, rows, columns = x.shape
+        return np.zeros((*stack, 1, 1), x.dtype) + np.eye(columns, rows, dtype=x.dtype)
+
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> None:
+        return None
+
+
+matmul_stacks, main_diagonal = _MatmulStacks("matmul_stacks"), _MainDiagonal("main_diagonal")
+as_every_row, weigh_triangles = _AsEveryRow("as_every_row"), _WeighTriangles("weigh_triangles")
+provided, leading_columns = _Provided("provided"), _LeadingColumns("leading_columns")
