@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -25,6 +25,8 @@ from anfir.library.values import (
 from anfir.ops import inverse_order
 
 T = TypeVar("T")
+
+_MAX_ATTEMPTS, _LONG = 200, 64
 
 
 def example(value: Value) -> Any:
@@ -82,3 +84,40 @@ def order_of(array: Any) -> tuple[int, ...]:
     if fits_order(array, axes):
         return axes
     return tuple(sorted(axes, key=lambda axis: -abs(array.strides[axis])))
+
+
+def _filled(shape: Sequence[int], dtype: Any) -> Any:
+    """Floats sum to 1 along each row, as probabilities must, and a square of them is invertible."""
+    if dtype.kind != "f" or not shape or 0 in shape:
+        return np.full(shape, 2, dtype)
+    weights = np.ones(shape) + (np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0)
+    return (weights / weights.sum(-1, keepdims=True)).astype(dtype)
+
+
+def _candidates(value: Value, sizes: Sequence[int]) -> Sequence[Any]:
+    """Stand-ins for an argument, of which some combination should be valid."""
+    if isinstance(value, Number):
+        numbers = (0.5, 2, 1e6, -1e6) if value.dtype.kind == "f" else (2, 1, 100)
+        return [python_type(value)(number) for number in numbers]
+    if isinstance(value, Array):
+        shapes = ([n if isinstance(n, int) else size for n in value.type.shape] for size in sizes)
+        return [_filled(shape, value.dtype) for shape in shapes]
+    if isinstance(value, Record) and value.form in (tuple, list):
+        items = [_candidates(item, sizes) for item in value.items]
+        return [value.form(each[k % len(each)] for each in items) for k in range(3)]
+    return [example(value)]
+
+
+def trial_arguments(
+    args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
+    """Made-up arguments for a function that we can only try, to see what it gives."""
+    values = [*args, *kwargs.values()]
+    given = [
+        v.value for v in values if isinstance(v, Known) and type(v.value) is int and v.value > 0
+    ]
+    combinations = itertools.product(
+        *(_candidates(value, [2, 1, *given, _LONG]) for value in values)
+    )
+    for each in itertools.islice(combinations, _MAX_ATTEMPTS):
+        yield each[: len(args)], dict(zip(kwargs, each[len(args) :], strict=True))

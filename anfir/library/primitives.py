@@ -1,18 +1,16 @@
 """Calls of the functions that primitives stand for, whether ours or a plugin's."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from anfir import ops
-from anfir.errors import Unsupported
 from anfir.library import arrays, ufuncs
 from anfir.library.examples import ask, example
-from anfir.library.python_calls import python_call
-from anfir.library.registry import RULES, Rule, without_unions
+from anfir.library.registry import RULES, Rule
 from anfir.library.staging import known
-from anfir.library.values import Number, Value, checked_dtype, is_numeric, is_python_number
+from anfir.library.values import Number, Value, checked_dtype, is_numeric
 from anfir.ops.base import STANDS_FOR
 
 
@@ -24,24 +22,6 @@ def rule_for(function: object) -> Rule | None:
     prim = STANDS_FOR[function]
     build: Callable[..., Value] = _elementwise if isinstance(prim, ops.Elementwise) else _general
     return Rule(functools.partial(build, prim), takes_unions=False)
-
-
-def call_foreign_ufunc(ufunc: np.ufunc, operands: Sequence[Value]) -> Value:
-    """One of another package, such as SciPy's. Python computes it, so it has no derivative."""
-
-    def apply(numbers: Sequence[Value]) -> Value:
-        if not all(isinstance(x, Number) or is_python_number(x) for x in numbers):
-            raise Unsupported(f"calling `{ufunc.__name__}` is only supported on numbers")
-        like = ask(ufunc, *map(example, numbers))
-        return python_call(ufunc, numbers, like=like, only_looks=False)
-
-    return without_unions(operands, apply)
-
-
-def is_foreign_ufunc(function: object) -> bool:
-    if not isinstance(function, np.ufunc) or vars(np).get(function.__name__) is function:
-        return False
-    return function.nout == 1 and not any("O" in loop for loop in function.types)
 
 
 def _elementwise(prim: ops.Elementwise, /, *operands: Value) -> Value:

@@ -1,19 +1,16 @@
 """NumPy's random numbers. NumPy itself draws them, so the stream is its own and it advances."""
 
-import itertools
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.examples import example
+from anfir.library.examples import trial_arguments
 from anfir.library.python_calls import python_call
 from anfir.library.staging import call
-from anfir.library.values import Array, Known, Number, Record, Value, python_type
-
-_MAX_ATTEMPTS = 200
+from anfir.library.values import Array, Value
 
 
 def is_source(kind: type) -> bool:
@@ -24,31 +21,6 @@ def is_source(kind: type) -> bool:
     )
 
 
-def _candidates(value: Value, sizes: Sequence[int]) -> Sequence[Any]:
-    """Stand-ins for an argument, of which some combination should be valid."""
-    if isinstance(value, Number):
-        numbers = (0.5, 2, 1e6, -1e6) if value.dtype.kind == "f" else (2, 1, 100)
-        return [python_type(value)(number) for number in numbers]
-    if isinstance(value, Array):
-        shapes = ([n if isinstance(n, int) else size for n in value.type.shape] for size in sizes)
-        return [
-            np.full(s, 1 / s[-1] if s and value.dtype.kind == "f" else 2, value.dtype)
-            for s in shapes
-        ]
-    if isinstance(value, Record) and value.form in (tuple, list):
-        items = [_candidates(item, sizes) for item in value.items]
-        return [value.form(each[k % len(each)] for each in items) for k in range(3)]
-    return [example(value)]
-
-
-def _attempts(values: Sequence[Value]) -> Iterator[tuple[Any, ...]]:
-    given = [
-        v.value for v in values if isinstance(v, Known) and type(v.value) is int and v.value > 0
-    ]
-    combinations = itertools.product(*(_candidates(value, [2, 1, *given]) for value in values))
-    return itertools.islice(combinations, _MAX_ATTEMPTS)
-
-
 def draw(
     kind: type, name: str, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
@@ -56,11 +28,9 @@ def draw(
     if "out" in kwargs:
         raise Unsupported(f"`{name}` with `out` is not supported")
     scratch = getattr(kind(np.random.PCG64(0)) if name != "seed" else kind(), name)
-    for attempt in _attempts([*args, *kwargs.values()]):
+    for some_args, some_kwargs in trial_arguments(args, kwargs):
         try:
-            model = scratch(
-                *attempt[: len(args)], **dict(zip(kwargs, attempt[len(args) :], strict=True))
-            )
+            model = scratch(*some_args, **some_kwargs)
         except (TypeError, ValueError):
             continue
         if name == "shuffle":

@@ -44,6 +44,7 @@ from anfir.ops.factorisations import (
     linear_solve,
     pseudo_inverse,
 )
+from anfir.ops.fourier import fourier
 from anfir.ops.memory import (
     Read,
     Write,
@@ -208,6 +209,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "fourier",
     "fused",
     "gamma",
     "get",

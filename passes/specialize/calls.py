@@ -12,14 +12,14 @@ import attrs
 
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import CNode, DebugInfo, FuncGraph, Location, Parameter
-from anfir.library import dicts, fields, objects, randomness
+from anfir.library import dicts, fields, long_tail, objects, randomness
 from anfir.library.attributes import Draw
 from anfir.library.complex_calls import complex_call
 from anfir.library.control import split
 from anfir.library.iteration import in_use
 from anfir.library.kinds import ITERATORS, kind_of, leaves
 from anfir.library.layouts import Internal
-from anfir.library.primitives import call_foreign_ufunc, is_foreign_ufunc, rule_for
+from anfir.library.primitives import rule_for
 from anfir.library.python_calls import python_call
 from anfir.library.registry import DEFINITIONS, LIBRARY_CLASSES, check_arguments, rule, stand_in
 from anfir.library.staging import Facts, Raises, Trip, Unreachable, known
@@ -179,8 +179,8 @@ class Specializer:
             if kwargs:
                 return python_call(target, args, kwargs, like=object())
             return Record(target, tuple(args))
-        if is_foreign_ufunc(target) and not kwargs:
-            return call_foreign_ufunc(target, args)
+        if long_tail.is_pure(target):
+            return long_tail.call_pure(target, args, kwargs)
         if randomness.is_source(type(owner := getattr(target, "__self__", None))):
             return randomness.draw(type(owner), name, Known(target), args, kwargs)
         if name in ("default_rng", "RandomState", "seed") and target.__module__.startswith("numpy"):

@@ -1,0 +1,178 @@
+"""`np.fft`. The work is done on real arrays whose last axis holds the two parts."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.library import arrays, complex_values
+from anfir.library.complex_calls import complex_rule
+from anfir.library.limits import fixed
+from anfir.library.registry import definition, rule
+from anfir.library.staging import call
+from anfir.library.values import Known, Value
+
+
+def _transformed(pairs: Any, inverse: bool) -> Any:
+    """For library code."""
+
+
+@rule(_transformed)
+def _compile_transformed(pairs: Value, inverse: Known) -> Value:
+    return arrays.result(ops.fourier(arrays.contents(pairs), inverse.value))
+
+
+def _as_complex(pairs: Any) -> Any:
+    """For library code."""
+
+
+rule(_as_complex)(lambda pairs: complex_values.from_pairs(pairs))
+
+
+@definition()
+def _as_pairs(a: Any) -> Any:
+    z = np.asarray(a)
+    pairs = np.stack((z.real, z.imag), axis=-1)
+    return pairs if pairs.dtype.kind == "f" else pairs.astype(np.float64)
+
+
+@definition()
+def _position(pairs: Any, axis: int) -> int:
+    rank = pairs.ndim - 1
+    if not -rank <= fixed(axis, "an axis") < rank:
+        raise IndexError("the axis of the transform is out of range")
+    return fixed(axis, "an axis") % rank  # type: ignore[no-any-return]
+
+
+@definition()
+def _resized(rows: Any, length: int) -> Any:
+    result = np.zeros((*rows.shape[:-2], length, 2), rows.dtype)
+    result[..., : rows.shape[-2], :] = rows[..., :length, :]
+    return result
+
+
+@definition()
+def _along(pairs: Any, n: Any, axis: int, norm: Any, inverse: bool) -> Any:
+    rows = np.swapaxes(pairs, _position(pairs, axis), -2)
+    length = rows.shape[-2] if n is None else n
+    if length < 1:
+        raise ValueError("a transform needs at least one point")
+    if norm not in (None, "backward", "forward", "ortho"):
+        raise ValueError('norm must be "backward", "forward" or "ortho"')
+    result = _transformed(rows if n is None else _resized(rows, n), inverse)
+    if norm == "ortho":
+        result *= 1 / math.sqrt(length)
+    elif inverse != (norm == "forward"):
+        result *= 1 / int(length)
+    return np.ascontiguousarray(np.swapaxes(result, _position(pairs, axis), -2))
+
+
+@definition()
+def _fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    return _as_complex(_along(_as_pairs(a), n, axis, norm, False))
+
+
+@definition()
+def _ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    return _as_complex(_along(_as_pairs(a), n, axis, norm, True))
+
+
+@definition(np.fft.rfft)
+def _rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    pairs = _along(_as_pairs(a), n, axis, norm, False)
+    rows = np.swapaxes(pairs, _position(pairs, axis), 0)
+    return _as_complex(np.swapaxes(rows[: len(rows) // 2 + 1], _position(pairs, axis), 0).copy())
+
+
+@definition()
+def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+    pairs = _as_pairs(a)
+    half = np.swapaxes(pairs, _position(pairs, axis), -2)
+    length = 2 * (half.shape[-2] - 1) if n is None else n
+    # Each frequency stands for its mirror image too, unless it is its own.
+    rows = _resized(half[..., : length // 2 + 1, :], length)
+    rows[..., 1 : (length + 1) // 2, :] *= 2
+    signal = _along(rows, None, -1, norm, True)[..., 0]
+    return np.swapaxes(signal, _position(pairs, axis), -1).copy()
+
+
+@definition()
+def _over(a: Any, s: Any, axes: Any, norm: Any, inverse: bool) -> Any:
+    pairs = _as_pairs(a)
+    count = pairs.ndim - 1 if s is None else len(s)
+    chosen = tuple(range(-count, 0)) if axes is None else tuple(axes)
+    if s is not None and len(s) != len(chosen):
+        raise ValueError("`s` and `axes` have different lengths")
+    for k in tuple(range(len(chosen)))[::-1]:
+        whole = pairs.shape[_position(pairs, chosen[k])]
+        n = None if s is None else whole if s[k] == -1 else s[k]
+        pairs = _along(pairs, n, chosen[k], norm, inverse)
+    return _as_complex(pairs)
+
+
+@definition()
+def _fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    return _over(a, s, axes, norm, False)
+
+
+@definition()
+def _ifftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    return _over(a, s, axes, norm, True)
+
+
+@definition()
+def _fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return _over(a, s, axes, norm, False)
+
+
+@definition()
+def _ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return _over(a, s, axes, norm, True)
+
+
+@definition()
+def _shifted(x: Any, axes: Any, direction: int) -> Any:
+    values = np.asarray(x)
+    if values.dtype.kind == "c":
+        parts = (
+            _shifted_reals(values.real, axes, direction),
+            _shifted_reals(values.imag, axes, direction),
+        )
+        return _as_complex(np.stack(parts, axis=-1))
+    return _shifted_reals(values, axes, direction)
+
+
+@definition()
+def _shifted_reals(x: Any, axes: Any, direction: int) -> Any:
+    chosen = (axes,) if isinstance(axes, int) else tuple(range(x.ndim) if axes is None else axes)
+    for axis in chosen:
+        x = np.roll(x, direction * (x.shape[axis] // 2), axis)
+    return x
+
+
+@definition()
+def _fftshift(x: Any, axes: Any = None) -> Any:
+    return _shifted(x, axes, 1)
+
+
+@definition()
+def _ifftshift(x: Any, axes: Any = None) -> Any:
+    return _shifted(x, axes, -1)
+
+
+@definition(np.fft.fftfreq)
+def _fftfreq(n: int, d: float = 1.0) -> Any:
+    return ((np.arange(n) + n // 2) % n - n // 2) * (1.0 / (n * d))
+
+
+@definition(np.fft.rfftfreq)
+def _rfftfreq(n: int, d: float = 1.0) -> Any:
+    return np.arange(n // 2 + 1) * (1.0 / (n * d))
+
+
+for _function in (_fft, _ifft, _irfft, _fftn, _ifftn, _fft2, _ifft2, _fftshift, _ifftshift):
+    _public = getattr(np.fft, _function.__name__[1:])
+    definition(_public)(_function)
+    complex_rule(_public)(functools.partial(call, _function))

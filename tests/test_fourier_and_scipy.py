@@ -1,0 +1,75 @@
+"""`np.fft`, `scipy.linalg`, and the functions that have no rule."""
+
+import numpy as np
+import pytest
+import scipy.linalg as sl
+import scipy.ndimage
+import scipy.special
+from checks import gradient_agrees, normal
+
+import anfir
+
+SPD = normal(4, 4) @ normal(4, 4).T + 4 * np.eye(4)
+FUNCTIONS = {
+    "fft": lambda x: np.fft.fft(x, 7, axis=0, norm="ortho"),
+    "ifft": lambda x: np.fft.ifft(x + 1j * x[::-1], 3, norm="forward"),
+    "rfft": lambda x: np.fft.rfft(x, axis=0),
+    "irfft": lambda x: np.fft.irfft(x * (1 + 2j)),
+    "odd irfft": lambda x: np.fft.irfft(x * (1 + 2j), 5, 0),
+    "fftn": lambda x: np.fft.fftshift(np.fft.ifftn(x, (3, 5), (0, 1))),
+    "shift": lambda x: np.fft.ifftshift(x[:3], 0) * np.fft.fftfreq(4, 0.5),
+    "cholesky": lambda x: sl.cholesky(SPD + 0.1 * x),
+    "cho_solve": lambda x: sl.cho_solve(sl.cho_factor(SPD + 0.1 * x, lower=True), x[0]),
+    "triangular": lambda x: sl.solve_triangular(x, x, "T", unit_diagonal=True),
+    "expm": lambda x: sl.expm(5 * x) / 1e3,
+    "block_diag": lambda x: sl.block_diag(x, 2, x[0]),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_value_and_gradient(name, backend):
+    f, x, weights = FUNCTIONS[name], normal(4, 4, seed=3), normal(99)
+
+    def score(x):
+        y = f(x)
+        return np.sum((y.real + 2 * y.imag).ravel() * weights[: y.size])
+
+    result = anfir.compile(f, backend=backend)(x)
+    np.testing.assert_allclose(result, f(x), rtol=1e-10, atol=1e-13, strict=True)
+    gradient_agrees(score, x, backend=backend)
+
+
+def test_single_precision_stays_single(jit):
+    assert jit(lambda x: np.fft.rfft(x))(np.ones(4, np.float32)).dtype == np.complex64
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: scipy.special.j0(x),
+        lambda x: np.i0(x[0]),
+        lambda x: scipy.ndimage.gaussian_filter(x, sigma=1.5),
+        lambda x: sl.lu(x)[2],
+    ],
+)
+def test_function_without_a_rule_runs_but_has_no_gradient(f, jit):
+    x = normal(12, 12)
+    np.testing.assert_array_equal(jit(f)(x), f(x), strict=True)
+    with pytest.raises(anfir.CompileError, match="gradient"):
+        jit(anfir.grad(lambda x: np.sum(f(x))))(x)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: scipy.special.j0(x, x),
+        lambda x: sl.lu(x, overwrite_a=True),
+        lambda x: np.real_if_close(x),
+        lambda x: np.save("never", x),
+    ],
+)
+def test_function_that_writes_or_gives_a_view_is_refused(f, jit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(anfir.CompileError, match="not supported"):
+        jit(f)(normal(3, 3))
+    assert not list(tmp_path.iterdir())
