@@ -30,11 +30,16 @@ class Labelled(NamedTuple):
 
 
 def stand_in(array: Array) -> Any:
-    """To ask NumPy about dtypes and order: every extent is 2, and every matrix the identity."""
+    """To ask NumPy about dtypes and order: identity matrices of 2 rows, which fit any others."""
     model = np.ones((2,) * array.ndim, array.dtype).transpose(ops.inverse_order(array.order))
     if array.ndim > 1:
         model[...] = np.eye(2)
     return model
+
+
+def stack_stand_in(array: Array) -> Any:
+    """It keeps a leading extent of 1, as a broadcast axis has no say in a result's order."""
+    return stand_in(array)[(*(slice(1 if n == 1 else 2) for n in array.type.shape[:-2]), ...)]
 
 
 def _spread(x: Labelled, labels: Sequence[Hashable], sizes: Sequence[Node]) -> Node:

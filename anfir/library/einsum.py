@@ -11,7 +11,7 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import arrays
 from anfir.library.contraction import Labelled, contract, stand_in
-from anfir.library.examples import ask, order_of
+from anfir.library.examples import ask, example, order_of
 from anfir.library.registry import rule
 from anfir.library.staging import known, refuse_unless, require
 from anfir.library.values import FALSE, Array, Value, checked_dtype
@@ -113,4 +113,6 @@ def _einsum(subscripts: Value, /, *operands: Value, optimize: Value = FALSE) -> 
         return _view(given[0], labels[0], wanted)
     nodes = [arrays.contents(array, checked_dtype(model.dtype)) for array in given]
     terms = _broadcast(list(map(_collapsed, nodes, labels)))
+    if all(len(set(own)) == len(own) for own in labels):  # an extent of 1 bears on the order
+        model = np.asarray(ask(np.einsum, text, *map(example, given), optimize=path))
     return arrays.result(_evaluate(terms, wanted), order_of(model))

@@ -10,7 +10,7 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT
 from anfir.library import arrays
-from anfir.library.contraction import stand_in
+from anfir.library.contraction import stack_stand_in, stand_in
 from anfir.library.examples import ask, order_of
 from anfir.library.numbers import index_node
 from anfir.library.products import with_common_stack
@@ -130,7 +130,7 @@ def _eigvalsh(a: Value, UPLO: Value = Known("L")) -> Value:
 @rule(np.linalg.solve)
 def _solve(a: Value, b: Value) -> Value:
     matrix, sides = arrays.as_array(a), arrays.as_array(b)
-    model = ask(np.linalg.solve, stand_in(matrix), stand_in(sides))
+    model = ask(np.linalg.solve, stack_stand_in(matrix), stack_stand_in(sides))
     require_square(matrix.node)
     x, y = arrays.contents(matrix, model.dtype), arrays.contents(sides, model.dtype)
     y = ops.expand_dims(y, 1) if sides.ndim == 1 else y
@@ -199,9 +199,10 @@ def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
         raise Unsupported("`matrix_rank` is only supported on matrices")
     node = _floats(array)
     (values,) = factors(node, "svdvals")
+    order = order_of(np.linalg.matrix_rank(stand_in(array)))
     if tol == NONE:
-        return arrays.result(_rank(values, _rounding_level(node)))
-    return arrays.result(_count_above(values, _tolerance(tol)))
+        return arrays.result(_rank(values, _rounding_level(node)), order)
+    return arrays.result(_count_above(values, _tolerance(tol)), order)
 
 
 def _pseudo_inverse(a: Node, rcond: Node, values: Node) -> Node:

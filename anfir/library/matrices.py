@@ -13,6 +13,7 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT
 from anfir.library import arrays, complex_arrays
 from anfir.library.complex_calls import complex_rule
+from anfir.library.contraction import stand_in
 from anfir.library.examples import ask, example, order_of
 from anfir.library.linear_algebra import factors, require_square
 from anfir.library.numbers import index_node
@@ -138,7 +139,10 @@ def _det(a: Value) -> Value:
     dtype = checked_dtype(ask(np.linalg.det, np.ones((1,) * array.ndim, array.dtype)).dtype)
     require_square(array.node)
     if array.ndim > 2:
-        return call(_each_determinant, array, dtype)
+        order = order_of(np.linalg.det(stand_in(array)))
+        results = arrays.uninitialised(dtype, ops.shape(array.node)[:-2], order)
+        call(_fill_determinants, results, array)
+        return results
     parts = call(_eliminate, arrays.allocate(arrays.contents(array, FLOAT.dtype)))
     assert isinstance(parts, Record)
     mantissa, exponent = (arrays.contents(part, FLOAT.dtype) for part in parts.items)
@@ -146,11 +150,9 @@ def _det(a: Value) -> Value:
 
 
 @definition()
-def _each_determinant(stack: Any, dtype: Any) -> Any:
-    results = np.empty(stack.shape[:-2], dtype)
+def _fill_determinants(results: Any, stack: Any) -> None:
     for k in range(len(stack)):
         results[k] = np.linalg.det(stack[k])
-    return results
 
 
 @definition()

@@ -11,9 +11,9 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import arrays, reductions
-from anfir.library.contraction import Labelled, contract, stand_in
+from anfir.library.contraction import Labelled, contract, stack_stand_in, stand_in
 from anfir.library.control import branch
-from anfir.library.examples import ask, order_of
+from anfir.library.examples import ask, example, order_of
 from anfir.library.numbers import index_node
 from anfir.library.registry import METHODS, rule
 from anfir.library.staging import Raises, call, known, refuse_unless, require
@@ -54,7 +54,7 @@ def _matmul(x1: Value, x2: Value, /) -> Value:
     a, b = arrays.as_array(x1), arrays.as_array(x2)
     if max(a.ndim, b.ndim) <= 2 or min(a.ndim, b.ndim) == 0:
         return reductions._matmul(a, b)
-    order = order_of(np.matmul(stand_in(a), stand_in(b)))
+    order = order_of(np.matmul(stack_stand_in(a), stack_stand_in(b)))
     message = "matmul: mismatch in the core dimension (size {1} is different from {0})"
     if b.ndim <= 2 or a.ndim == 1:  # the whole stack is one matrix
         return arrays.result(_summed(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)], message), order)
@@ -124,7 +124,8 @@ def _kron(a: Value, b: Value) -> Value:
         arrays.product([blocks.size(label) for label in labels if label // 2 == axis])
         for axis in range(ndim)
     ]
-    return arrays.result(ops.reshape(blocks.arranged(labels), *sizes))
+    order = order_of(np.kron(example(first), example(second)))
+    return arrays.result(ops.reshape(blocks.arranged(labels), *sizes), order)
 
 
 def _axis(axis: Value, ndim: int) -> int:

@@ -17,13 +17,14 @@ X = TypeVar("X", Node, Term)
 
 
 def _ndim(x: Node | Term) -> int:
-    return (x.like if isinstance(x, Term) else x).numeric.ndim
+    return x.ndim if isinstance(x, Term) else x.numeric.ndim
 
 
 def flipped(x: X) -> X:
     """Each matrix of a stack, transposed."""
-    ndim = _ndim(x)
-    return transpose(x, (*range(ndim - 2), ndim - 1, ndim - 2))
+    *stack, rows, columns = range(_ndim(x))
+    order: tuple[int, ...] = (*stack, columns, rows)
+    return transpose(x, order)
 
 
 def times(a: X, b: X) -> X:
