@@ -25,7 +25,10 @@ def axes(a):
 
 
 def orders(a):
-    return a.reshape(2, -1, order="F"), a.ravel("F"), a.flatten("F"), np.asfortranarray(a)
+    made = np.ones((2, 3), order="F"), a.copy("F"), np.array(a, copy=True, order="C", ndmin=4)
+    read = a.reshape(2, -1, order="F"), a.ravel("F"), a.flatten("F"), np.asfortranarray(a)
+    a.astype(a.dtype, copy=False).put([1, -1, 7], [5, 6])
+    return made, read
 
 
 def joins(a):

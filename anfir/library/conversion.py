@@ -12,16 +12,17 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
 from anfir.library import arrays
 from anfir.library.control import branch, loop, split
-from anfir.library.creation import dtype_or
-from anfir.library.examples import example
+from anfir.library.creation import axes_in, dtype_or
+from anfir.library.examples import ask, example
 from anfir.library.iteration import Counted, counted, items_of
 from anfir.library.kinds import leaves, number_node
 from anfir.library.registry import rule
 from anfir.library.sequences import is_sequence
-from anfir.library.staging import Raises, call, current, refuse_unless, require
+from anfir.library.staging import Raises, call, current, known, refuse_unless, require
 from anfir.library.values import (
     ABSENT,
     NONE,
+    TRUE,
     Array,
     Growing,
     Known,
@@ -62,6 +63,24 @@ rule(np.asfortranarray)(functools.partial(_contiguous, -1))
 
 
 @rule(np.array)
+def _array_with_options(
+    object: Value,
+    dtype: Value = NONE,
+    *,
+    copy: Value = TRUE,
+    order: Value = Known("K"),
+    ndmin: Value = Known(0),
+) -> Value:
+    must_copy = known(copy, "`copy`")
+    if must_copy not in (True, None) or not (must_copy or order == Known("K")):
+        raise Unsupported("`copy` must be True, or None with the default `order`")
+    array = arrays.as_array((_array if must_copy else _asarray)(object, dtype))
+    if order != Known("K") and (axes := axes_in(order, array.ndim)) != array.order:
+        array = arrays.allocate(arrays.contents(array), axes)
+    missing = ask(np.array, 0, ndmin=known(ndmin, "`ndmin`")).ndim - array.ndim
+    return call(np.expand_dims, array, arrays.c_order(missing)) if missing > 0 else array
+
+
 def _array(object: Value, dtype: Value = NONE) -> Value:
     if isinstance(object, Array):
         return arrays.allocate(arrays.contents(object, dtype_or(dtype, object.dtype)), object.order)

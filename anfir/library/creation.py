@@ -19,6 +19,7 @@ from anfir.library.sequences import is_sequence
 from anfir.library.staging import Raises, call, known, require
 from anfir.library.values import (
     NONE,
+    TRUE,
     Array,
     Known,
     Number,
@@ -34,6 +35,17 @@ from anfir.library.values import (
 def dtype_or(value: Value, default: DType) -> DType:
     wanted: Any = known(value, "a dtype")
     return default if wanted is None else checked_dtype(ask(np.dtype, wanted))
+
+
+def is_fortran(order: Value) -> bool:
+    name = known(order, "`order`")
+    if name not in ("C", "F"):
+        raise Unsupported("`order` must be 'C' or 'F'")
+    return name == "F"
+
+
+def axes_in(order: Value, ndim: int) -> tuple[int, ...]:
+    return arrays.c_order(ndim)[:: -1 if is_fortran(order) else 1]
 
 
 def given_sizes(shape: Value) -> list[Node]:
@@ -71,10 +83,10 @@ def _filled(sizes: Sequence[Node], fill: Value, dtype: DType, order: Any = None)
 
 
 @rule(np.empty)
-def _empty(shape: Value, dtype: Value = NONE) -> Value:
+def _empty(shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
     wanted = dtype_or(dtype, FLOAT.dtype)
     sizes = _checked_sizes(shape, wanted)
-    return Array(ops.empty(wanted, *sizes), arrays.c_order(len(sizes)))
+    return arrays.uninitialised(wanted, sizes, axes_in(order, len(sizes)))
 
 
 @rule(np.empty_like)
@@ -84,10 +96,11 @@ def _empty_like(prototype: Value, /, dtype: Value = NONE) -> Value:
 
 
 @rule(np.full)
-def _full(shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
+def _full(shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
     fill = arrays.numeric(fill_value)
     wanted = dtype_or(dtype, np.asarray(example(fill)).dtype)
-    return _filled(_checked_sizes(shape, wanted), fill, wanted)
+    sizes = _checked_sizes(shape, wanted)
+    return _filled(sizes, fill, wanted, axes_in(order, len(sizes)))
 
 
 @rule(np.full_like)
@@ -96,8 +109,8 @@ def _full_like(a: Value, fill_value: Value, dtype: Value = NONE) -> Value:
     return _filled(ops.shape(model.node), fill, dtype_or(dtype, model.dtype), model.order)
 
 
-def _constant(fill: float, shape: Value, dtype: Value = NONE) -> Value:
-    return _full(shape, Known(fill), dtype)
+def _constant(fill: float, shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
+    return _full(shape, Known(fill), dtype, order)
 
 
 def _constant_like(fill: float, a: Value, dtype: Value = NONE) -> Value:
@@ -110,8 +123,9 @@ for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.on
 
 
 @rule(np.ndarray.copy)
-def _copy_method(array: Value, /) -> Value:
-    return arrays.allocate(arrays.contents(array))
+def _copy_method(array: Value, /, order: Value = Known("C")) -> Value:
+    node = arrays.contents(array)
+    return arrays.allocate(node, axes_in(order, node.numeric.ndim))
 
 
 @rule(np.copy)
@@ -120,7 +134,9 @@ def _copy(a: Value) -> Value:
 
 
 @rule(np.ndarray.astype)
-def _astype(value: Value, /, dtype: Value) -> Value:
+def _astype(value: Value, /, dtype: Value, *, copy: Value = TRUE) -> Value:
+    if isinstance(value, Array) and not known(copy, "`copy`"):
+        return call(np.asarray, value, dtype_or(dtype, FLOAT.dtype))
     node = arrays.contents(value, dtype_or(dtype, FLOAT.dtype))
     return arrays.allocate(node, value.order) if isinstance(value, Array) else Number(node, False)
 

@@ -16,6 +16,7 @@ from anfir.library.creation import given_sizes
 from anfir.library.examples import ask, example
 from anfir.library.grids import on_axis
 from anfir.library.indexing import subarray
+from anfir.library.limits import refuse_if
 from anfir.library.registry import METHODS, definition, rule, without_inner_unions
 from anfir.library.sequences import is_sequence
 from anfir.library.staging import Raises, call, known, require
@@ -154,6 +155,16 @@ def _extract(condition: Any, arr: Any) -> Any:
     return np.take(arr, np.flatnonzero(condition))
 
 
+@definition(np.put)
+def _put(a: Any, ind: Any, v: Any) -> None:
+    refuse_if(not isinstance(a, np.ndarray) or a.ndim == 0, "`put` takes an array with an axis")
+    refuse_if(np.size(ind) and np.asarray(ind).dtype.kind == "f", "the indices must be ints")
+    positions, values = np.asarray(ind, int).flatten(), np.array(v, a.dtype).flatten()
+    if len(values) > 0:
+        for k in range(len(positions)):
+            a.flat[positions[k]] = values[k % len(values)]
+
+
 @rule(np.select)
 def _select(condlist: Value, choicelist: Value, default: Value = Known(0)) -> Value:
     def select(given: Value) -> Value:
@@ -178,4 +189,4 @@ def _select(condlist: Value, choicelist: Value, default: Value = Known(0)) -> Va
 
 
 METHODS[np.ndarray, "nonzero"], METHODS[np.ndarray, "take"] = np.nonzero, np.take
-METHODS[np.ndarray, "compress"] = _compress_method
+METHODS[np.ndarray, "compress"], METHODS[np.ndarray, "put"] = _compress_method, np.put

@@ -9,6 +9,7 @@ from anfir.errors import Unsupported
 from anfir.library.attributes import real_type
 from anfir.library.complex_calls import complex_rule
 from anfir.library.examples import ask, example
+from anfir.library.limits import refuse_if
 from anfir.library.registry import METHODS, PROPERTIES, definition, rule
 from anfir.library.sequences import is_sequence
 from anfir.library.staging import call, known
@@ -76,13 +77,14 @@ def _nbytes(a: Any) -> Any:
 
 
 @definition()
-def _rows_as_lists(a: Any) -> Any:
-    return [row.tolist() for row in a]
-
-
-@definition()
 def _tolist(a: Any, /) -> Any:
-    return a.item() if a.ndim == 0 else _rows_as_lists(a)
+    """Each level is spelled out, since lists that are made at one site hold one kind of item."""
+    refuse_if(a.ndim > 3, "`tolist` is supported up to three dimensions")
+    if a.ndim == 3:
+        return [[[x.item() for x in row] for row in plane] for plane in a]
+    if a.ndim == 2:
+        return [[x.item() for x in row] for row in a]
+    return [x.item() for x in a] if a.ndim else a.item()
 
 
 for _owner in (np.ndarray, np.generic):

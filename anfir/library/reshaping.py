@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from anfir import ops
-from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import arrays
 from anfir.library.control import branch
-from anfir.library.creation import given_sizes
+from anfir.library.creation import axes_in, given_sizes, is_fortran
 from anfir.library.registry import METHODS, rule
-from anfir.library.staging import call, known, refuse_unless, require
+from anfir.library.staging import call, refuse_unless, require
 from anfir.library.values import Array, Known, Value, tuple_of
 
 
@@ -94,24 +93,17 @@ def _view_or_copy(array: Array, sizes: Sequence[Node], is_view: Node) -> Value:
     return first_of([] if is_c_ordered else list(_view_orders(array, sizes)))
 
 
-def _is_fortran(order: Value) -> bool:
-    name = known(order, "`order`")
-    if name not in ("C", "F"):
-        raise Unsupported("`order` must be 'C' or 'F'")
-    return name == "F"
-
-
 def _reading(a: Value, order: Value) -> Array:
     """A view whose elements in C order are those of `a` in `order`."""
     array = arrays.as_array(a)
-    return arrays.permuted(array, arrays.c_order(array.ndim)[::-1]) if _is_fortran(order) else array
+    return arrays.permuted(array, axes_in(order, array.ndim)) if is_fortran(order) else array
 
 
 @rule(np.reshape)
 def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
     array = _reading(a, order)
     sizes = _completed(given_sizes(shape), arrays.product(ops.shape(array.node)))
-    if _is_fortran(order):
+    if is_fortran(order):
         mirrored = _view_or_copy(array, sizes[::-1], ops.can_reshape(array.node, *sizes[::-1]))
         return call(np.transpose, mirrored)
     return _view_or_copy(array, sizes, ops.can_reshape(array.node, *sizes))

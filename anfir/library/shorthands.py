@@ -7,6 +7,7 @@ import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library import arrays
+from anfir.library.complex_calls import complex_rule
 from anfir.library.examples import ask, example
 from anfir.library.grids import on_axis
 from anfir.library.limits import refuse_if
@@ -36,6 +37,11 @@ def _bounds(span: Value) -> tuple[Value, Value, Value]:
     if not all(issubclass(python_type(x), int | float | complex | np.int64) for x in bounds):
         raise Unsupported("a range of a grid is supported for 64-bit ints and floats")
     return bounds
+
+
+@complex_rule(slice)
+def _slice(*bounds: Value) -> None:
+    """A slice only holds its imaginary step, so the ordinary rule serves."""
 
 
 def _points(step: Value) -> Value | None:
