@@ -9,14 +9,14 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import DType
+from anfir.ir.types import INT, DType
 from anfir.library import arrays
 from anfir.library.creation import dtype_or
 from anfir.library.examples import ask, example, order_of
 from anfir.library.registry import METHODS, rule
 from anfir.library.shaping import axes_of
 from anfir.library.staging import Raises, call, known, require
-from anfir.library.values import FALSE, NONE, Value, checked_dtype
+from anfir.library.values import FALSE, NONE, TRUE, Array, Value, checked_dtype, is_numeric
 
 Combine = Callable[[Node, tuple[int, ...]], Node]
 
@@ -40,9 +40,46 @@ def reduce(
     return arrays.result(node, order_of(model))
 
 
+def _chosen(node: Node, where: Value) -> Node:
+    """A reduction's mask, in the shape of its operand."""
+    mask = arrays.as_array(where)
+    if mask.dtype.kind != "b":
+        raise Unsupported("`where` must hold bools")
+    if mask.ndim > node.numeric.ndim:
+        raise Raises(ValueError("`where` has more dimensions than the operand"))
+    return arrays.fitted(arrays.contents(mask), ops.shape(node))
+
+
+def restricted(
+    combine: Combine, pair: ops.Primitive, neutral: Any, initial: Value | None, where: Value
+) -> Combine:
+    """Add `initial` and `where` to a reduction. `neutral(dtype)` replaces what is left out."""
+
+    def run(node: Node, axes: tuple[int, ...]) -> Node:
+        dtype = node.numeric.dtype
+        if where != TRUE:
+            node = ops.select(_chosen(node, where), node, ops.constant(dtype.type(neutral(dtype))))
+        if initial is None:
+            return combine(node, axes)
+        if not is_numeric(initial) or isinstance(initial, Array):
+            raise Unsupported("`initial` must be a number")
+        return pair(combine(node, axes), arrays.assignable(initial, dtype))
+
+    return run
+
+
 @rule(np.sum)
-def _sum(a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-    return reduce(np.sum, ops.reduce_sum, a, axis, keepdims, dtype)
+def _sum(
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+    *,
+    keepdims: Value = FALSE,
+    initial: Value | None = None,
+    where: Value = TRUE,
+) -> Value:
+    combine = restricted(ops.reduce_sum, ops.add, ops.reduce_sum.identity, initial, where)
+    return reduce(np.sum, combine, a, axis, keepdims, dtype)
 
 
 def count_of(node: Node, axes: tuple[int, ...]) -> Node:
@@ -50,12 +87,24 @@ def count_of(node: Node, axes: tuple[int, ...]) -> Node:
 
 
 @rule(np.mean)
-def _mean(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+def _mean(
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+    *,
+    keepdims: Value = FALSE,
+    where: Value = TRUE,
+) -> Value:
     def average(node: Node, axes: tuple[int, ...]) -> Node:
-        count = ops.cast(count_of(node, axes), node.numeric.dtype)
-        return ops.divide(ops.reduce_sum(node, axes), count)
+        if node.numeric.dtype.kind != "f":
+            raise Unsupported("the dtype of a mean must be one of floats")
+        count = count_of(node, axes)
+        if where != TRUE:
+            mask = _chosen(node, where)
+            node, count = ops.select(mask, node, 0), ops.reduce_sum(ops.cast(mask, INT.dtype), axes)
+        return ops.divide(ops.reduce_sum(node, axes), ops.cast(count, node.numeric.dtype))
 
-    return reduce(np.mean, average, a, axis, keepdims)
+    return reduce(np.mean, average, a, axis, keepdims, dtype)
 
 
 def require_elements(node: Node, axes: tuple[int, ...], operation: str) -> None:
@@ -70,16 +119,27 @@ def _extreme(
     axis: Value = NONE,
     *,
     keepdims: Value = FALSE,
+    initial: Value | None = None,
+    where: Value = TRUE,
 ) -> Value:
+    is_truth = function in (np.any, np.all)
+    if is_truth and initial is not None:
+        raise Unsupported(f"`initial` is not supported in `{function.__name__}`")
+    if not is_truth and initial is None and where != TRUE:
+        raise Unsupported("`where` needs `initial` in a reduction that has no identity")
+
     def combine(node: Node, axes: tuple[int, ...]) -> Node:
-        if function not in (np.any, np.all):
+        if not is_truth and initial is None:
             require_elements(node, axes, prim.combine.name)
         return prim(node, axes)
 
-    return reduce(function, combine, a, axis, keepdims)
+    whole = restricted(combine, prim.combine, prim.identity, initial, where)
+    return reduce(function, whole, a, axis, keepdims)
 
 
-def _position(prim: ops.Primitive, a: Value, axis: Value = NONE) -> Value:
+def _position(
+    prim: ops.Primitive, a: Value, axis: Value = NONE, *, keepdims: Value = FALSE
+) -> Value:
     array = arrays.as_array(a)
     ask(np.argmax, example(array), known(axis, "an axis"))
     node = arrays.contents(array)
@@ -88,7 +148,10 @@ def _position(prim: ops.Primitive, a: Value, axis: Value = NONE) -> Value:
     along = axes_of(axis, node.numeric.ndim)[0]
     message = f"attempt to get {prim.name} of an empty sequence"
     require(ops.greater(ops.size(node, along), 0), ValueError, message)
-    return arrays.result(prim(node, along))
+    node = prim(node, along)
+    if known(keepdims, "`keepdims`") and array.ndim:
+        node = functools.reduce(ops.expand_dims, axes_of(axis, array.ndim), node)
+    return arrays.result(node)
 
 
 rule(np.max, np.amax)(functools.partial(_extreme, np.max, ops.reduce_max))

@@ -11,11 +11,11 @@ from anfir.ir import Node
 from anfir.library import arrays
 from anfir.library.creation import dtype_or
 from anfir.library.examples import ask, example, order_of
-from anfir.library.reductions import count_of, reduce
+from anfir.library.reductions import count_of, reduce, restricted
 from anfir.library.registry import METHODS, definition, rule
 from anfir.library.shaping import axes_of
 from anfir.library.staging import call, known
-from anfir.library.values import FALSE, NONE, Array, Value, checked_dtype
+from anfir.library.values import FALSE, NONE, TRUE, Array, Value, checked_dtype
 
 
 def _as_rows(node: Node, axes: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
@@ -35,7 +35,7 @@ def _accumulate(combine: Any, rows: Any) -> None:
                 row[k] = total
 
 
-def _scan(
+def scan(
     function: Callable[..., Any],
     combine: np.ufunc,
     a: Value,
@@ -55,8 +55,8 @@ def _scan(
     return arrays.allocate(ops.transpose(moved, ops.inverse_order(axes)), order_of(model))
 
 
-rule(np.cumsum)(functools.partial(_scan, np.cumsum, np.add))
-rule(np.cumprod)(functools.partial(_scan, np.cumprod, np.multiply))
+rule(np.cumsum)(functools.partial(scan, np.cumsum, np.add))
+rule(np.cumprod)(functools.partial(scan, np.cumprod, np.multiply))
 
 
 @definition()
@@ -71,13 +71,22 @@ def _products(rows: Any) -> Any:
 
 
 @rule(np.prod)
-def _prod(a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+def _prod(
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+    *,
+    keepdims: Value = FALSE,
+    initial: Value | None = None,
+    where: Value = TRUE,
+) -> Value:
     def multiply(node: Node, axes: tuple[int, ...]) -> Node:
         rows, others = _as_rows(node, axes)
         products = arrays.contents(call(_products, rows))
         return ops.reshape(products, *(ops.size(node, k) for k in others))
 
-    return reduce(np.prod, multiply, a, axis, keepdims, dtype)
+    combine = restricted(multiply, ops.multiply, lambda dtype: 1, initial, where)
+    return reduce(np.prod, combine, a, axis, keepdims, dtype)
 
 
 for _name in ("cumsum", "cumprod", "prod"):

@@ -1,6 +1,7 @@
 """NumPy's element-wise functions. NumPy itself is asked for dtypes and memory order."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -84,9 +85,25 @@ def _to_radians(x: Node) -> Node:
     return ops.multiply(x, ops.divide(ops.cast(np.pi, x.numeric.dtype), 180))
 
 
+def _heaviside(x: Node, at_zero: Node) -> Node:
+    step = ops.select(ops.isnan(x), x, ops.cast(ops.greater(x, 0), x.numeric.dtype))
+    return ops.select(ops.equal(x, 0), at_zero, step)
+
+
+def _logaddexp2(x: Node, y: Node) -> Node:
+    is_first = ops.greater(x, y)
+    high, low = ops.select(is_first, x, y), ops.select(is_first, y, x)
+    gap = ops.select(ops.bitwise_and(ops.equal(x, y), ops.isinf(x)), 0, ops.subtract(low, high))
+    rest = STANDS_FOR[np.log1p](STANDS_FOR[np.exp2](gap))
+    return ops.add(high, ops.multiply(rest, math.log2(math.e)))
+
+
 # What is not simply the primitive that stands for the ufunc.
 _COMPUTATIONS: dict[np.ufunc, Compute] = {
     np.power: _power,
+    np.float_power: ops.power,
+    np.heaviside: _heaviside,
+    np.logaddexp2: _logaddexp2,
     np.square: _square,
     np.positive: lambda x: x,
     np.conjugate: lambda x: x,

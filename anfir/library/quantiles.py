@@ -1,0 +1,124 @@
+"""Medians and quantiles. They are read from a sorted copy, whose derivative is known."""
+
+from typing import Any
+
+import numpy as np
+
+from anfir.library.intrinsics import (
+    dtype_of,
+    finished,
+    merged_last,
+    model_of,
+    operand,
+    refuse,
+    refuse_if,
+)
+from anfir.library.registry import definition
+
+
+@definition()
+def _middle(ordered: Any) -> Any:
+    count = ordered.shape[-1]
+    return np.mean(ordered[..., (count - 1) // 2 : count // 2 + 1], -1)
+
+
+@definition()
+def _spoilt_by_nan(found: Any, ordered: Any) -> Any:
+    if ordered.dtype.kind != "f":
+        return found
+    return np.where(np.isnan(ordered[..., -1:]).any(-1), np.nan, found)
+
+
+@definition(np.median)
+def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a = np.asarray(a)
+    model = model_of(np.median, a, axis=axis, keepdims=keepdims)
+    ordered = np.sort(merged_last(a, axis))
+    return finished(_spoilt_by_nan(_middle(ordered), ordered), model, axis, a.ndim)
+
+
+@definition(np.nanmedian)
+def _nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a = np.asarray(a)
+    model = model_of(np.nanmedian, a, axis=axis, keepdims=keepdims)
+    ordered = np.sort(merged_last(a, axis))
+    found = np.empty(ordered.shape[:-1], dtype_of(model))
+    for k, row in enumerate(ordered.reshape(found.size, ordered.shape[-1])):
+        found.reshape(found.size)[k] = _middle(row[: np.sum(row == row)])
+    return finished(found, model, axis, a.ndim)
+
+
+@definition()
+def _at_position(ordered: Any, position: Any, method: str, dtype: Any) -> Any:
+    if method not in ("linear", "lower", "higher", "nearest", "midpoint"):
+        refuse("this `method` of finding a quantile is not supported")
+    below = int(np.floor(position))
+    if method == "nearest":
+        return ordered[..., int(np.rint(position))]
+    if method == "higher":
+        return ordered[..., int(np.ceil(position))]
+    if method == "lower" or dtype.kind != "f":
+        return ordered[..., below]
+    share = position - below
+    if method == "midpoint":
+        share = np.ceil(share) / 2
+    low, high = ordered[..., below], ordered[..., min(below + 1, ordered.shape[-1] - 1)]
+    # Starting from the nearer end keeps the result exact at both.
+    if share < 0.5:
+        return low + (high - low) * share.astype(dtype)
+    return high - (high - low) * (1 - share).astype(dtype)
+
+
+@definition()
+def _quantiles(a: Any, q: Any, axis: Any, method: str, model: Any, skips_nan: bool) -> Any:
+    if not np.all((q >= 0) & (q <= 1)):
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    refuse_if(a.size == 0, "a quantile of an empty array is not supported")
+    ordered, dtype = np.sort(merged_last(a, axis)), dtype_of(model)
+    count = ordered.shape[-1]
+    rows = ordered.reshape(ordered.size // count, count)
+    found = np.empty((q.size, len(rows)), dtype)
+    for i, row in enumerate(rows):
+        valid = int(np.sum(row == row)) if row[-1] != row[-1] else count
+        for k, fraction in enumerate(q.flatten()):
+            if valid == count or (skips_nan and valid > 0):
+                found[k, i] = _at_position(row[:valid], (valid - 1) * fraction, method, dtype)
+            else:
+                found[k, i] = row[-1]
+    return finished(found.reshape(q.shape + ordered.shape[:-1]), model, axis, a.ndim)
+
+
+@definition(np.quantile)
+def _quantile(
+    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Any:
+    a = np.asarray(a)
+    model = model_of(np.quantile, a, operand(q), axis=axis, method=method, keepdims=keepdims)
+    return _quantiles(a, np.asarray(q), axis, method, model, False)
+
+
+@definition(np.percentile)
+def _percentile(
+    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Any:
+    a = np.asarray(a)
+    model = model_of(np.percentile, a, operand(q), axis=axis, method=method, keepdims=keepdims)
+    return _quantiles(a, np.asarray(np.divide(q, 100)), axis, method, model, False)
+
+
+@definition(np.nanquantile)
+def _nanquantile(
+    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Any:
+    a = np.asarray(a)
+    model = model_of(np.nanquantile, a, operand(q), axis=axis, method=method, keepdims=keepdims)
+    return _quantiles(a, np.asarray(q), axis, method, model, True)
+
+
+@definition(np.nanpercentile)
+def _nanpercentile(
+    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Any:
+    a = np.asarray(a)
+    model = model_of(np.nanpercentile, a, operand(q), axis=axis, method=method, keepdims=keepdims)
+    return _quantiles(a, np.asarray(np.divide(q, 100)), axis, method, model, True)
