@@ -235,7 +235,7 @@ def test_broadcast_to_is_a_read_only_view(backend, jit):
 
 REFUSED = {
     "out": lambda a: np.cumsum(a, out=a),
-    "initial": lambda a: np.prod(a, initial=2),
+    "initial": lambda a: np.nansum(a, initial=2),
     "where": lambda a: np.add(a, a, where=a > 0),
     "spectral norm": lambda a: np.linalg.norm(a, 2),
     "diagonal with gaps": lambda a: np.diag(a[1:, 1:]),
