@@ -27,7 +27,7 @@ from anfir.library.examples import ask, example, mismatch
 from anfir.library.registry import definition, without_inner_unions, without_unions
 from anfir.library.sequences import is_sequence
 from anfir.library.shaping import axes_of
-from anfir.library.staging import Raises, call, known
+from anfir.library.staging import Raises, call
 from anfir.library.values import (
     FALSE,
     NONE,
@@ -214,10 +214,3 @@ def _product(function: Callable[..., Any], a: Value, b: Value, /) -> Value:
 
 for _multiply in (np.dot, np.matmul, np.outer):
     complex_rule(_multiply)(functools.partial(_product, _multiply))
-
-
-@complex_rule(np.linalg.norm)
-def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
-    if known(ord, "`ord`") is not None and example(operand(x)).ndim > 1 and axis == NONE:
-        raise Unsupported("of the norms of a complex matrix, only the default is supported")
-    return call(np.linalg.norm, call(np.absolute, x), ord, axis, keepdims)

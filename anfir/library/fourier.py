@@ -10,7 +10,7 @@ from anfir import ops
 from anfir.library import arrays, complex_values
 from anfir.library.complex_calls import complex_rule
 from anfir.library.limits import fixed
-from anfir.library.registry import definition, rule
+from anfir.library.registry import DEFINITIONS, definition, rule
 from anfir.library.staging import call
 from anfir.library.values import Known, Value
 
@@ -174,5 +174,5 @@ def _rfftfreq(n: int, d: float = 1.0) -> Any:
 
 for _function in (_fft, _ifft, _irfft, _fftn, _ifftn, _fft2, _ifft2, _fftshift, _ifftshift):
     _public = getattr(np.fft, _function.__name__[1:])
-    definition(_public)(_function)
+    DEFINITIONS[_public] = _function
     complex_rule(_public)(functools.partial(call, _function))

@@ -183,19 +183,4 @@ def _diagonal(
     return call(np.diag, array, offset)
 
 
-@definition()
-def _sum_of_diagonals(a: Any, offset: int) -> Any:
-    down, right = max(-offset, 0), max(offset, 0)
-    i = np.arange(min(a.shape[-2] - down, a.shape[-1] - right))
-    return a[..., i + down, i + right].sum(-1)
-
-
-@rule(np.trace)
-def _trace(
-    a: Value, offset: Value = Known(0), axis1: Value = Known(0), axis2: Value = Known(1)
-) -> Value:
-    array = _planes_last(a, axis1, axis2)
-    return call(_sum_of_diagonals, array, call(operator.index, offset))
-
-
-METHODS[np.ndarray, "diagonal"], METHODS[np.ndarray, "trace"] = np.diagonal, np.trace
+METHODS[np.ndarray, "diagonal"] = np.diagonal

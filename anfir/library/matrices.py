@@ -11,8 +11,9 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT
-from anfir.library import arrays, complex_arrays
+from anfir.library import arrays
 from anfir.library.complex_calls import complex_rule
+from anfir.library.complex_values import operand
 from anfir.library.contraction import stand_in
 from anfir.library.examples import ask, example, order_of
 from anfir.library.linear_algebra import factors, require_square
@@ -114,7 +115,9 @@ def _complex_norm(
     axes = known(axis, "an axis")
     if known(ord, "`ord`") in (2, -2, "nuc") and isinstance(axes, tuple) and len(axes) > 1:
         raise Unsupported("the singular values of a complex matrix are not supported")
-    return complex_arrays._norm(x, ord, axis, keepdims)
+    if known(ord, "`ord`") is not None and example(operand(x)).ndim > 1 and axis == NONE:
+        raise Unsupported("of the norms of a complex matrix, only the default is supported")
+    return call(np.linalg.norm, call(np.absolute, x), ord, axis, keepdims)
 
 
 @rule(np.linalg.norm)

@@ -12,14 +12,13 @@ from anfir.ir import Node
 from anfir.ir.types import BOOL
 from anfir.library import arrays, ufuncs
 from anfir.library.axes import along, axis_of
-from anfir.library.creation import given_sizes
 from anfir.library.examples import ask, example
 from anfir.library.grids import on_axis
 from anfir.library.indexing import subarray
 from anfir.library.limits import refuse_if
 from anfir.library.registry import METHODS, definition, rule, without_inner_unions
 from anfir.library.sequences import is_sequence
-from anfir.library.staging import Raises, call, known, require
+from anfir.library.staging import Raises, call, known
 from anfir.library.values import NONE, Array, Known, Record, Value, python_number, tuple_of
 
 
@@ -42,7 +41,7 @@ def _nonzero(a: Value) -> Value:
 @rule(np.where)
 def _where(condition: Value, /, *choices: Value) -> Value:
     if len(choices) == 2:
-        return ufuncs._where(condition, *choices)
+        return ufuncs.choose(condition, *choices)
     ask(np.where, [True], *[0] * len(choices))
     return _nonzero(condition)
 
@@ -63,26 +62,6 @@ def _flatnonzero(a: Any) -> Any:
 @definition(np.count_nonzero)
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sum(np.asarray(a, bool), axis, keepdims=keepdims)
-
-
-@rule(np.unravel_index)
-def _unravel_index(indices: Value, shape: Value) -> Value:
-    given, sizes = arrays.as_array(indices), given_sizes(shape)
-    if given.dtype.kind != "i" or given.ndim > 1 or not sizes:
-        raise Unsupported("`np.unravel_index` takes an int or a 1-d array of ints, and a shape")
-    valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
-    require(valid, ValueError, "negative dimensions are not allowed")
-    table = call(_unravelled, given, tuple(map(python_number, sizes)))
-    rows = call(np.transpose, table)
-    return tuple_of(call(operator.getitem, rows, k) for k in range(len(sizes)))
-
-
-@definition()
-def _unravelled(indices: Any, shape: Any) -> Any:
-    sizes, rest = np.array(shape), indices.astype(np.int64)
-    if np.any(rest < 0) or np.any(rest >= sizes.prod()):
-        raise ValueError("an index is out of bounds for an array of this size")
-    return rest[..., None] // (sizes.prod() // np.maximum(np.cumprod(sizes), 1)) % sizes
 
 
 @definition()

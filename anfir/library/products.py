@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library import arrays, reductions
+from anfir.library import arrays
 from anfir.library.contraction import Labelled, contract, stack_stand_in, stand_in
 from anfir.library.control import branch
 from anfir.library.examples import ask, example, order_of
@@ -49,11 +49,26 @@ def with_common_stack(x: Node, y: Node) -> list[Node]:
     return [arrays.stretched(node, [*target, *ops.shape(node)[-2:]]) for node in (x, y)]
 
 
+def _single_product(a: Array, b: Array) -> Value:
+    if min(a.ndim, b.ndim) == 0:
+        raise Raises(ValueError("matmul: Input operand does not have enough dimensions"))
+    dtype = checked_dtype(np.result_type(a.dtype, b.dtype))
+    x, y = arrays.contents(a, dtype), arrays.contents(b, dtype)
+    inner = ops.size(x, a.ndim - 1), ops.size(y, 0)
+    message = "matmul: mismatch in the core dimension (size {1} is different from {0})"
+    require(arrays.same_size(*inner), ValueError, message, *inner)
+    if a.ndim == b.ndim == 1:
+        return arrays.result(ops.reduce_sum(ops.multiply(x, y), (0,)))
+    left = x if a.ndim == 2 else ops.expand_dims(x, 0)
+    node = ops.matmul(left, y if b.ndim == 2 else ops.expand_dims(y, 1))
+    return arrays.result(node if a.ndim == b.ndim else ops.squeeze(node, a.ndim - 1))
+
+
 @rule(np.matmul, np.linalg.matmul)
 def _matmul(x1: Value, x2: Value, /) -> Value:
     a, b = arrays.as_array(x1), arrays.as_array(x2)
     if max(a.ndim, b.ndim) <= 2 or min(a.ndim, b.ndim) == 0:
-        return reductions._matmul(a, b)
+        return _single_product(a, b)
     order = order_of(np.matmul(stack_stand_in(a), stack_stand_in(b)))
     message = "matmul: mismatch in the core dimension (size {1} is different from {0})"
     if b.ndim <= 2 or a.ndim == 1:  # the whole stack is one matrix
@@ -219,3 +234,4 @@ def _multi_dot(operands: Value, /) -> Value:
 
 
 METHODS[np.ndarray, "trace"] = np.trace
+METHODS[np.ndarray, "dot"] = np.dot

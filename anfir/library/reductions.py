@@ -9,13 +9,13 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import INT, DType
+from anfir.ir.types import INT
 from anfir.library import arrays
 from anfir.library.creation import dtype_or
 from anfir.library.examples import ask, example, order_of
 from anfir.library.registry import METHODS, rule
 from anfir.library.shaping import axes_of
-from anfir.library.staging import Raises, call, known, require
+from anfir.library.staging import Raises, known, require
 from anfir.library.values import FALSE, NONE, TRUE, Array, Value, checked_dtype, is_numeric
 
 Combine = Callable[[Node, tuple[int, ...]], Node]
@@ -162,31 +162,5 @@ rule(np.argmax)(functools.partial(_position, ops.argmax))
 rule(np.argmin)(functools.partial(_position, ops.argmin))
 
 
-@rule(np.matmul)
-def _matmul(x1: Value, x2: Value, /) -> Value:
-    a, b = arrays.as_array(x1), arrays.as_array(x2)
-    if min(a.ndim, b.ndim) == 0:
-        raise Raises(ValueError("matmul: Input operand does not have enough dimensions"))
-    if max(a.ndim, b.ndim) > 2:
-        raise Unsupported("products of stacks of matrices are not supported")
-    dtype: DType = checked_dtype(np.result_type(a.dtype, b.dtype))
-    x, y = arrays.contents(a, dtype), arrays.contents(b, dtype)
-    inner = ops.size(x, a.ndim - 1), ops.size(y, 0)
-    message = "matmul: mismatch in the core dimension (size {1} is different from {0})"
-    require(arrays.same_size(*inner), ValueError, message, *inner)
-    if a.ndim == b.ndim == 1:
-        return arrays.result(ops.reduce_sum(ops.multiply(x, y), (0,)))
-    left = x if a.ndim == 2 else ops.expand_dims(x, 0)
-    node = ops.matmul(left, y if b.ndim == 2 else ops.expand_dims(y, 1))
-    return arrays.result(node if a.ndim == b.ndim else ops.squeeze(node, a.ndim - 1))
-
-
-@rule(np.dot)
-def _dot(a: Value, b: Value) -> Value:
-    operands = [arrays.as_array(a), arrays.as_array(b)]
-    return call(np.matmul if all(operand.ndim for operand in operands) else np.multiply, *operands)
-
-
 for _name in ("sum", "mean", "max", "min", "any", "all", "argmax", "argmin"):
     METHODS[np.ndarray, _name] = METHODS[np.generic, _name] = getattr(np, _name)
-METHODS[np.ndarray, "dot"] = np.dot

@@ -54,10 +54,16 @@ def stand_in(function: Any) -> Any:
     return function
 
 
+def _require_new(callables: Sequence[object]) -> None:
+    for function in callables:
+        assert function not in RULES and function not in DEFINITIONS, f"{function} has two meanings"
+
+
 def rule(*callables: object, takes_unions: bool = False) -> Callable[[F], F]:
     """Register a rule. Unless it takes unions, it runs once for each option of an argument."""
 
     def register(build: F) -> F:
+        _require_new(callables)
         RULES.update(dict.fromkeys(callables, Rule(build, takes_unions)))
         return build
 
@@ -69,6 +75,7 @@ def definition(*callables: object) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         assert isinstance(function, FunctionType)
+        _require_new(callables)
         DEFINITIONS.update(dict.fromkeys([*callables, function], function))
         return function
 

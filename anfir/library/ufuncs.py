@@ -240,8 +240,7 @@ def _wrapped(choice: Value, dtype: DType) -> Value:
     return Number(number_node(choice), python=False)
 
 
-@rule(np.where)
-def _where(condition: Value, x: Value, y: Value, /) -> Value:
+def choose(condition: Value, x: Value, y: Value, /) -> Value:
     operands = list(map(arrays.numeric, (condition, x, y)))
     dtype = checked_dtype(np.result_type(*map(example, operands[1:])))
     if dtype.kind in "iu":

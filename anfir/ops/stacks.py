@@ -17,7 +17,7 @@ X = TypeVar("X", Node, Term)
 
 
 def _ndim(x: Node | Term) -> int:
-    return x.ndim if isinstance(x, Term) else x.numeric.ndim
+    return (x if isinstance(x, Term) else x.numeric).ndim
 
 
 def flipped(x: X) -> X:
