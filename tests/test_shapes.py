@@ -146,3 +146,12 @@ REFUSED = {
 def test_what_is_not_implemented_is_refused(name, jit):
     with pytest.raises(anfir.CompileError):
         jit(REFUSED[name])(CUBE)
+
+
+def test_gradient_through_elements_of_a_broadcast(backend):
+    def f(x):
+        wide = np.broadcast_to(x, (3, 2))
+        return sum(wide[i, 1] ** (i + 1) for i in range(len(wide))) + wide.ravel()[2]
+
+    gradient = anfir.compile(anfir.grad(f), backend=backend)(np.array([5.0, 2.0]))
+    assert gradient.tolist() == [1.0, 17.0]

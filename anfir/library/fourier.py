@@ -174,5 +174,5 @@ def _rfftfreq(n: int, d: float = 1.0) -> Any:
 
 for _function in (_fft, _ifft, _irfft, _fftn, _ifftn, _fft2, _ifft2, _fftshift, _ifftshift):
     _public = getattr(np.fft, _function.__name__[1:])
-    DEFINITIONS[_public] = _function
+    DEFINITIONS[_public] = DEFINITIONS[_function]
     complex_rule(_public)(functools.partial(call, _function))

@@ -27,7 +27,7 @@ from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff.activity import Activity, mark_stopped
 from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
-from anfir.passes.autodiff.shadows import Shadows
+from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
 from anfir.passes.structure import call_arguments, functions, substitute
 
 
@@ -78,6 +78,7 @@ def _differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph
     """A graph that returns the results of `function`, then the gradients of the first."""
     root = _forward_copy(function)
     wrt = [root.parameters[position] for position in positions]
+    copy_broadcasts(root)
     mark_stopped(root)
     activity = Activity(root, wrt)
     shadows = Shadows(root, activity).of

@@ -12,16 +12,35 @@ from anfir.ir import (
     NodeDebugInfo,
     TraceGradFprop,
     TraceGuard,
+    statements,
     tuple_getitem,
 )
-from anfir.ir.types import Numeric, Ref, Rows, Tuple
-from anfir.passes.aliases import row_fields
+from anfir.ir.types import Numeric, Ref, Rows, Tuple, is_float
+from anfir.passes.aliases import Aliases, row_fields
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.structure import functions
 
 
 def zeros(type_: Numeric, sizes: Sequence[Node]) -> Node:
     return ops.broadcast_to(ops.constant(type_.dtype.type(0)), *sizes)
+
+
+def copy_broadcasts(root: FuncGraph) -> None:
+    """A broadcast can have no shadow, but a copy can. That is the same if nothing writes it."""
+    stretched = [node for node in statements(root) if node.prim is ops.broadcast_to]
+    if not (views := [node for node in stretched if type(node.type) is Ref]):
+        return
+    aliases = Aliases(root)
+    for node in views:
+        if aliases[node].in_pieces and not aliases[node].written and is_float(node.type):
+            graph, (source, *sizes) = node.func_graph, node.operands
+            assert graph is not None
+            position = graph.order.index(node)
+            graph.order, rest = graph.order[:position], graph.order[position:]
+            with ops.Builder(graph), TraceGuard(TraceGradFprop(node.debug_info)):
+                node.inputs = ops.new.node, ops.broadcast_to(ops.load(source), *sizes)
+            node.effect_info = ops.new.effect
+            graph.order += rest
 
 
 def _zero_rows(rows: Node, type_: Rows) -> Node:
@@ -128,7 +147,7 @@ class Shadows:
         elif not self._activity.has_shadow(node):
             return
         elif prim is ops.broadcast_to:  # the elements of its shadow would share cells
-            cause = "`broadcast_to` of an array that is written or indexed has no derivative"
+            cause = "`broadcast_to` of an array that is written has no derivative"
             raise compile_error(cause, node.debug_info.call_path, "use `np.zeros(shape) + array`")
         elif prim is tuple_getitem:
             position = self._positions[operands[0], operands[1].value]
