@@ -157,3 +157,18 @@ def test_repeated_values_have_derivatives(backend):
 def test_refusals(function, a, jit):
     with pytest.raises(anfir.CompileError):
         jit(anfir.grad(function))(a)
+
+
+def test_general_eigenproblem_to_second_order(backend):
+    a, weights = normal(4, 4, seed=5), normal(4, 4)
+
+    def f(a):
+        w, v = np.linalg.eig(a)
+        return np.sum(weights * (v.real + 2 * v.imag)) + np.sum(weights[0] * (w.real + 3 * w.imag))
+
+    slope = anfir.compile(anfir.grad(f), backend=backend)
+    assert np.linalg.eigvals(a).imag.any()
+    gradient_agrees(f, a, backend=backend)
+    gradient_agrees(lambda a: np.sum(slope(a) * weights), a, backend=backend)
+    with pytest.raises(anfir.CompileError, match="repeated"):
+        slope(np.eye(4))

@@ -620,3 +620,28 @@ def test_differentiated_object_may_count_its_calls(backend):
     model = SimpleNamespace(w=3.0, calls=0)
     gradient = run(anfir.grad(f), backend, model)
     assert (gradient.w, gradient.calls, model.calls) == (6.0, None, 1)
+
+
+def test_differentiated_object_may_keep_its_last_input(backend):
+    def f(model, x):
+        model.last = 2 * x
+        model.w *= 2
+        return np.sum(model.w * model.last)
+
+    model, gradient = SimpleNamespace(w=3.0), anfir.compile(anfir.grad(f, (0, 1)), backend=backend)
+    by_model, by_x = gradient(model, np.array([1.0, 2.0]))
+    assert (vars(by_model), list(by_x)) == ({"w": 12.0}, [12.0, 12.0])
+    assert (model.w, list(model.last)) == (6.0, [2.0, 4.0])
+    by_model, by_x = gradient(model, np.array([5.0, 0.0]))
+    assert (by_model.w, list(by_model.last), list(by_x)) == (20.0, [0.0, 0.0], [24.0, 24.0])
+    assert (model.w, list(model.last)) == (12.0, [10.0, 0.0])
+
+
+def test_gradient_by_a_dict_that_is_read_with_computed_keys(backend):
+    def f(p, n):
+        return sum(p[f"w{k}"] ** 2 for k in range(n))
+
+    gradient = anfir.compile(anfir.grad(f), backend=backend)
+    assert gradient({"w0": 1.0, "w1": 2.0}, 1) == {"w0": 2.0, "w1": 0.0}
+    with pytest.raises(KeyError, match="w2"):
+        gradient({"w0": 1.0, "w1": 2.0}, 3)

@@ -14,6 +14,7 @@ from anfir.ir.types import FLOAT, DType
 from anfir.library import arrays
 from anfir.library.examples import ask, example
 from anfir.library.numbers import index_node
+from anfir.library.python_calls import python_call
 from anfir.library.registry import METHODS, rule
 from anfir.library.sequences import is_sequence
 from anfir.library.staging import Raises, call, known, require
@@ -135,6 +136,14 @@ def _copy(a: Value) -> Value:
 
 @rule(np.ndarray.astype)
 def _astype(value: Value, /, dtype: Value, *, copy: Value = TRUE) -> Value:
+    if isinstance(dtype, Known) and dtype.value in (np.float16, np.longdouble):
+        # There is no arithmetic in these, but such an array can be handed back.
+        return python_call(
+            np.ndarray.astype if isinstance(value, Array) else np.generic.astype,
+            [value, dtype],
+            like=object(),
+            only_looks=False,
+        )
     if isinstance(value, Array) and not known(copy, "`copy`"):
         return call(np.asarray, value, dtype_or(dtype, FLOAT.dtype))
     node = arrays.contents(value, dtype_or(dtype, FLOAT.dtype))

@@ -166,9 +166,19 @@ def _missing(key: Hashable) -> Value:
 
 
 def get_item(record: Record, key: Value) -> Value:
-    if not (fixed := constant_key(key)):
+    if fixed := constant_key(key):
+        return fields.get_field(record, fixed[0], lambda: _missing(fixed[0]))
+    if record.sites.isdisjoint(current.stage.facts.differentiated):
         return become_table(record)
-    return fields.get_field(record, fixed[0], lambda: _missing(fixed[0]))
+    # A gradient has the keys of its dict, so they must stay known.
+    position = python_call(_position_among, [record.detail, key], like=0)
+    return call(
+        operator.getitem, tuple_of(get_item(record, lift(k)) for k in record.detail), position
+    )
+
+
+def _position_among(keys: tuple[Hashable, ...], key: Hashable) -> int:
+    return {known: position for position, known in enumerate(keys)}[key]
 
 
 def set_item(record: Record, key: Value, value: Value) -> Value:

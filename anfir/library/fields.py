@@ -30,6 +30,9 @@ def is_set(cell: Cell) -> Node:
 
 
 def read_cell(cell: Cell, otherwise: Thunk) -> Value:
+    facts = current.stage.facts
+    if cell.site in facts.differentiated and cell.site in facts.copied_back:
+        raise lists.changed_while_differentiated()
     return branch(is_set(cell), lambda: lists.read(cell, ops.constant(0)), otherwise)
 
 
@@ -97,8 +100,10 @@ def set_field(record: Record, key: Hashable, value: Value) -> Value:
         return NONE  # as after `self.array += x`
     if not is_draft(record):
         facts = current.stage.facts
-        if any((site, key) in facts.differentiated for site in record.sites):
-            raise lists.changed_while_differentiated()
+        if assigned := {(site, key) for site in record.sites & facts.differentiated}:
+            if assigned <= facts.copied_back or (found is None and record.form is dict):
+                raise lists.changed_while_differentiated()
+            facts.copied_back |= assigned
         for site in record.sites:
             if found is None:
                 facts.added.setdefault(site, {})[key] = None

@@ -41,7 +41,7 @@ _FAILURES = {
     "inv": "Singular matrix",
     "cholesky": "Matrix is not positive definite",
     **dict.fromkeys(
-        ["eigh", "eigvalsh", "eigh_upper", "eigvalsh_upper"], "Eigenvalues did not converge"
+        ["eig", "eigh", "eigvalsh", "eigh_upper", "eigvalsh_upper"], "Eigenvalues did not converge"
     ),
     **dict.fromkeys(["svd", "full_svd", "svdvals"], "SVD did not converge"),
 }
@@ -80,7 +80,7 @@ def _like(model: Any, nodes: Sequence[Node]) -> Value:
     return Record(type(model), tuple(map(arrays.result, nodes, map(order_of, model))))
 
 
-def _square(function: Callable[..., Any], a: Value, **options: Any) -> tuple[Any, Node]:
+def square_floats(function: Callable[..., Any], a: Value, **options: Any) -> tuple[Any, Node]:
     array = arrays.as_array(a)
     model = ask(function, stand_in(array), **options)
     require_square(array.node)
@@ -89,19 +89,19 @@ def _square(function: Callable[..., Any], a: Value, **options: Any) -> tuple[Any
 
 @rule(np.linalg.inv)
 def _inv(a: Value) -> Value:
-    model, node = _square(np.linalg.inv, a)
+    model, node = square_floats(np.linalg.inv, a)
     return _like(model, factors(node, "inv"))
 
 
 @rule(np.linalg.slogdet)
 def _slogdet(a: Value) -> Value:
-    model, node = _square(np.linalg.slogdet, a)
+    model, node = square_floats(np.linalg.slogdet, a)
     return _like(model, factors(node, "slogdet"))
 
 
 @rule(np.linalg.cholesky)
 def _cholesky(a: Value, /, *, upper: Value = FALSE) -> Value:
-    model, node = _square(np.linalg.cholesky, a)
+    model, node = square_floats(np.linalg.cholesky, a)
     if known(upper, "`upper`"):
         return _like(model, [flipped(factors(flipped(node), "cholesky")[0])])
     return _like(model, factors(node, "cholesky"))
@@ -111,7 +111,7 @@ def _symmetric(routine: str, a: Value, triangle: Value) -> Value:
     side: Any = known(triangle, "`UPLO`")
     if not isinstance(side, str):
         raise Unsupported("`UPLO` must be a string")
-    model, node = _square(ROUTINES[routine].compute, a, UPLO=side)
+    model, node = square_floats(ROUTINES[routine].compute, a, UPLO=side)
     if side.upper() == "U":  # LAPACK's signs depend on the triangle, so it is a routine apart
         routine += "_upper"
     return _like(model, factors(node, routine))

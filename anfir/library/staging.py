@@ -46,6 +46,7 @@ class Facts:
     unsized: set[Hashable] = attrs.Factory(set)  # input lists of numbers that are taken as rows
     spelled_out: set[Hashable] = attrs.Factory(set)  # those of them whose length must be known
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
+    copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
 
     def item_kind(self, site: Hashable) -> Value:

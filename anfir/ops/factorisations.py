@@ -15,6 +15,7 @@ import numpy as np
 
 from anfir.ir import Node
 from anfir.ir.types import BOOL, Tensor, Type, value_type
+from anfir.ops import eigenproblem
 from anfir.ops.arithmetic import equal
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
@@ -139,6 +140,7 @@ ROUTINES = {
     "svd": Routine(_reduced_svd, ("mk", "k", "kn"), _svd_jvp, "svd"),
     "full_svd": Routine(np.linalg.svd, ("mm", "k", "nn"), _full_svd_jvp, "svd"),
     "svdvals": Routine(np.linalg.svdvals, ("k",), _singular_values_jvp, "svd"),
+    "eig": Routine(eigenproblem.compute, eigenproblem.SHAPES, eigenproblem.jvp, "eig"),
     "qr": Routine(np.linalg.qr, ("mk", "kn"), _qr_jvp, "qr"),
 }
 

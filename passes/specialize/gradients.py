@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -18,14 +18,13 @@ from anfir.library.fields import make_record
 from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
 from anfir.library.lists import make_list, require_fixed_length
 from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
-from anfir.library.staging import Raises, call, current, refuse_unless
+from anfir.library.staging import Raises, call, current
 from anfir.library.transforms import GradientOptions
 from anfir.library.values import (
     ABSENT,
     NONE,
     Array,
     Cell,
-    Growing,
     Heap,
     Known,
     Method,
@@ -41,6 +40,7 @@ from anfir.library.values import (
     tuple_of,
 )
 from anfir.passes.specialize.instances import Instances, call_instance
+from anfir.passes.specialize.snapshots import Snapshot, is_bookkeeping
 
 
 def call_gradient(
@@ -57,68 +57,38 @@ def call_gradient(
         raise Raises(TypeError(message))
     positions = [position % len(args) for position in wanted]
 
+    originals, snapshot = [args[position] for position in positions], Snapshot()
+
+    def objective(everything: Record) -> Value:
+        *values, function, named = everything.items
+        assert isinstance(named, Record)
+        own = snapshot.with_own_cells(originals, [values[position] for position in positions])
+        for position, value in zip(positions, own, strict=True):
+            values[position] = value
+        keywords = dict(zip(named.detail, named.items, strict=True))
+        returned = current.stage.call(function, values, keywords)
+        return tuple_of([_differentiable(returned, options), returned, snapshot.assigned()])
+
     def differentiate(chosen: Value) -> Value:
         given = dict(zip(positions, _items(chosen), strict=True))
         values = [given.get(k, arg) for k, arg in enumerate(args)]
         everything = tuple_of(
             [*values, gradient.items[0], Record(dict, (*kwargs.values(),), (*kwargs,))]
         )
-        return _apply_j(instances, origin, everything, positions, options)
+        facts = current.stage.facts
+        outer, facts.differentiated = facts.differentiated, facts.differentiated | snapshot.sites
+        try:
+            results, gradients = _apply_j(instances, origin, everything, positions, objective)
+        finally:
+            facts.differentiated = outer
+        _, value, assigned = _items(results)
+        snapshot.copy_back(assigned)
+        slopes = tuple_of(gradients) if isinstance(options.argnums, tuple) else gradients[0]
+        if options.with_value:
+            return tuple_of([value, slopes])
+        return tuple_of([slopes, _items(value)[1]]) if options.has_aux else slopes
 
-    facts, cells = current.stage.facts, set[Hashable]()
-    chosen = tuple_of(_as_it_is_now(args[position], cells, {}) for position in positions)
-    outer, facts.differentiated = facts.differentiated, facts.differentiated | cells
-    try:
-        return without_inner_unions(chosen, differentiate)
-    finally:
-        facts.differentiated = outer
-
-
-def _is_bookkeeping(value: Value) -> bool:
-    """A counter or a log with no float in it, which the function is free to change."""
-    if not isinstance(value, Heap):
-        return False
-    kind = current.stage.facts.item_kind(value.site)
-    options = kind.options if isinstance(kind, Union) else [kind]
-    return all(x is ABSENT or python_type(x) in (bool, int, str, type(None)) for x in options)
-
-
-def _as_it_is_now(value: Value, cells: set[Hashable], seen: dict[int, Value]) -> Value:
-    """With the contents in place of each cell, so that a training loop can update its fields."""
-    if _is_bookkeeping(value):
-        return value
-    if isinstance(value, Cell) and not value.may_be_empty:
-        cells.add(value.site)
-        return _as_it_is_now(lists.read(value, ops.constant(0)), cells, seen)
-    if isinstance(value, Growing):
-        value = _spelled_out(value, cells, seen)
-    if not isinstance(value, Record) or value.form in LIBRARY_CLASSES:
-        return value
-    if id(value) not in seen:
-        items = tuple(_as_it_is_now(item, cells, seen) for item in value.items)
-        is_same = all(map(operator.is_, items, value.items))
-        if not is_same and value.sites and value.detail:
-            pairs = zip(value.detail, value.items, strict=True)
-            keys = [key for key, item in pairs if isinstance(item, Cell) and item.site in cells]
-            cells.update(itertools.product(value.sites, keys))
-        seen[id(value)] = value if is_same else attrs.evolve(value, items=items, home=None)
-        seen[~id(value)] = value  # keeps its id from being used again
-    return seen[id(value)]
-
-
-def _spelled_out(rows: Growing, cells: set[Hashable], seen: dict[int, Value]) -> Value:
-    """A list whose items are replaced between gradients, if it keeps its length and one type."""
-    facts = current.stage.facts
-    length = facts.first_lengths.get(rows.site)
-    if not length or isinstance(facts.item_kind(rows.site), Union):
-        return rows
-    if id(rows) not in seen:
-        cause = "the gradient by a list whose length has changed is not supported"
-        refuse_unless(ops.equal(ops.rows_length(rows.node), length), cause, "use an array")
-        items = tuple(lists.read(rows, ops.constant(k)) for k in range(length))
-        seen[id(rows)], seen[~id(rows)] = Record(list, items, None, frozenset([rows.site])), rows
-        cells.add(rows.site)
-    return seen[id(rows)]
+    return without_inner_unions(tuple_of(map(snapshot.take, originals)), differentiate)
 
 
 def _items(value: Value) -> tuple[Value, ...]:
@@ -131,8 +101,9 @@ def _apply_j(
     origin: DebugInfo,
     everything: Record,
     positions: list[int],
-    options: GradientOptions,
-) -> Value:
+    objective: Callable[[Record], Value],
+) -> tuple[Value, list[Value]]:
+    """What `objective` returns, and the gradients of the first of that."""
     kinds = [
         _variable(kind) if k in positions else kind
         for k, kind in enumerate(_items(kind_of(everything)))
@@ -147,7 +118,7 @@ def _apply_j(
             )
     info = GraphDebugInfo(trace_info=TraceGradOperation(origin))
     # A key of its own each time: no recursion may widen what is being differentiated.
-    instance = instances.get(object(), tuple_of(kinds), lambda a: _objective(a, options), info)
+    instance = instances.get(object(), tuple_of(kinds), objective, info)
     if instance.result is ABSENT:
         call_instance(instance, everything, frameless=True)
     wrt = tuple(one.leaf for k in positions for one in floats[k])
@@ -156,13 +127,9 @@ def _apply_j(
         parameter.debug_info.name = operand.debug_info.root_name * (operand.func_graph is not None)
     node = ops.j(instance.graph, wrt, *operands)
     results = iter(ops.current_builder().items(node))
-    _, value = _items(from_leaves(instance.result, results))
+    returned = from_leaves(instance.result, results)
     parts = itertools.count()
-    gradients = [_gradient(kinds[k], _totals(floats[k], results), parts) for k in positions]
-    gradient = tuple_of(gradients) if isinstance(options.argnums, tuple) else gradients[0]
-    if options.with_value:
-        return tuple_of([value, gradient])
-    return tuple_of([gradient, _items(value)[1]]) if options.has_aux else gradient
+    return returned, [_gradient(kinds[k], _totals(floats[k], results), parts) for k in positions]
 
 
 def _is_container(kind: Value) -> bool:
@@ -172,7 +139,7 @@ def _is_container(kind: Value) -> bool:
 def _variable(kind: Value) -> Value:
     """A float that is differentiated cannot be built in as a constant."""
     require_fixed_length(kind)
-    if _is_bookkeeping(kind):
+    if is_bookkeeping(kind):
         return kind
     if is_complex(kind):
         raise Unsupported(
@@ -240,15 +207,14 @@ def _gradient(kind: Value, totals: Iterator[Value], parts: Iterator[int]) -> Val
                 else Record(kind.form, tuple(items))
             )
         site = current.stage.site, next(parts)
-        return make_record(kind.form, dict(zip(kind.detail, items, strict=True)), site)
+        shown = (not (isinstance(item, Cell) and item.may_be_empty) for item in kind.items)
+        named = itertools.compress(zip(kind.detail, items, strict=True), shown)
+        return make_record(kind.form, dict(named), site)
     return next(totals) if isinstance(kind, Number | Array) and is_float(kind.type) else NONE
 
 
-def _objective(everything: Record, options: GradientOptions) -> Value:
-    """The float to differentiate, then what the function returned."""
-    *args, function, named = everything.items
-    assert isinstance(named, Record)
-    returned = current.stage.call(function, args, dict(zip(named.detail, named.items, strict=True)))
+def _differentiable(returned: Value, options: GradientOptions) -> Value:
+    """The float to differentiate."""
     if options.has_aux and not (is_record(returned, tuple, list) and len(_items(returned)) == 2):
         raise Unsupported(
             f"with `has_aux` the function must return a pair, not {describe(returned)}"
@@ -261,7 +227,7 @@ def _objective(everything: Record, options: GradientOptions) -> Value:
             "reduce the result, for example with `np.sum`",
         )
     (node,) = as_leaves(call(float, value), Number(FLOAT, python=True))
-    return tuple_of([Number(node, python=True), returned])
+    return Number(node, python=True)
 
 
 def _is_scalar(value: Value) -> bool:
