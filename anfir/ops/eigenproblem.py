@@ -6,8 +6,9 @@ import numpy as np
 
 from anfir.ops.arithmetic import greater
 from anfir.ops.base import Term
-from anfir.ops.reductions import reduce_sum
-from anfir.ops.stacks import as_every_row, flipped, main_diagonal, provided, times, weigh_triangles
+from anfir.ops.reductions import matmul
+from anfir.ops.shapes import transpose
+from anfir.ops.stacks import as_every_row, main_diagonal, provided, weigh_triangles
 
 Parts = tuple[Term, Term]
 # The values, the vectors and their inverse, each in two parts; then `pivots` and `margin`.
@@ -28,7 +29,7 @@ def compute(a: Any) -> tuple[Any, ...]:
 
 
 def _product(a: Parts, b: Parts) -> Parts:
-    return times(a[0], b[0]) - times(a[1], b[1]), times(a[0], b[1]) + times(a[1], b[0])
+    return matmul(a[0], b[0]) - matmul(a[1], b[1]), matmul(a[0], b[1]) + matmul(a[1], b[0])
 
 
 def _scaled(a: Parts, b: Parts) -> Parts:
@@ -36,14 +37,14 @@ def _scaled(a: Parts, b: Parts) -> Parts:
 
 
 def _vectors_jvp(rotated: Parts, values: Parts, vectors: Parts, pivots: Term) -> Parts:
-    re, im = (as_every_row(part) - flipped(as_every_row(part)) for part in values)
+    re, im = (as_every_row(part) - transpose(as_every_row(part), (1, 0)) for part in values)
     square = re * re + im * im
     inverse_gaps = weigh_triangles(re / square, (1, 0, 1)), weigh_triangles(-im / square, (1, 0, 1))
     moved = _product(vectors, _scaled(rotated, inverse_gaps))
     # Each vector must keep its length, and its real component.
-    stretch = reduce_sum(moved[0] * vectors[0] + moved[1] * vectors[1], (0,))
-    turn = reduce_sum(moved[1] * pivots, (0,))
-    excess = _scaled((as_every_row(stretch), as_every_row(turn)), vectors)
+    column_sums = pivots * 0.0 + 1.0
+    stretch = matmul(column_sums, moved[0] * vectors[0] + moved[1] * vectors[1])
+    excess = _scaled((stretch, matmul(column_sums, moved[1] * pivots)), vectors)
     return moved[0] - excess[0], moved[1] - excess[1]
 
 
@@ -52,7 +53,7 @@ def jvp(which: int, d: Term, a: Term, *results: Term) -> Term | None:
         return None
     values, vectors, inverse = ((results[k], results[k + 1]) for k in (0, 2, 4))
     pivots, margin = results[6:]
-    rotated = _product(inverse, (times(d, vectors[0]), times(d, vectors[1])))
+    rotated = _product(inverse, (matmul(d, vectors[0]), matmul(d, vectors[1])))
     moved = _vectors_jvp(rotated, values, vectors, pivots)
     tangents = [
         *(main_diagonal(part) for part in rotated),
