@@ -9,7 +9,7 @@ import numpy as np
 from anfir import ops
 from anfir.library import arrays, complex_values
 from anfir.library.complex_calls import complex_rule
-from anfir.library.limits import fixed
+from anfir.library.limits import fixed, refuse_if
 from anfir.library.registry import DEFINITIONS, definition, rule
 from anfir.library.staging import call
 from anfir.library.values import Known, Value
@@ -91,6 +91,7 @@ def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     pairs = _as_pairs(a)
     half = np.swapaxes(pairs, _position(pairs, axis), -2)
     length = 2 * (half.shape[-2] - 1) if n is None else n
+    refuse_if(half.shape[-2] == 0, "`irfft` of no frequencies is not supported")
     # Each frequency stands for its mirror image too, unless it is its own.
     rows = _resized(half[..., : length // 2 + 1, :], length)
     rows[..., 1 : (length + 1) // 2, :] *= 2
@@ -103,6 +104,7 @@ def _over(a: Any, s: Any, axes: Any, norm: Any, inverse: bool) -> Any:
     pairs = _as_pairs(a)
     count = pairs.ndim - 1 if s is None else len(s)
     chosen = tuple(range(-count, 0)) if axes is None else tuple(axes)
+    refuse_if(len(chosen) == 0, "a transform over no axes is not supported")
     if s is not None and len(s) != len(chosen):
         raise ValueError("`s` and `axes` have different lengths")
     for k in tuple(range(len(chosen)))[::-1]:

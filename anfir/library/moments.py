@@ -101,6 +101,7 @@ def _cov(
         raise ValueError("ddof must be integer")
     rowvar = fixed(rowvar, "`rowvar`")
     x = _variables(m, rowvar)
+    refuse_if(len(x) == 0, "`cov` of no variables is not supported")
     if y is not None:
         x = np.concatenate((x, _variables(y, rowvar)))
     lost, count = (0 if bias else 1) if ddof is None else ddof, x.shape[1]

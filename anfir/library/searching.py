@@ -20,7 +20,7 @@ from anfir.library.intrinsics import (
 )
 from anfir.library.registry import METHODS, definition, rule
 from anfir.library.staging import call, known
-from anfir.library.values import FALSE, NONE, TRUE, Array, Known, Value, tuple_of
+from anfir.library.values import FALSE, NONE, TRUE, Array, Known, Value, is_python_number, tuple_of
 
 
 def _one_for_each(value: Value) -> Any:
@@ -145,7 +145,7 @@ def _unique(
 def _of_two_sets(function: Callable[..., Any], ar1: Value, ar2: Value, **options: Value) -> Value:
     if options.keys() - {"assume_unique"}:
         raise Unsupported(f"these options of `{function.__name__}` are not supported")
-    operands = arrays.as_array(ar1), arrays.as_array(ar2)
+    operands = [x if is_python_number(x) else arrays.as_array(x) for x in (ar1, ar2)]
     return from_numpy(function, ask(function, *map(example, operands)), *operands, **options)
 
 
