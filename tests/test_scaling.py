@@ -1,5 +1,6 @@
 """Work and compilations are counted here, never timed."""
 
+import gc
 import sys
 
 import numpy as np
@@ -25,6 +26,14 @@ def overwrite(x, alpha):
     for i in range(1, len(y)):
         y[i] = np.sin(y[i] * y[i - 1]) if y[i] > 0 else alpha * y[i] * y[i - 1]
     return np.sum(y * y)
+
+
+@pytest.fixture(autouse=True)
+def no_collections():
+    """A collection runs other people's callbacks, which would be counted as events."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def events(fn, *args):

@@ -12,7 +12,7 @@ from anfir.ir.nodes import CNode, FuncGraph, Node, ValueNode, depend, make_tuple
 from anfir.ir.tokens import Line, ParseError
 from anfir.ir.traces import TraceCopy
 from anfir.ir.traversal import walk
-from anfir.ir.types import UNKNOWN, Type
+from anfir.ir.types import UNKNOWN, Tensor, Type
 
 _VERSION = re.compile(r"# anfir IR, format ([0-9]{1,9})")
 _PLACE = re.compile(
@@ -243,6 +243,7 @@ class _Reader:
                     line.fail(
                         f"cannot infer a type: {error}", len(line.text) - len(line.text.lstrip())
                     )
-                if node.type is UNKNOWN or not isinstance(node.type, Type):
+                has_no_axes = isinstance(node.type, Tensor) and not node.type.ndim
+                if node.type is UNKNOWN or not isinstance(node.type, Type) or has_no_axes:
                     line.fail("cannot infer a type; give it on the next line, after `:`", 0)
         detect_effects(root)

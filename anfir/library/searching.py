@@ -57,7 +57,15 @@ def _unravel_index(indices: Any, shape: Any) -> Any:
         total *= max(int(size), 0)
     if np.any((flat < 0) | (flat >= total)):
         raise ValueError("index is out of bounds for an array of this shape")
-    return _digits(flat.astype(np.intp)[()], sizes)
+    digits = _digits(flat.astype(np.intp)[()], sizes)
+    if flat.ndim == 0 or len(sizes) == 0:
+        return digits
+    return _columns(np.stack(digits, axis=-1), len(sizes))  # NumPy gives views of one table
+
+
+@definition()
+def _columns(table: Any, count: int) -> Any:
+    return (*_columns(table, count - 1), table[..., count - 1]) if count else ()
 
 
 @definition()
