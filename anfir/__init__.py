@@ -1,26 +1,53 @@
 """Runs and differentiates unchanged Python and NumPy as native code."""
 
 from anfir import ir, nn, ops, passes, random, trace
-from anfir.api import compile, grad, value_and_grad
+from anfir.api import compile
+from anfir.checking import check_grad
 from anfir.errors import CompileError, PassError
-from anfir.library.transforms import stop_gradient
+from anfir.library.transforms import callback, grad_into, stop_gradient
+from anfir.nans import debug_nans
 from anfir.plugins import hookimpl
+from anfir.products import jvp, vjp
+from anfir.transforms import (
+    checkpoint,
+    custom_vjp,
+    grad,
+    hessian,
+    jacobian,
+    mixed_precision,
+    shard,
+    value_and_grad,
+    vmap,
+)
 
 __version__ = "0.1.0"
 __all__ = [
     "CompileError",
     "PassError",
+    "callback",
+    "check_grad",
+    "checkpoint",
     "compile",
+    "custom_vjp",
+    "debug_nans",
     "grad",
+    "grad_into",
+    "hessian",
     "hookimpl",
     "ir",
+    "jacobian",
+    "jvp",
+    "mixed_precision",
     "nn",
     "ops",
     "passes",
     "random",
+    "shard",
     "stop_gradient",
     "trace",
     "value_and_grad",
+    "vjp",
+    "vmap",
 ]
 
 ops.base.RESERVED_NAMES.update(ir.nodes.OPERATORS)

@@ -1,19 +1,15 @@
-"""`compile`, `grad` and `value_and_grad`."""
+"""`compile`."""
 
 import functools
-import operator
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
-from anfir.compiled import CompiledFunction, NativeFunction, Options, backend_named
+from anfir.compiled import CompiledFunction, Options, backend_named
 from anfir.ir import FuncGraph
-from anfir.library.examples import ask
 from anfir.library.registry import rule
-from anfir.library.staging import known
-from anfir.library.transforms import Gradient, GradientOptions
-from anfir.library.values import FALSE, Known, Record, Value
+from anfir.library.values import Value
 
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
@@ -64,7 +60,7 @@ def compile(
         return functools.partial(
             compile, backend=backend, plugins=options.plugins, save_graphs=options.save_graphs
         )
-    _require_callable(fn)
+    require_callable(fn)
     if os.environ.get("ANFIR_DISABLE") == "1":
         return fn
     if isinstance(fn, CompiledFunction):
@@ -73,51 +69,9 @@ def compile(
     return kind(fn, options)
 
 
-def grad(
-    fn: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Function[P, Any]:
-    """The gradient of a function that returns one float, by the arguments at `argnums`.
-
-    With `has_aux`, `fn` returns `(value, aux)` and the result is `(gradient, aux)`.
-    """
-    return _gradient(fn, _options(argnums, False, has_aux))
-
-
-def value_and_grad(
-    fn: Callable[P, R], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Function[P, tuple[R, Any]]:
-    """Like `grad`, but the result is `(what fn returns, gradient)`."""
-    return _gradient(fn, _options(argnums, True, has_aux))
-
-
-def _require_callable(fn: object) -> None:
+def require_callable(fn: object) -> None:
     if not callable(fn):
         raise TypeError(f"expected a function, not {type(fn).__name__}")
-
-
-def _options(argnums: Any, with_value: bool, has_aux: object) -> GradientOptions:
-    if not isinstance(argnums, Sequence):
-        return GradientOptions(operator.index(argnums), with_value, bool(has_aux))
-    return GradientOptions(tuple(map(operator.index, argnums)), with_value, bool(has_aux))
-
-
-def _gradient(fn: Callable[P, Any], options: GradientOptions) -> Function[P, Any]:
-    _require_callable(fn)
-    kind, inherited = (
-        (type(fn), fn.options) if isinstance(fn, CompiledFunction) else (NativeFunction, Options())
-    )
-    return cast("Function[P, Any]", kind(Gradient(fn, options), inherited))
-
-
-def _inner_gradient(
-    with_value: bool, fn: Value, argnums: Value = Known(0), has_aux: Value = FALSE
-) -> Value:
-    options = ask(_options, known(argnums, "`argnums`"), with_value, known(has_aux, "`has_aux`"))
-    return Record(Gradient, (fn,), options)
-
-
-rule(grad)(functools.partial(_inner_gradient, False))
-rule(value_and_grad)(functools.partial(_inner_gradient, True))
 
 
 @rule(compile)

@@ -1,23 +1,26 @@
 """What `compile` returns: a callable that keeps one program for each signature."""
 
 import contextlib
+import copy
 import functools
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import MethodType
 from typing import Any, ClassVar
 
 import attrs
+import numpy as np
 
+from anfir import nans
 from anfir.backends.native import NativeCallable, NativeProgram, slow_path
 from anfir.backends.numpy import NumPyProgram
 from anfir.errors import CompileError, PassError, compile_error
 from anfir.explain import explain
 from anfir.ir import FuncGraph
-from anfir.library.transforms import Compiled, Gradient
-from anfir.passes.guards import Arguments, Interface
+from anfir.library.transforms import Compiled, CustomVjp, Transformed
+from anfir.passes.guards import HUNTING_NANS, Arguments, Interface
 from anfir.passes.manager import Observer
 from anfir.passes.observers import Saver, Snapshots, snapshot
 from anfir.passes.specialize import Request, SizeHistory
@@ -53,12 +56,28 @@ class Options:
     save_graphs: Path | None = None
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Compilation:
     graph: FuncGraph
     interface: Interface
     program: Any
     reason: str  # why the one before would not do
+
+    @functools.cached_property
+    def on_values(self) -> Callable[..., Any]:
+        """Takes the graph's own arguments, and writes nothing back to the caller's objects."""
+        with _lock:
+            return self.program.entered_by(Interface.of_values(self.graph, self.interface.result))  # type: ignore[no-any-return]
+
+
+def copied_inputs(graph: FuncGraph, inputs: Sequence[Any], only_written: bool = False) -> list[Any]:
+    """For a later run of the graph. The buffers of `grad_into` stay the caller's."""
+    wanted = graph.flags.get("written", ()) if only_written else range(len(inputs))
+    wanted = set(wanted).difference(graph.flags.get("collecting", ()))
+    return [
+        copy.copy(x) if k in wanted and type(x) in (np.ndarray, list) else x
+        for k, x in enumerate(inputs)
+    ]
 
 
 class CompiledFunction(Compiled):
@@ -66,7 +85,7 @@ class CompiledFunction(Compiled):
 
     def __init__(self, function: Any, options: Options) -> None:
         original = function
-        while isinstance(original, Gradient):
+        while isinstance(original, Transformed):
             original = original.function
         functools.update_wrapper(self, original, updated=())  # type: ignore[arg-type]
         self.function, self.options = function, options
@@ -88,15 +107,23 @@ class CompiledFunction(Compiled):
         """Run once on the NumPy back end. Each node of the result that ran holds its last value."""
         arguments, keywords = _flat(args, kwargs)
         graph, interface = self.lower(arguments, keywords, SizeHistory())
-        copy = snapshot(graph)
-        NumPyProgram(copy, record=True).call(interface, arguments)
-        return copy
+        recorded = snapshot(graph)
+        NumPyProgram(recorded, record=True).call(interface, arguments)
+        return recorded
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What became of each line in the program for these arguments. It is not run."""
-        graph = self._compilation(*_flat(args, kwargs)).graph
+        graph = self.compilation(*_flat(args, kwargs)).graph
         reasons = [compilation.reason for compilation in self._compilations[1:]]
         return explain(graph, self.backend == "native", reasons)
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """Give a `custom_vjp` function its rules."""
+        if not isinstance(getattr(self.function, "options", None), CustomVjp):
+            raise TypeError("only what `custom_vjp` returns takes rules")
+        if not (callable(fwd) and callable(bwd)):
+            raise TypeError("`fwd` and `bwd` must be functions")
+        self.function.rules = fwd, bwd
 
     def lower(
         self,
@@ -106,15 +133,15 @@ class CompiledFunction(Compiled):
         observers: Sequence[Observer] = (),
     ) -> tuple[FuncGraph, Interface]:
         """Run the pipeline."""
-        with compiling():
+        with compiling(), nans.hunting(False):
             request = Request(self.function, arguments, keywords, history)
             graph = Plugins(self.options.plugins).compile(request, observers)
             request.interface.describe(graph)
         return graph, request.interface
 
-    def _compilation(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+    def compilation(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         """The one for this call, which is made if there is none."""
-        with _lock:
+        with _lock, nans.hunting(False):
             reasons = []
             for known in reversed(self._compilations):
                 reasons.append(known.interface.objection(arguments, keywords))
@@ -131,6 +158,19 @@ class CompiledFunction(Compiled):
                 program = self._build(graph, interface)
             self._compilations.append(Compilation(graph, interface, program, "".join(reasons[:1])))
             return self._compilations[-1]
+
+    def _hunt_nans(self, arguments: Arguments, keywords: tuple[str, ...]) -> Any:
+        """A program with no outward effect runs at full speed, and again if it must be watched."""
+        found = self.compilation(arguments, keywords)
+        if found.graph.effect_info.io or found.graph.flags["overlapping"]:
+            return nans.watched(found.graph, found.interface, arguments)
+        inputs = copied_inputs(found.graph, found.interface.values(arguments), only_written=True)
+        result = found.on_values(*found.interface.values(arguments))
+        if nans.holds_nan(result):
+            nans.watched(
+                found.graph, Interface.of_values(found.graph, found.interface.result), inputs
+            )
+        return result
 
     def _build(self, graph: FuncGraph, interface: Interface) -> Any:
         raise NotImplementedError
@@ -161,7 +201,9 @@ class NumPyFunction(CompiledFunction):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         arguments, keywords = _flat(args, kwargs)
-        compilation = self._compilation(arguments, keywords)
+        if HUNTING_NANS.get():
+            return self._hunt_nans(arguments, keywords)
+        compilation = self.compilation(arguments, keywords)
         return compilation.program.call(compilation.interface, arguments)
 
 
@@ -182,7 +224,9 @@ class NativeFunction(NativeCallable, CompiledFunction):
 
     def _on_miss(self, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None) -> Any:
         names = keywords or ()
-        self._compilation(arguments, names)
+        if HUNTING_NANS.get():
+            return self._hunt_nans(arguments, names)
+        self.compilation(arguments, names)
         count = len(arguments) - len(names)
         return self(*arguments[:count], **dict(zip(names, arguments[count:], strict=True)))
 

@@ -16,9 +16,19 @@ from anfir.frontend.recordings import Recording
 from anfir.frontend.scopes import assigned, defaults, parameters, scope_of
 from anfir.frontend.source import Function, definition
 from anfir.frontend.statements import RESULT
+from anfir.frontend.syntax import Missing
 from anfir.frontend.trees import Collect, as_loops, build, placed
 from anfir.frontend.variables import Origin, Sibling
-from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, NodeDebugInfo, TraceListComp
+from anfir.ir import (
+    FuncGraph,
+    GraphDebugInfo,
+    Location,
+    Node,
+    NodeDebugInfo,
+    TraceListComp,
+    ValueNode,
+    free_variables,
+)
 
 
 def parse(function: FunctionType | Recording) -> FuncGraph:
@@ -44,7 +54,20 @@ def parse(function: FunctionType | Recording) -> FuncGraph:
     origin = Origin(code.co_filename, frozenset(code.co_freevars))
     graph = FuncGraph(GraphDebugInfo(code.co_name))
     FunctionParser(origin, scope_of(tree), graph, {}, frozenset()).fill(tree)
+    _name_captures(graph, origin)
     return graph
+
+
+def _name_captures(root: FuncGraph, origin: Origin) -> None:
+    """The flag `captures` has each name's constant, in a tuple, or its place among free variables."""
+    free = free_variables(root) if origin.captures else {}
+    for graph in origin.captures.keys() & free.keys():
+        graph.flags["captures"] = {
+            name: (node.value,) if isinstance(node, ValueNode) else free[graph].index(node)
+            for name, node in origin.captures[graph].items()
+            if node in free[graph]
+            or (isinstance(node, ValueNode) and node.value is not Missing.UNBOUND)
+        }
 
 
 def _signature(function: Function) -> inspect.Signature:
@@ -112,6 +135,7 @@ class FunctionParser(Handlers):
                 captured[name] = self.captured[name]
         cells = self.cell_names & captured.keys()
         FunctionParser(self.origin, scope_of(function), graph, captured, cells).fill(function)
+        self.origin.captures[graph] = {k: x for k, x in captured.items() if isinstance(x, Node)}
 
     def visit_Lambda(self, node: ast.Lambda) -> Node:
         graph = FuncGraph(GraphDebugInfo(getattr(node, "name", "<lambda>")))

@@ -65,6 +65,18 @@ def _within(statement: ast.stmt, code: CodeType) -> Function | None:
     return found
 
 
+def nested_code(outer: CodeType, at: Location) -> CodeType | None:
+    """The code of the `def` or `lambda` at this place inside `outer`, if it is there."""
+    start, end = (at.line, at.column), (at.end_line, at.end_column)
+
+    def is_inside(code: CodeType) -> bool:
+        spans = [span for span in code.co_positions() if span[0] and span[2] != span[3]]
+        return all(start <= (a or 0, c or 0) and (b or 0, d or 0) <= end for a, b, c, d in spans)
+
+    inner = (code for code in _codes(outer) if code is not outer and code.co_name == at.function)
+    return next((code for code in inner if is_inside(code)), None)
+
+
 def _covers(node: Function, code: CodeType) -> bool:
     """Tells apart lambdas on one line: every instruction must come from this one's body."""
     if not isinstance(node, ast.Lambda):

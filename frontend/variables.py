@@ -34,6 +34,7 @@ class Origin:
     file: str
     cells: frozenset[str]  # the free variables of the outermost function
     maybe_unbound: set[Node] = attrs.Factory(set)
+    captures: dict[FuncGraph, dict[str, Node]] = attrs.Factory(dict)
 
 
 @attrs.frozen

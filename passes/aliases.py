@@ -5,10 +5,11 @@ from __future__ import annotations
 import attrs
 
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.errors import compile_error
+from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
 from anfir.ir.types import Ref, Rows
 from anfir.passes.auto_monad import on_statements
-from anfir.passes.structure import call_arguments, flows, regions
+from anfir.passes.structure import call_arguments, flows, inserting_before, regions, replace_nodes
 
 
 @attrs.define(eq=False)
@@ -17,6 +18,7 @@ class Memory:
 
     written: bool = False
     in_pieces: bool = False  # reached other than by reading it whole, near where it was made
+    collects: bool = False  # `grad_into` adds to it
     fields: dict[int, Memory] = attrs.Factory(dict)  # of a list: what its rows refer to
     merged_into: Memory | None = None
 
@@ -28,6 +30,14 @@ class Memory:
             memory = memory.merged_into
         return memory
 
+    @property
+    def holds_written(self) -> bool:
+        """Whether anything that its rows lead to is written."""
+        found = list({inner.root: None for inner in self.fields.values()})
+        for memory in found:
+            found += {inner.root for inner in memory.fields.values()}.difference(found)
+        return any(memory.written for memory in found)
+
 
 def _unify(first: Memory, second: Memory) -> None:
     pairs = [(first, second)]
@@ -37,6 +47,7 @@ def _unify(first: Memory, second: Memory) -> None:
             gone.merged_into = kept
             kept.written |= gone.written
             kept.in_pieces |= gone.in_pieces
+            kept.collects |= gone.collects
             pairs += [(kept.fields.setdefault(k, inner), inner) for k, inner in gone.fields.items()]
 
 
@@ -89,7 +100,13 @@ class Aliases:
 
     def _visit(self, node: CNode) -> None:
         prim = node.prim
-        if prim is None:
+        if prim is ops.grad_into:
+            self[node.operands[1]].written = self[node.operands[1]].collects = True
+        if prim is ops.duplicate and isinstance(node.type, Rows):
+            for field in range(len(node.type.fields)):  # what the rows refer to is still shared
+                held = (self[x].fields.setdefault(field, Memory()) for x in (node, *node.operands))
+                _unify(*held)
+        elif prim is None:
             for argument in filter(has_memory, call_arguments(node)):
                 self[argument].in_pieces = True
         elif prim is ops.undefined:
@@ -119,10 +136,56 @@ def _written_inputs(root: FuncGraph, aliases: Aliases) -> tuple[int, ...]:
     return tuple(sorted(now.union(root.flags.get("written", ()))))
 
 
+def _copy_rows(rows: Node, type_: Rows) -> Node:
+    copy = ops.rows_new(type_)
+
+    def add_row(i: Node) -> list[Node]:
+        ops.rows_append(copy, *(ops.rows_get(rows, i, k) for k in range(len(type_.fields))))
+        return []
+
+    ops.repeat(ops.rows_length(rows), add_row)
+    return copy
+
+
+def _copy(source: Node) -> Node:
+    if isinstance(source.type, Rows):
+        return _copy_rows(source, source.type)
+    if source.numeric.ndim:
+        return ops.new_like(ops.load(source), source)
+    ops.set_(copy := ops.empty(source.numeric.dtype), ops.get(source))
+    return copy
+
+
+def _replace_duplicates(root: FuncGraph, aliases: Aliases, nodes: list[CNode]) -> None:
+    """A copy is only needed where one of the two is written."""
+    replacements: dict[Node, Node] = {}
+    for node in reversed(nodes):  # the buffer of `grad_into` must stay the caller's
+        aliases[node.operands[0]].collects |= aliases[node].collects
+    for node in nodes:
+        source = replacements[node] = node.operands[0]
+        if aliases[source].holds_written:
+            raise compile_error(
+                "this function runs again for its derivative, so the arrays that a changing list "
+                "or variable holds for it must not be written in place",
+                node.debug_info.call_path,
+                "pass them as arguments",
+            )
+        if (aliases[source].written or aliases[node].written) and not aliases[node].collects:
+            with inserting_before(node), TraceGuard(TraceOpt(node.debug_info)):
+                replacements[node] = _copy(source)
+    replace_nodes(root, replacements)
+
+
 @on_statements
 def find_aliases(root: FuncGraph) -> bool:
     """Mark the reads of memory that is never written as pure."""
-    aliases, changed = Aliases(root), False
+    aliases = Aliases(root)
+    duplicates = [node for node in statements(root) if node.prim is ops.duplicate]
+    if changed := bool(duplicates):
+        _replace_duplicates(root, aliases, duplicates)
+        aliases = Aliases(root)
+    if collecting := [k for k, p in enumerate(root.parameters) if aliases[p].collects]:
+        root.flags["collecting"] = tuple(collecting)
     for node in statements(root):
         if isinstance(node.prim, ops.Read) and not aliases[node.operands[0]].written:
             changed |= "frozen" not in node.attrs

@@ -11,6 +11,11 @@ from anfir.passes.structure import called_function, functions, substitute
 @on_statements
 def lift_closures(root: FuncGraph) -> bool:
     """Turn what a function captures into parameters."""
+    return close_functions(root)
+
+
+def close_functions(root: FuncGraph) -> bool:
+    """The graphs must have no monads."""
     free = free_variables(root)
     open_functions = [function for function in functions(root) if free[function]]
     for node in statements(root):

@@ -6,7 +6,7 @@ from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, tuple_getitem
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import Tuple
-from anfir.passes.structure import call_arguments, called_function, item_sources
+from anfir.passes.structure import call_arguments, item_sources, named_functions
 
 
 class _Liveness:
@@ -60,8 +60,9 @@ class _Liveness:
                 self._feed(parameter, argument)
         else:
             self._work += node.operands
-            if function := called_function(node):
-                self._work += function.results
+            for function in named_functions(node):  # it keeps its signature
+                self._work += [*function.parameters, *function.results]
+                self.results[function].update(range(len(function.results)))
 
 
 def remove_dead_code(root: FuncGraph) -> bool:
@@ -98,7 +99,7 @@ def _narrow_call(
     """Drop a call's dead operands, and note in `narrowed` what each of its graphs keeps."""
     graph = node.subgraphs[0]
     parameters = [k for k, parameter in enumerate(graph.parameters) if parameter in liveness.live]
-    results = sorted(liveness.results[graph])
+    results = sorted(k for k in liveness.results[graph] if k < len(graph.results))
     if node.prim is ops.loop:
         results = [k - 1 for k in parameters if k]
         narrowed[graph] = ([0, *(k + 1 for k in results)],) * 2

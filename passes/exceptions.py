@@ -205,13 +205,14 @@ class _Lowering:
     def _attempt_compound(self, node: CNode) -> list[Node]:
         builder, inner = ops.current_builder(), node.subgraphs[0]
         assert isinstance(node.type, Tuple)
-        if node.prim is ops.j:
+        if isinstance(node.prim, ops.Applies):
             raise compile_error(
-                "a gradient inside `try` is not supported",
+                "a gradient or another transform inside `try` is not supported",
                 node.debug_info.call_path,
                 "move the `try` into the function",
             )
         if node.prim is None:
+            node.is_parallel = False
             node.set_input(0, ValueNode(self._variant(inner)))
         for region in node.subgraphs if node.prim else ():
             self._make_failing(region)

@@ -8,19 +8,22 @@ from __future__ import annotations
 import abc
 import reprlib
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
 from anfir.ir import FuncGraph
-from anfir.ir.types import Ref, Type
+from anfir.ir.types import DType, Ref, Scalar, Type
 from anfir.library.contexts import QUIET
 from anfir.library.examples import fits_order
+from anfir.ops import publish
 from anfir.passes.aliases import written_inputs
 
 Arguments: TypeAlias = Sequence[Any]  # the positional ones, then the values of the keywords
 UNDEFINED = object()
+HUNTING_NANS = ContextVar("debug_nans", default=False)  # no program accepts a call meanwhile
 
 
 class Source(abc.ABC):
@@ -234,7 +237,18 @@ class ErrorsAreQuiet(Guard):
     """NumPy is not set to raise on floating-point errors, which compiled code would not do."""
 
     def holds(self, found: Any = None, arguments: Arguments = ()) -> bool:
-        return all(setting in QUIET for setting in np.geterr().values())
+        return not HUNTING_NANS.get() and all(setting in QUIET for setting in np.geterr().values())
+
+
+@attrs.frozen
+class HasElements(Guard):
+    """An array of another library."""
+
+    dtype: DType
+    ndim: int
+
+    def holds(self, found: Any, arguments: Arguments = ()) -> bool:
+        return bool(found.dtype == self.dtype and found.ndim == self.ndim)
 
 
 @attrs.frozen
@@ -272,6 +286,22 @@ class Interface:
 
     def fetch(self, arguments: Arguments) -> list[Any]:
         return [source.fetch(arguments) for source in self.inputs]
+
+    def values(self, arguments: Arguments) -> list[Any]:
+        """The inputs as the graph takes them."""
+        pairs = zip(self.types, self.fetch(arguments), strict=True)
+        return [type_.dtype.type(x) if isinstance(type_, Scalar) else x for type_, x in pairs]
+
+    @classmethod
+    def of_values(cls, graph: FuncGraph, result: tuple[Any, ...]) -> Interface:
+        """For calls with what `values` gives. Nothing is written back to Python's objects."""
+        types = [parameter.type for parameter in graph.arguments]
+        inputs: list[Source] = [Argument(k, f"input{k}") for k in range(len(types))]
+        numbers = ((x, t) for x, t in zip(inputs, types, strict=True) if isinstance(t, Scalar))
+        guards: list[Guard] = [HasType(source, type_.dtype.type) for source, type_ in numbers]
+        published = [x for node in graph.order if node.prim is publish for x in node.operands]
+        dropped = ("tuple", *[("leaf",)] * len(published)) if published else ()
+        return cls(len(types), (), guards, inputs, result, dropped, types)
 
     def objection(self, arguments: Arguments, keywords: tuple[str, ...]) -> str:
         """Why this program is not for this call; empty if it is."""

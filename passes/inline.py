@@ -5,7 +5,7 @@ from collections import Counter
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, TraceCopy, statements, tuple_getitem
 from anfir.ir.clone import clone_graphs
 from anfir.passes.auto_monad import on_statements
-from anfir.passes.structure import called_function, regions, substitute
+from anfir.passes.structure import named_functions, regions, substitute
 
 MAX_GROWTH = 4000  # nodes that the copies of one function may add
 
@@ -13,8 +13,13 @@ MAX_GROWTH = 4000  # nodes that the copies of one function may add
 @on_statements
 def inline(root: FuncGraph) -> bool:
     """Replace calls with the callee's body, except in recursion."""
+    return inline_calls(root)
+
+
+def inline_calls(root: FuncGraph) -> bool:
+    """The graphs must have no monads."""
     order, recursive = _callees_first(root)
-    calls = Counter(filter(None, map(called_function, statements(root))))
+    calls = Counter(function for node in statements(root) for function in named_functions(node))
     inlinable: set[FuncGraph] = set()
     changed = False
     for function in order:
@@ -26,8 +31,8 @@ def inline(root: FuncGraph) -> bool:
 
 
 def _callees(function: FuncGraph) -> list[FuncGraph]:
-    called = (called_function(node) for graph in regions(function) for node in graph.order)
-    return list(filter(None, called))
+    nodes = (node for graph in regions(function) for node in graph.order)
+    return [callee for node in nodes for callee in named_functions(node)]
 
 
 def _callees_first(root: FuncGraph) -> tuple[list[FuncGraph], set[FuncGraph]]:
@@ -53,7 +58,7 @@ def _inline_into(function: FuncGraph, inlinable: set[FuncGraph], calls: Counter[
     for graph in regions(function):
         order, graph.order = graph.order, []
         for node in order:
-            if (callee := node.callee) is not None and callee in inlinable:
+            if (callee := node.callee) is not None and callee in inlinable and not _must_stay(node):
                 body = _body(node, callee, is_last_use=calls[callee] == 1)
                 calls[callee] -= 1
                 replacements.update(zip(body.parameters, node.operands, strict=True))
@@ -68,6 +73,10 @@ def _inline_into(function: FuncGraph, inlinable: set[FuncGraph], calls: Counter[
                 graph.order.append(node)
     substitute(function, replacements)
     return bool(results)
+
+
+def _must_stay(call: CNode) -> bool:
+    return call.is_parallel or "checkpoint" in call.attrs
 
 
 def _body(call: CNode, callee: FuncGraph, is_last_use: bool) -> FuncGraph:

@@ -7,10 +7,10 @@ from anfir.errors import PassError
 from anfir.ir import FuncGraph, free_variables, statements
 from anfir.passes.aliases import find_aliases
 from anfir.passes.auto_monad import auto_monad
-from anfir.passes.autodiff import expand_j
 from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
 from anfir.passes.exceptions import lower_try
+from anfir.passes.expand import awaits_expansion, expand_j
 from anfir.passes.fuse import fuse
 from anfir.passes.inline import inline
 from anfir.passes.manager import Pass, Pipeline, Repeat
@@ -32,6 +32,17 @@ def _pass(
 
 
 def standard_pipeline(request: Request, rules: Sequence[Rule] = ()) -> Pipeline:
+    return Pipeline(
+        _pass(request.parse, gives=[PARSED]),
+        _pass(request.resolve, needs=[PARSED], gives=[RESOLVED]),
+        _pass(request.specialize, needs=[RESOLVED], gives=[TYPED]),
+        *typed_pipeline(rules).steps,
+        goal=[ORDERED, CLOSED, EXPANDED],
+    )
+
+
+def typed_pipeline(rules: Sequence[Rule] = ()) -> Pipeline:
+    """The part that needs no Python source."""
     optimize = [
         _pass(inline, needs=[ORDERED]),  # first, so that aliases are told apart at each call
         _pass(lift_closures, needs=[ORDERED], gives=[CLOSED]),
@@ -39,16 +50,12 @@ def standard_pipeline(request: Request, rules: Sequence[Rule] = ()) -> Pipeline:
         _pass(simplifier([*rules, *RULES]), needs=[CLOSED]),
     ]
     return Pipeline(
-        _pass(request.parse, gives=[PARSED]),
-        _pass(request.resolve, needs=[PARSED], gives=[RESOLVED]),
-        _pass(request.specialize, needs=[RESOLVED], gives=[TYPED]),
         _pass(lower_try, needs=[TYPED], gives=[STRUCTURED]),
         _pass(auto_monad, needs=[STRUCTURED], gives=[ORDERED]),
         *optimize,  # before differentiation: less code, and less to save
         Repeat([_pass(expand_j, needs=[CLOSED], gives=[EXPANDED]), *optimize]),  # innermost first
         _pass(fuse, needs=[EXPANDED]),
         _pass(plan_buffers, needs=[EXPANDED]),
-        goal=[ORDERED, CLOSED, EXPANDED],
     )
 
 
@@ -63,7 +70,7 @@ def facts_of(graph: FuncGraph) -> set[str]:
         facts.add(ORDERED)
         if not any(free[function] for function in functions(graph)):
             facts.add(CLOSED)
-            if not any(node.prim in (ops.j, ops.stop_gradient) for node in statements(graph)):
+            if not any(map(awaits_expansion, statements(graph))):
                 facts.add(EXPANDED)
     return facts
 

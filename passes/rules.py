@@ -133,7 +133,7 @@ def cancel_unit_axis(x: Node) -> Node:
     return x
 
 
-@rewrite(ops.load(ops.new(X)))
+@rewrite(ops.load(ops.new(X)), ops.load(ops.as_ref(X)), ops.load(ops.new_like(X, Y)))
 def forward_unwritten(node: CNode, x: Node) -> Node | None:
     """A buffer that is never written is the value that it was made from."""
     return x if "frozen" in node.attrs else None
@@ -149,6 +149,12 @@ def view_the_value(node: CNode, x: Node, rest: list[Node]) -> Node | None:
         return None
     assert isinstance(view, CNode)
     return _VALUE_VIEWS[view.prim](ops.current_builder().emit(ops.load, x, frozen=True), *rest)
+
+
+@rewrite(ops.as_ref(ops.load(X)))
+def refer_to_the_source(node: CNode, x: Node) -> Node | None:
+    loaded = node.operands[0]
+    return x if isinstance(loaded, CNode) and "frozen" in loaded.attrs else None
 
 
 @rewrite(ops.can_reshape(NEW, SIZES), ops.is_contiguous(NEW))

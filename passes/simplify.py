@@ -90,7 +90,7 @@ class _Sweep:
             self._cond(node)
         elif node.prim is ops.loop:
             self._loop(node)
-        elif node.prim in (None, make_tuple, ops.j, ops.fused):
+        elif node.prim in (None, make_tuple) or isinstance(node.prim, ops.Applies):
             self._keep_compound(node)
         elif (simpler := self._simpler(node)) is not None:
             self.replaced[node], self.changed = simpler, True
@@ -99,7 +99,7 @@ class _Sweep:
 
     def _keep_compound(self, node: CNode) -> None:
         self._keep(node)
-        if node.effect_info.memory:
+        if _may_write(node):
             self.contents.clear()
 
     def _simpler(self, node: CNode) -> Node | None:
@@ -160,9 +160,13 @@ class _Sweep:
             if prim is ops.set_:
                 ref, value, *indices = node.operands
                 self.contents[ops.get, (ref, *indices)] = value
-        elif effect.load and not effect.observable:
+        elif (
+            isinstance(prim, ops.Primitive)
+            and effect.load
+            and not (effect.observable or prim.fresh)
+        ):
             self.contents[key] = node
-        elif not (effect.load or getattr(prim, "fresh", False)):
+        elif not (effect.load or effect.back_mem or getattr(prim, "fresh", False)):
             self.builder.remember(key, node)
 
     def _home(self, node: CNode) -> FuncGraph | None:
@@ -226,7 +230,7 @@ class _Sweep:
         self._settle(node, unchanging)
         self.intervals.note_counter(counter, count)
         self.loop_homes.append(self.builder.graph)
-        self._region(body, {} if node.effect_info.memory else dict(self.contents))
+        self._region(body, {} if _may_write(node) else dict(self.contents))
         self.loop_homes.pop()
         self.worth_repeating |= self._unchanging(body, initial) != unchanging
         self._keep_compound(node)
@@ -238,6 +242,11 @@ class _Sweep:
         return [
             start if final in (parameter, start) else None for parameter, start, final in triples
         ]
+
+
+def _may_write(node: CNode) -> bool:
+    """A gradient that is yet to be expanded makes the writes of its backward pass."""
+    return node.effect_info.memory or node.effect_info.back_mem
 
 
 def _can_speculate(node: CNode) -> bool:

@@ -1,6 +1,7 @@
 """The shape of a typed program: its functions, their regions, and how values cross them."""
 
-from collections.abc import Iterator, Mapping
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
@@ -8,16 +9,22 @@ from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
 
 def called_function(node: CNode) -> FuncGraph | None:
     """The closed graph that a node runs. Branches and loop bodies are regions instead."""
-    return node.operands[0].value if node.prim in (ops.j, ops.fused) else node.callee
+    return node.operands[0].value if isinstance(node.prim, ops.Applies) else node.callee
 
 
-def call_arguments(node: CNode) -> tuple[Node, ...]:
-    return node.operands[2 if node.prim is ops.j else 1 if node.prim is ops.fused else 0 :]
+def call_arguments(node: CNode) -> Sequence[Node]:
+    prim = node.prim
+    return prim.arguments(node.operands) if isinstance(prim, ops.Applies) else node.operands
+
+
+def named_functions(node: CNode) -> list[FuncGraph]:
+    """The one that it calls, and any that its derivative would."""
+    return node.subgraphs if node.prim is None or isinstance(node.prim, ops.Applies) else []
 
 
 def functions(root: FuncGraph) -> list[FuncGraph]:
-    called = (called_function(node) for node in statements(root))
-    return list(dict.fromkeys([root, *filter(None, called)]))
+    named = (function for node in statements(root) for function in named_functions(node))
+    return list(dict.fromkeys([root, *named]))
 
 
 def regions(function: FuncGraph) -> list[FuncGraph]:
@@ -34,8 +41,9 @@ def item_sources(whole: CNode, position: int) -> list[Node]:
     """The nodes whose values one result of a call, branch or loop can have."""
     if whole.prim is ops.loop:
         return [whole.operands[0].value.parameters[position + 1]]
-    # The gradients of a `J` come after its function's results, and are new.
-    results = [graph.results for graph in whole.subgraphs]
+    # Derivatives come after the function's results, and are new.
+    sources = whole.subgraphs[:1] if isinstance(whole.prim, ops.Applies) else whole.subgraphs
+    results = [graph.results for graph in sources]
     return [nodes[position] for nodes in results if position < len(nodes)]
 
 
@@ -51,7 +59,7 @@ def flows(root: FuncGraph) -> Iterator[tuple[Node, Node]]:
                 body: FuncGraph = node.operands[0].value
                 yield from zip(node.operands[2:], body.arguments[1:], strict=True)
                 yield from zip(body.results[1:], body.arguments[1:], strict=True)
-            elif function := called_function(node):
+            elif node.subgraphs and (function := called_function(node)):
                 yield from zip(call_arguments(node), function.arguments, strict=True)
 
 
@@ -67,3 +75,23 @@ def substitute(function: FuncGraph, replacements: Mapping[Node, Node]) -> None:
         for node in graph.order:
             if any(used in replacements for used in node.inputs):
                 node.inputs = map(final, node.inputs)
+
+
+@contextlib.contextmanager
+def inserting_before(node: CNode) -> Iterator[None]:
+    """Primitives build their calls just ahead of `node`. The graph has no monads."""
+    graph = node.func_graph
+    assert graph is not None
+    position = graph.order.index(node)
+    graph.order, rest = graph.order[:position], graph.order[position:]
+    with ops.Builder(graph):
+        yield
+    graph.order += rest
+
+
+def replace_nodes(root: FuncGraph, replacements: Mapping[Node, Node]) -> None:
+    """Drop these nodes, and let their users use the replacements."""
+    for graph in graphs(root) if replacements else ():
+        graph.order = [node for node in graph.order if node not in replacements]
+    for function in functions(root) if replacements else ():
+        substitute(function, replacements)

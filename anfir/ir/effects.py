@@ -19,6 +19,7 @@ class EffectInfo:
     load: bool = False  # reads storage that may be written
     io: bool = False  # acts on the outside world
     raises: bool = False  # may raise an exception
+    back_mem: bool = False  # pure going forward, but its gradient writes memory
     state: EffectState = EffectState.UNKNOWN
 
     def merge(self, other: EffectInfo) -> None:
@@ -26,20 +27,22 @@ class EffectInfo:
         self.load |= other.load
         self.io |= other.io
         self.raises |= other.raises
+        self.back_mem |= other.back_mem
 
     @property
     def observable(self) -> bool:
         """Whether the call must run even if nothing uses its result."""
-        return self.memory or self.io or self.raises
+        return self.memory or self.io or self.raises or self.back_mem
 
     @property
     def ordered(self) -> bool:
         """Whether the call has a place in the chain of U tokens."""
-        return self.memory or self.io or self.raises or self.load
+        return self.observable or self.load
 
     @property
     def names(self) -> list[str]:
-        return [name for name in ("memory", "load", "io", "raises") if getattr(self, name)]
+        flags = "memory", "load", "io", "raises", "back_mem"
+        return [name for name in flags if getattr(self, name)]
 
 
 def effect(**flags: bool) -> EffectInfo:

@@ -205,6 +205,16 @@ class CNode(Node):
         self.assigned_name = name
 
     @property
+    def is_parallel(self) -> bool:
+        """Whether a back end may make this call for several trips of its loop at once."""
+        return "parallel" in self.attrs
+
+    @is_parallel.setter
+    def is_parallel(self, allowed: bool) -> None:
+        self.attrs.pop("parallel", None)
+        self.attrs.update({"parallel": True} if allowed else {})
+
+    @property
     def is_statement(self) -> bool:
         """Whether it may have an effect for which, as yet, only its place in the order stands."""
         if self.effect_handled:

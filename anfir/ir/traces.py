@@ -125,6 +125,51 @@ class TraceResolve(TraceInfo):
     ends_label = True
 
 
+class TraceCombileLikeGraphs(TraceInfo):
+    """The graph of a closure, taken from another closure over the same code."""
+
+    name_format, symbol_format = "CombileLike", "L_"
+
+
+class TraceEvaluatorGenGraph(TraceInfo):
+    """A function whose parameters are all positional, for a call with defaults or keywords."""
+
+    name_format, symbol_format = "GenEvaluatorGraph", "gen_evaluator_graph_"
+
+
+class TraceGenerateVarArg(TraceInfo):
+    """A parameter that replaces a part of `*args`."""
+
+    name_format, symbol_format = "GenerateVarArg", "gen_var_arg_"
+    ends_label = True
+
+
+class TraceGenerateKwArg(TraceInfo):
+    """A parameter that replaces a part of `**kwargs`."""
+
+    name_format, symbol_format = "GenerateKwArg", "gen_kw_arg_"
+    ends_label = True
+
+
+class TraceGenMetaFuncGraph(TraceInfo):
+    """What a library function, which is written for any types, became for those of one call."""
+
+    name_format, symbol_format = "GenMetaFuncGraph", "meta_"
+    ends_label = True
+
+
+class TraceDoSignature(TraceInfo):
+    """A cast that promotes an operand to the dtype of its call."""
+
+    name_format, symbol_format = "DoSignature", ""
+
+
+class TraceMixedPrecision(TraceInfo):
+    """A cast to or from the working precision."""
+
+    name_format, symbol_format = "MixedPrecision", "C_"
+
+
 class TraceSpecialize(TraceInfo):
     """A typed copy for one signature; the tag counts the copies."""
 
@@ -135,6 +180,18 @@ class TraceGradOperation(TraceInfo):
     """The graph that applies `J` and selects the gradients."""
 
     name_format, symbol_format = "grad_ops", "grad_"
+
+
+class TraceVmapOperation(TraceInfo):
+    """The graph that a `vmap` applies to each item."""
+
+    name_format, symbol_format = "vmap_ops", "vmap_"
+
+
+class TraceShard(TraceInfo):
+    """The graph that a `shard` applies to each part."""
+
+    name_format, symbol_format = "shard_ops", "shard_"
 
 
 # Differentiating
@@ -208,6 +265,12 @@ class TraceTransform(TraceInfo):
     """A part of a signature that a pass changed; the tag names the change."""
 
     name_format, symbol_format = "transform", "{}_"
+
+
+class TracePartialTransform(TraceInfo):
+    """The direct call that replaces the call of a partial application."""
+
+    name_format, symbol_format = "PartialTransform", "partial_trans_"
 
 
 class TraceSegmentTransform(TraceInfo):

@@ -76,6 +76,8 @@ def _check_monads(graph: FuncGraph) -> None:
         effectful |= any(inner.effect_info.ordered for inner in node.subgraphs)
         if effectful and not (node.effect_handled and node.monads):
             raise _fault(node, "has an effect but no monad")
+        if node.is_parallel and node.effect_info.io:
+            raise _fault(node, "is marked parallel, but acts on the outside world")
         if any(token is not tokens.get(token.type) for token in node.monads):
             raise _fault(node, "takes a stale token")
     if tokens and graph.output is graph.result:

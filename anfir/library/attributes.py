@@ -26,7 +26,7 @@ from anfir.library.registry import (
 )
 from anfir.library.shorthands import SHORTHANDS
 from anfir.library.staging import Raises, call, current, known
-from anfir.library.transforms import Gradient
+from anfir.library.transforms import Transformed
 from anfir.library.values import (
     Known,
     Method,
@@ -197,7 +197,7 @@ def _issubclass(kind: Value, classes: Value, /) -> Value:
 
 @rule(callable)
 def _callable(value: Value, /) -> Value:
-    is_wrapper = isinstance(value, Record) and value.form in (Method, Draw, Gradient)
+    is_wrapper = isinstance(value, Record) and value.form in (Method, Draw, Transformed)
     return Known(is_wrapper or any("__call__" in vars(base) for base in real_type(value).__mro__))
 
 

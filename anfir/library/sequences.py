@@ -22,7 +22,7 @@ from anfir.library.iteration import (
 from anfir.library.kinds import is_draft, number_node
 from anfir.library.numbers import index_node
 from anfir.library.objects import class_of, special_method
-from anfir.library.registry import definition, rule
+from anfir.library.registry import METHODS, definition, rule
 from anfir.library.staging import Raises, call, known, refuse_unless, require
 from anfir.library.values import (
     NONE,
@@ -88,6 +88,8 @@ def _len(value: Value, /) -> Value:
         return call(method)
     if isinstance(value, Record) and value.form is dict:
         return dicts.length(value)
+    if length := METHODS.get((python_type(value), "__len__")):
+        return call(length, value)
     if isinstance(value, Known):
         return Known(ask(len, value.value))
     if text.is_text(value):

@@ -77,6 +77,7 @@ class Facts:
 
 class Stage(Protocol):
     facts: Facts
+    order: int  # how many derivatives are taken of the code in hand
 
     @property
     def site(self) -> Hashable:

@@ -9,7 +9,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir import Node
+from anfir.ir import Node, NodeDebugInfo, TraceDoSignature, TraceGuard
 from anfir.ir.types import BOOL, DType
 from anfir.library import arrays
 from anfir.library.examples import ask, example, order_of
@@ -178,8 +178,15 @@ def _result_order(operands: Sequence[Value]) -> tuple[int, ...] | None:
     return order_of(np.nditer([*map(example, given), None], op_flags=flags).operands[-1])
 
 
+def _promoted(operand: Value, dtype: DType) -> Node:
+    if not isinstance(operand, Dynamic) or operand.dtype == dtype:
+        return arrays.contents(operand, dtype)
+    with TraceGuard(TraceDoSignature(NodeDebugInfo())):
+        return arrays.contents(operand, dtype)
+
+
 def elementwise(compute: Compute, operands: Sequence[Value], dtypes: Sequence[DType]) -> Value:
-    nodes = arrays.broadcast(list(map(arrays.contents, operands, dtypes)))
+    nodes = arrays.broadcast(list(map(_promoted, operands, dtypes)))
     order = _result_order(operands)
     if order is None:
         return arrays.result(compute(*nodes))

@@ -33,7 +33,7 @@ from anfir.ops.arithmetic import (
 )
 from anfir.ops.base import PRIMITIVES, Primitive, Term, constant_or
 from anfir.ops.builder import Builder, constant, current_builder, dim, shape, size
-from anfir.ops.control import FOREVER, Control, branch, cond, fused, j, loop, repeat, try_
+from anfir.ops.control import FOREVER, Applies, Control, branch, cond, fused, loop, repeat, try_
 from anfir.ops.effects import check, print_, publish, python, raise_
 from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.factorisations import (
@@ -46,13 +46,16 @@ from anfir.ops.factorisations import (
 )
 from anfir.ops.fourier import fourier
 from anfir.ops.memory import (
+    Holds,
     Read,
     Write,
+    as_ref,
     empty,
     filler,
     get,
     load,
     new,
+    new_like,
     overlaps,
     rows_append,
     rows_get,
@@ -83,6 +86,7 @@ from anfir.ops.shapes import (
     broadcast_to,
     can_reshape,
     expand_dims,
+    for_each,
     index,
     inverse_order,
     iota,
@@ -91,7 +95,6 @@ from anfir.ops.shapes import (
     reshape,
     slice_,
     squeeze,
-    stop_gradient,
     sum_to,
     transpose,
 )
@@ -145,17 +148,33 @@ from anfir.ops.transcendental import (
     tanh,
     trunc,
 )
+from anfir.ops.transforms import (
+    Sealed,
+    Transform,
+    custom_vjp,
+    duplicate,
+    grad_into,
+    j,
+    jvp,
+    shard,
+    stop_gradient,
+    vmap,
+)
 
 __all__ = [
     "FOREVER",
     "PRIMITIVES",
+    "Applies",
     "Builder",
     "Control",
     "Elementwise",
+    "Holds",
     "Primitive",
     "Read",
     "Reduction",
+    "Sealed",
     "Term",
+    "Transform",
     "Write",
     "absolute",
     "add",
@@ -172,6 +191,7 @@ __all__ = [
     "argmin",
     "argsort",
     "as_every_row",
+    "as_ref",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
@@ -191,10 +211,12 @@ __all__ = [
     "cos",
     "cosh",
     "current_builder",
+    "custom_vjp",
     "decompose",
     "dim",
     "divide",
     "divide_ints",
+    "duplicate",
     "empty",
     "equal",
     "erf",
@@ -209,10 +231,12 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "for_each",
     "fourier",
     "fused",
     "gamma",
     "get",
+    "grad_into",
     "greater",
     "greater_equal",
     "hypot",
@@ -225,6 +249,7 @@ __all__ = [
     "isinf",
     "isnan",
     "j",
+    "jvp",
     "lapack_fails",
     "ldexp",
     "leading_columns",
@@ -249,6 +274,7 @@ __all__ = [
     "multiply_overflows",
     "negative",
     "new",
+    "new_like",
     "nonzero",
     "not_equal",
     "overlaps",
@@ -281,6 +307,7 @@ __all__ = [
     "select",
     "set_",
     "shape",
+    "shard",
     "sign",
     "sin",
     "sinh",
@@ -300,6 +327,7 @@ __all__ = [
     "trunc",
     "try_",
     "undefined",
+    "vmap",
     "weigh_triangles",
     "zeros_like",
 ]

@@ -171,9 +171,14 @@ right_shift = primitive(
 )
 
 
+class _OfSingleInts(Elementwise):
+    def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> None:
+        return None
+
+
 def _overflow_test(name: str, operation: str, exact: Callable[[int, int], int]) -> Elementwise:
     """Whether the exact result leaves int64; Python ints must not wrap."""
-    return Elementwise(
+    return _OfSingleInts(
         f"{name}_overflows",
         lambda x, y: np.bool_(not -(2**63) <= exact(int(x), int(y)) < 2**63),
         lambda b, x, y: b.overflows(operation, x, y),

@@ -72,6 +72,17 @@ class Primitive(Operator):
         """For a call that is linear in one operand, that operand's cotangent."""
         raise NoDerivative(self.name)
 
+    def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
+        """The calls for `count` items as one. `mapped` operands have a first axis over the items.
+
+        So has the result. With None, `vmap` runs its function in a loop.
+        """
+        return None if any(mapped[1:]) else self.batch_first(count, *operands)
+
+    def batch_first(self, count: Node, *operands: Any, **_: Any) -> Node | None:
+        """`batch`, where only the first operand is mapped."""
+        return None
+
     @overload
     def __call__(self, first: Term, /, *rest: object) -> Term: ...  # type: ignore[overload-overlap]
     @overload
@@ -177,6 +188,19 @@ class Extent(Leaf):
     def __init__(self, node: Node, axis: int) -> None:
         super().__init__(node)
         self.axis = axis
+
+
+def evaluated(term: Term, leaf: Callable[[Leaf], Node]) -> Node:
+    """Build a term, each shared part of it once."""
+    built: dict[Term, Node] = {}
+
+    def build(part: Any) -> Any:
+        if isinstance(part, Term) and part not in built:
+            is_leaf = isinstance(part, Leaf)
+            built[part] = leaf(part) if is_leaf else part.prim(*map(build, part.operands))  # type: ignore[arg-type, misc]
+        return built[part] if isinstance(part, Term) else part
+
+    return build(term)  # type: ignore[no-any-return]
 
 
 def constant_or(value: object, default: object = None) -> Any:

@@ -88,6 +88,10 @@ class Assembler:
         except Exception as error:
             return True, error
 
+    def _journalled(self, leaves: Iterator[Any], layout: Layout) -> Any:
+        """The first leaf is a `Cursor`, which may know the outcome already."""
+        return next(leaves).outcome_of(lambda: self.build(layout, leaves))
+
     def _raised(self, leaves: Iterator[Any], place: tuple[Any, ...], layout: Layout) -> Any:
         """What `raise` makes of an object. `place` has the fields of a Location."""
         try:

@@ -10,13 +10,13 @@ from anfir.ops.builder import constant, current_builder
 FOREVER = 2**63 - 1  # the count of a loop that only its body ends
 
 
-def _types(nodes: Sequence[Node]) -> Tuple:
+def types_of(nodes: Sequence[Node]) -> Tuple:
     return Tuple(tuple(node.type for node in nodes))
 
 
-def _agree(a: Sequence[Node], b: Sequence[Node]) -> None:
-    if without_sizes(_types(a)) != without_sizes(_types(b)):
-        raise TypeError(f"{_types(a)} does not agree with {_types(b)}")
+def require_agreement(a: Sequence[Node], b: Sequence[Node]) -> None:
+    if without_sizes(types_of(a)) != without_sizes(types_of(b)):
+        raise TypeError(f"{types_of(a)} does not agree with {types_of(b)}")
 
 
 class Control(Primitive):
@@ -28,10 +28,10 @@ class _Cond(Control):
 
     def infer(self, test: Node, if_true: Node, if_false: Node) -> Type:
         a, b = if_true.value.results, if_false.value.results
-        _agree(a, b)
+        require_agreement(a, b)
         if test.type != BOOL:
             raise TypeError("the test must be a bool")
-        return Tuple(tuple(map(join_types, _types(a).items, _types(b).items)))
+        return Tuple(tuple(map(join_types, types_of(a).items, types_of(b).items)))
 
 
 class _Loop(Control):
@@ -42,9 +42,9 @@ class _Loop(Control):
 
     def infer(self, body: Node, count: Node, *initial: Node) -> Type:
         carried = body.value.arguments[1:]
-        _agree(initial, carried)
-        _agree(body.value.results[1:], carried)
-        return _types(carried)
+        require_agreement(initial, carried)
+        require_agreement(body.value.results[1:], carried)
+        return types_of(carried)
 
 
 class _Try(Control):
@@ -52,32 +52,26 @@ class _Try(Control):
 
     def infer(self, body: Node, handler: Node) -> Type:
         a, b = body.value.results, handler.value.results
-        _agree(a, b)
-        return Tuple(tuple(map(join_types, _types(a).items, _types(b).items)))
+        require_agreement(a, b)
+        return Tuple(tuple(map(join_types, types_of(a).items, types_of(b).items)))
 
 
-class _J(Control):
-    """`J(function, wrt, *arguments)`: the results, then the gradients of the first of them.
+class Applies(Control):
+    """Its first operand is a closed function, and its last ones are that function's arguments."""
 
-    `wrt` holds the positions of the arguments to differentiate by. `expand_j` replaces it.
-    """
-
-    def infer(self, function: Node, wrt: Node, *arguments: Node) -> Type:
-        _agree(arguments, function.value.arguments)
-        gradients = [arguments[position] for position in wrt.value]
-        return _types([*function.value.results, *gradients])
+    def arguments(self, operands: Sequence[Node]) -> Sequence[Node]:
+        return operands[1:]
 
 
-class _Fused(Control):
+class _Fused(Applies):
     """`fused(segment, *arguments)` calls a graph of array operations that share one loop nest."""
 
     def infer(self, segment: Node, *arguments: Node) -> Type:
-        _agree(arguments, segment.value.arguments)
-        return _types(segment.value.results)
+        require_agreement(arguments, segment.value.arguments)
+        return types_of(segment.value.results)
 
 
-cond, loop, j, fused = _Cond("cond"), _Loop("loop"), _J("J"), _Fused("fused")
-try_ = _Try("try")
+cond, loop, fused, try_ = _Cond("cond"), _Loop("loop"), _Fused("fused"), _Try("try")
 
 
 def branch(

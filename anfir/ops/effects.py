@@ -11,6 +11,7 @@ from anfir.ir.effects import PURE, effect
 from anfir.ir.types import BOOL, NOTHING, Numeric, Type
 from anfir.ops.base import Primitive, constant_or
 from anfir.ops.boxing import Layout, assemble
+from anfir.ops.reductions import reduce_min
 
 
 class _Check(Primitive):
@@ -32,6 +33,9 @@ class _Check(Primitive):
 
     def fold(self, ok: Node, *rest: Node) -> Node | None:
         return ok if constant_or(ok) else None
+
+    def batch_first(self, count: Node, ok: Node, *rest: Node) -> Node:
+        return self(reduce_min(ok, (0,)), *rest)
 
 
 class _Statement(Primitive):
@@ -65,7 +69,7 @@ class _Python(Primitive):
     """`python(layout, type, *leaves)` is what Python builds, calls included, from the leaves.
 
     With the attr `pure` it has no effect. With `opaque`, floats may come out of it, now or later,
-    that depend on those that go in.
+    that depend on those that go in. With `holds`, its result keeps those for such a call.
     """
 
     effect = effect(io=True, raises=True, load=True)

@@ -9,7 +9,8 @@ from anfir.errors import PassError
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import BOOL, STATIC, DType, Scalar, Size, Tensor, Type, value_type
 from anfir.ops.base import NoDerivative, Primitive, Term, constant_or
-from anfir.ops.builder import SizeOrigin
+from anfir.ops.builder import SizeOrigin, shape
+from anfir.ops.shapes import broadcast_to, for_each
 
 # One machine number, or a vector of them. It has Python's arithmetic, comparison and bit
 # operators with the machine's meaning, `kind` as a dtype has, and `bits`.
@@ -92,16 +93,16 @@ class Elementwise(Primitive):
     def infer(self, *operands: Node) -> Type:
         if len(operands) != (count := getattr(self._evaluate, "nin", len(operands))):
             raise TypeError(f"{self.name} takes {count} operands, not {len(operands)}")
-        shape: tuple[Size, ...] = ()
+        sizes: tuple[Size, ...] = ()
         for operand in operands:
             if type(operand.type) is Tensor:
                 other = operand.type.shape
-                shape = tuple(map(_more_exact, shape, other)) if shape else other
-                if len(shape) != len(other):
+                sizes = tuple(map(_more_exact, sizes, other)) if sizes else other
+                if len(sizes) != len(other):
                     raise TypeError(f"{self.name} needs arrays of one rank")
             elif type(operand.type) is not Scalar and operand.type is not STATIC:
                 raise TypeError(f"{self.name} cannot take {operand.type}")
-        return value_type(self.result_dtype(operands), shape)
+        return value_type(self.result_dtype(operands), sizes)
 
     def coerce(self, operands: Sequence[object]) -> Sequence[object]:
         skipped = self.condition_operands
@@ -123,6 +124,18 @@ class Elementwise(Primitive):
 
     def can_speculate(self, node: CNode) -> bool:
         return type(node.type) is Scalar and self.has_scalar_form
+
+    def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
+        pairs = list(zip(operands, mapped, strict=True))
+        arrays = [shape(x)[k:] for x, k in pairs if type(x.type) is Tensor and x.numeric.ndim > k]
+        stacked = []
+        for x, is_mapped in pairs:
+            if type(x.type) is Tensor:
+                x = for_each(count, x, is_mapped)
+                if arrays and x.numeric.ndim == 1:  # a number for each item
+                    x = broadcast_to.batch_first(count, x, *arrays[0])
+            stacked.append(x)
+        return self(*stacked)
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
         if not self._jvps:

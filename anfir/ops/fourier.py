@@ -7,11 +7,12 @@ import numpy as np
 
 from anfir.ir import Node
 from anfir.ir.types import Tensor, Type
-from anfir.ops.base import Primitive, Term
+from anfir.ops.base import Term
 from anfir.ops.builder import SizeOrigin
+from anfir.ops.shapes import OverLeadingAxes
 
 
-class _Fourier(Primitive):
+class _Fourier(OverLeadingAxes):
     """`fourier(pairs, inverse)`: along the axis before the pairs. Neither direction is scaled."""
 
     def infer(self, pairs: Node, inverse: Node) -> Type:

@@ -19,7 +19,7 @@ from anfir.ir.types import (
     value_type,
     without_sizes,
 )
-from anfir.ops.base import Primitive, Term
+from anfir.ops.base import PRIMITIVES, Primitive, Term
 from anfir.ops.builder import SizeOrigin, constant, static_size
 
 
@@ -31,22 +31,48 @@ class _SameShape(Primitive):
 class _Unchanged(_SameShape):
     """Where a buffer is only ever read whole, differentiation treats it as its value."""
 
-    linear = True
-
-    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        return cotangent
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
+        return None if position else tangent
 
 
-class _New(_Unchanged):
-    """A C-ordered buffer that holds a value. With the attr `reuse` it is the value's memory."""
+class Holds(_Unchanged):
+    """A buffer that holds a value."""
 
     fresh = True
 
-    def infer(self, value: Node) -> Type:
+    def infer(self, value: Node, *model: Node) -> Type:
         return Ref(value.numeric.dtype, value.numeric.shape)
+
+
+class _New(Holds):
+    """In C order. With the attr `reuse` it is the value's memory."""
 
     def evaluate(self, value: Any) -> Any:
         return np.array(value, order="C")
+
+    def batch_first(self, count: Node, value: Node) -> Node:
+        return self(value)
+
+
+class _NewLike(Holds):
+    """`new_like(value, ref)` is laid out as `zeros_like(ref)` is."""
+
+    def evaluate(self, value: Any, model: Any) -> Any:
+        buffer = zeros_like.evaluate(model)
+        buffer[...] = value
+        return buffer
+
+
+class _AsRef(Holds):
+    """The value's own memory, whatever its layout. Nothing may write to it."""
+
+    is_view = True
+
+    def evaluate(self, value: Any) -> Any:
+        return value
+
+    def batch_first(self, count: Node, value: Node) -> Node:
+        return self(value)
 
 
 class _Empty(Primitive):
@@ -93,6 +119,9 @@ class _Load(Read, _Unchanged):
     def evaluate(self, ref: Any) -> Any:
         return ref.copy()
 
+    def batch_first(self, count: Node, ref: Node) -> Node:
+        return self(ref)
+
 
 class _Get(Read):
     """`get(ref, *indices)`. The indices are within bounds."""
@@ -104,6 +133,11 @@ class _Get(Read):
 
     def evaluate(self, ref: Any, *indices: int) -> Any:
         return ref[indices]
+
+    def batch_first(self, count: Node, ref: Node, *indices: Node) -> Node:
+        for i in indices:
+            ref = PRIMITIVES["index"](ref, 1, i)
+        return load(ref)
 
 
 class Write(Primitive):
@@ -168,6 +202,7 @@ class _Undefined(Primitive):
 
 
 new, empty, zeros_like = _New("new"), _Empty("empty"), _ZerosLike("zeros_like")
+new_like, as_ref = _NewLike("new_like"), _AsRef("as_ref")
 load, store, get, set_ = _Load("Load"), _Store("store"), _Get("get"), _Set("set")
 overlaps, undefined = _Overlaps("overlaps"), _Undefined("undefined")
 

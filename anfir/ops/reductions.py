@@ -7,11 +7,11 @@ import numpy as np
 
 from anfir.ir import Node
 from anfir.ir.types import INT, DType, Tensor, Type, value_type
-from anfir.ops.arithmetic import add, equal, maximum, minimum
-from anfir.ops.base import Primitive, Term
-from anfir.ops.builder import SizeOrigin
+from anfir.ops.arithmetic import add, equal, maximum, minimum, multiply
+from anfir.ops.base import PRIMITIVES, Primitive, Term
+from anfir.ops.builder import SizeOrigin, shape, size
 from anfir.ops.elementwise import Elementwise, cast
-from anfir.ops.shapes import broadcast_to, expand_dims, transpose
+from anfir.ops.shapes import OverLeadingAxes, broadcast_to, expand_dims, reshape, transpose
 
 
 def _kept(x: Node, axes: Sequence[int]) -> list[int]:
@@ -26,8 +26,8 @@ class Reduction(Primitive):
         self.combine, self.identity = combine, identity
 
     def infer(self, x: Node, axes: Node) -> Type:
-        shape = tuple(x.numeric.shape[axis] for axis in _kept(x, axes.value))
-        return value_type(x.numeric.dtype, shape)
+        sizes = tuple(x.numeric.shape[axis] for axis in _kept(x, axes.value))
+        return value_type(x.numeric.dtype, sizes)
 
     def evaluate(self, x: Any, axes: tuple[int, ...]) -> Any:
         ufunc: Any = self.combine.implementation
@@ -35,6 +35,9 @@ class Reduction(Primitive):
 
     def fold(self, x: Node, axes: Node) -> Node | None:
         return None if axes.value else x
+
+    def batch_first(self, count: Node, x: Node, axes: Node) -> Node:
+        return self(x, tuple(axis + 1 for axis in axes.value))
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[0], _kept(operands[0], operands[1].value)[axis]
@@ -96,6 +99,16 @@ class _Matmul(Primitive):
         other = transpose(operands[1 - position], (1, 0))
         return self(other, cotangent) if position else self(cotangent, other)
 
+    def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
+        a, b = operands
+        if all(mapped):
+            return PRIMITIVES["matmul_stacks"](a, b)
+        if mapped[1]:
+            flipped = transpose(b, (0, 2, 1)), transpose(a, (1, 0))
+            return transpose(self.batch(count, flipped, mapped[::-1]), (0, 2, 1))
+        _, rows, inner = shape(a)
+        return reshape(self(reshape(a, multiply(count, rows), inner), b), count, rows, size(b, 1))
+
 
 class _Position(Primitive):
     """`argmax(x, axis)` or `argmin`, along an axis that is not empty."""
@@ -105,6 +118,9 @@ class _Position(Primitive):
 
     def evaluate(self, x: Any, axis: int) -> Any:
         return getattr(x, self.name)(axis)
+
+    def batch_first(self, count: Node, x: Node, axis: Node) -> Node:
+        return self(x, axis.value + 1)
 
 
 class _Nonzero(Primitive):
@@ -121,7 +137,7 @@ matmul, nonzero = _Matmul("matmul"), _Nonzero("nonzero")
 argmax, argmin = _Position("argmax"), _Position("argmin")
 
 
-class _AlongRows(Primitive):
+class _AlongRows(OverLeadingAxes):
     """Rearranges the last axis. NumPy does it, since only it knows how it will order ties."""
 
     def infer(self, x: Node, how: Node) -> Type:

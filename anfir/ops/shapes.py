@@ -9,12 +9,12 @@ from anfir.errors import CompileError
 from anfir.ir import CNode, Node
 from anfir.ir.types import BOOL, INT, Numeric, Ref, Size, Tensor, Type, value_type
 from anfir.ops.base import Primitive, Term
-from anfir.ops.builder import SizeOrigin, static_size
+from anfir.ops.builder import SizeOrigin, shape, static_size
 
 
-def _reshaped(x: Node, shape: Sequence[Size]) -> Numeric:
+def _reshaped(x: Node, sizes: Sequence[Size]) -> Numeric:
     make = Ref if isinstance(x.type, Ref) else value_type
-    return make(x.numeric.dtype, tuple(shape))
+    return make(x.numeric.dtype, tuple(sizes))
 
 
 def _without(items: Sequence[Size], axis: int) -> list[Size]:
@@ -28,7 +28,14 @@ class View(Primitive):
     linear = True
 
 
-class _Index(View):
+class _OfOneAxis(View):
+    """Its second operand is an axis."""
+
+    def batch_first(self, count: Node, x: Node, axis: Node, *rest: Node) -> Node:
+        return self(x, axis.value + 1, *rest)
+
+
+class _Index(_OfOneAxis):
     """`index(ref, axis, i)` fixes one axis. `i` is within bounds."""
 
     def infer(self, x: Node, axis: Node, i: Node) -> Type:
@@ -41,7 +48,7 @@ class _Index(View):
         return operands[0], axis + (axis >= operands[1].value)
 
 
-class _Slice(View):
+class _Slice(_OfOneAxis):
     """`slice(ref, axis, start, count, step)`. All `count` positions are within bounds."""
 
     def infer(self, x: Node, axis: Node, start: Node, count: Node, step: Node) -> Type:
@@ -77,6 +84,9 @@ class _Transpose(View):
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         return self(cotangent, inverse_order(operands[1].value))
 
+    def batch_first(self, count: Node, x: Node, order: Node) -> Node:
+        return self(x, (0, *(axis + 1 for axis in order.value)))
+
     def can_speculate(self, node: CNode) -> bool:
         return True
 
@@ -85,7 +95,7 @@ def inverse_order(order: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
-class _ExpandDims(View):
+class _ExpandDims(_OfOneAxis):
     def infer(self, x: Node, axis: Node) -> Type:
         shape = x.numeric.shape
         return _reshaped(x, [*shape[: axis.value], 1, *shape[axis.value :]])
@@ -100,7 +110,7 @@ class _ExpandDims(View):
         return squeeze(cotangent, operands[1])
 
 
-class _Squeeze(View):
+class _Squeeze(_OfOneAxis):
     """Drops an axis of length 1 from a value."""
 
     def infer(self, x: Node, axis: Node) -> Type:
@@ -125,6 +135,9 @@ class _ToSizes(View):
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[1 + axis]
 
+    def batch_first(self, count: Node, x: Node, *sizes: Node) -> Node:
+        return self(x, count, *sizes)
+
 
 class _Reshape(_ToSizes):
     """Regroups the elements of a value in C order, moving them if it must."""
@@ -144,8 +157,8 @@ class _Regroup(_Reshape):
             raise CompileError("no gradient through a reshape of this view; copy it first")
         return x.reshape(sizes)
 
-    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        return reshape(cotangent, *operands[0].shape)
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
+        return reshape(tangent, *operands[1:])
 
 
 class _BroadcastTo(_ToSizes):
@@ -156,6 +169,11 @@ class _BroadcastTo(_ToSizes):
 
     def fold(self, x: Node, *sizes: Node) -> Node | None:
         return None if sizes else x
+
+    def batch_first(self, count: Node, x: Node, *sizes: Node) -> Node:
+        while x.numeric.ndim <= len(sizes):
+            x = expand_dims(x, 1)
+        return self(x, count, *sizes)
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         # The cotangent of a scalar is summed where it arrives.
@@ -234,19 +252,14 @@ regroup = _Regroup("regroup")
 iota, is_contiguous = _Iota("iota"), _IsContiguous("is_contiguous")
 
 
-class _StopGradient(Primitive):
-    """The identity, on a value or a reference. No gradient passes through it."""
-
-    is_view = True
-
-    def infer(self, x: Node) -> Type:
-        return x.numeric
-
-    def evaluate(self, x: Any) -> Any:
-        return x
-
-    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
-        return operands[0], axis
+def for_each(count: Node, x: Node, is_mapped: bool) -> Node:
+    """An operand with a first axis over `count` items."""
+    return x if is_mapped else broadcast_to(expand_dims(x, 0), count, *shape(x))
 
 
-stop_gradient = _StopGradient("stop_gradient")
+class OverLeadingAxes(Primitive):
+    """Works on the last axes of its arrays, which have any others in common."""
+
+    def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
+        pairs = list(zip(operands, mapped, strict=True))
+        return self(*(for_each(count, x, k) if type(x.type) is Tensor else x for x, k in pairs))

@@ -11,7 +11,7 @@ from anfir.ir.types import Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
 from anfir.ops.reductions import matmul, reduce_sum
-from anfir.ops.shapes import transpose
+from anfir.ops.shapes import OverLeadingAxes, transpose
 
 X = TypeVar("X", Node, Term)
 
@@ -32,7 +32,7 @@ def times(a: X, b: X) -> X:
     return matmul(a, b) if _ndim(a) == 2 else matmul_stacks(a, b)
 
 
-class _MatmulStacks(Primitive):
+class _MatmulStacks(OverLeadingAxes):
     """`matmul` along leading axes, which the operands have in common."""
 
     def infer(self, a: Node, b: Node) -> Type:
@@ -53,7 +53,7 @@ class _MatmulStacks(Primitive):
         return self(other, cotangent) if position else self(cotangent, other)
 
 
-class _MainDiagonal(Primitive):
+class _MainDiagonal(OverLeadingAxes):
     """Of square matrices."""
 
     linear = True
@@ -71,7 +71,7 @@ class _MainDiagonal(Primitive):
         return weigh_triangles(as_every_row(cotangent), (0, 1, 0))
 
 
-class _AsEveryRow(Primitive):
+class _AsEveryRow(OverLeadingAxes):
     """The square matrix whose rows all equal a vector."""
 
     linear = True
@@ -102,7 +102,7 @@ class _SelfAdjoint(Primitive):
         return self(cotangent, *operands[1:])
 
 
-class _WeighTriangles(_SelfAdjoint):
+class _WeighTriangles(_SelfAdjoint, OverLeadingAxes):
     """`weigh_triangles(x, (below, on, above))`. A weight of zero clears even a NaN."""
 
     def evaluate(self, x: Any, weights: tuple[int, int, int]) -> Any:

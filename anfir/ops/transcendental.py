@@ -1,6 +1,5 @@
 """Functions of floats: powers, logarithms, trigonometry, rounding and classification."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from anfir.ir import Node
 from anfir.ops.arithmetic import bitwise_and, equal, less
-from anfir.ops.base import Leaf, Term
+from anfir.ops.base import Leaf, Term, evaluated
 from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, primitive, select
 
 _POSITIVE = (0.3, 1.7, 40.0)
@@ -225,13 +224,7 @@ def _digamma(x: Term) -> Term:
 
 
 def digamma_of(x: Node) -> Node:
-    @functools.cache
-    def built(term: Any) -> Any:
-        if not isinstance(term, Term):
-            return term
-        return term.prim(*map(built, term.operands)) if term.prim else term.like
-
-    return built(_digamma(Leaf(x)))  # type: ignore[no-any-return]
+    return evaluated(_digamma(Leaf(x)), lambda leaf: leaf.node)
 
 
 erf = _from_math(math.erf, lambda b, x: b.math("erf", x), lambda d, out, x: d * _bell(x))

@@ -1,5 +1,7 @@
-"""Reverse mode: replaces `J` with a forward graph that calls a backward graph."""
+"""Forward and reverse mode, on typed and structured graphs."""
 
-from anfir.passes.autodiff.expand import expand_j
+from anfir.passes.autodiff.reverse import differentiate
+from anfir.passes.autodiff.sealing import sealed
+from anfir.passes.autodiff.tangents import push_forward
 
-__all__ = ["expand_j"]
+__all__ = ["differentiate", "push_forward", "sealed"]

@@ -9,12 +9,19 @@ from collections.abc import Hashable, Sequence
 
 from anfir import ops
 from anfir.errors import compile_error
-from anfir.ir import CNode, FuncGraph, Node, graphs, statements
+from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
 from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_float
+from anfir.ops.boxing import Layout
 from anfir.passes.aliases import Aliases, Memory, has_memory, row_fields
 from anfir.passes.structure import flows, functions
 
 _IN_PYTHON = object()  # active once a differentiated value has been handed to Python
+
+
+def _parses_float(layout: Layout) -> bool:
+    if layout[0] == "journalled":
+        return _parses_float(layout[1])
+    return layout[:2] == ("invoke", float) and ("constant", float) in layout[2]
 
 
 class Activity:
@@ -34,17 +41,14 @@ class Activity:
         self.graphs = self._graphs_to_reverse(function)
         for node in statements(function):
             is_opaque = node.prim is ops.python and "opaque" in node.attrs
-            reads_text = (
-                node.prim is ops.python
-                and node.operands[0].value[:2] == ("invoke", float)
-                and ("constant", float) in node.operands[0].value[2]
-            )
+            reads_text = node.prim is ops.python and _parses_float(node.operands[0].value)
             is_fed = any(self.has_cotangent(x) or self.has_shadow(x) for x in node.operands)
             if (is_opaque and is_fed) or (reads_text and _IN_PYTHON in self._active):
                 raise compile_error(
                     "the gradient would have to pass through a call of Python",
                     node.debug_info.call_path,
-                    "keep differentiated values out of it, as in `mu + sigma * rng.normal()`",
+                    "give its derivative with `anfir.custom_vjp`, or keep differentiated values "
+                    "out of it, as in `mu + sigma * rng.normal()`",
                 )
 
     def _is_shadowed(self, node: Node) -> bool:
@@ -73,7 +77,16 @@ class Activity:
                 raise compile_error(cause, node.debug_info.call_path, "write to a copy of it")
         elif prim is ops.python:  # text made of a float can be read back
             for operand in node.operands:
-                reaches[self._key(operand)].append(_IN_PYTHON)
+                reaches[self._key(operand)] += [_IN_PYTHON, *[node] * ("holds" in node.attrs)]
+        elif isinstance(prim, ops.Sealed):
+            for operand in node.operands:
+                reaches[self._key(operand)].append(node)
+        elif prim is tuple_getitem:
+            whole = node.operands[0]
+            if isinstance(whole, CNode) and isinstance(whole.prim, ops.Sealed):
+                reaches[whole] += [node] * is_float(node.type)
+        elif prim in (ops.new_like, ops.grad_into):
+            reaches[self._key(node.operands[0])].append(self._key(node))
         elif prim in (ops.store, ops.set_):
             reaches[node.operands[1]].append(self._key(node.operands[0]))
         elif isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_float(node.type):
@@ -118,7 +131,7 @@ def mark_stopped(function: FuncGraph) -> None:
 
     def sweep(graph: FuncGraph) -> None:
         for node in reversed(graph.order):
-            is_value = isinstance(node.type, Scalar | Tensor) or node.prim is ops.new
+            is_value = isinstance(node.type, Scalar | Tensor) or isinstance(node.prim, ops.Holds)
             node.stop_gradient = node.prim is ops.stop_gradient or (
                 is_value and node not in reached
             )

@@ -26,12 +26,13 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.types import INT, Tuple
-from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
+from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term, evaluated
 from anfir.passes.aliases import row_fields
+from anfir.passes.autodiff import checkpoints, custom, shards
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.cotangents import Cotangents, cotangent_type
 from anfir.passes.autodiff.residuals import BranchScope, ForwardEdits, LoopScope, Residuals, Scope
-from anfir.passes.autodiff.shadows import zeros
+from anfir.passes.wrappers import as_value, zeros
 
 
 @attrs.define
@@ -42,6 +43,7 @@ class Program:
     shadows: dict[Node, Node]
     edits: ForwardEdits
     backward_graphs: dict[FuncGraph, FuncGraph]  # of the functions that stay calls
+    checkpoints: dict[CNode, checkpoints.Checkpoint]
     unique_ids: itertools.count[int] = attrs.Factory(itertools.count)
 
     def varying(self, nodes: Sequence[Node]) -> list[int]:
@@ -108,17 +110,39 @@ class Backward:
         shadows = self.program.shadows
         if node.stop_gradient:
             return None
+        if node in self.program.checkpoints:
+            return checkpoints.pull_back
+        if isinstance(node.prim, ops.Sealed):
+            assert isinstance(node.type, Tuple)
+            has_arrived = any(self.arrived(node, k) for k in range(len(node.type.items)))
+            return _CONTROL[node.prim] if has_arrived else None
         if node.subgraphs:
             is_active = not self.program.activity.graphs.isdisjoint(node.subgraphs)
             return _CONTROL[node.prim] if is_active else None
-        if node.prim is ops.new and node in shadows:
+        if isinstance(node.prim, ops.Holds) and node in shadows:
             return Backward._new
         has_cotangent = node in self.cotangents.sums
         if node.prim in _MEMORY and node.operands[0] in shadows:
             return _MEMORY[node.prim] if has_cotangent or isinstance(node.prim, ops.Write) else None
         if not has_cotangent:
             return None
-        return Backward._item if node.prim is tuple_getitem else Backward._primitive
+        return _OTHERS.get(node.prim, Backward._primitive)
+
+    def arrived(self, call: CNode, position: int) -> Node | None:
+        """The cotangent of one result, unless it is zero."""
+        return self._of_results.get((call, position))
+
+    def result(self, call: CNode, position: int) -> Node:
+        """A forward node for one result."""
+        assert call.func_graph is not None
+        edits = self.program.edits
+        return edits.make(edits.after[call], call.func_graph, tuple_getitem, call, position)
+
+    def _tap(self, node: CNode) -> None:
+        cotangent, buffer = self.cotangents.sums[node], self.residuals.value(node.operands[1])
+        total = ops.add(as_value(buffer), ops.cast(cotangent, buffer.numeric.dtype))
+        (ops.store if buffer.numeric.ndim else ops.set_)(buffer, total)
+        self.add(node.operands[0], cotangent)
 
     def _item(self, node: CNode) -> None:
         key = node.operands[0], node.operands[1].value
@@ -141,7 +165,7 @@ class Backward:
 
     def _transpose(self, term: Term, cotangent: Term) -> None:
         if isinstance(term, Tangent):
-            self.add(term.node, self._build(cotangent))
+            self.add(term.node, evaluated(cotangent, self._restored))
             return
         assert term.prim is not None
         operands = [x if isinstance(x, Term) else Leaf(ops.constant(x)) for x in term.operands]
@@ -150,19 +174,15 @@ class Backward:
                 given = term.operands if isinstance(term.prim, ops.Elementwise) else operands
                 self._transpose(operand, term.prim.transpose(position, cotangent, given))
 
-    def _build(self, term: Any) -> Any:
-        if isinstance(term, Extent):
-            return self.residuals.extent(term.node, term.axis)
-        if isinstance(term, Leaf):
-            return self.residuals.value(term.node)
-        if isinstance(term, Term) and term.prim is not None:
-            return term.prim(*map(self._build, term.operands))
-        return term
+    def _restored(self, leaf: Leaf) -> Node:
+        if isinstance(leaf, Extent):
+            return self.residuals.extent(leaf.node, leaf.axis)
+        return self.residuals.value(leaf.node)
 
     # Memory: a read adds to the shadow; a write takes what the shadow holds, and clears it.
 
     def _new(self, node: CNode) -> None:
-        if self.program.varying(node.operands):
+        if self.program.varying(node.operands[:1]):
             self.add(node.operands[0], ops.load(self.shadow(node)))
 
     def _load(self, node: CNode) -> None:
@@ -238,23 +258,17 @@ class Backward:
         results = ops.cond(self.residuals.value(node.operands[0]), *(graph for graph, _ in sides))
         outer.sums.update(zip(reached, builder.items(results), strict=True))
 
-    def _result_cotangent(self, call: CNode, position: int, like: Node) -> Node:
-        if (call, position) in self._of_results:
-            return self._of_results[call, position]
-        if like.numeric.ndim == 0:
-            return self.zeros(like)
-        assert call.func_graph is not None
-        edits = self.program.edits
-        return self.zeros(
-            edits.make(edits.after[call], call.func_graph, tuple_getitem, call, position)
-        )
+    def result_cotangent(self, call: CNode, position: int, like: Node) -> Node:
+        if found := self.arrived(call, position):
+            return found
+        return self.zeros(self.result(call, position) if like.numeric.ndim else like)
 
     def _loop(self, node: CNode) -> None:
         builder, outer = ops.current_builder(), self.cotangents
         body: FuncGraph = node.operands[0].value
         counter, *carried = body.parameters
         varying = self.program.varying(carried)
-        initial = [self._result_cotangent(node, k, carried[k]) for k in varying]
+        initial = [self.result_cotangent(node, k, carried[k]) for k in varying]
         trips = self.residuals.trips(node)
         last = ops.subtract(trips, 1)
         graph = backward_graph(body)
@@ -279,19 +293,22 @@ class Backward:
             self.add(node.operands[2 + k], cotangent)
 
     def _call(self, node: CNode) -> None:
-        program, callee, builder = self.program, node.subgraphs[0], ops.current_builder()
-        varying = program.varying(callee.parameters)
-        incoming = [
-            self._result_cotangent(node, k, callee.results[k])
-            for k in program.varying(callee.results)
-        ]
         node.inputs = (*node.inputs, *self.tapes)
         node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))
-        row = program.edits.new_result(node, INT)
+        row = self.program.edits.new_result(node, INT)
+        self.call_backward(node, node.subgraphs[0], self.residuals.values([row, *self.tapes]))
+
+    def call_backward(self, node: CNode, callee: FuncGraph, record: Sequence[Node]) -> None:
+        """`record` is the row that the forward call added, then the tapes."""
+        program, builder = self.program, ops.current_builder()
+        varying = program.varying(callee.parameters)
+        incoming = [
+            self.result_cotangent(node, k, callee.results[k])
+            for k in program.varying(callee.results)
+        ]
         type_ = Tuple(tuple(cotangent_type(callee.parameters[k]) for k in varying))
         with TraceGuard(TraceGradBpropApp(node.debug_info)):
-            arguments = [*self.residuals.values([row, *self.tapes]), *incoming]
-            call = builder.call(program.backward_graphs[callee], arguments, type_)
+            call = builder.call(program.backward_graphs[callee], [*record, *incoming], type_)
         for k, cotangent in zip(varying, builder.items(call), strict=True):
             self.add(node.operands[k], cotangent)
 
@@ -309,4 +326,10 @@ _CONTROL: dict[Any, Callable[[Backward, CNode], None]] = {
     ops.cond: Backward._cond,
     ops.loop: Backward._loop,
     None: Backward._call,
+    ops.custom_vjp: custom.pull_back,
+    ops.shard: shards.pull_back,
+}
+_OTHERS: dict[Any, Callable[[Backward, CNode], None]] = {
+    tuple_getitem: Backward._item,
+    ops.grad_into: Backward._tap,
 }

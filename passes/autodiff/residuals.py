@@ -191,7 +191,8 @@ class Residuals:
             prim = node.prim
             is_cheap = prim in (ops.dim, ops.broadcast_size) or "frozen" in node.attrs
             is_cheap |= isinstance(prim, ops.Elementwise) and not prim.costly
-            self._recomputable[node] = getattr(prim, "is_view", False) or (
+            is_view = getattr(prim, "is_view", False) and prim is not ops.grad_into
+            self._recomputable[node] = is_view or (
                 is_cheap and all(self._is_free(x, node) for x in node.operands)
             )
         return self._recomputable[node]

@@ -11,7 +11,22 @@ from typing import Any
 import attrs
 
 from anfir.errors import CompileError, Unsupported, compile_error
-from anfir.ir import CNode, DebugInfo, FuncGraph, Location, Parameter
+from anfir.ir import (
+    CNode,
+    DebugInfo,
+    FuncGraph,
+    GraphDebugInfo,
+    Location,
+    NodeDebugInfo,
+    Parameter,
+    TraceEvaluatorGenGraph,
+    TraceGenerateKwArg,
+    TraceGenerateVarArg,
+    TraceGenMetaFuncGraph,
+    TraceGuard,
+    TraceInfo,
+    TracePartialTransform,
+)
 from anfir.library import dicts, fields, long_tail, objects, randomness
 from anfir.library.attributes import Draw
 from anfir.library.complex_calls import complex_call
@@ -23,7 +38,7 @@ from anfir.library.primitives import rule_for
 from anfir.library.python_calls import python_call
 from anfir.library.registry import DEFINITIONS, LIBRARY_CLASSES, check_arguments, rule, stand_in
 from anfir.library.staging import Facts, Raises, Trip, Unreachable, known
-from anfir.library.transforms import Gradient
+from anfir.library.transforms import Transformed
 from anfir.library.values import (
     ABSENT,
     NONE,
@@ -44,15 +59,26 @@ from anfir.library.values import (
 )
 from anfir.passes.guards import UNDEFINED, Entry, Fixed, Inherited, Is, Source
 from anfir.passes.specialize.frames import Closure, Frame
-from anfir.passes.specialize.gradients import call_gradient
 from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.instances import Instances, call_instance
 from anfir.passes.specialize.parsed import Parsed
+from anfir.passes.specialize.transforms import Pullback, call_pullback, call_transformed
 
 Keywords = Mapping[str, Value]
 _CONSTANT_MODULES = ("cmath", "math", "numpy")  # their floats, such as pi, are built in
 MAX_INLINED_DEPTH = 16
 Context = tuple[CNode | None, list[CNode], object]
+
+
+_GATHERING: dict[object, type[TraceInfo]] = {
+    inspect.Parameter.VAR_POSITIONAL: TraceGenerateVarArg,
+    inspect.Parameter.VAR_KEYWORD: TraceGenerateKwArg,
+}
+
+
+def _derived(reason: type[TraceInfo]) -> TraceGuard:
+    """Adds a link to the provenance that new nodes get now."""
+    return TraceGuard(reason(NodeDebugInfo()))
 
 
 @attrs.frozen(eq=False)
@@ -72,6 +98,8 @@ class Specializer:
         self.callers: list[CNode] = []
         self.instance_number: object = 0
         self._inlined: list[FuncGraph] = []
+        self.order = 0  # how many derivatives are taken of the code in hand
+        self.transforms = 0  # how many of any kind are around it
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
 
     @property
@@ -174,7 +202,8 @@ class Specializer:
             check_arguments(function, name, args, kwargs)
             graph, given = self.parsed.library_graph(function), inspect.signature(function)
             bound = _bind(graph, args, kwargs, lambda key: lift(given.parameters[key].default))
-            return self._enter(graph, [], bound, is_user=False)
+            with _derived(TraceGenMetaFuncGraph):
+                return self._enter(graph, [], bound, is_user=False)
         if isinstance(target, type) and issubclass(target, BaseException):
             if kwargs:
                 return python_call(target, args, kwargs, like=object())
@@ -208,7 +237,8 @@ class Specializer:
         def default(name: str) -> Value | None:
             return self.inputs.require(defaults()[name], name) if name in defaults() else None
 
-        return self._enter(graph, [], _bind(graph, args, kwargs, default), True, inline)
+        bound = _bind(graph, args, kwargs, default)
+        return self._enter(graph, [], bound, True, inline, len(args) == len(bound))
 
     def _call_closure(self, closure: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         graph, is_user = closure.detail
@@ -219,7 +249,7 @@ class Specializer:
         ]
         defaults = dict(zip(optional, closure.items[len(free) :], strict=True))
         bound = _bind(graph, args, kwargs, defaults.get)
-        return self._enter(graph, captured, bound, is_user)
+        return self._enter(graph, captured, bound, is_user, is_direct=len(args) == len(bound))
 
     def _enter(
         self,
@@ -228,13 +258,14 @@ class Specializer:
         bound: list[Value],
         is_user: bool,
         inline: bool = False,
+        is_direct: bool = True,
     ) -> Value:
         if "generator" in graph.flags:
             return Record(Generator, (*captured, *in_use(*bound)), (graph, is_user))
         # An iterator is code more than data, so it cannot be passed to a function.
         if inline or not is_user or any(is_record(value, *ITERATORS) for value in bound):
             return self._run_here(graph, [*captured, *bound], is_user)
-        return self._call_graph(graph, captured, bound)
+        return self._call_graph(graph, captured, bound, is_direct)
 
     def _run_here(self, graph: FuncGraph, given: Sequence[Value], is_user: bool) -> Value:
         if self._inlined.count(graph) == MAX_INLINED_DEPTH:
@@ -258,19 +289,30 @@ class Specializer:
         graph, is_user = generator.detail
         return self._run_here(graph, [*generator.items, Known(Consumer(trip)), state], is_user)
 
-    def _call_graph(self, graph: FuncGraph, captured: Sequence[Value], bound: list[Value]) -> Value:
+    def _call_graph(
+        self, graph: FuncGraph, captured: Sequence[Value], bound: list[Value], is_direct: bool
+    ) -> Value:
+        """A direct call gives each parameter by position."""
+        kinds = (parameter.kind for parameter in graph.flags["signature"].parameters.values())
+        gathering = dict(zip(graph.parameters, map(_GATHERING.get, kinds), strict=True))
+
         def body(arguments: Record) -> Value:
             variables = [*self.parsed.free[graph], *graph.parameters]
             values = dict(zip(variables, arguments.items, strict=True))
             for variable, value in values.items():
                 for leaf in leaves(value):
                     assert isinstance(leaf, Parameter)
+                    if trace := isinstance(variable, Parameter) and gathering.get(variable):
+                        leaf.debug_info = NodeDebugInfo(trace_info=trace(variable.debug_info))
                     leaf.debug_info.name = variable.debug_info.label
             with self.within(self._callee_context(self.instances.number)):
                 return Frame(self, values, True).run(graph, arguments.items[len(captured) :])
 
-        arguments = tuple_of([*captured, *bound])
-        instance = self.instances.get(graph, kind_of(arguments), body, graph.debug_info)
+        arguments, origin = tuple_of([*captured, *bound]), graph.debug_info
+        if not is_direct:
+            origin = GraphDebugInfo(trace_info=TraceEvaluatorGenGraph(origin))
+        # Under a derivative a function may mean more: it takes up the rules that it is given.
+        instance = self.instances.get((graph, self.order), kind_of(arguments), body, origin)
         return call_instance(instance, arguments, frameless=self.node is None)
 
     def _call_draw(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
@@ -284,17 +326,16 @@ class Specializer:
         function, leading, named = partial.items
         assert isinstance(leading, Record) and isinstance(named, Record)
         keywords = dict(zip(named.detail, named.items, strict=True))
-        return self.call(function, [*leading.items, *args], {**keywords, **kwargs})
-
-    def _call_gradient(self, gradient: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
-        return call_gradient(self.instances, self.origin, gradient, args, kwargs)
+        with _derived(TracePartialTransform):
+            return self.call(function, [*leading.items, *args], {**keywords, **kwargs})
 
 
 _CALLABLE_FORMS: dict[type, Callable[..., Value]] = {
     Closure: Specializer._call_closure,
     Draw: Specializer._call_draw,
     functools.partial: Specializer._call_partial,
-    Gradient: Specializer._call_gradient,
+    Transformed: call_transformed,
+    Pullback: call_pullback,
 }
 
 

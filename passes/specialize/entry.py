@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Hashable, Iterator
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from anfir.library.layouts import layout_of
 from anfir.library.objects import is_frozen
 from anfir.library.registry import LIBRARY_CLASSES
 from anfir.library.staging import Facts, Restart, current
-from anfir.library.transforms import Compiled, Gradient
+from anfir.library.transforms import Compiled, Transformed
 from anfir.library.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
 from anfir.passes.guards import (
     Argument,
@@ -38,24 +38,34 @@ from anfir.passes.specialize.parsed import Parsed
 MAX_RESTARTS = 2000
 _WRAPPERS = {
     Compiled: "function",
-    Gradient: "function",
+    Transformed: "function",
     functools.partial: "func",
     MethodType: "__func__",
 }
 
 
-def innermost(target: Any) -> tuple[FunctionType, Source]:
+def _library_call() -> None:
+    """Stands for the source of a NumPy function that is transformed directly."""
+
+
+def innermost(target: Any, arguments: Arguments = ()) -> tuple[FunctionType, Source]:
     """The Python function inside any transforms, and the path to it."""
     source: Source = Fixed(target, "self")
+    is_transformed = False
     while type(target) not in (FunctionType, Recording):
+        is_transformed |= isinstance(target, Transformed)
         inner = next((name for kind, name in _WRAPPERS.items() if isinstance(target, kind)), None)
         source = Attribute(source, inner) if inner else Inherited(type(target), "__call__")
-        if not inner and type(source.fetch(())) is not FunctionType:
+        if isinstance(target, Transformed) and target.function is None:
+            source = Argument(0, "fn")
+        if not inner and type(source.fetch(arguments)) is not FunctionType:
+            if is_transformed:
+                return cast("FunctionType", _library_call), Fixed(_library_call, "library")
             raise CompileError(
                 f"{target!r} is not written in Python, so there is nothing to compile\n"
                 "hint: compile a function or a lambda that calls it"
             )
-        target = source.fetch(())
+        target = source.fetch(arguments)
     return target, source
 
 
@@ -75,7 +85,7 @@ class Request:
 
     def parse(self, graph: FuncGraph) -> bool:
         """Turn the Python function into an untyped graph."""
-        self._function, self._source = innermost(self._target)
+        self._function, self._source = innermost(self._target, self._arguments)
         graph.take_over(frontend.parse(self._function))
         return True
 
@@ -131,6 +141,8 @@ class Request:
         count = self.interface.count - len(keywords)
         declared = untyped.flags["signature"].parameters.values()
         names = dict(enumerate(p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD))
+        if isinstance(self._target, Transformed) and self._target.function is None:
+            names = {0: "fn"}
         quiet = ErrorsAreQuiet(Fixed(None, "np.errstate"))
         if not quiet.holds():
             raise Unsupported(

@@ -19,12 +19,13 @@ from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import OBJECT, Ref, Size, Type, type_of_constant
 from anfir.library import complex_values, fields, objects
+from anfir.library.distributed import DaskArray, is_dask_array
 from anfir.library.examples import order_of
 from anfir.library.layouts import Internal
 from anfir.library.primitives import rule_for
 from anfir.library.registry import DEFINITIONS
 from anfir.library.staging import Facts
-from anfir.library.transforms import Compiled, Gradient
+from anfir.library.transforms import Compiled, Transformed
 from anfir.library.values import (
     COMPLEX_SCALARS,
     Array,
@@ -231,8 +232,13 @@ class Inputs:
         if kind in _WRAPPERS and not _is_native(getattr(found, "__self__", None)):
             form, *names = _WRAPPERS[kind]
             return Record(form, self._fields(source, kind, *names))
-        if (callable(found) or kind is Gradient) and (value := self._callable(source, found)):
+        if (callable(found) or kind is Transformed) and (value := self._callable(source, found)):
             return value
+        if is_dask_array(kind):
+            self.guard(guards.HasType(source, kind))
+            self.guard(guards.HasElements(source, found.dtype, found.ndim))
+            detail = checked_dtype(found.dtype), found.ndim
+            return Record(DaskArray, (self.handle(source, kind, name),), detail)
         if is_container(found):
             return self.containers.observe(source, found, name)
         self.guard(guards.HasType(source, kind))
@@ -298,10 +304,11 @@ class Inputs:
     def _callable(self, source: Source, found: Any) -> Value | None:
         if isinstance(found, Compiled):
             return self._fields(source, type(found), "function")[0]
-        if type(found) is Gradient:
-            (function,) = self._fields(source, Gradient, "function")
+        if type(found) is Transformed:
+            function, rules = self._fields(source, Transformed, "function", "rules")
             self.guard(guards.Equals(Attribute(source, "options"), found.options))
-            return Record(Gradient, (function,), found.options)
+            assert isinstance(rules, Record)
+            return Record(Transformed, (function, *rules.items), found.options)
         if type(found) is functools.partial:
             return self._partial(source, found)
         is_function = type(found) is FunctionType

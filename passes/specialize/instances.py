@@ -50,6 +50,9 @@ class Instances:
         """Of the instance that is being built."""
         return self._active[-1].number
 
+    def is_open(self, graph: FuncGraph) -> bool:
+        return any(instance.graph is graph for instance in self._active)
+
     def get(self, key: Hashable, arguments: Value, body: Body, origin: DebugInfo) -> Instance:
         """The instance of the function `key` for these kinds of arguments, or for wider ones."""
         enclosing = [instance for instance in self._active if instance.key == key]
@@ -96,13 +99,12 @@ class Instances:
         raise Unsupported("the type of the result changes at every level of this recursion")
 
 
-def call_instance(instance: Instance, arguments: Value, frameless: bool) -> Value:
-    """A frameless call is one that the user did not write, so tracebacks leave it out."""
+def call_instance(instance: Instance, arguments: Value, **marks: bool) -> Value:
+    """A `frameless` call is one that the user did not write, so tracebacks leave it out."""
     builder = ops.current_builder()
     type_ = Tuple(tuple(leaf_types(instance.result)))
     node = builder.call(instance.graph, as_leaves(arguments, instance.arguments), type_)
-    if frameless:
-        node.attrs["frameless"] = True
+    node.attrs.update((mark, True) for mark, is_set in marks.items() if is_set)
     if instance.result is ABSENT:
         raise Unreachable
     return from_leaves(instance.result, iter(builder.items(node)))

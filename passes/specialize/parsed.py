@@ -2,10 +2,12 @@
 
 import functools
 from collections import defaultdict
-from types import FunctionType
+from types import CodeType, FunctionType
+from typing import Any
 
 from anfir.frontend import parse
-from anfir.ir import FuncGraph, Node, free_variables
+from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceCombileLikeGraphs, free_variables, graphs
+from anfir.ir.clone import clone_graphs
 from anfir.passes.guards import Fixed, Source
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.inputs import UserFunction
@@ -21,14 +23,33 @@ def _library_graph(function: FunctionType) -> FuncGraph:
 class Parsed:
     def __init__(self) -> None:
         self.functions: dict[Source, UserFunction] = {}
+        self._shared: dict[CodeType, FuncGraph] = {}
         self.free: dict[FuncGraph, list[Node]] = {}
         self._using_graphs: defaultdict[Node, list[FuncGraph]] = defaultdict(list)
 
     def user_graph(self, user: UserFunction) -> FuncGraph:
         if user.graph is None:
-            user.graph = parse(user.function)
+            user.graph = self._parse(user.function)
             resolve_names(user.graph, user.function, user.source)
         return self._indexed(user.graph)
+
+    def _parse(self, function: Any) -> FuncGraph:
+        """Closures over one code differ only in where their names lead, so they share a parse."""
+        if not getattr(function, "__closure__", None):
+            return parse(function)
+        if is_first := function.__code__ not in self._shared:
+            self._shared[function.__code__] = parse(function)
+        shared = self._shared[function.__code__]
+        copies = clone_graphs(graphs(shared))
+        for original, copy in copies.items():
+            copy.debug_info = original.debug_info
+            pairs = zip(*([*g.parameters, *g.order] for g in (original, copy)), strict=True)
+            for old, new in pairs:
+                new.debug_info = old.debug_info
+        if not is_first:
+            link = TraceCombileLikeGraphs(shared.debug_info)
+            copies[shared].debug_info = GraphDebugInfo(shared.debug_info.name, trace_info=link)
+        return copies[shared]
 
     def library_graph(self, function: FunctionType) -> FuncGraph:
         return self._indexed(_library_graph(function))

@@ -86,9 +86,10 @@ def _accept(
         inputs.append(array := unbox(parameter.type, found, block))
         borrowed.append(found)
         for wanted, size in zip(parameter.type.shape, array.sizes, strict=True):
-            guards.require(
-                size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size))
-            )
+            if wanted is not None:
+                guards.require(
+                    size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size))
+                )
     if interface.separate:
         _require_separate(guards, inputs, interface.separate)
     return inputs, borrowed

@@ -92,7 +92,9 @@ class Function:
         return Array(dtype, block, block + HEADER, tuple(sizes), strides)
 
     def dense_copy(self, node: CNode, source: Array) -> Array:
-        target = self.allocate(node, source.dtype, source.sizes)
+        return self.copy_into(self.allocate(node, source.dtype, source.sizes), source)
+
+    def copy_into(self, target: Array, source: Array) -> Array:
         ndim, sizes, strides = source.layout()
         to = target.data, self.code.packed(target.strides)
         self.code.do("anfir_copy", ndim, sizes, source.dtype.itemsize, *to, source.data, strides)

@@ -118,6 +118,13 @@ class Guards:
             code.do("Py_DecRef", answer)
             self.require(answer == code.python_object(True))
 
+    def _in_python(self, guard: guards.HasElements, found: Val) -> None:
+        code = self.code
+        answer = code.call(PTR, "PyObject_CallOneArg", code.python_object(guard.holds), found)
+        code.do("Py_DecRef", answer)
+        code.do("PyErr_Clear")  # the slow path asks again
+        self.require(answer == code.python_object(True))
+
     def _array(self, guard: guards.IsArray, found: Val) -> None:
         code = self.code
         self.has_type(found, np.ndarray)
@@ -151,5 +158,6 @@ _CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
     guards.HasKeys: Guards._keyed,
     guards.AreDistinct: Guards._distinct,
     guards.ErrorsAreQuiet: Guards._quiet,
+    guards.HasElements: Guards._in_python,
     guards.IsArray: Guards._array,
 }

@@ -16,6 +16,7 @@ _NEVER_ALLOCATE = (
     ops.squeeze,
     ops.broadcast_to,
     ops.regroup,
+    ops.as_ref,
 )
 
 

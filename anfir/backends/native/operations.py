@@ -213,11 +213,26 @@ def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
     return f.allocate(node, dtype.value, f.scalars(sizes))
 
 
+@native(ops.as_ref)
+def _as_ref(f: Function, node: CNode, x: Node) -> Array:
+    return f.array(x)
+
+
 @native(ops.zeros_like)
 def _zeros_like(f: Function, node: CNode, x: Node) -> Array:
-    code, model = f.code, f.array(x)
-    array = f.allocate(node, model.dtype, model.sizes)
-    code.call(PTR, "memset", array.data, code.const(0, I32), array.block.load(I64, Block.LENGTH))
+    array = _laid_out_like(f, node, f.array(x))
+    length = array.block.load(I64, Block.LENGTH)
+    f.code.call(PTR, "memset", array.block + HEADER, f.code.const(0, I32), length)
+    return array
+
+
+@native(ops.new_like)
+def _new_like(f: Function, node: CNode, x: Node, model: Node) -> Array:
+    return f.copy_into(_laid_out_like(f, node, f.array(model)), f.array(x))
+
+
+def _laid_out_like(f: Function, node: CNode, model: Array) -> Array:
+    code, array = f.code, f.allocate(node, model.dtype, model.sizes)
     steps = [code.select(stride < 0, -stride, stride) for stride in model.strides]
     # An axis that repeats one element has no place in the order; outermost suits the loops.
     steps = [code.select(step == 0, 2**62, step) for step in steps]

@@ -23,16 +23,19 @@ from anfir.passes.structure import call_arguments, called_function, functions
 
 # Python refuses more than 20 nested loops and 100 levels of indentation.
 _MAX_DEPTH = 16
+Watch = Callable[..., Any]  # `(node, *operands) -> result`, called in place of each primitive
 
 
 class Generated:
     """Constants never appear in the text; they are handed over in the namespace."""
 
-    def __init__(self, root: FuncGraph, record: Callable[[CNode, Any], None] | None) -> None:
+    def __init__(
+        self, root: FuncGraph, record: Callable[[CNode, Any], None] | None, watch: Watch | None
+    ) -> None:
         self.lines: list[str] = []
         self.nodes: list[CNode | None] = []  # the one behind each line
         self.namespace: dict[str, Any] = {"int64": np.int64, "dense": np.ascontiguousarray}
-        self._record = record
+        self._record, self._watch = record, watch
         self._names: dict[object, str] = {}
         self._deferred: list[tuple[FuncGraph, Sequence[Node]]] = []
         self._free = free_variables(root)
@@ -94,6 +97,9 @@ class Generated:
             return f"int64({first}.shape[{node.operands[1].value:d}])"
         if "borrow" in node.attrs or "reuse" in node.attrs:
             return first if "borrow" in node.attrs else f"dense({first})"
+        if self._watch is not None:
+            self.namespace[f"watch_{self._name(node)}"] = functools.partial(self._watch, node)
+            return f"watch_{self._name(node)}{self._listed(node.operands)}"
         return self._name(node.prim) + self._listed(node.operands)
 
     def _cond(self, node: CNode, depth: int) -> None:

@@ -2,24 +2,23 @@
 
 import itertools
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from anfir.backends.numpy.codegen import Generated
+from anfir.backends.numpy.codegen import Generated, Watch
 from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.tracebacks import with_user_frames
-from anfir.ir.types import Scalar
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import PUBLISHED
 from anfir.passes.guards import Arguments, Interface
 
 
 class NumPyProgram:
-    def __init__(self, graph: FuncGraph, record: bool = False) -> None:
+    def __init__(self, graph: FuncGraph, record: bool = False, watch: Watch | None = None) -> None:
         """With `record`, a run leaves each node's latest value in its `forward`."""
-        self._generated = generated = Generated(graph, _recorder() if record else None)
+        self._generated = generated = Generated(graph, _recorder() if record else None, watch)
         exec(compile("\n".join(generated.lines), "<anfir>", "exec"), generated.namespace)
 
     def evaluate(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
@@ -34,10 +33,12 @@ class NumPyProgram:
             nodes = filter(None, (generated.nodes[line - 1] for line in reversed(lines)))
             raise with_user_frames(error, nodes)  # noqa: B904
 
+    def entered_by(self, interface: Interface) -> Callable[..., Any]:
+        return lambda *arguments: self.call(interface, arguments)
+
     def call(self, interface: Interface, arguments: Arguments) -> Any:
         """The interface must accept the arguments."""
-        pairs = zip(interface.types, interface.fetch(arguments), strict=True)
-        inputs = [type_.dtype.type(x) if isinstance(type_, Scalar) else x for type_, x in pairs]
+        inputs = interface.values(arguments)
         if not interface.changes:
             return assemble(interface.result, *self.evaluate(inputs))
         published: list[Any] = []

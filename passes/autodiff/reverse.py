@@ -1,10 +1,9 @@
-"""The pass: expands each `J` that holds no other, so that nested gradients need nothing new."""
+"""Reverse mode: a forward graph that ends by calling a backward graph."""
 
 import itertools
 from collections.abc import Sequence
 
 from anfir import ops
-from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -12,59 +11,25 @@ from anfir.ir import (
     Node,
     NodeDebugInfo,
     TraceEquiv,
-    TraceExpandJ,
     TraceGradBprop,
     TraceGradBpropApp,
     TraceGradFprop,
     TraceGuard,
-    ValueNode,
-    clone,
     graphs,
-    statements,
 )
 from anfir.ir.types import INT, Ref
-from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff.activity import Activity, mark_stopped
 from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
+from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
-from anfir.passes.structure import call_arguments, functions, substitute
-
-
-def _has_j(graph: FuncGraph) -> bool:
-    return any(node.prim is ops.j for node in statements(graph))
-
-
-def expand_j(root: FuncGraph) -> bool:
-    """Replace the innermost gradients with forward and backward graphs."""
-    if _has_j(root):
-        return _expand_innermost(root)
-    stops = {node: node.operands[0] for node in statements(root) if node.prim is ops.stop_gradient}
-    # With no gradient left to take, they would only stand in the way of fusion.
-    for graph in graphs(root) if stops else ():
-        graph.order = [node for node in graph.order if node not in stops]
-    for function in functions(root) if stops else ():
-        substitute(function, dict(stops.items()))
-    return bool(stops)
-
-
-@on_statements
-def _expand_innermost(root: FuncGraph) -> bool:
-    calls = [node for node in statements(root) if node.prim is ops.j]
-    innermost = [node for node in calls if not _has_j(node.operands[0].value)]
-    if calls and not innermost:
-        cause = "a function that takes its own gradient has derivatives of unbounded order"
-        raise compile_error(cause, calls[0].debug_info.call_path)
-    for node in innermost:
-        forward = _differentiate(node.operands[0].value, node.operands[1].value)
-        node.inputs = [ValueNode(forward), *call_arguments(node)]
-        node.debug_info = NodeDebugInfo("grad", trace_info=TraceExpandJ(node.debug_info))
-        node.attrs["frameless"] = True
-    return bool(innermost)
+from anfir.passes.autodiff.taps import drop_taps, tap_values
+from anfir.passes.autodiff.twins import working_copy
+from anfir.passes.structure import functions
 
 
 def _forward_copy(function: FuncGraph) -> FuncGraph:
-    root, numbers = clone(function), itertools.count(1)
+    root, numbers = working_copy(function), itertools.count(1)
     for graph in graphs(root):
         graph.debug_info = GraphDebugInfo(trace_info=TraceGradFprop(graph.debug_info))
         for parameter in graph.parameters:
@@ -74,20 +39,28 @@ def _forward_copy(function: FuncGraph) -> FuncGraph:
     return root
 
 
-def _differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
+def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     """A graph that returns the results of `function`, then the gradients of the first."""
     root = _forward_copy(function)
     wrt = [root.parameters[position] for position in positions]
     copy_broadcasts(root)
+    taps = tap_values(root)
+    prepare_checkpoints(root)
     mark_stopped(root)
-    activity = Activity(root, wrt)
-    shadows = Shadows(root, activity).of
-    forward_graphs = graphs(root)
-    for node in statements(root):
-        node.in_forward_flag = True
-    callees = [graph for graph in functions(root)[1:] if graph in activity.graphs]
+    activity = Activity(root, [*wrt, *taps])
+    shadows = Shadows(root, activity)
+    checkpoints = detach_checkpoints(root, activity, shadows)
+    replayed = [checkpoint.function for checkpoint in checkpoints.values()]
+    forward_graphs = list(dict.fromkeys(g for start in (root, *replayed) for g in graphs(start)))
+    for graph in forward_graphs:
+        for node in graph.order:
+            node.in_forward_flag = True
+    called = dict.fromkeys(f for start in (root, *replayed) for f in functions(start))
+    callees = [graph for graph in called if graph is not root and graph in activity.graphs]
     edits, tapes = ForwardEdits(), {callee: Tape() for callee in callees}
-    program = Program(activity, shadows, edits, {f: backward_graph(f) for f in callees})
+    program = Program(
+        activity, shadows.of, edits, {f: backward_graph(f) for f in callees}, checkpoints
+    )
     for callee in callees:
         _reverse_function(program, callee, tapes)
     rows = [edits.make(edits.first[root], root, ops.rows_new, tape.type) for tape in tapes.values()]
@@ -99,6 +72,7 @@ def _differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph
         call: CNode = builder.call(backward, [builder.constant(1.0)], backward.output.type)
         call.attrs["frameless"] = True
         root.set_results([*results, *builder.items(call)])
+    drop_taps(root)
     return root
 
 

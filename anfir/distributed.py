@@ -1,0 +1,105 @@
+"""Runs the parts of a `shard` as Dask tasks, one for each chunk. Dask is imported on first use."""
+
+import functools
+import importlib
+import pickle
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir.backends.native import NativeProgram, slow_path
+from anfir.compiled import compiling
+from anfir.ir import statements
+from anfir.ir.packing import unpack
+from anfir.ir.types import OBJECT, Scalar
+from anfir.ops import python
+from anfir.passes.guards import Interface
+from anfir.passes.mapping.parts import Job
+from anfir.passes.pipeline import typed_pipeline
+
+_FAN_IN = 8  # parts that one task adds
+_lock = threading.Lock()  # so that the threads of a worker wait for one compilation
+
+
+@functools.lru_cache(maxsize=64)
+def compiled_part(program: bytes) -> Callable[..., Any]:
+    """On a worker. Its `cache_info` says how often that has compiled."""
+    graph = unpack(pickle.loads(program))
+    graph.flags["typed"] = True
+    types = [parameter.type for parameter in graph.parameters]
+    with compiling():
+        typed_pipeline().run(graph)
+        interface = Interface.of_values(graph, ("tuple", *[("leaf",)] * len(graph.results)))
+        run = NativeProgram(graph, interface, slow_path()).entered_by(interface)
+
+    def conformed(value: Any, type_: Any) -> Any:
+        if type_ == OBJECT:
+            return value
+        array = np.require(value, type_.dtype, ["ALIGNED", "ENSUREARRAY"])
+        if array.ndim != type_.ndim:
+            raise ValueError(f"a chunk has {array.ndim} dimensions, but its array has {type_.ndim}")
+        return array[()] if isinstance(type_, Scalar) else array
+
+    return lambda *values: run(*map(conformed, values, types))
+
+
+def _run_part(program: bytes, *values: Any) -> Any:
+    with _lock:
+        function = compiled_part(program)
+    return function(*values)
+
+
+def _join(sums: Sequence[bool], *parts: Sequence[Any]) -> list[Any]:
+    joined = []
+    for is_sum, values in zip(sums, zip(*parts, strict=True), strict=True):
+        if is_sum and len({np.shape(value) for value in values}) > 1:
+            raise ValueError("the sums of `shard` differ in an extent")
+        joined.append(functools.reduce(np.add, values) if is_sum else np.concatenate(values))
+    return joined
+
+
+@functools.lru_cache(maxsize=64)
+def _serialised(job: Job) -> tuple[bytes, bool]:
+    """The program, and whether it can reach the Python objects among its arguments."""
+    calls_python = any(node.prim is python for node in statements(unpack(job.packed)))
+    return importlib.import_module("cloudpickle").dumps(job.packed), calls_python
+
+
+class Chunks:
+    """A Dask array, cut along one axis alone, which comes first."""
+
+    def __init__(self, array: Any, axis: int, like: "Chunks | None") -> None:
+        if np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
+        array = np.moveaxis(array, axis, 0)
+        self.lengths: Any = np.array(array.chunks[0], np.int64) if like is None else like.lengths
+        if len(array) != self.lengths.sum():
+            raise ValueError(
+                f"`shard` got axes of different lengths: {self.lengths.sum()} and {len(array)}"
+            )
+        array = array.rechunk((tuple(self.lengths.tolist()), *array.shape[1:]))
+        self.blocks = list(array.to_delayed(optimize_graph=False).flat)
+
+    def run_parts(self, job: Job, arguments: Sequence[Any]) -> Any:
+        delayed = importlib.import_module("dask").delayed
+        program, calls_python = _serialised(job)
+
+        def parts_of(value: Any, split: int | None) -> Sequence[Any]:
+            if isinstance(value, Chunks):
+                return value.blocks
+            if isinstance(value, np.random.Generator | np.random.RandomState) and calls_python:
+                raise TypeError("each Dask task would draw from a copy of this random generator")
+            if split is not None:
+                cuts = np.cumsum(arguments[split])[:-1]
+                return [delayed(part, traverse=False) for part in np.split(value, cuts)]
+            is_needed = calls_python or isinstance(value, np.ndarray | np.generic)
+            return [delayed(value if is_needed else None, traverse=False)] * len(self.blocks)
+
+        code, run, join = delayed(program), delayed(_run_part), delayed(_join)
+        each = zip(*map(parts_of, arguments, job.splits), strict=True)
+        tasks = [run(code, *values) for values in each]
+        while len(tasks) > 1:  # in a fixed order, so that the rounding is the same on each run
+            tasks = [join(job.sums, *tasks[k : k + _FAN_IN]) for k in range(0, len(tasks), _FAN_IN)]
+        return tasks[0].compute()

@@ -1,0 +1,98 @@
+"""A checkpoint runs with no tape. The backward pass runs it again, on copies of its arguments."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import attrs
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, TraceGradFprop, TraceGuard, ValueNode, clone, statements
+from anfir.ir.types import INT, Rows, Tuple, is_float
+from anfir.passes.aliases import Aliases, has_memory
+from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.shadows import Shadows
+from anfir.passes.journal import keep_journal, needs_journal
+from anfir.passes.structure import inserting_before
+from anfir.passes.wrappers import as_value, require_separate, written_parameters, zeros_as
+
+if TYPE_CHECKING:
+    from anfir.passes.autodiff.backward import Backward
+
+
+@attrs.frozen
+class Checkpoint:
+    function: FuncGraph  # which gets a tape
+    arguments: int  # how many are primal; the others are shadows
+    shadows: list[int]  # the positions of those among the results
+
+
+def _calls(root: FuncGraph) -> list[CNode]:
+    return [node for node in statements(root) if node.attrs.get("checkpoint")]
+
+
+def _hands_over_lists(function: FuncGraph) -> bool:
+    """A second run could not stand for the first in lists that outlive the call."""
+    aliases = Aliases(function)
+    for node in [*function.parameters, *function.results]:
+        if isinstance(node.type, Rows):
+            has_floats = any(is_float(x) or isinstance(x, Rows) for x in node.type.fields)
+            if (has_floats and aliases[node].written) or aliases[node].holds_written:
+                return True
+    return False
+
+
+def prepare_checkpoints(root: FuncGraph) -> None:
+    for node in _calls(root):
+        if _hands_over_lists(node.subgraphs[0]):
+            node.attrs["checkpoint"] = False
+            continue
+        with inserting_before(node), TraceGuard(TraceGradFprop(node.debug_info)):
+            written = written_parameters(node.subgraphs[0])
+            require_separate(node.operands, written, node.debug_info.call_path)
+    if any(needs_journal(node.subgraphs[0]) for node in _calls(root)):
+        keep_journal(root)
+
+
+def detach_checkpoints(
+    root: FuncGraph, activity: Activity, shadows: Shadows
+) -> dict[CNode, Checkpoint]:
+    """Let each call a copy that passes shadows along, and no more."""
+    found = {}
+    calls = [node for node in _calls(root) if node.subgraphs[0] in activity.graphs]
+    plain = {node.subgraphs[0]: clone(node.subgraphs[0]) for node in calls}
+    for node in (inner for copy in plain.values() for inner in statements(copy)):
+        node.attrs.pop("checkpoint", None)
+    for node in calls:
+        function = node.subgraphs[0]
+        count = len(function.parameters) - sum(p in shadows.of for p in function.parameters)
+        returned = [position for (call, _), position in shadows.positions.items() if call is node]
+        found[node] = Checkpoint(function, count, returned)
+        node.set_input(0, ValueNode(plain[function]))
+        del node.attrs["checkpoint"]
+    return found
+
+
+def pull_back(backward: Backward, node: CNode) -> None:
+    checkpoint, edits = backward.program.checkpoints[node], backward.program.edits
+    builder, graph = ops.current_builder(), node.func_graph
+    assert graph is not None and isinstance(node.type, Tuple)
+    saved = [
+        edits.make(edits.before[node], graph, ops.duplicate, operand)
+        if k < checkpoint.arguments and has_memory(operand)
+        else operand
+        for k, operand in enumerate(node.operands)
+    ]
+    tapes = [ops.rows_new(tape.type) for tape in backward.tapes]
+    arguments = [*backward.residuals.values(saved), *tapes]
+    again = builder.call(checkpoint.function, arguments, Tuple((*node.type.items, INT)))
+    again.attrs["frameless"] = True
+    *results, row = builder.items(again)
+    for k in checkpoint.shadows:  # the arrays that it returns are new ones this time
+        if not isinstance(results[k].type, Rows):
+            old, new = backward.residuals.value(backward.result(node, k)), results[k]
+            write = ops.store if new.numeric.ndim else ops.set_
+            cotangent = as_value(old)
+            write(old, zeros_as(old))
+            write(new, ops.add(as_value(new), cotangent))
+    backward.call_backward(node, checkpoint.function, [row, *tapes])

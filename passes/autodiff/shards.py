@@ -1,0 +1,103 @@
+"""The derivative of a `shard` is a shard of the derivative, so each part's stays where it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, ValueNode
+from anfir.ir.types import Tuple, is_float
+from anfir.passes import wrappers
+from anfir.passes.autodiff.sealing import Hidden, graph_at
+from anfir.passes.structure import call_arguments
+from anfir.passes.wrappers import applied, call, function_of, types, with_gradients
+
+if TYPE_CHECKING:
+    from anfir.passes.autodiff.backward import Backward
+    from anfir.passes.autodiff.tangents import Tangents
+
+
+def _widen(node: CNode, function: FuncGraph, sums: Sequence[bool]) -> range:
+    """Let the call run a function that has more results. Gives their positions."""
+    _, splits, old, *rest = node.operands
+    sums = *old.value, *sums
+    node.type = ops.shard.infer(ValueNode(function), splits, ValueNode(sums), *rest)
+    node.inputs = ops.shard.node, ValueNode(Hidden(function)), splits, ValueNode(sums), *rest
+    return range(len(old.value), len(sums))
+
+
+def push_forward(tangents: Tangents, node: CNode) -> None:
+    function, arguments = graph_at(node, 0), call_arguments(node)
+    splits, sums = (operand.value for operand in node.operands[1:3])
+    wrt = tuple(k for k, argument in enumerate(arguments) if argument in tangents.of)
+    outputs = tuple(k for k, result in enumerate(function.results) if is_float(result.type))
+
+    def with_tangents(*given: Node) -> list[Node]:
+        return applied(
+            ops.jvp, function, wrt, outputs, *given[len(splits) :], *given[: len(splits)]
+        )
+
+    parameters = [*function.parameters, *(function.parameters[k] for k in wrt)]
+    node.inputs = *node.inputs, *(tangents.of[arguments[k]] for k in wrt)
+    node.set_input(2, ValueNode((*splits, *(splits[k] for k in wrt))))
+    added = _widen(node, function_of(types(parameters), with_tangents), [sums[k] for k in outputs])
+    tangents.positions.update(((node, k), new) for k, new in zip(outputs, added, strict=True))
+
+
+def pull_back(backward: Backward, node: CNode) -> None:
+    assert isinstance(node.type, Tuple)
+    wrt = backward.program.varying(call_arguments(node))
+    cotangents = {k: g for k in range(len(node.type.items)) if (g := backward.arrived(node, k))}
+    if len(cotangents) == 1 and not any(g.numeric.ndim for g in cotangents.values()):
+        gradients = _in_one_pass(backward, node, wrt, *cotangents.popitem())
+    else:
+        gradients = _in_a_second_pass(backward, node, wrt, cotangents)
+    for k, gradient in zip(wrt, gradients, strict=True):
+        backward.add(call_arguments(node)[k], gradient)
+
+
+def _in_one_pass(
+    backward: Backward, node: CNode, wrt: list[int], output: int, cotangent: Node
+) -> list[Node]:
+    """The gradient of one sum needs no cotangent until the end."""
+    function, splits = graph_at(node, 0), node.operands[1].value
+
+    wider = function_of(
+        types(function.parameters), lambda *given: with_gradients(function, output, wrt, given)
+    )
+    added = _widen(node, wider, [splits[k] is None for k in wrt])
+    gradients = backward.residuals.values([backward.result(node, k) for k in added])
+    return [ops.scale(ops.cast(cotangent, x.numeric.dtype), x) for x in gradients]
+
+
+def _in_a_second_pass(
+    backward: Backward, node: CNode, wrt: list[int], cotangents: dict[int, Node]
+) -> list[Node]:
+    function, count = graph_at(node, 0), len(call_arguments(node))
+    splits, sums = (operand.value for operand in node.operands[1:3])
+    joined = [k for k in cotangents if not sums[k]]
+
+    def with_lengths(*given: Node) -> list[Node]:
+        results = call(function, given)
+        return [*results, *(ops.expand_dims(ops.size(results[k], 0), 0) for k in joined)]
+
+    def gradients(*given: Node) -> list[Node]:
+        parts = dict(zip(cotangents, given[count:], strict=False))
+        return wrappers.pull_back(function, wrt, given[:count], parts)
+
+    wider = function_of(types(function.parameters), with_lengths)
+    lengths = [backward.result(node, k) for k in _widen(node, wider, [False] * len(joined))]
+    first_length = count + len(cotangents)
+    splits += tuple(None if sums[k] else first_length + joined.index(k) for k in cotangents)
+    taken = [*function.parameters, *(function.results[k] for k in cotangents), *lengths]
+    saved = backward.residuals.values(node.operands[3:])
+    return applied(
+        ops.shard,
+        function_of(types(taken), gradients),
+        splits + (None,) * len(joined),
+        tuple(splits[k] is None for k in wrt),
+        *saved,
+        *cotangents.values(),
+        *backward.residuals.values(lengths),
+    )

@@ -1,0 +1,124 @@
+"""Forward mode: each call is followed by its tangent's. A shadow holds the tangents of memory."""
+
+import functools
+from collections.abc import Sequence
+
+from anfir import ops
+from anfir.errors import compile_error
+from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, TraceGuard, TraceTrasformK
+from anfir.ir.types import Type
+from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, evaluated
+from anfir.ops.transforms import value_of
+from anfir.passes.aliases import row_fields
+from anfir.passes.autodiff import custom, shards
+from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.twins import Twins, working_copy
+from anfir.passes.wrappers import as_reference, as_value, zeros_as
+
+
+def push_forward(function: FuncGraph, wrt: Sequence[int], outputs: Sequence[int]) -> FuncGraph:
+    """`(*tangents, *arguments) -> (*results, *tangents of the outputs)`."""
+    root = working_copy(function)
+    Tangents(root, [root.parameters[k] for k in wrt], outputs)
+    return root
+
+
+class Tangents(Twins):
+    """A value that has no twin has the tangent zero."""
+
+    def __init__(self, root: FuncGraph, wrt: Sequence[Node], outputs: Sequence[int]) -> None:
+        self._wrt, self._outputs = wrt, outputs
+        super().__init__(root, Activity(root, wrt))
+
+    def has_twin(self, node: Node) -> bool:
+        return self.activity.has_shadow(node) or self.activity.has_cotangent(node)
+
+    def twin_type(self, node: Node) -> Type:
+        return node.type if self.activity.has_shadow(node) else value_of(node)
+
+    def twin(self, node: Node) -> Node:
+        return self.of.get(node) or zeros_as(node)
+
+    def _start(self, root: FuncGraph) -> None:
+        own, given = list(root.parameters), []
+        for parameter in self._wrt:
+            info = NodeDebugInfo(trace_info=TraceTrasformK(parameter.debug_info))
+            given.append(tangent := root.add_parameter(value_of(parameter), info))
+            is_shadowed = self.activity.has_shadow(parameter)
+            self.of[parameter] = _shadow_with(tangent, parameter) if is_shadowed else tangent
+        root.parameters = own
+        super()._start(root)
+        root.parameters = [*given, *own]
+
+    def _finish(self, results: Sequence[Node]) -> list[Node]:
+        return [as_value(self.twin(results[k])) for k in self._outputs]
+
+    def _simple(self, node: CNode) -> None:
+        prim, operands = node.prim, node.operands
+        if isinstance(prim, ops.Sealed):
+            if any(map(self.has_twin, operands)):
+                (custom if prim is ops.custom_vjp else shards).push_forward(self, node)
+            return
+        if not isinstance(prim, ops.Primitive):
+            return
+        is_shadowed = bool(operands) and self.activity.has_shadow(operands[0])
+        if isinstance(prim, ops.Write):
+            if is_shadowed:
+                prim(self.of[operands[0]], *self._written(node))
+        elif self.activity.has_shadow(node):
+            self.of[node] = self._shadow(node, prim)
+        elif not self.activity.has_cotangent(node):
+            return
+        elif is_shadowed and isinstance(prim, ops.Read):
+            self.of[node] = prim(self.of[operands[0]], *operands[1:])
+        elif tangent := self._by_rule(node, prim):
+            self.of[node] = tangent
+
+    def _written(self, node: CNode) -> list[Node]:
+        rows, *rest = node.operands
+        if node.prim in (ops.store, ops.set_):
+            return [self.twin(rest[0]), *rest[1:]]
+        fields = [
+            self.twin(held)
+            if self.activity.field_has_cotangent(rows, field) or self.activity.has_shadow(held)
+            else ops.filler(held.type)
+            for field, held in row_fields(node)
+        ]
+        return [*rest[: len(rest) - len(fields)], *fields]
+
+    def _shadow(self, node: CNode, prim: ops.Primitive) -> Node:
+        first, *rest = node.operands
+        if prim is ops.new_like:
+            return _shadow_with(self.twin(first), node)
+        if prim is ops.as_ref and first in self.of:
+            return _shadow_with(self.of[first], node)
+        if prim is ops.new:
+            return ops.new(self.twin(first))
+        if prim in (ops.as_ref, ops.empty, ops.zeros_like, ops.stop_gradient):
+            return ops.zeros_like(node)
+        return self.of[first] if prim is ops.grad_into else prim(self.of.get(first, first), *rest)
+
+    def _by_rule(self, node: CNode, prim: ops.Primitive) -> Node | None:
+        def leaf(term: Leaf) -> Node:
+            if isinstance(term, Extent):
+                return ops.size(term.node, term.axis)
+            return self.of[term.node] if isinstance(term, Tangent) else term.node
+
+        operands, parts = list(map(Leaf, node.operands)), []
+        try:
+            with TraceGuard(TraceTrasformK(node.debug_info)):
+                for k, operand in enumerate(node.operands):
+                    if operand in self.of and not self.activity.has_shadow(operand):
+                        term = prim.jvp(k, Tangent(operand), Leaf(node), operands)
+                        parts += [evaluated(term, leaf)] if term else []
+                if not parts:
+                    return None
+                total = functools.reduce(ops.add, parts)
+                is_single = total.numeric.ndim < node.numeric.ndim
+                return ops.broadcast_to(total, *ops.shape(node)) if is_single else total
+        except NoDerivative:
+            raise compile_error(f"`{prim}` has no derivative", node.debug_info.call_path) from None
+
+
+def _shadow_with(tangent: Node, primal: Node) -> Node:
+    return ops.new_like(tangent, primal) if tangent.numeric.ndim else as_reference(tangent)

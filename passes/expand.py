@@ -1,0 +1,95 @@
+"""The pass that expands transforms, innermost first, so that nesting them needs nothing new."""
+
+from collections.abc import Callable
+
+from anfir import ops
+from anfir.errors import compile_error
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    NodeDebugInfo,
+    TraceExpandJ,
+    TraceGuard,
+    ValueNode,
+    statements,
+)
+from anfir.ir.inference import detect_effects
+from anfir.passes.auto_monad import on_statements
+from anfir.passes.autodiff import differentiate, push_forward, sealed
+from anfir.passes.mapping import map_items, map_parts
+from anfir.passes.structure import call_arguments, replace_nodes
+
+_MARKERS = ops.stop_gradient, ops.grad_into  # which only a derivative would act on
+Expansion = Callable[[CNode], tuple[FuncGraph, tuple[Node, ...]]]  # a function, and its arguments
+
+
+def awaits_expansion(node: CNode) -> bool:
+    return isinstance(node.prim, ops.Transform | ops.Sealed) or node.prim in _MARKERS
+
+
+def expand_j(root: FuncGraph) -> bool:
+    """Replace the innermost transforms with ordinary graphs."""
+    if any(awaits_expansion(node) or node.attrs.get("checkpoint") for node in statements(root)):
+        return _expand(root)
+    return False
+
+
+@on_statements
+def _expand(root: FuncGraph) -> bool:
+    with sealed(root):
+        pending = _transforms(root)
+        innermost = [node for node in pending if not _transforms(node.operands[0].value)]
+        outermost = [node for node in statements(root) if isinstance(node.prim, ops.Sealed)]
+        for node in innermost:
+            if node.prim is not ops.vmap:
+                _replace(node)
+    if pending and not innermost:
+        cause = "a function that applies a transform to itself nests it without end"
+        raise compile_error(cause, pending[0].debug_info.call_path)
+    if unsealed := [node for node in innermost if node.prim is ops.vmap] if pending else outermost:
+        detect_effects(root)
+        for node in unsealed:
+            _replace(node)
+    if not (pending or outermost):
+        _drop_markers(root)
+    return True
+
+
+def _transforms(function: FuncGraph) -> list[CNode]:
+    return [node for node in statements(function) if isinstance(node.prim, ops.Transform)]
+
+
+def _replace(node: CNode) -> None:
+    assert node.prim is not None
+    with TraceGuard(TraceExpandJ(node.debug_info)):
+        function, arguments = _EXPANSIONS[node.prim](node)
+        node.debug_info = NodeDebugInfo("grad" if node.prim is ops.j else node.prim.name)
+    node.inputs = [ValueNode(function), *arguments]
+    node.attrs["frameless"] = True
+
+
+def _drop_markers(root: FuncGraph) -> None:
+    """With no derivative left to take, they would only stand in the way of fusion."""
+    nodes = list(statements(root))
+    for node in nodes:
+        if node.attrs.get("checkpoint"):
+            del node.attrs["checkpoint"]
+    replace_nodes(root, {node: node.operands[0] for node in nodes if node.prim in _MARKERS})
+
+
+def _reverse(node: CNode) -> tuple[FuncGraph, tuple[Node, ...]]:
+    return differentiate(node.operands[0].value, node.operands[1].value), node.operands[2:]
+
+
+def _forward(node: CNode) -> tuple[FuncGraph, tuple[Node, ...]]:
+    return push_forward(*(operand.value for operand in node.operands[:3])), node.operands[3:]
+
+
+_EXPANSIONS: dict[object, Expansion] = {
+    ops.j: _reverse,
+    ops.jvp: _forward,
+    ops.vmap: lambda node: (map_items(node), node.operands[1:]),
+    ops.shard: lambda node: (map_parts(node), node.operands[3:]),
+    ops.custom_vjp: lambda node: (node.operands[0].value, tuple(call_arguments(node))),
+}

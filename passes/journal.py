@@ -1,0 +1,102 @@
+"""Lets a function run again for its derivative, while its prints and Python calls happen once."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceTransform, ValueNode, statements
+from anfir.ir.types import NOTHING, OBJECT
+from anfir.passes.structure import called_function, inserting_before, regions
+
+
+class Journal(list[Any]):
+    """The outcomes of the calls of Python that one function has made, in order."""
+
+
+class Cursor:
+    """The place of one run in a journal. The first run to get to a call makes it."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._position = journal, 0
+
+    def outcome_of(self, call: Callable[[], Any]) -> Any:
+        if self._position == len(self._journal):
+            result = call()
+            # Python may go on to change an array that it has given.
+            self._journal.append(copy.copy(result) if type(result) is np.ndarray else result)
+        self._position += 1
+        return self._journal[self._position - 1]
+
+
+def _is_unrecorded(node: CNode) -> bool:
+    return node.prim in (ops.python, ops.print_) and not {"pure", "journalled"} & node.attrs.keys()
+
+
+def needs_journal(function: FuncGraph) -> bool:
+    return any(map(_is_unrecorded, statements(function)))
+
+
+def new_journal() -> Node:
+    return ops.python(("call", Journal), OBJECT)
+
+
+def add_journal(function: FuncGraph) -> None:
+    """Give it a last parameter, the journal. Nothing else may call it or its callees."""
+    _Journalling().thread(function, takes_journal=True)
+
+
+def keep_journal(function: FuncGraph) -> None:
+    """Let it make a journal of its own, for the sake of the checkpoints in it."""
+    add_journal(function)
+    parameter = function.parameters.pop()
+    (start,) = (node for node in function.order if parameter in node.operands)
+    with inserting_before(start), TraceGuard(TraceTransform(function.debug_info, "journal")):
+        start.set_input(3, new_journal())
+
+
+class _Journalling:
+    """A function that may run again takes a journal; any other takes its caller's cursor."""
+
+    def __init__(self) -> None:
+        self._done: set[FuncGraph] = set()
+
+    def thread(self, function: FuncGraph, takes_journal: bool) -> None:
+        self._done.add(function)
+        nodes = [node for graph in regions(function) for node in graph.order]
+        with TraceGuard(TraceTransform(function.debug_info, "journal")):
+            cursor: Node = function.add_parameter(OBJECT)
+            if takes_journal:
+                with inserting_before(function.order[0]):
+                    layout, builder = ("call", Cursor, ("leaf",)), ops.current_builder()
+                    cursor = builder.emit(ops.python, layout, OBJECT, cursor, journalled=True)
+            for node in nodes:
+                if _is_unrecorded(node):
+                    _record(node, cursor)
+                elif (callee := called_function(node)) and self._has_calls(callee):
+                    self._pass_on(node, callee, cursor)
+
+    def _has_calls(self, function: FuncGraph) -> bool:
+        return function in self._done or needs_journal(function)
+
+    def _pass_on(self, node: CNode, callee: FuncGraph, cursor: Node) -> None:
+        if runs_again := "checkpoint" in node.attrs:
+            with inserting_before(node):
+                _record(journal := new_journal(), cursor)
+            cursor = journal
+        node.add_input(cursor)
+        if callee not in self._done:
+            self.thread(callee, runs_again)
+
+
+def _record(node: Any, cursor: Node) -> None:
+    layout, *leaves = node.operands
+    if node.prim is ops.print_:
+        described = "invoke", object, ("tuple", ("constant", print), *layout.value[1:])
+        type_: Node = ValueNode(NOTHING)
+    else:
+        described, type_ = layout.value, leaves.pop(0)
+    node.inputs = ops.python.node, ValueNode(("journalled", described)), type_, cursor, *leaves
+    node.attrs["journalled"] = True

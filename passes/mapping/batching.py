@@ -1,0 +1,86 @@
+"""Straight array code for one item, rewritten by each primitive's rule for all items at once."""
+
+from collections.abc import Sequence
+
+from anfir import ops
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    TraceGuard,
+    TraceVmapOperation,
+    free_variables,
+)
+from anfir.ir.clone import clone_graphs
+from anfir.passes.structure import regions
+
+
+def batched(function: FuncGraph) -> FuncGraph | None:
+    """From `(i, *arguments)` to `(count, *arguments)`, or None if it takes a loop."""
+    effects = function.effect_info
+    if effects.memory or effects.io or effects.back_mem:
+        return None
+    graph = clone_graphs(regions(function))[function]
+    return graph if _Batcher(graph).run() else None
+
+
+class _Batcher:
+    def __init__(self, graph: FuncGraph) -> None:
+        self._graph, self._free = graph, free_variables(graph)
+        self._counter = graph.parameters[0]
+        self._count = graph.parameters[0] = graph.add_parameter(self._counter.type)
+        graph.parameters.pop()
+        self._new: dict[Node, Node] = {}
+        self._mapped: set[Node] = {self._counter}
+
+    def run(self) -> bool:
+        graph = self._graph
+        results, order, graph.order = graph.results, graph.order[:-1], []
+        with ops.Builder(graph) as builder:
+            self._new[self._counter] = ops.iota(self._count)
+            for node in order:
+                captured = (x for inner in node.subgraphs for x in self._free[inner])
+                if any(x in self._new for x in captured):
+                    return False
+                builder.notes = node
+                with TraceGuard(TraceVmapOperation(node.debug_info)):
+                    if not self._visit(node):
+                        return False
+            builder.notes = None
+            stacks = (ops.for_each(self._count, self._now(x), x in self._mapped) for x in results)
+            graph.set_results(list(stacks))
+        return True
+
+    def _now(self, node: Node) -> Node:
+        return self._new.get(node, node)
+
+    def _visit(self, node: CNode) -> bool:
+        prim, operands = node.prim, list(map(self._now, node.operands))
+        mapped = [operand in self._mapped for operand in node.operands]
+        if not any(mapped):
+            node.inputs = node.inputs[0], *operands
+            self._graph.order.append(node)
+            return True
+        if prim is ops.dim:
+            self._new[node] = ops.size(operands[0], operands[1].value + 1)
+            return True
+        if not isinstance(prim, ops.Primitive):
+            return False
+        new = self._all_items(node, mapped) or prim.batch(self._count, operands, mapped)
+        if new is not None:
+            self._new[node] = new
+            self._mapped.add(node)
+        return new is not None
+
+    def _all_items(self, node: CNode, mapped: Sequence[bool]) -> Node | None:
+        """Item `i` of an array, for each `i`, is the array."""
+        if mapped[0] or node.operands[-1] is not self._counter:
+            return None
+        whole = self._now(node.operands[0])
+        if node.prim is ops.get and len(mapped) == 2:
+            return ops.load(self._first_items(whole))
+        is_first_axis = node.prim is ops.index and node.operands[1].value == 0
+        return self._first_items(whole) if is_first_axis else None
+
+    def _first_items(self, ref: Node) -> Node:
+        return ops.slice_(ref, 0, 0, self._count, 1)

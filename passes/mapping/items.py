@@ -1,0 +1,63 @@
+"""`vmap`: batched array code where that is possible, and otherwise a loop over the items."""
+
+from collections.abc import Sequence
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, ValueNode
+from anfir.ir.types import Rows
+from anfir.passes.mapping import trips
+from anfir.passes.mapping.batching import batched
+from anfir.passes.wrappers import call, function_of, types, written_parameters
+
+
+def map_items(node: CNode) -> FuncGraph:
+    """`(count, *arguments) -> stacks`."""
+    function: FuncGraph = node.operands[0].value
+
+    def in_a_loop(count: Node, *arguments: Node) -> list[Node]:
+        stacks = [_room(function, result, count, arguments) for result in function.results]
+
+        def trip(i: Node, *given: Node) -> None:
+            results = call(function, [i, *given[len(stacks) :]])
+            for stack, result in zip(given, results, strict=False):
+                trips.fill_slot(stack, i, result)
+
+        is_parallel = not (function.effect_info.io or written_parameters(function))
+        trips.for_each_trip(count, [*stacks, *arguments], trip, is_parallel)
+        return [ops.load(_stacked(x, count) if isinstance(x.type, Rows) else x) for x in stacks]
+
+    return batched(function) or function_of(types(node.operands[1:]), in_a_loop)
+
+
+def _room(function: FuncGraph, result: Node, count: Node, arguments: Sequence[Node]) -> Node:
+    """The stack itself, if the extents of an item follow from those of the arguments."""
+    passed: dict[Node, Node] = dict(zip(function.parameters[1:], arguments, strict=True))
+
+    def extent(array: Node, axis: int) -> Node | None:
+        origin = inside.size_origin(array, axis)
+        if isinstance(origin, tuple):
+            return ops.size(passed[origin[0]], origin[1]) if origin[0] in passed else None
+        if isinstance(origin, CNode) and origin.prim is ops.dim:
+            return extent(origin.operands[0], origin.operands[1].value)
+        return origin if isinstance(origin, ValueNode) else passed.get(origin)
+
+    inside = ops.Builder(function)
+    sizes = [extent(result, axis) for axis in range(result.numeric.ndim)]
+    if all(sizes):
+        return ops.empty(result.numeric.dtype, count, *sizes)
+    return trips.slots_for(count, result.numeric)
+
+
+def _stacked(slots: Node, count: Node) -> Node:
+    ops.check(ops.greater(count, 0), ValueError, "need at least one array to stack")
+    first = trips.slot(slots, 0)
+    stack = ops.empty(first.numeric.dtype, count, *ops.shape(first))
+
+    def copy(i: Node) -> list[Node]:
+        item = trips.slot(slots, i)
+        trips.require_shape(item, ops.shape(first), "the results of `vmap` differ in an extent")
+        ops.store(ops.index(stack, 0, i), ops.load(item))
+        return []
+
+    ops.repeat(count, copy)
+    return stack

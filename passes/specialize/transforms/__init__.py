@@ -1,0 +1,60 @@
+"""The type rules of the transforms: each call of one becomes a primitive on a typed graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from anfir.errors import Unsupported
+from anfir.library import transforms
+from anfir.library.values import NONE, Record, Value
+from anfir.passes.specialize.transforms import (
+    callbacks,  # noqa: F401 (registers a rule)
+    custom,
+    derivatives,
+    jacobians,
+    maps,
+    pullbacks,
+    shards,
+)
+from anfir.passes.specialize.transforms.pullbacks import Pullback, call_pullback
+from anfir.passes.specialize.transforms.staged import Call
+
+if TYPE_CHECKING:
+    from anfir.passes.specialize.calls import Specializer
+
+__all__ = ["Pullback", "call_pullback", "call_transformed"]
+MAX_NESTED = 24
+
+_RULES: dict[type, Callable[..., Value]] = {
+    transforms.Gradient: derivatives.gradient,
+    transforms.Jvp: derivatives.jvp,
+    transforms.Vjp: pullbacks.vjp,
+    transforms.Resumable: pullbacks.resumable,
+    transforms.Jacobian: jacobians.jacobian,
+    transforms.Vmap: maps.vmap,
+    transforms.Shard: shards.shard,
+    transforms.CustomVjp: custom.custom_vjp,
+    transforms.Checkpoint: custom.checkpoint,
+    transforms.MixedPrecision: custom.mixed_precision,
+}
+
+
+def call_transformed(
+    specializer: Specializer, record: Record, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    function, *rules = record.items
+    if function == NONE:
+        function, *args = args
+    if specializer.transforms == MAX_NESTED:
+        raise Unsupported(
+            f"transforms nest more than {MAX_NESTED} deep here, as when a function takes its own "
+            "gradient, which has derivatives of unbounded order"
+        )
+    specializer.transforms += 1
+    try:
+        return _RULES[type(record.detail)](
+            Call(specializer, function, args, kwargs), record.detail, *rules
+        )
+    finally:
+        specializer.transforms -= 1

@@ -1,0 +1,186 @@
+"""`callback`: hands a function and its arguments to Python, and takes the result back."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from types import CellType, CodeType, FunctionType
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import CompileError, Unsupported, compile_error
+from anfir.frontend.source import nested_code
+from anfir.ir.types import OBJECT
+from anfir.library.attributes import Draw
+from anfir.library.examples import example
+from anfir.library.kinds import leaves
+from anfir.library.layouts import layout_of
+from anfir.library.python_calls import python_call
+from anfir.library.registry import rule
+from anfir.library.staging import current
+from anfir.library.transforms import callback
+from anfir.library.values import (
+    NONE,
+    Growing,
+    Known,
+    Method,
+    Opaque,
+    Record,
+    Value,
+    describe,
+    is_numeric,
+    python_type,
+    tuple_of,
+)
+from anfir.passes.specialize.frames import Closure
+from anfir.passes.specialize.inputs import UserFunction
+from anfir.passes.specialize.transforms import trees
+
+if TYPE_CHECKING:
+    from anfir.passes.specialize.calls import Specializer
+
+
+@rule(callback)
+def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
+    specializer, new = cast("Specializer", current.stage), trees.Trees(callback)
+    model = new.of_result(like)
+    if odd := [x for x in trees.leaves_of(model) if not (x == NONE or is_numeric(x))]:
+        raise Unsupported(f"`like` may hold numbers, arrays and None, not {describe(odd[0])}")
+    if isinstance(fn, Record) and fn.form is Method:
+        fn, args = fn.items[0], (fn.items[1], *args)
+    given = _for_python(specializer, tuple_of([fn, *args]))
+    copied = tuple(isinstance(x, Growing) for x in trees.items(given)[1:])
+    cause = "this callback changed an argument, of which compiled code gives it a copy"
+    refusal = str(compile_error(cause, specializer.path, "let it return the new value"))
+    layout = "call", _call, ("constant", refusal), ("constant", copied), layout_of(given)
+    marks = {"opaque": True} if trees.floats_of(model) else {}
+    node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(given), **marks)
+    paths = iter(trees.with_paths(model))
+
+    def taken(leaf: Value) -> Value:
+        path, _ = next(paths)
+        if leaf == NONE:
+            return NONE
+        sample = example(leaf)
+        parts = Opaque(node, object), Known(path), Known(python_type(leaf))
+        return python_call(
+            _leaf_at, [*parts, np.asarray(sample).dtype, np.ndim(sample)], like=sample
+        )
+
+    return new.like(model, taken)
+
+
+def _call(refusal: str, copied: Sequence[bool], given: Sequence[Any]) -> Any:
+    function, *originals = given
+    are_copies = [
+        is_copy or type(x) is np.ndarray for x, is_copy in zip(originals, copied, strict=True)
+    ]
+    args = [x.copy() if is_copy else x for x, is_copy in zip(originals, are_copies, strict=True)]
+    result = function(*args)
+    for old, new, is_copy in zip(originals, args, are_copies, strict=True):
+        if is_copy and _state(old) != _state(new):
+            raise CompileError(refusal)
+    return result
+
+
+def _state(value: Any) -> Any:
+    return value.tobytes() if type(value) is np.ndarray else list(map(id, value))
+
+
+def follow(tree: Any, path: trees.Path, role: str) -> Any:
+    """The leaf of a tree of Python objects. None stands for any part."""
+    for form, key, length in path:
+        if tree is None:
+            break
+        try:
+            if not issubclass(form, tuple | list | dict):
+                tree = getattr(tree, key)
+            elif len(tree) == length and not isinstance(tree, np.ndarray):
+                tree = tree[key]
+            else:
+                raise TypeError
+        except (TypeError, LookupError, AttributeError):
+            wanted = f"{form.__name__} of {length}"
+            raise TypeError(f"{role} has a {type(tree).__name__} in place of a {wanted}") from None
+    return tree
+
+
+def _leaf_at(result: Any, path: trees.Path, kind: type, dtype: Any, ndim: int) -> Any:
+    array = np.asarray(follow(result, path, "the result of the callback"))
+    if array.ndim != ndim or not np.can_cast(array.dtype, dtype, "same_kind"):
+        raise TypeError(
+            f"the callback gave {array.dtype} of shape {array.shape}, "
+            f"but `like` has {dtype} with {ndim} dimensions"
+        )
+    return array.astype(dtype) if kind is np.ndarray else kind(array)
+
+
+def _for_python(specializer: Specializer, value: Value) -> Value:
+    """Functions become Python's own, and the caller's lists are themselves."""
+    convert = functools.partial(_for_python, specializer)
+    if isinstance(value, Known) and isinstance(value.value, UserFunction):
+        return specializer.inputs.handle(value.value.source, FunctionType, "callback")
+    if isinstance(value, Growing) and value.site not in specializer.facts.edited:
+        changes = specializer.inputs.containers.changes
+        handles = [x.handle for x in changes if getattr(x.contents, "site", None) == value.site]
+        return handles[0] if len(handles) == 1 else value
+    if not isinstance(value, Record):
+        return value
+    if value.form is tuple:
+        return tuple_of(map(convert, value.items))
+    if value.form is Closure:
+        return _closure(specializer, value)
+    if value.form in _MAKERS:
+        return _made(_MAKERS[value.form], tuple_of(map(convert, value.items)))
+    return value
+
+
+def _made(make: Callable[..., Any], parts: Record) -> Value:
+    layout = "call", operator.call, ("constant", make), *layout_of(parts)[1:]
+    node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(parts), holds=True)
+    return Opaque(node, object)
+
+
+def _closure(specializer: Specializer, closure: Record) -> Value:
+    graph = closure.detail[0]
+    at, names = graph.debug_info.source_location, graph.flags.get("captures", {})
+    for outer in specializer.parsed.functions.values():
+        code = getattr(outer.function, "__code__", None)
+        if code and code.co_filename == at.file and (inner := nested_code(code, at)):
+            stores = {x.argval for x in dis.get_instructions(inner) if x.opname == "STORE_DEREF"}
+            free = set(inner.co_freevars)
+            if not free & stores and free <= {*names, *code.co_freevars}:
+                break
+    else:
+        cause = (
+            "this nested function cannot be a callback: it assigns to or calls what is around it"
+        )
+        raise Unsupported(cause, "define it outside the compiled function")
+    count = len(specializer.parsed.free[graph])
+    values = (closure.items[k] if isinstance(k, int) else Known(k[0]) for k in names.values())
+    parts = Known(outer), Known(inner), Known(tuple(names)), tuple_of(values)
+    return _made(_function, _as_record(specializer, [*parts, tuple_of(closure.items[count:])]))
+
+
+def _as_record(specializer: Specializer, parts: Sequence[Value]) -> Record:
+    return tuple_of(_for_python(specializer, part) for part in parts)
+
+
+def _function(
+    outer: FunctionType, code: CodeType, names: Sequence[str], values: Any, defaults: Any
+) -> FunctionType:
+    cells = dict(zip(outer.__code__.co_freevars, outer.__closure__ or (), strict=True))
+    cells |= {name: CellType(value) for name, value in zip(names, values, strict=True)}
+    closure = tuple(cells[name] for name in code.co_freevars)
+    return FunctionType(code, outer.__globals__, None, defaults, closure)
+
+
+_MAKERS: dict[type, Callable[..., Any]] = {
+    Method: functools.partial,
+    Draw: getattr,
+    functools.partial: lambda function, args, named: functools.partial(function, *args, **named),
+}

@@ -1,0 +1,272 @@
+"""`grad` and `jvp`, and the staging of a function by some of its arguments that all modes share."""
+
+import itertools
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import attrs
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node, TraceGradOperation
+from anfir.ir.types import FLOAT, Ref, is_float
+from anfir.library import lists
+from anfir.library.arrays import c_order
+from anfir.library.complex_values import is_complex
+from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
+from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
+from anfir.library.staging import Raises, call
+from anfir.library.transforms import Gradient, Jvp
+from anfir.library.values import (
+    Array,
+    Heap,
+    Known,
+    Method,
+    Number,
+    Record,
+    Union,
+    Value,
+    a_or_an,
+    describe,
+    is_numeric,
+    is_record,
+    python_type,
+    tuple_of,
+)
+from anfir.passes.specialize.transforms import trees
+from anfir.passes.specialize.transforms.snapshots import Snapshot, is_bookkeeping
+from anfir.passes.specialize.transforms.staged import Call, Staged
+from anfir.passes.specialize.transforms.trees import Trees, is_branch, items
+from anfir.passes.wrappers import applied
+
+
+class Float(NamedTuple):
+    """One way to reach a float of an argument. A container may be reached by several."""
+
+    leaf: int
+    kind: Number | Array
+    place: Hashable  # the innermost mutable container that holds it, and where in there
+    is_shown: bool  # in the gradient; what is reached through a bound method is not
+
+
+@attrs.frozen(eq=False)
+class Differentiated:
+    """A graph that gives the tree to differentiate, then all that the function returns."""
+
+    staged: Staged
+    kinds: Sequence[Value]  # of the chosen arguments
+    floats: Sequence[list[Float]]  # of each of them
+    snapshot: Snapshot
+
+    @property
+    def wrt(self) -> tuple[int, ...]:
+        return tuple(one.leaf for floats in self.floats for one in floats)
+
+    @property
+    def tree(self) -> Value:
+        return items(self.staged.result)[0]
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        return tuple(one.leaf for one in _floats(self.tree, self.tree, 0))
+
+    def finish(self, results: Iterator[Node]) -> tuple[Value, Value]:
+        """The tree, and what the function returned."""
+        tree, returned, assigned = items(from_leaves(self.staged.result, results))
+        self.snapshot.copy_back(assigned)
+        return tree, returned
+
+    def gradients(self, nodes: Iterator[Node], new: Trees) -> list[Value]:
+        """One tree for each argument, from a number or a reference for each float."""
+        pairs = zip(self.kinds, self.floats, strict=True)
+        return [new.of_floats(kind, _totals(floats, nodes)) for kind, floats in pairs]
+
+
+def differentiating(
+    target: Call,
+    positions: Sequence[int],
+    choose: Callable[[Value], Value],
+    use: Callable[[Differentiated], Value],
+) -> Value:
+    """`choose` gives the tree to differentiate, from what the function returns."""
+    originals, snapshot = [target.args[position] for position in positions], Snapshot()
+
+    def objective(everything: Record) -> Value:
+        inner = target.unpacked(everything)
+        own = snapshot.with_own_cells(originals, [inner.args[k] for k in positions])
+        returned = _with_arguments(inner, positions, own).run()
+        return tuple_of([choose(returned), returned, snapshot.assigned()])
+
+    def stage(chosen: Value) -> Value:
+        everything = _with_arguments(target, positions, items(chosen)).packed()
+        each = enumerate(items(kind_of(everything)))
+        kinds = [_variable(kind) if k in positions else kind for k, kind in each]
+        starts = list(itertools.accumulate((len(leaf_types(kind)) for kind in kinds), initial=0))
+        floats = [_floats(everything.items[k], kinds[k], starts[k]) for k in positions]
+        with target.unchanging(snapshot.sites):
+            staged = target.stage(everything, objective, TraceGradOperation, 1, tuple_of(kinds))
+        return use(Differentiated(staged, [kinds[k] for k in positions], floats, snapshot))
+
+    return without_inner_unions(tuple_of(map(snapshot.take, originals)), stage)
+
+
+def _with_arguments(target: Call, positions: Sequence[int], values: Sequence[Value]) -> Call:
+    given = dict(zip(positions, values, strict=True))
+    return attrs.evolve(target, args=[given.get(k, arg) for k, arg in enumerate(target.args)])
+
+
+def chosen_positions(target: Call, argnums: int | tuple[int, ...]) -> list[int]:
+    wanted, count = argnums if isinstance(argnums, tuple) else (argnums,), len(target.args)
+    if not all(-count <= position < count for position in wanted):
+        raise Raises(TypeError(f"argnums={argnums}, but there are {count} positional arguments"))
+    return [position % count for position in wanted]
+
+
+def require_floats(found: Differentiated, positions: Sequence[int]) -> None:
+    for k, kind, floats in zip(positions, found.kinds, found.floats, strict=True):
+        if not floats:
+            raise Unsupported(
+                f"argument {k} has no gradient: it is {a_or_an(describe(kind))} with no float",
+                "pass 2.0 rather than 2, or choose another `argnums`",
+            )
+
+
+def without_aux(returned: Value, has_aux: bool) -> Value:
+    if has_aux and not (is_record(returned, tuple, list) and len(items(returned)) == 2):
+        cause = f"with `has_aux` the function must return a pair, not {describe(returned)}"
+        raise Unsupported(cause)
+    return items(returned)[0] if has_aux else returned
+
+
+def result_tree(target: Call, has_aux: bool) -> Callable[[Value], Value]:
+    def choose(returned: Value) -> Value:
+        tree = target.trees.of_result(without_aux(returned, has_aux))
+        if any(map(is_complex, trees.leaves_of(tree))):
+            cause = "the derivative of a complex result is not supported"
+            raise Unsupported(cause, "return its real and imaginary parts")
+        return tree
+
+    return choose
+
+
+def gradient(target: Call, options: Gradient) -> Value:
+    positions = chosen_positions(target, options.argnums)
+
+    def apply_j(found: Differentiated) -> Value:
+        require_floats(found, positions)
+        results = iter(applied(ops.j, found.staged.graph, found.wrt, *found.staged.operands))
+        _, value = found.finish(results)
+        gradients = found.gradients(results, target.trees)
+        slopes = tuple_of(gradients) if isinstance(options.argnums, tuple) else gradients[0]
+        if options.with_value:
+            return tuple_of([value, slopes])
+        return tuple_of([slopes, items(value)[1]]) if options.has_aux else slopes
+
+    return differentiating(
+        target, positions, lambda value: _one_float(without_aux(value, options.has_aux)), apply_j
+    )
+
+
+def jvp(outer: Call, options: Jvp) -> Value:
+    for sequence in outer.args:
+        lists.require_fixed_length(sequence)
+    primals, tangents = outer.args
+    if not (is_record(primals, tuple, list) and is_record(tangents, tuple, list)):
+        raise Raises(TypeError("the primals and the tangents must be tuples or lists"))
+    if len(items(primals)) != len(items(tangents)):
+        counts = len(items(primals)), len(items(tangents))
+        raise Raises(TypeError("there are {} primals, but {} tangents".format(*counts)))
+    target = attrs.evolve(outer, args=items(primals))
+
+    def apply_jvp(found: Differentiated) -> Value:
+        if not found.wrt:
+            require_floats(found, range(len(target.args)))
+        operands, nodes, role = found.staged.operands, [], "a tangent"
+        for kind, floats, given in zip(found.kinds, found.floats, items(tangents), strict=True):
+            places = (one.place for one in floats if one.is_shown)
+            by_place = dict(zip(places, trees.matched(kind, given, role), strict=True))
+            for leaf, primal, place, _ in floats:
+                sizes = ops.shape(operands[leaf])
+                nodes.append(trees.conformed(by_place[place], primal.dtype, sizes, role))
+        graph = found.staged.graph
+        results = iter(applied(ops.jvp, graph, found.wrt, found.outputs, *nodes, *operands))
+        tree, returned = found.finish(results)
+        pushed = target.trees.of_floats(tree, map(trees.holding, results, trees.floats_of(tree)))
+        if options.has_aux:
+            return tuple_of([items(returned)[0], pushed, items(returned)[1]])
+        return tuple_of([returned, pushed])
+
+    choose = result_tree(target, options.has_aux)
+    return differentiating(target, range(len(target.args)), choose, apply_jvp)
+
+
+def _variable(kind: Value) -> Value:
+    """A float that is differentiated cannot be built in as a constant."""
+    lists.require_fixed_length(kind)
+    if is_bookkeeping(kind):
+        return kind
+    if is_complex(kind):
+        raise Unsupported(
+            "the gradient by a complex argument is not supported",
+            "pass its real and imaginary parts as two arguments",
+        )
+    is_table = isinstance(kind, Record) and kind.form in LIBRARY_CLASSES
+    if is_table or isinstance(kind, Heap | Union):
+        raise lists.changed_while_differentiated()
+    if isinstance(kind, Record) and is_branch(kind):
+        return attrs.evolve(kind, items=tuple(map(_variable, kind.items)))
+    return generalised(kind) if isinstance(kind, Known) and type(kind.value) is float else kind
+
+
+def _floats(argument: Value, kind: Value, start: int) -> list[Float]:
+    def walk(value: Value, kind: Value, leaf: int, place: Hashable, is_shown: bool) -> None:
+        if isinstance(kind, Number | Array) and is_float(kind.type):
+            found.append(Float(leaf, kind, place, is_shown))
+        elif is_branch(kind) or is_record(kind, Method):
+            assert isinstance(kind, Record)
+            whole, is_shown = id(value) if kind.sites else place, is_shown and is_branch(kind)
+            for k, (item, part) in enumerate(zip(items(value), kind.items, strict=True)):
+                walk(item, part, leaf, (whole, k), is_shown)
+                leaf += len(leaf_types(part))
+
+    found: list[Float] = []
+    walk(argument, kind, start, (), True)
+    shown = {one.place for one in found if one.is_shown}
+    return [one for one in found if one.place in shown]
+
+
+def _totals(floats: Sequence[Float], nodes: Iterator[Node]) -> Iterator[Value]:
+    """The gradient by each float that is shown: the sum over every way to reach it."""
+    totals: dict[Hashable, Value] = {}
+    for _, kind, place, _ in floats:
+        node = next(nodes)
+        part = (
+            Array(node, c_order(node.numeric.ndim))
+            if type(node.type) is Ref
+            else Number(node, isinstance(kind, Number) and kind.python)
+        )
+        if place in totals and isinstance(part, Array):
+            call(operator.iadd, totals[place], part)
+        else:
+            totals[place] = call(operator.add, totals[place], part) if place in totals else part
+    return (totals[one.place] for one in floats if one.is_shown)
+
+
+def _one_float(value: Value) -> Value:
+    choices = value.options if isinstance(value, Union) else [value]
+    if not all(map(_is_scalar, choices)) or not any(map(_is_float, choices)):
+        raise Unsupported(
+            f"a gradient needs a function that returns one float, not {describe(value)}",
+            "reduce the result, for example with `np.sum`, or use `anfir.jacobian`",
+        )
+    (node,) = as_leaves(call(float, value), Number(FLOAT, python=True))
+    return Number(node, python=True)
+
+
+def _is_scalar(value: Value) -> bool:
+    return value.ndim == 0 if isinstance(value, Array) else is_numeric(value)
+
+
+def _is_float(value: Value) -> bool:
+    return trees.has_floats(value) or python_type(value) is float

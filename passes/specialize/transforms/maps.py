@@ -1,0 +1,172 @@
+"""`vmap`, and what it shares with `shard`: taking arguments apart and putting results together."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node, TraceVmapOperation
+from anfir.ir.types import INT
+from anfir.library import arrays, complex_values
+from anfir.library.complex_values import is_complex
+from anfir.library.examples import ask
+from anfir.library.indexing import subarray
+from anfir.library.kinds import kind_of
+from anfir.library.lists import require_fixed_length
+from anfir.library.staging import Raises, call, require
+from anfir.library.transforms import Vmap
+from anfir.library.values import (
+    NONE,
+    Array,
+    Known,
+    Number,
+    Record,
+    Value,
+    a_or_an,
+    describe,
+    tuple_of,
+)
+from anfir.passes import wrappers
+from anfir.passes.specialize.transforms import trees
+from anfir.passes.specialize.transforms.snapshots import Snapshot
+from anfir.passes.specialize.transforms.staged import Call
+
+
+def moved(array: Array, source: int, target: int) -> Array:
+    others = [axis for axis in range(array.ndim) if axis != source]
+    return arrays.permuted(array, [*others[:target], source, *others[target:]])
+
+
+def on_elements(leaf: Value, change: Callable[[Array, int], Value]) -> Value:
+    """`change(real array, number of dimensions of the leaf)`, for a complex leaf too."""
+    if isinstance(leaf, Array):
+        return change(leaf, leaf.ndim)
+    if not complex_values.is_complex_array(leaf):
+        raise Raises(ValueError(f"only arrays have axes to map, not {a_or_an(describe(leaf))}"))
+    pairs = complex_values.pairs_of(leaf)
+    return complex_values.from_pairs(change(pairs, pairs.ndim - 1))
+
+
+def with_mapped(target: Call, in_axes: Any, change: Callable[[Value, int], Value]) -> Call:
+    """Keyword arguments are mapped along their first axis."""
+
+    def leaf(value: Value, axis: int | None) -> Value:
+        return value if axis is None or value == NONE else change(value, axis)
+
+    args = trees.items(trees.with_leaves(tuple_of(target.args), in_axes, leaf))
+    kwargs = {name: trees.with_leaves(value, 0, leaf) for name, value in target.kwargs.items()}
+    return attrs.evolve(target, args=args, kwargs=kwargs)
+
+
+def as_they_are_now(target: Call, in_axes: Any, snapshot: Snapshot) -> Call:
+    def taken(value: Value, axis: int | None) -> Value:
+        if axis is None:
+            return value
+        require_fixed_length(value)
+        return snapshot.take(value)
+
+    each = in_axes if isinstance(in_axes, tuple) else [in_axes] * len(target.args)
+    if len(each) != len(target.args):
+        message = f"`in_axes` has {len(each)} entries, but there are {len(target.args)} arguments"
+        raise Raises(ValueError(message))
+    return attrs.evolve(target, args=list(map(taken, target.args, each)))
+
+
+def common_length(lengths: Sequence[Node], name: str) -> Node:
+    if not lengths:
+        raise Raises(ValueError(f"`{name}` needs an argument that has an axis in `in_axes`"))
+    for other in lengths[1:]:
+        message = f"`{name}` got axes of different lengths: {{}} and {{}}"
+        require(arrays.same_size(lengths[0], other), ValueError, message, lengths[0], other)
+    return lengths[0]
+
+
+class Results:
+    """The leaves of what the function returns, as real numbers and arrays."""
+
+    def __init__(self, target: Call, out_axes: Any) -> None:
+        self._trees, self._out_axes = target.trees, out_axes
+        self.kind: Value = NONE
+        self.axes: list[Any] = []
+
+    def flatten(self, returned: Value) -> list[Value]:
+        def note(leaf: Value, axis: Any) -> Value:
+            if not isinstance(leaf, Known):
+                if not (isinstance(leaf, Number | Array) or is_complex(leaf)):
+                    raise Unsupported(f"a mapped function cannot return {a_or_an(describe(leaf))}")
+                pairs = is_complex(leaf) and complex_values.pairs_of(call(np.asarray, leaf))
+                flat.append(pairs or leaf)
+                self.axes.append(axis)
+            return leaf
+
+        flat: list[Value] = []
+        self.axes, tree = [], self._trees.of_result(returned)
+        self.kind = kind_of(trees.with_leaves(tree, self._out_axes, note))
+        return flat
+
+    def rebuild(self, nodes: Iterator[Node], join: Callable[[Node, Value, Any], Value]) -> Value:
+        """`join(node, the kind of the leaf, its axis)`."""
+
+        def leaf(kind: Value) -> Value:
+            return kind if isinstance(kind, Known) else join(next(nodes), kind, next(axes))
+
+        axes = iter(self.axes)
+        return self._trees.like(self.kind, leaf)
+
+
+def with_first_axis_at(node: Node, kind: Value, axis: int) -> Value:
+    position = ask(normalize_axis_index, axis, node.numeric.ndim - is_complex(kind))
+    others = list(range(1, node.numeric.ndim))
+    array = arrays.allocate(ops.transpose(node, (*others[:position], 0, *others[position:])))
+    return complex_values.from_pairs(array) if is_complex(kind) else array
+
+
+def vmap(outer: Call, options: Vmap) -> Value:
+    lengths: list[Node] = []
+
+    def to_the_front(leaf: Value, axis: int) -> Value:
+        def move(array: Array, ndim: int) -> Value:
+            array = moved(array, ask(normalize_axis_index, axis, ndim), 0)
+            lengths.append(ops.size(array.node, 0))
+            return array
+
+        return on_elements(leaf, move)
+
+    def one_item(everything: Record) -> Value:
+        counter, packed = everything.items
+        assert isinstance(counter, Number) and isinstance(packed, Record)
+        i = counter.node
+        inner = with_mapped(target.unpacked(packed), options.in_axes, lambda x, _: _item(x, i))
+        return tuple_of(results.flatten(inner.run()))
+
+    def join(stack: Node, kind: Value, axis: int | None) -> Value:
+        whole = with_first_axis_at(stack, kind, axis or 0)
+        return call(np.take, whole, 0, axis=0) if axis is None else whole
+
+    snapshot, results = Snapshot(), Results(outer, options.out_axes)
+    target = as_they_are_now(outer, options.in_axes, snapshot)
+    target = with_mapped(target, options.in_axes, to_the_front)
+    count = common_length(lengths, "vmap")
+    given = tuple_of([Number(ops.constant(0), python=True), target.packed()])
+    with target.unchanging(snapshot.sites):
+        staged = target.stage(given, one_item, TraceVmapOperation)
+    function = wrappers.function_of(
+        [INT, *wrappers.types(staged.operands[1:])],
+        lambda *nodes: [wrappers.as_value(x) for x in wrappers.call(staged.graph, nodes)],
+    )
+    stacks = wrappers.applied(ops.vmap, function, count, *staged.operands[1:])
+    return results.rebuild(iter(stacks), join)
+
+
+def _item(leaf: Value, i: Node) -> Value:
+    if isinstance(leaf, Array) and leaf.ndim == 1:
+        return Number(ops.get(leaf.node, i), python=False)
+    if is_complex(leaf) and (pairs := complex_values.pairs_of(leaf)).ndim == 2:
+        assert isinstance(leaf, Record)
+        row = ops.index(pairs.node, 0, i)
+        return complex_values.scalar(leaf.detail.dtype.type, ops.get(row, 0), ops.get(row, 1))
+    return on_elements(leaf, lambda array, _: subarray(array, 0, i))

@@ -1,0 +1,97 @@
+"""The call of a transformed function, and the typed graph that is made for it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
+from typing import TYPE_CHECKING
+
+import attrs
+
+from anfir.errors import Unsupported
+from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceInfo, graphs
+from anfir.library.kinds import as_leaves, kind_of
+from anfir.library.values import ABSENT, Record, Value, tuple_of
+from anfir.passes import wrappers
+from anfir.passes.specialize.instances import Instance, call_instance
+from anfir.passes.specialize.transforms.trees import Trees
+
+if TYPE_CHECKING:
+    from anfir.passes.specialize.calls import Specializer
+
+
+@attrs.frozen
+class Staged:
+    graph: FuncGraph
+    operands: list[Node]
+    result: Value  # a kind
+
+
+@attrs.define
+class Call:
+    specializer: Specializer
+    function: Value
+    args: Sequence[Value]
+    kwargs: Mapping[str, Value]
+    trees: Trees = attrs.Factory(lambda call: Trees(call.specializer.transforms), takes_self=True)
+
+    def run(self) -> Value:
+        return self.specializer.call(self.function, self.args, self.kwargs)
+
+    def packed(self) -> Record:
+        """The positional arguments first, so that their leaves lead."""
+        named = Record(dict, tuple(self.kwargs.values()), tuple(self.kwargs))
+        return tuple_of([*self.args, named, self.function])
+
+    def unpacked(self, everything: Record) -> Call:
+        *args, named, function = everything.items
+        assert isinstance(named, Record)
+        kwargs = dict(zip(named.detail, named.items, strict=True))
+        return attrs.evolve(self, function=function, args=args, kwargs=kwargs)
+
+    def instance(
+        self, kind: Value, body: Callable[[Record], Value], trace: type[TraceInfo], orders: int = 0
+    ) -> Instance:
+        """`orders` more derivatives are taken of it than of the code in hand."""
+        specializer = self.specializer
+        info = GraphDebugInfo(trace_info=trace(specializer.origin))
+        specializer.order += orders
+        try:
+            # A key of its own each time: no recursion may widen what is being transformed.
+            return specializer.instances.get(object(), kind, body, info)
+        finally:
+            specializer.order -= orders
+
+    def stage(
+        self,
+        given: Record,
+        body: Callable[[Record], Value],
+        trace: type[TraceInfo],
+        orders: int = 0,
+        kind: Value | None = None,
+    ) -> Staged:
+        instance = self.instance(kind or kind_of(given), body, trace, orders)
+        if instance.result is ABSENT:  # it is certain to raise
+            call_instance(instance, given, frameless=True)
+        operands = as_leaves(given, instance.arguments)
+        for parameter, operand in zip(instance.graph.parameters, operands, strict=True):
+            name = operand.debug_info.root_name
+            parameter.debug_info.name = name * (operand.func_graph is not None)
+        return Staged(instance.graph, operands, instance.result)
+
+    def closed(self, staged: Staged) -> Staged:
+        """With what it captures as further operands, for a transform that must see them all."""
+        if any(map(self.specializer.instances.is_open, graphs(staged.graph))):
+            raise Unsupported("recursion through this transform is not supported")
+        graph, captured = wrappers.closed(staged.graph)
+        return Staged(graph, [*staged.operands, *captured], staged.result)
+
+    @contextlib.contextmanager
+    def unchanging(self, sites: Set[Hashable]) -> Iterator[None]:
+        """These containers have been copied, so a change to them is refused."""
+        facts = self.specializer.facts
+        outer, facts.differentiated = facts.differentiated, facts.differentiated | sites
+        try:
+            yield
+        finally:
+            facts.differentiated = outer

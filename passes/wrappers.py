@@ -1,0 +1,141 @@
+"""Small typed functions that transforms build around the one that they are given."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from anfir import ops
+from anfir.errors import CompileError, compile_error
+from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, clone, free_variables
+from anfir.ir.types import FLOAT, Numeric, Ref, Rows, Type, value_type
+from anfir.ops.control import types_of
+from anfir.ops.transforms import value_of
+from anfir.passes.aliases import Aliases, has_memory
+from anfir.passes.closures import close_functions
+from anfir.passes.inline import inline_calls
+
+
+def function_of(types: Sequence[Type], build: Callable[..., Sequence[Node]]) -> FuncGraph:
+    """`build(*parameters)` gives the results."""
+    graph = FuncGraph(GraphDebugInfo())
+    parameters = [graph.add_parameter(type_) for type_ in types]
+    with ops.Builder(graph):
+        graph.set_results(build(*parameters))
+    return graph
+
+
+def types(nodes: Sequence[Node]) -> list[Type]:
+    return [node.type for node in nodes]
+
+
+def call(function: FuncGraph, arguments: Sequence[Node], **attrs: Any) -> list[Node]:
+    builder = ops.current_builder()
+    node = builder.call(function, arguments, types_of(function.results))
+    node.attrs.update(attrs, frameless=True)
+    return builder.items(node)
+
+
+def applied(prim: ops.Primitive, *operands: object) -> list[Node]:
+    return ops.current_builder().items(prim(*operands))
+
+
+def as_value(node: Node) -> Node:
+    if type(node.type) is not Ref:
+        return node
+    return ops.load(node) if node.numeric.ndim else ops.get(node)
+
+
+def as_reference(value: Node, writeable: bool = False) -> Node:
+    if value.numeric.ndim:
+        return ops.new(value) if writeable else ops.as_ref(value)
+    ops.set_(ref := ops.empty(value.numeric.dtype), value)
+    return ref
+
+
+def zeros(type_: Numeric, sizes: Sequence[Node]) -> Node:
+    return ops.broadcast_to(ops.constant(type_.dtype.type(0)), *sizes)
+
+
+def zeros_as(node: Node) -> Node:
+    return zeros(node.numeric, ops.shape(node))
+
+
+def duplicates(nodes: Sequence[Node]) -> list[Node]:
+    return [ops.duplicate(node) if has_memory(node) else node for node in nodes]
+
+
+def closed(function: FuncGraph) -> tuple[FuncGraph, list[Node]]:
+    """A copy with callees of its own, and the outer nodes that it takes as further arguments."""
+    copy = clone(function)
+    captured = free_variables(copy)[copy]
+    close_functions(copy)
+    inline_calls(copy)  # so that what it writes is told apart at each call
+    return copy, captured
+
+
+def weighted(function: FuncGraph, outputs: Sequence[int]) -> FuncGraph:
+    """`(*arguments, *cotangents) -> float`. Its gradient is the vector-Jacobian product."""
+    count = len(function.parameters)
+
+    def build(*given: Node) -> list[Node]:
+        results = call(function, given[:count])
+        pairs = zip(outputs, given[count:], strict=True)
+        products = (ops.multiply(as_value(results[k]), cotangent) for k, cotangent in pairs)
+        sums = (ops.reduce_sum(x, tuple(range(x.numeric.ndim))) for x in products)
+        totals = [ops.cast(total, FLOAT.dtype) for total in sums]
+        return [functools.reduce(ops.add, totals, ops.constant(0.0))]
+
+    cotangents = [value_of(function.results[k]) for k in outputs]
+    return function_of([*types(function.parameters), *cotangents], build)
+
+
+def pull_back(
+    function: FuncGraph,
+    wrt: Sequence[int],
+    arguments: Sequence[Node],
+    cotangents: dict[int, Node],
+) -> list[Node]:
+    """Run the function, and give the gradients for these cotangents of its results."""
+    objective = weighted(function, list(cotangents))
+    return applied(ops.j, objective, tuple(wrt), *arguments, *cotangents.values())[1:]
+
+
+def with_gradients(
+    function: FuncGraph, output: int, wrt: Sequence[int], arguments: Sequence[Node]
+) -> list[Node]:
+    """The results, then the gradients of one that is a single float."""
+
+    def objective(*given: Node) -> list[Node]:
+        results = call(function, given)
+        return [ops.cast(as_value(results[output]), FLOAT.dtype), *results]
+
+    graph = function_of(types(function.parameters), objective)
+    return applied(ops.j, graph, tuple(wrt), *arguments)[1:]
+
+
+def without_length(type_: Numeric) -> Numeric:
+    """Of a part along the first axis."""
+    sizes = None, *type_.shape[1:]
+    return Ref(type_.dtype, sizes) if type(type_) is Ref else value_type(type_.dtype, sizes)
+
+
+def written_parameters(function: FuncGraph) -> list[int]:
+    aliases = Aliases(function)
+    memories = ((k, aliases[p]) for k, p in enumerate(function.parameters) if has_memory(p))
+    return [k for k, memory in memories if memory.written or memory.holds_written]
+
+
+def refuse_unless(ok: Node, cause: str, path: Sequence[Location], hint: str = "") -> None:
+    text = str(compile_error(cause, path, hint))
+    ops.check(ok, CompileError, text.replace("{", "{{").replace("}", "}}"))
+
+
+def require_separate(arguments: Sequence[Node], written: Sequence[int], at: list[Location]) -> None:
+    """Copies of the arguments only act as they do if what is written overlaps nothing."""
+    arrays = [k for k, x in enumerate(arguments) if not isinstance(x.type, Rows) and has_memory(x)]
+    for a, b in itertools.combinations(arrays, 2):
+        if a in written or b in written:
+            is_separate = ops.invert(ops.overlaps(arguments[a], arguments[b]))
+            cause = "this transform is not defined where arrays that are written share memory"
+            refuse_unless(is_separate, cause, at, "pass copies")
