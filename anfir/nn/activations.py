@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from anfir.library import special
+from anfir.library.registry import definition
+from anfir.library.transforms import stop_gradient
 from anfir.nn.dispatch import layer
 
 _TANH_SCALE, _ROOT_HALF = math.sqrt(2 / math.pi), math.sqrt(0.5)
@@ -39,13 +41,28 @@ def gelu(input: Any, approximate: str = "none") -> Any:
     return 0.5 * input * special.erfc(-_ROOT_HALF * input)
 
 
+@definition()
+def peak(x: Any, axis: int) -> Any:
+    """A shift that keeps exponentials in range. It cancels, so it needs no gradient."""
+    return np.max(stop_gradient(x), axis=axis, keepdims=True, initial=-np.inf)
+
+
+@definition()
+def _shifted(input: Any, axis: int) -> Any:
+    given = np.asarray(input)
+    values = given if given.dtype.kind == "f" else given.astype(np.float64)
+    return values - peak(values, axis)
+
+
 @layer
 def softmax(input: Any, axis: int = -1) -> Any:
     """Exponentials that sum to 1 along `axis`."""
-    return special.softmax(input, axis)
+    weights = np.exp(_shifted(input, axis))
+    return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
 @layer
 def log_softmax(input: Any, axis: int = -1) -> Any:
     """The logarithm of `softmax`, with no underflow."""
-    return special.log_softmax(input, axis)
+    shifted = _shifted(input, axis)
+    return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))

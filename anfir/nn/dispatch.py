@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 from anfir.library.registry import definition
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def layer(function: Callable[P, Any]) -> Callable[P, Any]:
+def layer(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def dispatch(*args: P.args, **kwargs: P.kwargs) -> Any:
         for operand in (*args, *kwargs.values()):

@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 
 from anfir.library.registry import definition
-from anfir.library.special import finite_peak
 from anfir.library.transforms import stop_gradient
+from anfir.nn.activations import peak
 from anfir.nn.dispatch import layer
 
 
 @definition()
-def _rows(input: Any, normalized_shape: Any) -> Any:
-    """With the normalised axes as one."""
+def _rows(input: Any, normalized_shape: Any, parameter: Any) -> Any:
+    """With the normalised axes as one. `parameter` is the weight or the bias, if there is one."""
     is_one = isinstance(normalized_shape, (int, np.integer))
     trailing = (normalized_shape,) if is_one else tuple(normalized_shape)
-    if len(trailing) == 0 or input.shape[-len(trailing) :] != trailing:
+    if len(trailing) == 0 or np.shape(input)[-len(trailing) :] != trailing:
         raise ValueError("normalized_shape must be the end of the input's shape")
-    return input if len(trailing) == 1 else input.reshape(*input.shape[: -len(trailing)], -1)
+    if parameter is not None and np.shape(parameter) != trailing:
+        raise ValueError("the weight and the bias must have the shape normalized_shape")
+    if len(trailing) == 1:
+        return input
+    return input.reshape(*input.shape[: -len(trailing)], math.prod(trailing))
 
 
 @layer
@@ -26,7 +30,7 @@ def layer_norm(
     input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Any:
     """Mean 0 and variance 1 over the trailing axes, then scaled and shifted."""
-    rows = _rows(input, normalized_shape)
+    rows = _rows(input, normalized_shape, bias)
     centred = rows - np.mean(rows, axis=-1, keepdims=True)
     result = rms_norm(centred.reshape(input.shape), normalized_shape, weight, eps)
     return result if bias is None else np.asarray(result + bias, input.dtype)
@@ -35,7 +39,7 @@ def layer_norm(
 @layer
 def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
     """Mean square 1 over the trailing axes, then scaled. `eps` defaults to the dtype's epsilon."""
-    rows = _rows(input, normalized_shape)
+    rows = _rows(input, normalized_shape, weight)
     floor = float(np.finfo(input.dtype).eps if eps is None else eps)
     scale = 1 / np.sqrt(np.mean(rows * rows, axis=-1, keepdims=True) + floor)
     result = (rows * scale).reshape(input.shape)
@@ -45,6 +49,8 @@ def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = N
 @layer
 def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Any:
     """The rows of `weight` that `input` names. Row `padding_idx` gets no gradient."""
+    if np.ndim(weight) != 2:
+        raise ValueError("the weight of an embedding must be a matrix")
     indices, count = np.asarray(input), len(weight)
     if indices.dtype.kind not in "iu":
         raise TypeError("the indices of an embedding must be integers")
@@ -57,6 +63,17 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Any:
             raise IndexError("padding_idx is out of range")
         rows = np.where((flat == padding_idx % count)[:, None], stop_gradient(rows), rows)
     return rows.reshape(*indices.shape, weight.shape[1])
+
+
+@definition()
+def _masked(scores: Any, mask: Any) -> Any:
+    if mask.dtype.kind not in "bf":
+        raise TypeError("attn_mask must hold bools or floats")
+    if np.broadcast_shapes(mask.shape, scores.shape) != scores.shape:
+        raise ValueError("attn_mask must broadcast to the shape of the scores, (..., L, S)")
+    if mask.dtype.kind == "b":
+        return np.where(mask, scores, -np.inf)
+    return scores + np.asarray(mask, scores.dtype)
 
 
 @layer
@@ -72,15 +89,16 @@ def scaled_dot_product_attention(
     """In a bool mask True means "attend"; a float mask is added. A fully masked row gives zeros."""
     if dropout_p != 0:
         raise ValueError("dropout_p must be 0")
-    factor = 1 / math.sqrt(query.shape[-1]) if scale is None else float(scale)
+    if min(np.ndim(query), np.ndim(key), np.ndim(value)) < 2:
+        raise ValueError("query, key and value must each have at least two axes")
+    factor = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else float(scale)
     scores = query @ np.swapaxes(key, -1, -2) * factor
     if is_causal:
         is_seen = np.arange(key.shape[-2]) <= np.arange(query.shape[-2])[:, None]
         scores = np.where(is_seen, scores, -np.inf)
-    if attn_mask is not None and attn_mask.dtype == np.bool_:
-        scores = np.where(attn_mask, scores, -np.inf)
-    elif attn_mask is not None:
-        scores = scores + np.asarray(attn_mask, scores.dtype)
-    weights = np.exp(scores - finite_peak(scores, -1))
+    if attn_mask is not None:
+        scores = _masked(scores, np.asarray(attn_mask))
+    top = peak(scores, -1)
+    weights = np.exp(scores - np.where(np.isfinite(top), top, 0))
     total = np.sum(weights, axis=-1, keepdims=True)
-    return weights / np.where(total == 0, 1, total) @ value
+    return weights @ value / np.where(total == 0, 1, total)

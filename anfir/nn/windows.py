@@ -14,17 +14,20 @@ Pair = tuple[int, int]
 def pair(size: Any) -> Any:
     """One number for each spatial axis."""
     if isinstance(size, (tuple, list)):
-        height, width = size if len(size) != 1 else (size[0], size[0])
-        return height, width
+        if len(size) != 1 and len(size) != 2:
+            raise ValueError("give one size, or one for each spatial axis")
+        return size[0], size[-1]
     return size, size
 
 
 @definition()
 def _batched(input: Any) -> Any:
-    if input.ndim not in (3, 4):
+    if np.ndim(input) not in (3, 4):
         raise ValueError(
             "the input must have channels, each spatial axis, and at most a batch axis"
         )
+    if input.shape[-2] == 0 or input.shape[-1] == 0:
+        raise ValueError("a spatial axis of the input is empty")
     return input if input.ndim == 4 else input[None]
 
 
@@ -80,10 +83,14 @@ def conv2d(
 ) -> Any:
     """Input `(N, C, H, W)`, weight `(F, C / groups, KH, KW)`. The kernel is not flipped."""
     images, step, gap = _batched(input), pair(stride), pair(dilation)
+    if np.ndim(weight) != 4:
+        raise ValueError("the weight must have filters, channels and each spatial axis")
     count, channels, _, _ = images.shape
     filters, depth, height, width = weight.shape
     if groups < 1 or channels != depth * groups or filters % groups:
         raise ValueError("the channels of the input and the weight do not fit the groups")
+    if bias is not None and np.shape(bias) != (filters,):
+        raise ValueError("the bias must have one element for each filter")
     before, after = _margins(padding, (height, width), step, gap)
     if min(before) < 0:
         raise ValueError("padding cannot be negative")
@@ -95,8 +102,9 @@ def conv2d(
     for i in range(height):
         for j in range(width):
             taps[:, i, j] = _tap(padded, i * gap[0], j * gap[1], (rows, columns), step)
-    kernels = np.asarray(weight, input.dtype).reshape(groups, filters // groups, -1)
-    windows = taps.reshape(groups, depth * height * width, count * rows * columns)
+    span = depth * height * width
+    kernels = np.asarray(weight, input.dtype).reshape(groups, filters // groups, span)
+    windows = taps.reshape(groups, span, count * rows * columns)
     products = (kernels @ windows).reshape(filters, count, rows, columns)
     result = products.transpose(1, 0, 2, 3).copy()
     if bias is not None:
@@ -106,6 +114,8 @@ def conv2d(
 
 @definition()
 def _in_a_row(size: Any, across: int) -> Any:
+    if isinstance(size, (tuple, list)) and len(size) != 1:
+        raise ValueError("give one size for the one spatial axis")
     return size if isinstance(size, str) else (across, pair(size)[1])
 
 
@@ -120,6 +130,8 @@ def conv1d(
     groups: int = 1,
 ) -> Any:
     """Input `(N, C, L)`, weight `(F, C / groups, K)`. The kernel is not flipped."""
+    if np.ndim(input) not in (2, 3) or np.ndim(weight) != 3:
+        raise ValueError("the input must be (N, C, L) or (C, L), and the weight (F, C / groups, K)")
     step, pad, gap = _in_a_row(stride, 1), _in_a_row(padding, 0), _in_a_row(dilation, 1)
     return conv2d(input[..., None, :], weight[:, :, None], bias, step, pad, gap, groups)[..., 0, :]
 
@@ -151,11 +163,13 @@ def max_pool2d(
     return_indices: bool = False,
 ) -> Any:
     """The first maximum of each window. An index is `row * W + column` in the unpadded plane."""
-    gap, (height, width) = pair(dilation), input.shape[-2:]
+    gap, (height, width) = pair(dilation), _batched(input).shape[-2:]
     kernel, step, pad, after, places = _pooling(input, kernel_size, stride, padding, gap, ceil_mode)
     padded = _padded(input, pad, after, 0)
     positions = _padded(np.arange(height * width).reshape(height, width), pad, after, -1)
-    best = np.zeros((*input.shape[:-2], *places), input.dtype)
+    # With dilation a window may hold padding alone. It keeps this value, and the index -1.
+    lowest = -np.inf if input.dtype.kind == "f" else 0
+    best = np.full((*input.shape[:-2], *places), lowest, input.dtype)
     found = np.full(best.shape, -1)
     for i in range(kernel[0]):
         for j in range(kernel[1]):
