@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anfir.library.registry import definition
+from anfir.nn.dispatch import layer
 
 __all__ = ["key", "normal", "split", "uniform"]
 
@@ -67,26 +68,26 @@ def _count(shape: Any) -> int:
     return count
 
 
-@definition()
+@layer
 def key(seed: int) -> Words:
     """The key for a seed, which is any int that fits in 64 signed bits."""
     bits = np.int64(operator.index(seed))
     return np.array([(bits >> 32) & _WORD, bits & _WORD]).astype(np.uint32)
 
 
-@definition()
+@layer
 def split(key: Words, num: int = 2) -> Words:
     """`num` independent keys, one in each row."""
     return np.stack(_words(key, operator.index(num), _FOR_SPLIT), axis=1)
 
 
-@definition()
+@layer
 def uniform(key: Words, shape: Any = (), dtype: Any = np.float64) -> Any:
     """Samples in [0, 1)."""
     return _unit_interval(key, _count(shape), _FOR_UNIFORM, dtype).reshape(shape)[()]
 
 
-@definition()
+@layer
 def normal(key: Words, shape: Any = (), dtype: Any = np.float64) -> Any:
     """Samples with mean 0 and variance 1, by the Box-Muller transform."""
     count = _count(shape)

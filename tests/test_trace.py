@@ -123,3 +123,64 @@ def test_a_shape_that_depends_on_the_data_is_checked(backend):
     assert mean(np.float32([1, 2, 3])) == 2
     with pytest.raises(ValueError, match="depends on the data"):
         mean(np.float32([1, -2, 3]))
+
+
+MISMATCHES = {
+    "binary": lambda f, x: f.emit_binary("add", x, np.ones(3)),
+    "transpose": lambda f, x: f.emit_transpose(x),
+    "reduce": lambda f, x: f.emit_reduce("sum", x, 4),
+    "softmax": lambda f, x: f.emit_softmax(x, 4),
+    "scale": lambda f, x: f.emit_layer_norm(x, np.ones(1)),
+    "bias": lambda f, x: f.emit_layer_norm(x, None, np.ones((4, 4))),
+    "norm_of_a_scalar": lambda f, x: f.emit_rms_norm(2.0),
+    "conv1d": lambda f, x: f.emit_conv1d(x[0, 0, 0], ROW),
+    "conv2d": lambda f, x: f.emit_conv2d(x, 1.0),
+    "conv2d_bias": lambda f, x: f.emit_conv2d(x, W, np.ones((5, 1))),
+    "pool": lambda f, x: f.emit_pool("max", 1.0, 2, 2),
+    "embedding": lambda f, x: f.emit_embedding(ROW, np.array([0])),
+    "sdpa": lambda f, x: f.emit_sdpa(ROW, ROW, ROW),
+    "sdpa_mask": lambda f, x: f.emit_sdpa(x[0, 0], x[0, 0], x[0, 0], x),
+    "resize": lambda f, x: f.emit_resize2d(1.0, 2, 2),
+}
+
+
+@pytest.mark.parametrize("name", MISMATCHES)
+def test_a_mismatch_is_a_value_error(name):
+    with Func() as f, pytest.raises(ValueError):
+        MISMATCHES[name](f, f.input(*X.shape))
+
+
+def test_extents_are_plain_ints():
+    with Func() as f:
+        x = f.input(2, 3)
+        extents = x.size, np.size(x, 1), np.ndim(x), *np.shape(x.T)
+    assert extents == (6, 3, 2, 3, 2) and set(map(type, extents)) == {int}
+
+
+def test_a_computed_index_is_checked_only_when_it_runs(backend):
+    with Func() as f:
+        f.output = f.emit_embedding(np.eye(2), f.input(1, dtype=np.int64) - 1)
+        with pytest.raises(IndexError):
+            f.emit_embedding(np.eye(2), np.array([2]))
+    lookup = f.compile(backend)
+    assert lookup(np.array([2])).tolist() == [[0, 1]]
+    with pytest.raises(IndexError):
+        lookup(np.array([0]))
+
+
+def test_a_key_can_be_an_input(backend):
+    def draw(key):
+        return anfir.random.uniform(anfir.random.split(key)[1], (3,))
+
+    with Func() as f:
+        f.output = draw(f.input(2, dtype=np.uint32))
+    key = anfir.random.key(7)
+    assert f.compile(backend)(key).tolist() == draw(key).tolist()
+
+
+def test_named_tuples_and_dicts_hold_tensors(backend):
+    with Func() as f:
+        found = np.linalg.slogdet(f.input(2, 2))
+        f.output = {"whole": found, "sign": found.sign}
+    result = f.compile(backend)(np.float32([[0, 1], [1, 0]]))
+    assert (result["whole"].logabsdet, result["sign"]) == (0, -1)

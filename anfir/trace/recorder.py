@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import operator
 import threading
@@ -71,15 +72,35 @@ def require_input(x: Any, shape: tuple[int, ...], dtype: Any, message: str) -> N
         raise TypeError(message)
 
 
-def _stand_in(value: Any) -> Any:
+def _is_named_tuple(value: object) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
+def _stand_in(value: Any, zero_ints: bool = False) -> Any:
     if isinstance(value, Tensor):
-        return value.stand_in
+        return value.stand_in * 0 if zero_ints and value.dtype.kind in "iu" else value.stand_in
     if type(value) is slice:
         return slice(*map(_stand_in, (value.start, value.stop, value.step)))
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False  # as the constant will be
-    return type(value)(map(_stand_in, value)) if type(value) in (tuple, list) else value
+    if type(value) in (tuple, list) or _is_named_tuple(value):
+        items = [_stand_in(item, zero_ints) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return value
+
+
+def _rehearse(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """The call on stand-ins. A made-up index that is out of range says nothing of the real one."""
+
+    def attempt(zero_ints: bool) -> Any:
+        named = {name: _stand_in(value, zero_ints) for name, value in kwargs.items()}
+        return function(*_stand_in(args, zero_ints), **named)
+
+    with np.errstate(all="ignore"):
+        with contextlib.suppress(IndexError):
+            return attempt(zero_ints=False)
+        return attempt(zero_ints=True)
 
 
 class Recorder:
@@ -155,6 +176,10 @@ class Recorder:
             return value.node
         if type(value) in (tuple, list):
             return self._emit(make_tuple if type(value) is tuple else syntax.make_list, *value)
+        if _is_named_tuple(value):
+            return self._emit(type(value), *value)
+        if type(value) is dict:
+            return self._emit(dict, list(value.items()))
         if type(value) is slice:
             return self._emit(slice, value.start, value.stop, value.step)
         if isinstance(value, np.ndarray):
@@ -178,8 +203,7 @@ class Recorder:
 
     def _record(self, function: Any, callee: Callable[[], Any], args: Any, kwargs: Any) -> Any:
         self._require_tracing()
-        with np.errstate(all="ignore"):
-            result = function(*_stand_in(args), **{k: _stand_in(v) for k, v in kwargs.items()})
+        result = _rehearse(function, args, kwargs)
         if not kwargs:
             return self._symbolic(self._emit(callee(), *args), result)
         passing = ValueNode((*[None] * len(args), *kwargs))
@@ -190,6 +214,6 @@ class Recorder:
         if isinstance(result, tuple | list):
             parts = (self._emit(operator.getitem, node, k) for k in range(len(result)))
             items = list(map(self._symbolic, parts, result))
-            return items if isinstance(result, list) else tuple(items)
+            return type(result)(*items) if _is_named_tuple(result) else type(result)(items)
         is_numeric = isinstance(result, np.ndarray | np.generic | int | float)
         return Tensor(self, node, result) if is_numeric else result

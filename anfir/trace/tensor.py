@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -39,6 +40,10 @@ class Tensor(NDArrayOperatorsMixin):
             self.record_call(require_shape, self, shape)  # it may come from a mask
         return shape
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
     def record_call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self.trace.record(function, *args, **kwargs)
 
@@ -50,6 +55,12 @@ class Tensor(NDArrayOperatorsMixin):
         return self.trace.record_method(ufunc, method, *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.ndim:
+            return self.ndim
+        if (
+            function in (np.shape, np.size) and args and args[0] is self
+        ):  # plain ints, as `shape` is
+            return function(np.broadcast_to(0, self.shape), *args[1:], **kwargs)
         return self.record_call(function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
