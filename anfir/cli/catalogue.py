@@ -1,42 +1,86 @@
 """The functions that compile, read off the registries."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from anfir import nn, ops, random
+from anfir.backends.native.operations import OPERATIONS
+from anfir.cli.reach import reach
 from anfir.ir.constants import name_of
+from anfir.library.intrinsics import from_numpy, integers_from
+from anfir.library.python_calls import python_call
 from anfir.library.registry import DEFINITIONS, METHODS, PROPERTIES, RULES, STAND_INS
 from anfir.library.transforms import stop_gradient
 from anfir.ops.base import STANDS_FOR, Primitive
 
-_INTERNAL = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
+_INTERNAL: tuple[str, ...] = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
+_INTERNAL += ("operator.attrgetter(", "operator.methodcaller(")  # these have rows as members
+_INTRODUCTION = """\
+# Functions
+
+What `anfir ops` lists, by module. `make docs` writes this page from the compiler's registries.
+
+- **Derivative.** "yes": it has a rule of its own. "from its parts": it compiles to other operations
+  and is differentiated through them, where its result is a float. A gradient that needs a missing
+  rule, or a call of Python, is [refused](what-compiles.md#gradients-that-are-refused).
+- **Native.** "may call" means that native code calls back for some arguments, or for all; the
+  brackets name the primitives that have no native form. It is read from the code of each function,
+  and leaves out what calls back wherever it occurs: text, Python's own objects, a mask as an index
+  (`np.delete` makes one), matrix products of ints, and division of Python ints beyond 2**53. The
+  operators are native on numbers and arrays. `f.explain(*args)` is exact for one program.
+"""
 
 
-def _status(function: Any) -> tuple[str, str]:
-    """Its derivative, and how native code runs it."""
+def _derivative(function: Any) -> str:
     prim = STANDS_FOR.get(function)
     if function in (np.argmax, np.argmin, print):
-        return "no float result", "calls Python" if function is print else "calls NumPy"
+        return "no float result"
     if prim is None:
-        return "from its parts", "native"
+        return "from its parts"
     if isinstance(prim, ops.Elementwise):
         is_discrete = prim.predicate or all(type(x) is int for x in np.ravel(prim.samples).tolist())
-        derivative = (
-            "no float result" if is_discrete else "yes" if prim.is_differentiable else "none"
-        )
-        return derivative, "native, fused" if prim.has_scalar_form else "calls NumPy"
-    has_rule = prim.linear or type(prim).jvp is not Primitive.jvp
-    return "yes" if has_rule else "none", "calls NumPy"
+        return "no float result" if is_discrete else "yes" if prim.is_differentiable else "none"
+    return "yes" if prim.linear or type(prim).jvp is not Primitive.jvp else "none"
+
+
+def calls_back(prim: Primitive) -> bool:
+    """Whether it leaves native code on an ordinary path."""
+    if prim in (ops.raise_, ops.divide_ints):  # on a failure, and for ints beyond 2**53
+        return False
+    if isinstance(prim, ops.Elementwise):
+        return not prim.has_scalar_form
+    is_fused = isinstance(prim, ops.Reduction) or prim is ops.store
+    is_compiled_away = prim in (ops.j, ops.stop_gradient, ops.try_)
+    return not (prim in OPERATIONS or is_fused or is_compiled_away)
+
+
+def _native(function: Any) -> str:
+    prim = STANDS_FOR.get(function)
+    if prim is not None and calls_back(prim):
+        return "calls NumPy"
+    if isinstance(prim, ops.Elementwise):
+        return "native, fused"
+    reached = reach(function)
+    prims = {x for x in reached if isinstance(x, Primitive) and calls_back(x)}
+    if names := sorted(x.name for x in prims - {ops.python, ops.print_}):
+        return f"may call NumPy ({', '.join(names)})"
+    if reached & {from_numpy, integers_from}:
+        return "may call NumPy"
+    return "may call Python" if prims or python_call in reached else "native"
 
 
 def _public_name(function: Any) -> str:
-    is_numpy = vars(np).get(getattr(function, "__name__", "")) is function
-    return f"numpy.{function.__name__}" if is_numpy else name_of(function)
+    name = getattr(function, "__name__", "")
+    if vars(np).get(name) is function:
+        return f"numpy.{name}"
+    return name_of(function).replace("anfir.api.", "anfir.")
 
 
 def catalogue() -> Iterator[tuple[str, str, str]]:
+    """Each function's name, its derivative, and how native code runs it."""
     functions = {_public_name(f): f for f in [*RULES, *DEFINITIONS, *STANDS_FOR]}
     functions |= {
         f"{kind.__name__}.{name}": f for (kind, name), f in (METHODS | PROPERTIES).items()
@@ -47,4 +91,20 @@ def catalogue() -> Iterator[tuple[str, str, str]]:
     for module in (nn, random):
         functions |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     for name, function in sorted(functions.items()):
-        yield name, *_status(function)
+        yield name, _derivative(function), _native(function)
+
+
+def markdown() -> str:
+    """The catalogue as a page: a table for each module, with a row for each status."""
+    modules: defaultdict[str, defaultdict[tuple[str, str], list[str]]]
+    modules = defaultdict(lambda: defaultdict(list))
+    for name, derivative, native in catalogue():
+        module, _, function = name.rpartition(".")
+        modules[module or "builtins"][native, derivative].append(f"`{function}`")
+    lines = [_INTRODUCTION]
+    for module, rows in sorted(modules.items()):
+        lines += [f"## `{module}`", "", "| Functions | Derivative | Native |", "|---|---|---|"]
+        for native, derivative in sorted(rows, key=lambda row: (row[0].startswith("may"), row)):
+            lines.append(f"| {', '.join(rows[native, derivative])} | {derivative} | {native} |")
+        lines.append("")
+    return "\n".join(lines)

@@ -15,7 +15,7 @@ import anfir
 from anfir import ir
 from anfir.backends.native.program import llvm_text
 from anfir.cli import arguments, output
-from anfir.cli.catalogue import catalogue
+from anfir.cli.catalogue import catalogue, markdown
 from anfir.cli.page import Page
 from anfir.compiled import BACKENDS, CompiledFunction, Options, compiling
 from anfir.explain import explain as explanation
@@ -280,8 +280,10 @@ def passes(plugins: tuple[object, ...]) -> None:
 
 
 @main.command()
+@click.option("--markdown", "as_page", is_flag=True, help="Write a page, grouped by module.")
 @_plugins
-def ops(plugins: tuple[object, ...]) -> None:
+def ops(as_page: bool, plugins: tuple[object, ...]) -> None:
     """List the supported functions, with their derivative and native status."""
     Plugins(plugins)
-    output.write(output.table(("function", "derivative", "native"), catalogue()))
+    headings = "function", "derivative", "native"
+    output.write(markdown() if as_page else output.table(headings, catalogue()))

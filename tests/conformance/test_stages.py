@@ -16,8 +16,8 @@ import pytest
 
 import anfir
 from anfir import ir
-from anfir.passes.specialize import SizeHistory
 from anfir.passes.observers import AfterOnly, snapshot
+from anfir.passes.specialize import SizeHistory
 from conformance import all_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:the matrix subclass")
