@@ -19,7 +19,7 @@ from anfir.backends.numpy import NumPyProgram
 from anfir.errors import CompileError, PassError, compile_error
 from anfir.explain import explain
 from anfir.ir import FuncGraph
-from anfir.library.transforms import Compiled, CustomVjp, Transformed
+from anfir.library.transforms import Compiled, Transformed
 from anfir.passes.guards import HUNTING_NANS, Arguments, Interface
 from anfir.passes.manager import Observer
 from anfir.passes.observers import Saver, Snapshots, snapshot
@@ -119,11 +119,7 @@ class CompiledFunction(Compiled):
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         """Give a `custom_vjp` function its rules."""
-        if not isinstance(getattr(self.function, "options", None), CustomVjp):
-            raise TypeError("only what `custom_vjp` returns takes rules")
-        if not (callable(fwd) and callable(bwd)):
-            raise TypeError("`fwd` and `bwd` must be functions")
-        self.function.rules = fwd, bwd
+        Transformed.defvjp(self.function, fwd, bwd)
 
     def lower(
         self,

@@ -7,6 +7,7 @@ from anfir import ops
 from anfir.backends.native.control import numpy_reason
 from anfir.backends.native.kernels import lanes_of
 from anfir.backends.native.loop_nest import LoopNest
+from anfir.backends.native.parallel import parallel_call
 from anfir.backends.native.runtime.launch import CHUNK_WORK
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.ir import CNode, DebugInfo, FuncGraph, Node, graphs
@@ -50,10 +51,12 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
 
 
 def _native_note(node: CNode) -> str:
-    if node.prim is ops.loop:
+    if node.prim is ops.loop and not parallel_call(node):
         return "a native loop, on one thread and not vectorised"
     if node.prim is ops.matmul:
         return "a matrix product by NumPy's BLAS"
+    if node.is_parallel:
+        return "its trips run on threads, or in turn if one calls Python or raises"
     return "a native call, not inlined" if node.prim is None else ""
 
 
@@ -86,6 +89,8 @@ def _shown(node: Node) -> str:
 
 
 def _gradient_notes(node: CNode) -> Iterator[Note]:
+    if node.attrs.get("checkpoint") is False:
+        yield node.debug_info, "this checkpoint stores its values, as it fills a list with floats"
     if "tape" in node.attrs and node.operands[1:]:
         saved = ", ".join(map(_shown, node.operands[1:]))
         yield (

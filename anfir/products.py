@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfir.api import require_callable
-from anfir.compiled import CompiledFunction, NativeFunction, Options, copied_inputs
+from anfir.compiled import CompiledFunction, NativeFunction, Options, backend_named, copied_inputs
 from anfir.library.registry import rule
 from anfir.library.staging import current, known
 from anfir.library.transforms import Jvp, Resumable, Transformed, Vjp
@@ -18,8 +18,8 @@ from anfir.passes.specialize.transforms.pullbacks import Replay
 
 
 @functools.lru_cache(maxsize=256)
-def _shared(kind: type[CompiledFunction], options: Options, transform: object, _: Hashable) -> Any:
-    return kind(Transformed(None, transform), options)
+def _shared(backend: str, options: Options, transform: object, _: Hashable) -> Any:
+    return backend_named(backend)(Transformed(None, transform), options)
 
 
 def applier(fn: Any, transform: object) -> Any:
@@ -28,7 +28,7 @@ def applier(fn: Any, transform: object) -> Any:
     function, _ = innermost(Transformed(fn, transform))
     is_compiled = isinstance(fn, CompiledFunction)
     kind, options = (type(fn), fn.options) if is_compiled else (NativeFunction, Options())
-    return _shared(kind, options, transform, id(getattr(function, "__code__", function)))
+    return _shared(kind.backend, options, transform, id(getattr(function, "__code__", function)))
 
 
 def jvp(

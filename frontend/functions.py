@@ -59,7 +59,7 @@ def parse(function: FunctionType | Recording) -> FuncGraph:
 
 
 def _name_captures(root: FuncGraph, origin: Origin) -> None:
-    """The flag `captures` has each name's constant, in a tuple, or its place among free variables."""
+    """The flag `captures` has each name's place among the free variables, or `(constant,)`."""
     free = free_variables(root) if origin.captures else {}
     for graph in origin.captures.keys() & free.keys():
         graph.flags["captures"] = {

@@ -104,8 +104,9 @@ class Aliases:
             self[node.operands[1]].written = self[node.operands[1]].collects = True
         if prim is ops.duplicate and isinstance(node.type, Rows):
             for field in range(len(node.type.fields)):  # what the rows refer to is still shared
-                held = (self[x].fields.setdefault(field, Memory()) for x in (node, *node.operands))
-                _unify(*held)
+                _unify(
+                    *(self[x].fields.setdefault(field, Memory()) for x in (node, *node.operands))
+                )
         elif prim is None:
             for argument in filter(has_memory, call_arguments(node)):
                 self[argument].in_pieces = True

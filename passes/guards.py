@@ -300,7 +300,7 @@ class Interface:
         numbers = ((x, t) for x, t in zip(inputs, types, strict=True) if isinstance(t, Scalar))
         guards: list[Guard] = [HasType(source, type_.dtype.type) for source, type_ in numbers]
         published = [x for node in graph.order if node.prim is publish for x in node.operands]
-        dropped = ("tuple", *[("leaf",)] * len(published)) if published else ()
+        dropped = ("call", len, ("tuple", *[("leaf",)] * len(published))) if published else ()
         return cls(len(types), (), guards, inputs, result, dropped, types)
 
     def objection(self, arguments: Arguments, keywords: tuple[str, ...]) -> str:

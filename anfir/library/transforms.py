@@ -1,5 +1,6 @@
 """What the transforms return, as the specialiser sees it; the markers that steer them."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -27,6 +28,13 @@ class Transformed:
     function: Any
     options: Any
     rules: tuple[Any, ...] = ()  # further functions
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        if not isinstance(getattr(self, "options", None), CustomVjp):
+            raise TypeError("only what `custom_vjp` returns takes rules")
+        if not (callable(fwd) and callable(bwd)):
+            raise TypeError("`fwd` and `bwd` must be functions")
+        self.rules = fwd, bwd
 
 
 @attrs.frozen
@@ -103,9 +111,26 @@ def callback(fn: Callable[..., R], /, *args: Any, like: Any) -> R:
 
 def grad_into(x: R, buffer: Any) -> R:
     """`x` itself. The gradient that comes back to the result is also added to `buffer`."""
+    if _on_symbols(x, stop_gradient) is not x:
+        raise TypeError("a trace copies the arrays that it captures, so it has no `grad_into`")
     return x
 
 
 def stop_gradient(x: R) -> R:
     """`x` itself. No gradient flows back through the result to the numbers and arrays in it."""
-    return x
+    return _on_symbols(x, stop_gradient)  # type: ignore[no-any-return]
+
+
+def _on_symbols(tree: Any, marker: Callable[[Any], Any]) -> Any:
+    """A trace must record the marker. A tree with no symbolic tensor stays the same object."""
+    if hasattr(type(tree), "record_call"):
+        return tree.record_call(marker, tree)
+    if not isinstance(tree, tuple | list | dict):
+        return tree
+    old = list(tree.values() if isinstance(tree, dict) else tree)
+    new = [_on_symbols(item, marker) for item in old]
+    if all(map(operator.is_, old, new)):
+        return tree
+    if isinstance(tree, dict):
+        return dict(zip(tree, new, strict=True))
+    return type(tree)(*new) if hasattr(tree, "_fields") else type(tree)(new)

@@ -10,7 +10,7 @@ from anfir.passes.wrappers import as_reference, as_value
 
 
 def tap_values(root: FuncGraph) -> list[Node]:
-    """Make each tap one on a value, whose cotangent is apart from that of the array's other uses."""
+    """Let each tap a value, whose cotangent is apart from that of the array's other uses."""
     on_arrays = [x for x in statements(root) if x.prim is ops.grad_into and type(x.type) is Ref]
     aliases = Aliases(root) if on_arrays else None
     replacements: dict[Node, Node] = {}

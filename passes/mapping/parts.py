@@ -85,10 +85,11 @@ def _added(slots: Node, count: Node) -> Node:
 
 
 def _concatenated(slots: Node, count: Node) -> Node:
+    def add_length(i: Node, total: Node) -> list[Node]:
+        return [ops.add(total, ops.size(trips.slot(slots, i), 0))]
+
     first, zero = trips.slot(slots, 0), ops.constant(0)
-    (length,) = ops.repeat(
-        count, lambda i, total: [ops.add(total, ops.size(trips.slot(slots, i), 0))], [zero]
-    )
+    (length,) = ops.repeat(count, add_length, [zero])
     others = ops.shape(first)[1:]
     whole = ops.empty(first.numeric.dtype, length, *others)
 

@@ -11,7 +11,7 @@ from anfir.backends.native.code import Code
 from anfir.backends.native.function import Function
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api
-from anfir.backends.native.values import I32, I64, PTR, WORD, Val, form_of
+from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import CNode
 from anfir.ir.types import OBJECT, STATIC, Numeric, Ref, Rows, Scalar, Type
 
@@ -135,6 +135,8 @@ def call_numpy(function: Function, node: CNode) -> Held | None:
             result = prim.evaluate(*operands)
         return np.asarray(result, type_.dtype) if isinstance(type_, Numeric) else result
 
+    may_enter = code.call(BIT, "anfir_enter_python", function.context)
+    function.fail_if(~may_enter, node)
     boxer, types = Boxer(code), [x.type for x in dynamic]
     boxer.prepare(types)
     result = boxer.call(evaluate, boxer.leaves(types, list(map(function.held, dynamic))))

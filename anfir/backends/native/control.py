@@ -10,17 +10,18 @@ from anfir.backends.native.code import Module, Variable
 from anfir.backends.native.function import Function, Unit
 from anfir.backends.native.lifetimes import releases
 from anfir.backends.native.operations import OPERATIONS, native, retained
+from anfir.backends.native.parallel import parallel_call, try_in_parallel
 from anfir.backends.native.runtime import blas
 from anfir.backends.native.runtime.memory import Context
 from anfir.backends.native.segments import run_segment
-from anfir.backends.native.values import BIT, I32, I64, PTR, Val
+from anfir.backends.native.values import BIT, I64, PTR, Val
 from anfir.ir import CNode, FuncGraph, Node, free_variables, tuple_getitem, update_state
 from anfir.ir.types import STATIC, Scalar, Tuple, Type, is_float
 from anfir.passes.structure import functions, regions
 
 MAIN = "anfir_main"
 # How often a loop looks for Ctrl-C: one of scalars alone, and any other.
-_QUICK_TRIPS, _SLOW_TRIPS = 1 << 20, 64
+_QUICK_TRIPS, _SLOW_TRIPS = 1 << 16, 256
 
 
 def translate(root: FuncGraph) -> Unit:
@@ -140,7 +141,7 @@ def _cond(f: Function, node: CNode, *_: Node) -> list[Held]:
 
 
 def _check_signals(f: Function, node: CNode) -> None:
-    f.fail_if(f.code.call(I32, "PyErr_CheckSignals") != 0, node)
+    f.fail_if(~f.code.call(BIT, "anfir_poll", f.context), node)
 
 
 def _poll(f: Function, node: CNode) -> None:
@@ -158,6 +159,8 @@ def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
     is_quick = not any(inner.prim in heavy for graph in regions(body) for inner in graph.order)
     slots.set([retained(f.held(x)) for x in node.operands[2:]])
     done = code.label()
+    if call := parallel_call(node):
+        try_in_parallel(f, node, call, done)
     with code.count(0, f.scalar(node.operands[1])) as i:
         f.values[counter] = i
         f.values.update(zip(carried, slots.get(), strict=True))
@@ -180,10 +183,7 @@ def _call(f: Function, node: CNode, *_: Node) -> list[Held]:
     assert isinstance(node.type, Tuple)
     results = code.words(arrays.word_count(node.type.items))
     too_deep = f.depth >= f.context.load(I64, Context.MAX_DEPTH)
-    with code.when(too_deep | (results < f.context.load(PTR, Context.STACK_LIMIT)), rare=True):
-        message = code.python_object("maximum recursion depth exceeded")
-        code.do("PyErr_SetObject", code.python_object(RecursionError), message)
-        f.fail(node)
+    f.fail_if(too_deep | (results < f.context.load(PTR, Context.STACK_LIMIT)), node)
     _poll(f, node)
     arguments = (part for x in node.operands for part in arrays.flatten(f.held(x)))
     ok = code.call(BIT, f.unit.names[callee], f.context, f.depth + 1, results, *arguments)

@@ -13,7 +13,13 @@ from anfir.backends.native.code import Code, Module
 from anfir.backends.native.control import MAIN
 from anfir.backends.native.guards import Guards
 from anfir.backends.native.operations import reach
-from anfir.backends.native.runtime.memory import IMMORTAL, OBJECT_WORD, Block, Context
+from anfir.backends.native.runtime.memory import (
+    IMMORTAL,
+    OBJECT_WORD,
+    Block,
+    Context,
+    start_context,
+)
 from anfir.backends.native.runtime.strides import meet
 from anfir.backends.native.stack import stack_limit
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
@@ -126,12 +132,11 @@ def _run(
     if any(node.prim is None for node in statements(graph)):
         context.store(code.call(I32, "Py_GetRecursionLimit").to(I64), Context.MAX_DEPTH)
         context.store(stack_limit(code), Context.STACK_LIMIT)
-    for word in (Context.PREVIOUS, Context.NEXT):
-        context.store(context, word)
-    for word in (Context.POLL, Context.TRAIL_LENGTH):
-        context.store(0, word)
+    start_context(context)
     given = code.packed([part for held in inputs for part in arrays.flatten(held)])
     ok = code.call(BIT, MAIN, context, 0, results, given)
+    with code.when(context.load(PTR, Context.THREAD_STATE) != 0):
+        code.call(BIT, "anfir_enter_python", context)
     result = code.variable(code.const(0, PTR))
     with code.when(ok):
         layout = ("then", interface.changes, interface.result) if kept else interface.result

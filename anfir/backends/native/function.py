@@ -66,7 +66,7 @@ class Function:
         return value
 
     def fail(self, node: CNode) -> None:
-        """Leave the function. Unless `node` is a check, Python's exception is already set."""
+        """Leave the function. Unless Python's exception is set, `node` tells what went wrong."""
         self._site.set(len(self.unit.sites))
         self.unit.sites.append(node)
         self.code.jump(self._failure)

@@ -44,11 +44,13 @@ class NativeProgram:
 def _report(sites: Sequence[CNode], error: BaseException | None, context: bytes) -> NoReturn:
     words = memoryview(context).cast("q")
     trail = [sites[k] for k in words[Context.TRAIL :][: words[Context.TRAIL_LENGTH]]]
-    if error is None:
-        assert trail[0].prim is ops.check
+    if error is None and trail[0].prim is ops.check:
         _, kind, message, *details = trail[0].operands
         numbers = [*words[Context.DETAILS :][: Context.DETAILS_SIZE], *["?"] * len(details)]
         error = kind.value(message.value.format(*numbers))
+    elif error is None:  # what fails without the GIL can only say where
+        is_call = trail[0].prim is None
+        error = RecursionError("maximum recursion depth exceeded") if is_call else MemoryError()
     raise with_user_frames(error, trail)
 
 

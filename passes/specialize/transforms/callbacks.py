@@ -51,7 +51,7 @@ def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
     if odd := [x for x in trees.leaves_of(model) if not (x == NONE or is_numeric(x))]:
         raise Unsupported(f"`like` may hold numbers, arrays and None, not {describe(odd[0])}")
     if isinstance(fn, Record) and fn.form is Method:
-        fn, args = fn.items[0], (fn.items[1], *args)
+        args, fn = (fn.items[1], *args), fn.items[0]
     given = _for_python(specializer, tuple_of([fn, *args]))
     copied = tuple(isinstance(x, Growing) for x in trees.items(given)[1:])
     cause = "this callback changed an argument, of which compiled code gives it a copy"

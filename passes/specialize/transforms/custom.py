@@ -148,7 +148,9 @@ def mixed_precision(target: Call, options: MixedPrecision) -> Value:
     for original, copy in zip(originals, trees.floats_of(tuple_of(lowered)), strict=True):
         if isinstance(original, Array) and copy is not original and copy.node in written:
             arrays.require_writeable(original)
-            arrays.overwrite(original.node, arrays.contents(copy, original.dtype))
+            old, new = arrays.contents(original), arrays.contents(copy)
+            is_same = ops.equal(ops.cast(old, copy.dtype), new)  # these keep their precision
+            arrays.overwrite(original.node, ops.select(is_same, old, ops.cast(new, original.dtype)))
     if not originals:
         return result
     dtype = np.result_type(*map(example, originals))

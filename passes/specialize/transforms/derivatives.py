@@ -19,6 +19,7 @@ from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
 from anfir.library.staging import Raises, call
 from anfir.library.transforms import Gradient, Jvp
 from anfir.library.values import (
+    NONE,
     Array,
     Heap,
     Known,
@@ -178,12 +179,13 @@ def jvp(outer: Call, options: Jvp) -> Value:
         counts = len(items(primals)), len(items(tangents))
         raise Raises(TypeError("there are {} primals, but {} tangents".format(*counts)))
     target = attrs.evolve(outer, args=items(primals))
+    moving = {k: tangent for k, tangent in enumerate(items(tangents)) if tangent != NONE}
 
     def apply_jvp(found: Differentiated) -> Value:
         if not found.wrt:
-            require_floats(found, range(len(target.args)))
+            require_floats(found, list(moving))
         operands, nodes, role = found.staged.operands, [], "a tangent"
-        for kind, floats, given in zip(found.kinds, found.floats, items(tangents), strict=True):
+        for kind, floats, given in zip(found.kinds, found.floats, moving.values(), strict=True):
             places = (one.place for one in floats if one.is_shown)
             by_place = dict(zip(places, trees.matched(kind, given, role), strict=True))
             for leaf, primal, place, _ in floats:
@@ -198,7 +200,7 @@ def jvp(outer: Call, options: Jvp) -> Value:
         return tuple_of([returned, pushed])
 
     choose = result_tree(target, options.has_aux)
-    return differentiating(target, range(len(target.args)), choose, apply_jvp)
+    return differentiating(target, list(moving), choose, apply_jvp)
 
 
 def _variable(kind: Value) -> Value:

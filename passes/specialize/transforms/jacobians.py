@@ -1,4 +1,4 @@
-"""`jacobian`: one derivative for each element of the inputs or of the outputs, whichever are fewer."""
+"""`jacobian`: a derivative for each input element or each output one, whichever are fewer."""
 
 import functools
 import itertools

@@ -148,7 +148,7 @@ def matched(tree: Value, given: Value, role: str) -> list[Value]:
 def conformed(leaf: Value, dtype: DType, sizes: Sequence[Node], role: str) -> Node:
     """The value of a tangent or cotangent, which must have this shape."""
     if leaf == NONE:
-        return ops.broadcast_to(dtype.type(0), *sizes)
+        return ops.broadcast_to(ops.constant(dtype.type(0)), *sizes)
     node = arrays.contents(arrays.numeric(leaf), dtype)
     own = ops.shape(node)
     fits = arrays.all_of(list(map(arrays.same_size, own, sizes)))

@@ -162,7 +162,9 @@ def _launch(code: Code) -> None:
     with code.when(chunks == 1):
         code.do(frame.load(PTR, Frame.KERNEL), frame, 0)
     with code.when(chunks > 1):
-        code.do("anfir_run_chunks", frame.load(PTR, Frame.KERNEL), frame, chunks)
+        code.do(
+            "anfir_run_chunks", frame.load(PTR, Frame.KERNEL), frame, chunks, code.const(0, PTR)
+        )
     with code.count(0, view.operands) as position:
         slot = view.slot(position)
         with code.when(slot.load(PTR, Slot.TEMPORARY) != 0):

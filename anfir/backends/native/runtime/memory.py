@@ -1,23 +1,32 @@
 """The arena: counted blocks that go back to free lists, so that later calls find warm pages."""
 
+import platform
 import sys
 
 from anfir.backends.native.code import Code, Module
 from anfir.backends.native.values import BIT, I32, I64, PTR, U64, WORD, Operand, Val
 
 HEADER = 64  # bytes before a block's data
-MAX_KEPT = 512 << 20  # bytes in the free lists
+MAX_KEPT = 512 << 20  # bytes in the free lists of the callers; each worker keeps an eighth of it
 MAX_BLOCK = 1 << 46
 IMMORTAL = 1 << 60  # a count that never reaches zero
 NOTHING = "anfir_nothing"  # the block of constants, and of what is undefined
+ARENAS = "anfir_arenas"  # one for all callers, then one for each worker
+MAX_THREADS = 64
 _HUGE_PAGES_FROM = 4 << 20
+
+
+class Arena:
+    """The words of one. The lock is nearly always free, and stays in its own thread's cache."""
+
+    LOCK, BYTES_KEPT, FREE_LISTS, SIZE = 0, 1, 2, 256
 
 
 class Block:
     """The words of a header. A block is free once it has neither a count nor an ndarray."""
 
-    COUNT, SIZE_CLASS, NDARRAY, PREVIOUS, NEXT, DESTRUCTOR, LENGTH, CAPACITY = range(8)
-    UNPOOLED = 0  # the size class of a block that goes back to the system
+    COUNT, FREE_LIST, NDARRAY, PREVIOUS, NEXT, DESTRUCTOR, LENGTH, CAPACITY = range(8)
+    UNPOOLED = 0  # for `FREE_LIST`, a word of the arenas: the block goes back to the system
 
 
 class List:
@@ -34,9 +43,41 @@ class Context:
 
     MAX_DEPTH, STACK_LIMIT, POLL, PREVIOUS, NEXT, TRAIL_LENGTH = range(6)
     PUBLISHED = 6  # where the values that are written back go; null once they are there
-    DETAILS, DETAILS_SIZE = 7, 31  # the numbers for the message of a failed check
-    TRAIL, TRAIL_SIZE = 38, 128  # the sites that an exception has passed
+    THREAD_STATE = 7  # Python's, while the GIL is released
+    CLOCK = 8  # when the call last had the GIL, in nanoseconds; zero before its first poll
+    JOB = 9  # in a trip of a parallel loop, what its trips share
+    THREAD = 10  # of the pool; zero for the caller
+    DETAILS, DETAILS_SIZE = 11, 31  # the numbers for the message of a failed check
+    TRAIL, TRAIL_SIZE = 42, 128  # the sites that an exception has passed
     SIZE = TRAIL + TRAIL_SIZE
+
+
+def start_context(context: Val) -> None:
+    for word in (Context.PREVIOUS, Context.NEXT):
+        context.store(context, word)
+    for word in (Context.POLL, Context.TRAIL_LENGTH, *range(Context.THREAD_STATE, Context.DETAILS)):
+        context.store(0, word)
+
+
+def pause(code: Code) -> None:
+    if platform.machine() in ("x86_64", "AMD64"):
+        code.do("llvm.x86.sse2.pause")
+
+
+def lock(word: Val) -> None:
+    code = word.code
+    with code.forever() as taken:
+        code.jump_if(code.op(I64, f"atomicrmw xchg {word}, i64 1 acquire") == 0, taken)
+        pause(code)
+
+
+def unlock(word: Val) -> None:
+    word.code.emit(f"store atomic i64 0, {word} release, align 8")
+
+
+def arena_of(block: Val) -> Val:
+    word = block.load(I64, Block.FREE_LIST) & -Arena.SIZE
+    return block.code.pointer(f"@{ARENAS}") + word * WORD
 
 
 def nothing(code: Code) -> Val:
@@ -57,11 +98,10 @@ def define(module: Module) -> None:
     module.data(
         NOTHING, f"global {{i64, [15 x i64]}} {{i64 {IMMORTAL}, [15 x i64] zeroinitializer}}"
     )
-    module.data("free_lists", "internal global [256 x ptr] zeroinitializer")
-    module.data("bytes_kept", "internal global i64 0")
+    module.data(ARENAS, f"global [{MAX_THREADS * Arena.SIZE} x i64] zeroinitializer, align 64")
     _system_block(module.function("anfir_system_block", PTR, [I64]))
     _allocate(module.function("anfir_allocate", PTR, [PTR, I64]))
-    _recycle(module.function("anfir_recycle", None, [PTR]))
+    _give_up(module.function("anfir_give_up", None, [PTR, I64]))
     _retire(module.function("anfir_retire", None, [PTR]))
     _release(module.function("anfir_release", None, [PTR]))
     _sweep(module.function("anfir_sweep", None, [PTR]))
@@ -77,7 +117,7 @@ def _system_block(code: Code) -> None:
         code.return_(0)
     block = code.call(PTR, "aligned_alloc", HEADER, (capacity + (2 * HEADER - 1)) & -HEADER)
     with code.when(block != 0):
-        for word in (Block.COUNT, Block.SIZE_CLASS, Block.NDARRAY):
+        for word in (Block.COUNT, Block.FREE_LIST, Block.NDARRAY):
             block.store(0, word)
         block.store(capacity, Block.CAPACITY)
         if sys.platform == "linux":
@@ -88,27 +128,28 @@ def _system_block(code: Code) -> None:
 
 
 def _allocate(code: Code) -> None:
-    """A block with a count of 1, or null and a MemoryError. Sizes go up in quarter steps."""
+    """A block with a count of 1, or null. Sizes go up in quarter steps."""
     context, length = code.parameters
     highest = code.minimum(code.maximum(length, 64), 4 * MAX_BLOCK) - 1
     shift = 61 - code.call(I64, "llvm.ctlz.i64", highest, code.const(0, BIT))
     steps = (highest >> shift) + 1
-    size_class, capacity = shift * 4 + steps, steps << shift
-    head, kept = code.pointer("@free_lists") + size_class * WORD, code.pointer("@bytes_kept")
-    found = code.variable(head.load(PTR))
+    capacity, first_word = steps << shift, context.load(I64, Context.THREAD) * Arena.SIZE
+    arena = code.pointer(f"@{ARENAS}") + first_word * WORD
+    size_class = shift * 4 + steps + Arena.FREE_LISTS
+    lock(arena)
+    found = code.variable(arena.load(PTR, size_class))
     with code.when(found.get() != 0):
-        head.store(found.get().load(PTR, Block.NEXT))
-        kept.store(kept.load() - capacity)
-        code.jump(reused := code.label())
-    found.set(code.call(PTR, "anfir_system_block", capacity))
+        arena.store(found.get().load(PTR, Block.NEXT), size_class)
+        arena.store(arena.load(I64, Arena.BYTES_KEPT) - capacity, Arena.BYTES_KEPT)
+    unlock(arena)
     with code.when(found.get() == 0):
-        code.call(PTR, "PyErr_NoMemory")
-        code.return_(0)
-    code.begin(reused)
+        found.set(code.call(PTR, "anfir_system_block", capacity))
+        with code.when(found.get() == 0):
+            code.return_(0)
     block, first = found.get(), context.load(PTR, Context.NEXT)
     fields: dict[int, Operand] = {
         Block.COUNT: 1,
-        Block.SIZE_CLASS: size_class,
+        Block.FREE_LIST: first_word + size_class,
         Block.DESTRUCTOR: 0,
         Block.LENGTH: length,
     }
@@ -119,17 +160,24 @@ def _allocate(code: Code) -> None:
     code.return_(block)
 
 
-def _recycle(code: Code) -> None:
-    (block,) = code.parameters
-    kept, size_class = code.pointer("@bytes_kept"), block.load(I64, Block.SIZE_CLASS)
-    total = kept.load() + block.load(I64, Block.CAPACITY)
-    with code.when((size_class == Block.UNPOOLED) | (total > MAX_KEPT)):
+def _give_up(code: Code) -> None:
+    """Clear a block's count or its ndarray, which two threads may do at once. The last frees it."""
+    block, word = code.parameters
+    arena, free_list = arena_of(block), block.load(I64, Block.FREE_LIST)
+    lock(arena)
+    block.store(0, word)
+    is_free = (block.load(I64, Block.COUNT) | block.load(I64, Block.NDARRAY)) == 0
+    total = arena.load(I64, Arena.BYTES_KEPT) + block.load(I64, Block.CAPACITY)
+    limit = code.select(free_list < Arena.SIZE, MAX_KEPT, MAX_KEPT // 8)
+    is_kept = (free_list != Block.UNPOOLED) & (total <= limit)
+    with code.when(is_free & is_kept):
+        head = code.pointer(f"@{ARENAS}") + free_list * WORD
+        block.store(head.load(PTR), Block.NEXT)
+        head.store(block)
+        arena.store(total, Arena.BYTES_KEPT)
+    unlock(arena)
+    with code.when(is_free & ~is_kept):
         code.do("free", block)
-        code.return_()
-    head = code.pointer("@free_lists") + size_class * WORD
-    block.store(head.load(PTR), Block.NEXT)
-    head.store(block)
-    kept.store(total)
 
 
 def _retire(code: Code) -> None:
@@ -138,24 +186,25 @@ def _retire(code: Code) -> None:
     previous, following = block.load(PTR, Block.PREVIOUS), block.load(PTR, Block.NEXT)
     previous.store(following, Block.NEXT)
     following.store(previous, Block.PREVIOUS)
-    block.store(0, Block.COUNT)
-    with code.when(block.load(PTR, Block.NDARRAY) == 0):
-        code.do("anfir_recycle", block)
+    code.do("anfir_give_up", block, Block.COUNT)
 
 
 def _release(code: Code) -> None:
     (block,) = code.parameters
-    count = block.load(I64, Block.COUNT) - 1
-    block.store(count, Block.COUNT)
-    with code.when(count == 0):
-        destructor = block.load(PTR, Block.DESTRUCTOR)
-        with code.when(destructor != 0):
-            code.do(destructor, block)
-        code.do("anfir_retire", block)
+    count = block.load(I64, Block.COUNT)
+    with code.when(count > 1):
+        block.store(count - 1, Block.COUNT)
+        code.return_()
+    destructor = block.load(PTR, Block.DESTRUCTOR)
+    with code.when(destructor != 0):
+        code.do(destructor, block)
+    code.do("anfir_retire", block)
 
 
 def _drop_object(code: Code) -> None:
+    state = code.call(I32, "PyGILState_Ensure")
     code.do("Py_DecRef", code.parameters[0].load(PTR, OBJECT_WORD))
+    code.do("PyGILState_Release", state)
 
 
 def _sweep(code: Code) -> None:

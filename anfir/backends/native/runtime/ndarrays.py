@@ -142,7 +142,7 @@ def _adopt(code: Code, block: Val, dtype: Val, itemsize: Val, *view: Val) -> Non
     block.store(owner, Block.NDARRAY)
 
 
-# NumPy may allocate through an array's handler without the GIL, so these stay out of the arena.
+# NumPy may allocate through an array's handler without the GIL, so these raise nothing.
 
 
 def _malloc(code: Code) -> None:
@@ -170,7 +170,4 @@ def _realloc(code: Code) -> None:
 
 def _free(code: Code) -> None:
     with code.when(code.parameters[1] != 0):
-        block = code.parameters[1] + -HEADER
-        block.store(0, Block.NDARRAY)
-        with code.when(block.load(I64, Block.COUNT) == 0):
-            code.do("anfir_recycle", block)
+        code.do("anfir_give_up", code.parameters[1] + -HEADER, Block.NDARRAY)

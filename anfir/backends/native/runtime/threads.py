@@ -4,9 +4,10 @@ Each thread starts at its own share, so in a time loop it meets the data that is
 """
 
 import os
-import platform
 
 from anfir.backends.native.code import Code, Module
+from anfir.backends.native.runtime.gil import Job, mark_failed
+from anfir.backends.native.runtime.memory import MAX_THREADS, pause
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Operand, Val
 
 STATE = "anfir_pool"
@@ -19,7 +20,7 @@ class Pool:
     """The words of the pool's state. What threads contend for has a cache line to itself."""
 
     CLAIMED, KERNEL, FRAME, CHUNKS = range(4)
-    UNFINISHED, STARTED = 8, 16
+    UNFINISHED, STARTED, IS_BUSY = 8, 16, 17
     ASLEEP, LOCKS, SIZE = 24, 24 + MAX_CHUNKS, 24 + 2 * MAX_CHUNKS
 
 
@@ -28,7 +29,7 @@ def thread_count() -> int:
     if given and not (given.isdecimal() and int(given) > 0):
         raise ValueError(f"ANFIR_NUM_THREADS must be a positive whole number, not {given!r}")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(int(given or cores or 1), MAX_CHUNKS)
+    return min(int(given or cores or 1), MAX_THREADS)
 
 
 def define(module: Module) -> None:
@@ -39,7 +40,7 @@ def define(module: Module) -> None:
     threads = thread_count()
     _help(module.function("anfir_help", None, [I64]), threads)
     _work(module.function("anfir_work", None, [PTR]))
-    _run(module.function("anfir_run_chunks", None, [PTR, PTR, I64]), threads)
+    _run(module.function("anfir_run_chunks", None, [PTR, PTR, I64, PTR]), threads)
 
 
 def _word(code: Code, word: Operand) -> Val:
@@ -56,11 +57,6 @@ def _update(code: Code, operation: str, word: Operand, value: Operand) -> Val:
     )
 
 
-def _pause(code: Code) -> None:
-    if platform.machine() in ("x86_64", "AMD64"):
-        code.do("llvm.x86.sse2.pause")
-
-
 def _help(code: Code, threads: int) -> None:
     """Run chunks until none is left. The job is read only after a claim, which keeps it alive."""
     (thread,) = code.parameters
@@ -72,7 +68,8 @@ def _help(code: Code, threads: int) -> None:
         chunk = (code.call(I64, "llvm.cttz.i64", rotated, code.const(0, BIT)) + start) & 63
         bit = code.const(1) << chunk
         with code.when((_update(code, "or", Pool.CLAIMED, bit) & bit) == 0):
-            code.do(_word(code, Pool.KERNEL).load(PTR), _word(code, Pool.FRAME).load(PTR), chunk)
+            kernel, frame = (_word(code, word).load(PTR) for word in (Pool.KERNEL, Pool.FRAME))
+            code.do(kernel, frame, chunk, thread)
             _update(code, "sub", Pool.UNFINISHED, 1)
 
 
@@ -83,7 +80,7 @@ def _work(code: Code) -> None:
         with code.when(_read(code, Pool.CLAIMED) != _ALL_CLAIMED):
             code.do("anfir_help", thread)
             idle.set(0)
-        _pause(code)
+        pause(code)
         idle.set(idle.get() + 1)
         with code.when(idle.get() > _SPINS) as awake:
             idle.set(0)
@@ -108,7 +105,12 @@ def _start(code: Code, threads: int) -> None:
 
 
 def _run(code: Code, threads: int) -> None:
-    kernel, frame, chunks = code.parameters
+    """`kernel(frame, chunk, thread)`. With a `job`, the caller looks for Ctrl-C while it waits."""
+    kernel, frame, chunks, job = code.parameters
+    with code.when(_update(code, "xchg", Pool.IS_BUSY, 1) == 1):  # with another caller's job
+        with code.count(0, chunks) as chunk:
+            code.do(kernel, frame, chunk, 0)
+        code.return_()
     with code.when(_word(code, Pool.STARTED).load() == 0, rare=True):
         _start(code, threads)
     for word, value in ((Pool.KERNEL, kernel), (Pool.FRAME, frame), (Pool.UNFINISHED, chunks)):
@@ -120,6 +122,16 @@ def _run(code: Code, threads: int) -> None:
             with code.when(_update(code, "xchg", thread + Pool.ASLEEP, 0) == 1):
                 code.do("PyThread_release_lock", _word(code, thread + Pool.LOCKS).load(PTR))
     code.do("anfir_help", 0)
+    spins = code.variable(code.const(0))
     with code.forever() as done:
         code.jump_if(_read(code, Pool.UNFINISHED) == 0, done)
-        _pause(code)
+        pause(code)
+        spins.set(spins.get() + 1)
+        with code.when(spins.get() > _SPINS):
+            spins.set(0)
+            code.call(I32, "sched_yield")  # the worker may be waiting for this very core
+            with code.when(job != 0), code.when(job.load(I64, Job.IS_INTERRUPTED) == 0):
+                with code.when(~code.call(BIT, "anfir_poll", job.load(PTR, Job.PARENT))):
+                    job.store(1, Job.IS_INTERRUPTED)
+                    mark_failed(job)
+    _update(code, "xchg", Pool.IS_BUSY, 0)

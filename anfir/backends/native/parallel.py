@@ -1,0 +1,57 @@
+"""Loops whose trips may run at once. If any fails, the loop runs again in turn, and raises then."""
+
+from anfir import ops
+from anfir.backends.native import arrays
+from anfir.backends.native.arrays import Array
+from anfir.backends.native.function import Function
+from anfir.backends.native.runtime.gil import Job, has_failed
+from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context
+from anfir.backends.native.values import BIT, I64, PTR, WORD, Val
+from anfir.ir import CNode, FuncGraph, Node, depend, make_tuple, statements, update_state
+from anfir.ir.types import Numeric
+
+
+def parallel_call(loop: CNode) -> CNode | None:
+    """The one call that a trip makes, if threads can share all that it is given."""
+    body: FuncGraph = loop.operands[0].value
+    calls = [node for node in body.order if node.prim not in (update_state, depend, make_tuple)]
+    if len(calls) != 1 or not calls[0].is_parallel or len(body.arguments) > 1:
+        return None
+    function = calls[0].subgraphs[0]
+    others = {p for p in function.arguments if not isinstance(p.type, Numeric)}
+    uses = (node for node in statements(function) if not others.isdisjoint(node.operands))
+    # A list may take a trip's result. Any other use of one, or of an object, would count it.
+    return calls[0] if all(node.prim is ops.rows_set for node in uses) else None
+
+
+def try_in_parallel(f: Function, loop: CNode, call: CNode, done: str) -> None:
+    """Jumps to `done` if all trips have run."""
+    code, counter = f.code, loop.subgraphs[0].arguments[0]
+    trips, given = f.scalar(loop.operands[1]), [x for x in call.operands if x is not counter]
+    with code.when((trips > 1) & (f.context.load(PTR, Context.JOB) == 0)):
+        job = code.words(Job.ARGUMENTS + 1 + arrays.word_count([x.type for x in given]))
+        job.store(trips, Job.TRIPS)
+        job.store(code.pointer(_trip(f, call, counter)), Job.TRIP)
+        arrays.store_all([f.depth, *map(f.held, given)], job + Job.ARGUMENTS * WORD)
+        code.do("anfir_run_trips", f.context, job)
+        f.fail_if(job.load(I64, Job.IS_INTERRUPTED) != 0, loop)
+        code.jump_if(~has_failed(job), done)
+
+
+def _trip(f: Function, call: CNode, counter: Node) -> str:
+    """`ok = trip(context, i, job)`. The arrays outlive the loop, so a trip need not count them."""
+    module = f.unit.module
+    code = module.function(f"trip{len(module.functions)}", BIT, [PTR, I64, PTR], private=True)
+    context, i, job = code.parameters
+    uncounted = code.words(Block.COUNT + 1)
+    uncounted.store(IMMORTAL, Block.COUNT)
+    types = [counter.type, *(x.type for x in call.operands if x is not counter)]
+    depth, *shared = arrays.load_all(types, job + Job.ARGUMENTS * WORD)
+    given = iter(x._replace(block=uncounted) if isinstance(x, Array) else x for x in shared)
+    parts = (
+        part for x in call.operands for part in arrays.flatten(i if x is counter else next(given))
+    )
+    assert isinstance(depth, Val)
+    name = f.unit.names[call.subgraphs[0]]
+    code.return_(code.call(BIT, name, context, depth + 1, code.words(1), *parts))
+    return f"@{code.name}"

@@ -1,0 +1,81 @@
+"""A long call lets other Python threads run. It takes the GIL back for Python, and for Ctrl-C."""
+
+import time
+
+from anfir.backends.native.code import Code, Module
+from anfir.backends.native.runtime.memory import Context
+from anfir.backends.native.values import BIT, I32, I64, PTR, Val
+
+# Taking the GIL back from a busy thread costs 5 ms, so short work keeps it.
+_HELD_NS, _BETWEEN_SIGNAL_CHECKS_NS = 1_000_000, 100_000_000
+
+
+class Job:
+    """The words that the trips of a parallel loop share. Then come their arguments."""
+
+    PARENT, HAS_FAILED, IS_INTERRUPTED, LOCK, TRIPS, CHUNKS, TRIP, ARGUMENTS = range(8)
+
+
+def define(module: Module) -> None:
+    _now(module.function("anfir_now", I64, []))
+    _let_go(module.function("anfir_let_go", None, [PTR]))
+    _enter_python(module.function("anfir_enter_python", BIT, [PTR]))
+    _poll(module.function("anfir_poll", BIT, [PTR]))
+
+
+def has_failed(job: Val) -> Val:
+    return job.code.op(I64, f"load atomic i64, {job + Job.HAS_FAILED * 8} monotonic, align 8") != 0
+
+
+def mark_failed(job: Val) -> None:
+    job.code.emit(f"store atomic i64 1, {job + Job.HAS_FAILED * 8} monotonic, align 8")
+
+
+def _now(code: Code) -> None:
+    moment = code.words(2)
+    code.call(I32, "clock_gettime", code.const(time.CLOCK_MONOTONIC, I32), moment)
+    code.return_(moment.load() * 1_000_000_000 + moment.load(I64, 1))
+
+
+def _let_go(code: Code) -> None:
+    (context,) = code.parameters
+    is_held = (context.load(I64, Context.THREAD_STATE) | context.load(I64, Context.JOB)) == 0
+    with code.when(is_held):
+        context.store(code.call(PTR, "PyEval_SaveThread"), Context.THREAD_STATE)
+        with code.when(context.load(I64, Context.CLOCK) == 0):
+            context.store(code.call(I64, "anfir_now"), Context.CLOCK)
+
+
+def _enter_python(code: Code) -> None:
+    """False in a trip of a parallel loop, which must then fail, so that the loop runs in turn."""
+    (context,) = code.parameters
+    state = context.load(PTR, Context.THREAD_STATE)
+    with code.when(state != 0):
+        code.do("PyEval_RestoreThread", state)
+        context.store(0, Context.THREAD_STATE)
+    code.return_(context.load(PTR, Context.JOB) == 0)
+
+
+def _poll(code: Code) -> None:
+    """Whether the call may go on."""
+    (context,) = code.parameters
+    job = context.load(PTR, Context.JOB)
+    with code.when(job != 0):
+        is_caller = context.load(I64, Context.THREAD) == 0
+        with code.when(is_caller & (job.load(I64, Job.IS_INTERRUPTED) == 0)):
+            with code.when(~code.call(BIT, code.name, job.load(PTR, Job.PARENT))):
+                job.store(1, Job.IS_INTERRUPTED)
+                mark_failed(job)
+        code.return_(~has_failed(job))
+    now, clock = code.call(I64, "anfir_now"), context.load(I64, Context.CLOCK)
+    with code.when(clock == 0):
+        context.store(now, Context.CLOCK)
+        code.return_(True)
+    with code.when(now - clock > _BETWEEN_SIGNAL_CHECKS_NS):
+        code.call(BIT, "anfir_enter_python", context)
+        with code.when(code.call(I32, "PyErr_CheckSignals") != 0):
+            code.return_(False)
+        context.store(code.call(I64, "anfir_now"), Context.CLOCK)
+    with code.when(now - clock > _HELD_NS):
+        code.do("anfir_let_go", context)
+    code.return_(True)

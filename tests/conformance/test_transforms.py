@@ -1,0 +1,161 @@
+"""Over the differentiable cases: jvp against grad, Hessians against differences, vmap against a loop.
+
+Each case runs on one back end, and `ANFIR_TEST_ALL_STAGES=1` takes both.
+"""
+
+import contextlib
+import copy
+import io
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import anfir
+from conformance import all_cases
+from conformance.harness import fresh, observe
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:the matrix subclass")
+
+# Where the gradient itself jumps or is infinite, so that differences of it say nothing.
+ON_A_KINK = set()
+REFUSED = {}  # the case and the transform, and the words of the refusal
+CASES = [case for case in all_cases() if case.wrt and not case.is_scenario]
+BACKENDS = "native", "numpy"
+RUNS = [
+    pytest.param(case, backend, id=f"{case}-{backend}")
+    for k, case in enumerate(CASES)
+    for backend in (BACKENDS if os.environ.get("ANFIR_TEST_ALL_STAGES") else [BACKENDS[k % 2]])
+]
+
+
+def parts(tree):
+    if isinstance(tree, dict):
+        return tree
+    return (
+        dict(enumerate(tree)) if isinstance(tree, tuple | list) else getattr(tree, "__dict__", {})
+    )
+
+
+def mapped(change, gradient, *trees):
+    """The first of `trees`, changed wherever the gradient has a leaf."""
+    tree = trees[0]
+    if gradient is None:
+        return tree
+    if isinstance(gradient, float | np.floating | np.ndarray):
+        return change(*trees)
+    new = {k: mapped(change, g, *(parts(x)[k] for x in trees)) for k, g in parts(gradient).items()}
+    if isinstance(tree, tuple | list):
+        return type(tree)(*new.values()) if hasattr(tree, "_fields") else type(tree)(new.values())
+    tree = copy.copy(tree)
+    parts(tree).update(new)
+    return tree
+
+
+def flat(gradient, tree):
+    found = []
+    mapped(lambda leaf: found.append(np.ravel(leaf)), gradient, tree)
+    return np.concatenate(found, dtype=np.float64)
+
+
+def like(leaf, values):
+    return np.array(values, leaf.dtype) if isinstance(leaf, np.ndarray) else type(leaf)(values)
+
+
+class Problem:
+    def __init__(self, case, backend):
+        self.case, self.backend = case, backend
+        self.call = next(call for call in case.calls if not observe(case.fn, call, case)["raised"])
+        self.gradient_of = anfir.grad(anfir.compile(case.fn, backend=backend), case.wrt)
+        self.gradient, rng = self.gradient_of(*self.args()), np.random.default_rng(1)
+        self.direction = mapped(
+            lambda g: like(g, rng.uniform(0.5, 1, np.shape(g))), self.gradient, self.gradient
+        )
+        leaves = []
+        mapped(leaves.append, self.gradient, self.gradient)
+        self.is_single = any(np.asarray(leaf).dtype == np.float32 for leaf in leaves)
+        self.rtol = max(case.rtol or 0, 2e-3 if self.is_single else 1e-8)
+
+    def args(self, step=0.0):
+        args = list(fresh(self.call))
+        for k, position in enumerate(self.case.wrt if step else ()):
+            args[position] = mapped(
+                lambda x, d: like(x, x + step * d),
+                self.gradient[k],
+                args[position],
+                self.direction[k],
+            )
+        return args
+
+    def along_direction(self, fn):
+        """The tangent of `fn`, with none for the arguments that the case leaves alone."""
+        args, given = self.args(), dict(zip(self.case.wrt, self.direction, strict=True))
+        tangents = [given.get(k) for k in range(len(args))]
+        return anfir.jvp(fn, args, tangents)[1]
+
+
+def close(got, want, rtol):
+    assert_allclose(got, want, rtol, atol=rtol * np.abs(want[np.isfinite(want)]).max(initial=1e-3))
+
+
+def check_jvp(problem):
+    got = problem.along_direction(anfir.compile(problem.case.fn, backend=problem.backend))
+    terms = flat(problem.gradient, problem.gradient) * flat(problem.gradient, problem.direction)
+    assert_allclose(got, terms.sum(), atol=problem.rtol * np.abs(terms).sum())
+
+
+def check_hessian(problem):
+    got, step = problem.along_direction(problem.gradient_of), 1e-2 if problem.is_single else 1e-6
+    up, down = (
+        flat(problem.gradient, problem.gradient_of(*problem.args(s))) for s in (step, -step)
+    )
+    noise = np.abs(up).max(initial=0) * (1e-3 if problem.is_single else 1e-7)
+    want = (up - down) / (2 * step)
+    tolerance = noise + (5e-2 if problem.is_single else 1e-4) * np.abs(want).max(initial=0)
+    assert_allclose(flat(problem.gradient, got), want, atol=tolerance + 1e-9)
+
+
+def check_vmap(problem):
+    """Over three nearby values of the first argument that is differentiated."""
+    case, position, gradient = problem.case, problem.case.wrt[0], problem.gradient[0]
+    items = [problem.args(step)[position] for step in (1e-3, 2e-3, 3e-3)]
+
+    def stacked():
+        return mapped(lambda *leaves: np.stack(leaves), gradient, *copy.deepcopy(items))
+
+    def axes(gradient):
+        if isinstance(gradient, float | np.floating | np.ndarray | None):
+            return None if gradient is None else 0
+        each = {key: axes(part) for key, part in parts(gradient).items()}
+        return list(each.values()) if isinstance(gradient, tuple | list) else each
+
+    args, want = problem.args(), []
+    for k in range(3):
+        args[position] = mapped(lambda stack: stack[k], gradient, stacked())
+        want.append(case.fn(*args))
+    args = problem.args()
+    args[position] = stacked()
+    in_axes = [axes(gradient) if k == position else None for k in range(len(args))]
+    got = anfir.vmap(anfir.compile(case.fn, backend=problem.backend), in_axes)(*args)
+    close(got, np.stack(want), problem.rtol)
+
+
+@pytest.mark.parametrize(("case", "backend"), RUNS)
+def test_transforms_agree(case, backend):
+    with contextlib.redirect_stdout(io.StringIO()):
+        try:
+            problem = Problem(case, backend)
+        except anfir.CompileError:
+            if case.may_refuse:
+                pytest.skip("its gradient is refused")
+            raise
+        checks = [check_vmap] if case.name in ON_A_KINK else [check_jvp, check_hessian, check_vmap]
+        for check in checks:
+            words = REFUSED.get((case.name, check.__name__))
+            with (
+                pytest.raises(anfir.CompileError, match=words)
+                if words
+                else contextlib.nullcontext()
+            ):
+                check(problem)
