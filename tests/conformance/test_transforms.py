@@ -1,4 +1,4 @@
-"""Over the differentiable cases: jvp against grad, Hessians against differences, vmap against a loop.
+"""Over the differentiable cases: jvp against grad, Hessians against differences, vmap and a loop.
 
 Each case runs on one back end, and `ANFIR_TEST_ALL_STAGES=1` takes both.
 """
