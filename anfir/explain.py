@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from anfir import ops
+from anfir.backends.native import tiny
 from anfir.backends.native.control import numpy_reason
-from anfir.backends.native.kernels import lanes_of
-from anfir.backends.native.loop_nest import LoopNest
+from anfir.backends.native.loop_nest import nests_of
 from anfir.backends.native.parallel import parallel_call
-from anfir.backends.native.runtime.launch import CHUNK_WORK
+from anfir.backends.native.planning import lanes_of
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.ir import CNode, DebugInfo, FuncGraph, Node, graphs
-from anfir.ir.types import Tensor
+from anfir.ir.types import Tensor, is_tiny
+from anfir.ops.stacks import matmul_stacks
 
 Note = tuple[DebugInfo, str]
 
@@ -42,7 +43,7 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
                 yield node.debug_info, f"{half}calls NumPy for `{node.prim}`: {reason}"
             elif is_native and (text := _native_note(node)):
                 yield node.debug_info, half + text
-            if node.prim is ops.load and "borrow" not in node.attrs:
+            if node.prim is ops.load and "borrow" not in node.attrs and not is_tiny(node.type):
                 yield (
                     node.debug_info,
                     f"{half}copies {node.type}, which may be overwritten while it is needed",
@@ -53,8 +54,10 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
 def _native_note(node: CNode) -> str:
     if node.prim is ops.loop and not parallel_call(node):
         return "a native loop, on one thread and not vectorised"
-    if node.prim is ops.matmul:
-        return "a matrix product by NumPy's BLAS"
+    if tiny.emitter(node):
+        return "a tiny array, in vector registers"
+    if node.prim in (ops.matmul, ops.matmul_add, matmul_stacks):
+        return "a native matrix product"
     if node.is_parallel:
         return "its trips run on threads, or in turn if one calls Python or raises"
     return "a native call, not inlined" if node.prim is None else ""
@@ -62,17 +65,13 @@ def _native_note(node: CNode) -> str:
 
 def _kernel_notes(call: CNode, number: int, is_native: bool) -> Iterator[Note]:
     segment: FuncGraph = call.operands[0].value
-    nest, how = LoopNest.of(segment), ""
+    nests, how = nests_of(segment), ""
     if is_native:
-        how = f", vectorised {lanes_of(nest)} wide, "
-        if nest.can_split_rows and thread_count() > 1:
-            how += f"threaded from {-(-2 * CHUNK_WORK // nest.cost):,} elements"
-        else:
-            how += "on one thread" + (
-                "" if nest.can_split_rows else " as it reduces the first axis"
-            )
+        how = f", vectorised {lanes_of(segment)} wide"
+        how += f", in {len(nests)} loops over blocks of rows" * (len(nests) > 1)
+        how += ", threaded if it is large" * (thread_count() > 1)
     by_line: defaultdict[tuple[object, bool], list[CNode]] = defaultdict(list)
-    for node in [*nest.steps, *(fold.node for fold in nest.folds), *nest.stores]:
+    for node in (node for nest in nests for node in nest.members):
         by_line[str(node.debug_info.source_location), bool(node.primal_debug_infos)].append(node)
     for (_, is_backward), nodes in by_line.items():
         names = ", ".join(dict.fromkeys(str(node.prim) for node in nodes))

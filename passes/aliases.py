@@ -18,6 +18,7 @@ class Memory:
 
     written: bool = False
     in_pieces: bool = False  # reached other than by reading it whole, near where it was made
+    travels: bool = False  # passed to or from a graph, or kept in a list
     collects: bool = False  # `grad_into` adds to it
     fields: dict[int, Memory] = attrs.Factory(dict)  # of a list: what its rows refer to
     merged_into: Memory | None = None
@@ -47,12 +48,27 @@ def _unify(first: Memory, second: Memory) -> None:
             gone.merged_into = kept
             kept.written |= gone.written
             kept.in_pieces |= gone.in_pieces
+            kept.travels |= gone.travels
             kept.collects |= gone.collects
             pairs += [(kept.fields.setdefault(k, inner), inner) for k, inner in gone.fields.items()]
 
 
 def has_memory(node: Node) -> bool:
     return type(node.type) is Ref or type(node.type) is Rows
+
+
+def base_of(node: Node) -> Node:
+    """The reference of which this one is a view, or itself."""
+    while isinstance(node, CNode) and getattr(node.prim, "is_view", False):
+        if not has_memory(node.operands[0]):
+            break
+        node = node.operands[0]
+    return node
+
+
+def is_allocation(node: Node) -> bool:
+    prim = node.prim if isinstance(node, CNode) else None
+    return isinstance(prim, ops.Holds) or prim in (ops.empty, ops.zeros_like, ops.rows_new)
 
 
 def row_fields(node: CNode) -> list[tuple[int, Node]]:
@@ -80,6 +96,7 @@ class Aliases:
         for source, target in flows(root):
             if has_memory(target):
                 _unify(self[source], self[target])
+                self[target].travels = True
         for node in statements(root):
             self._visit(node)
 
@@ -89,12 +106,16 @@ class Aliases:
             self._memory[node] = Memory(in_pieces=is_single_element)
         return self._memory[node].root
 
+    def known(self, node: Node) -> Memory | None:
+        """Also for a view that was made after the analysis. None for any other such node."""
+        memory = self._memory.get(base_of(node))
+        return memory and memory.root
+
     def _note_choices(self, body: FuncGraph) -> None:
         """Passing an outer array on costs a trip nothing, so neither may its gradient."""
         for graph in regions(body):
             for result in graph.results:
-                while isinstance(result, CNode) and getattr(result.prim, "is_view", False):
-                    result = result.operands[0]
+                result = base_of(result)
                 if type(result.type) is Ref and result.func_graph is not graph:
                     self[result].in_pieces = True
 
@@ -122,7 +143,7 @@ class Aliases:
                 _unify(self[target], self[node])
             for field, held in row_fields(node):
                 if has_memory(held):
-                    self[held].in_pieces = True
+                    self[held].in_pieces = self[held].travels = True
                     _unify(self[target].fields.setdefault(field, self[held]), self[held])
 
 
@@ -187,9 +208,15 @@ def find_aliases(root: FuncGraph) -> bool:
         aliases = Aliases(root)
     if collecting := [k for k, p in enumerate(root.parameters) if aliases[p].collects]:
         root.flags["collecting"] = tuple(collecting)
+    return freeze(root, aliases) or changed
+
+
+def freeze(root: FuncGraph, aliases: Aliases) -> bool:
+    changed = False
     for node in statements(root):
-        if isinstance(node.prim, ops.Read) and not aliases[node.operands[0]].written:
-            changed |= "frozen" not in node.attrs
-            node.attrs["frozen"] = True
+        if isinstance(node.prim, ops.Read | ops.Holds) and "frozen" not in node.attrs:
+            buffer = node.operands[0] if isinstance(node.prim, ops.Read) else node
+            if not aliases[buffer].written:
+                node.attrs["frozen"] = changed = True
     root.flags["written"] = _written_inputs(root, aliases)
     return changed

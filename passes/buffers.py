@@ -5,9 +5,10 @@ from collections import defaultdict
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, GraphManager, Node, make_tuple
+from anfir.ir.types import is_tiny
 from anfir.passes.aliases import Aliases, Memory
 from anfir.passes.auto_monad import on_statements
-from anfir.passes.fuse import owns_its_memory
+from anfir.passes.fusion.segments import owns_its_memory
 
 
 @on_statements
@@ -48,6 +49,8 @@ class _Planner:
     def can_borrow(self, load: CNode) -> bool:
         if "frozen" in load.attrs:
             return True
+        if is_tiny(load.type):  # it goes into registers
+            return False
         writes = self.writes[load.func_graph, self.aliases[load.operands[0]]]
         following = bisect.bisect(writes, self.positions[load])
         next_write = writes[following] if following < len(writes) else len(self.positions)

@@ -6,6 +6,7 @@ from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, tuple_getitem
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import Tuple
+from anfir.passes.aliases import base_of, is_allocation
 from anfir.passes.structure import call_arguments, item_sources, named_functions
 
 
@@ -13,7 +14,7 @@ class _Liveness:
     def __init__(self, root: FuncGraph) -> None:
         self.live: set[Node] = set()
         self.results: defaultdict[FuncGraph, set[int]] = defaultdict(set)
-        # Who else is needed once a parameter is. Filled in as the callers come alive.
+        # Who else is needed once a parameter or a buffer is. Filled in as the callers come alive.
         self._feeds: defaultdict[Node, list[Node]] = defaultdict(list)
         self._work: list[Node] = [*root.results]
         self._entered: set[FuncGraph] = set()
@@ -24,13 +25,17 @@ class _Liveness:
                 self.live.add(node)
                 if isinstance(node, CNode):
                     self._need_operands(node)
-                else:
-                    self._work += self._feeds[node]
+                self._work += self._feeds.get(node, ())
 
     def _enter(self, graph: FuncGraph) -> None:
         if graph not in self._entered:
             self._entered.add(graph)
-            self._work += [node for node in graph.order if node.effect_info.observable]
+            for node in graph.order:
+                target = base_of(node.operands[0]) if isinstance(node.prim, ops.Write) else node
+                if target is not node and is_allocation(target):  # it matters if that is used
+                    self._feed(target, node)
+                elif node.effect_info.observable:
+                    self._work.append(node)
 
     def _feed(self, parameter: Node, source: Node) -> None:
         (self._work if parameter in self.live else self._feeds[parameter]).append(source)

@@ -6,6 +6,7 @@ These classes are the definition. The native entry makes the same tests in machi
 from __future__ import annotations
 
 import abc
+import math
 import reprlib
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -256,14 +257,22 @@ class IsArray(Guard):
     type: Ref
     order: tuple[int, ...]
     writeable: bool
+    dense: bool
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
         return (
             type(found) is np.ndarray
             and (found.dtype, found.ndim) == (self.type.dtype, self.type.ndim)
             and (found.flags.aligned, found.flags.writeable) == (True, self.writeable)
-            and fits_order(found, self.order)
+            and (is_dense if self.dense else fits_order)(found, self.order)
         )
+
+
+def is_dense(array: Any, order: tuple[int, ...]) -> bool:
+    """Whether its strides are exactly those of a new array with its axes in this order."""
+    sizes = [array.shape[axis] for axis in order]
+    steps = (array.itemsize * math.prod(sizes[k + 1 :]) for k in range(len(sizes)))
+    return all(array.strides[axis] == step for axis, step in zip(order, steps, strict=True))
 
 
 @attrs.define

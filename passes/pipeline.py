@@ -11,7 +11,7 @@ from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
 from anfir.passes.exceptions import lower_try
 from anfir.passes.expand import awaits_expansion, expand_j
-from anfir.passes.fuse import fuse
+from anfir.passes.fusion import fuse
 from anfir.passes.inline import inline
 from anfir.passes.manager import Pass, Pipeline, Repeat
 from anfir.passes.rewriting import Rule

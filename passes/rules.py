@@ -20,7 +20,10 @@ def _is_fill(node: Node) -> bool:
 
 
 def _is_new(node: Node) -> bool:
-    return node.is_apply(ops.new) or node.is_apply(ops.empty)
+    return isinstance(node, CNode) and (
+        node.prim in (ops.new, ops.empty)
+        or (node.prim is ops.regroup and _is_new(node.operands[0]))
+    )
 
 
 X, Y, TEST, SIZES, REST = Var("x"), Var("y"), Var("test"), SeqVar("sizes"), SeqVar("rest")
@@ -151,6 +154,32 @@ def view_the_value(node: CNode, x: Node, rest: list[Node]) -> Node | None:
     return _VALUE_VIEWS[view.prim](ops.current_builder().emit(ops.load, x, frozen=True), *rest)
 
 
+@rewrite(*(ops.load(ops.index(hold(X), K, ZERO)) for hold in (ops.new, ops.as_ref)))
+def squeeze_the_value(node: CNode, x: Node, k: Node) -> Node | None:
+    """`top[..., 0]` after `keepdims`."""
+    return ops.squeeze(x, k) if "frozen" in node.attrs and x.numeric.shape[k.value] == 1 else None
+
+
+@rewrite(ops.add(X, ZERO), ops.add(ZERO, X))
+def start_a_cotangent(node: CNode, x: Node) -> Node | None:
+    """Nobody is promised the sign of a zero in a gradient."""
+    return x if node.primal_debug_infos and x.type == node.type else None
+
+
+@rewrite(CondVar(lambda node: type(node.type) is Tensor, "array"))
+def compute_before_broadcasting(node: CNode) -> Node | None:
+    """op(broadcast(x), s) -> broadcast(op(x, s)), which has fewer elements to compute."""
+    arrays = [x for x in node.operands if type(x.type) is Tensor]
+    if not isinstance(node.prim, ops.Elementwise) or node.prim is ops.copy:
+        return None
+    views = [x for x in arrays if isinstance(x, CNode) and x.prim is ops.broadcast_to]
+    sources = [view.operands[0] for view in views]
+    if len(views) < len(arrays) or any(ops.shape(x) != ops.shape(sources[0]) for x in sources[1:]):
+        return None
+    result = node.prim(*(sources[views.index(x)] if x in views else x for x in node.operands))
+    return ops.broadcast_to(result, *views[0].operands[1:])
+
+
 @rewrite(ops.as_ref(ops.load(X)))
 def refer_to_the_source(node: CNode, x: Node) -> Node | None:
     loaded = node.operands[0]
@@ -160,6 +189,11 @@ def refer_to_the_source(node: CNode, x: Node) -> Node | None:
 @rewrite(ops.can_reshape(NEW, SIZES), ops.is_contiguous(NEW))
 def new_buffers_are_contiguous(ref: Node) -> bool:
     return True
+
+
+@rewrite(ops.reshape(ops.reshape(X, REST), SIZES))
+def merge_reshapes(x: Node, sizes: list[Node]) -> Node:
+    return ops.reshape(x, *sizes)
 
 
 RULES = [rule for rule in list(globals().values()) if isinstance(rule, Rule)]

@@ -1,20 +1,34 @@
 """One sweep in program order that folds, rewrites, shares, hoists and flattens branches."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from anfir import ops
 from anfir.errors import PassError
-from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, make_tuple, tuple_getitem
-from anfir.ir.types import Scalar
+from anfir.ir import (
+    CNode,
+    EffectInfo,
+    FuncGraph,
+    Node,
+    TraceGuard,
+    TraceOpt,
+    make_tuple,
+    tuple_getitem,
+)
+from anfir.ir.clone import clone_graphs
+from anfir.ir.types import Numeric, Scalar, Tensor, has_few_elements, is_tiny, static_shape
+from anfir.passes.aliases import Aliases, freeze
 from anfir.passes.auto_monad import on_statements
+from anfir.passes.contents import Contents
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.intervals import Intervals
+from anfir.passes.promote import promote_tiny_arrays
 from anfir.passes.rewriting import Rule, RuleSet
-from anfir.passes.structure import functions
+from anfir.passes.structure import functions, regions
 
 MAX_SWEEPS = 12
 MAX_FLATTENED = 24  # nodes in the two sides of a branch that becomes selects
+MAX_UNROLLED_TRIPS, MAX_UNROLLED_NODES = 4, 240  # of a loop inside another
 MAX_REWRITE_DEPTH = 100  # rewrites of what a rewrite has just built
 
 
@@ -32,7 +46,9 @@ def simplifier(rules: Sequence[Rule]) -> Callable[[FuncGraph], bool]:
 def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
     changed = remove_dead_code(root)
     for _ in range(MAX_SWEEPS):
-        sweeps = [_Sweep(function, rules) for function in functions(root)]
+        aliases = Aliases(root)
+        changed |= freeze(root, aliases) | promote_tiny_arrays(root, aliases)
+        sweeps = [_Sweep(function, rules, aliases) for function in functions(root)]
         for sweep in sweeps:
             sweep.run()
         changed |= remove_dead_code(root) | any(sweep.changed for sweep in sweeps)
@@ -42,13 +58,13 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
 
 
 class _Sweep:
-    def __init__(self, function: FuncGraph, rules: RuleSet) -> None:
+    def __init__(self, function: FuncGraph, rules: RuleSet, aliases: Aliases) -> None:
         self.function, self.rules = function, rules
         self.builder, self.intervals = ops.Builder(function), Intervals()
         self.changed = self.worth_repeating = False
         self.replaced: dict[Node, Node] = {}
         self.items: dict[tuple[Node, int], Node] = {}  # results known without running a region
-        self.contents: dict[Hashable, Node] = {}  # reads whose value is at hand
+        self.contents = Contents(aliases)
         self.rewriting: list[tuple[CNode, Rule | None]] = []  # whose replacements are being visited
         self.depths = {function: 0}
         self.loop_homes: list[FuncGraph] = []  # the graph around each enclosing loop
@@ -67,8 +83,8 @@ class _Sweep:
         for node in order:
             self._visit(node)
 
-    def _region(self, graph: FuncGraph, contents: dict[Hashable, Node]) -> None:
-        outer, self.contents = self.contents, contents
+    def _region(self, graph: FuncGraph) -> None:
+        outer, self.contents = self.contents, self.contents.for_region()
         self.depths[graph] = self.depths[self.builder.graph] + 1
         with self.builder.region(graph):
             self._rebuild(graph)
@@ -99,14 +115,17 @@ class _Sweep:
 
     def _keep_compound(self, node: CNode) -> None:
         self._keep(node)
+        self.contents.observe()
         if _may_write(node):
-            self.contents.clear()
+            self.contents.forget()
 
     def _simpler(self, node: CNode) -> Node | None:
         prim, operands, builder = node.prim, node.operands, self.builder
         if prim is tuple_getitem and (operands[0], operands[1].value) in self.items:
             return self.items[operands[0], operands[1].value]
-        known = builder.lookup((prim, operands)) or self.contents.get((prim, operands))
+        known: Node | None = builder.lookup((prim, operands))
+        if known is None and (isinstance(prim, ops.Read) or prim is ops.rows_length):
+            known = self.contents.value(node)
         if known is not None and known is not node:
             if isinstance(known, CNode) and known.prim is prim:
                 known.add_fused_debug_infos([known, node])
@@ -152,22 +171,21 @@ class _Sweep:
     def _place(self, node: CNode) -> None:
         prim, key = node.prim, (node.prim, node.operands)
         assert prim is not None
-        self._keep(node, self._home(node) if _can_speculate(node) else None)
+        self._keep(node, self._home(node) if _can_speculate(node) else self._outside(node))
         self.intervals.note(node)
-        effect = prim.effect_of(node)
-        if effect.memory:
-            self.contents.clear()
-            if prim is ops.set_:
-                ref, value, *indices = node.operands
-                self.contents[ops.get, (ref, *indices)] = value
-        elif (
-            isinstance(prim, ops.Primitive)
-            and effect.load
-            and not (effect.observable or prim.fresh)
-        ):
-            self.contents[key] = node
-        elif not (effect.load or effect.back_mem or getattr(prim, "fresh", False)):
+        if overwritten := self.contents.note(node):
+            self.builder.graph.order.remove(overwritten)
+            self.changed = True
+        if not (getattr(prim, "fresh", False) or _is_tied(prim.effect_of(node))):
             self.builder.remember(key, node)
+
+    def _outside(self, node: CNode) -> FuncGraph | None:
+        """For array work that each trip would repeat, and that no check can be guarding."""
+        graph = self.builder.graph
+        if not self.loop_homes or self.depths[graph] != self.depths[self.loop_homes[-1]] + 1:
+            return None
+        is_invariant = all(operand.func_graph is not graph for operand in node.operands)
+        return self.loop_homes[-1] if is_invariant and _is_total(node) else None
 
     def _home(self, node: CNode) -> FuncGraph | None:
         """The graph around the outermost loop that the node does not depend on."""
@@ -194,7 +212,7 @@ class _Sweep:
             self._settle(node, self._splice(sides[not taken]))
             return
         for side in sides:
-            self._region(side, dict(self.contents))
+            self._region(side)
         pairs = list(zip(sides[0].results, sides[1].results, strict=True))
         if _is_cheap(sides) and all(a is b or type(a.type) is Scalar for a, b in pairs):
             self._flatten(node, sides)
@@ -224,16 +242,31 @@ class _Sweep:
             self.changed = True
             self._settle(node, initial)
             return
+        if self.loop_homes and _is_short(body, count):
+            self._unroll(node, body, count.value, initial)
+            return
         counter, *carried = body.parameters
         unchanging = self._unchanging(body, initial)
         self.replaced.update((p, x) for p, x in zip(carried, unchanging, strict=True) if x)
         self._settle(node, unchanging)
         self.intervals.note_counter(counter, count)
         self.loop_homes.append(self.builder.graph)
-        self._region(body, {} if _may_write(node) else dict(self.contents))
+        if _may_write(node):
+            self.contents.forget()
+        self._region(body)
         self.loop_homes.pop()
         self.worth_repeating |= self._unchanging(body, initial) != unchanging
         self._keep_compound(node)
+
+    def _unroll(self, node: CNode, body: FuncGraph, trips: int, carried: Sequence[Node]) -> None:
+        """Constant indices let tiny arrays live in registers, and leave nothing to tape."""
+        self.changed = self.worth_repeating = True
+        for i in range(trips):
+            trip = clone_graphs(regions(body))[body]
+            given = self.builder.constant(i), *carried
+            self.replaced.update(zip(trip.parameters, given, strict=True))
+            carried = self._splice(trip)[1:]
+        self._settle(node, carried)
 
     def _unchanging(self, body: FuncGraph, initial: Sequence[Node]) -> list[Node | None]:
         triples = zip(
@@ -242,6 +275,40 @@ class _Sweep:
         return [
             start if final in (parameter, start) else None for parameter, start, final in triples
         ]
+
+
+def _is_tied(effect: EffectInfo) -> bool:
+    """Whether an equal call later on could do something else."""
+    return effect.load or effect.memory or effect.back_mem
+
+
+def _is_short(body: FuncGraph, count: Node) -> bool:
+    trips = ops.constant_or(count, MAX_UNROLLED_TRIPS + 1)
+    if trips > MAX_UNROLLED_TRIPS or ops.constant_or(body.results[0]) is not True:
+        return False
+    nodes = [node for graph in regions(body) for node in graph.order]
+    is_heavy = any(node.prim is None or _has_large_arrays(node) for node in nodes)
+    return not is_heavy and trips * len(nodes) <= MAX_UNROLLED_NODES
+
+
+def _has_large_arrays(node: CNode) -> bool:
+    return any(type(x.type) is Tensor and not is_tiny(x.type) for x in (node, *node.operands))
+
+
+def _is_total(node: CNode) -> bool:
+    prim = node.prim
+    if prim is ops.load and "frozen" in node.attrs:
+        return static_shape(node.type) is not None
+    if prim is ops.get and "frozen" in node.attrs:
+        shape, indices = static_shape(node.operands[0].type), node.operands[1:]
+        pairs = zip(indices, shape or (), strict=False)
+        is_within = all(0 <= ops.constant_or(i, -1) < size for i, size in pairs)
+        return has_few_elements(node.operands[0].type) and is_within
+    is_plain = isinstance(prim, ops.Elementwise | ops.Reduction | ops.View) or prim is ops.matmul
+    if not is_plain or prim in (ops.index, ops.regroup) or not getattr(prim, "has_scalar_form", 1):
+        return False
+    arrays = [x.type for x in (node, *node.operands) if isinstance(x.type, Numeric)]
+    return all(static_shape(type_) is not None for type_ in arrays)
 
 
 def _may_write(node: CNode) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, TypeAlias
 
 import attrs
@@ -152,3 +153,21 @@ def join_types(a: Type, b: Type) -> Type:
 
 def is_float(type_: Type) -> bool:
     return isinstance(type_, Numeric) and type_.dtype.kind == "f"
+
+
+MAX_TINY = 64  # elements
+
+
+def static_shape(type_: Type) -> tuple[int, ...] | None:
+    shape = type_.shape if isinstance(type_, Numeric) else (None,)
+    return shape if all(type(size) is int for size in shape) else None  # type: ignore[return-value]
+
+
+def has_few_elements(type_: Type) -> bool:
+    shape = static_shape(type_)
+    return shape is not None and 0 < math.prod(shape) <= MAX_TINY
+
+
+def is_tiny(type_: Type) -> bool:
+    """Whether it is an array value that fits in registers."""
+    return type(type_) is Tensor and has_few_elements(type_)

@@ -100,7 +100,10 @@ def _candidates(value: Value, sizes: Sequence[int]) -> Sequence[Any]:
         numbers = (0.5, 2, 1e6, -1e6) if value.dtype.kind == "f" else (2, 1, 100)
         return [python_type(value)(number) for number in numbers]
     if isinstance(value, Array):
-        shapes = ([n if isinstance(n, int) else size for n in value.type.shape] for size in sizes)
+        shapes = (
+            [n if isinstance(n, int) and n <= _LONG else size for n in value.type.shape]
+            for size in sizes
+        )
         return [_filled(shape, value.dtype) for shape in shapes]
     if isinstance(value, Record) and value.form in (tuple, list):
         items = [_candidates(item, sizes) for item in value.items]

@@ -32,6 +32,7 @@ from anfir.library.values import (
     checked_dtype,
     python_number,
 )
+from anfir.ops.determinants import MAX_ORDER, determinant
 
 
 def _diagonal(matrix: Array, offset: Node) -> Node:
@@ -146,6 +147,8 @@ def _det(a: Value) -> Value:
         results = arrays.uninitialised(dtype, ops.shape(array.node)[:-2], order)
         call(_fill_determinants, results, array)
         return results
+    if array.type.shape[0] == array.type.shape[1] in range(1, MAX_ORDER + 1):
+        return arrays.result(determinant(arrays.contents(array, dtype)))
     parts = call(_eliminate, arrays.allocate(arrays.contents(array, FLOAT.dtype)))
     assert isinstance(parts, Record)
     mantissa, exponent = (arrays.contents(part, FLOAT.dtype) for part in parts.items)

@@ -74,6 +74,7 @@ from anfir.ops.reductions import (
     argmin,
     argsort,
     matmul,
+    matmul_add,
     nonzero,
     permute,
     reduce_max,
@@ -82,6 +83,7 @@ from anfir.ops.reductions import (
     sort,
 )
 from anfir.ops.shapes import (
+    View,
     broadcast_size,
     broadcast_to,
     can_reshape,
@@ -175,6 +177,7 @@ __all__ = [
     "Sealed",
     "Term",
     "Transform",
+    "View",
     "Write",
     "absolute",
     "add",
@@ -267,6 +270,7 @@ __all__ = [
     "loop",
     "main_diagonal",
     "matmul",
+    "matmul_add",
     "matmul_stacks",
     "maximum",
     "minimum",

@@ -54,7 +54,7 @@ divide = primitive(
 
 def _scale(b: ScalarBuilder, x: Element, y: Element) -> Element:
     product = x * y
-    return b.rarely(product != product, lambda: b.select((x == 0) | (y == 0), 0, product), product)
+    return b.rarely(product != product, lambda: b.select((x != 0) & (y != 0), product, 0), product)
 
 
 def _scale_arrays(x: Any, y: Any) -> Any:

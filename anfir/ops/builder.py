@@ -131,7 +131,7 @@ class Builder:
         if folded is not None:
             return self.node(folded)
         shareable = not (prim.fresh or prim.effect.memory or prim.effect.load or prim.effect.io)
-        return self._append(prim, nodes, shareable or "frozen" in attrs, attrs)
+        return self._append(prim, nodes, shareable or ("frozen" in attrs and not prim.fresh), attrs)
 
     def _append(
         self, op: Operator, operands: tuple[Node, ...], shareable: bool, attrs: dict[str, Any]

@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.types import BOOL, Tensor, Type, value_type
+from anfir.ir.types import BOOL, Tensor, Type, static_shape, value_type
 from anfir.ops import eigenproblem
 from anfir.ops.arithmetic import equal
 from anfir.ops.base import Primitive, Term
@@ -149,7 +149,10 @@ class _Decompose(Primitive):
     """`decompose(a, routine)`: the elements of all the results, end to end."""
 
     def infer(self, a: Node, routine: Node) -> Type:
-        return Tensor(a.numeric.dtype, (None,))
+        if static_shape(a.type) is None:
+            return Tensor(a.numeric.dtype, (None,))
+        shapes = ROUTINES[routine.value].shapes_for(a.numeric)
+        return Tensor(a.numeric.dtype, (sum(map(math.prod, shapes)),))
 
     def evaluate(self, a: Any, routine: str) -> Any:
         try:
@@ -167,7 +170,11 @@ class _Factor(Primitive):
 
     def infer(self, a: Node, packed: Node, routine: Node, which: Node) -> Type:
         *stack, m, n = a.numeric.shape
-        sizes = {"m": m, "n": n, "k": None}
+        sizes = {
+            "m": m,
+            "n": n,
+            "k": min(m, n) if isinstance(m, int) and isinstance(n, int) else None,
+        }
         own = (sizes[letter] for letter in ROUTINES[routine.value].shapes[which.value])
         return value_type(a.numeric.dtype, (*stack, *own))
 

@@ -110,6 +110,19 @@ class _Matmul(Primitive):
         return reshape(self(reshape(a, multiply(count, rows), inner), b), count, rows, size(b, 1))
 
 
+class _MatmulAdd(Primitive):
+    """`matmul_add(a, b, c)` is `a @ b + c`. `fuse` makes it, after all derivatives are taken."""
+
+    def infer(self, a: Node, b: Node, c: Node) -> Type:
+        return matmul.infer(a, b)
+
+    def evaluate(self, a: Any, b: Any, c: Any) -> Any:
+        return a @ b + c
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[axis], axis
+
+
 class _Position(Primitive):
     """`argmax(x, axis)` or `argmin`, along an axis that is not empty."""
 
@@ -134,6 +147,7 @@ class _Nonzero(Primitive):
 
 
 matmul, nonzero = _Matmul("matmul"), _Nonzero("nonzero")
+matmul_add = _MatmulAdd("matmul_add")
 argmax, argmin = _Position("argmax"), _Position("argmin")
 
 

@@ -197,6 +197,10 @@ class _CanReshape(Primitive):
     def infer(self, x: Node, *sizes: Node) -> Type:
         return BOOL
 
+    def fold(self, x: Node, *sizes: Node) -> bool | None:
+        """One stride can be cut up in any way."""
+        return True if x.numeric.ndim <= 1 else None
+
     def evaluate(self, x: Any, *sizes: int) -> Any:
         return np.bool_(x.size == 0 or np.may_share_memory(x, x.reshape(sizes)))
 

@@ -41,6 +41,7 @@ class Program:
 
     activity: Activity
     shadows: dict[Node, Node]
+    late: set[Node]  # those of them that only the backward pass has
     edits: ForwardEdits
     backward_graphs: dict[FuncGraph, FuncGraph]  # of the functions that stay calls
     checkpoints: dict[CNode, checkpoints.Checkpoint]
@@ -66,7 +67,7 @@ class Backward:
     def __init__(self, program: Program, scope: Scope, tapes: Sequence[Node]) -> None:
         """`tapes` are the forward nodes that hold the tapes of all functions."""
         self.program, self.function, self.tapes = program, scope.forward, tapes
-        self.residuals = Residuals(scope.forward, program.edits)
+        self.residuals = Residuals(scope.forward, program.edits, program.late)
         self.residuals.scopes[scope.forward] = scope
         self.cotangents = Cotangents(scope.forward)
         self._of_results: dict[tuple[Node, int], Node] = {}

@@ -8,7 +8,7 @@ from anfir.ir.types import Type, value_type
 
 
 def cotangent_type(node: Node) -> Type:
-    return value_type(node.numeric.dtype, (None,) * node.numeric.ndim)
+    return value_type(node.numeric.dtype, node.numeric.shape)
 
 
 class Cotangents:

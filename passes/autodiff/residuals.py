@@ -6,7 +6,7 @@ Values are asked for while the backward graphs are built, so only what is used i
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import attrs
 
@@ -23,7 +23,8 @@ from anfir.ir import (
     ValueNode,
     tuple_getitem,
 )
-from anfir.ir.types import INT, Rows, Scalar, Tuple, Type, without_sizes
+from anfir.ir.types import INT, Rows, Scalar, Tuple, Type, is_tiny
+from anfir.passes.wrappers import as_reference, zeros
 
 
 class ForwardEdits:
@@ -98,7 +99,7 @@ class BranchScope(Scope):
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
         """The branch returns the value, so that it becomes a value of the graph around."""
-        edits, type_ = residuals.edits, without_sizes(node.type)
+        edits, type_ = residuals.edits, node.type
         for side in self.call.subgraphs:
             result = node
             if side is not self.forward and isinstance(type_, Scalar):
@@ -152,8 +153,8 @@ class LoopScope(Scope):
 class Residuals:
     """For one forward function."""
 
-    def __init__(self, function: FuncGraph, edits: ForwardEdits) -> None:
-        self.edits = edits
+    def __init__(self, function: FuncGraph, edits: ForwardEdits, late: Set[Node]) -> None:
+        self.edits, self._late = edits, late
         self.scopes: dict[FuncGraph, Scope] = {}
         self._forward = ops.Builder(function)  # only asked where extents come from
         self._recomputable: dict[Node, bool] = {}
@@ -170,7 +171,9 @@ class Residuals:
         scope = self.scopes[node.func_graph]
         if node not in scope.at_hand:
             with builder.at(scope.backward), TraceGuard(TraceGradFprop(node.debug_info)):
-                if isinstance(node, CNode) and type(scope) is not Scope and self._recompute(node):
+                if isinstance(node, CNode) and node in self._late:
+                    scope.at_hand[node] = self._late_shadow(node)
+                elif isinstance(node, CNode) and type(scope) is not Scope and self._recompute(node):
                     scope.at_hand[node] = self._again(node)
                 else:
                     scope.at_hand[node] = scope.restore(node, self)
@@ -178,6 +181,12 @@ class Residuals:
 
     def values(self, nodes: Sequence[Node]) -> list[Node]:
         return list(map(self.value, nodes))
+
+    def _late_shadow(self, node: CNode) -> Node:
+        if node.prim is not ops.zeros_like:
+            return self._again(node)
+        extents = [self.extent(node, axis) for axis in range(node.numeric.ndim)]
+        return as_reference(zeros(node.numeric, extents), writeable=True)
 
     def _again(self, node: CNode) -> Node:
         operands = self.values(node.operands)
@@ -190,8 +199,10 @@ class Residuals:
         if node not in self._recomputable:
             prim = node.prim
             is_cheap = prim in (ops.dim, ops.broadcast_size) or "frozen" in node.attrs
+            is_cheap &= not isinstance(prim, ops.Holds)
             is_cheap |= isinstance(prim, ops.Elementwise) and not prim.costly
             is_view = getattr(prim, "is_view", False) and prim is not ops.grad_into
+            is_view |= prim is ops.new and "frozen" in node.attrs and is_tiny(node.operands[0].type)
             self._recomputable[node] = is_view or (
                 is_cheap and all(self._is_free(x, node) for x in node.operands)
             )

@@ -59,7 +59,12 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     callees = [graph for graph in called if graph is not root and graph in activity.graphs]
     edits, tapes = ForwardEdits(), {callee: Tape() for callee in callees}
     program = Program(
-        activity, shadows.of, edits, {f: backward_graph(f) for f in callees}, checkpoints
+        activity,
+        shadows.of,
+        shadows.late,
+        edits,
+        {f: backward_graph(f) for f in callees},
+        checkpoints,
     )
     for callee in callees:
         _reverse_function(program, callee, tapes)

@@ -10,8 +10,9 @@ from anfir.ir import (
     TraceGuard,
     statements,
 )
-from anfir.ir.types import Ref, is_float
+from anfir.ir.types import Ref, has_few_elements, is_float
 from anfir.passes.aliases import Aliases, row_fields
+from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.twins import Twins
 from anfir.passes.structure import inserting_before
 from anfir.passes.wrappers import zeros
@@ -32,6 +33,15 @@ def copy_broadcasts(root: FuncGraph) -> None:
 
 
 class Shadows(Twins):
+    """The shadow of a buffer that stays where it was made is *late*: only the backward pass has it.
+
+    So it takes no memory until then, and no place on a tape.
+    """
+
+    def __init__(self, root: FuncGraph, activity: Activity) -> None:
+        self.late: set[Node] = set()
+        super().__init__(root, activity)
+
     def has_twin(self, node: Node) -> bool:
         return self.activity.has_shadow(node)
 
@@ -48,9 +58,16 @@ class Shadows(Twins):
             raise compile_error(cause, node.debug_info.call_path, "use `np.zeros(shape) + array`")
         elif isinstance(prim, ops.Holds) or prim in (ops.empty, ops.zeros_like, ops.stop_gradient):
             self.of[node] = ops.zeros_like(node)
+            is_c_ordered = prim in (ops.new, ops.empty) or (
+                prim is ops.as_ref and has_few_elements(node.type)
+            )
+            if is_c_ordered and not self.activity.aliases[node].travels:
+                self.late.add(self.of[node])
         else:
             assert isinstance(prim, ops.Primitive)
             self.of[node] = prim(self.of.get(operands[0], operands[0]), *operands[1:])
+            if self.of.get(operands[0]) in self.late:
+                self.late.add(self.of[node])
 
     def _write_row(self, node: CNode) -> None:
         rows, fields = node.operands[0], []

@@ -16,7 +16,7 @@ from anfir.ir import (
     statements,
     tuple_getitem,
 )
-from anfir.ir.types import Ref, Rows, Tuple, Type, without_sizes
+from anfir.ir.types import Numeric, Ref, Rows, Tuple, Type
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.structure import functions
 from anfir.passes.wrappers import refuse_unless
@@ -136,6 +136,15 @@ class Twins:
                 cause = "the gradient is not defined: arrays that this function writes share memory"
                 refuse_unless(ops.invert(ops.overlaps(*pair)), cause, path, "pass copies")
 
+    def _result_twin(self, type_: Type, source: Node) -> Type:
+        """With only the extents that all sources of the result have."""
+        twin = self.twin_type(source)
+        return (
+            type(twin)(twin.dtype, type_.shape)
+            if isinstance(twin, Numeric) and isinstance(type_, Numeric)
+            else twin
+        )
+
     def _compound(self, node: CNode) -> None:
         graph, builder = node.subgraphs[0], ops.current_builder()
         assert isinstance(node.type, Tuple)
@@ -161,5 +170,5 @@ class Twins:
                     self._extend(side, kept)
         node.inputs = (*node.inputs, *map(self.twin, passed))
         self.positions.update(((node, k), len(results) + n) for n, k in enumerate(kept))
-        types = (without_sizes(self.twin_type(results[k])) for k in kept)
+        types = (self._result_twin(node.type.items[k], results[k]) for k in kept)
         node.type = Tuple((*node.type.items, *types))

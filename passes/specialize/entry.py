@@ -109,6 +109,7 @@ class Request:
         raise compile_error(cause, untyped.debug_info.call_path, "a list cannot hold its own kind")
 
     def _attempt(self, untyped: FuncGraph, parsed: Parsed, facts: Facts) -> FuncGraph:
+        self._history.begin_attempt()
         link = TraceSpecialize(untyped.debug_info, 0)
         entry = FuncGraph(GraphDebugInfo(trace_info=link))
         interface = self.interface = Interface(self.interface.count, self.interface.keywords)
@@ -134,6 +135,7 @@ class Request:
         given = interface.fetch(self._arguments)
         arrays = [k for k, value in enumerate(given) if isinstance(value, np.ndarray)]
         entry.flags = {"typed": True, "overlapping": any_overlap(given, arrays)}
+        entry.flags |= {"dense": inputs.dense} if inputs.dense else {}
         return entry
 
     def _call(self, specializer: Specializer, untyped: FuncGraph) -> Value:

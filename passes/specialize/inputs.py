@@ -24,7 +24,7 @@ from anfir.library.examples import order_of
 from anfir.library.layouts import Internal
 from anfir.library.primitives import rule_for
 from anfir.library.registry import DEFINITIONS
-from anfir.library.staging import Facts
+from anfir.library.staging import Facts, Restart
 from anfir.library.transforms import Compiled, Transformed
 from anfir.library.values import (
     COMPLEX_SCALARS,
@@ -44,7 +44,7 @@ from anfir.passes import guards
 from anfir.passes.guards import UNDEFINED, Arguments, Attribute, Entry, Fixed, Item, Source
 from anfir.passes.specialize.observing import Containers, is_container
 
-MAX_CONSTANT_EXTENT = 8
+MAX_SMALL_EXTENT, MAX_MATRIX_EXTENT = 8, 4096
 MAX_INPUTS = 2000
 _NATIVE_PACKAGES = ("numpy", "scipy", "math", "anfir")  # their functions are never parsed
 _BY_IDENTITY = (type, ModuleType, enum.Enum, type(sys.float_info), UnionType)
@@ -59,18 +59,27 @@ _WRAPPERS: dict[type, tuple[Any, ...]] = {  # the form, and the attributes that 
 class SizeHistory:
     """The extents of one function's arrays in each of its compilations.
 
-    A small extent is a constant, and two extents share a name, until that is seen to be wrong.
+    A small extent, or one that a matrix has, is a constant until it is seen to vary. Others share
+    a name while they are equal. Once those of matrices have varied twice, none is a constant.
     """
 
     def __init__(self) -> None:
         self._seen: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
         self._lengths: defaultdict[Hashable, dict[int, set[int]]] = defaultdict(dict)
         self._names: dict[Hashable, str] = {}
+        self._of_matrices: set[int] = set()
+        self._of_vectors: set[int] = set()
+        self._surprises: set[int] = set()  # the compilations in which a constant came to vary
+        self._strided: set[Hashable] = set()
         self._compilation = 0
 
     def begin_compilation(self) -> None:
         self._compilation += 1
+        self._of_matrices.clear()
+
+    def begin_attempt(self) -> None:
         self._names.clear()
+        self._of_vectors.clear()
 
     def has_varied(self, site: Hashable, length: int) -> bool:
         """Whether lists from this place have had other lengths in earlier compilations."""
@@ -78,11 +87,26 @@ class SizeHistory:
         seen.setdefault(self._compilation, set()).add(length)
         return any(length not in lengths for lengths in seen.values())
 
-    def describe(self, extent: Hashable, size: int) -> Size:
+    def is_always_dense(self, source: Hashable, is_dense: bool) -> bool:
+        self._strided.update(() if is_dense else [source])
+        return source not in self._strided
+
+    def describe(self, extent: Hashable, size: int, ndim: int) -> Size:
         seen = self._seen[extent]
         seen[self._compilation] = size
-        if size <= MAX_CONSTANT_EXTENT and len(set(seen.values())) == 1:
+        *earlier, _ = seen.values()
+        is_steady = len(set(seen.values())) == 1
+        if not is_steady and len(set(earlier)) == 1 and ndim > 1:
+            self._surprises.add(self._compilation)
+        if is_steady and size <= MAX_SMALL_EXTENT:
             return size
+        if is_steady and size <= MAX_MATRIX_EXTENT and len(self._surprises) < 2:
+            (self._of_matrices if ndim > 1 else self._of_vectors).add(size)
+            if ndim > 1 and size in self._of_vectors:  # that one must be a constant too
+                raise Restart
+            if size in self._of_matrices:
+                self._of_vectors.discard(size)
+                return size
         return self._names.setdefault(tuple(seen.items()), f"n{len(self._names)}")
 
 
@@ -119,6 +143,7 @@ class Inputs:
         self.guard = interface.guards.append
         self.containers = Containers(self)
         self.builder = ops.current_builder()
+        self.dense: dict[int, tuple[int, ...]] = {}  # inputs with no gaps, and their axes' order
         self.prologue_length = 0  # the nodes at the start of the entry that set up its containers
 
     @contextlib.contextmanager
@@ -291,9 +316,13 @@ class Inputs:
         extents = (((source, found.ndim, axis), size) for axis, size in enumerate(found.shape))
         is_complex = found.dtype in (np.complex64, np.complex128)
         dtype = found.dtype if is_complex else checked_dtype(found.dtype)
-        type_ = Ref(dtype, tuple(self.history.describe(*e) for e in extents))
+        type_ = Ref(dtype, tuple(self.history.describe(*e, found.ndim) for e in extents))
         order, writeable = order_of(found), found.flags.writeable
-        self.guard(guards.IsArray(source, type_, order, writeable))
+        is_dense = self.history.is_always_dense(source, guards.is_dense(found, order))
+        is_dense &= not is_complex and any(isinstance(size, int) for size in type_.shape)
+        self.guard(guards.IsArray(source, type_, order, writeable, is_dense))
+        if is_dense:
+            self.dense[len(self._interface.inputs)] = order
         if is_complex:
             ref = Ref(checked_dtype(found.real.dtype), (*type_.shape, 2))
             node = self._parameter(guards.Pairs(source), ref, name)

@@ -1,11 +1,14 @@
 """How each type of the IR is held in machine values."""
 
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from anfir.backends.native.code import Code
+from anfir.backends.native.runtime.memory import retain
 from anfir.backends.native.values import I64, PTR, Form, Val, form_of
-from anfir.ir.types import DType, Numeric, Scalar, Type
+from anfir.ir.types import DType, Numeric, Scalar, Type, is_tiny, static_shape
 
 
 class Array(NamedTuple):
@@ -29,12 +32,20 @@ class Array(NamedTuple):
         return len(self.sizes), code.packed(self.sizes), code.packed(self.strides)
 
 
-Held: TypeAlias = Val | Array  # a list is the pointer to its block
+Held: TypeAlias = Val | Array  # a list is the pointer to its block; a tiny value is one vector
+
+
+def shape_of(type_: Type) -> tuple[int, ...]:
+    shape = static_shape(type_)
+    assert shape is not None
+    return shape
 
 
 def forms(type_: Type) -> list[Form]:
     if isinstance(type_, Scalar):
         return [form_of(type_.dtype)]
+    if isinstance(type_, Numeric) and is_tiny(type_):
+        return [form_of(type_.dtype).times(math.prod(shape_of(type_)))]
     return [PTR, PTR, *[I64] * (2 * type_.ndim)] if isinstance(type_, Numeric) else [PTR]
 
 
@@ -45,7 +56,7 @@ def flatten(held: Held) -> list[Val]:
 
 
 def unflatten(type_: Type, parts: Iterator[Val]) -> Held:
-    if isinstance(type_, Scalar) or not isinstance(type_, Numeric):
+    if isinstance(type_, Scalar) or not isinstance(type_, Numeric) or is_tiny(type_):
         return next(parts)
     block, data = next(parts), next(parts)
     sizes, strides = (tuple(next(parts) for _ in type_.shape) for _ in range(2))
@@ -59,24 +70,53 @@ def block_of(held: Held) -> Val | None:
 
 def load_all(types: Sequence[Type], words: Val) -> list[Held]:
     """Values that lie one after another, a word to each part."""
-    every_form = (form for type_ in types for form in forms(type_))
-    parts = iter([words.load(form, k) for k, form in enumerate(every_form)])
+    every_form = [form for type_ in types for form in forms(type_)]
+    offsets = itertools.accumulate((form.words for form in every_form), initial=0)
+    parts = iter([words.load(form, k) for form, k in zip(every_form, offsets, strict=False)])
     return [unflatten(type_, parts) for type_ in types]
 
 
 def store_all(values: Sequence[Held], words: Val) -> None:
-    for k, part in enumerate(part for held in values for part in flatten(held)):
-        words.store(part, k)
+    offset = 0
+    for part in (part for held in values for part in flatten(held)):
+        words.store(part, offset)
+        offset += part.form.words
 
 
 def word_count(types: Sequence[Type]) -> int:
-    return sum(len(forms(type_)) for type_ in types)
+    return sum(form.words for type_ in types for form in forms(type_))
 
 
 def dense_strides(code: Code, dtype: DType, sizes: Sequence[Val]) -> tuple[tuple[Val, ...], Val]:
     """The strides of C order, and the length in bytes, which saturates in place of wrapping."""
     steps = [code.const(dtype.itemsize)]
     for size in reversed(sizes):
-        scale = code.const(0, Form("i", 32))
-        steps.append(code.call(I64, "llvm.smul.fix.sat.i64", steps[-1], size, scale))
+        if (product := steps[-1] * size).constant is None:
+            scale = code.const(0, Form("i", 32))
+            product = code.call(I64, "llvm.smul.fix.sat.i64", steps[-1], size, scale)
+        steps.append(product)
     return tuple(steps[-2::-1]), steps[-1]
+
+
+def laid_out(array: Array, order: Sequence[int]) -> Array:
+    """With the strides of a dense array whose axes lie in memory in this order."""
+    strides, step = {}, array.data.code.const(array.dtype.itemsize)
+    for axis in reversed(order):
+        strides[axis] = step
+        step = step * array.sizes[axis] if axis != order[0] else step
+    return array._replace(strides=tuple(strides[axis] for axis in range(len(order))))
+
+
+def is_known_dense(array: Array) -> bool:
+    step: float | None = array.dtype.itemsize
+    for size, stride in zip(array.sizes[::-1], array.strides[::-1], strict=True):
+        if size.constant != 1 and (step is None or stride.constant != step):
+            return False
+        step = None if step is None or size.constant is None else step * size.constant
+    return True
+
+
+def retained(held: Held) -> Held:
+    if (block := block_of(held)) is not None:
+        retain(block)
+    return held

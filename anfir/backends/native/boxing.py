@@ -1,19 +1,20 @@
 """Between machine values and Python objects."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from anfir import ops
-from anfir.backends.native.arrays import Array, Held, load_all, word_count
+from anfir.backends.native.arrays import Array, Held, forms, load_all, word_count
 from anfir.backends.native.code import Code
 from anfir.backends.native.function import Function
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import CNode
-from anfir.ir.types import OBJECT, STATIC, Numeric, Ref, Rows, Scalar, Type
+from anfir.ir.types import OBJECT, STATIC, Numeric, Ref, Rows, Scalar, Type, is_tiny
 
 
 class Boxer:
@@ -120,26 +121,30 @@ def unbox_pairs(type_: Numeric, array: Val, block: Val) -> Array:
     return whole._replace(sizes=(*whole.sizes, size), strides=(*whole.strides, step))
 
 
+def _evaluate(prim: ops.Primitive, constants: dict[int, Any], type_: Type, *given: Any) -> Any:
+    operands = list(given)
+    for position, value in constants.items():
+        operands.insert(position, value)
+    with np.errstate(all="ignore"):
+        result = prim.evaluate(*operands)
+    if not isinstance(type_, Numeric):
+        return result
+    return np.asarray(result, type_.dtype, "C" if is_tiny(type_) else "K")
+
+
 def call_numpy(function: Function, node: CNode) -> Held | None:
     """Run a primitive that has no native form by its NumPy implementation."""
     code, prim, type_ = function.code, node.prim, node.type
     assert isinstance(prim, ops.Primitive)
     constants = {k: x.value for k, x in enumerate(node.operands) if x.type is STATIC}
     dynamic = [x for x in node.operands if x.type is not STATIC]
-
-    def evaluate(*given: Any) -> Any:
-        operands = list(given)
-        for position, value in constants.items():
-            operands.insert(position, value)
-        with np.errstate(all="ignore"):
-            result = prim.evaluate(*operands)
-        return np.asarray(result, type_.dtype) if isinstance(type_, Numeric) else result
-
+    evaluate = functools.partial(_evaluate, prim, constants, type_)
     may_enter = code.call(BIT, "anfir_enter_python", function.context)
     function.fail_if(~may_enter, node)
     boxer, types = Boxer(code), [x.type for x in dynamic]
+    values = [function.array(x) if is_tiny(x.type) else function.held(x) for x in dynamic]
     boxer.prepare(types)
-    result = boxer.call(evaluate, boxer.leaves(types, list(map(function.held, dynamic))))
+    result = boxer.call(evaluate, boxer.leaves(types, values))
     boxer.finish()
     function.fail_if(result == 0, node)
     held: Held | None = None
@@ -149,6 +154,8 @@ def call_numpy(function: Function, node: CNode) -> Held | None:
         held.store(drop_object(code), Block.DESTRUCTOR)
     if isinstance(type_, Scalar):
         held = result.load(PTR, NDArray.DATA).load(form_of(type_.dtype))
+    elif isinstance(type_, Numeric) and is_tiny(type_):
+        held = result.load(PTR, NDArray.DATA).load(forms(type_)[0])
     elif isinstance(type_, Numeric):
         held = function.dense_copy(node, unbox_array(type_, result, result))
     code.do("Py_DecRef", result)

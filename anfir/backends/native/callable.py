@@ -86,6 +86,6 @@ def slow_path() -> int:
     result = code.call(PTR, "PyObject_VectorcallMethod", method, passed, 3, code.const(0, PTR))
     code.do("Py_DecRef", gathered)
     code.return_(result)
-    library = Library([(module, False)], [code.name], {})
+    library = Library([(module, False)], [code.name], lambda name: None)
     keep_forever(library)
     return library.addresses[code.name]

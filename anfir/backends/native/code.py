@@ -111,6 +111,13 @@ class Code:
         self._slots.append(f"{name} = alloca {type_text}")
         return Val(self, PTR, name)
 
+    @contextlib.contextmanager
+    def at_entry(self) -> Iterator[None]:
+        """For what must be at hand everywhere. It may not branch."""
+        lines, self._lines = self._lines, self._slots
+        yield
+        self._lines = lines
+
     def words(self, count: int) -> Val:
         return self.stack(f"[{max(count, 1)} x i64]")
 
@@ -143,6 +150,8 @@ class Code:
 
     def select(self, condition: Val, a: Operand, b: Operand) -> Val:
         model = a if isinstance(a, Val) else b if isinstance(b, Val) else self.const(0)
+        if condition.constant is not None:
+            return model.like(a if condition.constant else b)
         return self.op(model.form, f"select {condition}, {model.like(a)}, {model.like(b)}")
 
     def minimum(self, a: Val, b: Operand) -> Val:
@@ -150,6 +159,10 @@ class Code:
 
     def maximum(self, a: Val, b: Operand) -> Val:
         return self.select(a > b, a, b)
+
+    def units(self, value: Val, unit: Operand) -> Val:
+        """How many units hold it."""
+        return (value + unit - 1) / unit
 
     def label(self) -> str:
         return f"b{next(self._numbers)}"
@@ -196,7 +209,11 @@ class Code:
 
     @contextlib.contextmanager
     def count(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Val]:
-        counter = self.variable(self.const(0).like(start))
+        first, end = self.const(0).like(start), self.const(0).like(stop)
+        if first.constant is not None and end.constant == first.constant + step:
+            yield first
+            return
+        counter = self.variable(first)
         with self.forever() as done:
             i = counter.get()
             self.jump_if(i >= stop, done)

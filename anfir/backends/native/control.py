@@ -3,20 +3,34 @@
 from collections.abc import Callable, Sequence
 
 from anfir import ops
-from anfir.backends.native import arrays
-from anfir.backends.native.arrays import Held
+from anfir.backends.native import arrays, tiny
+from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.code import Module, Variable
 from anfir.backends.native.function import Function, Unit
-from anfir.backends.native.lifetimes import releases
-from anfir.backends.native.operations import OPERATIONS, native, retained
+from anfir.backends.native.lifetimes import borrows, releases
+from anfir.backends.native.operations import OPERATIONS, native
 from anfir.backends.native.parallel import parallel_call, try_in_parallel
-from anfir.backends.native.runtime import blas
+from anfir.backends.native.products import multiply
 from anfir.backends.native.runtime.memory import Context
 from anfir.backends.native.segments import run_segment
+from anfir.backends.native.storage import Storage
 from anfir.backends.native.values import BIT, I64, PTR, Val
+from anfir.backends.native.vectors import gathered
 from anfir.ir import CNode, FuncGraph, Node, free_variables, tuple_getitem, update_state
-from anfir.ir.types import STATIC, Scalar, Tuple, Type, is_float
+from anfir.ir.types import (
+    BOOL,
+    STATIC,
+    Ref,
+    Scalar,
+    Tensor,
+    Tuple,
+    Type,
+    has_few_elements,
+    is_float,
+    is_tiny,
+)
+from anfir.ops.stacks import matmul_stacks
 from anfir.passes.structure import functions, regions
 
 MAIN = "anfir_main"
@@ -27,7 +41,7 @@ _QUICK_TRIPS, _SLOW_TRIPS = 1 << 16, 256
 def translate(root: FuncGraph) -> Unit:
     called = [function for function in functions(root) if not function.flags.get("segment")]
     names = {function: f"function{k}" if k else MAIN for k, function in enumerate(called)}
-    unit = Unit(Module("program"), free_variables(root), names)
+    unit = Unit(Module("program"), free_variables(root), names, Storage(root))
     for graph, name in names.items():
         types = [parameter.type for parameter in graph.arguments]
         if graph is root:  # its arguments come in memory, however many they are
@@ -39,15 +53,22 @@ def translate(root: FuncGraph) -> Unit:
             parts = iter(code.parameters[3:])
             given = [arrays.unflatten(type_, parts) for type_ in types]
         function = Function(unit, code)
-        function.values.update(zip(graph.arguments, given, strict=True))
-        arrays.store_all(_body(function, graph), code.parameters[2])
+        for k, (parameter, held) in enumerate(zip(graph.arguments, given, strict=True)):
+            order = graph.flags.get("dense", {}).get(k)
+            function.bind(parameter, held)
+            if order and isinstance(array := function.held(parameter), Array):
+                function.values[parameter] = arrays.laid_out(array, order)
+        results = _body(function, graph, [result.type for result in graph.results])
+        arrays.store_all(results, code.parameters[2])
         function.finish()
     return unit
 
 
-def _body(f: Function, graph: FuncGraph, owned: Sequence[Node] = ()) -> list[Held]:
-    """Gives the results, with a count on each."""
-    schedule = releases(graph, f.unit.free, list(owned))
+def _body(
+    f: Function, graph: FuncGraph, types: Sequence[Type], owned: Sequence[Node] = ()
+) -> list[Held]:
+    """Gives the results as values of these types, with a count on each."""
+    schedule = releases(graph, f.unit.free, list(owned), f.unit.storage.on_stack)
 
     def release_after(user: Node | None) -> None:
         for node, position in schedule.get(user, ()):
@@ -62,30 +83,29 @@ def _body(f: Function, graph: FuncGraph, owned: Sequence[Node] = ()) -> list[Hel
         if node is graph.result:
             break
         if node.prim is not update_state:
-            f.values[node] = _statement(f, node)
+            f.bind(node, _statement(f, node))
             release_after(node)
-    results = [retained(f.held(result)) for result in graph.results]
+    assert isinstance(graph.result, CNode)
+    results = [f.passed(graph.result, *pair) for pair in zip(graph.results, types, strict=True)]
     release_after(graph.result)
     return results
 
 
 def _emitter(node: CNode) -> Callable[..., object] | None:
     prim = node.prim
-    if isinstance(prim, ops.Elementwise):
-        return _element if prim.has_scalar_form and type(node.type) is Scalar else None
-    if prim is ops.matmul and not (is_float(node.type) and blas.routines()):
-        return None
-    return OPERATIONS.get(prim)
+    if isinstance(prim, ops.Elementwise) and type(node.type) is Scalar:
+        return _element if prim.has_scalar_form else None
+    if prim in (ops.matmul, matmul_stacks) and not is_float(node.type):
+        return tiny.emitter(node)
+    return tiny.emitter(node) or OPERATIONS.get(prim)
 
 
 def numpy_reason(node: CNode) -> str:
     """Why native code calls back into NumPy for this node, if it does."""
-    if node.prim is ops.sum_to:
+    if node.prim is ops.sum_to and not tiny.emitter(node):
         return "only when an axis turns out to have been broadcast at run time"
     if _emitter(node) or not isinstance(node.prim, ops.Primitive):
         return ""
-    if node.prim is ops.matmul:
-        return "BLAS multiplies only floats" if blas.routines() else "NumPy's BLAS was not found"
     return (
         "it works on Python's own objects"
         if node.prim in (ops.python, ops.print_, ops.raise_)
@@ -95,7 +115,12 @@ def numpy_reason(node: CNode) -> str:
 
 def _statement(f: Function, node: CNode) -> object:
     emit = _emitter(node)
-    return emit(f, node, *node.operands) if emit else call_numpy(f, node)
+    result = emit(f, node, *node.operands) if emit else call_numpy(f, node)
+    if isinstance(result, Array) and is_tiny(node.type):  # its operand's type did not show that
+        array, result = result, gathered(result, arrays.shape_of(node.type))
+        if not borrows(node):
+            f.code.do("anfir_release", array.block)
+    return result
 
 
 def _element(f: Function, node: CNode, *operands: Node) -> object:
@@ -115,8 +140,8 @@ class _Slots:
 
     def __init__(self, f: Function, node: CNode) -> None:
         assert isinstance(node.type, Tuple)
-        self._types: Sequence[Type] = node.type.items
-        self._variables = [Variable(f.code, form) for t in self._types for form in arrays.forms(t)]
+        self.types: Sequence[Type] = node.type.items
+        self._variables = [Variable(f.code, form) for t in self.types for form in arrays.forms(t)]
 
     def set(self, values: Sequence[Held]) -> None:
         parts = (part for held in values for part in arrays.flatten(held))
@@ -125,7 +150,7 @@ class _Slots:
 
     def get(self) -> list[Held]:
         parts = iter([variable.get() for variable in self._variables])
-        return [arrays.unflatten(type_, parts) for type_ in self._types]
+        return [arrays.unflatten(type_, parts) for type_ in self.types]
 
 
 @native(ops.cond)
@@ -133,9 +158,9 @@ def _cond(f: Function, node: CNode, *_: Node) -> list[Held]:
     code, slots, (if_true, if_false) = f.code, _Slots(f, node), node.subgraphs
     done = code.label()
     with code.when(f.scalar(node.operands[0])):
-        slots.set(_body(f, if_true))
+        slots.set(_body(f, if_true, slots.types))
         code.jump(done)
-    slots.set(_body(f, if_false))
+    slots.set(_body(f, if_false, slots.types))
     code.begin(done)
     return slots.get()
 
@@ -151,20 +176,26 @@ def _poll(f: Function, node: CNode) -> None:
         _check_signals(f, node)
 
 
+def _is_heavy(node: CNode) -> bool:
+    is_large = type(node.type) in (Tensor, Ref) and not has_few_elements(node.type)
+    is_view = getattr(node.prim, "is_view", False) or node.prim in (tuple_getitem, ops.rows_get)
+    return node.prim in (None, ops.loop, ops.fused) or (is_large and not is_view)
+
+
 @native(ops.loop)
 def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
     code, slots, body = f.code, _Slots(f, node), node.subgraphs[0]
     counter, *carried = body.arguments
-    heavy = (None, ops.loop, ops.fused, ops.matmul)
-    is_quick = not any(inner.prim in heavy for graph in regions(body) for inner in graph.order)
-    slots.set([retained(f.held(x)) for x in node.operands[2:]])
+    is_quick = not any(_is_heavy(inner) for graph in regions(body) for inner in graph.order)
+    slots.set([f.passed(node, *pair) for pair in zip(node.operands[2:], slots.types, strict=True)])
     done = code.label()
     if call := parallel_call(node):
         try_in_parallel(f, node, call, done)
     with code.count(0, f.scalar(node.operands[1])) as i:
         f.values[counter] = i
-        f.values.update(zip(carried, slots.get(), strict=True))
-        go_on, *following = _body(f, body, carried)
+        for parameter, held, type_ in zip(carried, slots.get(), slots.types, strict=True):
+            f.bind(parameter, f.converted(node, held, type_, parameter.type))
+        go_on, *following = _body(f, body, [BOOL, *slots.types], carried)
         assert isinstance(go_on, Val)
         slots.set(following)
         code.jump_if(~go_on, done)
@@ -181,14 +212,20 @@ def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
 def _call(f: Function, node: CNode, *_: Node) -> list[Held]:
     code, callee = f.code, node.subgraphs[0]
     assert isinstance(node.type, Tuple)
-    results = code.words(arrays.word_count(node.type.items))
+    returned = [result.type for result in callee.results]
+    results = code.words(arrays.word_count(returned))
     too_deep = f.depth >= f.context.load(I64, Context.MAX_DEPTH)
     f.fail_if(too_deep | (results < f.context.load(PTR, Context.STACK_LIMIT)), node)
     _poll(f, node)
-    arguments = (part for x in node.operands for part in arrays.flatten(f.held(x)))
+    given, temporaries = f.arguments(node, callee)
+    arguments = (part for held in given for part in arrays.flatten(held))
     ok = code.call(BIT, f.unit.names[callee], f.context, f.depth + 1, results, *arguments)
     f.fail_if(~ok, node)
-    return arrays.load_all(node.type.items, results)
+    for array in temporaries:
+        code.do("anfir_release", array.block)
+    each = zip(arrays.load_all(returned, results), returned, node.type.items, strict=True)
+    return [f.converted(node, *triple) for triple in each]
 
 
 native(ops.fused)(run_segment)
+native(ops.matmul, ops.matmul_add, matmul_stacks)(multiply)

@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 
-from anfir.backends.native.arrays import Array, Held, dense_strides
+from anfir.backends.native.arrays import (
+    Array,
+    Held,
+    dense_strides,
+    flatten,
+    forms,
+    laid_out,
+    retained,
+    shape_of,
+    unflatten,
+)
 from anfir.backends.native.code import Code, Module, Variable
 from anfir.backends.native.elements import Elements
-from anfir.backends.native.runtime.memory import HEADER
+from anfir.backends.native.runtime.memory import HEADER, nothing
+from anfir.backends.native.storage import Storage
 from anfir.backends.native.values import I64, PTR, Form, Val, form_of
+from anfir.backends.native.vectors import gathered
 from anfir.ir import CNode, FuncGraph, Node
-from anfir.ir.types import DType
+from anfir.ir.types import DType, Numeric, Ref, Type, is_tiny
 
 
 @attrs.define
@@ -23,6 +36,7 @@ class Unit:
     module: Module
     free: dict[FuncGraph, list[Node]]
     names: dict[FuncGraph, str]
+    storage: Storage
     sites: list[CNode] = attrs.Factory(list)  # the nodes at which it can fail
     helpers: dict[str, str] = attrs.Factory(dict)  # the name of each shared function, by its text
 
@@ -45,6 +59,7 @@ class Function:
         self.unit, self.code, self.elements = unit, code, Elements(code)
         self.context, self.depth = code.parameters[:2]
         self.values: dict[Node, Any] = {}
+        self.shared_work: dict[tuple[object, Node], Any] = {}  # by graph, and what it is about
         self._site, self._failure = Variable(code, I64), code.label()
 
     def held(self, node: Node) -> Held:
@@ -60,10 +75,90 @@ class Function:
     def scalars(self, nodes: Sequence[Node]) -> tuple[Val, ...]:
         return tuple(map(self.scalar, nodes))
 
+    def bind(self, node: Node, held: Any) -> None:
+        """Extents and strides that are known become constants."""
+        if isinstance(held, Array):
+            pairs = zip(node.numeric.shape, held.sizes, strict=True)
+            sizes = (self.code.const(n) if isinstance(n, int) else size for n, size in pairs)
+            held = held._replace(sizes=tuple(sizes))
+            if self.unit.storage.is_dense(node):
+                held = laid_out(held, range(len(held.sizes)))
+        self.values[node] = held
+
     def array(self, node: Node) -> Array:
+        """A tiny value goes to the stack, so the array must not be kept."""
         value = self.held(node)
-        assert isinstance(value, Array)
-        return value
+        if isinstance(value, Array):
+            return value
+        array = self.on_stack(node.type)
+        array.data.store(value)
+        return array
+
+    def on_stack(self, type_: Type) -> Array:
+        assert isinstance(type_, Numeric)
+        code, shape = self.code, shape_of(type_)
+        data = code.stack(str(form_of(type_.dtype).in_memory.times(math.prod(shape))))
+        sizes = tuple(map(code.const, shape))
+        return laid_out(Array(type_.dtype, nothing(code), data, sizes, ()), range(len(shape)))
+
+    def on_heap(self, node: CNode, value: Val, type_: Type) -> Array:
+        """Of a number or a tiny value. The caller has a count on it."""
+        assert isinstance(type_, Numeric)
+        array = self.allocate(node, type_.dtype, [*map(self.code.const, shape_of(type_))])
+        array.data.store(value)
+        return array
+
+    def vector(self, node: Node, shape: Sequence[int]) -> Val:
+        """The elements of an array that has this shape, whatever its type says."""
+        value = self.held(node)
+        return gathered(value, shape) if isinstance(value, Array) else value
+
+    def converted(self, at: CNode, held: Held, source: Type, target: Type) -> Held:
+        """Types that agree may differ in being tiny. The count on `held` passes to the result."""
+        if is_tiny(source) == is_tiny(target):
+            return held
+        if not isinstance(held, Array):
+            return self.on_heap(at, held, source)
+        vector = gathered(held, shape_of(target))
+        self.code.do("anfir_release", held.block)
+        return vector
+
+    def passed(self, at: CNode, node: Node, target: Type) -> Held:
+        """With a count of its own."""
+        return self.converted(at, retained(self.held(node)), node.type, target)
+
+    def arguments(self, call: CNode, callee: FuncGraph) -> tuple[list[Held], list[Array]]:
+        """As the callee takes them, and those among them that were made for this call."""
+        given, made = [], []
+        for operand, parameter in zip(call.operands, callee.arguments, strict=True):
+            is_same = is_tiny(operand.type) == is_tiny(parameter.type)
+            held = self.held(operand) if is_same else self.passed(call, operand, parameter.type)
+            given.append(held)
+            made += [held] if isinstance(held, Array) and not is_same else []
+        return given, made
+
+    def array_or(self, test: Val, rarely: Callable[[], Array], usually: Array) -> Array:
+        type_ = Ref(usually.dtype, (None,) * len(usually.sizes))
+        chosen = self.either(type_, test, rarely, lambda: usually, rare=True)
+        assert isinstance(chosen, Array)
+        return chosen
+
+    def either(self, type_: Type, test: Val, *sides: Callable[[], Any], rare: bool = False) -> Held:
+        code = self.code
+        if test.constant is not None:
+            return sides[not test.constant]()  # type: ignore[no-any-return]
+        variables, done = [Variable(code, form) for form in forms(type_)], code.label()
+
+        def take(side: Callable[[], Held]) -> None:
+            for variable, part in zip(variables, flatten(side()), strict=True):
+                variable.set(part)
+
+        with code.when(test, rare):
+            take(sides[0])
+            code.jump(done)
+        take(sides[1])
+        code.begin(done)
+        return unflatten(type_, (variable.get() for variable in variables))
 
     def fail(self, node: CNode) -> None:
         """Leave the function. Unless Python's exception is set, `node` tells what went wrong."""
@@ -72,6 +167,8 @@ class Function:
         self.code.jump(self._failure)
 
     def fail_if(self, condition: Val, node: CNode) -> None:
+        if condition.constant == 0:
+            return
         with self.code.when(condition, rare=True):
             self.fail(node)
 

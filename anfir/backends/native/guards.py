@@ -140,6 +140,12 @@ class Guards:
         accepted &= (dtype + _BYTE_ORDER).load(I8) != _FOREIGN_ORDER
         self.require(accepted & (found.load(I32, NDArray.NDIM) == guard.type.ndim))
         shape, strides = found.load(PTR, NDArray.SHAPE), found.load(PTR, NDArray.STRIDES)
+        if guard.dense:
+            step = code.const(guard.type.dtype.itemsize)
+            for axis in reversed(guard.order):
+                self.require(strides.load(I64, axis) == step)
+                step *= shape.load(I64, axis)
+            return
         steps = []
         for axis in guard.order if len(guard.order) > 1 else ():
             stride = strides.load(I64, axis)

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -79,16 +79,16 @@ class Library:
         self,
         modules: Iterable[tuple[Module, bool]],
         exports: Iterable[str],
-        known: Mapping[str, int],
+        known: Callable[[str], int | None],
     ) -> None:
-        """Each module comes with whether it is hot. `known` are symbols of other libraries."""
+        """Each module comes with whether it is hot. `known` finds other libraries' symbols."""
         builder = llvm.JITLibraryBuilder().add_current_process()
         self._objects: list[object] = []
         for module, is_hot in modules:
             builder.add_object_img(compile_object(module, is_hot))
             self._objects += module.objects.values()
             for name in module.declarations:
-                if address := module.imports.get(name) or known.get(name):
+                if address := module.imports.get(name) or known(name):
                     builder.import_symbol(name, address)
         names = list(exports)
         for name in names:

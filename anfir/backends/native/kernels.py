@@ -1,27 +1,31 @@
-"""Writes a loop nest as a function over explicit vectors: `kernel(frame, chunk)`."""
+"""Writes a plan as a function over explicit vectors: `kernel(frame, chunk, thread)`."""
 
 import contextlib
-from collections.abc import Collection
+import functools
+from collections.abc import Sequence
 
 from anfir import ops
 from anfir.backends.native.code import Code, Variable
-from anfir.backends.native.elements import Elements, lane, splat
-from anfir.backends.native.jit import vector_bits
-from anfir.backends.native.loop_nest import Fold, LoopNest
-from anfir.backends.native.runtime.launch import Frame, Slot, slot_offset
-from anfir.backends.native.values import BIT, F64, I32, I64, PTR, Form, Val, form_of
-from anfir.ir import Node
-from anfir.ir.types import STATIC
+from anfir.backends.native.elements import Elements, splat
+from anfir.backends.native.loop_nest import reads_of
+from anfir.backends.native.streams import Fold, Pass, Place, Plan, Stream
+from anfir.backends.native.values import F64, I64, Form, Val, form_of
+from anfir.backends.native.vectors import (
+    each_vector,
+    folded,
+    lane_numbers,
+    load_lanes,
+    store_lanes,
+)
+from anfir.ir import CNode, Node
+from anfir.ir.types import STATIC, Scalar
 
+MAX_ON_STACK = 48 << 10  # bytes of scratch
 _MAX_DUPLICATED = 24  # steps; a longer body is written once, and always runs under a mask
-_ALIGNMENT = 64  # elements; chunks of a flat array start at a multiple of it
+_MAX_SHORT_SUM = 4096  # elements of float32 whose sum needs no float64
 
 
-def lanes_of(nest: LoopNest) -> int:
-    return min(vector_bits() // (8 * nest.widest_item), 16)
-
-
-def accumulator_form(fold: Fold) -> Form:
+def wide_form(fold: Fold) -> Form:
     """Long sums of float32 are kept in float64."""
     form = form_of(fold.node.numeric.dtype)
     return F64 if form.kind == "f" and fold.prim is ops.reduce_sum else form
@@ -36,155 +40,201 @@ def combine(fold: Fold, a: Val, b: Val) -> Val:
 
 
 def _across_lanes(fold: Fold, vector: Val) -> Val:
-    while (half := vector.form.lanes // 2) > 1:
-        vector = combine(fold, _part(vector, 0, half), _part(vector, half, half))
-    return combine(fold, lane(vector, 0), lane(vector, 1))
-
-
-def _part(vector: Val, start: int, lanes: int) -> Val:
-    chosen = f"<{lanes} x i32> <{', '.join(f'i32 {start + k}' for k in range(lanes))}>"
-    text = f"shufflevector {vector}, {vector.form} poison, {chosen}"
-    return vector.code.op(vector.form.times(lanes), text)
+    columns = [[k] for k in range(vector.form.lanes)]
+    return folded(vector, columns, functools.partial(combine, fold))
 
 
 class Kernel:
-    def __init__(self, code: Code, nest: LoopNest, repeated: Collection[Node]) -> None:
-        """`repeated` are the reads that have one element for each row."""
-        self.code, self.nest, self.repeated = code, nest, repeated
-        self.lanes = lanes_of(nest)
-        self.frame, self.chunk = code.parameters
-        self.values: dict[Node, Val] = {}
-        self.rows: dict[Node, Val] = {}  # where each stream's current row starts
+    """`captured` are the caller's values that it needs, in the order of the frame."""
+
+    def __init__(self, code: Code, plan: Plan) -> None:
+        self.code, self.plan = code, plan
+        self.frame, self.chunk, self.thread = code.parameters
+        self.captured: list[Val] = []
+        self._own: dict[str, Val] = {}
+        self._totals = {x: code.variable(identity(code, x, wide_form(x))) for x in plan.totals}
+
+    def own(self, value: Val) -> Val:
+        """One of the caller's values, as this function has it."""
+        if value.constant is not None:
+            return self.code.const(value.constant, value.form)
+        if value.text not in self._own:
+            with self.code.at_entry():
+                self._own[value.text] = self.frame.load(value.form, len(self.captured))
+            self.captured.append(value)
+        return self._own[value.text]
+
+    def write(self, units: Val, chunks: Val, heap: Val | None, totals: Val) -> None:
+        """A unit is one block, at one index of the loops around it. `heap` is any scratch."""
+        code, plan, own = self.code, self.plan, self.own
+        if heap is not None:
+            self.scratch = own(heap) + self.thread * own(plan.scratch)
+        else:
+            self.scratch = code.stack(f"[{plan.scratch.constant} x i8], align 64")
+        if chunks.constant == 1:
+            self.chunk = code.const(0)
+        for fold, count in plan.partials:
+            self._start_partial(fold, own(count))
+        first, last = (own(units) * k / own(chunks) for k in (self.chunk, self.chunk + 1))
+        with code.count(first, last) as unit:
+            self._unit(unit)
+        for k, (_, total) in enumerate(self._totals.items()):
+            own(totals).store(total.get(), self.chunk * len(self._totals) + k)
+
+    def _partial(self, stream: Stream) -> Val:
+        if stream.others is None:
+            return self.own(stream.data)
+        second, spacing = map(self.own, stream.others)
+        return self.code.select(
+            self.chunk == 0, self.own(stream.data), second + (self.chunk - 1) * spacing
+        )
+
+    def _start_partial(self, fold: Fold, count: Val) -> None:
+        assert fold.stream is not None
+        start, size = self._partial(fold.stream), fold.stream.dtype.itemsize
+        fill = identity(self.code, fold, form_of(fold.stream.dtype).times(self.plan.lanes))
+        each_vector(
+            count, self.plan.lanes, lambda j, mask: store_lanes(start + j * size, fill, mask), True
+        )
+
+    def _unit(self, unit: Val) -> None:
+        code, (*around, rows) = self.code, map(self.own, self.plan.outer)
+        block = self.own(self.plan.block)
+        blocks = code.units(rows, block)
+        indices = [(unit % blocks if around else unit) * block]
+        unit = unit / blocks if around else unit
+        for k, extent in reversed(list(enumerate(around))):
+            indices.insert(0, unit % extent if k else unit)
+            unit = unit / extent if k else unit
+        is_even = (
+            rows.constant is not None and block.constant and not rows.constant % block.constant
+        )
+        count = block if is_even else code.minimum(rows - indices[-1], block)
+        for one in self.plan.passes:
+            _PassWriter(self, one).write(indices, count)
+
+    def start_of(self, stream: Stream, indices: Sequence[Val]) -> Val:
+        if stream.place is Place.SCRATCH:
+            return self.scratch + self.own(stream.data)
+        address = self._partial(stream) if stream.place is Place.PARTIAL else self.own(stream.data)
+        for index, stride in zip(indices, stream.strides, strict=False):
+            address += index * self.own(stride)
+        return address
+
+    def add_to_total(self, fold: Fold, value: Val) -> None:
+        self._totals[fold].set(combine(fold, self._totals[fold].get(), value))
+
+
+class _PassWriter:
+    def __init__(self, kernel: Kernel, one: Pass) -> None:
+        self.kernel, self.code, self.one, self.lanes = kernel, kernel.code, one, kernel.plan.lanes
+        self.rows: dict[Stream, Val] = {}  # where each stream's current row starts
+        self.same: dict[object, Val] = {}  # the values that a whole row shares
         self.sums = {
-            fold: Variable(code, accumulator_form(fold).times(self.lanes))
-            for fold in nest.folds
-            if fold.is_along_rows
+            fold: Variable(self.code, self._sum_form(fold).times(self.lanes))
+            for fold in one.folds
+            if one.vector in fold.loops
         }
 
-    def write(self) -> None:
-        code, nest, frame = self.code, self.nest, self.frame
-        first_scalar = slot_offset(nest.ndim, len(nest.streams))
-        for k, node in enumerate(nest.scalars):
-            value = frame.load(form_of(node.numeric.dtype), first_scalar + k)
-            self.values[node] = splat(value, self.lanes)
-        strides = {}
-        for k, node in enumerate(nest.streams):
-            slot = slot_offset(nest.ndim, k)
-            self.rows[node] = frame.load(PTR, slot + Slot.DATA)
-            strides[node] = [frame.load(I64, slot + Slot.STRIDES + n) for n in range(nest.ndim - 1)]
-        *outer, row = self._ranges()
-        self._reset(nest.totals)
+    def _sum_form(self, fold: Fold) -> Form:
+        plan, length = self.kernel.plan, self.one.extents[self.one.vector].constant
+        is_short = fold.stream is not None and length is not None and length <= _MAX_SHORT_SUM
+        return form_of(fold.node.numeric.dtype) if is_short or plan.is_bounded else wide_form(fold)
+
+    def write(self, indices: Sequence[Val], rows: Val) -> None:
+        code, one, own, blocked = self.code, self.one, self.kernel.own, len(indices) - 1
+        self.rows = {stream: self.kernel.start_of(stream, indices) for stream in one.streams}
+        self.first = indices[-1]
+        counts = {k: own(x) for k, x in enumerate(one.extents) if k > blocked} | {blocked: rows}
+        totals = [fold for fold in one.folds if fold.stream is None]
+        self._reset(totals)
         with contextlib.ExitStack() as loops:
-            for axis, bounds in enumerate(outer):
-                i = loops.enter_context(code.count(*bounds))
-                self.rows = {
-                    node: start + i * strides[node][axis] for node, start in self.rows.items()
-                }
-            self._row(*row)
-        for k, fold in enumerate(nest.totals):
-            total = _across_lanes(fold, self.sums[fold].get())
-            frame.load(PTR, Frame.PARTIALS).store(total, self.chunk * len(nest.totals) + k)
+            for loop in sorted(counts.keys() - {one.vector}):
+                i = loops.enter_context(code.count(0, counts[loop]))
+                self.rows = {x: start + i * own(x.strides[loop]) for x, start in self.rows.items()}
+            self._row(counts[one.vector])
+        for fold in totals:
+            self.kernel.add_to_total(fold, _across_lanes(fold, self.sums[fold].get()))
 
-    def _ranges(self) -> list[tuple[Val, Val]]:
-        """This chunk's part of each axis."""
-        code, ndim, frame = self.code, self.nest.ndim, self.frame
-        extents = [frame.load(I64, Frame.SHAPE + ndim + axis) for axis in range(ndim)]
-        is_flat = frame.load(I64, Frame.IS_FLAT) != 0 if ndim > 1 else code.const(1, BIT)
-        whole = code.select(is_flat, extents[-1], extents[0])
-        unit = code.select(is_flat, _ALIGNMENT, 1)
-        shift = code.call(I64, "llvm.cttz.i64", frame.load(I64, Frame.CHUNKS), code.const(0, BIT))
-        share = [
-            code.minimum((((whole * k) >> shift) + unit - 1) & -unit, whole)
-            for k in (self.chunk, self.chunk + 1)
-        ]
-        ranges = [(code.const(0), extent) for extent in extents]
-        for axis, is_split in ((0, ~is_flat), (ndim - 1, is_flat)):
-            low, high = (
-                code.select(is_split, *pair) for pair in zip(share, ranges[axis], strict=True)
-            )
-            ranges[axis] = low, high
-        return ranges
-
-    def _reset(self, folds: list[Fold]) -> None:
+    def _reset(self, folds: Sequence[Fold]) -> None:
         for fold in folds:
             self.sums[fold].set(identity(self.code, fold, self.sums[fold].form))
 
-    def _row(self, start: Val, stop: Val) -> None:
-        code, nest, lanes = self.code, self.nest, self.lanes
-        for node in self.repeated:
-            self.values[node] = splat(self.rows[node].load(form_of(node.numeric.dtype)), lanes)
-        by_row = [fold for fold in nest.partial_folds if fold.is_along_rows]
+    def _row(self, count: Val) -> None:
+        one = self.one
+        for key, stream in one.reads.items():
+            if stream.strides[one.vector].constant == 0:
+                self.same[key] = splat(self.rows[stream].load(form_of(stream.dtype)), self.lanes)
+        by_row = [fold for fold in self.sums if fold.stream is not None]
         self._reset(by_row)
-        if len(nest.steps) <= _MAX_DUPLICATED:
-            rest = stop - ((stop - start) & (lanes - 1))
-            with code.count(start, rest, lanes) as j:
-                self._vector(j, None)
-            with code.when(rest < stop):
-                self._vector(rest, self._mask(stop - rest))
-        else:
-            with code.count(start, stop, lanes) as j:
-                self._vector(j, self._mask(code.minimum(stop - j, lanes)))
+        each_vector(count, self.lanes, self._vector, len(one.steps) > _MAX_DUPLICATED)
         for fold in by_row:
-            form, cell = form_of(fold.node.numeric.dtype), self.rows[fold.node]
+            assert fold.stream is not None
+            form, cell = form_of(fold.stream.dtype), self.rows[fold.stream]
+            total = _across_lanes(fold, self.sums[fold].get())
             cell.store(
-                combine(fold, _across_lanes(fold, self.sums[fold].get()), cell.load(form)).to(form)
+                (total if fold.is_only_write else combine(fold, total, cell.load(form))).to(form)
             )
 
-    def _mask(self, count: Val) -> Val:
-        positions = ", ".join(f"i32 {k}" for k in range(self.lanes))
-        return Val(self.code, I32.times(self.lanes), f"<{positions}>") < splat(
-            count.to(I32), self.lanes
-        )
-
-    def _operand(self, node: Node, j: Val, mask: Val | None, known: dict[Node, Val]) -> Val:
-        form = form_of(node.numeric.dtype).times(self.lanes)
-        if node.func_graph is None:
-            return self.code.const(node.value, form)
-        if node not in known:
-            known[node] = self._load(self.rows[node], j, form, mask)
-        return known[node]
+    def _at(self, stream: Stream, j: Val) -> tuple[Val, Val | None]:
+        """The address of a vector, and its stride unless that is one element."""
+        if stream.fastest == self.one.vector:
+            return self.rows[stream] + j * stream.dtype.itemsize, None
+        stride = self.kernel.own(stream.strides[self.one.vector])
+        return self.rows[stream] + j * stride, stride
 
     def _vector(self, j: Val, mask: Val | None) -> None:
-        nest, elements, known = self.nest, Elements(self.code), dict(self.values)
-        for node in nest.steps:
-            assert isinstance(node.prim, ops.Elementwise)
-            operands = [
-                x.value if x.type is STATIC else self._operand(x, j, mask, known)
-                for x in node.operands
-            ]
-            known[node] = node.prim.scalar(elements, *operands)
-        for fold in nest.folds:
-            value = self._operand(fold.node.operands[0], j, mask, known)
-            if fold.is_along_rows:
+        code, one, lanes, known = self.code, self.one, self.lanes, dict(self.same)
+
+        def load(stream: Stream) -> Val:
+            address, stride = self._at(stream, j)
+            return load_lanes(address, form_of(stream.dtype).times(lanes), mask, stride)
+
+        def store(stream: Stream, value: Val) -> None:
+            address, stride = self._at(stream, j)
+            store_lanes(address, value, mask, stride)
+
+        def value_of(key: object) -> Val:
+            if key not in known:
+                known[key] = load(one.reads[key])
+            return known[key]
+
+        def operand(node: CNode, x: Node) -> Val:
+            read = reads_of(node).get(x)
+            base = x if read is None else read.base
+            if type(base.type) is Scalar:
+                return self._scalar(base)
+            return known[base] if base in one.steps else value_of(read)
+
+        for node in one.steps:
+            if isinstance(node.prim, ops.Elementwise):
+                given = [x.value if x.type is STATIC else operand(node, x) for x in node.operands]
+                known[node] = node.prim.scalar(Elements(code), *given)
+            else:
+                known[node] = splat(self.first + j, lanes) + lane_numbers(code, I64.times(lanes))
+        for fold in one.folds:
+            value = operand(fold.node, fold.node.operands[0])
+            if fold in self.sums:
                 old = self.sums[fold].get()
                 new = combine(fold, old, value)
-                self.sums[fold].set(new if mask is None else self.code.select(mask, new, old))
+                self.sums[fold].set(new if mask is None else code.select(mask, new, old))
+            elif fold.stream is not None:
+                old = identity(code, fold, value.form) if fold.is_only_write else load(fold.stream)
+                store(fold.stream, combine(fold, old, value))
+        values = []
+        for source, stream in one.writes:  # all is read before anything is overwritten
+            if isinstance(source, CNode) and source.prim is ops.store:
+                values.append(operand(source, source.operands[1]))
+            elif isinstance(source, Node | tuple):
+                values.append(value_of(source))
             else:
-                row = self.rows[fold.node]
-                self._store(
-                    row, j, combine(fold, self._load(row, j, value.form, mask), value), mask
-                )
-        for output in nest.outputs:
-            self._store(self.rows[output], j, known[output], mask)
-        for node in nest.stores:  # last, since it may overwrite what the others read
-            self._store(self.rows[node], j, self._operand(node.operands[1], j, mask, known), mask)
+                values.append(code.const(source, form_of(stream.dtype).times(lanes)))  # type: ignore[arg-type]
+        for (_, stream), value in zip(one.writes, values, strict=True):
+            store(stream, value)
 
-    def _load(self, row: Val, j: Val, form: Form, mask: Val | None) -> Val:
-        stored = form.in_memory
-        address = row + j * (stored.bits // 8)
-        if mask is None:
-            return address.load(form)
-        alignment, zeros = self.code.const(stored.bits // 8, I32), self.code.const(0, stored)
-        name = f"llvm.masked.load.{stored.suffix}.p0"
-        return self.code.call(stored, name, address, alignment, mask, zeros).to(form)
-
-    def _store(self, row: Val, j: Val, value: Val, mask: Val | None) -> None:
-        stored = value.form.in_memory
-        address = row + j * (stored.bits // 8)
-        if mask is None:
-            address.store(value)
-            return
-        alignment = self.code.const(stored.bits // 8, I32)
-        self.code.do(
-            f"llvm.masked.store.{stored.suffix}.p0", value.to(stored), address, alignment, mask
-        )
+    def _scalar(self, node: Node) -> Val:
+        if node.func_graph is None:
+            return self.code.const(node.value, form_of(node.numeric.dtype).times(self.lanes))
+        value = self.kernel.own(self.kernel.plan.scalars[node])
+        with self.code.at_entry():
+            return splat(value, self.lanes)

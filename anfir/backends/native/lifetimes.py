@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, tuple_getitem, update_state
-from anfir.ir.types import Object, Ref, Rows, Tensor, Tuple, Type
+from anfir.ir.types import Object, Ref, Rows, Tensor, Tuple, Type, is_tiny
 
 Holder: TypeAlias = tuple[Node, int | None]  # a node, or one result of it
 _NEVER_ALLOCATE = (
@@ -21,7 +21,7 @@ _NEVER_ALLOCATE = (
 
 
 def is_counted(type_: Type) -> bool:
-    return type(type_) in (Ref, Tensor, Rows, Object)
+    return type(type_) in (Ref, Tensor, Rows, Object) and not is_tiny(type_)
 
 
 def borrows(node: CNode) -> bool:
@@ -31,7 +31,7 @@ def borrows(node: CNode) -> bool:
 
 
 def releases(
-    graph: FuncGraph, free: dict[FuncGraph, list[Node]], owned: list[Node]
+    graph: FuncGraph, free: dict[FuncGraph, list[Node]], owned: list[Node], on_stack: set[Node]
 ) -> dict[Node | None, list[Holder]]:
     """What to release after each node, and under None, at the start.
 
@@ -51,7 +51,7 @@ def releases(
             last_use |= {
                 (node, k): node for k, item in enumerate(node.type.items) if is_counted(item)
             }
-        elif not is_counted(node.type):
+        elif not is_counted(node.type) or node in on_stack:
             continue
         elif node.prim is tuple_getitem:
             holders[node] = node.operands[0], node.operands[1].value

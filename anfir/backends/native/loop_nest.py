@@ -1,99 +1,75 @@
-"""A segment as a loop nest: what streams through it, apart from any instruction set."""
+"""A segment as loop nests that take turns on blocks of rows, apart from any instruction set."""
 
 import attrs
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node
-from anfir.ir.types import Numeric, Scalar, Tensor
+from anfir.ir.types import Numeric
+from anfir.passes.fusion.axes import Access, domain_of, is_fusable, is_step, reads, real_axes
+from anfir.passes.fusion.schedule import Schedule, connected
 
 _COSTLY = 12  # a division or a transcendental function, in additions
-_STREAM = 2
 
 
-@attrs.frozen
-class Fold:
-    """A reduction. One over every axis is summed by chunks, whose results are combined in order."""
-
-    node: CNode
-    ndim: int
-
-    @property
-    def prim(self) -> ops.Reduction:
-        assert isinstance(self.node.prim, ops.Reduction)
-        return self.node.prim
-
-    @property
-    def axes(self) -> tuple[int, ...]:
-        return self.node.operands[1].value  # type: ignore[no-any-return]
-
-    @property
-    def is_total(self) -> bool:
-        return len(self.axes) == self.ndim
-
-    @property
-    def is_along_rows(self) -> bool:
-        return self.ndim - 1 in self.axes
+def reads_of(node: CNode) -> dict[Node, Access]:
+    return reads(node, lambda view: True)
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class LoopNest:
-    """Visits every index of one shape in C order. The last axis is the row."""
+    """Visits every index of one shape."""
 
-    ndim: int
-    reads: list[Node]  # parameters
-    scalars: list[Node]
-    steps: list[CNode]  # element-wise
-    stores: list[CNode]
-    outputs: list[Node]  # steps whose values are kept in new arrays
-    folds: list[Fold]
-
-    @classmethod
-    def of(cls, segment: FuncGraph) -> "LoopNest":
-        reads: list[Node] = [p for p in segment.arguments if type(p.type) is Tensor]
-        ndim = reads[0].numeric.ndim
-        steps = [node for node in segment.order if isinstance(node.prim, ops.Elementwise)]
-        return cls(
-            ndim,
-            reads,
-            [parameter for parameter in segment.arguments if type(parameter.type) is Scalar],
-            steps,
-            [node for node in segment.order if node.prim is ops.store],
-            [node for node in segment.results if node in steps],
-            [Fold(node, ndim) for node in segment.order if isinstance(node.prim, ops.Reduction)],
-        )
+    members: list[CNode]  # steps, reductions and stores, operands first
 
     @property
-    def totals(self) -> list[Fold]:
-        return [fold for fold in self.folds if fold.is_total]
+    def domain(self) -> Node:
+        return domain_of(self.members[0])
 
     @property
-    def partial_folds(self) -> list[Fold]:
-        return [fold for fold in self.folds if not fold.is_total]
+    def rank(self) -> int:
+        return len(real_axes(self.domain))
 
     @property
-    def streams(self) -> list[Node]:
-        """What has an address in each row, in the order of the frame."""
-        return [
-            *self.reads,
-            *self.stores,
-            *self.outputs,
-            *(fold.node for fold in self.partial_folds),
-        ]
+    def steps(self) -> list[CNode]:
+        return [node for node in self.members if is_step(node)]
 
     @property
-    def widest_item(self) -> int:
-        types = (node.type for node in [*self.reads, *self.steps])
-        return max(type_.dtype.itemsize for type_ in types if isinstance(type_, Numeric))
+    def folds(self) -> list[CNode]:
+        return [node for node in self.members if isinstance(node.prim, ops.Reduction)]
 
     @property
-    def cost(self) -> int:
-        """Of one element, in additions of float32."""
-        steps = sum(_COSTLY if getattr(node.prim, "costly", False) else 1 for node in self.steps)
-        return max(
-            (steps + len(self.folds) + _STREAM * len(self.streams)) * self.widest_item // 4, 1
-        )
+    def stores(self) -> list[CNode]:
+        return [node for node in self.members if node.prim is ops.store]
 
     @property
-    def can_split_rows(self) -> bool:
-        """Whether chunks of the first axis write to separate places."""
-        return all(0 not in fold.axes for fold in self.partial_folds)
+    def inputs(self) -> list[Access]:
+        """What it reads of the segment's parameters and of earlier nests."""
+        found = (read for node in self.members for read in reads_of(node).values())
+        return list(dict.fromkeys(read for read in found if read.base not in self.members))
+
+    @property
+    def arithmetic(self) -> int:
+        """For one element, in additions."""
+        return sum(_COSTLY if getattr(node.prim, "costly", False) else 1 for node in self.members)
+
+
+def nests_of(segment: FuncGraph) -> list[LoopNest]:
+    members = [node for node in segment.order if is_fusable(node)]
+    schedule = Schedule(members, reads_of)
+    last = max(schedule.slots.values())
+    for node in members:  # a store comes last, since it may overwrite what the others read
+        schedule.slots[node] = last if node.prim is ops.store else schedule.slots[node]
+    schedule.delay(kept=())
+    nests: list[LoopNest] = []
+    for slot in sorted(set(schedule.slots.values())):
+        own = [node for node in members if schedule.slots[node] == slot]
+        groups = connected(own, lambda x: [r.base for r in reads_of(x).values() if r.is_whole])
+        nests += map(LoopNest, groups)
+    return nests
+
+
+def widest_item(segment: FuncGraph) -> int:
+    arrays = (x.type for node in segment.order if is_fusable(node) for x in (node, *node.operands))
+    return max(
+        type_.dtype.itemsize for type_ in arrays if isinstance(type_, Numeric) and type_.ndim
+    )

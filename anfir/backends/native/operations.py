@@ -7,16 +7,16 @@ from typing import Any
 
 from anfir import ops
 from anfir.backends.native import arrays
-from anfir.backends.native.arrays import Array, Held
+from anfir.backends.native.arrays import Array, Held, retained
 from anfir.backends.native.boxing import call_numpy
-from anfir.backends.native.code import Variable
 from anfir.backends.native.function import Function
-from anfir.backends.native.lifetimes import is_counted
-from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing, retain
+from anfir.backends.native.lifetimes import borrows, is_counted
+from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing
 from anfir.backends.native.runtime.strides import meet
-from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
+from anfir.backends.native.values import BIT, I8, I64, PTR, WORD, Val, form_of
+from anfir.backends.native.vectors import scatter
 from anfir.ir import CNode, Node
-from anfir.ir.types import Numeric, Rows, Scalar, Type
+from anfir.ir.types import Numeric, Scalar, Type, is_tiny, without_sizes
 
 Emit = Callable[..., object]
 OPERATIONS: dict[Any, Emit] = {}  # called with the function, the node and its operands
@@ -32,28 +32,6 @@ def native(*prims: object) -> Callable[[Emit], Emit]:
 
 def _with(items: tuple[Val, ...], axis: int, replaced: int, *new: Val) -> tuple[Val, ...]:
     return (*items[:axis], *new, *items[axis + replaced :])
-
-
-def either(f: Function, type_: Type, test: Val, *sides: Callable[[], Any]) -> Held:
-    code = f.code
-    variables, done = [Variable(code, form) for form in arrays.forms(type_)], code.label()
-
-    def take(side: Callable[[], Held]) -> None:
-        for variable, part in zip(variables, arrays.flatten(side()), strict=True):
-            variable.set(part)
-
-    with code.when(test):
-        take(sides[0])
-        code.jump(done)
-    take(sides[1])
-    code.begin(done)
-    return arrays.unflatten(type_, (variable.get() for variable in variables))
-
-
-def retained(held: Held) -> Held:
-    if (block := arrays.block_of(held)) is not None:
-        retain(block)
-    return held
 
 
 # Views
@@ -92,7 +70,7 @@ def _slice(f: Function, node: CNode, x: Node, axis: Node, *span: Node) -> Array:
 
 @native(ops.transpose)
 def _transpose(f: Function, node: CNode, x: Node, order: Node) -> Array:
-    array = f.array(x)
+    array = _in_memory(f, node, x)
     sizes, strides = (
         tuple(parts[k] for k in order.value) for parts in (array.sizes, array.strides)
     )
@@ -100,17 +78,15 @@ def _transpose(f: Function, node: CNode, x: Node, order: Node) -> Array:
 
 
 def _in_memory(f: Function, node: CNode, x: Node) -> Array:
-    """An operand as an array. A scalar gets a block, on which the caller then has a count."""
-    if not isinstance(x.type, Scalar):
-        return f.array(x)
-    code, value = f.code, f.scalar(x)
-    if value.constant is not None and value.kind != "b":
+    """An operand as an array. One in registers gets a block, on which the caller has a count."""
+    code, value = f.code, f.held(x)
+    if isinstance(value, Array):
+        return value
+    if isinstance(x.type, Scalar) and value.constant is not None and value.kind != "b":
         name = f"constant{len(code.module.declarations)}"
         data = code.pointer(code.module.data(name, f"private constant {value}"))
         return Array(x.type.dtype, nothing(code), data, (), ())
-    array = f.allocate(node, x.type.dtype, ())
-    array.data.store(value)
-    return array
+    return f.on_heap(node, value, x.type)
 
 
 @native(ops.expand_dims)
@@ -124,7 +100,7 @@ def _expand_dims(f: Function, node: CNode, x: Node, axis: Node) -> Array:
 
 @native(ops.squeeze)
 def _squeeze(f: Function, node: CNode, x: Node, axis: Node) -> Held:
-    array = _without_axis(f.array(x), axis.value)
+    array = _without_axis(_in_memory(f, node, x), axis.value)
     return array if array.sizes else array.data.load(form_of(array.dtype))
 
 
@@ -132,8 +108,8 @@ def _squeeze(f: Function, node: CNode, x: Node, axis: Node) -> Held:
 def _broadcast_to(f: Function, node: CNode, x: Node, *sizes: Node) -> Array:
     array, code = _in_memory(f, node, x), f.code
     strides = [
-        code.const(0) if known == 1 else code.select(size == 1, 0, stride)
-        for known, size, stride in zip(x.numeric.shape, array.sizes, array.strides, strict=True)
+        code.select(size == 1, 0, stride)
+        for size, stride in zip(array.sizes, array.strides, strict=True)
     ]
     return array._replace(
         sizes=f.scalars(sizes), strides=tuple(strides or [code.const(0)] * len(sizes))
@@ -143,13 +119,30 @@ def _broadcast_to(f: Function, node: CNode, x: Node, *sizes: Node) -> Array:
 @native(ops.sum_to)
 def _sum_to(f: Function, node: CNode, x: Node, *sizes: Node) -> Held:
     """Extents that are only known at run time nearly always turn out to be equal."""
-    array = f.array(x)
+    array, type_ = _in_memory(f, node, x), without_sizes(node.type)
     same = functools.reduce(operator.and_, map(operator.eq, array.sizes, f.scalars(sizes)))
-    return either(f, node.type, same, lambda: retained(array), lambda: call_numpy(f, node))
+
+    def summed() -> Held:
+        result = call_numpy(f, node)
+        assert result is not None
+        return f.converted(node, result, node.type, type_)
+
+    return _done_with(f, x, array, f.either(type_, same, lambda: retained(array), summed))
 
 
-def _restrided(f: Function, array: Array, sizes: Sequence[Node]) -> tuple[Val, Array]:
+def _done_with(f: Function, x: Node, array: Array, result: Held) -> Held:
+    if not is_counted(x.type):
+        f.code.do("anfir_release", array.block)
+    return result
+
+
+def _restrided(
+    f: Function, array: Array, sizes: Sequence[Node], is_dense: bool
+) -> tuple[Val, Array]:
     code, extents = f.code, f.scalars(sizes)
+    if is_dense or arrays.is_known_dense(array):
+        view = arrays.laid_out(array._replace(sizes=extents), range(len(sizes)))
+        return code.const(True, BIT), view
     out = code.words(len(sizes))
     new = len(sizes), code.packed(extents), out
     ok = code.call(BIT, "anfir_restride", *array.layout(), *new, array.dtype.itemsize)
@@ -160,14 +153,15 @@ def _restrided(f: Function, array: Array, sizes: Sequence[Node]) -> tuple[Val, A
 
 @native(ops.can_reshape)
 def _can_reshape(f: Function, node: CNode, x: Node, *sizes: Node) -> Val:
-    return _restrided(f, f.array(x), sizes)[0]
+    return _restrided(f, f.array(x), sizes, f.unit.storage.is_dense(x))[0]
 
 
 @native(ops.regroup)
 def _regroup(f: Function, node: CNode, x: Node, *sizes: Node) -> Array:
-    ok, view = _restrided(f, f.array(x), sizes)
-    with f.code.when(~ok, rare=True):
-        call_numpy(f, node)  # which raises
+    ok, view = _restrided(f, f.array(x), sizes, f.unit.storage.is_dense(x))
+    if ok.constant is None:
+        with f.code.when(~ok, rare=True):
+            call_numpy(f, node)  # which raises
     return view
 
 
@@ -176,11 +170,11 @@ def _reshape(f: Function, node: CNode, x: Node, *sizes: Node) -> Held:
     array = _in_memory(f, node, x)
     if isinstance(node.type, Scalar):
         return array.data.load(form_of(array.dtype))
-    ok, view = _restrided(f, array, sizes)
-    if isinstance(x.type, Scalar):
+    ok, view = _restrided(f, array, sizes, f.unit.storage.is_dense(x))
+    if not is_counted(x.type):
         return view
-    copied = lambda: _restrided(f, f.dense_copy(node, array), sizes)[1]  # noqa: E731
-    return either(f, node.type, ok, lambda: retained(view), copied)
+    copied = lambda: _restrided(f, f.dense_copy(node, array), sizes, True)[1]  # noqa: E731
+    return f.either(without_sizes(node.type), ok, lambda: retained(view), copied)
 
 
 @native(ops.is_contiguous)
@@ -196,43 +190,55 @@ def reach(array: Array, out: Val) -> Val:
 @native(ops.overlaps)
 def _overlaps(f: Function, node: CNode, a: Node, b: Node) -> Held:
     near = meet(*(reach(f.array(x), f.code.words(2)) for x in (a, b)))
-    return either(f, node.type, near, lambda: call_numpy(f, node), lambda: f.code.const(0, BIT))
+    return f.either(node.type, near, lambda: call_numpy(f, node), lambda: f.code.const(0, BIT))
 
 
 # Buffers
 
 
-@native(ops.new, ops.load)
+def _buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
+    if node in f.unit.storage.on_stack:
+        return f.on_stack(node.type)
+    return f.allocate(node, node.numeric.dtype, sizes)
+
+
+def _filled(f: Function, buffer: Array, x: Node) -> Array:
+    if not is_tiny(x.type):
+        return f.copy_into(buffer, f.array(x))
+    scatter(buffer, arrays.shape_of(x.type), f.scalar(x))
+    return buffer
+
+
+@native(ops.new, ops.load, ops.as_ref)
 def _copy_unless_planned(f: Function, node: CNode, x: Node) -> Array:
-    is_shared = "reuse" in node.attrs or "borrow" in node.attrs
-    return f.array(x) if is_shared else f.dense_copy(node, f.array(x))
+    if borrows(node) and node not in f.unit.storage.on_stack:
+        return f.array(x)
+    sizes = [*map(f.code.const, arrays.shape_of(x.type))] if is_tiny(x.type) else f.array(x).sizes
+    return _filled(f, _buffer(f, node, sizes), x)
 
 
 @native(ops.empty)
 def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
-    return f.allocate(node, dtype.value, f.scalars(sizes))
-
-
-@native(ops.as_ref)
-def _as_ref(f: Function, node: CNode, x: Node) -> Array:
-    return f.array(x)
+    return _buffer(f, node, f.scalars(sizes))
 
 
 @native(ops.zeros_like)
 def _zeros_like(f: Function, node: CNode, x: Node) -> Array:
-    array = _laid_out_like(f, node, f.array(x))
-    length = array.block.load(I64, Block.LENGTH)
-    f.code.call(PTR, "memset", array.block + HEADER, f.code.const(0, I32), length)
-    return array
+    buffer = _buffer(f, node, f.array(x).sizes)
+    length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
+    f.code.do("llvm.memset.p0.i64", buffer.data, f.code.const(0, I8), length, f.code.const(0, BIT))
+    return _laid_out_like(f, buffer, x)
 
 
 @native(ops.new_like)
 def _new_like(f: Function, node: CNode, x: Node, model: Node) -> Array:
-    return f.copy_into(_laid_out_like(f, node, f.array(model)), f.array(x))
+    return _filled(f, _laid_out_like(f, _buffer(f, node, f.array(model).sizes), model), x)
 
 
-def _laid_out_like(f: Function, node: CNode, model: Array) -> Array:
-    code, array = f.code, f.allocate(node, model.dtype, model.sizes)
+def _laid_out_like(f: Function, array: Array, like: Node) -> Array:
+    code, model = f.code, f.array(like)
+    if f.unit.storage.is_dense(like):
+        return array
     steps = [code.select(stride < 0, -stride, stride) for stride in model.strides]
     # An axis that repeats one element has no place in the order; outermost suits the loops.
     steps = [code.select(step == 0, 2**62, step) for step in steps]
@@ -248,14 +254,6 @@ def _laid_out_like(f: Function, node: CNode, model: Array) -> Array:
             data=array.data + code.select(is_backwards, (model.sizes[k] - 1) * stride, 0)
         )
     return array._replace(strides=tuple(strides))
-
-
-@native(ops.iota)
-def _iota(f: Function, node: CNode, n: Node) -> Array:
-    array = f.allocate(node, node.numeric.dtype, [f.scalar(n)])
-    with f.code.count(0, f.scalar(n)) as i:
-        array.data.store(i, i)
-    return array
 
 
 @native(ops.get)
@@ -277,18 +275,6 @@ def _undefined(f: Function, node: CNode, type_: Node) -> Held:
     return Array(node.type.dtype, block, block + HEADER, zeros, zeros)
 
 
-@native(ops.matmul)
-def _matmul(f: Function, node: CNode, x: Node, y: Node) -> Array:
-    a, b = f.array(x), f.array(y)
-    out = f.allocate(node, a.dtype, (a.sizes[0], b.sizes[1]))
-    operands = a.data, *a.strides, b.data, *b.strides, out.data
-    ok = f.code.call(
-        BIT, "anfir_matmul", f.context, a.dtype.itemsize, *out.sizes, a.sizes[1], *operands
-    )
-    f.fail_if(~ok, node)
-    return out
-
-
 @native(ops.check)
 def _check(f: Function, node: CNode, ok: Node, error: Node, message: Node, *details: Node) -> None:
     with f.code.when(~f.scalar(ok), rare=True):
@@ -298,11 +284,6 @@ def _check(f: Function, node: CNode, ok: Node, error: Node, message: Node, *deta
 
 
 # Lists
-
-
-def _fields(rows: Node) -> list[Type]:
-    assert isinstance(rows.type, Rows)
-    return rows.type.fields
 
 
 def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) -> Val:
@@ -326,7 +307,7 @@ def _destructor(f: Function, fields: Sequence[Type]) -> str:
 @native(ops.rows_new)
 def _rows_new(f: Function, node: CNode, type_: Node) -> Val:
     rows = f.allocate_block(node, 3 * WORD)
-    rows.store(f.code.pointer(_destructor(f, _fields(node))), Block.DESTRUCTOR)
+    rows.store(f.code.pointer(_destructor(f, f.unit.storage.fields(node))), Block.DESTRUCTOR)
     for word, value in ((List.LENGTH, 0), (List.CAPACITY, 0), (List.STORAGE, nothing(f.code))):
         rows.store(value, word)
     return rows
@@ -339,34 +320,38 @@ def _rows_length(f: Function, node: CNode, rows: Node) -> Val:
 
 @native(ops.rows_get)
 def _rows_get(f: Function, node: CNode, rows: Node, row: Node, field: Node) -> Held:
-    address = _field_address(f.scalar(rows), _fields(rows), f.scalar(row), field.value)
-    return retained(arrays.load_all([node.type], address)[0])
+    fields = f.unit.storage.fields(rows)
+    address = _field_address(f.scalar(rows), fields, f.scalar(row), field.value)
+    held = retained(arrays.load_all([fields[field.value]], address)[0])
+    return f.converted(node, held, fields[field.value], node.type)
 
 
 @native(ops.rows_set)
 def _rows_set(f: Function, node: CNode, rows: Node, row: Node, field: Node, value: Node) -> None:
-    address = _field_address(f.scalar(rows), _fields(rows), f.scalar(row), field.value)
-    held = retained(f.held(value))
-    if is_counted(value.type):
+    fields = f.unit.storage.fields(rows)
+    held = f.passed(node, value, fields[field.value])
+    address = _field_address(f.scalar(rows), fields, f.scalar(row), field.value)
+    if is_counted(fields[field.value]):
         f.code.do("anfir_release", address.load(PTR))
     arrays.store_all([held], address)
 
 
 @native(ops.rows_append)
 def _rows_append(f: Function, node: CNode, rows: Node, *values: Node) -> None:
-    code, block, fields = f.code, f.scalar(rows), _fields(rows)
+    code, block, fields = f.code, f.scalar(rows), f.unit.storage.fields(rows)
     length = block.load(I64, List.LENGTH)
     with code.when(length == block.load(I64, List.CAPACITY), rare=True):
         f.fail_if(
             ~code.call(BIT, "anfir_grow", f.context, block, WORD * arrays.word_count(fields)), node
         )
-    arrays.store_all([retained(f.held(x)) for x in values], _field_address(block, fields, length))
+    row = [f.passed(node, value, field) for value, field in zip(values, fields, strict=True)]
+    arrays.store_all(row, _field_address(block, fields, length))
     block.store(length + 1, List.LENGTH)
 
 
 @native(ops.rows_pop)
 def _rows_pop(f: Function, node: CNode, rows: Node) -> None:
-    block, fields = f.scalar(rows), _fields(rows)
+    block, fields = f.scalar(rows), f.unit.storage.fields(rows)
     last = block.load(I64, List.LENGTH) - 1
     block.store(last, List.LENGTH)
     for field in (k for k, type_ in enumerate(fields) if is_counted(type_)):

@@ -8,7 +8,7 @@ from anfir.backends.native.runtime.gil import Job, has_failed
 from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context
 from anfir.backends.native.values import BIT, I64, PTR, WORD, Val
 from anfir.ir import CNode, FuncGraph, Node, depend, make_tuple, statements, update_state
-from anfir.ir.types import Numeric
+from anfir.ir.types import Numeric, is_tiny
 
 
 def parallel_call(loop: CNode) -> CNode | None:
@@ -18,6 +18,9 @@ def parallel_call(loop: CNode) -> CNode | None:
     if len(calls) != 1 or not calls[0].is_parallel or len(body.arguments) > 1:
         return None
     function = calls[0].subgraphs[0]
+    pairs = zip(calls[0].operands, function.arguments, strict=True)
+    if any(is_tiny(operand.type) != is_tiny(parameter.type) for operand, parameter in pairs):
+        return None
     others = {p for p in function.arguments if not isinstance(p.type, Numeric)}
     uses = (node for node in statements(function) if not others.isdisjoint(node.operands))
     # A list may take a trip's result. Any other use of one, or of an object, would count it.

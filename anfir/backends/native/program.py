@@ -31,13 +31,13 @@ class NativeProgram:
         self._graph, self._report = graph, functools.partial(_report, unit.sites)
         entry = entry_module(graph, interface, otherwise, self._report)
         modules = [(unit.module, True), (entry, False)]
-        self._library = Library(modules, [ENTRY, MAIN], runtime.symbols())
+        self._library = Library(modules, [ENTRY, MAIN], runtime.address)
         self.entry = self._library.addresses[ENTRY]
 
     def entered_by(self, interface: Interface) -> Callable[..., Any]:
         """The same machine code behind another interface."""
         entry = entry_module(self._graph, interface, slow_path(), self._report)
-        known = {**runtime.symbols(), MAIN: self._library.addresses[MAIN]}
+        known = lambda name: self._library.addresses.get(name) or runtime.address(name)  # noqa: E731
         return _Entry(Library([(entry, False)], [ENTRY], known), self)
 
 

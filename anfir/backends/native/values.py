@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+import operator
 import struct
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -36,6 +39,10 @@ class Form(NamedTuple):
     def in_memory(self) -> Form:
         return Form("u", 8, self.lanes) if self.kind == "b" else self
 
+    @property
+    def words(self) -> int:
+        return -(-self.in_memory.bits * self.lanes // 64)
+
     def times(self, lanes: int) -> Form:
         return Form(self.kind, self.bits, lanes)
 
@@ -65,7 +72,14 @@ def literal(value: float, form: Form) -> str:
     return text if form.lanes == 1 else f"splat ({form.element} {text})"
 
 
+_FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_FOLDED |= {"sdiv": operator.floordiv, "srem": operator.mod, "and": operator.and_}
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "sdiv": 1}
+
+
 class Val:
+    """Arithmetic on constant indices and extents is done at once."""
+
     __slots__ = ("code", "constant", "form", "text")
 
     def __init__(self, code: Code, form: Form, text: str, constant: float | None = None) -> None:
@@ -88,11 +102,25 @@ class Val:
     def like(self, value: Operand) -> Val:
         return value if isinstance(value, Val) else self.code.const(value, self.form)
 
+    def _constants(self, other: Val) -> tuple[int, int] | None:
+        if self.form != I64 or self.constant is None or other.constant is None:
+            return None
+        return int(self.constant), int(other.constant)
+
     def _binary(self, floating: str, signed: str, unsigned: str, other: Operand) -> Val:
         opcode = floating if self.kind == "f" else signed if self.kind == "i" else unsigned
-        return self.code.op(self.form, f"{opcode} {self}, {self.like(other).text}")
+        other = self.like(other)
+        if (pair := self._constants(other)) and min(pair) >= 0 and opcode in _FOLDED:
+            with contextlib.suppress(ZeroDivisionError):
+                if -(2**63) <= (result := _FOLDED[opcode](*pair)) < 2**63:
+                    return self.like(result)
+        if self.form == I64 and other.constant == _NEUTRAL.get(opcode, math.nan):
+            return self
+        return self.code.op(self.form, f"{opcode} {self}, {other.text}")
 
     def _compare(self, floating: str, integral: str, other: Operand) -> Val:
+        if pair := self._constants(self.like(other)):
+            return self.code.const(getattr(operator, integral)(*pair), BIT)
         sign = "" if integral in ("eq", "ne") else "s" if self.kind == "i" else "u"
         opcode = f"fcmp {floating}" if self.kind == "f" else f"icmp {sign}{integral}"
         return self.code.op(BIT.times(self.form.lanes), f"{opcode} {self}, {self.like(other).text}")
@@ -116,8 +144,10 @@ class Val:
 
     def __mul__(self, other: Operand) -> Val:
         factor = self.like(other)
-        if self.kind == "i" and self.constant is not None and factor.constant is not None:
-            return self.like(int(self.constant) * int(factor.constant))
+        if self.form == I64 and 0 in (self.constant, factor.constant):
+            return self.like(0)
+        if self.form == I64 and self.constant == 1:
+            return factor
         return self._binary("fmul", "mul", "mul", factor)
 
     def __truediv__(self, other: Operand) -> Val:
@@ -130,9 +160,13 @@ class Val:
         return self._binary("frem", "srem", "urem", other)
 
     def __and__(self, other: Operand) -> Val:
+        if self.form == BIT and self.constant is not None:
+            return self.like(other) if self.constant else self
         return self._binary("", "and", "and", other)
 
     def __or__(self, other: Operand) -> Val:
+        if self.form == BIT and self.constant is not None:
+            return self if self.constant else self.like(other)
         return self._binary("", "or", "or", other)
 
     def __xor__(self, other: Operand) -> Val:

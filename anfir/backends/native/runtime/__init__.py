@@ -1,40 +1,72 @@
-"""The routines that all compiled programs share. They are built once for each process."""
+"""The routines that compiled programs share. Each part is built when it is first needed."""
 
 import ctypes
 import functools
 import os
+from collections.abc import Callable, Iterable
 
 from anfir.backends.native.code import Module
 from anfir.backends.native.jit import Library, keep_forever
-from anfir.backends.native.runtime import (
-    blas,
-    gil,
-    launch,
-    memory,
-    ndarrays,
-    strides,
-    threads,
-    trips,
-)
+from anfir.backends.native.runtime import gemm, gil, memory, ndarrays, strides, threads, trips
+
+_Addresses = dict[str, int]
 
 
-@functools.cache
-def symbols() -> dict[str, int]:
-    module = Module("runtime")
-    for part in (memory, gil, strides, threads, trips, launch, blas, ndarrays):
-        part.define(module)
-    exports = [function.name for function in module.functions]
-    exports += [memory.NOTHING, memory.ARENAS, threads.STATE, ndarrays.HANDLER]
-    library = Library([(module, True)], exports, {})
+def address(name: str) -> int | None:
+    """None for a symbol that is not ours."""
+    if name.startswith(("anfir_gemm", "anfir_pack")):
+        return _product(name)[name]
+    if name in _PARTS:
+        return _PARTS[name]()[name]
+    return _core().get(name) if name.startswith("anfir_") else None
+
+
+def _built(name: str, define: Callable[[Module], object], data: Iterable[str] = ()) -> _Addresses:
+    define(module := Module(name))
+    exports = [*(function.name for function in module.functions), *data]
+    library = Library([(module, True)], exports, lambda x: None if x in exports else address(x))
     keep_forever(library)
-    ndarrays.install_handler(library.addresses)
-    os.register_at_fork(after_in_child=functools.partial(_forget_threads, library.addresses))
     return library.addresses
 
 
-def _forget_threads(addresses: dict[str, int]) -> None:
-    """Threads do not survive a fork, and may have been in the middle of anything."""
-    pool = (ctypes.c_int64 * threads.Pool.SIZE).from_address(addresses[threads.STATE])
-    pool[threads.Pool.STARTED] = pool[threads.Pool.IS_BUSY] = 0
-    pool[threads.Pool.CLAIMED] = -1
-    ctypes.memset(addresses[memory.ARENAS], 0, 8 * memory.MAX_THREADS * memory.Arena.SIZE)
+@functools.cache
+def _core() -> _Addresses:
+    def define(module: Module) -> None:
+        for part in (memory, gil, ndarrays):
+            part.define(module)
+
+    addresses = _built("core", define, [memory.NOTHING, memory.ARENAS, ndarrays.HANDLER])
+    ndarrays.install_handler(addresses)
+    # Another thread may be in the middle of an arena when this one forks.
+    size = 8 * memory.MAX_THREADS * memory.Arena.SIZE
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(addresses[memory.ARENAS], 0, size))
+    return addresses
+
+
+@functools.cache
+def _pool() -> _Addresses:
+    addresses = _built("pool", threads.define, [threads.STATE])
+    state = (ctypes.c_int64 * threads.Pool.SIZE).from_address(addresses[threads.STATE])
+
+    def forget_threads() -> None:
+        state[threads.Pool.STARTED] = state[threads.Pool.IS_BUSY] = 0
+        state[threads.Pool.CLAIMED] = -1
+
+    os.register_at_fork(after_in_child=forget_threads)
+    return addresses
+
+
+@functools.cache
+def _product(name: str) -> _Addresses:
+    return _built(name, lambda module: gemm.define(module, name))
+
+
+_strides = functools.cache(lambda: _built("strides", strides.define))
+_overlap = functools.cache(lambda: _built("overlap", strides.define_overlap))
+_PARTS: dict[str, Callable[[], _Addresses]] = {
+    **dict.fromkeys(["anfir_launch", "anfir_run_chunks"], _pool),
+    "anfir_run_trips": functools.cache(lambda: _built("trips", trips.define)),
+    "anfir_copy": functools.cache(lambda: _built("copy", strides.define_copy)),
+    **dict.fromkeys(["anfir_is_dense", "anfir_restride"], _strides),
+    **dict.fromkeys(["anfir_reach", "anfir_clashes"], _overlap),
+}

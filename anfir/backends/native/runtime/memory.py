@@ -96,7 +96,7 @@ def retain(block: Val) -> None:
 
 def define(module: Module) -> None:
     module.data(
-        NOTHING, f"global {{i64, [15 x i64]}} {{i64 {IMMORTAL}, [15 x i64] zeroinitializer}}"
+        NOTHING, f"global {{i64, [79 x i64]}} {{i64 {IMMORTAL}, [79 x i64] zeroinitializer}}"
     )
     module.data(ARENAS, f"global [{MAX_THREADS * Arena.SIZE} x i64] zeroinitializer, align 64")
     _system_block(module.function("anfir_system_block", PTR, [I64]))

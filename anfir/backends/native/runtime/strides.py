@@ -7,9 +7,16 @@ from anfir.backends.native.values import BIT, I64, PTR, WORD, Form, Val
 def define(module: Module) -> None:
     _make_dense(module.function("anfir_make_dense", I64, [I64, PTR, PTR, I64]))
     _is_dense(module.function("anfir_is_dense", BIT, [I64, PTR, PTR, I64]))
-    _reach(module.function("anfir_reach", None, [I64, PTR, PTR, I64, PTR, PTR]))
-    _copy(module.function("anfir_copy", None, [I64, PTR, I64, PTR, PTR, PTR, PTR]))
     _restride(module.function("anfir_restride", BIT, [I64, PTR, PTR, I64, PTR, PTR, I64]))
+
+
+def define_copy(module: Module) -> None:
+    _copy(module.function("anfir_copy", None, [I64, PTR, I64, PTR, PTR, PTR, PTR]))
+
+
+def define_overlap(module: Module) -> None:
+    _reach(module.function("anfir_reach", None, [I64, PTR, PTR, I64, PTR, PTR]))
+    _clashes(module.function("anfir_clashes", BIT, [I64, PTR, PTR, I64, PTR] * 2))
 
 
 def meet(a: Val, b: Val) -> Val:
@@ -97,3 +104,32 @@ def _restride(code: Code) -> None:
         step.set(step.get() * wanted)
         run.set(run.get() / wanted)
     code.return_(True)
+
+
+def _overlaps_itself(ndim: Val, sizes: Val, strides: Val) -> Val:
+    """As a sliding window does: some axis steps within the span of a finer one."""
+    code = ndim.code
+    found = code.variable(code.const(0, BIT))
+    with code.count(0, ndim) as a, code.count(0, ndim) as b:
+        steps = (strides.load(I64, k) for k in (a, b))
+        fine, coarse = (code.maximum(step, -step) for step in steps)
+        is_within = (a != b) & (fine <= coarse) & (coarse < fine * sizes.load(I64, a))
+        are_axes = (sizes.load(I64, a) > 1) & (sizes.load(I64, b) > 1)
+        found.set(found.get() | (are_axes & (is_within | (fine == 0))))
+    return found.get()
+
+
+def _clashes(code: Code) -> None:
+    """Whether two arrays may share memory, other than each element with its counterpart."""
+    stored, read, ranges = code.parameters[:5], code.parameters[5:], (code.words(2), code.words(2))
+    for array, out in zip((stored, read), ranges, strict=True):
+        code.do("anfir_reach", *array, out)
+    with code.when(~meet(*ranges)):
+        code.return_(False)
+    with code.when((stored[0] != read[0]) | (stored[3] != read[3]) | (stored[4] != read[4])):
+        code.return_(True)
+    with code.count(0, stored[0]) as axis:
+        for k in (1, 2):
+            with code.when(stored[k].load(I64, axis) != read[k].load(I64, axis)):
+                code.return_(True)
+    code.return_(_overlaps_itself(*stored[:3]))

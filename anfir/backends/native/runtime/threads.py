@@ -14,6 +14,7 @@ STATE = "anfir_pool"
 MAX_CHUNKS = 64
 _SPINS = 4000  # before an idle worker sleeps: about 100 microseconds
 _ALL_CLAIMED = -1
+_LONG_WORK = 1 << 26  # in additions of float32: a millisecond or more
 
 
 class Pool:
@@ -41,6 +42,7 @@ def define(module: Module) -> None:
     _help(module.function("anfir_help", None, [I64]), threads)
     _work(module.function("anfir_work", None, [PTR]))
     _run(module.function("anfir_run_chunks", None, [PTR, PTR, I64, PTR]), threads)
+    _launch(module.function("anfir_launch", BIT, [PTR, PTR, PTR, I64, I64]))
 
 
 def _word(code: Code, word: Operand) -> Val:
@@ -135,3 +137,15 @@ def _run(code: Code, threads: int) -> None:
                     job.store(1, Job.IS_INTERRUPTED)
                     mark_failed(job)
     _update(code, "xchg", Pool.IS_BUSY, 0)
+
+
+def _launch(code: Code) -> None:
+    """Whether the call may go on. Other Python threads run during long work."""
+    context, kernel, frame, chunks, work = code.parameters
+    with code.when(work > _LONG_WORK):
+        code.do("anfir_let_go", context)
+    with code.when(chunks == 1):
+        code.do(kernel, frame, 0, 0)
+    with code.when(chunks > 1):
+        code.do("anfir_run_chunks", kernel, frame, chunks, code.const(0, PTR))
+    code.return_(code.call(BIT, "anfir_poll", context))

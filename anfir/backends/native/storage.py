@@ -1,0 +1,88 @@
+"""What the whole program shows of where its arrays and lists can lie."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.ir.types import Numeric, Rows, Tensor, Type, has_few_elements, is_tiny, without_sizes
+from anfir.passes.aliases import Aliases, row_fields
+from anfir.passes.structure import flows
+
+_READ_IN_PLACE = ops.get, ops.set_, ops.store, ops.dim, ops.zeros_like, ops.fused, ops.matmul
+_VIEWS = ops.index, ops.slice_, ops.transpose, ops.expand_dims, ops.broadcast_to, ops.regroup
+
+
+class Storage:
+    def __init__(self, root: FuncGraph) -> None:
+        self.aliases, self._nodes = Aliases(root), list(statements(root))
+        self._stored: defaultdict[Hashable, set[Type]] = defaultdict(set)
+        self.on_stack = self._unescaped()
+        self._gappy = self._with_gaps(root)
+
+    def fields(self, rows: Node) -> list[Type]:
+        """A list keeps a tiny value in its row, if all that go there have the one shape."""
+        assert isinstance(rows.type, Rows)
+        found = []
+        for k, field in enumerate(rows.type.fields):
+            stored = self._stored[self.aliases[rows], k] if type(field) is Tensor else set()
+            is_inline = len(stored) == 1 and all(map(is_tiny, stored))
+            found.append(next(iter(stored)) if is_inline else without_sizes(field))
+        return found
+
+    def is_dense(self, array: Node) -> bool:
+        """In C order."""
+        return array not in self._gappy
+
+    def _unescaped(self) -> set[Node]:
+        """The small buffers that nothing can refer to once their graph has ended."""
+        owners: dict[Node, Node] = {}
+        escaped = set()
+        for node in self._nodes:
+            for position, operand in enumerate(node.operands):
+                if owner := owners.get(operand):
+                    if node.prim in _VIEWS or (node.prim is ops.load and not is_tiny(node.type)):
+                        owners[node] = owner
+                    elif not (node.prim in (*_READ_IN_PLACE, ops.load) or is_tiny(node.type)):
+                        escaped.update([] if node.prim is ops.new_like and position else [owner])
+            is_buffer = isinstance(node.prim, ops.Holds) or node.prim in (ops.empty, ops.zeros_like)
+            if is_buffer and has_few_elements(node.type):
+                owners[node] = node
+        return set(owners.values()) - escaped
+
+    def _with_gaps(self, root: FuncGraph) -> set[Hashable]:
+        inherits: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        for source, target in flows(root):
+            inherits[source].append(target)
+        orders = root.flags.get("dense", {})
+        work: list[Hashable] = [
+            parameter
+            for k, parameter in enumerate(root.arguments)
+            if k not in orders or list(orders[k]) != sorted(orders[k])
+        ]
+        for node in self._nodes:
+            for field, held in row_fields(node):
+                key = self.aliases[node.operands[0]], field
+                inherits[key if held is node else held].append(node if held is node else key)
+                if held is not node:
+                    self._stored[key].add(held.type)
+            if not isinstance(node.type, Numeric) or is_tiny(node.type) or not node.type.ndim:
+                continue
+            if _keeps_layout(node):
+                inherits[node.operands[-1 if node.prim is ops.new_like else 0]].append(node)
+            elif getattr(node.prim, "is_view", False):
+                work.append(node)
+        found = set(work)
+        for gappy in work:
+            fresh = {x for x in inherits[gappy] if not (isinstance(x, Node) and is_tiny(x.type))}
+            work += fresh - found
+            found |= fresh
+        return found
+
+
+def _keeps_layout(node: CNode) -> bool:
+    """Whether it is dense if its operand is. Any other call but a view makes a dense array."""
+    if node.prim is ops.index:
+        return bool(node.operands[1].value == 0)
+    same = ops.as_ref, ops.reshape, ops.regroup, ops.zeros_like, ops.new_like
+    return node.prim in same or "borrow" in node.attrs

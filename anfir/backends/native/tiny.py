@@ -1,0 +1,150 @@
+"""Arrays of a few elements, each held in one vector: no memory, no loop, and no call."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.backends.native import solvers
+from anfir.backends.native.arrays import shape_of
+from anfir.backends.native.elements import splat
+from anfir.backends.native.function import Function
+from anfir.backends.native.values import I64, Val
+from anfir.backends.native.vectors import (
+    fmuladd,
+    folded,
+    gathered,
+    joined,
+    lane_numbers,
+    scatter,
+    shuffled,
+)
+from anfir.ir import CNode, Node, ValueNode
+from anfir.ir.types import STATIC, Scalar, is_tiny
+from anfir.ops import stacks
+
+_MOVES = ops.transpose, ops.expand_dims, ops.squeeze, stacks.main_diagonal, stacks.as_every_row
+
+
+def _is_in_registers(node: Node) -> bool:
+    return is_tiny(node.type) or type(node.type) is Scalar
+
+
+def emitter(node: CNode) -> Callable[..., object] | None:
+    """For a call on tiny values, or one that reads or writes one."""
+    prim, operands = node.prim, node.operands
+    if prim is ops.store:
+        return _store if is_tiny(operands[1].type) else None
+    if prim in solvers.EMITTERS:
+        return solvers.emitter(node)
+    if is_tiny(node.type) and prim in _MAKERS:
+        return _MAKERS[prim]
+    if is_tiny(node.type) and isinstance(prim, ops.Elementwise):
+        return _each if prim.has_scalar_form else None
+    given = [x for x in operands if x.type is not STATIC]
+    if not (given and _is_in_registers(node) and _is_in_registers(given[0])):
+        return None
+    if isinstance(prim, ops.Reduction) or prim is ops.sum_to:
+        return _reduce
+    if prim in (ops.matmul, stacks.matmul_stacks) and node.numeric.dtype.kind != "b":
+        return _product if is_tiny(given[1].type) else None
+    if prim in _MOVES or prim in (ops.reshape, ops.broadcast_to):
+        return _move
+    return _OTHERS.get(prim) if is_tiny(given[0].type) else None
+
+
+def _numbered(node: Node) -> Any:
+    shape = shape_of(node.type)
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
+def _load(f: Function, node: CNode, ref: Node) -> Val:
+    return gathered(f.array(ref), shape_of(node.type))
+
+
+def _store(f: Function, node: CNode, ref: Node, value: Node) -> None:
+    scatter(f.array(ref), shape_of(value.type), f.scalar(value))
+
+
+def _iota(f: Function, node: CNode, count: Node) -> Val:
+    (lanes,) = shape_of(node.type)
+    return lane_numbers(f.code, I64.times(lanes)) if lanes > 1 else f.code.const(0)
+
+
+def _undefined(f: Function, node: CNode, type_: Node) -> Val:
+    return splat(f.scalar(ValueNode(node.numeric.dtype.type(0))), _numbered(node).size)
+
+
+def _each(f: Function, node: CNode, *operands: Node) -> object:
+    assert isinstance(node.prim, ops.Elementwise)
+    shape = shape_of(node.type)
+
+    def given(x: Node) -> object:
+        if x.type is STATIC:
+            return x.value
+        return f.vector(x, shape) if x.numeric.ndim else splat(f.scalar(x), math.prod(shape))
+
+    return node.prim.scalar(f.elements, *map(given, operands))
+
+
+def _move(f: Function, node: CNode, x: Node, *options: Node) -> Val:
+    """NumPy does to the lanes' numbers what the call does to the elements."""
+    assert isinstance(node.prim, ops.Primitive)
+    constants = [option.value for option in options] if node.prim in _MOVES else shape_of(node.type)
+    return shuffled(f.scalar(x), np.ravel(node.prim.evaluate(_numbered(x), *constants)))
+
+
+def _reduce(f: Function, node: CNode, x: Node, *options: Node) -> Val:
+    prim, numbers = node.prim, _numbered(x)
+    if isinstance(prim, ops.Reduction):
+        axes = options[0].value
+    else:
+        pairs = enumerate(zip(numbers.shape, shape_of(node.type), strict=True))
+        prim, axes = ops.reduce_sum, [axis for axis, (old, new) in pairs if old != new]
+    columns = np.moveaxis(numbers, axes, range(len(axes))).reshape(-1, _numbered(node).size)
+    combine = functools.partial(prim.combine.scalar, f.elements)
+    total = folded(f.scalar(x), columns, combine)
+    # As in NumPy, a sum of negative zeros is positive.
+    return total + 0 if node.prim is ops.reduce_sum and total.kind == "f" else total
+
+
+def _product(f: Function, node: CNode, a: Node, b: Node) -> Val:
+    """A sum of outer products, each of two shuffles."""
+    left, right, shape = _numbered(a), _numbered(b), shape_of(node.type)
+    factors = (
+        (
+            shuffled(f.scalar(a), np.broadcast_to(left[..., :, k, None], shape).flat),
+            shuffled(f.scalar(b), np.broadcast_to(right[..., None, k, :], shape).flat),
+        )
+        for k in range(left.shape[-1])
+    )
+    total = Val.__mul__(*next(factors))
+    for x, y in factors:
+        total = fmuladd(x, y, total) if x.kind == "f" else total + x * y
+    return total
+
+
+def _dim(f: Function, node: CNode, x: Node, axis: Node) -> Val:
+    return f.code.const(shape_of(x.type)[axis.value])
+
+
+def _weigh_triangles(f: Function, node: CNode, x: Node, weights: Node) -> Val:
+    vector, ones = f.scalar(x), np.ones(shape_of(x.type))
+    each = stacks.weigh_triangles.evaluate(ones, weights.value).ravel()
+    one = vector.form.times(1)
+    factors = joined([f.code.const(weight, one) for weight in each])
+    return f.code.select(factors != 0, vector * factors, 0)
+
+
+_MAKERS: dict[Any, Callable[..., object]] = {
+    ops.load: _load,
+    ops.iota: _iota,
+    ops.undefined: _undefined,
+}
+_OTHERS: dict[Any, Callable[..., object]] = {
+    ops.dim: _dim,
+    stacks.weigh_triangles: _weigh_triangles,
+}

@@ -1,0 +1,75 @@
+"""What the simplifier knows of memory at one point of a sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from anfir import ops
+from anfir.ir import CNode, Node
+from anfir.ir.types import has_few_elements
+from anfir.passes.aliases import Aliases, Memory, base_of, is_allocation
+
+
+class Contents:
+    def __init__(self, aliases: Aliases) -> None:
+        self._aliases = aliases
+        self._reads: dict[Memory | None, dict[Hashable, Node]] = {}  # whose value is at hand
+        self._unread: dict[Node, CNode] = {}  # the last store to each reference, if unobserved
+
+    def for_region(self) -> Contents:
+        inner = Contents(self._aliases)
+        inner._reads = {memory: dict(reads) for memory, reads in self._reads.items()}
+        return inner
+
+    def value(self, read: CNode) -> Node | None:
+        reads = self._reads.get(self._aliases.known(read.operands[0]), {})
+        return reads.get((read.prim, read.operands))
+
+    def forget(self, target: Node | None = None) -> None:
+        """What a write to `target`, or to anything, may change."""
+        memory = None if target is None else self._aliases.known(target)
+        if memory is None:
+            self._reads.clear()
+        for key in (memory, None):
+            self._reads.pop(key, None)
+
+    def _remember(self, prim: ops.Primitive, operands: tuple[Node, ...], value: Node) -> None:
+        self._reads.setdefault(self._aliases.known(operands[0]), {})[prim, operands] = value
+
+    def observe(self) -> None:
+        """Anything may have read memory."""
+        self._unread.clear()
+
+    def note(self, node: CNode) -> CNode | None:
+        """Follow a call that has no graph. Gives an earlier store that it makes pointless."""
+        prim, operands = node.prim, node.operands
+        assert prim is not None
+        effect, overwritten = prim.effect_of(node), None
+        if effect.memory:
+            self.forget(operands[0] if isinstance(prim, ops.Write) else None)
+        if prim is ops.set_:
+            self._remember(ops.get, (operands[0], *operands[2:]), operands[1])
+        elif prim is ops.store:
+            overwritten, self._unread[operands[0]] = self._unread.get(operands[0]), node
+            if _is_worth_keeping(*operands):
+                self._remember(ops.load, operands[:1], operands[1])
+        elif prim is ops.new and "frozen" not in node.attrs:
+            self._remember(ops.load, (node,), operands[0])
+        elif isinstance(prim, ops.Read) or prim is ops.rows_length:
+            memory = self._aliases.known(operands[0])
+            self._unread = {
+                ref: store
+                for ref, store in self._unread.items()
+                if memory is not None and self._aliases.known(ref) not in (memory, None)
+            }
+            if effect.load:
+                self._remember(prim, operands, node)
+        elif effect.ordered:
+            self.observe()
+        return overwritten
+
+
+def _is_worth_keeping(ref: Node, value: Node) -> bool:
+    """A large value would need memory of its own, unless its buffer may then go."""
+    is_free = has_few_elements(value.type) or value.is_apply(ops.broadcast_to)
+    return is_free or (base_of(ref) is ref and is_allocation(ref))

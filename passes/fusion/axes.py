@@ -1,0 +1,101 @@
+"""Which elements of which array an operation reads, seen through views that only move axes."""
+
+import enum
+from collections.abc import Callable
+from typing import NamedTuple
+
+from anfir import ops
+from anfir.ir import CNode, Node
+from anfir.ir.types import Tensor, is_tiny
+
+AXIS_VIEWS = ops.transpose, ops.expand_dims, ops.squeeze, ops.broadcast_to
+
+
+def is_large(node: Node) -> bool:
+    return type(node.type) is Tensor and not is_tiny(node.type)
+
+
+def is_step(node: Node) -> bool:
+    """Whether it computes each element of a large array apart."""
+    prim = node.prim if isinstance(node, CNode) else None
+    is_each = prim is ops.iota or (isinstance(prim, ops.Elementwise) and prim.has_scalar_form)
+    return is_each and is_large(node)
+
+
+def domain_of(node: CNode) -> Node:
+    """An array over whose elements a fusable call loops."""
+    if isinstance(node.prim, ops.Reduction):
+        return node.operands[0]
+    return node.operands[1] if node.prim is ops.store else node
+
+
+def is_fusable(node: CNode) -> bool:
+    ends_a_loop = isinstance(node.prim, ops.Reduction) or node.prim is ops.store
+    return is_large(domain_of(node)) if ends_a_loop else is_step(node)
+
+
+def real_axes(node: Node) -> list[int]:
+    """Those that need a loop."""
+    return [axis for axis, size in enumerate(node.numeric.shape) if size != 1]
+
+
+class Access(NamedTuple):
+    base: Node
+    axes: tuple[int | None, ...]  # for each loop of the reader, the base's axis that it runs along
+
+    @property
+    def is_leading(self) -> bool:
+        """Whether the outer loops run over all of the base, in order, and the others repeat it."""
+        own = real_axes(self.base)
+        return list(self.axes) == own + [None] * (len(self.axes) - len(own))
+
+    @property
+    def is_whole(self) -> bool:
+        return list(self.axes) == real_axes(self.base)
+
+
+def reads(node: CNode, enters: Callable[[CNode], bool]) -> dict[Node, Access]:
+    """For each array operand of a fusable call.
+
+    A view that `enters` is one whose broadcast axes are known to be just those of length 1.
+    """
+    found, loops = {}, real_axes(domain_of(node))
+    for operand in node.operands:
+        if type(operand.type) is Tensor:
+            base, axes = operand, list[int | None](loops)
+            while isinstance(base, CNode) and base.prim in AXIS_VIEWS and enters(base):
+                axes = [None if axis is None else _source_axis(base, axis) for axis in axes]
+                base = base.operands[0]
+            found[operand] = Access(base, tuple(axes))
+    return found
+
+
+def _source_axis(view: CNode, axis: int) -> int | None:
+    if view.prim is ops.broadcast_to:
+        shape = view.operands[0].numeric.shape
+        return axis if shape and shape[axis] != 1 else None
+    option = view.operands[1].value
+    if view.prim is ops.transpose:
+        return int(option[axis])
+    if view.prim is ops.squeeze:
+        return int(axis + (axis >= option))
+    return None if axis == option else int(axis - (axis > option))
+
+
+class Link(enum.IntEnum):
+    """How close a reader can follow the call that computes what it reads."""
+
+    ELEMENT = 0  # in the same loop
+    ROWS = 1  # once a block of rows is done
+    ARRAY = 2  # once all is done
+
+
+def link(read: Access) -> Link:
+    base = read.base
+    if not (isinstance(base, CNode) and is_fusable(base) and read.is_leading and real_axes(base)):
+        return Link.ARRAY
+    if isinstance(base.prim, ops.Reduction):
+        loops, folded = real_axes(base.operands[0]), base.operands[1].value
+        is_trailing = all(axis not in folded for axis in loops[: len(real_axes(base))])
+        return Link.ROWS if is_trailing else Link.ARRAY
+    return Link.ELEMENT if read.is_whole else Link.ROWS

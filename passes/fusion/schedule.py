@@ -1,0 +1,106 @@
+"""Gives each pending call a slot: a level, which is a pass over memory, and a phase within it.
+
+The phases of a level take turns on blocks of rows, so what they hand on stays in the cache.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from anfir import ops
+from anfir.ir import CNode, Node
+from anfir.passes.fusion.axes import (
+    Access,
+    Link,
+    is_fusable,
+    is_step,
+    link,
+)
+
+MAX_SEGMENT = 400  # nodes; LLVM's time grows faster than the size of a loop body
+Slot = tuple[int, int]
+Reads = Callable[[CNode], dict[Node, Access]]
+
+
+class Schedule:
+    def __init__(self, nodes: Sequence[CNode], read: Reads) -> None:
+        """`nodes` come operands first. A view that `read` sees through needs no slot."""
+        self.slots: dict[CNode, Slot] = {}
+        self.readers: defaultdict[Node, list[tuple[CNode, Link]]] = defaultdict(list)
+        self._sizes: defaultdict[int, int] = defaultdict(int)
+        for node in nodes:
+            self._place_early(node, read)
+
+    def _place_early(self, node: CNode, read: Reads) -> None:
+        slot, is_member = (0, 0), is_fusable(node)
+        arrays = read(node) if is_member else {}
+        for operand in node.operands:
+            seen = arrays.get(operand, Access(operand, ()))
+            if isinstance(base := seen.base, CNode) and base in self.slots:
+                how = link(seen) if operand in arrays else Link.ARRAY
+                self.readers[base].append((node, how))
+                slot = max(slot, _after(self.slots[base], how, is_fusable(base)))
+            if is_member and operand is not seen.base:  # the extents of the views in between
+                slot = max([slot, *self._of_sizes(operand, seen.base)])
+        while is_member and self._sizes[slot[0]] >= MAX_SEGMENT:
+            slot = slot[0] + 1, 0
+        self.slots[node] = slot
+        self._sizes[slot[0]] += is_member
+
+    def _of_sizes(self, view: Node, base: Node) -> Iterable[Slot]:
+        while view is not base and isinstance(view, CNode):
+            for size in view.operands[1:]:
+                if isinstance(size, CNode) and size in self.slots:
+                    yield _after(self.slots[size], Link.ARRAY, is_fusable(size))
+            view = view.operands[0]
+
+    def latest(self, node: CNode, readers: Iterable[tuple[CNode, Link]]) -> Slot:
+        """For a step that only these read."""
+        slots = [_before(self.slots[reader], how, self.slots[node]) for reader, how in readers]
+        return max(min(slots), self.slots[node])
+
+    def move(self, node: CNode, slot: Slot) -> None:
+        if slot[0] == self.slots.get(node, (None,))[0] or self._sizes[slot[0]] < MAX_SEGMENT:
+            self._sizes[slot[0]] += slot[0] != self.slots.get(node, (None,))[0]
+            self.slots[node] = slot
+
+    def delay(self, kept: Collection[Node]) -> None:
+        """A step waits for its first reader, to be computed in that loop. Those `kept` stay."""
+        for node in reversed(list(self.slots)):
+            if is_step(node) and node not in kept and self.readers[node]:
+                self.move(node, self.latest(node, self.readers[node]))
+
+
+def _after(slot: Slot, how: Link, is_fused: bool) -> Slot:
+    """Calls that are not fused run at the start of their level."""
+    level, phase = slot
+    if how is Link.ARRAY:
+        return (level + 1, 0) if is_fused else (level, 0)
+    return level, phase + (how is Link.ROWS)
+
+
+def _before(slot: Slot, how: Link, otherwise: Slot) -> Slot:
+    level, phase = slot
+    if how is Link.ELEMENT:
+        return slot
+    return (level, phase - 1) if how is Link.ROWS and phase else otherwise
+
+
+def connected(
+    nodes: Sequence[CNode], keys: Callable[[CNode], Iterable[object]]
+) -> list[list[CNode]]:
+    """Groups of nodes that share a key. A node is a key of its own."""
+    leaders: dict[object, object] = {}
+
+    def leader(key: object) -> object:
+        while (above := leaders.setdefault(key, key)) is not key:
+            leaders[key], key = leaders[above], above
+        return key
+
+    for node in nodes:
+        for key in keys(node):
+            leaders[leader(key)] = leader(node)
+    groups: defaultdict[object, list[CNode]] = defaultdict(list)
+    for node in nodes:
+        groups[leader(node)].append(node)
+    # The group with the store comes last, while the others can still read what it overwrites.
+    return sorted(groups.values(), key=lambda group: any(x.prim is ops.store for x in group))

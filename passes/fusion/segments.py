@@ -1,0 +1,302 @@
+"""Pure array work is put off until something needs its result or may overwrite its inputs.
+
+What has piled up by then is scheduled, and what is connected within a level becomes one segment.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+
+from anfir import ops
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    GraphDebugInfo,
+    GraphManager,
+    Node,
+    NodeDebugInfo,
+    TraceCopy,
+    TraceOpt,
+    TraceSegmentTransform,
+    ValueNode,
+    free_variables,
+    tuple_getitem,
+)
+from anfir.ir.inference import detect_effects
+from anfir.ir.types import Tensor
+from anfir.ops.stacks import matmul_stacks
+from anfir.passes.auto_monad import on_statements
+from anfir.passes.dead_code import remove_dead_code
+from anfir.passes.fusion.axes import (
+    AXIS_VIEWS,
+    Access,
+    Link,
+    is_fusable,
+    is_large,
+    is_step,
+    link,
+    reads,
+    real_axes,
+)
+from anfir.passes.fusion.products import lower_products
+from anfir.passes.fusion.schedule import Schedule, Slot, connected
+from anfir.passes.structure import functions, regions
+
+MAX_RECOMPUTED = 12  # steps that cost less to repeat than their result does to store and load
+
+
+def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
+    """Whether `value` is a dense, C-ordered array that can become the memory of `new`."""
+    user = buffer
+    while isinstance(value, CNode) and value.func_graph is buffer.func_graph:
+        others = [x for x in manager.users(value) if x is not user]
+        # Others may share what is never written, unless that makes two arrays one.
+        if others and ("frozen" not in buffer.attrs or _leads_to_new(others, manager)):
+            return False
+        if value.prim in (ops.squeeze, ops.expand_dims, ops.reshape) and is_large(
+            value.operands[0]
+        ):
+            user, value = value, value.operands[0]
+        elif value.prim is tuple_getitem:
+            return value.operands[0].is_apply(ops.fused)
+        else:
+            return is_fusable(value) or value.prim in (ops.matmul, ops.matmul_add, matmul_stacks)
+    return False
+
+
+def _leads_to_new(users: list[CNode], manager: GraphManager) -> bool:
+    for user in users:
+        if user.prim is ops.new:
+            return True
+        users += manager.users(user) if getattr(user.prim, "is_view", False) else ()
+    return False
+
+
+@on_statements
+def fuse(root: FuncGraph) -> bool:
+    """Gather array operations into segments, each one pass over memory."""
+    changed = False
+    own = [function for function in functions(root) if "segment" not in function.flags]
+    with GraphManager(root) as manager:
+        for graph in (graph for function in own for graph in regions(function)):
+            changed |= lower_products(graph, manager)
+        detect_effects(root)
+        free = free_variables(root)
+        for function in own:
+            sizes = ops.Builder(function)  # only asked where extents come from
+            for graph in regions(function):
+                changed |= _Fuser(graph, manager, free, sizes).run()
+    if changed:
+        remove_dead_code(root)  # the views that segments have copied
+    return changed
+
+
+class _Fuser:
+    def __init__(
+        self,
+        graph: FuncGraph,
+        manager: GraphManager,
+        free: dict[FuncGraph, list[Node]],
+        sizes: ops.Builder,
+    ) -> None:
+        self.graph, self.manager, self.free, self.sizes = graph, manager, free, sizes
+        self.pending: dict[CNode, None] = {}
+        self.changed = False
+
+    def run(self) -> bool:
+        order, self.graph.order = self.graph.order, []
+        for node in order:
+            needs_copy = node.prim is ops.new and is_large(node.operands[0])
+            if needs_copy and not owns_its_memory(node.operands[0], node, self.manager):
+                self._copy_operand(node)
+            captured = [variable for inner in node.subgraphs for variable in self.free[inner]]
+            waits = any(used in self.pending for used in (*node.operands, *captured))
+            is_pure = not (node.effect_info.ordered or node.subgraphs or node is self.graph.output)
+            if is_fusable(node) or (waits and is_pure):
+                self.pending[node] = None
+                if node.prim is ops.store:
+                    self._flush()
+                continue
+            if waits or node.effect_info.memory or node is self.graph.output:
+                self._flush()
+            self.graph.order.append(node)
+        return self.changed
+
+    def _copy_operand(self, node: CNode) -> None:
+        """Let a segment write the new buffer directly."""
+        info = NodeDebugInfo(trace_info=TraceOpt(node.debug_info))
+        copy = CNode([ops.copy.node, node.operands[0]], self.graph, info)
+        copy.type = node.operands[0].type
+        self.pending[self.graph.order.pop()] = None
+        node.set_input(1, copy)
+
+    def _is_plain_view(self, view: CNode) -> bool:
+        """A broadcast is not, if only run time can tell whether it stretches an axis."""
+        source = view.operands[0]
+        if view.prim is not ops.broadcast_to:
+            return type(source.type) is Tensor or view.prim is ops.expand_dims
+        origin = self._origin
+        return all(origin(source, axis) == origin(view, axis) for axis in real_axes(source))
+
+    def _origin(self, array: Node, axis: int) -> object:
+        origin = self.sizes.size_origin(array, axis)
+        if isinstance(origin, CNode) and origin.prim is ops.dim:
+            return self._origin(origin.operands[0], origin.operands[1].value)
+        return origin.value if isinstance(origin, ValueNode) else origin
+
+    def _reads(self, node: CNode) -> dict[Node, Access]:
+        return reads(node, self._is_plain_view)
+
+    def _flush(self) -> None:
+        nodes, self.pending = list(self.pending), {}
+        if not nodes:
+            return
+        schedule = Schedule(nodes, self._reads)
+        seen_through = set(self._views_only_read(nodes, schedule))
+        for readers in schedule.readers.values():
+            readers[:] = [pair for pair in readers if pair[0] not in seen_through]
+        kept = {
+            x for x in nodes if any(user not in schedule.slots for user in self.manager.users(x))
+        }
+        nodes = self._delay_and_repeat(nodes, schedule, kept)
+        by_level: defaultdict[int, list[CNode]] = defaultdict(list)
+        for node in nodes:
+            by_level[schedule.slots[node][0]].append(node)
+        for _, level in sorted(by_level.items()):
+            self.graph.order += [x for x in level if not is_fusable(x) and x not in seen_through]
+            members = [node for node in level if is_fusable(node)]
+            for group in connected(members, functools.partial(self._shared, set(members))):
+                self._cut(group)
+
+    def _views_only_read(self, nodes: list[CNode], schedule: Schedule) -> Iterator[CNode]:
+        """Those that no call but a pending fusable one uses, which gets a copy of its own."""
+        found: set[CNode] = set()
+        for node in reversed(nodes):
+            if node.prim in AXIS_VIEWS and type(node.type) is Tensor and self._is_plain_view(node):
+                users = self.manager.users(node)
+                if all(x in found or (x in schedule.slots and is_fusable(x)) for x in users):
+                    found.add(node)
+                    yield node
+
+    def _delay_and_repeat(
+        self, nodes: list[CNode], schedule: Schedule, kept: set[CNode]
+    ) -> list[CNode]:
+        """A step that is cheaper to repeat than to keep is computed in each loop that reads it."""
+        costs: dict[Node, int] = {}
+        for node in filter(is_step, nodes):
+            each = self._reads(node).values()
+            if all(read.base in costs if read.is_whole else None in read.axes for read in each):
+                bases = {read.base for read in each if read.is_whole}
+                own = 4 if getattr(node.prim, "costly", False) else 1
+                if (cost := own + max((costs[x] for x in bases), default=0)) <= MAX_RECOMPUTED:
+                    costs[node] = cost
+        result: list[CNode] = []
+        for node in reversed(nodes):
+            if node in costs:
+                result += self._repeats(node, schedule, node in kept)
+            if is_step(node) and node not in kept and schedule.readers[node]:
+                schedule.move(node, schedule.latest(node, schedule.readers[node]))
+            result.append(node)
+        return result[::-1]
+
+    def _repeats(self, node: CNode, schedule: Schedule, is_kept: bool) -> list[CNode]:
+        by_slot: defaultdict[Slot, list[CNode]] = defaultdict(list)
+        for reader, how in schedule.readers[node]:
+            if how is Link.ELEMENT and node in reader.operands:
+                by_slot[schedule.slots[reader]].append(reader)
+        later = sorted(by_slot)[0 if is_kept else 1 :]
+        copies = []
+        for slot in (slot for slot in later if slot > schedule.slots[node]):
+            copies.append(copy := self._copy(node, node.inputs))
+            schedule.slots[copy] = slot
+            for reader in by_slot[slot]:
+                reader.inputs = [copy if used is node else used for used in reader.inputs]
+            schedule.readers[node] = [
+                x
+                for x in schedule.readers[node]
+                if x[0] not in by_slot[slot] or self._still_reads(x[0], node)
+            ]
+            for read in self._reads(copy).values():
+                schedule.readers[read.base].append((copy, link(read)))
+        return copies
+
+    def _still_reads(self, reader: CNode, base: Node) -> bool:
+        return any(read.base is base for read in self._reads(reader).values())
+
+    def _copy(self, node: CNode, inputs: tuple[Node, ...] | list[Node]) -> CNode:
+        """It is in no order yet."""
+        copy = CNode(inputs, self.graph, NodeDebugInfo(trace_info=TraceCopy(node.debug_info)))
+        copy.type = node.type
+        copy.copy_notes(node)
+        return self.graph.order.pop()
+
+    def _shared(self, members: set[CNode], node: CNode) -> Iterator[Node]:
+        """Calls go together if one reads the other, or if both read all of one array."""
+        for read in self._reads(node).values():
+            if read.base in members or (read.is_whole and is_large(read.base)):
+                yield read.base
+
+    def _cut(self, group: list[CNode]) -> None:
+        """Move these nodes into a segment, and call it in their place."""
+        self.changed = True
+        origin, members, views = group[-1].debug_info, list[CNode](), dict[Node, Node]()
+
+        def own_view(operand: Node) -> Node:
+            is_view = isinstance(operand, CNode) and operand.prim in AXIS_VIEWS
+            if (
+                isinstance(operand, CNode)
+                and is_view
+                and operand not in views
+                and self._is_plain_view(operand)
+            ):
+                source = own_view(operand.operands[0])
+                members.append(
+                    self._copy(operand, [operand.inputs[0], source, *operand.operands[1:]])
+                )
+                views[operand] = members[-1]
+            return views.get(operand, operand)
+
+        for node in group:
+            node.inputs = [own_view(x) if type(x.type) is Tensor else x for x in node.inputs]
+            members.append(node)
+        inside = set(members)
+        outside_uses = {
+            node: uses for node in group if (uses := list(self._uses_outside(node, inside)))
+        }
+        segment = FuncGraph(GraphDebugInfo(trace_info=TraceSegmentTransform(origin)))
+        segment.flags["segment"] = True
+        parameters: dict[Node, Node] = {}
+        for node in members:
+            for used in node.operands:
+                if used.func_graph is not None and used not in inside and used not in parameters:
+                    info = NodeDebugInfo(trace_info=TraceSegmentTransform(used.debug_info))
+                    parameters[used] = segment.add_parameter(used.type, info)
+        for node in members:
+            node.inputs = [parameters.get(used, used) for used in node.inputs]
+            node.func_graph = segment
+        segment.order = list(members)
+        segment.set_results(list(outside_uses))
+        call = self._append(origin, [ops.fused.node, ValueNode(segment), *parameters])
+        call.add_fused_debug_infos(group)
+        call.primal_attrs = {k: v for node in group for k, v in node.primal_attrs.items()}
+        call.in_forward_flag = all(node.in_forward_flag for node in group)
+        for position, (node, uses) in enumerate(outside_uses.items()):
+            item = self._append(node.debug_info, [tuple_getitem.node, call, ValueNode(position)])
+            item.copy_notes(node)
+            for user, index in uses:
+                user.set_input(index, item)
+
+    def _uses_outside(self, node: CNode, inside: set[CNode]) -> Iterator[tuple[CNode, int]]:
+        for user, index in self.manager.uses(node):
+            if user not in inside and self._is_needed(user):
+                yield user, index
+
+    def _is_needed(self, node: CNode) -> bool:
+        """A view is not, once all who read through it have their copies."""
+        return node.prim not in AXIS_VIEWS or any(map(self._is_needed, self.manager.users(node)))
+
+    def _append(self, origin: NodeDebugInfo, inputs: list[Node]) -> CNode:
+        node = CNode(inputs, self.graph, NodeDebugInfo(trace_info=TraceSegmentTransform(origin)))
+        assert node.prim is not None
+        node.type = node.prim.infer(*node.operands)
+        return node

@@ -1,0 +1,100 @@
+"""Lets loops and branches pass a tiny array as a value, so that it needs no buffer."""
+
+from anfir import ops
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    TraceGuard,
+    TraceOpt,
+    make_tuple,
+    statements,
+    tuple_getitem,
+)
+from anfir.ir.types import Ref, Tuple, has_few_elements
+from anfir.ops.transforms import value_of
+from anfir.passes.aliases import Aliases, Memory
+from anfir.passes.structure import functions, inserting_before, regions, substitute
+
+# What cannot tell an array from a copy of it.
+_BLIND = ops.load, ops.get, ops.dim, ops.index, ops.slice_, ops.transpose, ops.expand_dims
+_PASSING = None, make_tuple, ops.loop, ops.j, ops.jvp, ops.vmap, ops.broadcast_to
+
+
+def _is_candidate(node: Node) -> bool:
+    return type(node.type) is Ref and node.type.ndim > 0 and has_few_elements(node.type)
+
+
+def _passed(node: CNode) -> list[Node]:
+    """What stands for each result of a branch or a loop."""
+    graph = node.subgraphs[0]
+    return list(graph.parameters[1:] if node.prim is ops.loop else graph.results)
+
+
+def promote_tiny_arrays(root: FuncGraph, aliases: Aliases) -> bool:
+    """The graphs must have no monads, and reads of unwritten memory must be marked."""
+    nodes = list(statements(root))
+    exposed: set[Memory] = {aliases[x] for x in root.results if type(x.type) is Ref}
+    for node in nodes:
+        if node.prim not in _BLIND and node.prim not in _PASSING:
+            exposed.update(aliases[x] for x in node.operands if type(x.type) is Ref)
+    changed = False
+    for function in functions(root):
+        views: dict[Node, Node] = {}
+        own = {node for graph in regions(function) for node in graph.order}
+        for node in (x for x in nodes if x.prim in (ops.loop, ops.cond) and x in own):
+            assert isinstance(node.type, Tuple)
+            chosen = [
+                k
+                for k, (x, type_) in enumerate(zip(_passed(node), node.type.items, strict=True))
+                if _is_candidate(x) and type_ == x.type
+                if not (aliases[x].written or aliases[x] in exposed)
+            ]
+            with TraceGuard(TraceOpt(node.debug_info)):
+                for k in chosen:
+                    _promote(node, k, views)
+        changed |= bool(views)
+        _use_views(function, views)
+    return changed
+
+
+def _loaded(user: CNode, position: int) -> None:
+    with inserting_before(user):
+        value = ops.current_builder().emit(ops.load, user.operands[position], frozen=True)
+    user.set_input(1 + position, value)
+
+
+def _promote(node: CNode, k: int, views: dict[Node, Node]) -> None:
+    graph, is_loop = node.func_graph, node.prim is ops.loop
+    assert graph is not None and isinstance(node.type, Tuple)
+    for inner in node.subgraphs:
+        assert isinstance(inner.output, CNode)
+        _loaded(inner.output, k + is_loop)
+        inner.output.type = make_tuple.infer(*inner.output.operands)
+    items = [x for x in graph.order if x.prim is tuple_getitem and x.operands[0] is node]
+    received: list[tuple[Node, CNode]] = [
+        (item, graph.order[graph.order.index(item) + 1])
+        for item in items
+        if item.operands[1].value == k
+    ]
+    if is_loop:
+        _loaded(node, 2 + k)
+        received.append((node.subgraphs[0].parameters[1 + k], node.subgraphs[0].order[0]))
+    for value, following in received:
+        ref, value.type = value.type, value_of(value)
+        with inserting_before(following):
+            views[value] = ops.current_builder().emit(ops.as_ref, value, frozen=True)
+        value.type = ref
+
+
+def _use_views(function: FuncGraph, views: dict[Node, Node]) -> None:
+    """Only now do the types change, as one promotion may have loaded what another receives."""
+    substitute(function, views)
+    for value, view in views.items():
+        assert isinstance(view, CNode)
+        value.type = value_of(value)
+        view.set_input(1, value)
+    for graph in reversed(regions(function)) if views else ():
+        for node in graph.order:
+            if node.prim in (ops.loop, ops.cond):
+                node.type = node.prim.infer(*node.operands)
