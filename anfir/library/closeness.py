@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.intrinsics import fixed, intrinsic, operand
+from anfir.library.intrinsics import intrinsic, operand
+from anfir.library.limits import fixed
 from anfir.library.registry import definition
 from anfir.library.staging import known
 from anfir.library.values import Value, lift

@@ -9,6 +9,7 @@ import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library import arrays
+from anfir.library.axes import EVERYTHING
 from anfir.library.complex_calls import complex_rule, holds_complex
 from anfir.library.complex_values import (
     from_pairs,
@@ -24,6 +25,7 @@ from anfir.library.complex_values import (
 )
 from anfir.library.creation import given_sizes
 from anfir.library.examples import ask, example, mismatch
+from anfir.library.indexing import entries_of
 from anfir.library.registry import definition, without_inner_unions, without_unions
 from anfir.library.sequences import is_sequence
 from anfir.library.shaping import axes_of
@@ -41,8 +43,6 @@ from anfir.library.values import (
     python_type,
     tuple_of,
 )
-
-_EVERYTHING = Record(slice, (NONE, NONE, NONE))
 
 
 @complex_rule(getattr)
@@ -89,10 +89,6 @@ def _complex_like(re: Value, im: Value) -> Value:
     return like(model.astype(np.result_type(model, np.complex64)), (re, im))
 
 
-def _entries(key: Value) -> tuple[Value, ...]:
-    return key.items if isinstance(key, Record) and key.form is tuple else (key,)
-
-
 def _check_key(key: Value) -> None:
     if holds_complex(key):
         raise Unsupported("an index cannot be complex")
@@ -108,18 +104,18 @@ def _get_item(whole: Value, key: Value, /) -> Value | None:
 
     def get(key: Value) -> Value:
         re, im = (call(operator.getitem, part, key) for part in parts(whole))
-        entries = _entries(key)
+        entries = entries_of(key)
         is_fancy = any(is_array(x) or is_sequence(x) or is_record(x, range) for x in entries)
         if is_fancy or not isinstance(re, Array):
             return _complex_like(re, im)
-        rest = [_EVERYTHING] if Known(...) in entries else []
+        rest = [EVERYTHING] if Known(...) in entries else []
         return from_pairs(call(operator.getitem, pairs_of(whole), tuple_of([*entries, *rest])))
 
     return without_inner_unions(key, get)
 
 
 def _names_one_element(array: Value, key: Value) -> bool:
-    kinds = list(map(python_type, _entries(key)))
+    kinds = list(map(python_type, entries_of(key)))
     return len(kinds) == example(array).ndim and all(issubclass(k, int | np.integer) for k in kinds)
 
 

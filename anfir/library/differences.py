@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.intrinsics import all_axes, along, one_axis, operand, refuse, swapped
+from anfir.library.axes import along
+from anfir.library.intrinsics import all_axes, one_axis, operand, refuse, swapped
 from anfir.library.registry import definition
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from anfir.library.examples import ask, example
-from anfir.library.intrinsics import fixed, from_numpy, integers_from, intrinsic, refuse, refuse_if
+from anfir.library.intrinsics import from_numpy, integers_from, intrinsic, refuse
+from anfir.library.limits import fixed, refuse_if
 from anfir.library.registry import definition
 from anfir.library.values import Value
 

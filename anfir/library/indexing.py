@@ -58,9 +58,13 @@ def _width(entry: Value) -> int:
     return 0 if entry in (NONE, _ELLIPSIS) else 1
 
 
+def entries_of(key: Value) -> tuple[Value, ...]:
+    return key.items if isinstance(key, Record) and key.form is tuple else (key,)
+
+
 def _entries(array: Array, key: Value) -> list[Value]:
     """One entry for each axis. The ellipsis stays as a marker, since it separates indices."""
-    given = key.items if isinstance(key, Record) and key.form is tuple else [key]
+    given = entries_of(key)
     entries = list(map(_entry, given))
     if any(isinstance(entry, Array) and entry.dtype.kind == "f" for entry in entries):
         raise Raises(IndexError("arrays used as indices must be of integer (or boolean) type"))

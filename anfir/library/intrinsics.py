@@ -8,15 +8,14 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir.types import BOOL
 from anfir.library import arrays
 from anfir.library.examples import ask, example, order_of
 from anfir.library.python_calls import python_call
 from anfir.library.reductions import count_of
 from anfir.library.registry import rule
 from anfir.library.shaping import axes_of
-from anfir.library.staging import call, known, refuse_unless
-from anfir.library.values import Array, Known, Value, checked_dtype, lift, tuple_of
+from anfir.library.staging import known
+from anfir.library.values import Array, Known, Value, checked_dtype, lift
 
 
 def intrinsic(build: Callable[..., Value]) -> Callable[..., Any]:
@@ -27,18 +26,6 @@ def intrinsic(build: Callable[..., Value]) -> Callable[..., Any]:
 @intrinsic
 def refuse(cause: Value) -> Value:
     raise Unsupported(str(known(cause, "a cause")))
-
-
-@intrinsic
-def refuse_if(condition: Value, cause: Value) -> Value:
-    """At run time, for what is unsupported only with certain data."""
-    refuse_unless(ops.invert(arrays.contents(condition, BOOL.dtype)), str(known(cause, "a cause")))
-    return Known(None)
-
-
-@intrinsic
-def fixed(value: Value, role: Value) -> Value:
-    return lift(known(value, str(known(role, "a role"))))
 
 
 @intrinsic
@@ -62,13 +49,6 @@ def one_axis(axis: Value, ndim: Value) -> Value:
 def all_axes(axis: Value, ndim: Value) -> Value:
     count: Any = known(ndim, "a number of axes")
     return lift(axes_of(axis, count))
-
-
-@intrinsic
-def along(axis: Value, key: Value) -> Value:
-    """The index that applies `key` to one axis."""
-    count: Any = known(axis, "an axis")
-    return tuple_of([*[call(slice, None)] * count, key])
 
 
 @intrinsic

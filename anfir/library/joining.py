@@ -11,6 +11,7 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import arrays
+from anfir.library.axes import EVERYTHING
 from anfir.library.control import loop
 from anfir.library.examples import ask, example, order_of
 from anfir.library.indexing import with_new_axis
@@ -199,7 +200,7 @@ def _repeat(a: Value, repeats: Value, axis: Value = NONE) -> Value:
         array = arrays.allocate(arrays.flattened(arrays.contents(array)))
     (along,) = axes_of(axis, array.ndim)
     sources = call(_sources, Number(ops.size(array.node, along), python=True), counts)
-    key = (*[call(slice, None)] * along, sources)
+    key = (*[EVERYTHING] * along, sources)
     return arrays.allocate(arrays.contents(call(operator.getitem, array, key)))
 
 

@@ -4,14 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.intrinsics import (
-    all_axes,
-    fixed,
-    is_known_to_be,
-    one_axis,
-    refuse,
-    refuse_if,
-)
+from anfir.library.intrinsics import all_axes, is_known_to_be, one_axis, refuse
+from anfir.library.limits import fixed, refuse_if
 from anfir.library.registry import definition
 
 

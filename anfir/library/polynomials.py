@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.intrinsics import refuse, refuse_if
+from anfir.library.intrinsics import refuse
+from anfir.library.limits import refuse_if
 from anfir.library.registry import definition
 
 

@@ -1,19 +1,16 @@
 """Medians and quantiles. They are read from a sorted copy, whose derivative is known."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from anfir.library.intrinsics import (
-    dtype_of,
-    finished,
-    merged_last,
-    model_of,
-    operand,
-    refuse,
-    refuse_if,
-)
-from anfir.library.registry import definition
+from anfir.library import arrays
+from anfir.library.intrinsics import dtype_of, finished, merged_last, model_of, operand, refuse
+from anfir.library.limits import refuse_if
+from anfir.library.registry import definition, rule
+from anfir.library.staging import call
+from anfir.library.values import FALSE, NONE, Known, Value
 
 
 @definition()
@@ -88,37 +85,22 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, model: Any, skips_nan: bo
     return finished(found.reshape(q.shape + ordered.shape[:-1]), model, axis, a.ndim)
 
 
-@definition(np.quantile)
-def _quantile(
-    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Any:
-    a = np.asarray(a)
-    model = model_of(np.quantile, a, operand(q), axis=axis, method=method, keepdims=keepdims)
-    return _quantiles(a, np.asarray(q), axis, method, model, False)
+def _quantile_of(
+    function: Value,
+    a: Value,
+    q: Value,
+    axis: Value = NONE,
+    *,
+    method: Value = Known("linear"),
+    keepdims: Value = FALSE,
+) -> Value:
+    array = arrays.as_array(a)
+    model = model_of(function, array, operand(q), axis=axis, method=method, keepdims=keepdims)
+    if function in (Known(np.percentile), Known(np.nanpercentile)):
+        q = call(np.divide, q, 100)
+    skips_nan = function in (Known(np.nanquantile), Known(np.nanpercentile))
+    return call(_quantiles, array, call(np.asarray, q), axis, method, model, skips_nan)
 
 
-@definition(np.percentile)
-def _percentile(
-    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Any:
-    a = np.asarray(a)
-    model = model_of(np.percentile, a, operand(q), axis=axis, method=method, keepdims=keepdims)
-    return _quantiles(a, np.asarray(np.divide(q, 100)), axis, method, model, False)
-
-
-@definition(np.nanquantile)
-def _nanquantile(
-    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Any:
-    a = np.asarray(a)
-    model = model_of(np.nanquantile, a, operand(q), axis=axis, method=method, keepdims=keepdims)
-    return _quantiles(a, np.asarray(q), axis, method, model, True)
-
-
-@definition(np.nanpercentile)
-def _nanpercentile(
-    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Any:
-    a = np.asarray(a)
-    model = model_of(np.nanpercentile, a, operand(q), axis=axis, method=method, keepdims=keepdims)
-    return _quantiles(a, np.asarray(np.divide(q, 100)), axis, method, model, True)
+for _function in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):
+    rule(_function)(functools.partial(_quantile_of, Known(_function)))

@@ -9,15 +9,9 @@ import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library import arrays
+from anfir.library.axes import along
 from anfir.library.examples import ask, example
-from anfir.library.intrinsics import (
-    along,
-    finished,
-    from_numpy,
-    integers_from,
-    model_of,
-    one_axis,
-)
+from anfir.library.intrinsics import finished, from_numpy, integers_from, model_of, one_axis
 from anfir.library.registry import METHODS, definition, rule
 from anfir.library.staging import call, known
 from anfir.library.values import FALSE, NONE, TRUE, Array, Known, Value, is_python_number, tuple_of

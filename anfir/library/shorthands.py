@@ -10,6 +10,7 @@ from anfir.library import arrays
 from anfir.library.complex_calls import complex_rule
 from anfir.library.examples import ask, example
 from anfir.library.grids import on_axis
+from anfir.library.indexing import entries_of
 from anfir.library.limits import refuse_if
 from anfir.library.registry import definition, library_class, rule, without_inner_unions
 from anfir.library.staging import call
@@ -22,10 +23,6 @@ from anfir.library.values import (
     python_type,
     tuple_of,
 )
-
-
-def _entries(key: Value) -> tuple[Value, ...]:
-    return key.items if isinstance(key, Record) and key.form is tuple else (key,)
 
 
 def _bounds(span: Value) -> tuple[Value, Value, Value]:
@@ -62,7 +59,7 @@ def _strung(key: Any, as_columns: bool) -> Any:
 @rule(_strung)
 def _string_together(key: Value, as_columns: Known) -> Value:
     def join(key: Value) -> Value:
-        entries = _entries(key)
+        entries = entries_of(key)
         if any(python_type(entry) is str for entry in entries):
             raise Unsupported("a directive in `np.r_` or `np.c_` is not supported")
         parts = [_line(x) if is_record(x, slice) else arrays.numeric(x) for x in entries]
@@ -101,7 +98,7 @@ def _grid(key: Any, is_sparse: bool) -> Any:
 @rule(_grid)
 def _make_grid(key: Value, is_sparse: Known) -> Value:
     def make(key: Value) -> Value:
-        spans = list(map(_bounds, _entries(key)))
+        spans = list(map(_bounds, entries_of(key)))
         is_whole = all(issubclass(python_type(x), int | np.int64) for span in spans for x in span)
         dtype = int if is_whole else float
 
