@@ -1,100 +1,333 @@
-"""Every function of NumPy in the registry, on each made-up call that NumPy itself accepts."""
+"""Every function, method and array primitive on its samples: values, errors and two derivatives.
 
-import contextlib
+A sample is an expression in the names of `INPUTS`, in which `f` is the function. The samples of
+one function are compiled together. Compiling is dear, so the functions share out the variants and
+back ends among them; with ANFIR_TEST_ALL=1, each gets them all.
+"""
+
+import ast
 import copy
+import importlib
 import itertools
+import operator
+import os
+import re
+import warnings
+import zlib
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal
-from conformance.compare import assert_same
+from checks import normal
+from conformance.compare import assert_same, children
 
 import anfir
-from anfir.library.registry import DEFINITIONS, RULES
+from anfir import ir, ops
+from anfir.library.registry import METHODS, PROPERTIES, SAMPLES, STAND_INS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-FUNCTIONS = {
-    f"{module.__name__}.{name}": function
-    for module in (np, np.linalg, np.fft)
-    for name, function in vars(module).items()
-    if callable(function) and (function in RULES or function in DEFINITIONS)
+IS_EXHAUSTIVE = os.environ.get("ANFIR_TEST_ALL") == "1"
+INPUTS = {
+    "number": 0.7,
+    "vector": np.array([0.62, 0.17, 0.86]),
+    "other": np.array([0.33, 0.74, 0.41]),
+    "rising": np.array([0.12, 0.47, 0.93]),
+    "line": np.array([0.28, 0.81, 0.56, 0.39]),
+    "matrix": normal(3, 4, seed=1),
+    "square": normal(3, 3, seed=2) + np.eye(3),
+    "definite": normal(3, 3) @ normal(3, 3).T + np.eye(3),
+    "stack": normal(2, 3, 4, seed=3),
+    "waves": normal(3, 4, seed=4) + 1j * normal(3, 4, seed=5),
+    "indices": np.array([2, 0, 2]),
+    "mask": np.array([True, False, True]),
 }
-# These take arguments of other kinds, or leave their elements unspecified.
-OTHERS = """empty empty_like can_cast dtype errstate finfo flatiter fromfunction isdtype issubdtype
-    promote_types reshape select vectorize unravel_index polyfit apply_along_axis dsplit
-    put_along_axis clip einsum linspace logspace ndindex"""
-SAMPLED = sorted(FUNCTIONS.keys() - {f"numpy.{name}" for name in OTHERS.split()})
-NOT_SMOOTH = {np.float32, np.complex64}  # at the scale of a finite difference
-SQUARE = normal(3, 3) @ normal(3, 3).T + np.eye(3) + 0.1 * normal(3, 3, seed=1)
+# What becomes of each array of floats.
 VARIANTS = {
-    "float64": lambda x: x,
+    "float64": np.copy,
+    "strided": lambda x: np.repeat(np.flip(x, -1), 2, axis=-1)[..., ::-2],
+    "empty": lambda x: x[:0].copy(),
     "float32": lambda x: x.astype(np.float32),
-    "int": lambda x: np.round(3 * x).astype(np.int32),
-    "strided": lambda x: np.repeat(x, 2, axis=-1)[..., ::-2],
-    "empty": lambda x: x[:0],
+    "int32": lambda x: np.round(5 * x).astype(np.int32),
+    "bool": lambda x: x > 0.4,
+    "fortran": lambda x: x.copy("F"),
 }
+# From the most to the least common form.
+MADE_UP = """f(matrix); f(vector); f(square); f(vector, other); f(matrix, line); f(square, vector);
+    f(matrix, 1); f(vector, 2); f([vector, other]); f(matrix, 0, 1); f(3); f((2, 3));
+    f(indices, indices + 4); f(matrix, indices); f(stack, 2); f(4, 2); f(np.float32);
+    f(np.int32); f(np.float32, np.float64)"""
+# Float results that are constants, or that come from a call of NumPy.
+NO_GRADIENT = "intersect1d nextafter setdiff1d setxor1d spacing union1d".split()
+TOO_COARSE = "float32 single complex64 csingle".split()  # for a finite difference
 
 
-def calls(variant):
-    """From the most to the least common form."""
-    first = VARIANTS[variant]
-    matrix, vector, other = first(SQUARE.copy()), first(normal(3)), first(normal(3, seed=2))
-    yield from ([matrix], [vector], [matrix, vector], [vector, other], [matrix, 1], [vector, 2])
-    yield from ([[vector, other]], [vector, np.sort(other), vector], [matrix, 0, 1], [3], [(2, 3)])
-    yield from ([matrix, np.array([2, 0])], [matrix, np.array([[2], [0], [1]]), 1], [4, 2])
+class Subject(NamedTuple):
+    name: str
+    function: Any
+    samples: list[str]
+    is_alias: bool = False  # a method that shares its rule with a function
 
 
-def accepted(function, variant, most):
-    def attempts():
-        for args in calls(variant):
-            with contextlib.suppress(Exception):
-                yield args, function(*(after := copy.deepcopy(args))), after
+def inputs_for(samples, variant="float64"):
+    def changed(x):
+        is_floats = isinstance(x, np.ndarray) and x.dtype.kind == "f"
+        return VARIANTS[variant](x) if is_floats else copy.copy(x)
 
-    return list(itertools.islice(attempts(), most))
-
-
-def compiled_calls(name, variant, backend, most):
-    """Each call that is not refused, after checking its result and what it did to its arguments."""
-    function, agreed = FUNCTIONS[name], []
-    compiled = anfir.compile(lambda *args: function(*args), backend=backend)
-    for args, expected, after in accepted(function, variant, most):
-        try:
-            result = compiled(*(given := copy.deepcopy(args)))
-        except anfir.CompileError as refusal:
-            assert "fault of its own" not in str(refusal)
-            continue
-        assert_same((result, given), (expected, after), 1e-4 if variant == "float32" else 1e-9)
-        agreed.append((args, expected))
-    return agreed
+    words = re.findall(r"(?<![.\w])\w+", " ".join(samples))
+    return {name: changed(x) for name, x in INPUTS.items() if name in words}
 
 
-@pytest.mark.parametrize("name", SAMPLED)
-def test_same_as_numpy_over_dtypes_and_layouts(name):
-    assert [call for variant in VARIANTS for call in compiled_calls(name, variant, "numpy", 3)]
+def evaluate(function, sample, inputs):
+    with warnings.catch_warnings(action="ignore"):
+        return eval(sample, {"np": np, "anfir": anfir, "f": function, **inputs})
 
 
-@pytest.mark.parametrize("name", SAMPLED)
-def test_native_value_and_two_derivatives(name):
-    function = FUNCTIONS[name]
-    for (x, *others), expected in compiled_calls(name, "float64", "native", 1):
-        if not (is_float_array(x) and is_float_array(expected)) or function in NOT_SMOOTH:
+def error_of(function, sample, variant="float64"):
+    try:
+        evaluate(function, sample, inputs_for([sample], variant))
+    except Exception as error:
+        return type(error)
+    return None
+
+
+def samples_of(target, function, rewrite=str):
+    """Those of the registered `target`, or else two made-up calls that `function` accepts."""
+    declared = [*map(rewrite, SAMPLES[target])]
+    if rewrite is str and declared:
+        return declared
+    candidates = [*declared, *(rewrite(call.strip()) for call in MADE_UP.split(";"))]
+    accepted = (sample for sample in candidates if not error_of(function, sample))
+    return list(itertools.islice(accepted, 2))
+
+
+def functions():
+    found = {}
+    for module in (np.fft, np.linalg, np):
+        named = {f: name for name, f in vars(module).items() if callable(f) and f in SAMPLES}
+        found |= {f: (f"{module.__name__}.{name}", f) for f, name in named.items()}
+    del found[np.errstate]  # it needs a statement
+    for (module, path), target in STAND_INS.items():
+        found[target] = (
+            f"{module}.{path}",
+            operator.attrgetter(path)(importlib.import_module(module)),
+        )
+    return [Subject(name, f, samples_of(target, f)) for target, (name, f) in found.items()]
+
+
+def attribute(kind, name, target):
+    """A method or property takes the samples of the function that implements it."""
+
+    def rewrite(sample):
+        call = ast.parse(sample, mode="eval").body
+        if not isinstance(call, ast.Call):
+            return sample
+        owner = ast.unparse(call.args.pop(0))
+        call.func = ast.parse(f"np.sum({owner})" if kind is np.generic else owner, mode="eval").body
+        call.func = ast.Attribute(call.func, name)
+        return ast.unparse(call if (kind, name) in METHODS else call.func)
+
+    is_alias = any(target is subject.function for subject in FUNCTIONS)
+    return Subject(f"{kind.__name__}.{name}", None, samples_of(target, None, rewrite), is_alias)
+
+
+FUNCTIONS = functions()
+ATTRIBUTES = [
+    attribute(kind, name, target)
+    for (kind, name), target in (METHODS | PROPERTIES).items()
+    if kind in (np.ndarray, np.generic, np.ufunc)
+]
+# Statements are left to the tests of the language, and element-wise primitives have numbers.
+PRIMITIVES = {
+    name: Subject(f"primitive {name}", None, list(prim.samples))
+    for name, prim in ops.PRIMITIVES.items()
+    if not isinstance(prim, ops.Elementwise)
+    and type(prim).__module__.rpartition(".")[2] not in ("control", "effects")
+}
+SUBJECTS = [*FUNCTIONS, *(each for each in ATTRIBUTES if not each.is_alias), *PRIMITIVES.values()]
+every_subject = pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.name)
+
+
+def share_of(subject, choices, count=1):
+    first = zlib.crc32(subject.name.encode())
+    count = len(choices) if IS_EXHAUSTIVE else count
+    return [choices[(first + k) % len(choices)] for k in range(count)]
+
+
+@pytest.fixture
+def program(load, monkeypatch):
+    """A module whose `results` gives the samples' values, and the inputs as they are then."""
+    if not IS_EXHAUSTIVE:
+        monkeypatch.delenv("ANFIR_VERIFY")
+
+    def build(subject, samples, more=""):
+        names = "".join(f"{name}, " for name in inputs_for(samples))
+        values = "".join(f"{sample}, " for sample in samples)
+        head = f"import anfir\nimport numpy as np\n\ndef results({names}):\n"
+        module = load(f"{head}    return ({values}), ({names})\n{more}")
+        module.f = subject.function
+        return module
+
+    return build
+
+
+def arrays_in(value, path=""):
+    """With the subscripts that lead to each. Numbers count as arrays."""
+    if isinstance(value, tuple | list):
+        for k, item in children(value).items():
+            yield from arrays_in(item, f"{path}[{k}]")
+    elif isinstance(value, np.ndarray | np.number | float):
+        yield path, value
+
+
+def aliasing(outcome):
+    results, inputs = ([x for _, x in arrays_in(part)] for part in outcome)
+    return [[np.shares_memory(x, given) for given in inputs] for x in results]
+
+
+def is_refused(run, *args):
+    try:
+        run(*args)
+    except anfir.CompileError as refusal:
+        assert "fault of its own" not in str(refusal)
+        return True
+    return False
+
+
+def check_values(program, subject, samples, variant, backend):
+    results = program(subject, samples).results
+    got = anfir.compile(results, backend=backend)(*inputs_for(samples, variant).values())
+    want = results(*inputs_for(samples, variant).values())
+    assert_same(got, want, 2e-4 if variant in ("float32", "bool") else None, variant)
+    assert aliasing(got) == aliasing(want), variant
+
+
+def check_error(program, subject, sample, variant, backend):
+    compiled = anfir.compile(program(subject, [sample]).results, backend=backend)
+    with pytest.raises((error_of(subject.function, sample, variant), anfir.CompileError)) as raised:
+        compiled(*inputs_for([sample], variant).values())
+    assert "fault of its own" not in str(raised.value)
+
+
+def check_variant(program, subject, variant, backend):
+    """Beyond float64 a sample may be refused, which must not hide the others."""
+    valid = [each for each in subject.samples if not error_of(subject.function, each, variant)]
+    if valid and is_refused(check_values, program, subject, valid, variant, backend):
+        for sample in valid if len(valid) > 1 else ():
+            is_refused(check_values, program, subject, [sample], variant, backend)
+    for sample in [each for each in subject.samples if each not in valid][:1]:
+        check_error(program, subject, sample, variant, backend)
+
+
+@every_subject
+def test_same_as_numpy(subject, program):
+    assert subject.samples, "no made-up call fits it, so it must declare samples"
+    check_values(program, subject, subject.samples, "float64", "numpy")
+    for variant in share_of(subject, list(VARIANTS)):
+        check_variant(program, subject, variant, "native")
+    for variant in share_of(subject, list(VARIANTS)[1:], 3) if inputs_for(subject.samples) else ():
+        check_variant(program, subject, variant, "numpy")
+
+
+@pytest.mark.parametrize("method", [x for x in ATTRIBUTES if x.is_alias], ids=lambda x: x.name)
+def test_method_takes_the_arguments_of_its_function(method, program):
+    assert method.samples
+    check_values(program, method, method.samples, "float64", "numpy")
+
+
+DERIVATIVES = """
+def score(floats):
+    {floats} = floats
+    outcome = results({arguments})
+    return {terms}
+
+def term(x, weights):
+    return np.sum((x + 1) * x * weights)
+
+def slope(floats):
+    slopes = anfir.grad(score)(floats)
+    return {along}
+"""
+
+
+def floats_of(subject):
+    """The float inputs, the names of those written, and the shapes of the float outputs."""
+    before, after = inputs_for(subject.samples), inputs_for(subject.samples)
+    results = [evaluate(subject.function, sample, after) for sample in subject.samples]
+    written = [name for name in before if np.any(before[name] != after[name])]
+    changes = [x if name in written else None for name, x in after.items()]
+    outputs = {
+        f"outcome{path}.{side}": np.shape(x)
+        for path, x in arrays_in((results, changes))
+        if np.isfinite(x).all()
+        for side in {"f": ["real"], "c": ["real", "imag"]}.get(np.asarray(x).dtype.kind, [])
+    }
+    return (
+        {name: x for name, x in before.items() if np.asarray(x).dtype.kind == "f"},
+        written,
+        outputs,
+    )
+
+
+def is_differentiable(subject):
+    floats, _, outputs = floats_of(subject)
+    return floats and outputs and subject.name.rpartition(".")[2] not in TOO_COARSE
+
+
+DIFFERENTIABLE = list(filter(is_differentiable, SUBJECTS))
+
+
+def with_derivatives(program, subject):
+    """Adds a `score` of all that depends on the floats, and its `slope` along one direction."""
+    inputs, (floats, written, parts) = inputs_for(subject.samples), floats_of(subject)
+    copies = [f"{name}.copy()" if name in written else name for name in inputs]
+    source = DERIVATIVES.format(
+        floats="".join(f"{name}, " for name in floats),
+        arguments=", ".join(copies),
+        terms=" + ".join(f"term({part}, weights[{k}])" for k, part in enumerate(parts)),
+        along=" + ".join(f"np.sum(slopes[{k}] * direction[{k}])" for k in range(len(floats))),
+    )
+    module = program(subject, subject.samples, source)
+    vars(module).update(inputs)
+    module.weights = tuple(normal(*shape, seed=k) for k, shape in enumerate(parts.values()))
+    module.direction = tuple(normal(*np.shape(x), seed=9) for x in floats.values())
+    return module, tuple(floats.values())
+
+
+def difference(function, point, direction, step=1e-6):
+    def at(by):
+        moved = (x + by * d for x, d in zip(point, direction, strict=True))
+        return function(tuple(x if x.ndim else float(x) for x in moved))
+
+    return (at(step) - at(-step)) / (2 * step)
+
+
+@pytest.mark.parametrize("subject", DIFFERENTIABLE, ids=lambda subject: subject.name)
+def test_two_derivatives(subject, program):
+    """The slope is checked against NumPy's differences, and its gradient against its own."""
+    module, point = with_derivatives(program, subject)
+    across = [normal(*np.shape(x), seed=8) for x in point]
+    for backend in share_of(subject, ("numpy", "native")):
+        both = anfir.compile(anfir.value_and_grad(module.slope), backend=backend)
+        if subject.name.rpartition(".")[2] in NO_GRADIENT:
+            with pytest.raises(anfir.CompileError, match="gradient"):
+                both(point)
             return
-        weights, direction = normal(*np.shape(expected), seed=4), normal(*x.shape, seed=5)
-
-        def score(x):
-            return np.sum(np.sin(np.real(function(x.copy(), *others))) * weights)
-
-        slope = anfir.compile(anfir.grad(score), backend="numpy")
-        try:
-            slope(x)
-        except anfir.CompileError as refusal:
-            assert "gradient" in str(refusal) or "derivative" in str(refusal)
-            return
-        gradient_agrees(score, x, backend="numpy")
-        gradient_agrees(lambda x: np.sum(slope(x) * direction), x, backend="numpy")
+        slope, second = both(point)
+        assert slope == pytest.approx(difference(module.score, point, module.direction), 1e-5, 1e-6)
+        curvature = sum(np.sum(g * d) for g, d in zip(second, across, strict=True))
+        expected = difference(lambda x: both(x)[0], point, across)
+        assert curvature == pytest.approx(expected, 1e-5, 1e-6)
 
 
-def is_float_array(x):
-    is_numpys = isinstance(x, np.ndarray | np.generic)
-    return is_numpys and x.dtype.kind in "fc" and np.isfinite(x).all()
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_samples_of_a_primitive_reach_it(name, program):
+    subject = PRIMITIVES[name]
+    if subject in DIFFERENTIABLE:
+        module, point = with_derivatives(program, subject)
+        stages = anfir.compile(module.slope).stages(point)
+    else:
+        results = program(subject, subject.samples).results
+        stages = anfir.compile(results).stages(*inputs_for(subject.samples).values())
+    nodes = (node for graph in stages.values() for node in ir.statements(graph))
+    assert any(node.prim is ops.PRIMITIVES[name] for node in nodes)

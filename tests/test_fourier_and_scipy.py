@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg as sl
 import scipy.ndimage
 import scipy.special
-from checks import gradient_agrees, normal
+from checks import gradient_agrees, normal, same_as_cpython
 
 import anfir
 
@@ -46,7 +46,7 @@ def test_single_precision_stays_single(jit):
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: scipy.special.j0(x),
+        lambda x: scipy.special.spence(x),
         lambda x: np.i0(x[0]),
         lambda x: scipy.ndimage.gaussian_filter(x, sigma=1.5),
         lambda x: sl.lu(x)[2],
@@ -62,7 +62,7 @@ def test_function_without_a_rule_runs_but_has_no_gradient(f, jit):
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: scipy.special.j0(x, x),
+        lambda x: scipy.special.spence(x, x),
         lambda x: sl.lu(x, overwrite_a=True),
         lambda x: np.real_if_close(x),
         lambda x: np.save("never", x),
@@ -73,3 +73,46 @@ def test_function_that_writes_or_gives_a_view_is_refused(f, jit, tmp_path, monke
     with pytest.raises(anfir.CompileError, match="not supported"):
         jit(f)(normal(3, 3))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: sl.inv(x[:3]),
+        lambda x: sl.solve(x[:3], x[0, :3]),
+        lambda x: sl.cholesky(x[:3]),
+        lambda x: sl.expm(x[:3]),
+        lambda x: sl.solve(-x, x, assume_a="pos"),
+        lambda x: np.fft.fftfreq(x[0, 0]),
+        lambda x: np.fft.fftfreq(-len(x)),
+    ],
+)
+def test_error_has_the_same_class(f):
+    with pytest.raises(ValueError) as expected:
+        f(SPD)
+    with pytest.raises(ValueError) as raised:
+        anfir.compile(f, backend="numpy")(SPD)
+    assert raised.type is expected.type
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: sl.inv((9 * x).astype(np.int16)),
+        lambda x: sl.det(np.stack((x, 2 * x))),
+        lambda x: sl.cholesky(x[0, 0]),
+        lambda x: sl.qr(x[:, :2]),
+        lambda x: sl.eigh(x, subset_by_index=[0, 1]),
+    ],
+)
+def test_unusual_call_goes_to_scipy(f):
+    same_as_cpython(f, SPD, backend="numpy")
+
+
+def test_eigenvectors_are_scipys_even_where_values_repeat(backend):
+    same_as_cpython(lambda x: sl.eigh(x), np.eye(4) + 1, backend=backend)
+    same_as_cpython(lambda x: sl.eigh(x, lower=False), normal(6, 6), backend=backend)
+
+
+def test_norm_of_a_vector_does_not_overflow(backend):
+    same_as_cpython(lambda x: sl.norm(x), 1e200 * normal(3), backend=backend)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from checks import gradient_agrees, normal, run_python, same_as_cpython
 from scipy import special
+from scipy.stats import norm
 
 import anfir
 
@@ -59,3 +60,30 @@ def test_logsumexp_keeps_small_terms_and_infinities(backend):
 
 def test_importing_anfir_leaves_scipy_alone():
     assert run_python("-c", "import anfir, sys; print('scipy' in sys.modules)") == "False\n"
+
+
+def test_logsumexp_with_weights_at_edges(backend):
+    def f(x, b):
+        return special.logsumexp(x, 1, b), special.logsumexp(x[0, 0], keepdims=True)
+
+    x = np.array([[0.0, -50], [900, 0], [np.inf, 0], [-np.inf, -np.inf], [1, 2], [1, 2], [1, 2]])
+    b = np.array([[1.0, 1], [0, 2], [0, 1], [1, 1], [3, -1], [1, -1], [0, 0]])
+    for got, want in zip(anfir.compile(f, backend=backend)(x, b), f(x, b), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-14, strict=True)
+
+
+def test_order_of_a_bessel_function_has_no_derivative(jit):
+    with pytest.raises(anfir.CompileError, match="no derivative"):
+        jit(anfir.grad(applied("jv")))(1.5, 2.0)
+
+
+def test_normal_distribution_at_edges(backend):
+    def f(x, scale):
+        return (
+            norm.pdf(x, 1, scale),
+            norm.logpdf(x, scale=scale),
+            norm.cdf(x),
+            norm.ppf(x, 0, scale),
+        )
+
+    same_as_cpython(f, EDGES, np.array([[2.0], [0.0], [-1.0]]), backend=backend)

@@ -21,10 +21,10 @@ from anfir.library.registry import (
     PROPERTIES,
     RULES,
     definition,
+    method_stand_in,
     rule,
     without_unions,
 )
-from anfir.library.shorthands import SHORTHANDS
 from anfir.library.staging import Raises, call, current, known
 from anfir.library.transforms import Gradient
 from anfir.library.values import (
@@ -63,8 +63,8 @@ def real_type(value: Value) -> type:
 
 
 def _of_constant(owner: Any, name: str) -> Value | None:
-    if owner is np and name in SHORTHANDS:
-        return call(SHORTHANDS[name])
+    if owner is np and name == "s_":
+        return Known(np.s_)
     if isinstance(owner, ModuleType):
         return current.stage.module_attribute(owner, name)
     if isinstance(owner, type) and (
@@ -75,6 +75,8 @@ def _of_constant(owner: Any, name: str) -> Value | None:
         return objects.class_attribute(owner, name)
     if isinstance(owner, _IMMUTABLE) or name == "__name__":
         return lift(getattr(owner, name)) if hasattr(owner, name) else None
+    if (method := method_stand_in(owner, name)) is not None:
+        return Known(method)
     found = getattr(owner, name, None) if isinstance(owner, type | np.ufunc) else None
     is_compiled = isinstance(found, Hashable) and (found in RULES or found in DEFINITIONS)
     return Known(found) if is_compiled else None

@@ -43,14 +43,14 @@ def _as_view(array: Array) -> Array:
     return attrs.evolve(array, is_view=True)
 
 
-@rule(np.expand_dims)
+@rule(np.expand_dims, samples=["f(matrix, (0, -1))", "f(waves, 1)"])
 def _expand_dims(a: Value, axis: Value) -> Value:
     array = arrays.as_array(a)
     ndim = ask(np.expand_dims, example(array), known(axis, "an axis")).ndim
     return _as_view(functools.reduce(with_new_axis, sorted(axes_of(axis, ndim)), array))
 
 
-@rule(np.squeeze)
+@rule(np.squeeze, samples=["f(matrix[:, None], 1)", "f(matrix[None])"])
 def _squeeze(a: Value, axis: Value = NONE) -> Value:
     array = arrays.as_array(a)
     ask(np.squeeze, np.ones((1,) * array.ndim), known(axis, "an axis"))
@@ -102,7 +102,7 @@ def _swapaxes(a: Value, axis1: Value, axis2: Value) -> Value:
     return _moved(np.swapaxes, a, axis1, axis2)
 
 
-@rule(np.moveaxis)
+@rule(np.moveaxis, samples=["f(stack, (0, 1), (-1, 0))", "f(waves, 0, 1)"])
 def _moveaxis(a: Value, source: Value, destination: Value) -> Value:
     return _moved(np.moveaxis, a, source, destination)
 
@@ -117,7 +117,7 @@ def _matrix_transpose(x: Value, /) -> Value:
     return _moved(np.matrix_transpose, x)
 
 
-@rule(np.flip)
+@rule(np.flip, samples=["f(stack, (0, -1))", "f(waves)"])
 def _flip(m: Value, axis: Value = NONE) -> Value:
     array = arrays.as_array(m)
     axes = axes_of(axis, array.ndim)
@@ -136,7 +136,7 @@ rule(np.flipud)(functools.partial(_flip_one, 0))
 rule(np.fliplr)(functools.partial(_flip_one, 1))
 
 
-@rule(np.rot90)
+@rule(np.rot90, samples=["f(matrix, 3)", "f(stack, 1, (2, 0))"])
 def _rot90(m: Value, k: Value = Known(1), axes: Value = _FIRST_TWO) -> Value:
     array = arrays.as_array(m)
     plane: Any = known(axes, "an axis")

@@ -31,7 +31,7 @@ def _joined(value: Value, depth: int, ndim: int) -> Value:
     return call(np.expand_dims, value, tuple(range(ndim - _rank(value))))
 
 
-@rule(np.block)
+@rule(np.block, samples=["f([[square, matrix], [matrix.T, np.eye(4)]])", "f([vector, number])"])
 def _block(arrays: Value) -> Value:
     def build(nested: Value) -> Value:
         depth = ask(np.block, _outline(nested)).ndim

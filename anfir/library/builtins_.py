@@ -1,6 +1,7 @@
 """Built-in functions."""
 
 import importlib
+import operator
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,15 @@ def _int(value: Value = Known(0), /) -> Value:
     return python_number(ops.cast(node, INT.dtype) if kind == "b" else index_node(value))
 
 
-@rule(np.ndarray.item)
-def _item(value: Value, /) -> Value:
+@rule(np.ndarray.item, samples=["f(vector[:1])", "f(matrix, 5)", "f(matrix, 1, -1)"])
+def _item(value: Value, /, *index: Value) -> Value:
+    if index:
+        if not (isinstance(value, Array) and len(index) in (1, value.ndim)):
+            raise Unsupported("`item` takes one flat position, or one for each axis")
+        positions = tuple(python_number(index_node(i)) for i in index)
+        if len(index) == 1:
+            return _item(call(operator.getitem, call(np.flatiter, value), positions[0]))
+        return _item(call(operator.getitem, value, positions))
     if isinstance(value, Array):
         message = "can only convert an array of size 1 to a Python scalar"
         require(ops.equal(arrays.product(ops.shape(value.node)), 1), ValueError, message)

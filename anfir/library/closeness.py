@@ -1,17 +1,26 @@
 """Comparing floats with a tolerance, and finding or replacing those that are not finite."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from anfir.library.complex_calls import complex_rule
 from anfir.library.intrinsics import intrinsic, operand
 from anfir.library.limits import fixed
 from anfir.library.registry import definition
-from anfir.library.staging import known
+from anfir.library.staging import call, known
 from anfir.library.values import Value, lift
 
 
-@definition(np.isclose)
+@definition(
+    np.isclose,
+    samples=[
+        "f(matrix, line, atol=0.5)",
+        "f(vector, vector, 0, 0, equal_nan=True)",
+        "f(waves, matrix, 1)",
+    ],
+)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     x, y = operand(a), operand(b) * 1.0
     is_near = np.less_equal(abs(x - y), operand(atol) + operand(rtol) * abs(y))
@@ -47,7 +56,7 @@ def _largest(dtype: Value) -> Value:
     return lift(np.finfo(given).max)
 
 
-@definition(np.nan_to_num)
+@definition(np.nan_to_num, samples=["f(matrix, nan=number, posinf=9)"])
 def _nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
@@ -58,3 +67,11 @@ def _nan_to_num(
         found = np.where(out == -np.inf, -largest if neginf is None else neginf, found)
         out[...] = np.where(np.isnan(out), nan, found)
     return out if out.ndim else out[()]
+
+
+for _public, _function in (
+    (np.isclose, _isclose),
+    (np.allclose, _allclose),
+    (np.array_equal, _array_equal),
+):
+    complex_rule(_public)(functools.partial(call, _function))

@@ -84,7 +84,7 @@ def _item(value: Value, /) -> Value:
     return like(0j, [call(np.ndarray.item, part) for part in parts(value)])
 
 
-def _complex_like(re: Value, im: Value) -> Value:
+def complex_like(re: Value, im: Value) -> Value:
     model = example(re)
     return like(model.astype(np.result_type(model, np.complex64)), (re, im))
 
@@ -107,7 +107,7 @@ def _get_item(whole: Value, key: Value, /) -> Value | None:
         entries = entries_of(key)
         is_fancy = any(is_array(x) or is_sequence(x) or is_record(x, range) for x in entries)
         if is_fancy or not isinstance(re, Array):
-            return _complex_like(re, im)
+            return complex_like(re, im)
         rest = [EVERYTHING] if Known(...) in entries else []
         return from_pairs(call(operator.getitem, pairs_of(whole), tuple_of([*entries, *rest])))
 
@@ -183,7 +183,7 @@ def _reduce(
     function: Callable[..., Any], a: Value, axis: Value = NONE, *, keepdims: Value = FALSE
 ) -> Value:
     re, im = (call(function, part, axis, keepdims=keepdims) for part in parts(operand(a)))
-    return _complex_like(re, im)
+    return complex_like(re, im)
 
 
 for _reduction in (np.sum, np.mean):
@@ -192,7 +192,7 @@ for _reduction in (np.sum, np.mean):
 
 @complex_rule(np.cumsum)
 def _cumsum(a: Value, axis: Value = NONE) -> Value:
-    return _complex_like(*(call(np.cumsum, part, axis) for part in parts(operand(a))))
+    return complex_like(*(call(np.cumsum, part, axis) for part in parts(operand(a))))
 
 
 @definition()
@@ -201,12 +201,44 @@ def _bilinear(function: Any, z: Any, w: Any) -> Any:
     return re, function(z[0], w[1]) + function(z[1], w[0])
 
 
-def _product(function: Callable[..., Any], a: Value, b: Value, /) -> Value:
+def _product(function: Callable[..., Any], a: Value, b: Value, /, **options: Value) -> Value:
+    if any(map(holds_complex, options.values())):
+        raise Unsupported("an option cannot be complex")
     operands = [_as_array(a), _as_array(b)]
     dtype = part_dtype(ask(np.result_type, *map(example, operands)))
-    pairs = (tuple_of(parts_in(x, dtype)) for x in operands)
-    return _complex_like(*parts(call(_bilinear, function, *pairs)))
+    z, w = (tuple_of(parts_in(x, dtype)) for x in operands)
+    bound = call(functools.partial, function, **options)
+    result = call(_bilinear, bound, z, w)
+    re, im = parts(result)
+    # Arithmetic on the parts turns the 0-d array of `tensordot` into a scalar.
+    return complex_like(_as_array(re) if function is np.tensordot else re, im)
 
 
-for _multiply in (np.dot, np.matmul, np.outer):
+for _multiply in (np.dot, np.matmul, np.outer, np.inner, np.kron):
     complex_rule(_multiply)(functools.partial(_product, _multiply))
+
+
+@complex_rule(np.tensordot)
+def _tensordot(a: Value, b: Value, axes: Value = Known(2)) -> Value:
+    return _product(np.tensordot, a, b, axes=axes)
+
+
+@complex_rule(np.convolve)
+def _convolve(a: Value, v: Value, mode: Value = Known("full")) -> Value:
+    return _product(np.convolve, a, v, mode=mode)
+
+
+@complex_rule(np.vdot)
+def _vdot(a: Value, b: Value, /) -> Value:
+    return _product(np.vdot, call(np.conjugate, operand(a)), b)
+
+
+@complex_rule(np.var)
+def _var(a: Value, axis: Value = NONE, *, ddof: Value = Known(0), keepdims: Value = FALSE) -> Value:
+    spreads = (call(np.var, x, axis, ddof=ddof, keepdims=keepdims) for x in parts(operand(a)))
+    return call(operator.add, *spreads)
+
+
+@complex_rule(np.std)
+def _std(a: Value, axis: Value = NONE, *, ddof: Value = Known(0), keepdims: Value = FALSE) -> Value:
+    return call(np.sqrt, _var(a, axis, ddof=ddof, keepdims=keepdims))

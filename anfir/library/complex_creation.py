@@ -61,13 +61,13 @@ def _each_part(items: Iterable[Any], position: int, dtype: DType) -> list[Any]:
 
 
 @complex_rule(_nested_part, always=True)
-def _take_part(value: Value, position: Value, dtype: Value) -> Value:
+def take_part(value: Value, position: Value, dtype: Value) -> Value:
     if isinstance(value, Union):
-        return split(value, lambda one: _take_part(one, position, dtype))
+        return split(value, lambda one: take_part(one, position, dtype))
     if isinstance(value, Growing):
         return call(_each_part, value, position, dtype)
     if isinstance(value, Record) and is_sequence(value):
-        return tuple_of(_take_part(item, position, dtype) for item in value.items)
+        return tuple_of(take_part(item, position, dtype) for item in value.items)
     if not is_operand(value):
         raise Unsupported(f"making an array from {a_or_an(describe(value))} is not supported")
     if is_complex(value) or position == Known(0):
@@ -86,14 +86,17 @@ def _dtypes(value: Value, combine: Callable[..., set[DType]]) -> set[DType]:
     return set() if value is ABSENT else {np.asarray(example(value)).dtype}
 
 
+def common_dtype(items: Value) -> DType:
+    wanted = np.result_type(*_dtypes(items, set.union))
+    if np.result_type(bool, *_dtypes(items, set.intersection)) != wanted:
+        raise Unsupported("the dtype of this array depends on the data", "give `dtype`")
+    return wanted
+
+
 def _from_sequence(items: Value, dtype: Value) -> Value:
-    wanted = _dtype_or(dtype, Known(0j))
-    if dtype == NONE:
-        wanted = np.result_type(*_dtypes(items, set.union))
-        if np.result_type(bool, *_dtypes(items, set.intersection)) != wanted:
-            raise Unsupported("the dtype of this array depends on the data", "give `dtype`")
+    wanted = common_dtype(items) if dtype == NONE else _dtype_or(dtype, Known(0j))
     real = Known(part_dtype(wanted))
-    re, im = (call(np.array, _take_part(items, Known(k), real), real) for k in range(2))
+    re, im = (call(np.array, take_part(items, Known(k), real), real) for k in range(2))
     if dtype == NONE:
         size = arrays.product(ops.shape(arrays.as_array(re).node))
         cause = "this array would not be complex, as it is with other data"

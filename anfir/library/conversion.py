@@ -62,7 +62,10 @@ rule(np.ascontiguousarray)(functools.partial(_contiguous, 1))
 rule(np.asfortranarray)(functools.partial(_contiguous, -1))
 
 
-@rule(np.array)
+@rule(
+    np.array,
+    samples=["f([vector, other])", "f(matrix, np.float64, order='F', ndmin=3)", "f([number, 1])"],
+)
 def _array_with_options(
     object: Value,
     dtype: Value = NONE,

@@ -83,20 +83,20 @@ def _filled(sizes: Sequence[Node], fill: Value, dtype: DType, order: Any = None)
     return arrays.allocate(arrays.fitted(arrays.contents(fill, dtype), sizes), order)
 
 
-@rule(np.empty)
+@rule(np.empty, samples=["f((2, 3), np.float32, 'F').shape", "f(3, int).dtype"])
 def _empty(shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
     wanted = dtype_or(dtype, FLOAT.dtype)
     sizes = _checked_sizes(shape, wanted)
     return arrays.uninitialised(wanted, sizes, axes_in(order, len(sizes)))
 
 
-@rule(np.empty_like)
+@rule(np.empty_like, samples=["f(matrix).shape", "f(vector, int).dtype"])
 def _empty_like(prototype: Value, /, dtype: Value = NONE) -> Value:
     model = arrays.as_array(prototype)
     return arrays.uninitialised(dtype_or(dtype, model.dtype), ops.shape(model.node), model.order)
 
 
-@rule(np.full)
+@rule(np.full, samples=["f((2, 3), vector, order='F')", "f(3, number, np.float64)"])
 def _full(shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
     fill = arrays.numeric(fill_value)
     wanted = dtype_or(dtype, np.asarray(example(fill)).dtype)
@@ -134,7 +134,7 @@ def _copy(a: Value) -> Value:
     return call(np.array, a)
 
 
-@rule(np.ndarray.astype)
+@rule(np.ndarray.astype, samples=["f(matrix, int)", "f(vector, np.float64, copy=False)"])
 def _astype(value: Value, /, dtype: Value, *, copy: Value = TRUE) -> Value:
     if isinstance(dtype, Known) and dtype.value in (np.float16, np.longdouble):
         # There is no arithmetic in these, but such an array can be handed back.
@@ -163,7 +163,7 @@ for _code in "?bBhHiIlLfd":
     rule(np.dtype(_code).type)(functools.partial(_scalar_of, np.dtype(_code)))
 
 
-@rule(np.ndarray.fill)
+@rule(np.ndarray.fill, samples=["f(matrix, number)"])
 def _fill_with(array: Value, value: Value, /) -> Value:
     if isinstance(value, Array) or not is_numeric(value):
         raise Unsupported("`fill` is supported with a number")

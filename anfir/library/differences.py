@@ -17,7 +17,7 @@ def _border(value: Any, a: Any, axis: int) -> Any:
     return np.full((*a.shape[:axis], 1, *a.shape[axis + 1 :]), given)
 
 
-@definition(np.diff)
+@definition(np.diff, samples=["f(matrix, 2)", "f(vector, prepend=number, append=other)"])
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n == 0:
         return a
@@ -97,7 +97,7 @@ def _slopes_along(f: Any, spacings: Any, axes: Any, edge_order: int) -> Any:
     return (first, *_slopes_along(f, spacings[1:], axes[1:], edge_order))
 
 
-@definition(np.gradient)
+@definition(np.gradient, samples=["f(matrix, number)", "f(vector, rising, edge_order=2)"])
 def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     f = np.asarray(f)
     if f.dtype.kind == "b":
@@ -115,7 +115,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
     return slopes[0] if len(axes) == 1 else slopes
 
 
-@definition(np.trapezoid)
+@definition(np.trapezoid, samples=["f(matrix, rising, axis=0)", "f(vector, dx=number)"])
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.asarray(y)
     if y.ndim == 0:
@@ -131,7 +131,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return (widths * heights / 2.0).sum(axis)
 
 
-@definition(np.unwrap)
+@definition(np.unwrap, samples=["f(9 * matrix)", "f(matrix, axis=0, period=1.0)"])
 def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
     p = np.asarray(p)
     steps = np.diff(p, axis=axis)

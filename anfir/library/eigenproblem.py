@@ -36,7 +36,7 @@ def _compile_result(values: Value, vectors: Value) -> Value:
     return Record(type(_OF_IDENTITY), (values, vectors))
 
 
-@definition(np.linalg.eig)
+@definition(np.linalg.eig, samples=["f(square)"])
 def _eig(a: Any) -> Any:
     values, imaginary_values, vectors, imaginary_vectors = _parts(a)
     if _IS_ALWAYS_COMPLEX or np.any(imaginary_values != 0):
@@ -44,6 +44,6 @@ def _eig(a: Any) -> Any:
     return _result(values, vectors)
 
 
-@definition(np.linalg.eigvals)
+@definition(np.linalg.eigvals, samples=["f(square)"])
 def _eigvals(a: Any) -> Any:
     return _eig(a)[0]

@@ -1,7 +1,10 @@
 """`np.einsum`, with subscripts that are known at compile time."""
 
+import itertools
+import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,11 +13,14 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import arrays
+from anfir.library.complex_arrays import complex_like
+from anfir.library.complex_calls import complex_rule
+from anfir.library.complex_values import is_complex, part_dtype, parts_in
 from anfir.library.contraction import Labelled, contract, stand_in
 from anfir.library.examples import ask, example, order_of
 from anfir.library.registry import rule
-from anfir.library.staging import known, refuse_unless, require
-from anfir.library.values import FALSE, Array, Value, checked_dtype
+from anfir.library.staging import call, known, refuse_unless, require
+from anfir.library.values import FALSE, Array, Value, checked_dtype, python_type
 from anfir.ops.stacks import main_diagonal
 
 Labels = list[Hashable]
@@ -100,11 +106,36 @@ def _evaluate(terms: list[Labelled], wanted: Labels) -> Node:
     return terms[0].summed_to(wanted).arranged(wanted)
 
 
-@rule(np.einsum)
+def _letters(sublist: Value) -> str:
+    axes: Any = known(call(tuple, sublist), "the subscripts")
+    if not all(axis is ... or (isinstance(axis, int) and 0 <= axis < 52) for axis in axes):
+        raise Unsupported("a subscript of `einsum` must be `...` or an int from 0 to 51")
+    alphabet = string.ascii_uppercase + string.ascii_lowercase
+    return "".join("..." if axis is ... else alphabet[axis] for axis in axes)
+
+
+def _from_sublists(given: Sequence[Value]) -> tuple[str, tuple[Value, ...]]:
+    """Each operand is followed by the numbers of its axes, and last may come the result's."""
+    terms = list(map(_letters, given[1::2]))
+    if not terms:
+        raise Unsupported("`einsum` needs subscripts")
+    result = f"->{_letters(given[-1])}" if len(given) % 2 else ""
+    return ",".join(terms) + result, tuple(given[: 2 * len(terms) : 2])
+
+
+@rule(
+    np.einsum,
+    samples=[
+        "f('ij,jk', square, matrix)",
+        "f(stack, [..., 0], line, [0], [...])",
+        "f('ij,kj->k', waves, waves)",
+    ],
+)
 def _einsum(subscripts: Value, /, *operands: Value, optimize: Value = FALSE) -> Value:
-    text = None if isinstance(subscripts, Array) else known(subscripts, "the subscripts")
-    if not isinstance(text, str):
-        raise Unsupported("`einsum` is only supported with its subscripts in a string")
+    if python_type(subscripts) is str:
+        text = str(known(subscripts, "the subscripts"))
+    else:
+        text, operands = _from_sublists([subscripts, *operands])
     given = list(map(arrays.as_array, operands))
     path = known(optimize, "`optimize`")
     model = np.asarray(ask(np.einsum, text, *map(stand_in, given), optimize=path))
@@ -116,3 +147,20 @@ def _einsum(subscripts: Value, /, *operands: Value, optimize: Value = FALSE) -> 
     if all(len(set(own)) == len(own) for own in labels):  # an extent of 1 bears on the order
         model = np.asarray(ask(np.einsum, text, *map(example, given), optimize=path))
     return arrays.result(_evaluate(terms, wanted), order_of(model))
+
+
+@complex_rule(np.einsum)
+def _complex_einsum(subscripts: Value, /, *operands: Value, optimize: Value = FALSE) -> Value:
+    """The sum of the real products of each choice of parts, each turned by its power of i."""
+    if python_type(subscripts) is not str or len(operands) < 2:
+        raise Unsupported("a complex `einsum` needs its subscripts in a string, and two operands")
+    given = [call(np.asarray, operand) for operand in operands]
+    dtype = part_dtype(ask(np.result_type, *map(example, given)))
+    choices = [list(enumerate(parts_in(x, dtype)[: 1 + is_complex(x)])) for x in given]
+    totals: dict[int, Value] = {}
+    for choice in itertools.product(*choices):
+        turns = sum(is_imaginary for is_imaginary, _ in choice)
+        term = _einsum(subscripts, *(part for _, part in choice), optimize=optimize)
+        term = call(np.negative, term) if turns % 4 > 1 else term
+        totals[turns % 2] = call(np.add, totals[turns % 2], term) if turns % 2 in totals else term
+    return complex_like(totals[0], totals[1])

@@ -15,7 +15,7 @@ from anfir.library.staging import call, refuse_unless
 from anfir.library.values import Array, Record, Value, is_numeric, is_record, python_type, tuple_of
 
 
-@rule(np.flatiter)
+@rule(np.flatiter, samples=["matrix.flat[1::5]", "matrix.flat[-2]"])
 def _flat(array: Value, /) -> Value:
     if not (isinstance(array, Array) and array.ndim):
         raise Unsupported("`flat` of a 0-d array is not supported")

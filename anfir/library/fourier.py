@@ -10,7 +10,7 @@ from anfir import ops
 from anfir.library import arrays, complex_values
 from anfir.library.complex_calls import complex_rule
 from anfir.library.limits import fixed, refuse_if
-from anfir.library.registry import DEFINITIONS, definition, rule
+from anfir.library.registry import DEFINITIONS, SAMPLES, definition, rule
 from anfir.library.staging import call
 from anfir.library.values import Known, Value
 
@@ -79,7 +79,7 @@ def _ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _as_complex(_along(_as_pairs(a), n, axis, norm, True))
 
 
-@definition(np.fft.rfft)
+@definition(np.fft.rfft, samples=["f(matrix, 5, 0, 'ortho')", "f(line)"])
 def _rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     pairs = _along(_as_pairs(a), n, axis, norm, False)
     rows = np.swapaxes(pairs, _position(pairs, axis), 0)
@@ -102,11 +102,7 @@ def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
 @definition()
 def _over(a: Any, s: Any, axes: Any, norm: Any, inverse: bool) -> Any:
     pairs = _as_pairs(a)
-    count = pairs.ndim - 1 if s is None else len(s)
-    chosen = tuple(range(-count, 0)) if axes is None else tuple(axes)
-    refuse_if(len(chosen) == 0, "a transform over no axes is not supported")
-    if s is not None and len(s) != len(chosen):
-        raise ValueError("`s` and `axes` have different lengths")
+    chosen = _chosen_axes(pairs.ndim - 1, s, axes)
     for k in tuple(range(len(chosen)))[::-1]:
         whole = pairs.shape[_position(pairs, chosen[k])]
         n = None if s is None else whole if s[k] == -1 else s[k]
@@ -135,23 +131,52 @@ def _ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any
 
 
 @definition()
-def _shifted(x: Any, axes: Any, direction: int) -> Any:
-    values = np.asarray(x)
-    if values.dtype.kind == "c":
-        parts = (
-            _shifted_reals(values.real, axes, direction),
-            _shifted_reals(values.imag, axes, direction),
-        )
-        return _as_complex(np.stack(parts, axis=-1))
-    return _shifted_reals(values, axes, direction)
+def _chosen_axes(ndim: int, s: Any, axes: Any) -> Any:
+    chosen = tuple(range(-(ndim if s is None else len(s)), 0)) if axes is None else tuple(axes)
+    refuse_if(len(chosen) == 0, "a transform over no axes is not supported")
+    if s is not None and len(s) != len(chosen):
+        raise ValueError("`s` and `axes` have different lengths")
+    return chosen
+
+
+@definition(np.fft.rfftn, samples=["f(stack)", "f(matrix, (4, 5), (0, 1), 'ortho')"])
+def _rfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    chosen = _chosen_axes(np.ndim(a), s, axes)
+    half = np.fft.rfft(a, None if s is None or s[-1] == -1 else s[-1], chosen[-1], norm)
+    if len(chosen) == 1:
+        return half
+    return _over(half, None if s is None else tuple(s)[:-1], chosen[:-1], norm, False)
+
+
+@definition(samples=["f(stack)", "f(waves, (4, 5), (0, 1), 'ortho')"])
+def _irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    chosen, half = _chosen_axes(np.ndim(a), s, axes), np.asarray(a)
+    if len(chosen) > 1:
+        half = _over(a, None if s is None else tuple(s)[:-1], chosen[:-1], norm, True)
+    n = None if s is None else half.shape[chosen[-1]] if s[-1] == -1 else s[-1]
+    return _irfft(half, n, chosen[-1], norm)
+
+
+@definition(np.fft.rfft2)
+def _rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return _rfftn(a, s, axes, norm)
 
 
 @definition()
-def _shifted_reals(x: Any, axes: Any, direction: int) -> Any:
-    chosen = (axes,) if isinstance(axes, int) else tuple(range(x.ndim) if axes is None else axes)
+def _irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return _irfftn(a, s, axes, norm)
+
+
+@definition()
+def _shifted(x: Any, axes: Any, direction: int) -> Any:
+    values = np.asarray(x)
+    chosen = (
+        (axes,) if isinstance(axes, int) else tuple(range(values.ndim) if axes is None else axes)
+    )
+    refuse_if(len(chosen) == 0, "a shift over no axes is not supported")
     for axis in chosen:
-        x = np.roll(x, direction * (x.shape[axis] // 2), axis)
-    return x
+        values = np.roll(values, direction * (values.shape[axis] // 2), axis)
+    return values
 
 
 @definition()
@@ -166,15 +191,22 @@ def _ifftshift(x: Any, axes: Any = None) -> Any:
 
 @definition(np.fft.fftfreq)
 def _fftfreq(n: int, d: float = 1.0) -> Any:
+    if not isinstance(n, (int, np.integer)) or n < 0:
+        raise ValueError("n should be an integer that is not negative")
     return ((np.arange(n) + n // 2) % n - n // 2) * (1.0 / (n * d))
 
 
 @definition(np.fft.rfftfreq)
 def _rfftfreq(n: int, d: float = 1.0) -> Any:
+    if not isinstance(n, (int, np.integer)):
+        raise ValueError("n should be an integer")
     return np.arange(n // 2 + 1) * (1.0 / (n * d))
 
 
-for _function in (_fft, _ifft, _irfft, _fftn, _ifftn, _fft2, _ifft2, _fftshift, _ifftshift):
+for _function in (
+    *(_fft, _ifft, _irfft, _fftn, _ifftn, _irfftn, _fft2, _ifft2, _irfft2),
+    *(_fftshift, _ifftshift),
+):
     _public = getattr(np.fft, _function.__name__[1:])
-    DEFINITIONS[_public] = DEFINITIONS[_function]
+    DEFINITIONS[_public], SAMPLES[_public] = DEFINITIONS[_function], SAMPLES[_function]
     complex_rule(_public)(functools.partial(call, _function))

@@ -11,6 +11,8 @@ from anfir.library import arrays
 from anfir.library.creation import given_sizes
 from anfir.library.examples import ask, example
 from anfir.library.limits import fixed, refuse_if
+from anfir.library.matrices import diagonal_view
+from anfir.library.numbers import index_node
 from anfir.library.registry import METHODS, definition, rule
 from anfir.library.staging import Raises, call, known, require
 from anfir.library.values import FALSE, TRUE, Array, Known, Value, python_number, tuple_of
@@ -21,7 +23,7 @@ def on_axis(line: Value, axis: int, ndim: int) -> Array:
     return arrays.as_array(call(np.expand_dims, line, tuple(k for k in range(ndim) if k != axis)))
 
 
-@rule(np.meshgrid)
+@rule(np.meshgrid, samples=["f(vector, line)", "f(vector, line, indexing='ij', sparse=True)"])
 def _meshgrid(
     *xi: Value, copy: Value = TRUE, sparse: Value = FALSE, indexing: Value = Known("xy")
 ) -> Value:
@@ -65,12 +67,12 @@ def _indices(dimensions: Value, dtype: Value = Known(int), sparse: Value = FALSE
     return out
 
 
-@definition(np.fromfunction)
+@definition(np.fromfunction, samples=["f(lambda i, j: i * number + j, (2, 3))"])
 def _fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
     return function(*np.indices(shape, dtype))
 
 
-@definition(np.logspace)
+@definition(np.logspace, samples=["f(number, 2, 3, base=2)", "f(0, number, 3, endpoint=False)"])
 def _logspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
 ) -> Any:
@@ -152,7 +154,7 @@ def _diag_indices_from(arr: Value) -> Value:
     return call(np.diag_indices, python_number(first), 1 + len(others))
 
 
-@definition(np.fill_diagonal)
+@definition(np.fill_diagonal, samples=["f(matrix, number)", "f(square, vector)"])
 def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if a.ndim == 2:
         columns = a.shape[1]
@@ -173,14 +175,11 @@ def _planes_last(a: Value, axis1: Value, axis2: Value) -> Array:
     return arrays.as_array(call(np.moveaxis, array, (axis1, axis2), (-2, -1)))
 
 
-@rule(np.diagonal)
+@rule(np.diagonal, samples=["f(stack, 1, 1, 2)", "f(waves, -1)"])
 def _diagonal(
     a: Value, offset: Value = Known(0), axis1: Value = Known(0), axis2: Value = Known(1)
 ) -> Value:
-    array = _planes_last(a, axis1, axis2)
-    if array.ndim > 2:
-        raise Unsupported("a view of the diagonals of several matrices is not supported")
-    return call(np.diag, array, offset)
+    return diagonal_view(_planes_last(a, axis1, axis2), index_node(offset))
 
 
 METHODS[np.ndarray, "diagonal"] = np.diagonal

@@ -11,7 +11,7 @@ from anfir.library.registry import definition
 from anfir.library.values import Value
 
 
-@definition(np.bincount)
+@definition(np.bincount, samples=["f(indices, vector, minlength=5)", "f(indices)"])
 def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     labels = np.asarray(x)
     if labels.ndim != 1:
@@ -74,7 +74,10 @@ def _bin_numbers(a: Any, edges: Any) -> Any:
     return np.where(a <= edges[-1], numbers, 0)
 
 
-@definition(np.histogram)
+@definition(
+    np.histogram,
+    samples=["f(matrix, 3, (-2, 2), density=True)", "f(vector, [0, 0.5, 1], weights=other)"],
+)
 def _histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:

@@ -203,7 +203,7 @@ def set_item(array: Array, key: Value, value: Value) -> None:
     chosen.scatter(node)
 
 
-@rule(np.ufunc.at)
+@rule(np.ufunc.at, samples=["f(np.add, vector, indices, number)"])
 def _at(ufunc: Value, a: Value, indices: Value, b: Value, /) -> Value:
     function = ufunc.value if isinstance(ufunc, Known) else None
     if not (isinstance(function, np.ufunc) and function.nin == 2) or function is np.power:

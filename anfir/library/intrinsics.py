@@ -8,7 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library import arrays
+from anfir.library import arrays, complex_values
+from anfir.library.complex_calls import complex_rule
 from anfir.library.examples import ask, example, order_of
 from anfir.library.python_calls import python_call
 from anfir.library.reductions import count_of
@@ -36,7 +37,10 @@ def is_known_to_be(value: Value, wanted: Value) -> Value:
 @intrinsic
 def operand(value: Value) -> Value:
     """Unlike `np.asarray`, it lets a Python number adapt to the other operands' dtype."""
-    return arrays.numeric(value)
+    return complex_values.operand(value)
+
+
+complex_rule(operand)(operand)
 
 
 @intrinsic

@@ -32,6 +32,7 @@ from anfir.library.values import (
     Value,
     checked_dtype,
     is_numeric,
+    is_python_number,
     is_record,
     tuple_of,
 )
@@ -121,15 +122,33 @@ def _join(function: Callable[..., Any], parts: Value, axis: Value, new_axis: int
     return out
 
 
-def _along(function: Callable[..., Any], arrays: Value, axis: Value = Known(0)) -> Value:
-    if axis == NONE:
-        raise Unsupported("joining with `axis=None` is not supported", "ravel the arrays first")
-    bound = functools.partial(function, axis=known(axis, "an axis"))
+@definition()
+def _each_flat(parts: Any) -> list[Any]:
+    return [np.asarray(part).flatten() for part in parts]
+
+
+def _along(
+    function: Callable[..., Any], arrays: Value, axis: Value = Known(0), *, dtype: Value = NONE
+) -> Value:
+    if axis == NONE and function is np.concatenate:
+        if isinstance(arrays, Record) and is_record(arrays, tuple, list):
+            if any(map(is_python_number, arrays.items)):  # these would adapt to the others' dtype
+                raise Unsupported("joining Python's numbers with `axis=None` is not supported")
+            flat: Value = tuple_of(call(np.ravel, part) for part in arrays.items)
+        else:
+            flat = call(_each_flat, arrays)
+        return _along(function, flat, dtype=dtype)
+    bound = functools.partial(function, axis=known(axis, "an axis"), dtype=known(dtype, "a dtype"))
     return without_inner_unions(arrays, lambda parts: _join(bound, parts, axis, None))
 
 
-rule(np.concatenate)(functools.partial(_along, np.concatenate))
-rule(np.stack)(functools.partial(_along, np.stack))
+rule(
+    np.concatenate,
+    samples=["f([square, matrix], 1)", "f((vector, matrix), None)", "f([matrix, waves])"],
+)(functools.partial(_along, np.concatenate))
+rule(np.stack, samples=["f([vector, other], -1)", "f([waves, matrix])"])(
+    functools.partial(_along, np.stack)
+)
 
 
 @rule(np.vstack)
@@ -188,7 +207,7 @@ def _sources(length: int, repeats: Any) -> Any:
     return sources
 
 
-@rule(np.repeat)
+@rule(np.repeat, samples=["f(matrix, indices, 0)", "f(vector, 2)"])
 def _repeat(a: Value, repeats: Value, axis: Value = NONE) -> Value:
     array, counts = arrays.as_array(a), arrays.as_array(repeats)
     if not np.can_cast(counts.dtype, np.int64):

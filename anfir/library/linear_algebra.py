@@ -99,7 +99,7 @@ def _slogdet(a: Value) -> Value:
     return _like(model, factors(node, "slogdet"))
 
 
-@rule(np.linalg.cholesky)
+@rule(np.linalg.cholesky, samples=["f(definite)", "f(definite, upper=True)"])
 def _cholesky(a: Value, /, *, upper: Value = FALSE) -> Value:
     model, node = square_floats(np.linalg.cholesky, a)
     if known(upper, "`upper`"):
@@ -117,7 +117,7 @@ def _symmetric(routine: str, a: Value, triangle: Value) -> Value:
     return _like(model, factors(node, routine))
 
 
-@rule(np.linalg.eigh)
+@rule(np.linalg.eigh, samples=["f(definite)", "f(square, 'U')"])
 def _eigh(a: Value, UPLO: Value = Known("L")) -> Value:
     return _symmetric("eigh", a, UPLO)
 
@@ -127,7 +127,7 @@ def _eigvalsh(a: Value, UPLO: Value = Known("L")) -> Value:
     return _symmetric("eigvalsh", a, UPLO)
 
 
-@rule(np.linalg.solve)
+@rule(np.linalg.solve, samples=["f(square, matrix)", "f(stack[..., :3], vector)"])
 def _solve(a: Value, b: Value) -> Value:
     matrix, sides = arrays.as_array(a), arrays.as_array(b)
     model = ask(np.linalg.solve, stack_stand_in(matrix), stack_stand_in(sides))
@@ -143,7 +143,10 @@ def _solve(a: Value, b: Value) -> Value:
     return _like(model, [ops.squeeze(solution, model.ndim) if sides.ndim == 1 else solution])
 
 
-@rule(np.linalg.svd)
+@rule(
+    np.linalg.svd,
+    samples=["f(matrix, full_matrices=False)", "f(square)", "f(stack, compute_uv=False)"],
+)
 def _svd(a: Value, full_matrices: Value = TRUE, compute_uv: Value = TRUE) -> Value:
     array = arrays.as_array(a)
     full, vectors = known(full_matrices, "`full_matrices`"), known(compute_uv, "`compute_uv`")
@@ -157,7 +160,7 @@ def _svdvals(x: Value, /) -> Value:
     return _svd(x, compute_uv=FALSE)
 
 
-@rule(np.linalg.qr)
+@rule(np.linalg.qr, samples=["f(matrix.T)", "f(square, 'r')"])
 def _qr(a: Value, mode: Value = Known("reduced")) -> Value:
     array, form = arrays.as_array(a), known(mode, "`mode`")
     if form not in ("reduced", "r"):
@@ -192,7 +195,7 @@ def _rounding_level(a: Node) -> Node:
     )
 
 
-@rule(np.linalg.matrix_rank)
+@rule(np.linalg.matrix_rank, samples=["f(stack)", "f(matrix, tol=number)"])
 def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
     array = arrays.as_array(A)
     if array.ndim < 2:
@@ -221,7 +224,7 @@ def _pinv(a: Value, rcond: Value = NONE) -> Value:
     return _like(model, [inverse])
 
 
-@rule(np.linalg.lstsq)
+@rule(np.linalg.lstsq, samples=["f(matrix.T, line)", "f(square, matrix, rcond=1e-9)"])
 def _lstsq(a: Value, b: Value, rcond: Value = NONE) -> Value:
     matrix, sides = arrays.as_array(a), arrays.as_array(b)
     dtype = ask(np.linalg.lstsq, stand_in(matrix), stand_in(sides))[0].dtype
@@ -244,7 +247,7 @@ def _lstsq(a: Value, b: Value, rcond: Value = NONE) -> Value:
     return tuple_of(map(arrays.result, results))
 
 
-@rule(np.linalg.matrix_power)
+@rule(np.linalg.matrix_power, samples=["f(square, -2)", "f(square, 3)"])
 def _matrix_power(a: Value, n: Value) -> Value:
     array = arrays.as_array(a)
     ask(np.linalg.matrix_power, stand_in(array), 1)

@@ -12,7 +12,7 @@ from anfir.library.staging import call, known
 from anfir.library.values import NONE, Value
 
 
-@definition(np.ndindex)
+@definition(np.ndindex, samples=["[i - j for i, j in f(2, 3)]"])
 def _ndindex(*shape: Any) -> Any:
     sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return itertools.product(*_ranges(sizes))
@@ -36,7 +36,9 @@ def _moved(a: Value, start: Value, count: Value, to: Value) -> Value:
     return arrays.permuted(array, (*others[:place], *block, *others[place:]))
 
 
-@definition(np.apply_along_axis)
+@definition(
+    np.apply_along_axis, samples=["f(np.cumsum, 0, matrix)", "f(lambda row: row @ line, -1, stack)"]
+)
 def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
     a = np.asarray(arr)
     axis = one_axis(axis, a.ndim)
@@ -110,7 +112,7 @@ class _Vectorized:
         return result
 
 
-@rule(np.vectorize)
+@rule(np.vectorize, samples=["f(lambda x, y: x * y if x > 0 else y)(matrix, line)"])
 def _vectorize(pyfunc: Value, otypes: Value = NONE) -> Value:
     dtypes: Any = known(otypes, "`otypes`")
     if dtypes is not None and len(dtypes) != 1:

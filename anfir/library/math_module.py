@@ -55,7 +55,7 @@ _OUTSIDE_DOMAIN: dict[Callable[..., float], Domain] = {
     math.tan: ops.isinf,
 }
 _MAY_OVERFLOW = (math.exp, math.expm1, math.exp2, math.sinh, math.cosh, math.gamma, math.lgamma)
-_BEYOND_ANY_EXPONENT = 4096
+BEYOND_ANY_EXPONENT = 4096
 _MOST_FOLDED = 1000  # a larger factorial could take for ever, in code that may never run
 _SAME_NAME = """sqrt cbrt exp exp2 expm1 log1p log2 log10 sin cos tan sinh cosh tanh
     erf erfc gamma lgamma isnan isinf isfinite"""
@@ -146,14 +146,16 @@ def _pow(a: Value, b: Value, /) -> Value:
     return python_number(result)
 
 
+def fractional_part(x: Node) -> Node:
+    part = ops.select(ops.isinf(x), 0, ops.subtract(x, ops.trunc(x)))
+    # Only a zero needs its sign set, and `copysign` would spoil the derivative at -1.0.
+    return ops.select(ops.less(ops.copysign(1, x), 0), ops.negative(ops.subtract(0, part)), part)
+
+
 @rule(math.modf)
 def _modf(value: Value, /) -> Value:
     x = float_argument(value)
-    whole = ops.trunc(x)
-    part = ops.select(ops.isinf(x), 0, ops.subtract(x, whole))
-    # Only a zero needs its sign set, and `copysign` would spoil the derivative at -1.0.
-    signed = ops.select(ops.less(ops.copysign(1, x), 0), ops.negative(ops.subtract(0, part)), part)
-    return tuple_of(map(python_number, (signed, whole)))
+    return tuple_of(map(python_number, (fractional_part(x), ops.trunc(x))))
 
 
 @rule(math.frexp)
@@ -169,7 +171,7 @@ def _ldexp(value: Value, i: Value, /) -> Value:
     x = float_argument(value)
     if python_type(i) not in (bool, int):
         raise Raises(TypeError("Expected an int as second argument to ldexp."))
-    n = ops.minimum(ops.maximum(index_node(i), -_BEYOND_ANY_EXPONENT), _BEYOND_ANY_EXPONENT)
+    n = ops.minimum(ops.maximum(index_node(i), -BEYOND_ANY_EXPONENT), BEYOND_ANY_EXPONENT)
     result = ops.ldexp(x, ops.cast(n, FLOAT.dtype))
     _require_in_range(result, x)
     return python_number(result)

@@ -5,6 +5,7 @@ import math
 import operator
 from typing import Any
 
+import attrs
 import numpy as np
 
 from anfir import ops
@@ -34,25 +35,32 @@ from anfir.library.values import (
 )
 
 
-def _diagonal(matrix: Array, offset: Node) -> Node:
-    """A view: every so many elements of the matrix, as they lie in memory."""
-    stored = ops.transpose(matrix.node, matrix.order)
-    k = offset if matrix.order == (0, 1) else ops.negative(ops.maximum(offset, 1 - 2**63))
-    rows, columns = ops.shape(stored)
-    total = ops.multiply(rows, columns)
+def diagonal_view(array: Array, offset: Node) -> Array:
+    """Of the last two axes: every so many of their elements, as they lie in memory."""
+    down_axis, across_axis = array.ndim - 2, array.ndim - 1
+    at, second = sorted(map(array.order.index, (down_axis, across_axis)))
     cause = "the diagonal of a matrix with gaps in its memory is not supported"
-    refuse_unless(ops.can_reshape(stored, total), cause, "copy the matrix first")
+    if second != at + 1:
+        raise Unsupported(cause, "make its two axes neighbours, and copy the array")
+    stored = ops.transpose(array.node, array.order)
+    k = offset if array.order[at] == down_axis else ops.negative(ops.maximum(offset, 1 - 2**63))
+    sizes = ops.shape(stored)
+    rows, columns = sizes[at : at + 2]
+    sizes[at : at + 2] = [ops.multiply(rows, columns)]
+    refuse_unless(ops.can_reshape(stored, *sizes), cause, "copy the matrix first")
     k = ops.minimum(ops.maximum(k, ops.negative(rows)), columns)
     down, right = ops.maximum(ops.negative(k), 0), ops.maximum(k, 0)
     count = ops.minimum(ops.subtract(rows, down), ops.subtract(columns, right))
     start = ops.add(ops.multiply(down, columns), right)
-    return ops.slice_(ops.regroup(stored, total), 0, start, count, ops.add(columns, 1))
+    node = ops.slice_(ops.regroup(stored, *sizes), at, start, count, ops.add(columns, 1))
+    view = arrays.in_order(node, tuple(axis for axis in array.order if axis != across_axis))
+    return attrs.evolve(view, writeable=False, is_view=True)
 
 
 @rule(np.eye)
 def _eye(N: Value, M: Value = NONE, k: Value = Known(0), dtype: Value = NONE) -> Value:
     matrix = arrays.as_array(call(np.zeros, (N, N if M == NONE else M), dtype))
-    arrays.overwrite(_diagonal(matrix, index_node(k)), ops.constant(matrix.dtype.type(1)))
+    arrays.overwrite(diagonal_view(matrix, index_node(k)).node, ops.constant(matrix.dtype.type(1)))
     return matrix
 
 
@@ -61,16 +69,16 @@ def _identity(n: Value, dtype: Value = NONE) -> Value:
     return _eye(n, dtype=dtype)
 
 
-@rule(np.diag)
+@rule(np.diag, samples=["f(vector, 1)", "f(matrix, -1)"])
 def _diag(v: Value, k: Value = Known(0)) -> Value:
     array = arrays.as_array(v)
     if array.ndim == 2:
-        return Array(_diagonal(array, index_node(k)), (0,), writeable=False)
+        return diagonal_view(array, index_node(k))
     if array.ndim != 1:
         raise Raises(ValueError("Input must be 1- or 2-d."))
     n = call(operator.add, call(len, array), call(abs, python_number(index_node(k))))
     matrix = arrays.as_array(call(np.zeros, (n, n), array.dtype))
-    ops.store(_diagonal(matrix, index_node(k)), arrays.contents(array))
+    ops.store(diagonal_view(matrix, index_node(k)).node, arrays.contents(array))
     return matrix
 
 
@@ -120,7 +128,10 @@ def _complex_norm(
     return call(np.linalg.norm, call(np.absolute, x), ord, axis, keepdims)
 
 
-@rule(np.linalg.norm)
+@rule(
+    np.linalg.norm,
+    samples=["f(matrix)", "f(matrix, 1, axis=0, keepdims=True)", "f(matrix, 2)", "f(waves)"],
+)
 def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
     array, order = arrays.as_array(x), known(ord, "`ord`")
     function = functools.partial(np.linalg.norm, ord=order)
@@ -136,7 +147,7 @@ def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FAL
     return reduce(function, functools.partial(_vector_norm, order), array, axis, keepdims)
 
 
-@rule(np.linalg.det)
+@rule(np.linalg.det, samples=["f(square)", "f(stack[..., :3])"])
 def _det(a: Value) -> Value:
     array = arrays.as_array(a)
     dtype = checked_dtype(ask(np.linalg.det, np.ones((1,) * array.ndim, array.dtype)).dtype)

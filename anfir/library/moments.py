@@ -33,7 +33,9 @@ def _aligned(weights: Any, a: Any, axis: Any) -> Any:
     return weights[(None,) * axes[0] + (slice(None),) + (None,) * (a.ndim - 1 - axes[0])]
 
 
-@definition(np.average)
+@definition(
+    np.average, samples=["f(matrix, 0, vector, returned=True)", "f(stack, (0, 1), keepdims=True)"]
+)
 def _average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
@@ -81,7 +83,7 @@ def _observation_weights(given: Any, count: int) -> Any:
     return weights
 
 
-@definition(np.cov)
+@definition(np.cov, samples=["f(matrix)", "f(vector, other, ddof=0, aweights=rising)"])
 def _cov(
     m: Any,
     y: Any = None,
@@ -126,7 +128,7 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     return np.clip(table / spreads[:, None] / spreads, -1, 1)
 
 
-@definition(np.nanvar)
+@definition(np.nanvar, samples=["f(matrix, 1, ddof=1, keepdims=True)"])
 def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     a = np.asarray(a)
     if a.dtype.kind != "f":

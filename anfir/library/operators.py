@@ -36,6 +36,7 @@ from anfir.library.registry import (
     without_inner_unions,
     without_unions,
 )
+from anfir.library.shorthands import subscripted
 from anfir.library.staging import call, known, require
 from anfir.library.values import (
     NONE,
@@ -297,6 +298,8 @@ def _get_item(whole: Value, key: Value, /) -> Value:
         return without_inner_unions(key, lambda key: flat.get_item(whole, key))
     if sequences.is_sequence(whole) or is_record(whole, range):
         return without_inner_unions(key, lambda key: sequences.get_item(whole, key))
+    if (built := subscripted(whole, key)) is not None:
+        return built
     mismatch(operator.getitem, whole, key)
 
 

@@ -15,7 +15,8 @@ from anfir.library.staging import Raises, call, known, require
 from anfir.library.tiling import new_like
 from anfir.library.values import Array, Known, Value, is_numeric, python_number, tuple_of
 
-_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+_STATISTICS = ("maximum", "minimum", "mean", "median")
+_MODES = ("constant", "edge", "reflect", "symmetric", "wrap", "linear_ramp", *_STATISTICS)
 
 
 def _pairs(given: Value, ndim: int) -> list[list[Value]]:
@@ -42,6 +43,19 @@ def _sources(positions: Any, n: int, mode: str) -> Any:
 
 
 @definition()
+def _statistic(inside: Any, axis: int, mode: str) -> Any:
+    if mode in ("maximum", "minimum"):
+        return (np.max if mode == "maximum" else np.min)(inside, axis, keepdims=True)
+    centre = (np.mean if mode == "mean" else np.median)(inside, axis, keepdims=True)
+    return np.rint(centre) if inside.dtype.kind in "iu" else centre
+
+
+@definition()
+def _ramp(outermost: Any, edge: Any, width: int, axis: int) -> Any:
+    return np.linspace(np.asarray(outermost), edge, width, False, dtype=edge.dtype, axis=axis)
+
+
+@definition()
 def _extend(band: Any, axis: int, before: int, n: int, mode: str, values: Any) -> None:
     start, end = along(axis, slice(None, before)), along(axis, slice(before + n, None))
     if mode == "constant":
@@ -50,29 +64,48 @@ def _extend(band: Any, axis: int, before: int, n: int, mode: str, values: Any) -
     after = band.shape[axis] - before - n
     if n == 0 and before + after > 0:
         raise ValueError("can't extend an empty axis using modes other than 'constant' or 'empty'")
+    if band.size == 0:
+        return
+    inside = band[along(axis, slice(before, before + n))]
+    if mode in _STATISTICS:
+        band[start] = band[end] = _statistic(inside, axis, mode)
+        return
+    if mode == "linear_ramp":
+        band[start] = _ramp(values[0], inside[along(axis, 0)], before, axis)
+        band[end] = np.flip(_ramp(values[1], inside[along(axis, -1)], after, axis), axis)
+        return
     band[start] = band[along(axis, before + _sources(np.arange(-before, 0), n, mode))]
     band[end] = band[along(axis, before + _sources(np.arange(n, n + after), n, mode))]
 
 
-@rule(np.pad)
+@rule(
+    np.pad,
+    samples=[
+        "f(matrix, (1, 2), constant_values=number)",
+        "f(vector, 4, 'reflect')",
+        "f(matrix, 1, 'mean')",
+        "f(vector, 2, 'linear_ramp', end_values=1)",
+    ],
+)
 def _pad(
     array: Value,
     pad_width: Value,
     mode: Value = Known("constant"),
     *,
     constant_values: Value | None = None,
+    end_values: Value | None = None,
 ) -> Value:
     source, name = arrays.as_array(array), known(mode, "`mode`")
     if name not in _MODES:
         raise Unsupported(f"`np.pad` supports the modes {', '.join(_MODES)}")
-    if constant_values is not None and name != "constant":
+    if (constant_values and name != "constant") or (end_values and name != "linear_ramp"):
         raise Raises(ValueError(f"unsupported keyword arguments for mode '{name}'"))
     if arrays.as_array(pad_width).dtype.kind != "i":
         raise Raises(TypeError("`pad_width` must be of integral type."))
     widths = [list(map(index_node, pair)) for pair in _pairs(pad_width, source.ndim)]
     valid = arrays.all_of([ops.greater_equal(width, 0) for pair in widths for width in pair])
     require(valid, ValueError, "index can't contain negative values")
-    fill = call(operator.getitem, arrays.as_array(constant_values or Known(0)), ())
+    fill = call(operator.getitem, arrays.as_array(constant_values or end_values or Known(0)), ())
     values, sizes = _pairs(fill, source.ndim), ops.shape(source.node)
     ends = [ops.add(before, size) for (before, _), size in zip(widths, sizes, strict=True)]
     inside = [

@@ -38,7 +38,7 @@ def _nonzero(a: Value) -> Value:
     return tuple_of(attrs.evolve(row, is_view=True) for row in rows)
 
 
-@rule(np.where)
+@rule(np.where, samples=["f(matrix > 0, matrix, line)", "f(mask, number, vector)", "f(mask)"])
 def _where(condition: Value, /, *choices: Value) -> Value:
     if len(choices) == 2:
         return ufuncs.choose(condition, *choices)
@@ -59,7 +59,7 @@ def _flatnonzero(a: Any) -> Any:
     return np.nonzero(np.asarray(a).flatten())[0]
 
 
-@definition(np.count_nonzero)
+@definition(np.count_nonzero, samples=["f(matrix > 0, 0, keepdims=True)", "f(vector)"])
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sum(np.asarray(a, bool), axis, keepdims=keepdims)
 
@@ -75,7 +75,10 @@ def _taken(array: Any, indices: Any, axis: int, mode: str) -> Any:
     return found.copy() if isinstance(found, np.ndarray) else found
 
 
-@rule(np.take)
+@rule(
+    np.take,
+    samples=["f(matrix, indices, 1)", "f(vector, indices + 4, mode='wrap')", "f(waves, indices)"],
+)
 def _take(a: Value, indices: Value, axis: Value = NONE, *, mode: Value = Known("raise")) -> Value:
     array, given = arrays.as_array(a), arrays.as_array(indices)
     name: Any = known(mode, "`mode`")
@@ -103,21 +106,21 @@ def _along_key(arr: Value, indices: Value, axis: Value) -> Value:
     return tuple_of(indices if i == k else on_axis(x, i, arr.ndim) for i, x in enumerate(lines))
 
 
-@rule(np.take_along_axis)
+@rule(np.take_along_axis, samples=["f(matrix, np.argsort(matrix), 1)"])
 def _take_along_axis(arr: Value, indices: Value, axis: Value = Known(-1)) -> Value:
     if axis == NONE:
         arr, axis = call(call(getattr, arr, "flatten")), Known(0)
     return call(operator.getitem, arr, _along_key(arr, indices, axis))
 
 
-@rule(np.put_along_axis)
+@rule(np.put_along_axis, samples=["f(matrix, indices[:, None], number, 1)"])
 def _put_along_axis(arr: Value, indices: Value, values: Value, axis: Value) -> Value:
     if axis == NONE:
         raise Unsupported("`np.put_along_axis` with `axis=None` is not supported")
     return call(operator.setitem, arr, _along_key(arr, indices, axis), values)
 
 
-@definition(np.compress)
+@definition(np.compress, samples=["f(mask, matrix, axis=0)"])
 def _compress(condition: Any, a: Any, axis: Any = None) -> Any:
     if np.ndim(condition) != 1:
         raise ValueError("condition must be a 1-d array")
@@ -134,17 +137,19 @@ def _extract(condition: Any, arr: Any) -> Any:
     return np.take(arr, np.flatnonzero(condition))
 
 
-@definition(np.put)
+@definition(np.put, samples=["f(vector, indices[:2], other)"])
 def _put(a: Any, ind: Any, v: Any) -> None:
     refuse_if(not isinstance(a, np.ndarray) or a.ndim == 0, "`put` takes an array with an axis")
     refuse_if(np.size(ind) and np.asarray(ind).dtype.kind == "f", "the indices must be ints")
     positions, values = np.asarray(ind, int).flatten(), np.array(v, a.dtype).flatten()
+    if a.size == 0 and len(positions) > 0:
+        raise IndexError("cannot replace elements of an empty array")
     if len(values) > 0:
         for k in range(len(positions)):
             a.flat[positions[k]] = values[k % len(values)]
 
 
-@rule(np.select)
+@rule(np.select, samples=["f([mask, vector > 0.5], [vector, other], number)"])
 def _select(condlist: Value, choicelist: Value, default: Value = Known(0)) -> Value:
     def select(given: Value) -> Value:
         assert isinstance(given, Record)

@@ -9,7 +9,7 @@ from anfir.library.limits import refuse_if
 from anfir.library.registry import definition
 
 
-@definition(np.polyval)
+@definition(np.polyval, samples=["f(vector, matrix)", "f(line, number)"])
 def _polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     refuse_if(len(p) == 0, "a polynomial without coefficients is not supported")
@@ -19,7 +19,7 @@ def _polyval(p: Any, x: Any) -> Any:
     return total
 
 
-@definition(np.vander)
+@definition(np.vander, samples=["f(vector, 4, increasing=True)"])
 def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     x = np.asarray(x)
     if x.ndim != 1:
@@ -67,13 +67,13 @@ def _padded(p: Any, length: int) -> Any:
     return np.concatenate((np.zeros(max(length - len(p), 0), p.dtype), p))
 
 
-@definition(np.polyadd)
+@definition(np.polyadd, samples=["f(vector, line)", "f(line, [number])"])
 def _polyadd(a1: Any, a2: Any) -> Any:
     p, q = _coefficients(a1), _coefficients(a2)
     return _padded(p, len(q)) + _padded(q, len(p))
 
 
-@definition(np.polysub)
+@definition(np.polysub, samples=["f(vector, line)", "f(line, [number])"])
 def _polysub(a1: Any, a2: Any) -> Any:
     p, q = _coefficients(a1), _coefficients(a2)
     return _padded(p, len(q)) - _padded(q, len(p))
@@ -101,7 +101,7 @@ def _least_squares(columns: Any, target: Any) -> Any:
     return solution
 
 
-@definition(np.polyfit)
+@definition(np.polyfit, samples=["f(rising, other, 1)", "f(rising, other, 1, w=vector)"])
 def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
     x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
     if deg < 0:

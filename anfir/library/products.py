@@ -83,7 +83,7 @@ def _matmul(x1: Value, x2: Value, /) -> Value:
 _NOT_ALIGNED = "shapes not aligned: {} != {}"
 
 
-@rule(np.dot)
+@rule(np.dot, samples=["f(stack, line)", "f(vector, other)", "f(square, waves)"])
 def _dot(a: Value, b: Value) -> Value:
     x, y = arrays.as_array(a), arrays.as_array(b)
     if min(x.ndim, y.ndim) == 0:
@@ -110,7 +110,7 @@ def _vdot(a: Value, b: Value, /) -> Value:
     return arrays.result(ops.reduce_sum(ops.multiply(x, y), (0,)))
 
 
-@rule(np.tensordot)
+@rule(np.tensordot, samples=["f(stack, matrix)", "f(square, stack, (0, 1))"])
 def _tensordot(a: Value, b: Value, axes: Value = Known(2)) -> Value:
     x, y = arrays.as_array(a), arrays.as_array(b)
     given: Any = known(axes, "`axes`")
@@ -148,7 +148,7 @@ def _axis(axis: Value, ndim: int) -> int:
     return ask(normalize_axis_index, given, ndim)
 
 
-@rule(np.cross)
+@rule(np.cross, samples=["f(square, vector)", "f(matrix, matrix**2, axis=0)"])
 def _cross(
     a: Value,
     b: Value,
@@ -191,7 +191,7 @@ def _cross(
     return arrays.permuted(out, order)
 
 
-@rule(np.trace)
+@rule(np.trace, samples=["f(stack, 1, 1, 2)", "f(square)"])
 def _trace(
     a: Value, offset: Value = Known(0), axis1: Value = Known(0), axis2: Value = Known(1)
 ) -> Value:
@@ -210,7 +210,7 @@ def _trace(
     return arrays.result(total, order_of(model))
 
 
-@rule(np.linalg.multi_dot)
+@rule(np.linalg.multi_dot, samples=["f([vector, square, matrix])"])
 def _multi_dot(operands: Value, /) -> Value:
     if not isinstance(operands, Record) or not is_record(operands, tuple, list):
         raise Unsupported("`multi_dot` needs a list or tuple whose length is fixed")

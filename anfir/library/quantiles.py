@@ -26,7 +26,7 @@ def _spoilt_by_nan(found: Any, ordered: Any) -> Any:
     return np.where(np.isnan(ordered[..., -1:]).any(-1), np.nan, found)
 
 
-@definition(np.median)
+@definition(np.median, samples=["f(matrix, 1, keepdims=True)", "f(vector)"])
 def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     a = np.asarray(a)
     model = model_of(np.median, a, axis=axis, keepdims=keepdims)

@@ -1,19 +1,22 @@
 """Evenly spaced numbers, rounded just as NumPy rounds them."""
 
+from typing import Any
+
 import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import FLOAT, INT
+from anfir.ir.types import FLOAT, INT, DType
 from anfir.library import arrays
 from anfir.library.control import branch
 from anfir.library.creation import dtype_or, require_addressable
 from anfir.library.examples import ask, example
 from anfir.library.iteration import counted, items_of
+from anfir.library.limits import refuse_if
 from anfir.library.numbers import index_node
-from anfir.library.registry import rule
-from anfir.library.staging import call, known, require
+from anfir.library.registry import definition, rule
+from anfir.library.staging import call, known, refuse_unless, require
 from anfir.library.values import (
     FALSE,
     NONE,
@@ -23,6 +26,7 @@ from anfir.library.values import (
     Number,
     Value,
     checked_dtype,
+    python_number,
     python_type,
     tuple_of,
 )
@@ -45,7 +49,19 @@ def _floats(start: Node, step: Node, count: Node) -> Node:
     return ops.select(ops.equal(i, 0), start, ops.select(ops.equal(i, 1), second, later))
 
 
-@rule(np.arange)
+def _refuse_unless_exact(dtype: DType, start: Node, step: Node, count: Node) -> None:
+    """NumPy steps in the narrow dtype, which is the same only while nothing rounds or wraps."""
+    low, high = (
+        (-(2**23), 2**23) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
+    last = ops.add(start, ops.multiply(ops.subtract(count, 1), step))
+    above = ops.greater_equal(ops.minimum(start, last), low)
+    below = ops.less_equal(ops.maximum(start, last), min(high, 2**63 - 1))
+    fits = ops.bitwise_or(ops.bitwise_and(above, below), ops.equal(count, 0))
+    refuse_unless(fits, f"`np.arange` beyond the exact range of {dtype} is not supported")
+
+
+@rule(np.arange, samples=["f(5)", "f(number, 3, 0.5)", "f(9, 0, -2, dtype=np.float32)"])
 def _arange(
     first: Value, stop: Value = NONE, step: Value = Known(1), /, dtype: Value = NONE
 ) -> Value:
@@ -55,8 +71,8 @@ def _arange(
         raise Unsupported("`np.arange` is supported for 64-bit ints and floats")
     natural = FLOAT.dtype if any(issubclass(kind, float) for kind in types) else INT.dtype
     wanted = dtype_or(dtype, natural)
-    if wanted != natural and not (natural == INT.dtype and wanted == FLOAT.dtype):
-        raise Unsupported(f"`np.arange` with dtype {wanted} is not supported")
+    if wanted != natural and (natural != INT.dtype or wanted.kind == "b"):
+        raise Unsupported(f"`np.arange` of these bounds with dtype {wanted} is not supported")
     start, end, stride = (arrays.contents(bound, natural) for bound in bounds)
     require(ops.not_equal(stride, 0), ZeroDivisionError, "division by zero")
     if natural == FLOAT.dtype:
@@ -65,10 +81,25 @@ def _arange(
         return arrays.allocate(_floats(start, stride, count))
     count = counted(items_of(call(range, *bounds))).length()
     require_addressable([count], wanted)
+    if wanted not in (INT.dtype, FLOAT.dtype):
+        _refuse_unless_exact(wanted, start, stride, count)
     return arrays.allocate(ops.cast(ops.add(start, ops.multiply(ops.iota(count), stride)), wanted))
 
 
-@rule(np.linspace)
+@definition()
+def _between_arrays(start: Any, stop: Any, num: int, endpoint: bool, dtype: Any, axis: int) -> Any:
+    distance, gaps = stop - start, max(num - 1 if endpoint else num, 1)
+    i = np.arange(num).astype(distance.dtype).reshape((num,) + (1,) * distance.ndim)
+    step = distance / gaps
+    values = i / gaps * distance if np.any(step == 0) else i * step
+    values += start
+    if endpoint and num > 1:
+        values[-1] = stop
+    moved = np.moveaxis(values, 0, axis)
+    return np.asarray(np.floor(moved) if dtype.kind in "iu" else moved, dtype)
+
+
+@rule(np.linspace, samples=["f(number, 3, 4, retstep=True)", "f(vector, other, 3, False, axis=1)"])
 def _linspace(
     start: Value,
     stop: Value,
@@ -76,15 +107,20 @@ def _linspace(
     endpoint: Value = TRUE,
     retstep: Value = FALSE,
     dtype: Value = NONE,
+    axis: Value = Known(0),
 ) -> Value:
     ends = [arrays.numeric(start), arrays.numeric(stop)]
-    if any(isinstance(end, Array) and end.ndim for end in ends):
-        raise Unsupported("`np.linspace` between arrays is not supported")
+    ask(np.linspace, example(ends[0]), example(ends[1]), axis=known(axis, "an axis"))
     natural = checked_dtype(ask(np.linspace, example(ends[0]), example(ends[1])).dtype)
     wanted, count = dtype_or(dtype, natural), index_node(num)
     message = "Number of samples, {}, must be non-negative."
     require(ops.greater_equal(count, 0), ValueError, message, count)
     require_addressable([count], natural)
+    if any(isinstance(end, Array) and end.ndim for end in ends):
+        if known(retstep, "`retstep`"):
+            raise Unsupported("`retstep` is not supported between arrays")
+        bounds = (call(np.asarray, end, natural) for end in ends)
+        return call(_between_arrays, *bounds, python_number(count), endpoint, wanted, axis)
     first, last = (arrays.contents(end, natural) for end in ends)
     is_closed = bool(known(endpoint, "`endpoint`"))
     gaps, distance = ops.subtract(count, int(is_closed)), ops.subtract(last, first)
@@ -99,3 +135,17 @@ def _linspace(
         return array
     spacing = branch(ops.greater(gaps, 0), lambda: Number(step, False), lambda: Known(np.nan))
     return tuple_of([array, spacing])
+
+
+@definition(np.geomspace, samples=["f(number, 30, 4)", "f(-2, -number, 3, endpoint=False)"])
+def _geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    first, last = np.float64(start), np.float64(stop)
+    refuse_if(np.ndim(first) + np.ndim(last) > 0, "`np.geomspace` between arrays is not supported")
+    if first == 0 or last == 0:
+        raise ValueError("Geometric sequence cannot include zero")
+    sign = np.sign(first)
+    values = np.logspace(np.log10(first / sign), np.log10(last / sign), num, endpoint) * sign
+    values[:1] = first
+    if endpoint and num > 1:
+        values[-1] = last
+    return values

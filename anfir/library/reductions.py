@@ -68,7 +68,14 @@ def restricted(
     return run
 
 
-@rule(np.sum)
+@rule(
+    np.sum,
+    samples=[
+        "f(matrix, (0, 1), keepdims=True)",
+        "f(stack, -1, initial=number, where=matrix > 0)",
+        "f(waves, 0)",
+    ],
+)
 def _sum(
     a: Value,
     axis: Value = NONE,
@@ -86,7 +93,10 @@ def count_of(node: Node, axes: tuple[int, ...]) -> Node:
     return arrays.product([ops.size(node, axis) for axis in axes])
 
 
-@rule(np.mean)
+@rule(
+    np.mean,
+    samples=["f(matrix, 0, keepdims=True)", "f(matrix, dtype=np.float64, where=line > 0.3)"],
+)
 def _mean(
     a: Value,
     axis: Value = NONE,
@@ -154,11 +164,19 @@ def _position(
     return arrays.result(node)
 
 
-rule(np.max, np.amax)(functools.partial(_extreme, np.max, ops.reduce_max))
-rule(np.min, np.amin)(functools.partial(_extreme, np.min, ops.reduce_min))
+rule(
+    np.max,
+    np.amax,
+    samples=["f(matrix, -1, keepdims=True)", "f(matrix, initial=number, where=line > 0.3)"],
+)(functools.partial(_extreme, np.max, ops.reduce_max))
+rule(np.min, np.amin, samples=["f(stack, (0, 2))", "f(matrix, 0, initial=0.0)"])(
+    functools.partial(_extreme, np.min, ops.reduce_min)
+)
 rule(np.any)(functools.partial(_extreme, np.any, ops.reduce_max))
 rule(np.all)(functools.partial(_extreme, np.all, ops.reduce_min))
-rule(np.argmax)(functools.partial(_position, ops.argmax))
+rule(np.argmax, samples=["f(matrix)", "f(matrix, 0, keepdims=True)"])(
+    functools.partial(_position, ops.argmax)
+)
 rule(np.argmin)(functools.partial(_position, ops.argmin))
 
 

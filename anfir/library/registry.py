@@ -1,4 +1,9 @@
-"""The tables that give Python and NumPy callables their compiled meaning."""
+"""The tables that give Python and NumPy callables their compiled meaning.
+
+A registration may bring `samples`: expressions that call the function as `f`, such as
+`f(matrix, axis=0)`. tests/test_every_function.py defines the inputs that they name, and checks
+their values and derivatives. For a function without any, it makes up plain calls.
+"""
 
 import functools
 import inspect
@@ -43,39 +48,55 @@ METHODS: dict[tuple[type, str], object] = {}
 PROPERTIES: dict[tuple[type, str], object] = {}
 LIBRARY_CLASSES: dict[Any, Any] = {}  # and the class of Python's that each stands for
 STAND_INS: dict[tuple[str, str], object] = {}  # by module and name, so that SciPy is not imported
+SAMPLES: dict[object, Sequence[str]] = {}
 
 
 def stand_in(function: Any) -> Any:
     """What is compiled for a function of an optional package. Any other stands for itself."""
     name = getattr(function, "__name__", None)
+    if inspect.ismethod(function):
+        return method_stand_in(function.__self__, function.__name__) or function
     for module in {module for module, _ in STAND_INS} & sys.modules.keys():
         if (module, name) in STAND_INS and getattr(sys.modules[module], str(name)) is function:
             return STAND_INS[module, str(name)]
     return function
 
 
-def _require_new(callables: Sequence[object]) -> None:
+def method_stand_in(owner: object, name: str) -> object | None:
+    """What is compiled for a method of an optional package's object, as in `norm.pdf`."""
+    for (module, path), found in STAND_INS.items():
+        holder, _, method = path.rpartition(".")
+        is_loaded = holder and method == name and module in sys.modules
+        if is_loaded and getattr(sys.modules[module], holder) is owner:
+            return found
+    return None
+
+
+def _introduce(callables: Sequence[object], samples: Sequence[str]) -> None:
     for function in callables:
         assert function not in RULES and function not in DEFINITIONS, f"{function} has two meanings"
+        SAMPLES[function] = samples
 
 
-def rule(*callables: object, takes_unions: bool = False) -> Callable[[F], F]:
+def rule(
+    *callables: object, takes_unions: bool = False, samples: Sequence[str] = ()
+) -> Callable[[F], F]:
     """Register a rule. Unless it takes unions, it runs once for each option of an argument."""
 
     def register(build: F) -> F:
-        _require_new(callables)
+        _introduce(callables, samples)
         RULES.update(dict.fromkeys(callables, Rule(build, takes_unions)))
         return build
 
     return register
 
 
-def definition(*callables: object) -> Callable[[F], F]:
+def definition(*callables: object, samples: Sequence[str] = ()) -> Callable[[F], F]:
     """Register Python code that anfir compiles in place of these callables."""
 
     def register(function: F) -> F:
         assert isinstance(function, FunctionType)
-        _require_new(callables)
+        _introduce([*callables, function], samples)
         DEFINITIONS.update(dict.fromkeys([*callables, function], function))
         return function
 

@@ -99,7 +99,7 @@ def _reading(a: Value, order: Value) -> Array:
     return arrays.permuted(array, axes_in(order, array.ndim)) if is_fortran(order) else array
 
 
-@rule(np.reshape)
+@rule(np.reshape, samples=["f(matrix, (-1, 2))", "f(stack, (4, 6), order='F')", "f(waves, -1)"])
 def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
     array = _reading(a, order)
     sizes = _completed(given_sizes(shape), arrays.product(ops.shape(array.node)))
@@ -109,12 +109,12 @@ def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
     return _view_or_copy(array, sizes, ops.can_reshape(array.node, *sizes))
 
 
-@rule(np.ndarray.reshape)
+@rule(np.ndarray.reshape, samples=["f(matrix, -1, 2)", "f(matrix, (4, 3), order='F')"])
 def _reshape_method(a: Value, first: Value, /, *more: Value, order: Value = Known("C")) -> Value:
     return _reshape(a, tuple_of([first, *more]) if more else first, order)
 
 
-@rule(np.ravel)
+@rule(np.ravel, samples=["f(matrix)", "f(stack, 'F')"])
 def _ravel(a: Value, order: Value = Known("C")) -> Value:
     array = _reading(a, order)
     total = arrays.product(ops.shape(array.node))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, DType
 from anfir.library import arrays, ufuncs
@@ -32,7 +33,7 @@ def _power_of_ten(exponent: int) -> float:
     return power
 
 
-@rule(np.round, np.around)
+@rule(np.round, np.around, samples=["f(matrix, 1)", "f(vector)"])
 def _round(a: Value, decimals: Value = Known(0)) -> Value:
     a = arrays.numeric(a)
     digits: Any = known(decimals, "`decimals`")
@@ -70,7 +71,7 @@ def _between(x: Node, low: Node, high: Node) -> Node:
     return ops.minimum(high, ops.maximum(low, x))
 
 
-@rule(np.ndarray.clip)
+@rule(np.ndarray.clip, samples=["f(matrix, -0.5, number)", "f(vector, max=other)"])
 def _clip_method(a: Value, /, min: Value = NONE, max: Value = NONE, out: Value = NONE) -> Value:
     x = arrays.as_array(a) if is_python_number(a) else arrays.numeric(a)
     own = np.asarray(example(x)).dtype
@@ -85,8 +86,20 @@ def _clip_method(a: Value, /, min: Value = NONE, max: Value = NONE, out: Value =
     return clipped if out == NONE else call(np.positive, clipped, out=out)
 
 
-@rule(np.clip)
-def _clip(a: Value, a_min: Value, a_max: Value, out: Value = NONE) -> Value:
+@rule(np.clip, samples=["f(matrix, -0.5, number)", "f(matrix, None, line)", "f(vector, min=other)"])
+def _clip(
+    a: Value,
+    a_min: Value | None = None,
+    a_max: Value | None = None,
+    out: Value = NONE,
+    *,
+    min: Value | None = None,
+    max: Value | None = None,
+) -> Value:
+    if not (a_min or a_max):
+        return _clip_method(a, min or NONE, max or NONE, out)
+    if not (a_min and a_max) or min or max:
+        raise Unsupported("give `np.clip` both `a_min` and `a_max`, or else `min` and `max`")
     return _clip_method(a, a_min, a_max, out)
 
 

@@ -55,8 +55,12 @@ def scan(
     return arrays.allocate(ops.transpose(moved, ops.inverse_order(axes)), order_of(model))
 
 
-rule(np.cumsum)(functools.partial(scan, np.cumsum, np.add))
-rule(np.cumprod)(functools.partial(scan, np.cumprod, np.multiply))
+rule(np.cumsum, samples=["f(matrix)", "f(matrix, -1, dtype=np.float64)"])(
+    functools.partial(scan, np.cumsum, np.add)
+)
+rule(np.cumprod, samples=["f(vector)", "f(stack, axis=1)"])(
+    functools.partial(scan, np.cumprod, np.multiply)
+)
 
 
 @definition()
@@ -70,7 +74,7 @@ def _products(rows: Any) -> Any:
     return products
 
 
-@rule(np.prod)
+@rule(np.prod, samples=["f(matrix, 1, keepdims=True)", "f(vector, initial=number, where=mask)"])
 def _prod(
     a: Value,
     axis: Value = NONE,

@@ -22,13 +22,16 @@ def _one_for_each(value: Value) -> Any:
     return np.zeros((1,) * ndim, np.intp)[()]
 
 
-@rule(np.searchsorted)
+@rule(
+    np.searchsorted,
+    samples=["f(rising, matrix, side='right')", "f(vector, number, sorter=np.argsort(vector))"],
+)
 def _searchsorted(a: Value, v: Value, side: Value = Known("left"), sorter: Value = NONE) -> Value:
     v = arrays.numeric(v)
     return from_numpy(np.searchsorted, _one_for_each(v), arrays.as_array(a), v, side, sorter)
 
 
-@rule(np.digitize)
+@rule(np.digitize, samples=["f(matrix, rising, right=True)", "f(vector, rising[::-1])"])
 def _digitize(x: Value, bins: Value, right: Value = FALSE) -> Value:
     x = arrays.numeric(x)
     return from_numpy(np.digitize, _one_for_each(x), x, arrays.as_array(bins), right)
@@ -41,7 +44,7 @@ def _lexsort(keys: Value, axis: Value = Known(-1)) -> Value:
     return from_numpy(np.lexsort, like, keys, axis)
 
 
-@definition(np.unravel_index)
+@definition(np.unravel_index, samples=["f(indices, (2, 2))", "f(5, (2, 3))"])
 def _unravel_index(indices: Any, shape: Any) -> Any:
     flat, sizes = np.asarray(indices), tuple(shape) if np.ndim(shape) else (shape,)
     if flat.dtype.kind == "f":
@@ -92,7 +95,7 @@ def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     return finished(a.flatten()[integers_from(_partition_sources, a.ndim, a, kth, axis)], model)
 
 
-@rule(np.isin)
+@rule(np.isin, samples=["f(matrix, matrix[0])", "f(indices, [0, 1], invert=True)"])
 def _isin(
     element: Value, test_elements: Value, assume_unique: Value = FALSE, invert: Value = FALSE
 ) -> Value:
@@ -121,7 +124,7 @@ def _distinct(a: Any, axis: Any, equal_nan: bool) -> Any:
     )
 
 
-@rule(np.unique)
+@rule(np.unique, samples=["f(indices, True, True, True)", "f(matrix, axis=0)"])
 def _unique(
     ar: Value,
     return_index: Value = FALSE,

@@ -55,12 +55,12 @@ def _transpose(a: Value, axes: Value = NONE) -> Value:
     return arrays.permuted(array, order)
 
 
-@rule(np.ndarray.transpose)
+@rule(np.ndarray.transpose, samples=["f(stack, 1, 0, 2)", "f(matrix)"])
 def _transpose_method(a: Value, /, *axes: Value) -> Value:
     return _transpose(a, tuple_of(axes) if len(axes) > 1 else axes[0] if axes else NONE)
 
 
-@rule(np.broadcast_to)
+@rule(np.broadcast_to, samples=["f(vector, (2, 3))", "f(waves, (2, 3, 4))"])
 def broadcast_to(array: Value, shape: Value) -> Value:
     """A view whose elements share memory, so differentiation must not give it a shadow."""
     source, sizes = arrays.as_array(array), given_sizes(shape)

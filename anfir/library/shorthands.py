@@ -1,6 +1,8 @@
 """NumPy's objects that are subscripted to build something: `r_`, `c_`, `s_`, `mgrid`, `ogrid`."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from anfir.library.examples import ask, example
 from anfir.library.grids import on_axis
 from anfir.library.indexing import entries_of
 from anfir.library.limits import refuse_if
-from anfir.library.registry import definition, library_class, rule, without_inner_unions
+from anfir.library.registry import definition, without_inner_unions
 from anfir.library.staging import call
 from anfir.library.values import (
     NONE,
@@ -52,12 +54,7 @@ def _line(span: Value) -> Value:
     return call(np.arange, start, stop, step)
 
 
-def _strung(key: Any, as_columns: bool) -> Any:
-    raise NotImplementedError("it exists only in compiled code")
-
-
-@rule(_strung)
-def _string_together(key: Value, as_columns: Known) -> Value:
+def _string_together(as_columns: bool, key: Value) -> Value:
     def join(key: Value) -> Value:
         entries = entries_of(key)
         if any(python_type(entry) is str for entry in entries):
@@ -65,7 +62,7 @@ def _string_together(key: Value, as_columns: Known) -> Value:
         parts = [_line(x) if is_record(x, slice) else arrays.numeric(x) for x in entries]
         dtype = ask(np.result_type, *map(example, parts))
         blocks = tuple(call(np.atleast_1d, call(np.asarray, part, dtype)) for part in parts)
-        if not as_columns.value:
+        if not as_columns:
             return call(np.concatenate, blocks)
         columns = (call(_as_column, x) if example(x).ndim == 1 else x for x in blocks)
         return call(np.concatenate, tuple(columns), -1)
@@ -91,12 +88,7 @@ def _by_count(start: Any, stop: Any, count: int) -> Any:
     return np.arange(count, dtype=float) * step + start
 
 
-def _grid(key: Any, is_sparse: bool) -> Any:
-    raise NotImplementedError("it exists only in compiled code")
-
-
-@rule(_grid)
-def _make_grid(key: Value, is_sparse: Known) -> Value:
+def _make_grid(is_sparse: bool, key: Value) -> Value:
     def make(key: Value) -> Value:
         spans = list(map(_bounds, entries_of(key)))
         is_whole = all(issubclass(python_type(x), int | np.int64) for span in spans for x in span)
@@ -112,7 +104,7 @@ def _make_grid(key: Value, is_sparse: Known) -> Value:
         if is_record(key, slice):
             return line(*spans[0])
         grids = [on_axis(line(*span), k, len(spans)) for k, span in enumerate(spans)]
-        if is_sparse.value:
+        if is_sparse:
             return tuple_of(grids)
         full = arrays.broadcast(list(map(arrays.contents, grids)))
         return call(np.stack, tuple(map(arrays.allocate, full)))
@@ -120,34 +112,17 @@ def _make_grid(key: Value, is_sparse: Known) -> Value:
     return without_inner_unions(key, make)
 
 
-@library_class(type(np.r_))
-class Rows:
-    def __getitem__(self, key: Any) -> Any:
-        return _strung(key, False)
+_BUILDERS: dict[type, Callable[[Value], Value]] = {
+    type(np.r_): functools.partial(_string_together, False),
+    type(np.c_): functools.partial(_string_together, True),
+    type(np.mgrid): functools.partial(_make_grid, False),
+    type(np.ogrid): functools.partial(_make_grid, True),
+}
 
 
-@library_class(type(np.c_))
-class Columns:
-    def __getitem__(self, key: Any) -> Any:
-        return _strung(key, True)
-
-
-@library_class(type(np.mgrid))
-class DenseGrid:
-    def __getitem__(self, key: Any) -> Any:
-        return _grid(key, False)
-
-
-@library_class(type(np.ogrid))
-class OpenGrid:
-    def __getitem__(self, key: Any) -> Any:
-        return _grid(key, True)
-
-
-@library_class(type(np.s_))
-class Subscript:
-    def __getitem__(self, key: Any) -> Any:
+def subscripted(whole: Value, key: Value) -> Value | None:
+    """None if `whole` is no shorthand. Only `s_` shares its class, so it must be a constant."""
+    if whole == Known(np.s_):
         return key
-
-
-SHORTHANDS = {"r_": Rows, "c_": Columns, "mgrid": DenseGrid, "ogrid": OpenGrid, "s_": Subscript}
+    build = _BUILDERS.get(python_type(whole))
+    return build(key) if build else None

@@ -31,7 +31,10 @@ def _between_knots(x: Any, xp: Any, fp: Any) -> Any:
     return fp[low] if found != found and fp[low] == fp[high] else found
 
 
-@definition(np.interp)
+@definition(
+    np.interp,
+    samples=["f(matrix, rising, other, left=number)", "f(line, rising, other, period=0.5)"],
+)
 def _interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
@@ -90,13 +93,13 @@ def _convolved(a: Any, v: Any, mode: Any, leans_right: bool) -> Any:
     return out
 
 
-@definition(np.convolve)
+@definition(np.convolve, samples=["f(line, vector, 'same')", "f(vector, waves[0])"])
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     a, v = np.asarray(a), np.asarray(v)
     return _convolved(a if a.ndim else a[None], v if v.ndim else v[None], mode, False)
 
 
-@definition(np.correlate)
+@definition(np.correlate, samples=["f(vector, line, 'full')", "f(line, vector)"])
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = np.asarray(a), np.asarray(v)
     return _convolved(a, v[::-1] if v.ndim else v, mode, a.size < v.size)

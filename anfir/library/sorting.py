@@ -36,8 +36,12 @@ def _sorted(
     return arrays.allocate(ops.transpose(node, ops.inverse_order(axes)), order_of(model))
 
 
-rule(np.sort)(functools.partial(_sorted, np.sort, ops.sort))
-rule(np.argsort)(functools.partial(_sorted, np.argsort, ops.argsort))
+rule(np.sort, samples=["f(matrix, 0, kind='stable')", "f(stack, None)"])(
+    functools.partial(_sorted, np.sort, ops.sort)
+)
+rule(np.argsort, samples=["f(matrix, 0, stable=True)"])(
+    functools.partial(_sorted, np.argsort, ops.argsort)
+)
 
 
 @rule(np.ndarray.sort)

@@ -2,15 +2,17 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import arrays, ufuncs
 from anfir.library.examples import ask, example
+from anfir.library.intrinsics import operand
 from anfir.library.limits import refuse_if
 from anfir.library.registry import STAND_INS, definition, rule
 from anfir.library.staging import call, known
@@ -18,6 +20,7 @@ from anfir.library.transforms import stop_gradient
 from anfir.library.values import Array, Number, Value
 from anfir.ops.transcendental import BERNOULLI, SERIES_START, digamma_of
 
+MODULE = "scipy.special"
 _ROOT_HALF = math.sqrt(0.5)
 
 
@@ -129,14 +132,30 @@ def xlog1py(x: Any, y: Any) -> Any:
     return _times_logarithm(x, y, np.log1p(y))
 
 
-def _as_ufunc(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+@definition()
+def _sign_of_gamma(x: Any) -> Any:
+    return np.where((x < 0) & (np.floor(x) % 2 == 1), -1.0, 1.0)
+
+
+@definition()
+def beta(a: Any, b: Any) -> Any:
+    return _sign_of_gamma(a) * _sign_of_gamma(b) * _sign_of_gamma(a + b) * np.exp(betaln(a, b))
+
+
+def stand_in_for_ufunc(
+    name: str, function: Callable[..., Any], samples: Sequence[str] = ()
+) -> None:
+    """`function` gets arrays of the dtype that SciPy's result has."""
+
     def compile_it(*operands: Value) -> Value:
-        values = list(map(arrays.numeric, operands))
-        dtype = ask(getattr(sys.modules["scipy.special"], name), *map(example, values)).dtype
+        values, ufunc = list(map(arrays.numeric, operands)), getattr(sys.modules[MODULE], name)
+        if len(values) > ufunc.nin:
+            raise Unsupported(f"`out` is not supported in `{name}`")
+        dtype = ask(ufunc, *map(example, values)).dtype
         result = call(function, *(call(np.asarray, value, dtype) for value in values))
         return call(_scalar_if_single, call(np.asarray, result, dtype))
 
-    return rule(compile_it)(compile_it)
+    STAND_INS[MODULE, name] = rule(compile_it, samples=samples)(compile_it)
 
 
 @definition()
@@ -144,8 +163,12 @@ def _scalar_if_single(x: Any) -> Any:
     return x if x.ndim else x[()]
 
 
-for _name in "erf erfc gammaln gamma psi betaln ndtr expit log_expit logit xlogy xlog1py".split():  # noqa: SIM905
-    STAND_INS["scipy.special", _name] = _as_ufunc(globals()[_name], _name)
+stand_in_for_ufunc("erf", erf)
+stand_in_for_ufunc("erfc", erfc)
+stand_in_for_ufunc("beta", beta, ["f(vector, -other)"])
+stand_in_for_ufunc("betaln", betaln, ["f(30 * vector, other)"])
+for _function in (gammaln, gamma, psi, ndtr, expit, log_expit, logit, xlogy, xlog1py):
+    stand_in_for_ufunc(_function.__name__, _function)
 
 
 @definition()
@@ -153,7 +176,11 @@ def _polygamma(n: int, given: Any, terms: tuple[float, ...]) -> Any:
     """By the Euler-Maclaurin sum for Hurwitz's zeta function."""
     x = np.asarray(given, np.float64)
     if n == 0:
-        return np.asarray(psi(x))
+        return (
+            np.asarray(psi(x))
+            .astype(np.result_type(np.asarray(given), np.float32))
+            .astype(np.float64)
+        )
     refuse_if(np.any(x < 0), "`polygamma` of a negative number is not supported")
     z = x + (SERIES_START + n)
     tail: Any = 0.0
@@ -182,34 +209,67 @@ def finite_peak(x: Any, axis: Any) -> Any:
     return np.where(np.isfinite(peak), peak, 0)
 
 
-@definition()
+@definition(samples=["f(matrix)", "f(matrix, axis=0)"])
 def softmax(x: Any, axis: Any = None) -> Any:
     values = np.asarray(x)
     weights = np.exp(values - np.max(stop_gradient(values), axis=axis, keepdims=True))
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
-@definition()
+@definition(samples=["f(matrix)", "f(matrix, axis=0)"])
 def log_softmax(x: Any, axis: Any = None) -> Any:
+    refuse_if(np.asarray(x).dtype.kind == "b", "`log_softmax` of bools is not supported")
     shifted = np.asarray(x) - finite_peak(np.asarray(x), axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 
 
 @definition()
-def logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    values = np.asarray(a)
-    values = values if values.dtype.kind == "f" else values.astype(np.float64)
-    refuse_if(values.size == 0, "`logsumexp` of an empty array is not supported")
+def softplus(x: Any) -> Any:
+    return np.logaddexp(0, x)
+
+
+@definition()
+def _log_weighted_sum(values: Any, b: Any, axis: Any) -> Any:
+    peak = finite_peak(np.where(b == 0, -np.inf, values), axis)
+    # A term without weight counts for nothing, even if it is not finite.
+    weights = np.exp(values - peak)
+    terms = np.where((b == 0) & ~np.isfinite(weights), 0, b * weights)
+    # As without weights, the largest terms are kept apart from the rest.
+    at_peak = np.sum(np.where(values == peak, stop_gradient(b), 0), axis=axis, keepdims=True)
+    unit = np.where((at_peak > 0) & np.isfinite(at_peak), at_peak, 0)
+    own = np.where((values == peak) & (unit > 0), stop_gradient(b), 0)
+    rest = np.sum(terms - own, axis=axis, keepdims=True)
+    divisor = np.where(unit > 0, unit, 1)
+    result = peak + np.where(unit > 0, np.log(divisor) + np.log1p(rest / divisor), np.log(rest))
+    plain = np.log(np.sum(stop_gradient(b * np.exp(values)), axis=axis, keepdims=True))
+    return np.where(np.isfinite(result), result, plain)
+
+
+@definition()
+def _log_sum(values: Any, axis: Any) -> Any:
     peak = finite_peak(values, axis)
     # The largest terms are kept apart, or else the others would be lost beside their 1.
     is_peak, weights = values == peak, np.exp(values - peak)
     rest = np.sum(np.where(is_peak, weights - 1, weights), axis=axis, keepdims=True)
-    result = peak + np.log1p(
+    return peak + np.log1p(
         rest + (np.sum(is_peak, axis=axis, keepdims=True) - 1).astype(rest.dtype)
     )
+
+
+@definition(samples=["f(matrix, 1, keepdims=True)", "f(matrix, axis=1, b=line)", "f(number)"])
+def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    dtype = np.result_type(operand(a), 1.0 if b is None else operand(b), 1.0)
+    values = np.atleast_1d(np.asarray(a, dtype))
+    refuse_if(values.size == 0, "`logsumexp` of an empty array is not supported")
+    if b is None:
+        result = _log_sum(values, axis)
+    else:
+        weights = np.asarray(b, dtype)
+        zeros = np.zeros(np.broadcast_shapes(values.shape, weights.shape), dtype)
+        result = _log_weighted_sum(values + zeros, weights + zeros, axis)
     return result if keepdims else np.sum(result, axis=axis)
 
 
-STAND_INS["scipy.special", "polygamma"] = rule(_compile_polygamma)(_compile_polygamma)
-for _function in (softmax, log_softmax, logsumexp):
-    STAND_INS["scipy.special", _function.__name__] = _function
+rule(_compile_polygamma, samples=["f(1, vector)", "f(0, number)"])(_compile_polygamma)
+STAND_INS[MODULE, "polygamma"] = _compile_polygamma
+STAND_INS.update({(MODULE, f.__name__): f for f in (softmax, log_softmax, softplus, logsumexp)})

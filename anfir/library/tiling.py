@@ -18,7 +18,7 @@ from anfir.library.staging import Raises, call, known, require
 from anfir.library.values import NONE, Array, Value, is_record, python_number
 
 
-@rule(np.tile)
+@rule(np.tile, samples=["f(vector, (2, 2))", "f(matrix, 2)"])
 def _tile(A: Value, reps: Value) -> Value:
     array, counts = arrays.as_array(A), given_sizes(reps)
     valid = arrays.all_of([ops.greater_equal(count, 0) for count in counts])
@@ -54,7 +54,7 @@ def _rolled(array: Any, shift: int, axis: int) -> Any:
     return out
 
 
-@rule(np.roll)
+@rule(np.roll, samples=["f(matrix, (1, -2), (0, 1))", "f(waves, 1)"])
 def _roll(a: Value, shift: Value, axis: Value = NONE) -> Value:
     array = arrays.as_array(a)
     if axis == NONE:
@@ -76,7 +76,7 @@ def _roll(a: Value, shift: Value, axis: Value = NONE) -> Value:
     return result
 
 
-@definition(np.append)
+@definition(np.append, samples=["f(matrix, square, 1)", "f(vector, number)"])
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     if axis is None:
         return np.concatenate((np.asarray(arr).flatten(), np.asarray(values).flatten()))
@@ -137,7 +137,7 @@ def _without(array: Any, positions: Any, axis: int, is_several: bool) -> Any:
     return out
 
 
-@rule(np.delete)
+@rule(np.delete, samples=["f(matrix, [0, -1], 1)", "f(vector, 1)"])
 def _delete(arr: Value, obj: Value, axis: Value = NONE) -> Value:
     array, k = _array_and_axis(arr, axis)
     is_several = is_sequence(obj) or is_record(obj, range) or isinstance(obj, Array)
@@ -180,7 +180,7 @@ def _inserted(array: Any, indices: Any, values: Any, block: Any, axis: int) -> A
     return out
 
 
-@rule(np.insert)
+@rule(np.insert, samples=["f(matrix, 1, vector, axis=1)", "f(vector, [0, 2], number)"])
 def _insert(arr: Value, obj: Value, values: Value, axis: Value = NONE) -> Value:
     array, k = _array_and_axis(arr, axis)
     indices, block = arrays.as_array(obj), arrays.as_array(call(np.asarray, values, array.dtype))

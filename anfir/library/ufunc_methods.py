@@ -33,7 +33,7 @@ def _binary(value: Value) -> np.ufunc:
     return ufunc
 
 
-@rule(np.ufunc.outer)
+@rule(np.ufunc.outer, samples=["f(np.subtract, vector, line)"])
 def _outer(ufunc: Value, a: Value, b: Value, /) -> Value:
     left, right = arrays.as_array(a), arrays.as_array(b)
     return call(_binary(ufunc), call(operator.getitem, left, (..., *[None] * right.ndim)), right)
@@ -54,7 +54,9 @@ def _fold(ufunc: Any, a: Any, axis: Any, start: Any, model: Any) -> Any:
     return finished(out, model, axis, a.ndim)
 
 
-@rule(np.ufunc.reduce)
+@rule(
+    np.ufunc.reduce, samples=["f(np.maximum, matrix, 1, keepdims=True)", "f(np.logaddexp, vector)"]
+)
 def _reduce(
     ufunc: Value,
     array: Value,
@@ -76,13 +78,13 @@ def _reduce(
     return call(_fold, function, a, axis, lift(start), Known(model))
 
 
-@rule(np.ufunc.accumulate)
+@rule(np.ufunc.accumulate, samples=["f(np.multiply, matrix, 1)"])
 def _accumulate(ufunc: Value, array: Value, /, axis: Value = Known(0)) -> Value:
     function = _binary(ufunc)
     return scan(function.accumulate, function, array, axis)
 
 
-@definition(np.ufunc.reduceat)
+@definition(np.ufunc.reduceat, samples=["f(np.add, line, indices)"])
 def _reduceat(ufunc: Any, array: Any, /, indices: Any, axis: int = 0) -> Any:
     a, starts = np.asarray(array), np.asarray(indices)
     model = model_of(_reduced_at_zero, ufunc, a, axis=axis)

@@ -189,6 +189,8 @@ multiply_overflows = _overflow_test("multiply", "mul", operator.mul)
 class _DivideInts(Primitive):
     """The correctly rounded quotient of two ints that are too large to convert first."""
 
+    samples = ("int(indices[0]) * 2**60 / 3",)
+
     def infer(self, x: Node, y: Node) -> Type:
         return FLOAT
 
@@ -201,6 +203,8 @@ divide_ints = _DivideInts("divide_ints")
 
 class _RoundDecimal(Primitive):
     """Python's `round(x, digits)`, which goes by the exact decimal value. Overflow gives inf."""
+
+    samples = ("round(number, 2)",)
 
     def infer(self, x: Node, digits: Node) -> Type:
         return FLOAT

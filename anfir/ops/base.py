@@ -34,6 +34,7 @@ class Primitive(Operator):
     fresh: ClassVar[bool] = False  # its result has an identity, so equal calls stay separate
     is_view: ClassVar[bool] = False  # its result shares the memory of its first operand
     linear: ClassVar[bool] = False  # in its first operand, and constant in the others
+    samples: Sequence[Any] = ()  # expressions that compile to it, as `library/registry.py` has them
 
     def __init__(self, name: str, implementation: Callable[..., Any] | None = None) -> None:
         """`implementation` is its meaning, and the function by which user code calls it."""

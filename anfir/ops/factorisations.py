@@ -148,6 +148,8 @@ ROUTINES = {
 class _Decompose(Primitive):
     """`decompose(a, routine)`: the elements of all the results, end to end."""
 
+    samples = ("np.linalg.slogdet(square)",)
+
     def infer(self, a: Node, routine: Node) -> Type:
         return Tensor(a.numeric.dtype, (None,))
 
@@ -164,6 +166,8 @@ class _Decompose(Primitive):
 
 class _Factor(Primitive):
     """`factor(a, decompose(a, routine), routine, which)`: one result, as a function of `a`."""
+
+    samples = ("np.linalg.svdvals(matrix)",)
 
     def infer(self, a: Node, packed: Node, routine: Node, which: Node) -> Type:
         *stack, m, n = a.numeric.shape
@@ -201,6 +205,8 @@ class _Factor(Primitive):
 class _LapackFails(Primitive):
     """`lapack_fails(a, routine)`: whether NumPy raises `LinAlgError`."""
 
+    samples = ("np.linalg.inv(square)",)
+
     def infer(self, a: Node, routine: Node) -> Type:
         return BOOL
 
@@ -215,6 +221,8 @@ class _LapackFails(Primitive):
 class _AreDistinct(Primitive):
     """`are_distinct(values, and_from_zero)`: whether no gap in a sorted row is mere rounding."""
 
+    samples = ("np.linalg.svd(square)",)
+
     def infer(self, values: Node, and_from_zero: Node) -> Type:
         return BOOL
 
@@ -226,6 +234,8 @@ class _AreDistinct(Primitive):
 
 class _LinearSolve(Primitive):
     """`linear_solve(a, b)`, for matrices or for stacks of one shape."""
+
+    samples = ("np.linalg.solve(square, matrix)",)
 
     def infer(self, a: Node, b: Node) -> Type:
         return Tensor(b.numeric.dtype, b.numeric.shape)
@@ -251,6 +261,8 @@ class _PseudoInverse(Primitive):
 
     That is not taken through the singular vectors, which have none where values repeat.
     """
+
+    samples = ("np.linalg.pinv(matrix.T)",)
 
     def infer(self, a: Node, rcond: Node, has_full_rank: Node) -> Type:
         *stack, m, n = a.numeric.shape

@@ -14,6 +14,8 @@ from anfir.ops.builder import SizeOrigin
 class _Fourier(Primitive):
     """`fourier(pairs, inverse)`: along the axis before the pairs. Neither direction is scaled."""
 
+    samples = ("np.fft.fft(matrix)",)
+
     def infer(self, pairs: Node, inverse: Node) -> Type:
         return Tensor(pairs.numeric.dtype, pairs.numeric.shape)
 

@@ -41,6 +41,7 @@ class _New(_Unchanged):
     """A C-ordered buffer that holds a value. With the attr `reuse` it is the value's memory."""
 
     fresh = True
+    samples = ("matrix.copy()",)
 
     def infer(self, value: Node) -> Type:
         return Ref(value.numeric.dtype, value.numeric.shape)
@@ -51,6 +52,7 @@ class _New(_Unchanged):
 
 class _Empty(Primitive):
     fresh = True
+    samples = ("np.stack((vector, other))",)
 
     def infer(self, dtype: Node, *sizes: Node) -> Type:
         return Ref(dtype.value, tuple(map(static_size, sizes)))
@@ -66,6 +68,7 @@ class _ZerosLike(_SameShape):
     """A dense buffer of zeros whose axes lie in memory in the order and direction of another's."""
 
     fresh = True
+    samples = ("vector[indices]",)
 
     def infer(self, ref: Node) -> Type:
         return ref.type
@@ -87,6 +90,8 @@ class Read(Primitive):
 class _Load(Read, _Unchanged):
     """A snapshot of all elements. With the attr `borrow`, no write spoils it, so it is no copy."""
 
+    samples = ("-matrix",)
+
     def infer(self, ref: Node) -> Type:
         return value_type(_ref(ref).dtype, _ref(ref).shape)
 
@@ -96,6 +101,8 @@ class _Load(Read, _Unchanged):
 
 class _Get(Read):
     """`get(ref, *indices)`. The indices are within bounds."""
+
+    samples = ("matrix[1, 2]",)
 
     def infer(self, ref: Node, *indices: Node) -> Type:
         if len(indices) != _ref(ref).ndim:
@@ -116,6 +123,8 @@ class Write(Primitive):
 class _Store(Write):
     """`store(ref, value)`, of one shape and dtype."""
 
+    samples = ("np.multiply(vector, other, out=other)",)
+
     def infer(self, *operands: Node) -> Type:
         ref, value = operands
         if without_sizes(load.infer(ref)) != without_sizes(value.type):
@@ -128,6 +137,8 @@ class _Store(Write):
 
 class _Set(Write):
     """`set(ref, value, *indices)`. The indices are within bounds."""
+
+    samples = ("np.put(vector, 1, number)",)
 
     def infer(self, *operands: Node) -> Type:
         ref, value, *indices = operands
@@ -148,6 +159,8 @@ def _ref(node: Node) -> Ref:
 class _Overlaps(Primitive):
     """Whether two references share an element."""
 
+    samples = ("np.fill_diagonal(square, vector)",)
+
     def infer(self, a: Node, b: Node) -> Type:
         return BOOL
 
@@ -159,6 +172,7 @@ class _Undefined(Primitive):
     """A stand-in of a given type for an array or list on a path that never reads it."""
 
     fresh = True
+    samples = ("np.exp(np.exp(vector)) if number > 0 else vector",)
 
     def infer(self, type_: Node) -> Type:
         return type_.value  # type: ignore[no-any-return]
@@ -191,6 +205,7 @@ class RowList(list[Any]):
 
 class _RowsNew(Primitive):
     fresh = True
+    samples = ("[x * x for x in vector]",)
 
     def infer(self, type_: Node) -> Type:
         return type_.value  # type: ignore[no-any-return]
@@ -201,6 +216,7 @@ class _RowsNew(Primitive):
 
 class _RowsLength(Primitive):
     effect = effect(load=True)
+    samples = ("len([x for x in line if x > 0.5])",)
 
     def infer(self, rows: Node) -> Type:
         return INT
@@ -211,6 +227,8 @@ class _RowsLength(Primitive):
 
 class _RowsGet(Read):
     """`rows_get(rows, row, field)`. The row exists."""
+
+    samples = ("[x * x for x in matrix][1]",)
 
     def infer(self, rows: Node, row: Node, field: Node) -> Type:
         if not isinstance(rows.type, Rows):
@@ -224,11 +242,15 @@ class _RowsGet(Read):
 class _RowsSet(Write):
     """`rows_set(rows, row, field, value)`. The row exists."""
 
+    samples = ("sorted([x * x for x in vector])",)
+
     def evaluate(self, rows: RowList, row: int, field: int, value: Any) -> None:
         rows.row(row)[field] = value
 
 
 class _RowsAppend(Write):
+    samples = ("[row * row for row in matrix]",)
+
     def evaluate(self, rows: RowList, *fields: Any) -> None:
         del rows.popped[-1:]
         rows.append(list(fields))
@@ -236,6 +258,8 @@ class _RowsAppend(Write):
 
 class _RowsPop(Write):
     """Drops the last row, which exists."""
+
+    samples = ("[x * x for x in line].pop()",)
 
     def evaluate(self, rows: RowList) -> None:
         rows.popped.append(rows.pop())

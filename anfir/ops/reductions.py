@@ -49,12 +49,15 @@ def _spread(reduced: Term, like: Term, axes: Sequence[int]) -> Term:
 
 class _Sum(Reduction):
     linear = True
+    samples = ("stack.sum((0, 2))",)
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         return _spread(cotangent, operands[0], operands[1].value)
 
 
 class _Extremum(Reduction):
+    samples = ("matrix.max(0)", "matrix.min(1)")
+
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
         """Equal elements share the derivative."""
         x, axes = operands
@@ -78,6 +81,8 @@ reduce_min = _Extremum("reduce_min", minimum, lambda dtype: _limit(dtype, highes
 class _Matmul(Primitive):
     """The product of two matrices whose inner extents agree."""
 
+    samples = ("square @ matrix", "vector @ matrix")
+
     def infer(self, a: Node, b: Node) -> Type:
         (rows, _), (_, columns) = a.numeric.shape, b.numeric.shape
         return Tensor(a.numeric.dtype, (rows, columns))
@@ -100,6 +105,8 @@ class _Matmul(Primitive):
 class _Position(Primitive):
     """`argmax(x, axis)` or `argmin`, along an axis that is not empty."""
 
+    samples = ("matrix.argmax(0)", "matrix.argmin(1)")
+
     def infer(self, x: Node, axis: Node) -> Type:
         return value_type(INT.dtype, tuple(x.numeric.shape[k] for k in _kept(x, [axis.value])))
 
@@ -109,6 +116,8 @@ class _Position(Primitive):
 
 class _Nonzero(Primitive):
     """The coordinates of the true elements: one row for each axis."""
+
+    samples = ("matrix[matrix > 0]",)
 
     def infer(self, x: Node) -> Type:
         return Tensor(INT.dtype, (x.numeric.ndim, None))
@@ -132,6 +141,8 @@ class _AlongRows(Primitive):
 
 
 class _Sort(_AlongRows):
+    samples = ("np.sort(matrix)",)
+
     def evaluate(self, x: Any, kind: Any) -> Any:
         return np.sort(x, kind=kind)
 
@@ -140,6 +151,8 @@ class _Sort(_AlongRows):
 
 
 class _Argsort(_AlongRows):
+    samples = ("np.argsort(matrix)",)
+
     def infer(self, x: Node, how: Node) -> Type:
         return Tensor(INT.dtype, x.numeric.shape)
 
@@ -151,6 +164,7 @@ class _Permute(_AlongRows):
     """`permute(x, positions)`. Each row of `positions` is a permutation."""
 
     linear = True
+    samples = ("np.sort(matrix, 0)",)
 
     def evaluate(self, x: Any, positions: Any) -> Any:
         return np.take_along_axis(x, positions, -1)

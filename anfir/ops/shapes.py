@@ -31,6 +31,8 @@ class View(Primitive):
 class _Index(View):
     """`index(ref, axis, i)` fixes one axis. `i` is within bounds."""
 
+    samples = ("matrix[1]",)
+
     def infer(self, x: Node, axis: Node, i: Node) -> Type:
         return Ref(x.numeric.dtype, tuple(_without(x.numeric.shape, axis.value)))
 
@@ -43,6 +45,8 @@ class _Index(View):
 
 class _Slice(View):
     """`slice(ref, axis, start, count, step)`. All `count` positions are within bounds."""
+
+    samples = ("matrix[::-1, 1:]",)
 
     def infer(self, x: Node, axis: Node, start: Node, count: Node, step: Node) -> Type:
         shape = list(x.numeric.shape)
@@ -62,6 +66,8 @@ class _Slice(View):
 
 
 class _Transpose(View):
+    samples = ("stack.transpose(1, 2, 0)",)
+
     def infer(self, x: Node, order: Node) -> Type:
         return _reshaped(x, [x.numeric.shape[axis] for axis in order.value])
 
@@ -86,6 +92,8 @@ def inverse_order(order: Sequence[int]) -> tuple[int, ...]:
 
 
 class _ExpandDims(View):
+    samples = ("matrix[:, None]",)
+
     def infer(self, x: Node, axis: Node) -> Type:
         shape = x.numeric.shape
         return _reshaped(x, [*shape[: axis.value], 1, *shape[axis.value :]])
@@ -102,6 +110,8 @@ class _ExpandDims(View):
 
 class _Squeeze(View):
     """Drops an axis of length 1 from a value."""
+
+    samples = ("np.linalg.solve(square, vector)",)
 
     def infer(self, x: Node, axis: Node) -> Type:
         return value_type(x.numeric.dtype, tuple(_without(x.numeric.shape, axis.value)))
@@ -129,6 +139,8 @@ class _ToSizes(View):
 class _Reshape(_ToSizes):
     """Regroups the elements of a value in C order, moving them if it must."""
 
+    samples = ("matrix.flatten()",)
+
     def evaluate(self, x: Any, *sizes: int) -> Any:
         return x.reshape(sizes)[()]
 
@@ -138,6 +150,8 @@ class _Reshape(_ToSizes):
 
 class _Regroup(_Reshape):
     """`reshape` as a view, of a reference that passes `can_reshape`."""
+
+    samples = ("matrix.reshape(2, -1)",)
 
     def evaluate(self, x: Any, *sizes: int) -> Any:
         if not can_reshape.evaluate(x, *sizes):  # a shadow is dense where its primal need not be
@@ -150,6 +164,8 @@ class _Regroup(_Reshape):
 
 class _BroadcastTo(_ToSizes):
     """Stretches the axes of length 1 of a value of the same rank, or repeats a scalar."""
+
+    samples = ("matrix + line",)
 
     def evaluate(self, x: Any, *sizes: int) -> Any:
         return np.broadcast_to(x, sizes)
@@ -165,6 +181,8 @@ class _BroadcastTo(_ToSizes):
 class _SumTo(_ToSizes):
     """The transpose of `broadcast_to`: sums over each axis whose new extent is 1."""
 
+    samples = ("stack[:, :1] * matrix",)
+
     def evaluate(self, x: Any, *sizes: int) -> Any:
         axes = tuple(axis for axis, size in enumerate(sizes) if size != x.shape[axis])
         return x.sum(axes, keepdims=True) if axes else x
@@ -176,6 +194,8 @@ class _SumTo(_ToSizes):
 class _CanReshape(Primitive):
     """Whether the strides of a reference allow a view of these extents."""
 
+    samples = ("matrix[:, 1:].reshape(-1)",)
+
     def infer(self, x: Node, *sizes: Node) -> Type:
         return BOOL
 
@@ -186,6 +206,8 @@ class _CanReshape(Primitive):
 class _IsContiguous(Primitive):
     """Whether the elements of a reference lie side by side in C order."""
 
+    samples = ("matrix[:, 1:].ravel()",)
+
     def infer(self, x: Node) -> Type:
         return BOOL
 
@@ -195,6 +217,8 @@ class _IsContiguous(Primitive):
 
 class _BroadcastSize(Primitive):
     """The extent to which two extents broadcast, if they do."""
+
+    samples = ("vector[mask] * other[vector > 0.5]",)
 
     def infer(self, a: Node, b: Node) -> Type:
         return INT
@@ -215,6 +239,8 @@ class _BroadcastSize(Primitive):
 
 class _Iota(Primitive):
     """0, 1, ..., n - 1."""
+
+    samples = ("np.arange(len(vector)) * vector",)
 
     def infer(self, n: Node) -> Type:
         return Tensor(INT.dtype, (static_size(n),))
@@ -238,6 +264,7 @@ class _StopGradient(Primitive):
     """The identity, on a value or a reference. No gradient passes through it."""
 
     is_view = True
+    samples = ("vector * np.sign(anfir.stop_gradient(vector))",)
 
     def infer(self, x: Node) -> Type:
         return x.numeric

@@ -35,6 +35,8 @@ def times(a: X, b: X) -> X:
 class _MatmulStacks(Primitive):
     """`matmul` along leading axes, which the operands have in common."""
 
+    samples = ("stack @ stack.mT",)
+
     def infer(self, a: Node, b: Node) -> Type:
         return Tensor(a.numeric.dtype, (*a.numeric.shape[:-1], b.numeric.shape[-1]))
 
@@ -57,6 +59,7 @@ class _MainDiagonal(Primitive):
     """Of square matrices."""
 
     linear = True
+    samples = ("np.trace(square)",)
 
     def infer(self, x: Node) -> Type:
         return Tensor(x.numeric.dtype, x.numeric.shape[:-1])
@@ -75,6 +78,7 @@ class _AsEveryRow(Primitive):
     """The square matrix whose rows all equal a vector."""
 
     linear = True
+    samples = ("np.linalg.eigh(definite)[1]",)
 
     def infer(self, x: Node) -> Type:
         return Tensor(x.numeric.dtype, (*x.numeric.shape, x.numeric.shape[-1]))
@@ -105,6 +109,8 @@ class _SelfAdjoint(Primitive):
 class _WeighTriangles(_SelfAdjoint):
     """`weigh_triangles(x, (below, on, above))`. A weight of zero clears even a NaN."""
 
+    samples = ("np.linalg.cholesky(definite)",)
+
     def evaluate(self, x: Any, weights: tuple[int, int, int]) -> Any:
         rows, columns = x.shape[-2:]
         side = np.sign(np.arange(columns) - np.arange(rows)[:, None])
@@ -115,6 +121,8 @@ class _WeighTriangles(_SelfAdjoint):
 class _Provided(_SelfAdjoint):
     """`provided(x, ok, message)` is `x`. It refuses a derivative that only some data have."""
 
+    samples = ("np.linalg.pinv(matrix)",)
+
     def evaluate(self, x: Any, ok: bool, message: str) -> Any:
         if not ok:
             raise CompileError(message)
@@ -123,6 +131,8 @@ class _Provided(_SelfAdjoint):
 
 class _LeadingColumns(Primitive):
     """The matrix that, multiplied from the right, cuts a wide matrix down to a square one."""
+
+    samples = ("np.linalg.qr(matrix)",)
 
     def infer(self, x: Node) -> Type:
         *stack, rows, columns = x.numeric.shape

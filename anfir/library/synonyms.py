@@ -1,0 +1,53 @@
+"""Functions of NumPy that are a line or two of others."""
+
+from typing import Any
+
+import numpy as np
+
+from anfir.library.intrinsics import one_axis
+from anfir.library.limits import refuse_if
+from anfir.library.registry import definition
+
+
+@definition(np.astype, samples=["f(matrix, np.float64)", "f(vector, int)"])
+def _astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
+    if not isinstance(x, (np.ndarray, np.generic)):
+        raise TypeError("Input should be a NumPy array or scalar.")
+    return x.astype(dtype, copy=copy)
+
+
+@definition(np.copyto, samples=["f(matrix, line)", "f(matrix, number, where=matrix > 0.5)"])
+def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+    refuse_if(not isinstance(dst, np.ndarray), "`np.copyto` takes an array")
+    is_python_number = isinstance(src, (int, float)) and not isinstance(src, np.generic)
+    values = np.asarray(src, np.result_type(dst, src)) if is_python_number else np.asarray(src)
+    if not np.can_cast(values.dtype, dst.dtype, "same_kind"):
+        raise TypeError("Cannot cast the source according to the rule 'same_kind'")
+    refuse_if(np.asarray(where).dtype.kind != "b", "`where` must hold bools")
+    if where is True:
+        dst[...] = values
+    else:
+        dst[...] = np.where(np.broadcast_to(where, dst.shape), values.astype(dst.dtype), dst)
+
+
+@definition(np.vecdot, np.linalg.vecdot, samples=["f(matrix, line)", "f(matrix, matrix, axis=0)"])
+def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError("vecdot: mismatch in the core dimension")
+    return np.sum(a * b, -1, np.result_type(a, b))
+
+
+@definition(np.linalg.vector_norm, samples=["f(matrix)", "f(matrix, axis=1, ord=3, keepdims=True)"])
+def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    array = np.asarray(x)
+    if axis is not None:
+        refuse_if(not isinstance(axis, int), "`vector_norm` over several axes is not supported")
+        return np.linalg.norm(array, ord, one_axis(axis, array.ndim), keepdims)
+    size = np.linalg.norm(array.flatten(), ord)
+    return np.full((1,) * array.ndim, size) if keepdims and array.ndim else size
+
+
+@definition(np.linalg.matrix_norm, samples=["f(stack)", "f(matrix, ord='nuc', keepdims=True)"])
+def _matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return np.linalg.norm(x, ord, (-2, -1), keepdims)
