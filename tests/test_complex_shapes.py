@@ -9,7 +9,7 @@ import anfir
 
 Z = normal(3, 4) + 1j * normal(3, 4, seed=1)
 CALLS = {
-    "hstack": lambda z: np.hstack([1j, z[0].real.astype(np.float32), z[1]]),
+    "hstack": lambda z: np.hstack([1j, np.ones(2, np.float32), z[1]]),
     "vstack of a growing list": lambda z: np.vstack([row * row for row in z]),
     "column_stack": lambda z: np.column_stack((z[0], np.arange(4))),
     "append": lambda z: np.append(z.real, z[0, 0]),
@@ -32,6 +32,10 @@ CALLS = {
     "vdot": lambda z: np.vdot(z, z[::-1]),
     "tensordot": lambda z: np.tensordot(z, z),
     "einsum": lambda z: np.einsum("ij,kj,k->i", z, z, z[:, 0]),
+    "solve": lambda z: np.linalg.solve(z[:, :3], z[:, 3]),
+    "inv": lambda z: np.linalg.inv(z[:, 1:]),
+    "polyval": lambda z: np.polyval(z[0].real, z),
+    "round": lambda z: np.round(z, 1),
     "std": lambda z: z.std(0, ddof=1),
     "allclose": lambda z: np.asarray(np.allclose(np.fft.ifft(np.fft.fft(z)), z)),
 }

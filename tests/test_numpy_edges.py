@@ -179,3 +179,20 @@ def test_arange_in_a_narrow_dtype_never_wraps(jit):
     np.testing.assert_array_equal(compiled(256), np.arange(256, dtype=np.uint8), strict=True)
     with pytest.raises(anfir.CompileError, match="exact range"):
         compiled(257)
+
+
+def test_dtype_of_a_ufunc_decides_where_it_computes(backend):
+    def f(x, small):
+        return np.add(x, 1e-9, dtype=np.float32), np.multiply(small, small, dtype=np.int64)
+
+    same_as_cpython(f, np.arange(3.0), np.array([200, 3], np.uint8), backend=backend)
+
+
+def test_dot_with_a_number_has_numpys_order(jit):
+    x = np.ones((3, 4), order="F")
+    assert jit(lambda x: np.dot(x, 2.0))(x).strides == np.dot(x, 2.0).strides
+
+
+def test_weighted_count_of_nothing_is_not_given_as_floats(jit):
+    with pytest.raises(anfir.CompileError, match="gives ints"):
+        jit(lambda i, w: np.bincount(i, w))(np.zeros(0, int), np.zeros(0))

@@ -134,11 +134,11 @@ def test_gradients(backend):
 
 
 REFUSED = {
-    "mode": lambda a: np.pad(a, 1, "median"),
+    "mode": lambda a: np.pad(a, 1, "empty"),
     "keyword": lambda a: np.pad(a, 1, "reflect", reflect_type="odd"),
     "directive": lambda a: np.r_["0,2", a, a],
     "rank that depends on the data": lambda a: np.squeeze(a[a == a.max()]),
-    "diagonals of a stack": lambda a: a.diagonal(),
+    "diagonal of axes that lie apart": lambda a: np.stack([a, a]).diagonal(0, 0, 2),
 }
 
 

@@ -11,6 +11,7 @@ from anfir.errors import Unsupported
 from anfir.ir.types import FLOAT, INT
 from anfir.library import arrays, numbers
 from anfir.library.examples import ask, example, mismatch
+from anfir.library.indexing import entries_of
 from anfir.library.kinds import leaves
 from anfir.library.layouts import layout_of
 from anfir.library.numbers import converted, float_argument, index_node, truncated
@@ -69,9 +70,10 @@ def _int(value: Value = Known(0), /) -> Value:
     return python_number(ops.cast(node, INT.dtype) if kind == "b" else index_node(value))
 
 
-@rule(np.ndarray.item, samples=["f(vector[:1])", "f(matrix, 5)", "f(matrix, 1, -1)"])
+@rule(np.ndarray.item, samples=["f(vector[:1])", "f(matrix, 5)", "f(matrix, (1, -1))"])
 def _item(value: Value, /, *index: Value) -> Value:
     if index:
+        index = entries_of(index[0]) if len(index) == 1 else index
         if not (isinstance(value, Array) and len(index) in (1, value.ndim)):
             raise Unsupported("`item` takes one flat position, or one for each axis")
         positions = tuple(python_number(index_node(i)) for i in index)

@@ -46,7 +46,7 @@ def _on_each_part(function: Callable[..., Any], a: Value, /, *args: Value, **kw:
 
 for _function in (
     *(np.roll, np.tile, np.repeat, np.resize, np.take, np.take_along_axis, np.delete),
-    *(np.tril, np.triu, np.trace, np.diagflat, np.trapezoid),
+    *(np.tril, np.triu, np.trace, np.diagflat, np.trapezoid, np.round, np.around),
 ):
     complex_rule(_function)(functools.partial(_on_each_part, _function))
 

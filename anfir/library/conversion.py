@@ -12,7 +12,7 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
 from anfir.library import arrays
 from anfir.library.control import branch, loop, split
-from anfir.library.creation import axes_in, dtype_or
+from anfir.library.creation import axes_in, dtype_or, is_fortran
 from anfir.library.examples import ask, example
 from anfir.library.iteration import Counted, counted, items_of
 from anfir.library.kinds import leaves, number_node
@@ -41,7 +41,15 @@ from anfir.library.values import (
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
 
 
-@rule(np.asarray, np.asanyarray)
+@rule(np.asarray, np.asanyarray, samples=["f([vector, other], float)", "f(matrix, order='F')"])
+def _asarray_in_order(a: Value, dtype: Value = NONE, order: Value = NONE) -> Value:
+    array = arrays.as_array(_asarray(a, dtype))
+    if order in (NONE, Known("K")):
+        return array
+    direction = -1 if is_fortran(order) else 1
+    return _contiguous(direction, array) if array.ndim else array
+
+
 def _asarray(a: Value, dtype: Value = NONE) -> Value:
     if isinstance(a, Array) and dtype_or(dtype, a.dtype) == a.dtype:
         return a

@@ -43,10 +43,23 @@ def _first_difference(a: Any, axis: int) -> Any:
     return later != earlier if a.dtype.kind == "b" else later - earlier
 
 
-@definition(np.ediff1d)
-def _ediff1d(ary: Any) -> Any:
+@definition()
+def _extension(given: Any, dtype: Any) -> Any:
+    if given is None:
+        return np.empty(0, dtype)
+    values = np.asarray(given)
+    if not np.can_cast(values.dtype, dtype, "same_kind"):
+        raise TypeError("the dtype of `to_begin` and `to_end` must suit that of the array")
+    return values.flatten().astype(dtype)
+
+
+@definition(np.ediff1d, samples=["f(matrix)", "f(vector, to_end=other, to_begin=number)"])
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     flat = np.asarray(ary).flatten()
-    return flat[1:] - flat[:-1]
+    steps = flat[1:] - flat[:-1]
+    if to_begin is None and to_end is None:
+        return steps
+    return np.concatenate((_extension(to_begin, flat.dtype), steps, _extension(to_end, flat.dtype)))
 
 
 @definition()

@@ -87,10 +87,11 @@ def order_of(array: Any) -> tuple[int, ...]:
 
 
 def _filled(shape: Sequence[int], dtype: Any) -> Any:
-    """Floats sum to 1 along each row, as probabilities must, and a square of them is invertible."""
+    """Floats sum to 1 along each row, as probabilities must. A square of numbers is invertible."""
+    diagonal = np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0
     if dtype.kind != "f" or not shape or 0 in shape:
-        return np.full(shape, 2, dtype)
-    weights = np.ones(shape) + (np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0)
+        return np.asarray(np.full(shape, 2) - diagonal, dtype)
+    weights = np.ones(shape) + diagonal
     return (weights / weights.sum(-1, keepdims=True)).astype(dtype)
 
 

@@ -32,6 +32,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     weights = np.asarray(weights, np.float64)
     if weights.shape != labels.shape:
         raise ValueError("The weights and list don't have the same length.")
+    refuse_if(len(labels) == 0, "`bincount` of no weights gives ints, which is not supported")
     totals = np.zeros(length)
     for k, label in enumerate(labels):
         totals[label] += weights[k]

@@ -151,7 +151,7 @@ rule(np.stack, samples=["f([vector, other], -1)", "f([waves, matrix])"])(
 )
 
 
-@rule(np.vstack)
+@rule(np.vstack, samples=["f([line, matrix])", "f([x * vector for x in other])"])
 def _vstack(tup: Value) -> Value:
     return without_inner_unions(tup, lambda parts: _join(np.vstack, parts, Known(0), 0))
 

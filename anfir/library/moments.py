@@ -43,9 +43,8 @@ def _average(
     all_axes(axis, a.ndim)  # unlike a sum, it allows a number no axis
     if weights is None:
         mean = np.mean(a, axis, keepdims=keepdims)
-        if not fixed(returned, "`returned`"):
-            return mean
-        return mean, np.full_like(mean, a.size / mean.size)[()]
+        count = a.size / mean.size  # NumPy divides, and may raise, even if it returns no count
+        return (mean, np.full_like(mean, count)[()]) if fixed(returned, "`returned`") else mean
     weights = _aligned(np.asarray(weights), a, axis)
     dtype = np.result_type(a.dtype, weights.dtype)
     if a.dtype.kind != "f":

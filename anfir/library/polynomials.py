@@ -1,12 +1,15 @@
 """Polynomials, as arrays of coefficients from the highest power down."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from anfir.library.complex_calls import complex_rule
 from anfir.library.intrinsics import refuse
 from anfir.library.limits import refuse_if
 from anfir.library.registry import definition
+from anfir.library.staging import call
 
 
 @definition(np.polyval, samples=["f(vector, matrix)", "f(line, number)"])
@@ -73,6 +76,18 @@ def _polyadd(a1: Any, a2: Any) -> Any:
     return _padded(p, len(q)) + _padded(q, len(p))
 
 
+@definition(np.polymul, samples=["f(vector, line)", "f([0, 0, number], vector)"])
+def _polymul(a1: Any, a2: Any) -> Any:
+    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+
+
+@definition()
+def _without_leading_zeros(given: Any) -> Any:
+    p = _coefficients(given)
+    used = np.flatnonzero(p)
+    return p[used[0] :].copy() if len(used) else np.zeros(1, p.dtype)
+
+
 @definition(np.polysub, samples=["f(vector, line)", "f(line, [number])"])
 def _polysub(a1: Any, a2: Any) -> Any:
     p, q = _coefficients(a1), _coefficients(a2)
@@ -116,3 +131,6 @@ def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
             raise TypeError("expected w and y to have the same length")
         columns, target = columns * np.asarray(w), target * np.asarray(w)
     return _least_squares(columns, target)
+
+
+complex_rule(np.polyval)(functools.partial(call, _polyval))

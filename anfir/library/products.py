@@ -1,7 +1,7 @@
 """Products of arrays of any rank, and traces."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,11 +83,17 @@ def _matmul(x1: Value, x2: Value, /) -> Value:
 _NOT_ALIGNED = "shapes not aligned: {} != {}"
 
 
+def _scaled(function: Callable[..., Any], x: Array, y: Array) -> Value:
+    """By a number. Where BLAS does it, the result is in C order."""
+    model = np.asarray(function(example(x), example(y)))
+    return arrays.result(arrays.contents(call(np.multiply, x, y)), order_of(model))
+
+
 @rule(np.dot, samples=["f(stack, line)", "f(vector, other)", "f(square, waves)"])
 def _dot(a: Value, b: Value) -> Value:
     x, y = arrays.as_array(a), arrays.as_array(b)
     if min(x.ndim, y.ndim) == 0:
-        return call(np.multiply, x, y)
+        return _scaled(np.dot, x, y)
     if max(x.ndim, y.ndim) <= 2:
         return call(np.matmul, x, y)
     return arrays.result(_summed(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)], _NOT_ALIGNED))
@@ -97,7 +103,7 @@ def _dot(a: Value, b: Value) -> Value:
 def _inner(a: Value, b: Value, /) -> Value:
     x, y = arrays.as_array(a), arrays.as_array(b)
     if min(x.ndim, y.ndim) == 0:
-        return call(np.multiply, x, y)
+        return _scaled(np.inner, x, y)
     return arrays.result(_summed(x, y, [x.ndim - 1], [y.ndim - 1], _NOT_ALIGNED))
 
 

@@ -103,4 +103,6 @@ def _quantile_of(
 
 
 for _function in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):
-    rule(_function)(functools.partial(_quantile_of, Known(_function)))
+    rule(
+        _function, samples=["f(matrix, vector, 1, keepdims=True)", "f(line, 0.4, method='lower')"]
+    )(functools.partial(_quantile_of, Known(_function)))

@@ -42,9 +42,10 @@ def _float_count(start: Node, stop: Node, step: Node) -> Node:
     return ops.maximum(ops.cast(ops.ceil(steps), INT.dtype), ops.cast(has_start, INT.dtype))
 
 
-def _floats(start: Node, step: Node, count: Node) -> Node:
+def _floats(start: Node, step: Node, count: Node, dtype: DType) -> Node:
     """The first two are as given, and their difference is the step of the others."""
-    i, second = ops.cast(ops.iota(count), FLOAT.dtype), ops.add(start, step)
+    i, second = ops.cast(ops.iota(count), dtype), ops.cast(ops.add(start, step), dtype)
+    start = ops.cast(start, dtype)
     later = ops.add(start, ops.multiply(i, ops.subtract(second, start)))
     return ops.select(ops.equal(i, 0), start, ops.select(ops.equal(i, 1), second, later))
 
@@ -61,29 +62,49 @@ def _refuse_unless_exact(dtype: DType, start: Node, step: Node, count: Node) -> 
     refuse_unless(fits, f"`np.arange` beyond the exact range of {dtype} is not supported")
 
 
-@rule(np.arange, samples=["f(5)", "f(number, 3, 0.5)", "f(9, 0, -2, dtype=np.float32)"])
+@rule(
+    np.arange,
+    samples=[
+        "f(5)",
+        "f(number, stop=3, step=0.5)",
+        "f(0.1, 2, 0.3, np.float32)",
+        "f(9, 0, -2, dtype=np.float32)",
+    ],
+)
 def _arange(
-    first: Value, stop: Value = NONE, step: Value = Known(1), /, dtype: Value = NONE
+    leading: Value | None = None,
+    /,
+    stop: Value = NONE,
+    step: Value = Known(1),
+    dtype: Value = NONE,
+    *,
+    start: Value | None = None,
 ) -> Value:
-    bounds = (Known(0), first, step) if stop == NONE else (first, stop, step)
+    if (leading and start) or (stop == NONE and not leading):
+        raise Unsupported("`np.arange` needs a stop, and at most one start")
+    if leading and stop == NONE:
+        is_short = python_type(leading) in (np.int8, np.int16, np.int32) and step == Known(1)
+        stop = call(int, leading) if is_short else leading
+        leading = None
+    bounds = leading or start or Known(0), stop, step
     types = list(map(python_type, bounds))
     if not all(issubclass(kind, int | float | np.int64) for kind in types):
         raise Unsupported("`np.arange` is supported for 64-bit ints and floats")
     natural = FLOAT.dtype if any(issubclass(kind, float) for kind in types) else INT.dtype
     wanted = dtype_or(dtype, natural)
-    if wanted != natural and (natural != INT.dtype or wanted.kind == "b"):
+    if wanted != natural and wanted.kind not in ("iuf" if natural == INT.dtype else "f"):
         raise Unsupported(f"`np.arange` of these bounds with dtype {wanted} is not supported")
-    start, end, stride = (arrays.contents(bound, natural) for bound in bounds)
+    first, end, stride = (arrays.contents(bound, natural) for bound in bounds)
     require(ops.not_equal(stride, 0), ZeroDivisionError, "division by zero")
     if natural == FLOAT.dtype:
-        count = _float_count(start, end, stride)
+        count = _float_count(first, end, stride)
         require_addressable([count], wanted)
-        return arrays.allocate(_floats(start, stride, count))
+        return arrays.allocate(_floats(first, stride, count, wanted))
     count = counted(items_of(call(range, *bounds))).length()
     require_addressable([count], wanted)
     if wanted not in (INT.dtype, FLOAT.dtype):
-        _refuse_unless_exact(wanted, start, stride, count)
-    return arrays.allocate(ops.cast(ops.add(start, ops.multiply(ops.iota(count), stride)), wanted))
+        _refuse_unless_exact(wanted, first, stride, count)
+    return arrays.allocate(ops.cast(ops.add(first, ops.multiply(ops.iota(count), stride)), wanted))
 
 
 @definition()

@@ -31,9 +31,10 @@ def _ndim(a: Value) -> Value:
     return Known(len(_sizes(a)))
 
 
-@rule(np.size)
-def _size(a: Value) -> Value:
-    return python_number(arrays.product(_sizes(a)))
+@rule(np.size, samples=["f(matrix)", "f(stack, -1)"])
+def _size(a: Value, axis: Value = NONE) -> Value:
+    sizes = _sizes(a)
+    return python_number(arrays.product([sizes[k] for k in axes_of(axis, len(sizes))]))
 
 
 @rule(np.result_type)

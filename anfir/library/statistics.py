@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT
 from anfir.library import arrays
+from anfir.library.creation import dtype_or
 from anfir.library.numbers import float_argument
 from anfir.library.reductions import count_of, reduce, require_elements
 from anfir.library.registry import METHODS, rule
@@ -65,10 +67,14 @@ def _spread(
     function: Callable[..., Any],
     a: Value,
     axis: Value = NONE,
+    dtype: Value = NONE,
     *,
     ddof: Value = Known(0),
     keepdims: Value = FALSE,
 ) -> Value:
+    if dtype_or(dtype, FLOAT.dtype) != FLOAT.dtype:  # NumPy would mix two precisions
+        raise Unsupported("the only `dtype` supported for a variance is float64")
+
     def combine(node: Node, axes: tuple[int, ...]) -> Node:
         dtype, count = node.numeric.dtype, ops.cast(count_of(node, axes), FLOAT.dtype)
         mean = ops.divide(ops.reduce_sum(node, axes), ops.cast(count, dtype))
@@ -79,9 +85,12 @@ def _spread(
         variance = ops.divide(ops.reduce_sum(ops.multiply(deviation, deviation), axes), freedom)
         return variance if function is np.var else ops.sqrt(variance)
 
-    return reduce(function, combine, a, axis, keepdims)
+    return reduce(function, combine, a, axis, keepdims, dtype)
 
 
 for _function in (np.var, np.std):
-    rule(_function)(functools.partial(_spread, _function))
+    rule(
+        _function,
+        samples=["f(matrix, 1, ddof=1, keepdims=True)", "f(vector, dtype=float)", "f(waves)"],
+    )(functools.partial(_spread, _function))
     METHODS[np.ndarray, _function.__name__] = METHODS[np.generic, _function.__name__] = _function

@@ -32,6 +32,8 @@ def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
 
 @definition(np.vecdot, np.linalg.vecdot, samples=["f(matrix, line)", "f(matrix, matrix, axis=0)"])
 def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    if np.ndim(x1) == 0 or np.ndim(x2) == 0:
+        raise ValueError("vecdot: an operand does not have enough dimensions")
     a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError("vecdot: mismatch in the core dimension")
@@ -51,3 +53,15 @@ def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: An
 @definition(np.linalg.matrix_norm, samples=["f(stack)", "f(matrix, ord='nuc', keepdims=True)"])
 def _matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
     return np.linalg.norm(x, ord, (-2, -1), keepdims)
+
+
+@definition(np.putmask, samples=["f(matrix, matrix > 0, vector)", "f(vector, mask, number)"])
+def _putmask(a: Any, /, mask: Any, values: Any) -> None:
+    refuse_if(not isinstance(a, np.ndarray), "`np.putmask` takes an array")
+    if isinstance(values, np.ndarray) and not np.can_cast(values.dtype, a.dtype):
+        raise TypeError("Cannot cast the values according to the rule 'safe'")
+    chosen, repeated = np.asarray(mask, bool), np.array(values, a.dtype)
+    if chosen.size != a.size:
+        raise ValueError("putmask: mask and data must be the same size")
+    if repeated.size > 0:
+        a[...] = np.where(chosen.flatten().reshape(a.shape), np.resize(repeated, a.shape), a)

@@ -16,7 +16,7 @@ from anfir.library.examples import ask, example, order_of
 from anfir.library.kinds import number_node
 from anfir.library.numbers import small_power
 from anfir.library.registry import rule
-from anfir.library.staging import Raises, require
+from anfir.library.staging import Raises, known, require
 from anfir.library.values import (
     NONE,
     TRUE,
@@ -128,9 +128,12 @@ def _promotes_as(value: Value) -> Any:
     return value.dtype
 
 
-def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Value], out: DType | None) -> list[DType]:
+def loop_dtypes(
+    ufunc: np.ufunc, operands: Sequence[Value], out: DType | None, dtype: Any = None
+) -> list[DType]:
     given = list(map(_promotes_as, operands))
-    dtypes = list(map(checked_dtype, ask(ufunc.resolve_dtypes, (*given, out))))
+    options = {} if dtype is None else {"signature": (*[None] * ufunc.nin, ask(np.dtype, dtype))}
+    dtypes = list(map(checked_dtype, ask(ufunc.resolve_dtypes, (*given, out), **options)))
     if len(set(dtypes[:-1])) > 1 and ufunc not in _COMPARISONS:
         raise Unsupported(f"`{ufunc.__name__}` of {dtypes[0]} and {dtypes[1]} is not supported")
     return dtypes
@@ -188,7 +191,14 @@ def elementwise(compute: Compute, operands: Sequence[Value], dtypes: Sequence[DT
     return arrays.in_order(ops.new(compute(*nodes)), order)
 
 
-def apply(ufunc: np.ufunc, /, *operands: Value, out: Value = NONE, where: Value = TRUE) -> Value:
+def apply(
+    ufunc: np.ufunc,
+    /,
+    *operands: Value,
+    out: Value = NONE,
+    where: Value = TRUE,
+    dtype: Value = NONE,
+) -> Value:
     if len(operands) == ufunc.nin + 1 and out == NONE:
         operands, out = operands[:-1], operands[-1]
     if len(operands) != ufunc.nin:
@@ -196,14 +206,15 @@ def apply(ufunc: np.ufunc, /, *operands: Value, out: Value = NONE, where: Value 
     values, compute = list(map(arrays.numeric, operands)), computation(ufunc)
     if ufunc in _COMPARISONS:
         values = _comparable(values)
+    wanted = known(dtype, "a dtype")
     if out == NONE and where == TRUE:
-        return elementwise(compute, values, loop_dtypes(ufunc, values, None))
+        return elementwise(compute, values, loop_dtypes(ufunc, values, None, wanted))
     if out == NONE:
         raise Unsupported("`where` without `out` leaves elements undefined", "give `out`")
     if not isinstance(out, Array):
         raise Unsupported("`out` must be one array")
     arrays.require_writeable(out, "output array")
-    nodes = list(map(arrays.contents, values, loop_dtypes(ufunc, values, out.dtype)))
+    nodes = list(map(arrays.contents, values, loop_dtypes(ufunc, values, out.dtype, wanted)))
     if where == TRUE:
         node = ops.cast(compute(*arrays.broadcast(nodes)), out.dtype)
     else:
