@@ -202,7 +202,7 @@ def test_type_errors(function, jit):
     "function",
     [
         lambda z: np.sort(z),
-        lambda z: z.var(),
+        lambda z: np.prod(z),
         lambda z: z < 1,
         lambda z: z.astype(float),
         lambda z: float(z[0]),

@@ -225,7 +225,7 @@ def test_same_as_numpy(subject, program):
     check_values(program, subject, subject.samples, "float64", "numpy")
     for variant in share_of(subject, list(VARIANTS)):
         check_variant(program, subject, variant, "native")
-    for variant in share_of(subject, list(VARIANTS)[1:], 3) if inputs_for(subject.samples) else ():
+    for variant in share_of(subject, list(VARIANTS)[1:], 2) if inputs_for(subject.samples) else ():
         check_variant(program, subject, variant, "numpy")
 
 
