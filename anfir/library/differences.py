@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.intrinsics import all_axes, along, one_axis, operand, refuse, swapped
+from anfir.library.axes import along
+from anfir.library.intrinsics import all_axes, one_axis, operand, refuse, swapped
 from anfir.library.registry import definition
 
 
@@ -16,7 +17,7 @@ def _border(value: Any, a: Any, axis: int) -> Any:
     return np.full((*a.shape[:axis], 1, *a.shape[axis + 1 :]), given)
 
 
-@definition(np.diff)
+@definition(np.diff, samples=["f(matrix, 2)", "f(vector, prepend=number, append=other)"])
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n == 0:
         return a
@@ -42,10 +43,23 @@ def _first_difference(a: Any, axis: int) -> Any:
     return later != earlier if a.dtype.kind == "b" else later - earlier
 
 
-@definition(np.ediff1d)
-def _ediff1d(ary: Any) -> Any:
+@definition()
+def _extension(given: Any, dtype: Any) -> Any:
+    if given is None:
+        return np.empty(0, dtype)
+    values = np.asarray(given)
+    if not np.can_cast(values.dtype, dtype, "same_kind"):
+        raise TypeError("the dtype of `to_begin` and `to_end` must suit that of the array")
+    return values.flatten().astype(dtype)
+
+
+@definition(np.ediff1d, samples=["f(matrix)", "f(vector, to_end=other, to_begin=number)"])
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     flat = np.asarray(ary).flatten()
-    return flat[1:] - flat[:-1]
+    steps = flat[1:] - flat[:-1]
+    if to_begin is None and to_end is None:
+        return steps
+    return np.concatenate((_extension(to_begin, flat.dtype), steps, _extension(to_end, flat.dtype)))
 
 
 @definition()
@@ -96,7 +110,7 @@ def _slopes_along(f: Any, spacings: Any, axes: Any, edge_order: int) -> Any:
     return (first, *_slopes_along(f, spacings[1:], axes[1:], edge_order))
 
 
-@definition(np.gradient)
+@definition(np.gradient, samples=["f(matrix, number)", "f(vector, rising, edge_order=2)"])
 def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     f = np.asarray(f)
     if f.dtype.kind == "b":
@@ -114,7 +128,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
     return slopes[0] if len(axes) == 1 else slopes
 
 
-@definition(np.trapezoid)
+@definition(np.trapezoid, samples=["f(matrix, rising, axis=0)", "f(vector, dx=number)"])
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.asarray(y)
     if y.ndim == 0:
@@ -130,7 +144,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return (widths * heights / 2.0).sum(axis)
 
 
-@definition(np.unwrap)
+@definition(np.unwrap, samples=["f(9 * matrix)", "f(matrix, axis=0, period=1.0)"])
 def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
     p = np.asarray(p)
     steps = np.diff(p, axis=axis)

@@ -4,14 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.intrinsics import (
-    all_axes,
-    fixed,
-    is_known_to_be,
-    one_axis,
-    refuse,
-    refuse_if,
-)
+from anfir.library.intrinsics import all_axes, is_known_to_be, one_axis, refuse
+from anfir.library.limits import fixed, refuse_if
 from anfir.library.registry import definition
 
 
@@ -39,7 +33,9 @@ def _aligned(weights: Any, a: Any, axis: Any) -> Any:
     return weights[(None,) * axes[0] + (slice(None),) + (None,) * (a.ndim - 1 - axes[0])]
 
 
-@definition(np.average)
+@definition(
+    np.average, samples=["f(matrix, 0, vector, returned=True)", "f(stack, (0, 1), keepdims=True)"]
+)
 def _average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
@@ -47,9 +43,8 @@ def _average(
     all_axes(axis, a.ndim)  # unlike a sum, it allows a number no axis
     if weights is None:
         mean = np.mean(a, axis, keepdims=keepdims)
-        if not fixed(returned, "`returned`"):
-            return mean
-        return mean, np.full_like(mean, a.size / mean.size)[()]
+        count = a.size / mean.size  # NumPy divides, and may raise, even if it returns no count
+        return (mean, np.full_like(mean, count)[()]) if fixed(returned, "`returned`") else mean
     weights = _aligned(np.asarray(weights), a, axis)
     dtype = np.result_type(a.dtype, weights.dtype)
     if a.dtype.kind != "f":
@@ -87,7 +82,7 @@ def _observation_weights(given: Any, count: int) -> Any:
     return weights
 
 
-@definition(np.cov)
+@definition(np.cov, samples=["f(matrix)", "f(vector, other, ddof=0, aweights=rising)"])
 def _cov(
     m: Any,
     y: Any = None,
@@ -132,7 +127,7 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     return np.clip(table / spreads[:, None] / spreads, -1, 1)
 
 
-@definition(np.nanvar)
+@definition(np.nanvar, samples=["f(matrix, 1, ddof=1, keepdims=True)"])
 def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     a = np.asarray(a)
     if a.dtype.kind != "f":

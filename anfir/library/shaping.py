@@ -31,9 +31,10 @@ def _ndim(a: Value) -> Value:
     return Known(len(_sizes(a)))
 
 
-@rule(np.size)
-def _size(a: Value) -> Value:
-    return python_number(arrays.product(_sizes(a)))
+@rule(np.size, samples=["f(matrix)", "f(stack, -1)"])
+def _size(a: Value, axis: Value = NONE) -> Value:
+    sizes = _sizes(a)
+    return python_number(arrays.product([sizes[k] for k in axes_of(axis, len(sizes))]))
 
 
 @rule(np.result_type)
@@ -55,12 +56,12 @@ def _transpose(a: Value, axes: Value = NONE) -> Value:
     return arrays.permuted(array, order)
 
 
-@rule(np.ndarray.transpose)
+@rule(np.ndarray.transpose, samples=["f(stack, 1, 0, 2)", "f(matrix)"])
 def _transpose_method(a: Value, /, *axes: Value) -> Value:
     return _transpose(a, tuple_of(axes) if len(axes) > 1 else axes[0] if axes else NONE)
 
 
-@rule(np.broadcast_to)
+@rule(np.broadcast_to, samples=["f(vector, (2, 3))", "f(waves, (2, 3, 4))"])
 def broadcast_to(array: Value, shape: Value) -> Value:
     """A view whose elements share memory, so differentiation must not give it a shadow."""
     source, sizes = arrays.as_array(array), given_sizes(shape)
