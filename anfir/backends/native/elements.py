@@ -1,14 +1,13 @@
 """Computes one element, or one vector of them: the builder that primitives' rules write to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from anfir.backends.native import vector_math
 from anfir.backends.native.code import Code
 from anfir.backends.native.values import BIT, I32, I64, U64, Operand, Val, form_of
+from anfir.backends.native.vector_math import INLINED, library
 from anfir.ir.types import DType
 
 _INSTRUCTIONS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign"}
-_INLINED = {"exp": vector_math.exp, "log": vector_math.log, "tanh": vector_math.tanh}
 
 
 def splat(x: Val, lanes: int) -> Val:
@@ -46,21 +45,9 @@ class Elements:
         form = operands[0].form
         if name in _INSTRUCTIONS:
             return self.code.call(form, f"llvm.{name}.{form.suffix}", *operands)
-        if form.lanes > 1:
-            if name in _INLINED:
-                return _INLINED[name](*operands)
-            return self._each_lane(lambda *lanes: self.math(name, *lanes), operands)
-        if form.kind != "f":
-            return self.code.call(I64, f"anfir_int_{name}", *(x.to(I64) for x in operands)).to(form)
-        return self.code.call(form, name + "f" * (form.bits == 32), *operands)
-
-    def _each_lane(self, compute: Callable[..., Val], operands: Sequence[Val]) -> Val:
-        form = operands[0].form
-        result = Val(self.code, form, "poison")
-        for k in range(form.lanes):
-            value = compute(*(lane(operand, k) for operand in operands))
-            result = self.code.op(form, f"insertelement {result}, {value}, i64 {k}")
-        return result
+        if form.lanes > 1 and form.kind == "f" and name in INLINED:
+            return INLINED[name](*operands)
+        return library.call(name, operands)
 
     def overflows(self, operation: str, x: Val, y: Val) -> Val:
         name, pair = f"llvm.s{operation}.with.overflow.i64", "{i64, i1}"
