@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import anfir
+from anfir.backends.native import runtime
 from anfir.backends.native.code import Code, Module
 from anfir.backends.native.elements import Elements
 from anfir.backends.native.jit import Library
@@ -52,7 +53,7 @@ def built(name, dtypes, lanes, writer, is_hot):
             for array, dtype in zip(arrays, dtypes, strict=True)
         ]
         (out + i * dtypes[0].itemsize).store(Elements(code).math(name, *operands))
-    return Library([(module, is_hot)], ["apply"], {})
+    return Library([(module, is_hot)], ["apply"], runtime.symbols())
 
 
 def native(name, *operands, lanes=8, writer=Code, is_hot=True):
@@ -200,9 +201,11 @@ def test_exact_results_are_exact(writer, dtype):
         assert run(name, np.zeros(1, dtype)) == 1
 
 
-def test_operands_of_different_widths_go_through_the_library(dtype):
+def test_ints_and_mixed_operands_go_through_the_library(dtype):
     x, n = np.linspace(-3, 3, 20, dtype=dtype), np.arange(-10, 10, dtype=np.int32)
     assert_array_equal(native("ldexp", x, n, lanes=9), np.ldexp(x, n))
+    for small in (n.astype(np.int8), n):
+        assert_array_equal(native("pow", small, small % 3, lanes=9), small ** (small % 3))
 
 
 def test_fused_loops_with_partial_vectors(dtype):
@@ -213,3 +216,10 @@ def test_fused_loops_with_partial_vectors(dtype):
     for size in (1, 7, 67):
         x, y = np.linspace(0.1, 3, size, dtype=dtype), np.linspace(4, 0.5, size, dtype=dtype)
         assert_allclose(compiled(x, y), mixed(x, y), rtol=8 * np.finfo(dtype).eps, strict=True)
+
+
+def test_rounding_never_leaves_the_range_of_a_function(dtype):
+    x = np.geomspace(1e-17, 50, 200_000).astype(dtype)
+    assert native("cosh", x).min() >= 1
+    for name in ("sin", "cos", "tanh", "erf"):
+        assert abs(native(name, x)).max() <= 1
