@@ -160,6 +160,16 @@ def squeeze_the_value(node: CNode, x: Node, k: Node) -> Node | None:
     return ops.squeeze(x, k) if "frozen" in node.attrs and x.numeric.shape[k.value] == 1 else None
 
 
+@rewrite(ops.get(Y, REST))
+def take_the_only_element(node: CNode, y: Node) -> Node | None:
+    buffer = y
+    while isinstance(buffer, CNode) and isinstance(buffer.prim, ops.View):
+        buffer = buffer.operands[0]
+    if "frozen" not in node.attrs or not isinstance(buffer, CNode) or buffer.prim is not ops.new:
+        return None
+    return ops.reshape(buffer.operands[0]) if set(buffer.numeric.shape) == {1} else None
+
+
 @rewrite(ops.add(X, ZERO), ops.add(ZERO, X))
 def start_a_cotangent(node: CNode, x: Node) -> Node | None:
     """Nobody is promised the sign of a zero in a gradient."""

@@ -23,8 +23,9 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.inference import detect_effects
-from anfir.ir.types import Tensor
+from anfir.ir.types import Ref, Tensor
 from anfir.ops.stacks import matmul_stacks
+from anfir.passes.aliases import Aliases, Memory
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.fusion.axes import (
@@ -82,13 +83,30 @@ def fuse(root: FuncGraph) -> bool:
             changed |= lower_products(graph, manager)
         detect_effects(root)
         free = free_variables(root)
-        for function in own:
-            sizes = ops.Builder(function)  # only asked where extents come from
-            for graph in regions(function):
-                changed |= _Fuser(graph, manager, free, sizes).run()
+        plain = {view for function in own for view in _plain_views(function)}
+        aliases = Aliases(root)
+        for graph in (graph for function in own for graph in regions(function)):
+            changed |= _Fuser(graph, manager, free, plain, aliases).run()
     if changed:
         remove_dead_code(root)  # the views that segments have copied
     return changed
+
+
+def _plain_views(function: FuncGraph) -> Iterator[CNode]:
+    """A broadcast is not plain if only run time can tell whether it stretches an axis."""
+    sizes = ops.Builder(function)
+
+    def origin(array: Node, axis: int) -> object:
+        found = sizes.size_origin(array, axis)
+        if isinstance(found, CNode) and found.prim is ops.dim:
+            return origin(found.operands[0], found.operands[1].value)
+        return found.value if isinstance(found, ValueNode) else found
+
+    for view in (node for graph in regions(function) for node in graph.order):
+        if view.prim in AXIS_VIEWS and type(view.type) is not Ref:
+            axes = real_axes(view.operands[0]) if view.prim is ops.broadcast_to else []
+            if all(origin(view.operands[0], axis) == origin(view, axis) for axis in axes):
+                yield view
 
 
 class _Fuser:
@@ -97,52 +115,63 @@ class _Fuser:
         graph: FuncGraph,
         manager: GraphManager,
         free: dict[FuncGraph, list[Node]],
-        sizes: ops.Builder,
+        plain: set[CNode],
+        aliases: Aliases,
     ) -> None:
-        self.graph, self.manager, self.free, self.sizes = graph, manager, free, sizes
+        self.graph, self.manager, self.free, self.aliases = graph, manager, free, aliases
+        self._is_plain_view = plain.__contains__
         self.pending: dict[CNode, None] = {}
+        self.loads: defaultdict[Memory, list[CNode]] = defaultdict(list)  # of what is written
         self.changed = False
 
     def run(self) -> bool:
         order, self.graph.order = self.graph.order, []
+        self.positions = {node: k for k, node in enumerate(order)}
         for node in order:
             needs_copy = node.prim is ops.new and is_large(node.operands[0])
             if needs_copy and not owns_its_memory(node.operands[0], node, self.manager):
-                self._copy_operand(node)
+                node.set_input(1, self._pending_copy(node.operands[0], node))
             captured = [variable for inner in node.subgraphs for variable in self.free[inner]]
             waits = any(used in self.pending for used in (*node.operands, *captured))
             is_pure = not (node.effect_info.ordered or node.subgraphs or node is self.graph.output)
+            if node.prim is ops.store and is_fusable(node):
+                self._save_overwritten(node)
             if is_fusable(node) or (waits and is_pure):
                 self.pending[node] = None
                 if node.prim is ops.store:
                     self._flush()
                 continue
-            if waits or node.effect_info.memory or node is self.graph.output:
+            if waits or self._may_spoil(node) or node is self.graph.output:
                 self._flush()
+            if node.prim is ops.load and "frozen" not in node.attrs and is_large(node):
+                self.loads[self.aliases[node.operands[0]]].append(node)
             self.graph.order.append(node)
         return self.changed
 
-    def _copy_operand(self, node: CNode) -> None:
-        """Let a segment write the new buffer directly."""
-        info = NodeDebugInfo(trace_info=TraceOpt(node.debug_info))
-        copy = CNode([ops.copy.node, node.operands[0]], self.graph, info)
-        copy.type = node.operands[0].type
+    def _may_spoil(self, node: CNode) -> bool:
+        """Whether it may write to what pending work would rather read in place."""
+        if isinstance(node.prim, ops.Write):
+            return self.aliases[node.operands[0]] in self.loads
+        return node.effect_info.memory
+
+    def _save_overwritten(self, store: CNode) -> None:
+        """What is still needed of it afterwards is copied on the way."""
+        for load in self.loads[self.aliases[store.operands[0]]]:
+            uses = [(x, k) for x, k in self.manager.uses(load) if self._comes_after(x, store)]
+            if uses and load.operands[0] is store.operands[0]:
+                copy = self._pending_copy(load, load)
+                for user, index in uses:
+                    user.set_input(index, copy)
+
+    def _comes_after(self, node: CNode, other: CNode) -> bool:
+        return self.positions.get(node, -1) > self.positions[other]
+
+    def _pending_copy(self, value: Node, reason: CNode) -> CNode:
+        info = NodeDebugInfo(trace_info=TraceOpt(reason.debug_info))
+        copy = CNode([ops.copy.node, value], self.graph, info)
+        copy.type = value.type
         self.pending[self.graph.order.pop()] = None
-        node.set_input(1, copy)
-
-    def _is_plain_view(self, view: CNode) -> bool:
-        """A broadcast is not, if only run time can tell whether it stretches an axis."""
-        source = view.operands[0]
-        if view.prim is not ops.broadcast_to:
-            return type(source.type) is Tensor or view.prim is ops.expand_dims
-        origin = self._origin
-        return all(origin(source, axis) == origin(view, axis) for axis in real_axes(source))
-
-    def _origin(self, array: Node, axis: int) -> object:
-        origin = self.sizes.size_origin(array, axis)
-        if isinstance(origin, CNode) and origin.prim is ops.dim:
-            return self._origin(origin.operands[0], origin.operands[1].value)
-        return origin.value if isinstance(origin, ValueNode) else origin
+        return copy
 
     def _reads(self, node: CNode) -> dict[Node, Access]:
         return reads(node, self._is_plain_view)
