@@ -69,6 +69,11 @@ class Compilation:
         with _lock:
             return self.program.entered_by(Interface.of_values(self.graph, self.interface.result))  # type: ignore[no-any-return]
 
+    def watched(self, *values: Any) -> Any:
+        """Like `on_values`, but a NaN in the result raises."""
+        interface = Interface.of_values(self.graph, self.interface.result)
+        return nans.watched(self.graph, interface, values)
+
 
 def copied_inputs(graph: FuncGraph, inputs: Sequence[Any], only_written: bool = False) -> list[Any]:
     """For a later run of the graph. The buffers of `grad_into` stay the caller's."""
@@ -163,9 +168,7 @@ class CompiledFunction(Compiled):
         inputs = copied_inputs(found.graph, found.interface.values(arguments), only_written=True)
         result = found.on_values(*found.interface.values(arguments))
         if nans.holds_nan(result):
-            nans.watched(
-                found.graph, Interface.of_values(found.graph, found.interface.result), inputs
-            )
+            found.watched(*inputs)
         return result
 
     def _build(self, graph: FuncGraph, interface: Interface) -> Any:

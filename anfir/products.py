@@ -10,8 +10,9 @@ from anfir.api import require_callable
 from anfir.compiled import CompiledFunction, NativeFunction, Options, backend_named, copied_inputs
 from anfir.library.registry import rule
 from anfir.library.staging import current, known
-from anfir.library.transforms import Jvp, Resumable, Transformed, Vjp
+from anfir.library.transforms import Jvp, PythonPullback, Resumable, Transformed, Vjp
 from anfir.library.values import FALSE, Record, Value
+from anfir.passes.guards import HUNTING_NANS
 from anfir.passes.specialize.entry import innermost
 from anfir.passes.specialize.transforms.callbacks import follow
 from anfir.passes.specialize.transforms.pullbacks import Replay
@@ -54,14 +55,16 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
     returned, floats, paths = function(*arguments)
     models = [(np.shape(x), np.asarray(x).dtype) for x in floats]
 
-    def pullback(cotangent: Any) -> tuple[Any, ...]:
+    def pull(cotangent: Any) -> tuple[Any, ...]:
         replay = Replay(log)
         leaves = (follow(cotangent, path, "the cotangent") for path in paths)
         replay.cotangents = [_conformed(x, *model) for x, model in zip(leaves, models, strict=True)]
         given = copied_inputs(compilation.graph, inputs, only_written=True)
-        (gradients,) = compilation.on_values(*(replay if x is log else x for x in given))
+        run = compilation.watched if HUNTING_NANS.get() else compilation.on_values
+        (gradients,) = run(*(replay if x is log else x for x in given))
         return gradients  # type: ignore[no-any-return]
 
+    pullback = PythonPullback(pull)
     return (returned[0], pullback, returned[1]) if has_aux else (returned, pullback)
 
 

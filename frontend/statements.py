@@ -160,6 +160,8 @@ class Statements(Expressions, abc.ABC):
             self.block(node.body)
             final = self._outgoing(carried, needed)
             body.output = self.emit(node, make_tuple, self._go_on(node, ways), *final.values())
+            if Exit.BREAK in ways:
+                self.mark(body.output, ir.TraceLoopEnd)
         self.loops.pop()
         call = self.emit(
             node, syntax.for_ if is_for else syntax.while_, head, body, *initial.values()

@@ -10,6 +10,7 @@ from anfir.ir import (
     Node,
     NodeDebugInfo,
     TraceExpandJ,
+    TraceGradFpropApp,
     TraceGuard,
     ValueNode,
     statements,
@@ -64,7 +65,10 @@ def _replace(node: CNode) -> None:
     assert node.prim is not None
     with TraceGuard(TraceExpandJ(node.debug_info)):
         function, arguments = _EXPANSIONS[node.prim](node)
-        node.debug_info = NodeDebugInfo("grad" if node.prim is ops.j else node.prim.name)
+    name, origin = node.prim.name, node.debug_info
+    if node.prim is ops.j:
+        name, origin = "grad", NodeDebugInfo(trace_info=TraceGradFpropApp(origin))
+    node.debug_info = NodeDebugInfo(name, trace_info=TraceExpandJ(origin))
     node.inputs = [ValueNode(function), *arguments]
     node.attrs["frameless"] = True
 

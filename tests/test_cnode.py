@@ -165,6 +165,29 @@ def test_effect_info_and_effect_handled():
         ir.verify(graph)
 
 
+def test_is_parallel_is_cloned_explained_and_never_has_io():
+    sharded = anfir.shard(lambda x: np.sin(x), parts=2)
+    graph = sharded.stages(np.ones(20))["plan_buffers"]
+    assert sum(node.is_parallel for node in ir.statements(graph.clone())) == 1
+    assert "threads" in sharded.explain(np.ones(20))
+    graph = stage(writes, "simplify")
+    only(ops.print_, graph).is_parallel = True
+    with pytest.raises(ir.VerifyError, match="parallel"):
+        ir.verify(graph)
+
+
+def test_back_mem_becomes_a_write_only_under_a_gradient():
+    def f(x, buffer):
+        return anfir.grad_into(x, buffer).sum()
+
+    args = np.ones(3), np.zeros(3)
+    stages = anfir.grad(f).stages(*args)
+    before, after = (stages[name].effect_info for name in ("auto_monad", "plan_buffers"))
+    assert (before.back_mem, before.memory) == (True, False)
+    assert (after.back_mem, after.memory) == (False, True)
+    assert not anfir.compile(f).stages(*args)["plan_buffers"].effect_info.memory
+
+
 # stop_gradient
 
 

@@ -72,7 +72,7 @@ def test_gradient_of_an_array_result(load, refusal):
           model.py:1, in f
             def f(x):
             ^^^^^^^^^
-        hint: reduce the result, for example with `np.sum`
+        hint: reduce the result, for example with `np.sum`, or use `anfir.jacobian`
     """)
 
 

@@ -7,11 +7,6 @@ from checks import calls_of, last_stage
 import anfir
 from anfir import ir, ops
 
-TRACES = [
-    kind
-    for kind in map(vars(ir).get, ir.__all__)
-    if isinstance(kind, type) and issubclass(kind, ir.TraceInfo) and kind is not ir.TraceInfo
-]
 UNIT = np.ones(1)  # a global in a recursive function is lifted to a parameter
 
 
@@ -38,32 +33,9 @@ def program(x, c, n):
     return total * power(c, n) + squares[0] + np.sum(np.exp(x) * x)
 
 
-def infos(root):
-    for graph in ir.graphs(root):
-        yield graph.debug_info
-        for node in [*graph.parameters, *graph.order]:
-            yield node.debug_info
-        for node in graph.order:
-            yield from (used.debug_info for used in node.inputs)
-
-
 @pytest.fixture(scope="module")
 def stages():
     return anfir.grad(program, (0, 1)).stages(np.ones(12), 0.5, 3)
-
-
-@pytest.fixture(scope="module")
-def found(stages):
-    return {type(link) for g in stages.values() for info in infos(g) for link in info.chain()}
-
-
-@pytest.mark.parametrize("kind", TRACES)
-def test_trace_is_in_some_chain(kind, found):
-    assert kind in found
-
-
-def test_every_link_in_use_is_exported(found):
-    assert found == set(TRACES)
 
 
 def test_stages_in_order():

@@ -207,6 +207,32 @@ def test_pullback_is_for_the_inputs_as_they_were(jit):
     close(pullback(np.ones(3))[0], 2 * X * X)
 
 
+def test_a_pullback_from_python_can_be_mapped_and_compiled(jit):
+    _, pullback = anfir.vjp(lambda m: dense(m.weights), Model(X, Point(1.0, 2), 3))
+    (rows,) = jit(anfir.vmap(pullback))(np.eye(4))
+    close(rows.weights, differences(dense, X))
+    close(jit(lambda g: 2 * pullback(g)[0].weights)(np.ones(4)), 2 * rows.weights.sum(0))
+    with pytest.raises(anfir.CompileError, match="test_transforms.py"):
+        anfir.grad(lambda g: pullback(g)[0].weights.sum())(np.ones(4))
+
+
+def test_transformed_methods_are_bound_in_compiled_code(jit):
+    @dataclasses.dataclass
+    class Scaled:
+        scale: float
+
+        @functools.partial(anfir.grad, argnums=1)
+        def slope(self, x, y=5.0):
+            return self.scale * x * y
+
+        @anfir.checkpoint
+        def twice(self, x):
+            return 2 * self.slope(x) * x
+
+    assert jit(lambda s: s.slope(2.0, 3.0))(Scaled(7.0)) == Scaled(7.0).slope(2.0, 3.0) == 21
+    assert anfir.grad(jit(lambda s: s.twice(2.0)))(Scaled(7.0)).scale == 20
+
+
 def test_modes_nest_in_any_order(jit):
     def f(x):
         total = 0.0
@@ -269,6 +295,20 @@ def test_vmap_of_structures_and_keywords(jit):
     close(got["s"], W * X.sum() * W[:, :1])
     close(got["z"], z * 1j)
     assert (got["n"].tolist(), got["none"]) == ([3] * 4, None)
+
+
+def test_a_result_with_no_axis_is_the_same_for_all_items(jit):
+    f = anfir.vmap(jit(lambda x, c: (x * c, np.log(c))), (0, None), (0, None))
+    close(f(W, X)[1], np.log(X + 0j).real + [0, np.nan, 0])
+    with pytest.raises(ValueError, match="differs between items"):
+        anfir.vmap(jit(dense), 0, None)(W)
+
+
+def test_axes_that_do_not_fit_are_shown_as_written():
+    with pytest.raises(ValueError, match=r"the axes \{'b': 0\} do not fit"):
+        anfir.vmap(lambda p: p["a"], [{"b": 0}])({"a": X})
+    with pytest.raises(ValueError, match=r"write \(\{'a': 0\},\)"):
+        anfir.vmap(lambda p: p["a"], {"a": 0})({"a": X})
 
 
 def test_vmap_of_vmap(jit):
@@ -355,6 +395,20 @@ def test_custom_rule_replaces_the_derivative(jit):
         return total
 
     close(anfir.grad(jit(f))(X, 1.5), np.full(3, 2.5))
+
+
+def test_custom_rules_get_keywords_and_defaults_by_position(jit):
+    def with_rules(f):
+        f = anfir.custom_vjp(f)
+        f.defvjp(lambda x, k: (x * k, k), lambda k, g: (10 * k * g, None))
+        return f
+
+    def total(x):
+        inner = with_rules(lambda x, k=100.0: x * k)
+        return outer(x) + outer(k=3.0, x=x) + inner(x)
+
+    outer = with_rules(lambda x, k=2.0: x * k)
+    assert anfir.grad(jit(total))(1.0) == 1050
 
 
 def test_custom_rules_are_checked():
@@ -552,3 +606,5 @@ def test_debug_nans_in_the_backward_pass(jit):
     place = rf"(?s)derivative of.*test_transforms.py:{line_with('# makes one going backward')}\b"
     with anfir.debug_nans(), pytest.raises(FloatingPointError, match=place):
         anfir.grad(jit(f))(np.ones(2))
+    with anfir.debug_nans(), pytest.raises(FloatingPointError, match=place):
+        anfir.vjp(jit(f), np.ones(2))[1](1.0)

@@ -1,5 +1,6 @@
 """What the transforms return, as the specialiser sees it; the markers that steer them."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -68,8 +69,26 @@ class Resumable:
     has_aux: bool
 
 
+class PythonPullback:
+    """What `vjp` gives a caller in Python. Compiled code reaches it by a callback."""
+
+    def __init__(self, pull: Callable[[Any], tuple[Any, ...]]) -> None:
+        self._pull = pull
+
+    def __call__(self, cotangent: Any) -> tuple[Any, ...]:
+        return self._pull(cotangent)
+
+    @functools.cached_property
+    def example(self) -> tuple[Any, ...]:
+        """The gradients for a cotangent of zeros."""
+        return self._pull(None)
+
+
 class ByName(tuple[tuple[Any, Any], ...]):
     """The axes for the entries of a dict, in a form that can be hashed."""
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 @attrs.frozen

@@ -16,12 +16,14 @@ from anfir.ir import (
     GraphDebugInfo,
     Node,
     NodeDebugInfo,
+    TraceGetEnv,
     TraceGradBprop,
     TraceGradBpropApp,
     TraceGradFpropApp,
     TraceGradSens,
     TraceGuard,
     TraceIterator,
+    TraceTransform,
     TraceTrasformK,
     tuple_getitem,
 )
@@ -310,7 +312,14 @@ class Backward:
         with TraceGuard(TraceGradBpropApp(node.debug_info)):
             call = builder.call(program.backward_graphs[callee], [*record, *incoming], type_)
         for k, cotangent in zip(varying, builder.items(call), strict=True):
+            if is_captured(callee.parameters[k]):
+                cotangent.debug_info = NodeDebugInfo(trace_info=TraceGetEnv(cotangent.debug_info))
             self.add(node.operands[k], cotangent)
+
+
+def is_captured(parameter: Node) -> bool:
+    links = parameter.debug_info.chain()
+    return any(isinstance(link, TraceTransform) and link.tag == "lift" for link in links)
 
 
 _MEMORY: dict[Any, Callable[[Backward, CNode], None]] = {

@@ -11,6 +11,7 @@ from anfir.ir import (
     Node,
     NodeDebugInfo,
     TraceEquiv,
+    TraceGetEnv,
     TraceGradBprop,
     TraceGradBpropApp,
     TraceGradFprop,
@@ -19,7 +20,13 @@ from anfir.ir import (
 )
 from anfir.ir.types import INT, Ref
 from anfir.passes.autodiff.activity import Activity, mark_stopped
-from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
+from anfir.passes.autodiff.backward import (
+    Backward,
+    Program,
+    backward_graph,
+    is_captured,
+    sensitivity,
+)
 from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
@@ -102,6 +109,9 @@ def _reverse_function(program: Program, function: FuncGraph, tapes: dict[FuncGra
     The forward function takes the tapes too, and returns the row that it added to its own.
     """
     graph, edits = program.backward_graphs[function], program.edits
+    for parameter in filter(is_captured, function.parameters):
+        if shadow := program.shadows.get(parameter):
+            shadow.debug_info = NodeDebugInfo(trace_info=TraceGetEnv(shadow.debug_info))
     with TraceGuard(TraceGradBprop(function.debug_info)):
         row = graph.add_parameter(INT)
         handles: dict[Node, Node] = {

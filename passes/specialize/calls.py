@@ -26,6 +26,7 @@ from anfir.ir import (
     TraceGuard,
     TraceInfo,
     TracePartialTransform,
+    TraceTransform,
 )
 from anfir.library import dicts, fields, long_tail, objects, randomness
 from anfir.library.attributes import Draw
@@ -38,7 +39,7 @@ from anfir.library.primitives import rule_for
 from anfir.library.python_calls import python_call
 from anfir.library.registry import DEFINITIONS, LIBRARY_CLASSES, check_arguments, rule, stand_in
 from anfir.library.staging import Facts, Raises, Trip, Unreachable, known
-from anfir.library.transforms import Transformed
+from anfir.library.transforms import PythonPullback, Transformed, callback
 from anfir.library.values import (
     ABSENT,
     NONE,
@@ -164,7 +165,7 @@ class Specializer:
     def is_function(self, value: Value) -> bool:
         if isinstance(value, Known):
             return isinstance(value.value, UserFunction | FunctionType)
-        return isinstance(value, Record) and value.form is Closure
+        return isinstance(value, Record) and value.form in (Closure, Transformed)
 
     def call(
         self, function: Value, args: Sequence[Value], kwargs: Keywords, inline: bool = False
@@ -190,6 +191,9 @@ class Specializer:
     def _call_object(self, target: Any, args: Sequence[Value], kwargs: Keywords) -> Value:
         if isinstance(target, Consumer):
             return target.trip(*args)
+        if isinstance(target, PythonPullback):
+            like = self.fixed(target.example)
+            return self.call(Known(callback), [Known(target), *args], {**kwargs, "like": like})
         if not callable(target):
             raise Raises(TypeError(f"'{type(target).__name__}' object is not callable"))
         name, target = getattr(target, "__name__", repr(target)), stand_in(target)
@@ -226,6 +230,12 @@ class Specializer:
     def _call_user(
         self, user: UserFunction, args: Sequence[Value], kwargs: Keywords, inline: bool
     ) -> Value:
+        graph, bound = self._bind_user(user, args, kwargs)
+        return self._enter(graph, [], bound, True, inline, len(args) == len(bound))
+
+    def _bind_user(
+        self, user: UserFunction, args: Sequence[Value], kwargs: Keywords
+    ) -> tuple[FuncGraph, list[Value]]:
         try:
             graph = self.parsed.user_graph(user)
         except CompileError as error:
@@ -237,19 +247,37 @@ class Specializer:
         def default(name: str) -> Value | None:
             return self.inputs.require(defaults()[name], name) if name in defaults() else None
 
-        bound = _bind(graph, args, kwargs, default)
-        return self._enter(graph, [], bound, True, inline, len(args) == len(bound))
+        return graph, _bind(graph, args, kwargs, default)
 
     def _call_closure(self, closure: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
-        graph, is_user = closure.detail
-        free = self.parsed.free[graph]
-        captured = closure.items[: len(free)]
+        graph, bound = self._bind_closure(closure, args, kwargs)
+        captured, is_user = closure.items[: len(self.parsed.free[graph])], closure.detail[1]
+        return self._enter(graph, captured, bound, is_user, is_direct=len(args) == len(bound))
+
+    def _bind_closure(
+        self, closure: Record, args: Sequence[Value], kwargs: Keywords
+    ) -> tuple[FuncGraph, list[Value]]:
+        graph = closure.detail[0]
         optional = [
             p.name for p in graph.flags["signature"].parameters.values() if p.default is ...
         ]
-        defaults = dict(zip(optional, closure.items[len(free) :], strict=True))
-        bound = _bind(graph, args, kwargs, defaults.get)
-        return self._enter(graph, captured, bound, is_user, is_direct=len(args) == len(bound))
+        defaults = dict(zip(optional, closure.items[len(self.parsed.free[graph]) :], strict=True))
+        return graph, _bind(graph, args, kwargs, defaults.get)
+
+    def by_position(
+        self, function: Value, args: Sequence[Value], kwargs: Keywords
+    ) -> tuple[Sequence[Value], Keywords]:
+        """The same call, with keywords and defaults given by position if all of them can be."""
+        user = function.value if isinstance(function, Known) else None
+        if isinstance(function, Record) and function.form is Closure:
+            graph, bound = self._bind_closure(function, args, kwargs)
+        elif isinstance(user, UserFunction) and (kwargs or user.function.__defaults__):
+            graph, bound = self._bind_user(user, args, kwargs)
+        else:
+            return args, kwargs
+        parameters = graph.flags["signature"].parameters.values()
+        is_plain = all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+        return (bound, {}) if is_plain else (args, kwargs)
 
     def _enter(
         self,
@@ -304,6 +332,9 @@ class Specializer:
                     assert isinstance(leaf, Parameter)
                     if trace := isinstance(variable, Parameter) and gathering.get(variable):
                         leaf.debug_info = NodeDebugInfo(trace_info=trace(variable.debug_info))
+                    elif variable not in gathering:
+                        link = TraceTransform(variable.debug_info, "lift")
+                        leaf.debug_info = NodeDebugInfo(trace_info=link)
                     leaf.debug_info.name = variable.debug_info.label
             with self.within(self._callee_context(self.instances.number)):
                 return Frame(self, values, True).run(graph, arguments.items[len(captured) :])
@@ -311,6 +342,8 @@ class Specializer:
         arguments, origin = tuple_of([*captured, *bound]), graph.debug_info
         if not is_direct:
             origin = GraphDebugInfo(trace_info=TraceEvaluatorGenGraph(origin))
+        if any(map(self.is_function, bound)):  # it is built in, and leaves the signature
+            origin = GraphDebugInfo(trace_info=TraceTransform(origin, "sp"))
         # Under a derivative a function may mean more: it takes up the rules that it is given.
         instance = self.instances.get((graph, self.order), kind_of(arguments), body, origin)
         return call_instance(instance, arguments, frameless=self.node is None)

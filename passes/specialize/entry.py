@@ -17,7 +17,7 @@ from anfir.library.layouts import layout_of
 from anfir.library.objects import is_frozen
 from anfir.library.registry import LIBRARY_CLASSES
 from anfir.library.staging import Facts, Restart, current
-from anfir.library.transforms import Compiled, Transformed
+from anfir.library.transforms import Compiled, PythonPullback, Transformed
 from anfir.library.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
 from anfir.passes.guards import (
     Argument,
@@ -58,8 +58,9 @@ def innermost(target: Any, arguments: Arguments = ()) -> tuple[FunctionType, Sou
         source = Attribute(source, inner) if inner else Inherited(type(target), "__call__")
         if isinstance(target, Transformed) and target.function is None:
             source = Argument(0, "fn")
-        if not inner and type(source.fetch(arguments)) is not FunctionType:
-            if is_transformed:
+        is_pullback = isinstance(target, PythonPullback)
+        if is_pullback or (not inner and type(source.fetch(arguments)) is not FunctionType):
+            if is_transformed or is_pullback:
                 return cast("FunctionType", _library_call), Fixed(_library_call, "library")
             raise CompileError(
                 f"{target!r} is not written in Python, so there is nothing to compile\n"

@@ -176,8 +176,10 @@ def custom_vjp(target: Call, options: CustomVjp, *rules: Value) -> Value:
         return target.run()
     if not rules:
         raise Unsupported("this `custom_vjp` function has no rules", "call its `defvjp(fwd, bwd)`")
-    if target.kwargs:
+    given, named = target.specializer.by_position(target.function, target.args, target.kwargs)
+    if named:
         raise Unsupported("the rules of a `custom_vjp` function take arguments by position only")
+    target = attrs.evolve(target, args=given, kwargs={})
 
     def run_forward(everything: Record) -> Value:
         pair = target.unpacked(everything).run()

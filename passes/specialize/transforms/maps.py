@@ -17,8 +17,9 @@ from anfir.library.examples import ask
 from anfir.library.indexing import subarray
 from anfir.library.kinds import kind_of
 from anfir.library.lists import require_fixed_length
+from anfir.library.registry import definition
 from anfir.library.staging import Raises, call, require
-from anfir.library.transforms import Vmap
+from anfir.library.transforms import ByName, Vmap
 from anfir.library.values import (
     NONE,
     Array,
@@ -46,7 +47,8 @@ def on_elements(leaf: Value, change: Callable[[Array, int], Value]) -> Value:
     if isinstance(leaf, Array):
         return change(leaf, leaf.ndim)
     if not complex_values.is_complex_array(leaf):
-        raise Raises(ValueError(f"only arrays have axes to map, not {a_or_an(describe(leaf))}"))
+        cause = f"only arrays have axes to map, not {a_or_an(describe(leaf))}"
+        raise Raises(ValueError(f"{cause}; pass it by position, with None in `in_axes`"))
     pairs = complex_values.pairs_of(leaf)
     return complex_values.from_pairs(change(pairs, pairs.ndim - 1))
 
@@ -69,6 +71,8 @@ def as_they_are_now(target: Call, in_axes: Any, snapshot: Snapshot) -> Call:
         require_fixed_length(value)
         return snapshot.take(value)
 
+    if isinstance(in_axes, ByName):
+        raise Raises(ValueError(f"`in_axes` has one entry for each argument: write ({in_axes},)"))
     each = in_axes if isinstance(in_axes, tuple) else [in_axes] * len(target.args)
     if len(each) != len(target.args):
         message = f"`in_axes` has {len(each)} entries, but there are {len(target.args)} arguments"
@@ -125,6 +129,14 @@ def with_first_axis_at(node: Node, kind: Value, axis: int) -> Value:
     return complex_values.from_pairs(array) if is_complex(kind) else array
 
 
+@definition()
+def _common_item(stack: Any) -> Any:
+    first = np.take(stack, 0, axis=0)
+    if not np.all((stack == first) | ((stack != stack) & (first != first))):
+        raise ValueError("a result of `vmap` has None in `out_axes`, but differs between items")
+    return first
+
+
 def vmap(outer: Call, options: Vmap) -> Value:
     lengths: list[Node] = []
 
@@ -145,7 +157,7 @@ def vmap(outer: Call, options: Vmap) -> Value:
 
     def join(stack: Node, kind: Value, axis: int | None) -> Value:
         whole = with_first_axis_at(stack, kind, axis or 0)
-        return call(np.take, whole, 0, axis=0) if axis is None else whole
+        return call(_common_item, whole) if axis is None else whole
 
     snapshot, results = Snapshot(), Results(outer, options.out_axes)
     target = as_they_are_now(outer, options.in_axes, snapshot)
