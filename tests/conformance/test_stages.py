@@ -2,7 +2,7 @@
 
 Writing, reading and comparing cost several times what compiling does, so the cases share that
 work: each takes every twelfth stage that changed the graph, from a start that its name fixes.
-`ANFIR_TEST_ALL_STAGES=1` makes each take them all.
+`ANFIR_TEST_ALL=1` makes each take them all.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from conformance import all_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:the matrix subclass")
 
-STRIDE = 1 if os.environ.get("ANFIR_TEST_ALL_STAGES") else 12
+STRIDE = 1 if os.environ.get("ANFIR_TEST_ALL") else 12
 
 
 def check_round_trip(name, graph):

@@ -1,11 +1,12 @@
 """Over the differentiable cases: jvp against grad, Hessians against differences, vmap and a loop.
 
-Each case runs on one back end, and `ANFIR_TEST_ALL_STAGES=1` takes both.
+Every fourth case runs, on one back end. `ANFIR_TEST_ALL=1` takes them all, on both.
 """
 
 import contextlib
 import copy
 import io
+import itertools
 import os
 
 import numpy as np
@@ -18,16 +19,28 @@ from conformance.harness import fresh, observe
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:the matrix subclass")
 
-# Where the gradient itself jumps or is infinite, so that differences of it say nothing.
-ON_A_KINK = set()
-REFUSED = {}  # the case and the transform, and the words of the refusal
+# Where differences of the gradient say nothing about the second derivative, and why.
+ON_A_KINK = {
+    "gradients.squared_norm_at_the_origin": "the norm has a kink, which its square hides",
+    "gradients.quotient_whose_denominator_cannot_be_squared": "any step crosses the pole",
+    "gradients.at_a_branch_point_the_branch_taken_counts": "the slope jumps from 7 to 102",
+    "gradients.maximum_splits_a_tie_evenly": "any step breaks the tie",
+    "gradients.max_shares_among_equal_elements": "any step breaks the tie",
+    "programs.bundle_adjustment": "the branch for zero rotation is right to first order only",
+}
+# The case and the check, and the words of the refusal.
+REFUSED = {
+    # Its layers keep their inputs in new attributes. Only one gradient can carry those back,
+    # and a mapped object has no place for one from each item.
+    ("programs.model_written_as_a_class", "check_hessian"): "a container that changes",
+    ("programs.model_written_as_a_class", "check_vmap"): "a container that changes",
+}
 CASES = [case for case in all_cases() if case.wrt and not case.is_scenario]
 BACKENDS = "native", "numpy"
-RUNS = [
-    pytest.param(case, backend, id=f"{case}-{backend}")
-    for k, case in enumerate(CASES)
-    for backend in (BACKENDS if os.environ.get("ANFIR_TEST_ALL_STAGES") else [BACKENDS[k % 2]])
-]
+if os.environ.get("ANFIR_TEST_ALL"):
+    RUNS = list(itertools.product(CASES, BACKENDS))
+else:
+    RUNS = list(zip(CASES[::4], itertools.cycle(BACKENDS)))
 
 
 def parts(tree):
@@ -141,7 +154,7 @@ def check_vmap(problem):
     close(got, np.stack(want), problem.rtol)
 
 
-@pytest.mark.parametrize(("case", "backend"), RUNS)
+@pytest.mark.parametrize(("case", "backend"), RUNS, ids=str)
 def test_transforms_agree(case, backend):
     with contextlib.redirect_stdout(io.StringIO()):
         try:
@@ -150,7 +163,7 @@ def test_transforms_agree(case, backend):
             if case.may_refuse:
                 pytest.skip("its gradient is refused")
             raise
-        checks = [check_vmap] if case.name in ON_A_KINK else [check_jvp, check_hessian, check_vmap]
+        checks = [check_jvp, check_vmap, *([] if case.name in ON_A_KINK else [check_hessian])]
         for check in checks:
             words = REFUSED.get((case.name, check.__name__))
             with (
@@ -159,3 +172,7 @@ def test_transforms_agree(case, backend):
                 else contextlib.nullcontext()
             ):
                 check(problem)
+
+
+def test_exceptions_name_cases():
+    assert {*ON_A_KINK, *(name for name, _ in REFUSED)} <= {case.name for case in CASES}
