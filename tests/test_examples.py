@@ -1,9 +1,10 @@
-"""The neural examples, on small made-up models and data."""
+"""The examples, on small made-up models and data."""
 
 import runpy
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from checks import ROOT, normal, same_as_cpython
 
 import anfir
@@ -40,3 +41,21 @@ def test_classifier_learns():
     before = digits.loss(model, images, labels)
     digits.train(model, images, labels, 10, rate=0.05)
     assert digits.loss(model, images, labels) < before / 2
+
+
+def test_simulation_is_fitted_within_its_error_bars(tmp_path):
+    pytest.importorskip("matplotlib")
+    fitting = example("fit_simulation")
+    counts = fitting.observe()
+    by_descent, rates, covariance = fitting.fit(counts)
+    errors = np.sqrt(np.diag(covariance))
+    assert np.all(abs(by_descent - rates) < errors / 10)
+    assert np.all(abs(rates - fitting.TRUTH) < 3 * errors) and np.all(errors < rates / 10)
+    fitting.plot(counts, rates, covariance, tmp_path / "fit.png")
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_fit_on_dask_finds_the_curve():
+    pytest.importorskip("dask.distributed")
+    fitting = example("fit_on_dask")
+    np.testing.assert_allclose(fitting.main(20_000), fitting.TRUTH, rtol=0.02)
