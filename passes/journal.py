@@ -75,6 +75,8 @@ class _Journalling:
             for node in nodes:
                 if _is_unrecorded(node):
                     _record(node, cursor)
+                elif node.prim is ops.shard:
+                    continue  # its parts call Python only on other machines
                 elif (callee := called_function(node)) and self._has_calls(callee):
                     self._pass_on(node, callee, cursor)
 

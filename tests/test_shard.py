@@ -200,6 +200,15 @@ def test_higher_derivatives_inside_compiled_code(chunked):
     close(got, anfir.hessian(loss)(W, X, Y) / 11 + 2 * np.eye(3))
 
 
+def test_parts_that_call_python_under_a_checkpoint_and_a_pullback(chunked):
+    def f(w, x):
+        return np.sum(anfir.callback(np.cos, x, like=x) @ w)
+
+    total, want = anfir.shard(f, (None, 0), "sum"), np.cos(X).sum(0)
+    close(anfir.grad(anfir.checkpoint(total))(W, chunked(X)), want)
+    close(anfir.vjp(total, W, chunked(X))[1](1.0)[0], want)
+
+
 def test_workers_need_no_source(chunked, load):
     model = load("""
         import numpy as np
@@ -225,6 +234,10 @@ def test_refusals_on_dask(chunked):
         anfir.shard(doubling)(chunked(Y))
     with pytest.raises(anfir.CompileError, match="in_axes"):
         anfir.shard(predict, (None, 0))(chunked(W), chunked(X))
+    with pytest.raises(anfir.CompileError, match="by which there is no gradient"):
+        anfir.grad(summed(loss), 1)(W, chunked(X), Y)
+    with pytest.raises(anfir.CompileError, match=r"shard\(vmap"):
+        anfir.vmap(doubling)(chunked(X))
     with pytest.raises(ValueError, match="different lengths"):
         summed(loss)(W, chunked(X), chunked(W))
 

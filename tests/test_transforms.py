@@ -212,7 +212,7 @@ def test_a_pullback_from_python_can_be_mapped_and_compiled(jit):
     (rows,) = jit(anfir.vmap(pullback))(np.eye(4))
     close(rows.weights, differences(dense, X))
     close(jit(lambda g: 2 * pullback(g)[0].weights)(np.ones(4)), 2 * rows.weights.sum(0))
-    with pytest.raises(anfir.CompileError, match="test_transforms.py"):
+    with pytest.raises(anfir.CompileError, match=r"test_transforms\.py"):
         anfir.grad(lambda g: pullback(g)[0].weights.sum())(np.ones(4))
 
 
@@ -503,6 +503,17 @@ def test_mixed_precision(jit):
     assert_array_equal(x[1:], X[1:])
 
 
+def test_mixed_precision_refuses_to_part_arrays_that_share_written_memory(jit):
+    def f(a, b):
+        a += 1
+        return b.sum()
+
+    x = np.zeros(2)
+    assert anfir.mixed_precision(jit(f), np.float64)(x, x) == 2
+    with pytest.raises(anfir.CompileError, match="share memory"):
+        anfir.mixed_precision(jit(f), np.float32)(x, x)
+
+
 # Checkpoints
 
 
@@ -535,6 +546,21 @@ def test_checkpoint_changes_no_derivative(block, jit):
     for got, want in zip(*(anfir.grad(f, (0, 1))(*args) for f in (saving, plain)), strict=True):
         close(got, want)
     close(anfir.hessian(saving, 1)(*args), anfir.grad(anfir.grad(plain, 1), 1)(*args))
+
+
+def test_checkpoint_calls_python_once_beside_custom_rules_and_shards(jit, capsys):
+    def loud_sine(x):
+        print("sine")
+        return np.sin(x)
+
+    sine = anfir.custom_vjp(lambda x: anfir.callback(loud_sine, x, like=x))
+    sine.defvjp(lambda x: (sine(x), x), lambda x, g: (g * np.cos(x),))
+
+    def f(x):
+        return np.sum(sine(x) * anfir.shard(np.sin, parts=2)(x))
+
+    close(anfir.grad(jit(lambda x: anfir.checkpoint(f)(x) + f(x)))(X), 2 * np.sin(2 * X))
+    assert capsys.readouterr().out == "sine\n" * 2
 
 
 def test_checkpoints_nest_by_recursion(jit):

@@ -11,6 +11,7 @@ from anfir.ir import CNode, FuncGraph, TraceGradFprop, TraceGuard, ValueNode, cl
 from anfir.ir.types import INT, Rows, Tuple, is_float
 from anfir.passes.aliases import Aliases, has_memory
 from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.sealing import with_own_forward_rules
 from anfir.passes.autodiff.shadows import Shadows
 from anfir.passes.journal import keep_journal, needs_journal
 from anfir.passes.structure import inserting_before
@@ -50,8 +51,10 @@ def prepare_checkpoints(root: FuncGraph) -> None:
         with inserting_before(node), TraceGuard(TraceGradFprop(node.debug_info)):
             written = written_parameters(node.subgraphs[0])
             require_separate(node.operands, written, node.debug_info.call_path)
-    if any(needs_journal(node.subgraphs[0]) for node in _calls(root)):
-        keep_journal(root)
+    if calls := _calls(root):
+        with with_own_forward_rules(root):  # they run again with the rest
+            if any(needs_journal(node.subgraphs[0]) for node in calls):
+                keep_journal(root)
 
 
 def detach_checkpoints(

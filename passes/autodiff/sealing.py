@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import attrs
 
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, ValueNode, statements
+from anfir.ir import CNode, FuncGraph, ValueNode, clone, statements
 from anfir.ir.nodes import graph_of
 
 
@@ -30,6 +30,25 @@ def sealed(root: FuncGraph) -> Iterator[None]:
                 node.inputs = [_shown(x) for x in node.inputs]
             work += (fresh := [inner for inner in node.subgraphs if inner not in seen])
             seen.update(fresh)
+
+
+@contextlib.contextmanager
+def with_own_forward_rules(root: FuncGraph) -> Iterator[None]:
+    """Inside the block, each `custom_vjp` shows a copy of its forward graph, free to edit."""
+    copies: dict[FuncGraph, FuncGraph] = {}
+    calls, work = [], [root]
+    for graph in work:
+        for node in statements(graph):
+            if node.prim is ops.custom_vjp:
+                if (forward := graph_at(node, 0)) not in copies:
+                    copies[forward] = clone(forward)
+                    work.append(copies[forward])
+                calls.append((node, copies[forward]))
+    for node, copy in calls:
+        node.set_input(1, ValueNode(copy))
+    yield
+    for node, copy in calls:
+        node.set_input(1, ValueNode(Hidden(copy)))
 
 
 def _shown(node: object) -> ValueNode:

@@ -142,10 +142,14 @@ def mixed_precision(target: Call, options: MixedPrecision) -> Value:
     everything = attrs.evolve(target, args=lowered[:count], kwargs=kwargs).packed()
     with target.unchanging(snapshot.sites):
         staged = target.stage(everything, lambda x: target.unpacked(x).run(), TraceMixedPrecision)
+    positions, originals = wrappers.written_parameters(staged.graph), trees.floats_of(given)
+    pairs = list(zip(originals, trees.floats_of(tuple_of(lowered)), strict=True))
+    if sources := {copy.node: x.node for x, copy in pairs if copy is not x}:
+        uncast = [sources.get(x, x) for x in staged.operands]
+        wrappers.require_separate(uncast, positions, target.specializer.path)
     result = from_leaves(staged.result, iter(wrappers.call(staged.graph, staged.operands)))
-    written = [staged.operands[k] for k in wrappers.written_parameters(staged.graph)]
-    originals = trees.floats_of(given)
-    for original, copy in zip(originals, trees.floats_of(tuple_of(lowered)), strict=True):
+    written = [staged.operands[k] for k in positions]
+    for original, copy in pairs:
         if isinstance(original, Array) and copy is not original and copy.node in written:
             arrays.require_writeable(original)
             old, new = arrays.contents(original), arrays.contents(copy)

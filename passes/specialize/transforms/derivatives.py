@@ -14,6 +14,7 @@ from anfir.ir.types import FLOAT, Ref, is_float
 from anfir.library import lists
 from anfir.library.arrays import c_order
 from anfir.library.complex_values import is_complex
+from anfir.library.distributed import DaskArray
 from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
 from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
 from anfir.library.staging import Raises, call
@@ -126,6 +127,9 @@ def chosen_positions(target: Call, argnums: int | tuple[int, ...]) -> list[int]:
 
 def require_floats(found: Differentiated, positions: Sequence[int]) -> None:
     for k, kind, floats in zip(positions, found.kinds, found.floats, strict=True):
+        if not floats and is_record(kind, DaskArray):
+            cause = f"argument {k} is a Dask array, by which there is no gradient"
+            raise Unsupported(cause, "pass `x.compute()`, or choose another `argnums`")
         if not floats:
             raise Unsupported(
                 f"argument {k} has no gradient: it is {a_or_an(describe(kind))} with no float",

@@ -13,6 +13,7 @@ from anfir.ir import Node, TraceVmapOperation
 from anfir.ir.types import INT
 from anfir.library import arrays, complex_values
 from anfir.library.complex_values import is_complex
+from anfir.library.distributed import DaskArray
 from anfir.library.examples import ask
 from anfir.library.indexing import subarray
 from anfir.library.kinds import kind_of
@@ -29,6 +30,7 @@ from anfir.library.values import (
     Value,
     a_or_an,
     describe,
+    is_record,
     tuple_of,
 )
 from anfir.passes import wrappers
@@ -46,6 +48,8 @@ def on_elements(leaf: Value, change: Callable[[Array, int], Value]) -> Value:
     """`change(real array, number of dimensions of the leaf)`, for a complex leaf too."""
     if isinstance(leaf, Array):
         return change(leaf, leaf.ndim)
+    if is_record(leaf, DaskArray):
+        raise Unsupported("`vmap` cannot map a Dask array", "use `shard(vmap(f))`")
     if not complex_values.is_complex_array(leaf):
         cause = f"only arrays have axes to map, not {a_or_an(describe(leaf))}"
         raise Raises(ValueError(f"{cause}; pass it by position, with None in `in_axes`"))
