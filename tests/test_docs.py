@@ -18,6 +18,7 @@ DOCS = ROOT / "docs"
 PAGES = [
     ROOT / "README.md",
     DOCS / "guide.md",
+    DOCS / "transforms.md",
     DOCS / "what-compiles.md",
     DOCS / "networks.md",
     DOCS / "writing-passes.md",
