@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import io
 import pickle
 import threading
 from collections.abc import Callable, Sequence
@@ -60,11 +61,26 @@ def _join(sums: Sequence[bool], *parts: Sequence[Any]) -> list[Any]:
     return joined
 
 
+def _refuse_generator(value: object) -> None:
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        raise TypeError(
+            "each Dask task would draw from a copy of one random generator; "
+            "shard an array of keys from `anfir.random.split` instead"
+        )
+
+
 @functools.lru_cache(maxsize=64)
 def _serialised(job: Job) -> tuple[bytes, bool]:
     """The program, and whether it can reach the Python objects among its arguments."""
     calls_python = any(node.prim is python for node in statements(unpack(job.packed)))
-    return importlib.import_module("cloudpickle").dumps(job.packed), calls_python
+    program = io.BytesIO()
+
+    class Pickler(importlib.import_module("cloudpickle").Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: object) -> None:
+            _refuse_generator(value)  # the functions of `np.random` are methods of one
+
+    Pickler(program).dump(job.packed)
+    return program.getvalue(), calls_python
 
 
 class Chunks:
@@ -89,8 +105,8 @@ class Chunks:
         def parts_of(value: Any, split: int | None) -> Sequence[Any]:
             if isinstance(value, Chunks):
                 return value.blocks
-            if isinstance(value, np.random.Generator | np.random.RandomState) and calls_python:
-                raise TypeError("each Dask task would draw from a copy of this random generator")
+            if calls_python:
+                _refuse_generator(value)
             if split is not None:
                 cuts = np.cumsum(arguments[split])[:-1]
                 return [delayed(part, traverse=False) for part in np.split(value, cuts)]

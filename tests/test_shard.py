@@ -242,6 +242,15 @@ def test_refusals_on_dask(chunked):
         summed(loss)(W, chunked(X), chunked(W))
 
 
+def test_random_numbers_on_dask_come_from_keys(chunked):
+    for draw in (np.random.default_rng(0).normal, np.random.normal):
+        with pytest.raises(TypeError, match="copy of one random generator"):
+            anfir.shard(lambda x: x + draw(size=len(x)))(chunked(Y))
+    keys = anfir.random.split(anfir.random.key(0), 11)
+    noisy = anfir.vmap(lambda x, key: x + anfir.random.normal(key))
+    close(anfir.shard(noisy)(chunked(Y), keys), noisy(Y, keys))
+
+
 def test_gradient_survives_the_death_of_a_worker(client, chunked, tmp_path):
     """The worker that first meets the last chunk is killed, with what it has computed."""
     victim, workers = tmp_path / "victim", set(client.run(os.getpid).values())
