@@ -87,10 +87,11 @@ def order_of(array: Any) -> tuple[int, ...]:
 
 
 def _filled(shape: Sequence[int], dtype: Any) -> Any:
-    """Floats sum to 1 along each row, as probabilities must, and a square of them is invertible."""
+    """Floats sum to 1 along each row, as probabilities must. A square of numbers is invertible."""
+    diagonal = np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0
     if dtype.kind != "f" or not shape or 0 in shape:
-        return np.full(shape, 2, dtype)
-    weights = np.ones(shape) + (np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0)
+        return np.asarray(np.full(shape, 2) - diagonal, dtype)
+    weights = np.ones(shape) + diagonal
     return (weights / weights.sum(-1, keepdims=True)).astype(dtype)
 
 
@@ -100,7 +101,10 @@ def _candidates(value: Value, sizes: Sequence[int]) -> Sequence[Any]:
         numbers = (0.5, 2, 1e6, -1e6) if value.dtype.kind == "f" else (2, 1, 100)
         return [python_type(value)(number) for number in numbers]
     if isinstance(value, Array):
-        shapes = ([n if isinstance(n, int) else size for n in value.type.shape] for size in sizes)
+        shapes = (
+            [n if isinstance(n, int) and n <= _LONG else size for n in value.type.shape]
+            for size in sizes
+        )
         return [_filled(shape, value.dtype) for shape in shapes]
     if isinstance(value, Record) and value.form in (tuple, list):
         items = [_candidates(item, sizes) for item in value.items]

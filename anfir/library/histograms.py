@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from anfir.library.examples import ask, example
-from anfir.library.intrinsics import fixed, from_numpy, integers_from, intrinsic, refuse, refuse_if
+from anfir.library.intrinsics import from_numpy, integers_from, intrinsic, refuse
+from anfir.library.limits import fixed, refuse_if
 from anfir.library.registry import definition
 from anfir.library.values import Value
 
 
-@definition(np.bincount)
+@definition(np.bincount, samples=["f(indices, vector, minlength=5)", "f(indices)"])
 def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     labels = np.asarray(x)
     if labels.ndim != 1:
@@ -31,6 +32,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     weights = np.asarray(weights, np.float64)
     if weights.shape != labels.shape:
         raise ValueError("The weights and list don't have the same length.")
+    refuse_if(len(labels) == 0, "`bincount` of no weights gives ints, which is not supported")
     totals = np.zeros(length)
     for k, label in enumerate(labels):
         totals[label] += weights[k]
@@ -73,7 +75,10 @@ def _bin_numbers(a: Any, edges: Any) -> Any:
     return np.where(a <= edges[-1], numbers, 0)
 
 
-@definition(np.histogram)
+@definition(
+    np.histogram,
+    samples=["f(matrix, 3, (-2, 2), density=True)", "f(vector, [0, 0.5, 1], weights=other)"],
+)
 def _histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:

@@ -1,14 +1,18 @@
 """Polynomials, as arrays of coefficients from the highest power down."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from anfir.library.intrinsics import refuse, refuse_if
+from anfir.library.complex_calls import complex_rule
+from anfir.library.intrinsics import refuse
+from anfir.library.limits import refuse_if
 from anfir.library.registry import definition
+from anfir.library.staging import call
 
 
-@definition(np.polyval)
+@definition(np.polyval, samples=["f(vector, matrix)", "f(line, number)"])
 def _polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     refuse_if(len(p) == 0, "a polynomial without coefficients is not supported")
@@ -18,7 +22,7 @@ def _polyval(p: Any, x: Any) -> Any:
     return total
 
 
-@definition(np.vander)
+@definition(np.vander, samples=["f(vector, 4, increasing=True)"])
 def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     x = np.asarray(x)
     if x.ndim != 1:
@@ -66,13 +70,25 @@ def _padded(p: Any, length: int) -> Any:
     return np.concatenate((np.zeros(max(length - len(p), 0), p.dtype), p))
 
 
-@definition(np.polyadd)
+@definition(np.polyadd, samples=["f(vector, line)", "f(line, [number])"])
 def _polyadd(a1: Any, a2: Any) -> Any:
     p, q = _coefficients(a1), _coefficients(a2)
     return _padded(p, len(q)) + _padded(q, len(p))
 
 
-@definition(np.polysub)
+@definition(np.polymul, samples=["f(vector, line)", "f([0, 0, number], vector)"])
+def _polymul(a1: Any, a2: Any) -> Any:
+    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+
+
+@definition()
+def _without_leading_zeros(given: Any) -> Any:
+    p = _coefficients(given)
+    used = np.flatnonzero(p)
+    return p[used[0] :].copy() if len(used) else np.zeros(1, p.dtype)
+
+
+@definition(np.polysub, samples=["f(vector, line)", "f(line, [number])"])
 def _polysub(a1: Any, a2: Any) -> Any:
     p, q = _coefficients(a1), _coefficients(a2)
     return _padded(p, len(q)) - _padded(q, len(p))
@@ -100,7 +116,7 @@ def _least_squares(columns: Any, target: Any) -> Any:
     return solution
 
 
-@definition(np.polyfit)
+@definition(np.polyfit, samples=["f(rising, other, 1)", "f(rising, other, 1, w=vector)"])
 def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
     x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
     if deg < 0:
@@ -115,3 +131,6 @@ def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
             raise TypeError("expected w and y to have the same length")
         columns, target = columns * np.asarray(w), target * np.asarray(w)
     return _least_squares(columns, target)
+
+
+complex_rule(np.polyval)(functools.partial(call, _polyval))

@@ -54,7 +54,7 @@ divide = primitive(
 
 def _scale(b: ScalarBuilder, x: Element, y: Element) -> Element:
     product = x * y
-    return b.rarely(product != product, lambda: b.select((x == 0) | (y == 0), 0, product), product)
+    return b.rarely(product != product, lambda: b.select((x != 0) & (y != 0), product, 0), product)
 
 
 def _scale_arrays(x: Any, y: Any) -> Any:
@@ -194,6 +194,8 @@ multiply_overflows = _overflow_test("multiply", "mul", operator.mul)
 class _DivideInts(Primitive):
     """The correctly rounded quotient of two ints that are too large to convert first."""
 
+    samples = ("int(indices[0]) * 2**60 / 3",)
+
     def infer(self, x: Node, y: Node) -> Type:
         return FLOAT
 
@@ -206,6 +208,8 @@ divide_ints = _DivideInts("divide_ints")
 
 class _RoundDecimal(Primitive):
     """Python's `round(x, digits)`, which goes by the exact decimal value. Overflow gives inf."""
+
+    samples = ("round(number, 2)",)
 
     def infer(self, x: Node, digits: Node) -> Type:
         return FLOAT

@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.types import BOOL, Tensor, Type, value_type
+from anfir.ir.types import BOOL, Tensor, Type, static_shape, value_type
 from anfir.ops import eigenproblem
 from anfir.ops.arithmetic import equal
 from anfir.ops.base import Primitive, Term
@@ -148,8 +148,13 @@ ROUTINES = {
 class _Decompose(Primitive):
     """`decompose(a, routine)`: the elements of all the results, end to end."""
 
+    samples = ("np.linalg.slogdet(square)",)
+
     def infer(self, a: Node, routine: Node) -> Type:
-        return Tensor(a.numeric.dtype, (None,))
+        if static_shape(a.type) is None:
+            return Tensor(a.numeric.dtype, (None,))
+        shapes = ROUTINES[routine.value].shapes_for(a.numeric)
+        return Tensor(a.numeric.dtype, (sum(map(math.prod, shapes)),))
 
     def evaluate(self, a: Any, routine: str) -> Any:
         try:
@@ -165,9 +170,15 @@ class _Decompose(Primitive):
 class _Factor(Primitive):
     """`factor(a, decompose(a, routine), routine, which)`: one result, as a function of `a`."""
 
+    samples = ("np.linalg.svdvals(matrix)",)
+
     def infer(self, a: Node, packed: Node, routine: Node, which: Node) -> Type:
         *stack, m, n = a.numeric.shape
-        sizes = {"m": m, "n": n, "k": None}
+        sizes = {
+            "m": m,
+            "n": n,
+            "k": min(m, n) if isinstance(m, int) and isinstance(n, int) else None,
+        }
         own = (sizes[letter] for letter in ROUTINES[routine.value].shapes[which.value])
         return value_type(a.numeric.dtype, (*stack, *own))
 
@@ -201,6 +212,8 @@ class _Factor(Primitive):
 class _LapackFails(Primitive):
     """`lapack_fails(a, routine)`: whether NumPy raises `LinAlgError`."""
 
+    samples = ("np.linalg.inv(square)",)
+
     def infer(self, a: Node, routine: Node) -> Type:
         return BOOL
 
@@ -215,6 +228,8 @@ class _LapackFails(Primitive):
 class _AreDistinct(Primitive):
     """`are_distinct(values, and_from_zero)`: whether no gap in a sorted row is mere rounding."""
 
+    samples = ("np.linalg.svd(square)",)
+
     def infer(self, values: Node, and_from_zero: Node) -> Type:
         return BOOL
 
@@ -226,6 +241,8 @@ class _AreDistinct(Primitive):
 
 class _LinearSolve(Primitive):
     """`linear_solve(a, b)`, for matrices or for stacks of one shape."""
+
+    samples = ("np.linalg.solve(square, matrix)",)
 
     def infer(self, a: Node, b: Node) -> Type:
         return Tensor(b.numeric.dtype, b.numeric.shape)
@@ -251,6 +268,8 @@ class _PseudoInverse(Primitive):
 
     That is not taken through the singular vectors, which have none where values repeat.
     """
+
+    samples = ("np.linalg.pinv(matrix.T)",)
 
     def infer(self, a: Node, rcond: Node, has_full_rank: Node) -> Type:
         *stack, m, n = a.numeric.shape

@@ -15,6 +15,8 @@ from anfir.ops.shapes import OverLeadingAxes
 class _Fourier(OverLeadingAxes):
     """`fourier(pairs, inverse)`: along the axis before the pairs. Neither direction is scaled."""
 
+    samples = ("np.fft.fft(matrix)",)
+
     def infer(self, pairs: Node, inverse: Node) -> Type:
         return Tensor(pairs.numeric.dtype, pairs.numeric.shape)
 

@@ -118,6 +118,8 @@ class _Identity(Primitive):
 class _StopGradient(_Identity):
     """No gradient passes through it."""
 
+    samples = ("vector * np.sign(anfir.stop_gradient(vector))",)
+
     def batch_first(self, count: Node, x: Node) -> Node:
         return self(x)
 
