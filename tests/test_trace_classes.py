@@ -10,7 +10,7 @@ import pytest
 import anfir
 from anfir import ir
 
-ARGUMENTS = {"x": np.ones((3, 3)), "single": np.ones(3, np.float32), "c": True, "n": 2}
+ARGUMENTS = {"x": np.ones((9, 9)), "single": np.ones(9, np.float32), "c": True, "n": 2}
 
 
 def branches(x, c):
@@ -89,7 +89,7 @@ def repeated(f, x, n):
     return x if n == 0 else repeated(f, f(x), n - 1)
 
 
-FIRST, SECOND, SLOPE = layer(np.ones(3)), layer(np.zeros(3)), anfir.grad(sines)
+FIRST, SECOND, SLOPE = layer(np.ones(9)), layer(np.zeros(9)), anfir.grad(sines)
 
 # Patterns for the name and the symbol, and the program.
 TABLE = {

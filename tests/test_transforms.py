@@ -281,7 +281,7 @@ def test_vmap_nests_with_gradients(f, jit):
 
 def test_array_code_is_batched_and_control_flow_is_a_parallel_loop():
     xs = normal(20, 3)
-    batched = last_stage(anfir.vmap(dense), xs)
+    batched = anfir.vmap(dense).stages(xs)["simplify.2"]
     assert (len(calls_of(ops.loop, batched)), len(calls_of(ops.matmul, batched))) == (0, 1)
     assert any(node.is_parallel for node in ir.statements(last_stage(anfir.vmap(stepping), xs)))
 
