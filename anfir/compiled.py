@@ -1,8 +1,9 @@
 """What `compile` returns: a callable that keeps one program for each signature."""
 
 import contextlib
-import copy
 import functools
+import gc
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,24 +12,28 @@ from types import MethodType
 from typing import Any, ClassVar
 
 import attrs
-import numpy as np
 
 from anfir import nans
-from anfir.backends.native import NativeCallable, NativeProgram, slow_path
+from anfir.backends.native import MachineCode, NativeCallable, NativeProgram, slow_path
 from anfir.backends.numpy import NumPyProgram
 from anfir.errors import CompileError, PassError, compile_error
 from anfir.explain import explain
 from anfir.ir import FuncGraph
 from anfir.library.transforms import Compiled, Transformed
-from anfir.passes.guards import HUNTING_NANS, Arguments, Interface
+from anfir.passes.guards import HUNTING_NANS, Arguments, Interface, Outline
 from anfir.passes.manager import Observer
 from anfir.passes.observers import Saver, Snapshots, snapshot
+from anfir.passes.pipeline import source_pipeline, typed_pipeline
 from anfir.passes.specialize import Request, SizeHistory
-from anfir.plugins import Plugins
+from anfir.plugins import Plugins, installed
+from anfir.stored import Stored
 
 MAX_COMPILATIONS = 256
 _COMPILER_FRAMES = 20_000  # parsing and specialising recurse as deep as the program nests
 _lock = threading.RLock()  # LLVM's context, and the recursion limit, belong to the process
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 @contextlib.contextmanager
@@ -36,6 +41,8 @@ def compiling() -> Iterator[None]:
     with _lock:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _COMPILER_FRAMES)
+        collects = gc.isenabled()
+        gc.disable()  # it would walk the growing graphs again and again
         try:
             yield
         except RecursionError:
@@ -48,6 +55,8 @@ def compiling() -> Iterator[None]:
             raise CompileError(*error.args) from None
         finally:
             sys.setrecursionlimit(limit)
+            if collects:
+                gc.enable()
 
 
 @attrs.frozen
@@ -56,33 +65,34 @@ class Options:
     save_graphs: Path | None = None
 
 
-@attrs.frozen(slots=False)
 class Compilation:
-    graph: FuncGraph
-    interface: Interface
-    program: Any
-    reason: str  # why the one before would not do
+    def __init__(self, graph: FuncGraph, interface: Interface, is_finished: bool = True) -> None:
+        self._graph, self._is_finished, self.interface = graph, is_finished, interface
+        self.program: Any = None
+        self.reason = ""  # why the one before would not do
+
+    @property
+    def graph(self) -> FuncGraph:
+        """For a program from the disk cache, the later passes run only when this is asked for."""
+        with compiling():
+            if not self._is_finished:
+                typed_pipeline().run(self._graph)
+                self._is_finished = True
+        return self._graph
+
+    @property
+    def _of_values(self) -> Interface:
+        return Interface.of_values(self.interface.outline, self.interface.result)
 
     @functools.cached_property
     def on_values(self) -> Callable[..., Any]:
         """Takes the graph's own arguments, and writes nothing back to the caller's objects."""
         with _lock:
-            return self.program.entered_by(Interface.of_values(self.graph, self.interface.result))  # type: ignore[no-any-return]
+            return self.program.entered_by(self._of_values)  # type: ignore[no-any-return]
 
     def watched(self, *values: Any) -> Any:
         """Like `on_values`, but a NaN in the result raises."""
-        interface = Interface.of_values(self.graph, self.interface.result)
-        return nans.watched(self.graph, interface, values)
-
-
-def copied_inputs(graph: FuncGraph, inputs: Sequence[Any], only_written: bool = False) -> list[Any]:
-    """For a later run of the graph. The buffers of `grad_into` stay the caller's."""
-    wanted = graph.flags.get("written", ()) if only_written else range(len(inputs))
-    wanted = set(wanted).difference(graph.flags.get("collecting", ()))
-    return [
-        copy.copy(x) if k in wanted and type(x) in (np.ndarray, list) else x
-        for k, x in enumerate(inputs)
-    ]
+        return nans.watched(self.graph, self._of_values, values)
 
 
 class CompiledFunction(Compiled):
@@ -137,7 +147,7 @@ class CompiledFunction(Compiled):
         with compiling(), nans.hunting(False):
             request = Request(self.function, arguments, keywords, history)
             graph = Plugins(self.options.plugins).compile(request, observers)
-            request.interface.describe(graph)
+            request.interface.outline = Outline.of(graph)
         return graph, request.interface
 
     def compilation(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
@@ -151,27 +161,28 @@ class CompiledFunction(Compiled):
             if self.compilations == MAX_COMPILATIONS:
                 cause = f"this function has {MAX_COMPILATIONS} signatures, and now {reasons[0]}"
                 raise compile_error(cause, self._compilations[0].graph.debug_info.call_path)
-            folder = self.options.save_graphs
-            graph, interface = self.lower(
-                arguments, keywords, self._history, [Saver(folder)] if folder else []
-            )
             with compiling():
-                program = self._build(graph, interface)
-            self._compilations.append(Compilation(graph, interface, program, "".join(reasons[:1])))
-            return self._compilations[-1]
+                self._compilations.append(new := self._compile(arguments, keywords))
+            new.reason = "".join(reasons[:1])
+            return new
+
+    def _lowered(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        folder = self.options.save_graphs
+        observers = [Saver(folder)] if folder else []
+        return Compilation(*self.lower(arguments, keywords, self._history, observers))
 
     def _hunt_nans(self, arguments: Arguments, keywords: tuple[str, ...]) -> Any:
         """A program with no outward effect runs at full speed, and again if it must be watched."""
         found = self.compilation(arguments, keywords)
-        if found.graph.effect_info.io or found.graph.flags["overlapping"]:
+        if found.interface.outline.has_io or found.interface.outline.may_overlap:
             return nans.watched(found.graph, found.interface, arguments)
-        inputs = copied_inputs(found.graph, found.interface.values(arguments), only_written=True)
+        inputs = found.interface.copied(found.interface.values(arguments), only_written=True)
         result = found.on_values(*found.interface.values(arguments))
         if nans.holds_nan(result):
             found.watched(*inputs)
         return result
 
-    def _build(self, graph: FuncGraph, interface: Interface) -> Any:
+    def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         raise NotImplementedError
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -195,8 +206,10 @@ def _flat(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tup
 class NumPyFunction(CompiledFunction):
     backend = "numpy"
 
-    def _build(self, graph: FuncGraph, interface: Interface) -> NumPyProgram:
-        return NumPyProgram(graph)
+    def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        compilation = self._lowered(arguments, keywords)
+        compilation.program = NumPyProgram(compilation.graph)
+        return compilation
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         arguments, keywords = _flat(args, kwargs)
@@ -216,10 +229,22 @@ class NativeFunction(NativeCallable, CompiledFunction):
         with _lock:
             self._entry = slow_path()
 
-    def _build(self, graph: FuncGraph, interface: Interface) -> NativeProgram:
-        program = NativeProgram(graph, interface, self._entry)
-        self._entry = program.entry
-        return program
+    def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        # Plugins are code that no key covers, and they and the verifier must see the passes run.
+        if self.options != Options() or installed() or os.environ.get("ANFIR_VERIFY") == "1":
+            compilation = self._lowered(arguments, keywords)
+            code = MachineCode.of(compilation.graph)
+        else:
+            request = Request(self.function, arguments, keywords, self._history)
+            stored = Stored(typed := source_pipeline(request).run(FuncGraph()))
+            compilation = Compilation(typed, request.interface, is_finished=False)
+            if (found := stored.load()) is None:
+                stored.save(found := MachineCode.of(compilation.graph))
+            code = found
+        compilation.interface.outline = code.outline
+        compilation.program = NativeProgram(code, compilation.interface, self._entry)
+        self._entry = compilation.program.entry
+        return compilation
 
     def _on_miss(self, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None) -> Any:
         names = keywords or ()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anfir.backends.native import NativeProgram, slow_path
+from anfir.backends.native import MachineCode, NativeProgram, slow_path
 from anfir.compiled import compiling
 from anfir.ir import statements
 from anfir.ir.packing import unpack
@@ -32,8 +32,9 @@ def compiled_part(program: bytes) -> Callable[..., Any]:
     types = [parameter.type for parameter in graph.parameters]
     with compiling():
         typed_pipeline().run(graph)
-        interface = Interface.of_values(graph, ("tuple", *[("leaf",)] * len(graph.results)))
-        run = NativeProgram(graph, interface, slow_path()).entered_by(interface)
+        code = MachineCode.of(graph)
+        interface = Interface.of_values(code.outline, ("tuple", *[("leaf",)] * len(graph.results)))
+        run = NativeProgram(code, interface, slow_path()).entered_by(interface)
 
     def conformed(value: Any, type_: Any) -> Any:
         if type_ == OBJECT:

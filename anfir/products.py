@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfir.api import require_callable
-from anfir.compiled import CompiledFunction, NativeFunction, Options, backend_named, copied_inputs
+from anfir.compiled import CompiledFunction, NativeFunction, Options, backend_named
 from anfir.library.registry import rule
 from anfir.library.staging import current, known
 from anfir.library.transforms import Jvp, PythonPullback, Resumable, Transformed, Vjp
@@ -51,7 +51,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
     function, log = applier(fn, Resumable(bool(has_aux))), Replay()
     arguments = fn, log, *primals
     compilation = function.compilation(arguments, ())
-    inputs = copied_inputs(compilation.graph, compilation.interface.values(arguments))
+    inputs = compilation.interface.copied(compilation.interface.values(arguments))
     returned, floats, paths = function(*arguments)
     models = [(np.shape(x), np.asarray(x).dtype) for x in floats]
 
@@ -59,7 +59,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
         replay = Replay(log)
         leaves = (follow(cotangent, path, "the cotangent") for path in paths)
         replay.cotangents = [_conformed(x, *model) for x, model in zip(leaves, models, strict=True)]
-        given = copied_inputs(compilation.graph, inputs, only_written=True)
+        given = compilation.interface.copied(inputs, only_written=True)
         run = compilation.watched if HUNTING_NANS.get() else compilation.on_values
         (gradients,) = run(*(replay if x is log else x for x in given))
         return gradients  # type: ignore[no-any-return]

@@ -138,7 +138,7 @@ class Aliases:
         elif isinstance(prim, ops.Primitive) and node.operands and has_memory(node.operands[0]):
             target = node.operands[0]
             self[target].written |= prim.effect.memory
-            self[target].in_pieces |= prim in (ops.index, ops.slice_, ops.get)
+            self[target].in_pieces |= prim in (ops.index, ops.slice_, ops.diagonal, ops.get)
             if prim.is_view and prim is not self._cut:
                 _unify(self[target], self[node])
             for field, held in row_fields(node):
@@ -148,8 +148,8 @@ class Aliases:
 
 
 def written_inputs(root: FuncGraph) -> tuple[int, ...]:
-    """The positions of the arrays that must share memory with no other input."""
-    return () if root.flags.get("overlapping") else _written_inputs(root, Aliases(root))
+    """The positions of the arrays that the graph may write."""
+    return _written_inputs(root, Aliases(root))
 
 
 def _written_inputs(root: FuncGraph, aliases: Aliases) -> tuple[int, ...]:

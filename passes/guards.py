@@ -6,16 +6,17 @@ These classes are the definition. The native entry makes the same tests in machi
 from __future__ import annotations
 
 import abc
+import copy
 import math
 import reprlib
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
 
-from anfir.ir import FuncGraph
+from anfir.ir import FuncGraph, statements
 from anfir.ir.types import DType, Ref, Scalar, Type
 from anfir.library.contexts import QUIET
 from anfir.library.examples import fits_order
@@ -275,6 +276,36 @@ def is_dense(array: Any, order: tuple[int, ...]) -> bool:
     return all(array.strides[axis] == step for axis, step in zip(order, steps, strict=True))
 
 
+class Outline(NamedTuple):
+    """What its callers must know of a finished graph."""
+
+    parameters: Sequence[Type] = ()
+    results: Sequence[Type] = ()
+    published: Sequence[Type] = ()
+    written: Sequence[int] = ()  # the positions of arrays
+    collecting: Sequence[int] = ()  # those of them that are buffers of `grad_into`
+    may_overlap: bool = False  # or else those written share memory with no other input
+    has_calls: bool = False
+    has_io: bool = False
+
+    @classmethod
+    def of(cls, graph: FuncGraph) -> Outline:
+        return cls(
+            [parameter.type for parameter in graph.arguments],
+            [result.type for result in graph.results],
+            [x.type for node in graph.order if node.prim is publish for x in node.operands],
+            written_inputs(graph),
+            graph.flags.get("collecting", ()),
+            bool(graph.flags.get("overlapping")),
+            any(node.prim is None for node in statements(graph)),
+            graph.effect_info.io,
+        )
+
+    @property
+    def separate(self) -> Sequence[int]:
+        return () if self.may_overlap else self.written
+
+
 @attrs.define
 class Interface:
     """How a typed graph meets its caller."""
@@ -285,32 +316,34 @@ class Interface:
     inputs: list[Source] = attrs.Factory(list)  # one for each parameter of the graph
     result: tuple[Any, ...] = ()  # the layout of what it returns
     changes: tuple[Any, ...] = ()  # the layout that writes what it publishes back to the caller
-    types: list[Type] = attrs.Factory(list)  # of the inputs
-    separate: Sequence[int] = ()  # the inputs that may share memory with no other
-
-    def describe(self, graph: FuncGraph) -> None:
-        """Take over what the finished graph assumes about its parameters."""
-        self.types = [parameter.type for parameter in graph.arguments]
-        self.separate = written_inputs(graph)
+    outline: Outline = attrs.Factory(Outline)
 
     def fetch(self, arguments: Arguments) -> list[Any]:
         return [source.fetch(arguments) for source in self.inputs]
 
     def values(self, arguments: Arguments) -> list[Any]:
         """The inputs as the graph takes them."""
-        pairs = zip(self.types, self.fetch(arguments), strict=True)
+        pairs = zip(self.outline.parameters, self.fetch(arguments), strict=True)
         return [type_.dtype.type(x) if isinstance(type_, Scalar) else x for type_, x in pairs]
 
     @classmethod
-    def of_values(cls, graph: FuncGraph, result: tuple[Any, ...]) -> Interface:
+    def of_values(cls, outline: Outline, result: tuple[Any, ...]) -> Interface:
         """For calls with what `values` gives. Nothing is written back to Python's objects."""
-        types = [parameter.type for parameter in graph.arguments]
+        types, count = outline.parameters, len(outline.published)
         inputs: list[Source] = [Argument(k, f"input{k}") for k in range(len(types))]
         numbers = ((x, t) for x, t in zip(inputs, types, strict=True) if isinstance(t, Scalar))
         guards: list[Guard] = [HasType(source, type_.dtype.type) for source, type_ in numbers]
-        published = [x for node in graph.order if node.prim is publish for x in node.operands]
-        dropped = ("call", len, ("tuple", *[("leaf",)] * len(published))) if published else ()
-        return cls(len(types), (), guards, inputs, result, dropped, types)
+        dropped = ("call", len, ("tuple", *[("leaf",)] * count)) if count else ()
+        return cls(len(types), (), guards, inputs, result, dropped, outline._replace(written=()))
+
+    def copied(self, inputs: Sequence[Any], only_written: bool = False) -> list[Any]:
+        """For a later run. The buffers of `grad_into` stay the caller's."""
+        wanted = set(self.outline.written if only_written else range(len(inputs)))
+        wanted.difference_update(self.outline.collecting)
+        return [
+            copy.copy(x) if k in wanted and type(x) in (np.ndarray, list) else x
+            for k, x in enumerate(inputs)
+        ]
 
     def objection(self, arguments: Arguments, keywords: tuple[str, ...]) -> str:
         """Why this program is not for this call; empty if it is."""
@@ -322,7 +355,7 @@ class Interface:
                 return f"{guard.source} became {_described(found)}"
         inputs = self.fetch(arguments)
         named: dict[object, tuple[int, Source]] = {}
-        for source, type_, array in zip(self.inputs, self.types, inputs, strict=True):
+        for source, type_, array in zip(self.inputs, self.outline.parameters, inputs, strict=True):
             for axis, wanted in enumerate(type_.shape if isinstance(type_, Ref) else ()):
                 size = array.shape[axis]
                 if isinstance(wanted, int) and size != wanted:
@@ -332,7 +365,7 @@ class Interface:
                         f"{source}.shape[{axis}] no longer equals an extent of {named[wanted][1]}"
                     )
         return "an array that is written came to overlap another" * any_overlap(
-            inputs, self.separate
+            inputs, self.outline.separate
         )
 
 

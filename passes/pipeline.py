@@ -32,12 +32,15 @@ def _pass(
 
 
 def standard_pipeline(request: Request, rules: Sequence[Rule] = ()) -> Pipeline:
+    steps = *source_pipeline(request).steps, *typed_pipeline(rules).steps
+    return Pipeline(*steps, goal=[ORDERED, CLOSED, EXPANDED])
+
+
+def source_pipeline(request: Request) -> Pipeline:
     return Pipeline(
         _pass(request.parse, gives=[PARSED]),
         _pass(request.resolve, needs=[PARSED], gives=[RESOLVED]),
         _pass(request.specialize, needs=[RESOLVED], gives=[TYPED]),
-        *typed_pipeline(rules).steps,
-        goal=[ORDERED, CLOSED, EXPANDED],
     )
 
 

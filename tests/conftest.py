@@ -1,6 +1,7 @@
 import functools
 import importlib.util
 import os
+import tempfile
 import textwrap
 from unittest import mock
 
@@ -13,6 +14,8 @@ from anfir.ops.base import PRIMITIVES, STANDS_FOR
 
 os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)
+_CACHE = tempfile.TemporaryDirectory(prefix="anfir-cache-")
+os.environ["ANFIR_CACHE_DIR"] = _CACHE.name
 
 # The same examples on every run. `--hypothesis-profile=explore` looks for new ones.
 hypothesis.settings.register_profile("explore", max_examples=5000, derandomize=False, deadline=None)

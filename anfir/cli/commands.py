@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 import anfir
-from anfir import ir
+from anfir import cache, ir
 from anfir.backends.native.program import llvm_text
 from anfir.cli import arguments, output
 from anfir.cli.catalogue import catalogue, markdown
@@ -277,6 +277,20 @@ def passes(plugins: tuple[object, ...]) -> None:
             job = (inspect.getdoc(member.run) or "").partition("\n")[0]
             rows.append(("  " * bool(position) + member.name, job))
     output.write(output.table(("pass", "job"), rows))
+
+
+@main.command("cache")
+@click.option("--clear", is_flag=True, help="Delete all entries.")
+def show_cache(clear: bool) -> None:
+    """Show where the disk cache is, and how much it holds."""
+    try:
+        if clear:
+            cache.clear()
+        sizes = [size for _, size in cache.entries()]
+    except OSError as error:
+        raise click.ClickException(str(error)) from None
+    used, limit = sum(sizes) / 2**20, cache.MAX_BYTES // 2**20
+    output.write(f"{cache.folder()}: {len(sizes)} entries, {used:.1f} of {limit} MiB\n")
 
 
 @main.command()

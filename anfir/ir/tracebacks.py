@@ -41,10 +41,18 @@ def _user_frames(error: BaseException) -> TracebackType | None:
     return traceback
 
 
+def frames_of(node: CNode) -> list[Location]:
+    return node.debug_info.call_path["frameless" in node.attrs :]
+
+
+def with_frames(error: BaseException, frames: Iterable[Location]) -> BaseException:
+    """Innermost first."""
+    traceback = _user_frames(error)
+    for location in frames:
+        traceback = _frame(location, traceback)
+    return error.with_traceback(traceback)
+
+
 def with_user_frames(error: BaseException, nodes: Iterable[CNode]) -> BaseException:
     """`nodes` are the one that failed, then the calls that were running, innermost first."""
-    traceback = _user_frames(error)
-    for node in nodes:
-        for location in node.debug_info.call_path["frameless" in node.attrs :]:
-            traceback = _frame(location, traceback)
-    return error.with_traceback(traceback)
+    return with_frames(error, (frame for node in nodes for frame in frames_of(node)))

@@ -10,6 +10,7 @@ from anfir.errors import Unsupported
 from anfir.library import arrays
 from anfir.library.creation import given_sizes
 from anfir.library.examples import ask, example
+from anfir.library.intrinsics import intrinsic, is_known_to_be
 from anfir.library.limits import fixed, refuse_if
 from anfir.library.matrices import diagonal_view
 from anfir.library.numbers import index_node
@@ -154,9 +155,26 @@ def _diag_indices_from(arr: Value) -> Value:
     return call(np.diag_indices, python_number(first), 1 + len(others))
 
 
+@intrinsic
+def _set_diagonal(a: Array, val: Value) -> Value:
+    arrays.require_writeable(a, "underlying array")
+    value = arrays.contents(call(np.asarray, val, a.dtype))
+    if a.node.is_apply(ops.new) and a.node.func_graph is ops.current_builder().graph:
+        # All its elements have just been computed, so that loop can as well do this.
+        rows, columns = sizes = ops.shape(a.node)
+        i, k = ops.expand_dims(ops.iota(rows), 1), ops.expand_dims(ops.iota(columns), 0)
+        is_on = ops.equal(*(arrays.stretched(x, sizes) for x in (i, k)))
+        ops.store(a.node, ops.select(is_on, value, ops.load(a.node)))
+    else:
+        arrays.overwrite(diagonal_view(a, ops.constant(0)).node, value)
+    return Known(None)
+
+
 @definition(np.fill_diagonal, samples=["f(matrix, number)", "f(square, vector)"])
 def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    if a.ndim == 2:
+    if a.ndim == 2 and np.ndim(val) == 0 and is_known_to_be(wrap, False):
+        _set_diagonal(a, val)
+    elif a.ndim == 2:
         columns = a.shape[1]
         a.flat[: a.size if wrap else columns * columns : columns + 1] = val
     else:

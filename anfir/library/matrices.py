@@ -5,7 +5,6 @@ import math
 import operator
 from typing import Any
 
-import attrs
 import numpy as np
 
 from anfir import ops
@@ -22,7 +21,7 @@ from anfir.library.numbers import index_node
 from anfir.library.reductions import count_of, reduce, require_elements
 from anfir.library.registry import definition, rule
 from anfir.library.shaping import axes_of
-from anfir.library.staging import Raises, call, known, refuse_unless
+from anfir.library.staging import Raises, call, known
 from anfir.library.values import (
     FALSE,
     NONE,
@@ -37,25 +36,17 @@ from anfir.ops.determinants import MAX_ORDER, determinant
 
 
 def diagonal_view(array: Array, offset: Node) -> Array:
-    """Of the last two axes: every so many of their elements, as they lie in memory."""
+    """Of the last two axes."""
     down_axis, across_axis = array.ndim - 2, array.ndim - 1
-    at, second = sorted(map(array.order.index, (down_axis, across_axis)))
-    cause = "the diagonal of a matrix with gaps in its memory is not supported"
-    if second != at + 1:
-        raise Unsupported(cause, "make its two axes neighbours, and copy the array")
-    stored = ops.transpose(array.node, array.order)
-    k = offset if array.order[at] == down_axis else ops.negative(ops.maximum(offset, 1 - 2**63))
-    sizes = ops.shape(stored)
-    rows, columns = sizes[at : at + 2]
-    sizes[at : at + 2] = [ops.multiply(rows, columns)]
-    refuse_unless(ops.can_reshape(stored, *sizes), cause, "copy the matrix first")
-    k = ops.minimum(ops.maximum(k, ops.negative(rows)), columns)
+    rows, columns = ops.shape(array.node)[-2:]
+    k = ops.minimum(ops.maximum(offset, ops.negative(rows)), columns)
     down, right = ops.maximum(ops.negative(k), 0), ops.maximum(k, 0)
     count = ops.minimum(ops.subtract(rows, down), ops.subtract(columns, right))
-    start = ops.add(ops.multiply(down, columns), right)
-    node = ops.slice_(ops.regroup(stored, *sizes), at, start, count, ops.add(columns, 1))
-    view = arrays.in_order(node, tuple(axis for axis in array.order if axis != across_axis))
-    return attrs.evolve(view, writeable=False, is_view=True)
+    square = ops.slice_(
+        ops.slice_(array.node, down_axis, down, count, 1), across_axis, right, count, 1
+    )
+    order = dict.fromkeys(min(axis, down_axis) for axis in array.order)
+    return Array(ops.diagonal(square), tuple(order), writeable=False, is_view=True)
 
 
 @rule(np.eye)

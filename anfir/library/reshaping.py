@@ -7,11 +7,12 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
+from anfir.ir.types import static_shape
 from anfir.library import arrays
 from anfir.library.control import branch
 from anfir.library.creation import axes_in, given_sizes, is_fortran
 from anfir.library.registry import METHODS, rule
-from anfir.library.staging import call, refuse_unless, require
+from anfir.library.staging import call, prefer_known, refuse_unless, require
 from anfir.library.values import Array, Known, Value, tuple_of
 
 
@@ -102,6 +103,8 @@ def _reading(a: Value, order: Value) -> Array:
 @rule(np.reshape, samples=["f(matrix, (-1, 2))", "f(stack, (4, 6), order='F')", "f(waves, -1)"])
 def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
     array = _reading(a, order)
+    if array.ndim > 1 and static_shape(array.type):
+        prefer_known(shape)
     sizes = _completed(given_sizes(shape), arrays.product(ops.shape(array.node)))
     if is_fortran(order):
         mirrored = _view_or_copy(array, sizes[::-1], ops.can_reshape(array.node, *sizes[::-1]))

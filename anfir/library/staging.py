@@ -46,6 +46,7 @@ class Facts:
     unsized: set[Hashable] = attrs.Factory(set)  # input lists of numbers that are taken as rows
     spelled_out: set[Hashable] = attrs.Factory(set)  # those of them whose length must be known
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
+    steady: set[Hashable] = attrs.Factory(set)  # inputs that are constants until they vary
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
 
@@ -148,3 +149,14 @@ def known(value: Value, role: str) -> object:
     raise Unsupported(
         f"{role} must be known at compile time, but this {describe(value)} is computed"
     )
+
+
+def prefer_known(value: Value) -> None:
+    """For an int that decides a shape, so that the extents that follow from it are constants."""
+    facts = current.stage.facts
+    for item in value.items if isinstance(value, Record) else ():
+        prefer_known(item)
+    if isinstance(value, Number) and value.source is not None and value.source not in facts.steady:
+        facts.steady.add(value.source)
+        facts.items.clear()
+        raise Restart

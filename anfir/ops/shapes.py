@@ -72,6 +72,25 @@ class _Slice(_OfOneAxis):
         return True
 
 
+class _Diagonal(View):
+    """Of the last two axes of a reference, which have one length."""
+
+    samples = ("np.diagonal(matrix[1:, ::2])",)
+
+    def infer(self, x: Node) -> Type:
+        return Ref(x.numeric.dtype, x.numeric.shape[:-1])
+
+    def evaluate(self, x: Any) -> Any:
+        *outer, down, across = x.strides
+        return np.lib.stride_tricks.as_strided(x, x.shape[:-1], (*outer, down + across))
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis
+
+    def batch_first(self, count: Node, x: Node) -> Node:
+        return self(x)
+
+
 class _Transpose(View):
     samples = ("stack.transpose(1, 2, 0)",)
 
@@ -278,7 +297,7 @@ index, slice_, transpose = _Index("index"), _Slice("slice"), _Transpose("transpo
 expand_dims, squeeze, reshape = _ExpandDims("expand_dims"), _Squeeze("squeeze"), _Reshape("reshape")
 broadcast_to, sum_to = _BroadcastTo("broadcast_to"), _SumTo("sum_to")
 can_reshape, broadcast_size = _CanReshape("can_reshape"), _BroadcastSize("broadcast_size")
-regroup = _Regroup("regroup")
+regroup, diagonal = _Regroup("regroup"), _Diagonal("diagonal")
 iota, is_contiguous = _Iota("iota"), _IsContiguous("is_contiguous")
 
 

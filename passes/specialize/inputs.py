@@ -82,7 +82,7 @@ class SizeHistory:
         self._of_vectors.clear()
 
     def has_varied(self, site: Hashable, length: int) -> bool:
-        """Whether lists from this place have had other lengths in earlier compilations."""
+        """Whether a length or an int from this place was another in an earlier compilation."""
         seen = self._lengths[site]
         seen.setdefault(self._compilation, set()).add(length)
         return any(length not in lengths for lengths in seen.values())
@@ -291,7 +291,10 @@ class Inputs:
         is_python = not isinstance(found, np.generic)
         dtype = None if is_python else checked_dtype(found.dtype)
         typed = guards.HasType(source, type(found))
-        if source in self.facts.pinned or not typed.holds(found, self._arguments):
+        is_steady = source in self.facts.steady and not self.history.has_varied(
+            (source, "value"), int(found)
+        )
+        if source in self.facts.pinned or is_steady or not typed.holds(found, self._arguments):
             self.guard(guards.Equals(source, found))
             return Known(found) if is_python else lift(found)
         self.guard(typed)

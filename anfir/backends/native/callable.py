@@ -5,7 +5,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from anfir.backends.native.code import Module
-from anfir.backends.native.jit import Library, keep_forever
+from anfir.backends.native.jit import Library, compile_object, keep_forever
 from anfir.backends.native.values import I64, PTR
 
 VECTORCALL = PTR, PTR, I64, PTR  # self, arguments, their count and a flag, keyword names
@@ -86,6 +86,6 @@ def slow_path() -> int:
     result = code.call(PTR, "PyObject_VectorcallMethod", method, passed, 3, code.const(0, PTR))
     code.do("Py_DecRef", gathered)
     code.return_(result)
-    library = Library([(module, False)], [code.name], lambda name: None)
+    library = Library([compile_object(module, is_hot=False)], [code.name], lambda name: None)
     keep_forever(library)
     return library.addresses[code.name]

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from anfir import ops
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.boxing import Boxer, unbox_array, unbox_pairs
@@ -23,8 +22,7 @@ from anfir.backends.native.runtime.memory import (
 from anfir.backends.native.runtime.strides import meet
 from anfir.backends.native.stack import stack_limit
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
-from anfir.ir import FuncGraph, statements
-from anfir.ir.types import OBJECT, Ref, Type
+from anfir.ir.types import OBJECT, Numeric, Ref, Scalar, Type
 from anfir.ops.boxing import Layout, assemble
 from anfir.passes.guards import HasType, Interface, Pairs, Part
 
@@ -33,15 +31,15 @@ Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any,
 _SCALAR_VALUE = 2  # the word of a NumPy scalar that holds it
 
 
-def entry_module(graph: FuncGraph, interface: Interface, otherwise: int, report: Report) -> Module:
+def entry_module(interface: Interface, otherwise: int, report: Report) -> Module:
     """`otherwise` is the entry that takes the calls that this one turns down."""
     module = Module("entry")
     code = module.function(ENTRY, PTR, VECTORCALL)
     miss = code.label()
-    inputs, borrowed = _accept(code, graph, interface, miss)
+    inputs, borrowed = _accept(code, interface, miss)
     for pointer in borrowed:  # Python code that runs meanwhile may drop the last other reference
         code.do("Py_IncRef", pointer)
-    result = _run(code, graph, interface, inputs, report)
+    result = _run(code, interface, inputs, report)
     for pointer in borrowed:
         code.do("Py_DecRef", pointer)
     code.return_(result)
@@ -52,9 +50,7 @@ def entry_module(graph: FuncGraph, interface: Interface, otherwise: int, report:
     return module
 
 
-def _accept(
-    code: Code, graph: FuncGraph, interface: Interface, miss: str
-) -> tuple[list[Held], list[Val]]:
+def _accept(code: Code, interface: Interface, miss: str) -> tuple[list[Held], list[Val]]:
     _, arguments, count, keywords = code.parameters
     guards = Guards(code, arguments, miss)
     guards.require((count & COUNT_MASK) == interface.count - len(interface.keywords))
@@ -69,35 +65,37 @@ def _accept(
     inputs: list[Held] = []
     borrowed = []
     named: dict[object, Val] = {}
-    for parameter, source in zip(graph.arguments, interface.inputs, strict=True):
+    for type_, source in zip(interface.outline.parameters, interface.inputs, strict=True):
         found = guards.fetch(source.whole if isinstance(source, Part | Pairs) else source)
         if isinstance(source, Part):
-            dtype = parameter.numeric.dtype
+            assert isinstance(type_, Scalar)
+            dtype = type_.dtype
             offset = WORD * _SCALAR_VALUE + source.position * dtype.itemsize
             inputs.append((found + offset).load(form_of(dtype)))
             continue
-        if parameter.type == OBJECT:
+        if type_ == OBJECT:
             inputs.append(block := code.words(OBJECT_WORD + 1))
             block.store(IMMORTAL, Block.COUNT)
             block.store(found, OBJECT_WORD)
             borrowed.append(found)
             continue
-        if not isinstance(parameter.type, Ref):
-            inputs.append(_unbox_number(found, types[source], parameter.numeric.dtype))
+        assert isinstance(type_, Numeric)
+        if not isinstance(type_, Ref):
+            inputs.append(_unbox_number(found, types[source], type_.dtype))
             continue
         block = code.words(Block.NDARRAY + 1)
         block.store(IMMORTAL, Block.COUNT)
         block.store(found, Block.NDARRAY)
         unbox = unbox_pairs if isinstance(source, Pairs) else unbox_array
-        inputs.append(array := unbox(parameter.type, found, block))
+        inputs.append(array := unbox(type_, found, block))
         borrowed.append(found)
-        for wanted, size in zip(parameter.type.shape, array.sizes, strict=True):
+        for wanted, size in zip(type_.shape, array.sizes, strict=True):
             if wanted is not None:
                 guards.require(
                     size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size))
                 )
-    if interface.separate:
-        _require_separate(guards, inputs, interface.separate)
+    if interface.outline.separate:
+        _require_separate(guards, inputs, interface.outline.separate)
     return inputs, borrowed
 
 
@@ -121,15 +119,13 @@ def _require_separate(guards: Guards, inputs: Sequence[Held], written: Sequence[
         guards.require(~meet(ranges + first * (2 * WORD), ranges + second * (2 * WORD)))
 
 
-def _run(
-    code: Code, graph: FuncGraph, interface: Interface, inputs: list[Held], report: Report
-) -> Val:
-    types = [result.type for result in graph.results]
+def _run(code: Code, interface: Interface, inputs: list[Held], report: Report) -> Val:
+    types = list(interface.outline.results)
     context, results = code.words(Context.SIZE), code.words(arrays.word_count(types))
-    kept = [x.type for node in graph.order if node.prim is ops.publish for x in node.operands]
+    kept = list(interface.outline.published)
     published = code.words(arrays.word_count(kept))
     context.store(published, Context.PUBLISHED)
-    if any(node.prim is None for node in statements(graph)):
+    if interface.outline.has_calls:
         context.store(code.call(I32, "Py_GetRecursionLimit").to(I64), Context.MAX_DEPTH)
         context.store(stack_limit(code), Context.STACK_LIMIT)
     start_context(context)

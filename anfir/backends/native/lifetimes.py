@@ -11,6 +11,7 @@ Holder: TypeAlias = tuple[Node, int | None]  # a node, or one result of it
 _NEVER_ALLOCATE = (
     ops.index,
     ops.slice_,
+    ops.diagonal,
     ops.transpose,
     ops.expand_dims,
     ops.squeeze,

@@ -68,6 +68,13 @@ def _slice(f: Function, node: CNode, x: Node, axis: Node, *span: Node) -> Array:
     )
 
 
+@native(ops.diagonal)
+def _diagonal(f: Function, node: CNode, x: Node) -> Array:
+    array = f.array(x)
+    *outer, down, across = array.strides
+    return array._replace(sizes=array.sizes[:-1], strides=(*outer, down + across))
+
+
 @native(ops.transpose)
 def _transpose(f: Function, node: CNode, x: Node, order: Node) -> Array:
     array = _in_memory(f, node, x)

@@ -2,18 +2,48 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from anfir import ops
 from anfir.backends.native import runtime
 from anfir.backends.native.callable import NativeCallable, slow_path
 from anfir.backends.native.control import MAIN, translate
 from anfir.backends.native.entry import ENTRY, entry_module
-from anfir.backends.native.jit import Library
+from anfir.backends.native.jit import Library, Object, compile_object
 from anfir.backends.native.runtime.memory import Context
-from anfir.ir import CNode, FuncGraph
-from anfir.ir.tracebacks import with_user_frames
-from anfir.passes.guards import Interface
+from anfir.ir import CNode, FuncGraph, Location
+from anfir.ir.tracebacks import frames_of, with_frames
+from anfir.passes.guards import Interface, Outline
+
+
+class Site(NamedTuple):
+    """A place at which the program can fail, and the exception if Python has set none."""
+
+    frames: list[Location]
+    error: type[BaseException]
+    message: str
+
+    @classmethod
+    def of(cls, node: CNode) -> "Site":
+        if node.prim is ops.check:
+            return cls(frames_of(node), node.operands[1].value, node.operands[2].value)
+        if node.prim is None:
+            return cls(frames_of(node), RecursionError, "maximum recursion depth exceeded")
+        return cls(frames_of(node), MemoryError, "")
+
+
+class MachineCode(NamedTuple):
+    """All of a program but its entry. It holds no address, so another process can link it."""
+
+    body: Object
+    sites: list[Site]
+    outline: Outline
+
+    @classmethod
+    def of(cls, graph: FuncGraph) -> "MachineCode":
+        unit = translate(graph)
+        body = compile_object(unit.module, is_hot=True, is_cached=False)
+        return cls(body, list(map(Site.of, unit.sites)), Outline.of(graph))
 
 
 class _Entry(NativeCallable):
@@ -25,33 +55,33 @@ class _Entry(NativeCallable):
 
 
 class NativeProgram:
-    def __init__(self, graph: FuncGraph, interface: Interface, otherwise: int) -> None:
+    def __init__(self, code: MachineCode, interface: Interface, otherwise: int) -> None:
         """Calls that fail the guards go on to the entry at the address `otherwise`."""
-        unit = translate(graph)
-        self._graph, self._report = graph, functools.partial(_report, unit.sites)
-        entry = entry_module(graph, interface, otherwise, self._report)
-        modules = [(unit.module, True), (entry, False)]
-        self._library = Library(modules, [ENTRY, MAIN], runtime.address)
+        self._report = functools.partial(_report, code.sites)
+        objects = code.body, self._entry_for(interface, otherwise)
+        self._library = Library(objects, [ENTRY, MAIN], runtime.address)
         self.entry = self._library.addresses[ENTRY]
+
+    def _entry_for(self, interface: Interface, otherwise: int) -> Object:
+        return compile_object(entry_module(interface, otherwise, self._report), is_hot=False)
+
+    def _address(self, name: str) -> int | None:
+        return self._library.addresses.get(name) or runtime.address(name)
 
     def entered_by(self, interface: Interface) -> Callable[..., Any]:
         """The same machine code behind another interface."""
-        entry = entry_module(self._graph, interface, slow_path(), self._report)
-        known = lambda name: self._library.addresses.get(name) or runtime.address(name)  # noqa: E731
-        return _Entry(Library([(entry, False)], [ENTRY], known), self)
+        entry = self._entry_for(interface, slow_path())
+        return _Entry(Library([entry], [ENTRY], self._address), self)
 
 
-def _report(sites: Sequence[CNode], error: BaseException | None, context: bytes) -> NoReturn:
+def _report(sites: Sequence[Site], error: BaseException | None, context: bytes) -> NoReturn:
     words = memoryview(context).cast("q")
     trail = [sites[k] for k in words[Context.TRAIL :][: words[Context.TRAIL_LENGTH]]]
-    if error is None and trail[0].prim is ops.check:
-        _, kind, message, *details = trail[0].operands
-        numbers = [*words[Context.DETAILS :][: Context.DETAILS_SIZE], *["?"] * len(details)]
-        error = kind.value(message.value.format(*numbers))
-    elif error is None:  # what fails without the GIL can only say where
-        is_call = trail[0].prim is None
-        error = RecursionError("maximum recursion depth exceeded") if is_call else MemoryError()
-    raise with_user_frames(error, trail)
+    if error is None:
+        message = trail[0].message
+        numbers = [*words[Context.DETAILS :][: Context.DETAILS_SIZE], *"?" * len(message)]
+        error = trail[0].error(message.format(*numbers))
+    raise with_frames(error, (frame for site in trail for frame in site.frames))
 
 
 def llvm_text(graph: FuncGraph) -> str:

@@ -10,7 +10,6 @@ from anfir.passes.aliases import Aliases, row_fields
 from anfir.passes.structure import flows
 
 _READ_IN_PLACE = ops.get, ops.set_, ops.store, ops.dim, ops.zeros_like, ops.fused, ops.matmul
-_VIEWS = ops.index, ops.slice_, ops.transpose, ops.expand_dims, ops.broadcast_to, ops.regroup
 
 
 class Storage:
@@ -41,7 +40,7 @@ class Storage:
         for node in self._nodes:
             for position, operand in enumerate(node.operands):
                 if owner := owners.get(operand):
-                    if node.prim in _VIEWS or (node.prim is ops.load and not is_tiny(node.type)):
+                    if _only_views(node) and not is_tiny(node.type):
                         owners[node] = owner
                     elif not (node.prim in (*_READ_IN_PLACE, ops.load) or is_tiny(node.type)):
                         escaped.update([] if node.prim is ops.new_like and position else [owner])
@@ -78,6 +77,12 @@ class Storage:
             work += fresh - found
             found |= fresh
         return found
+
+
+def _only_views(node: CNode) -> bool:
+    """`reshape` and `sum_to` may copy, so they take a count of their own."""
+    is_view = isinstance(node.prim, ops.View) and node.prim not in (ops.reshape, ops.sum_to)
+    return is_view or node.prim is ops.load
 
 
 def _keeps_layout(node: CNode) -> bool:

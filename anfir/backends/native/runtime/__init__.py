@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 
 from anfir.backends.native.code import Module
-from anfir.backends.native.jit import Library, keep_forever
+from anfir.backends.native.jit import Library, compile_object, keep_forever
 from anfir.backends.native.runtime import gemm, gil, memory, ndarrays, strides, threads, trips
 
 _Addresses = dict[str, int]
@@ -18,13 +18,17 @@ def address(name: str) -> int | None:
         return _product(name)[name]
     if name in _PARTS:
         return _PARTS[name]()[name]
-    return _core().get(name) if name.startswith("anfir_") else None
+    return _core().get(name) if name.startswith("anfir_") else ndarrays.api_address(name)
 
 
 def _built(name: str, define: Callable[[Module], object], data: Iterable[str] = ()) -> _Addresses:
     define(module := Module(name))
     exports = [*(function.name for function in module.functions), *data]
-    library = Library([(module, True)], exports, lambda x: None if x in exports else address(x))
+    library = Library(
+        [compile_object(module, is_hot=True)],
+        exports,
+        lambda x: None if x in exports else address(x),
+    )
     keep_forever(library)
     return library.addresses
 

@@ -39,8 +39,14 @@ def _api_table() -> int:
 
 
 def api(code: Code, name: str) -> Val:
-    address = ctypes.c_size_t.from_address(_api_table() + WORD * _API[name]).value
-    return code.pointer(code.module.external(name, address))
+    code.module.declarations.setdefault(name, f"declare void @{name}()")
+    return code.pointer(f"@{name}")
+
+
+def api_address(name: str) -> int | None:
+    if name not in _API:
+        return None
+    return ctypes.c_size_t.from_address(_api_table() + WORD * _API[name]).value
 
 
 def define(module: Module) -> None:
