@@ -1,0 +1,72 @@
+"""The command line: `make fuzz`, or `PYTHONPATH=tests python -m fuzz`."""
+
+import contextlib
+import itertools
+import random
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from fuzz import coverage
+from fuzz.campaign import Tally, description, save, shrunk
+from fuzz.generator import generate
+from fuzz.oracle import FAILED
+from fuzz.program import Program
+from fuzz.worker import Worker
+
+_DEFAULT_SECONDS = 60
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--seconds", type=click.FloatRange(0), help="Start no program after this long.")
+@click.option("--count", type=click.IntRange(1), help="Stop after this many programs.")
+@click.option("--seed", type=click.IntRange(0), help="Of the first program; the others count up.")
+@click.option("--way", "ways", multiple=True, help="Only this, as 'native' or 'numpy reverse'.")
+@click.option("--coverage", "covers", is_flag=True, help="List unreached primitives and rules.")
+@click.option("--shrink/--no-shrink", default=True, help="Cut failing programs down.")
+@click.option("--show", is_flag=True, help="Print each program before it runs.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="fuzz-findings")
+def main(files, seconds, count, seed, ways, covers, shrink, show, out):
+    """Compare anfir with CPython on random programs, or on FILES that an earlier run saved."""
+    if files:
+        programs = (Program.from_text(path.read_text()) for path in files)
+    else:
+        seed = random.randrange(10**9) if seed is None else seed
+        seconds = _DEFAULT_SECONDS if seconds is None and count is None else seconds
+        programs = map(generate, itertools.count(seed))
+        click.echo(f"starting at seed {seed}")
+    tally, start, shrinking = Tally(), time.monotonic(), 0.0
+    with Worker(covers) as worker, contextlib.suppress(KeyboardInterrupt):
+        for program in itertools.islice(programs, count):
+            if show:
+                click.echo(program.text())
+            verdict = worker.judge(program, _applicable(ways, program))
+            tally.add(program, verdict)
+            if verdict.status == FAILED:
+                found = time.monotonic()
+                save(out, program, verdict)  # in case shrinking is interrupted
+                finding = shrunk(worker, program, verdict) if shrink else (program, verdict)
+                click.echo(f"{description(*finding)}# saved as {save(out, *finding)}\n")
+                shrinking += time.monotonic() - found
+            elif show:
+                click.echo(f"{verdict.status} {verdict.detail}\n")
+            if seconds is not None and time.monotonic() - start >= seconds:
+                break
+    click.echo(tally.summary(time.monotonic() - start - shrinking))
+    if covers:
+        click.echo(coverage.report(tally.reached))
+    sys.exit(1 if tally.statuses[FAILED] else 0)
+
+
+def _applicable(ways: tuple[str, ...], program: Program) -> list[str]:
+    """For a program that is not smooth, a derivative's way stands for its back end."""
+    if program.is_smooth:
+        return list(ways)
+    return sorted({way.replace(" reverse", "").replace(" forward", "") for way in ways})
+
+
+if __name__ == "__main__":
+    main()
