@@ -31,7 +31,7 @@ _ROUGH_FUNCTIONS = [
 _SCALAR_FUNCTIONS = [
     *("float({})", "abs({})", "math.sin({})", "math.tanh({})", "math.erf({})", "math.erfc({})"),
     *("math.gamma(2 + math.sin({}))", "math.lgamma(3 + abs({}))", "math.sqrt(1 + abs({}))"),
-    *("max({}, 0.25)", "min(0.75, {})"),
+    *("max({}, 0.25)", "min(0.75, {})", "round(float({}), 2)"),
 ]
 _UNARY = {
     INT: ["(-{})", "abs({})", "(~{})", "(~~{})", "np.sign({})", "({} << 2)", "({} >> 1)"]
@@ -50,7 +50,7 @@ _ROUGH_BINARY = ["({} / {})"] * 4 + ["({} // {})", "({} % {})"]
 _ROUGH_BINARY += [f"np.{f}({{}}, {{}})" for f in "hypot arctan2 copysign fmod logaddexp".split()]
 _REDUCTIONS = {
     FLOAT: ["sum"] * 5 + ["mean", "mean", "mean", "max", "max", "max", "min", "min", "var"],
-    INT: ["sum", "sum", "max", "min", "prod"],
+    INT: ["sum", "sum", "max", "min"],
     BOOL: ["any", "all"],
 }
 # Functions of one array along one axis, which use it more than once.
@@ -299,6 +299,8 @@ def _sliced(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
             *((f"(2 * {n})", "::2"), (f"({n} + 2)", "1:-1"), (n, f"np.arange({n}) // 2")),
         ]
     )
+    if "arange" in index:
+        s.note_slow_work(shape)
     return expression(s, _replaced(shape, axis, extent), kind, depth) + _subscript(axis, index)
 
 
@@ -309,7 +311,11 @@ def _along_axis(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
     forms += ["np.flip({}, {})", "{}.copy()", "np.asfortranarray({})", "np.ascontiguousarray({})"]
     forms += ["np.argsort({}, axis={}, kind='stable')"] * (kind == INT)
     forms += ["np.triu({})", "np.tril({}, -1)"] * (len(shape) > 1)
-    return s.choice(forms).format(expression(s, shape, kind, depth), s.randrange(len(shape)))
+    if kind == FLOAT and not s.has_edges:
+        forms += ["np.cumprod(np.cos({}), axis={})", "np.fft.fft({}, axis={}).real.copy()"]
+    if "np.cum" in (form := s.choice(forms)):
+        s.note_slow_work(shape)
+    return form.format(expression(s, shape, kind, depth), s.randrange(len(shape)))
 
 
 def _assembled(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
@@ -368,9 +374,20 @@ def _linear_algebra(s: Scope, shape: Shape, kind: str, depth: int) -> str | None
     return f"np.linalg.det({_dominant(s, (*shape, n, n), depth)})"
 
 
+def _decomposed(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
+    if kind != FLOAT or s.has_edges or len(shape) not in (1, 2) or shape[0] != shape[-1]:
+        return None
+    # A rising diagonal keeps the eigenvalues apart, which their derivatives need.
+    matrix = f"({_dominant(s, (shape[0], shape[0]), depth)} + 2 * np.diag(np.arange({shape[0]})))"
+    vectors = ["np.linalg.eigvalsh({})", "np.linalg.svd({})[1]"]
+    matrices = ["np.linalg.pinv({})", "np.abs(np.linalg.qr({})[0])", "np.linalg.eigh({})[1] ** 2"]
+    return f"({s.choice(matrices if len(shape) == 2 else vectors).format(matrix)}).copy()"
+
+
 def _dominant(s: Scope, shape: Shape, depth: int) -> str:
     """Diagonally dominant, and so well conditioned."""
     n = shape[-1]
+    s.note_slow_work((*shape, n))
     return f"(np.sin({expression(s, shape, FLOAT, depth)}) / (2 * {n} + 1) + np.eye({n}))"
 
 
@@ -378,6 +395,7 @@ def _masked_total(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
     if shape or kind == BOOL:
         return None
     source = s.shape(1)
+    s.note_slow_work(source)
     return f"{expression(s, source, kind, depth)}[{expression(s, source, BOOL, 1)}].sum()"
 
 
@@ -389,8 +407,9 @@ def _called(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
         name = s.declare(inner, kind)
         function = f"(lambda {name}: {name} * {operand(s, inner, kind, depth + 1)})"
     if is_mapped:
-        form = s.choice(["anfir.vmap({})({}).copy()", "np.array([{}(row) for row in {}])"])
-        return form.format(function, argument)
+        forms = ["anfir.vmap({})({}).copy()", "np.array([{}(row) for row in {}])"]
+        forms += ["anfir.shard(anfir.vmap({}), parts=2)({}).copy()"]
+        return s.choice(forms).format(function, argument)
     return f"{'anfir.checkpoint' * (s.is_smooth and kind == FLOAT)}{function}({argument})"
 
 
@@ -409,6 +428,7 @@ _PRODUCTIONS = {
     _conversion: 2,
     _along_axis: 2,
     _linear_algebra: 1.5,
+    _decomposed: 0.7,
     _masked_total: 1,
     _called: 1,
     _concatenated: 0.7,

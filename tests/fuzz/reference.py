@@ -4,7 +4,6 @@ import contextlib
 import io
 import math
 import signal
-import types
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,10 +22,27 @@ _TOLERANCES = (1e-13, 1e-11, 1e-9, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
 _MARGIN = 10
 _FIRST_TRIALS, _ALL_TRIALS = 2, 24
 _CPU_SECONDS = 3
-_PLAIN_TRANSFORMS = types.SimpleNamespace(
-    checkpoint=lambda function: function,
-    vmap=lambda function: lambda rows: np.stack([function(row) for row in rows]),
-)
+
+
+class _PlainTransforms:
+    """Stands for `anfir` in a program that CPython runs."""
+
+    @staticmethod
+    def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:
+        return function
+
+    @staticmethod
+    def shard(function: Callable[..., Any], parts: int) -> Callable[..., Any]:
+        return function
+
+    @staticmethod
+    def vmap(function: Callable[..., Any]) -> Callable[..., Any]:
+        def mapped(rows: np.ndarray) -> np.ndarray:
+            if not len(rows):
+                raise Invalid("a loop over no rows does not tell the shape of the result")
+            return np.stack([function(row) for row in rows])
+
+        return mapped
 
 
 class Invalid(BaseException):
@@ -83,7 +99,7 @@ def _limited() -> Iterator[None]:
 
 
 def _defined(code: Any, **names: Any) -> Callable[..., Any]:
-    namespace = {"np": np, "math": math, "anfir": _PLAIN_TRANSFORMS, **names}
+    namespace = {"np": np, "math": math, "anfir": _PlainTransforms, **names}
     exec(code, namespace)
     return namespace["f"]
 

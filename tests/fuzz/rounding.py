@@ -12,7 +12,10 @@ from typing import Any
 
 import numpy as np
 
-_ACCUMULATING = set("sum mean var prod cumsum dot matmul solve det inv cholesky".split())
+_ACCUMULATING = set(
+    "sum mean var cumsum cumprod dot matmul fft solve det inv cholesky pinv qr svd eigh "
+    "eigvalsh".split()
+)
 _TRANSCENDENTAL = set(
     "exp exp2 expm1 log log1p log2 log10 sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh "
     "arccosh arctanh cbrt hypot arctan2 logaddexp pow erf erfc gamma lgamma".split()
@@ -75,7 +78,7 @@ class Noise:
         result = function(*args, **kwargs)
         if name == "empty":
             result[...] = self._random.integers(0, 2, result.shape)
-        if name in _ACCUMULATING:
+        if name in _ACCUMULATING and not isinstance(result, tuple):
             ulps += math.sqrt(np.size(args[0]) / max(np.size(result), 1))
         if name in _ACCUMULATING or name in _TRANSCENDENTAL:
             result = self._shaken(result, ulps)
@@ -100,6 +103,8 @@ class Noise:
             np.negative(array, out=array, where=array == 0)
 
     def _changed(self, value: Any, change: Callable[[np.ndarray], None]) -> Any:
+        if isinstance(value, tuple):
+            return tuple(self._changed(part, change) for part in value)
         if np.asarray(value).dtype.kind != "f":
             return value
         change(array := np.array(value))

@@ -79,6 +79,10 @@ class Scope(random.Random):
     def note_work(self, shape: Shape) -> None:
         self.work.add((tuple(extent for _, extent in self.indices), shape))
 
+    def note_slow_work(self, shape: Shape) -> None:
+        """For an operation that the NumPy back end runs one element at a time."""
+        self.note_work((*shape, "250"))
+
     def declare(self, shape: Shape, kind: str, name: str = "", can_rebind: bool = True) -> str:
         self.locals.append(Variable(name or self.fresh("v"), shape, kind, can_rebind))
         return self.locals[-1].name

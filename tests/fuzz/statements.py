@@ -143,8 +143,10 @@ def _indirect_write(s: Scope, depth: int) -> Lines | None:
         return None
     x, shape, kind, _ = variable
     if s.chance(0.25):
+        s.note_slow_work(shape)
         return [f"{x}[{expression(s, shape, BOOL, 1)}] = {operand(s, (), kind)}"]
     if s.chance(0.2):
+        s.note_slow_work(shape)
         return [f"np.add.at({x}, np.arange({shape[0]}) // 2, {operand(s, shape, kind)})"]
     function = s.choice(["add", "subtract", "multiply", "maximum"])
     return [f"np.{function}({expression(s, shape, kind, 0)}, {operand(s, shape, kind)}, out={x})"]

@@ -40,7 +40,7 @@ class Worker:
     """patience: the seconds that one call may take, compilation included."""
 
     def __init__(
-        self, covers: bool = False, plugins: Sequence[Any] = (), patience: float = 60
+        self, covers: bool = False, plugins: Sequence[Any] = (), patience: float = 30
     ) -> None:
         self._options, self._patience = (covers, plugins), patience
         self._folder = tempfile.TemporaryDirectory(prefix="anfir-fuzz-")

@@ -1,0 +1,135 @@
+"""A seeded slice of the fuzzer, and proof that it sees the faults that it is meant to see."""
+
+import os
+import threading
+
+import pytest
+from click.testing import CliRunner
+from fuzz.__main__ import main
+from fuzz.campaign import Tally, description, save, shrunk
+from fuzz.generator import generate
+from fuzz.oracle import AGREED, FAILED, INVALID, REFUSED
+from fuzz.program import Parameter, Program
+from fuzz.worker import Worker
+
+import anfir
+from anfir import ir, ops
+from anfir.passes import Pass
+
+SEEDS_PER_TEST = 25
+
+
+def program_of(*lines, is_smooth=False):
+    source = "\n    ".join(["def f(x):", *lines])
+    x = Parameter("x", ("n", "3"), "float64", "F", has_edges=False)
+    return Program(source, (x,), ({"n": 4}, {"n": 70}), 0, is_smooth)
+
+
+@pytest.fixture(scope="module")
+def worker():
+    with Worker(patience=300) as worker:
+        yield worker
+
+
+@pytest.mark.parametrize("first", range(0, 4 * SEEDS_PER_TEST, SEEDS_PER_TEST))
+def test_random_programs_agree_with_cpython(worker, first):
+    tally = Tally()
+    for program in map(generate, range(first, first + SEEDS_PER_TEST)):
+        verdict = worker.judge(program)
+        assert verdict.status != FAILED, description(*shrunk(worker, program, verdict))
+        tally.add(program, verdict)
+    assert tally.statuses[AGREED] >= 0.9 * SEEDS_PER_TEST
+    assert tally.excused <= 0.1 * tally.calls
+
+
+def test_a_seed_always_gives_one_program_and_its_text_reads_back():
+    for seed in range(50):
+        assert Program.from_text(generate(seed).text()) == generate(seed)
+
+
+class Planted:
+    """A plugin that puts one primitive in the place of another, or else fails outright."""
+
+    def __init__(self, old, new=None):
+        self.old, self.new = old, new
+
+    @anfir.hookimpl
+    def anfir_pipeline(self, pipeline):
+        pipeline.insert(Pass(self.plant), before="fuse")
+
+    def plant(self, graph):
+        for node in ir.statements(graph):
+            if node.is_apply(getattr(ops, self.old)):
+                if self.new == "crash":
+                    os._exit(7)
+                if self.new == "hang":
+                    threading.Event().wait()
+                node.set_input(0, ir.ValueNode(getattr(ops, self.new)))
+        return True
+
+
+def test_a_wrong_answer_is_found_shrunk_and_saved(tmp_path):
+    program = program_of(
+        "y = np.exp(x) + 1",
+        "for i in range(2):",
+        "    y[i] += np.tanh(y.sum(axis=0) * np.cos(x[i] - 2))",
+        "return x * 2, y",
+    )
+    with Worker(plugins=[Planted("cos", "sin")], patience=300) as worker:
+        small, verdict = shrunk(worker, program, worker.judge(program))
+    assert verdict.status == FAILED
+    assert "np.cos" in small.source and len(small.source) < len(program.source) / 2
+    assert Program.from_text(save(tmp_path, small, verdict).read_text()) == small
+
+
+def test_a_wrong_derivative_is_found():
+    program = program_of("return np.sin(x).sum()", is_smooth=True)
+    with Worker(plugins=[Planted("cos", "sin")], patience=300) as worker:
+        verdicts = [worker.judge(program, [f"numpy{mode}"]) for mode in ("", " reverse", " forward")]
+    assert [verdict.symptom for verdict in verdicts] == ["", "gradient", "tangent"]
+
+
+def test_a_crash_is_a_finding_and_the_worker_starts_again():
+    with Worker(plugins=[Planted("cos", "crash")], patience=300) as worker:
+        assert worker.judge(program_of("return np.cos(x)")).symptom == "crash"
+        assert worker.judge(program_of("return np.sin(x)")).status == AGREED
+
+
+def test_a_hang_is_a_finding():
+    with Worker(plugins=[Planted("cos", "hang")], patience=2) as worker:
+        assert worker.judge(program_of("return np.cos(x)")).symptom == "hang"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "return np.exp(x).sum() - np.exp(x).sum(axis=1).sum()",
+        "return np.where(np.log(np.exp(x)) > x, 1, 0)",
+    ],
+)
+def test_rounding_raises_no_alarm(worker, line):
+    assert worker.judge(program_of(line)).status == AGREED
+
+
+def test_a_kink_is_not_differentiated(worker):
+    verdict = worker.judge(program_of(f"return np.abs(x[0, 0] - {_corner()!r})", is_smooth=True))
+    assert (verdict.status, verdict.slopes) == (AGREED, 0)
+
+
+def _corner():
+    return float(program_of().arguments({"n": 4})[0][0, 0])
+
+
+@pytest.mark.parametrize(("line", "status"), [("return y", INVALID), ("return id", REFUSED)])
+def test_what_cannot_be_compared_is_no_finding(worker, line, status):
+    assert worker.judge(program_of(line)).status == status
+
+
+def test_the_command_reports_coverage(tmp_path):
+    options = ["--seed", "0", "--count", "3", "--way", "numpy", "--coverage", "--out", tmp_path]
+    result = CliRunner().invoke(main, options)
+    assert result.exit_code == 0, result.output
+    assert "3 agreed" in result.output
+    primitives, rules = result.output.splitlines()[-2:]
+    assert "fourier" in primitives and "multiply," not in primitives
+    assert "rules reached" in rules and "forward_unwritten" not in rules
