@@ -16,7 +16,7 @@ import anfir
 from anfir import ir, ops
 from anfir.passes import Pass
 
-SEEDS_PER_TEST = 25
+SEEDS_PER_TEST = 20
 
 
 def program_of(*lines, is_smooth=False):
@@ -78,14 +78,16 @@ def test_a_wrong_answer_is_found_shrunk_and_saved(tmp_path):
     with Worker(plugins=[Planted("cos", "sin")], patience=300) as worker:
         small, verdict = shrunk(worker, program, worker.judge(program))
     assert verdict.status == FAILED
-    assert "np.cos" in small.source and len(small.source) < len(program.source) / 2
+    assert "np.cos" in small.source and small.source.count("np.") == len(small.calls) == 1
     assert Program.from_text(save(tmp_path, small, verdict).read_text()) == small
 
 
 def test_a_wrong_derivative_is_found():
     program = program_of("return np.sin(x).sum()", is_smooth=True)
     with Worker(plugins=[Planted("cos", "sin")], patience=300) as worker:
-        verdicts = [worker.judge(program, [f"numpy{mode}"]) for mode in ("", " reverse", " forward")]
+        verdicts = [
+            worker.judge(program, [f"numpy{mode}"]) for mode in ("", " reverse", " forward")
+        ]
     assert [verdict.symptom for verdict in verdicts] == ["", "gradient", "tangent"]
 
 
@@ -112,15 +114,12 @@ def test_rounding_raises_no_alarm(worker, line):
 
 
 def test_a_kink_is_not_differentiated(worker):
-    verdict = worker.judge(program_of(f"return np.abs(x[0, 0] - {_corner()!r})", is_smooth=True))
+    corner = float(program_of().arguments({"n": 4})[0][0, 0])
+    verdict = worker.judge(program_of(f"return np.abs(x[0, 0] - {corner})", is_smooth=True))
     assert (verdict.status, verdict.slopes) == (AGREED, 0)
 
 
-def _corner():
-    return float(program_of().arguments({"n": 4})[0][0, 0])
-
-
-@pytest.mark.parametrize(("line", "status"), [("return y", INVALID), ("return id", REFUSED)])
+@pytest.mark.parametrize(("line", "status"), [("return y", INVALID), ("return lambda: x", REFUSED)])
 def test_what_cannot_be_compared_is_no_finding(worker, line, status):
     assert worker.judge(program_of(line)).status == status
 

@@ -59,6 +59,7 @@ class Slope:
         kink = bends[1] - bends[0] * _STEPS[1] / _STEPS[0]
         self.is_reliable = abs(slopes[0] - slopes[1]) < allowed and abs(kink) < allowed
         self.is_reliable &= abs(self._middle) * 1e-10 < allowed
+        self.is_reliable &= self._reference.is_well_conditioned()
 
     def check_reverse(self, compiled: Callable[..., Any]) -> None:
         value, gradient = compiled(*self._point())

@@ -102,7 +102,9 @@ class Trial:
             except anfir.CompileError as error:
                 self._note(REFUSED, way, _gist(error), str(error))
             except Mismatch as error:
-                self._note(FAILED, way, _gist(error).partition(":")[0], str(error))
+                # Shrinking may move a wrong value from an argument to a result.
+                part = re.sub("^argument.*", "result", _gist(error).partition(":")[0])
+                self._note(FAILED, way, part, str(error))
             except Exception as error:
                 self._note(FAILED, way, _gist(error), traceback.format_exc(-4))
             if verdict.status != AGREED:
@@ -138,7 +140,7 @@ class Trial:
         if difference := reference.difference(found):
             where, text = difference
             if where == "exception":
-                text = f"{found[where]} in place of {reference.outcome[where]}: {text}"
+                text = f"raised {found[where]} where CPython raised {reference.outcome[where]}"
             raise Mismatch(text)
 
 

@@ -146,6 +146,12 @@ class Reference:
                 return where, text
         return None
 
+    def is_well_conditioned(self) -> bool:
+        """For a program with one result: rounding leaves at least eight of its digits."""
+        self._run_trials(_FIRST_TRIALS)
+        rtol = self._tolerance("result")
+        return rtol is not None and rtol < 1e-7
+
     def _run_trials(self, count: int) -> None:
         while len(self._trials) < count:
             noise = Noise(len(self._trials))

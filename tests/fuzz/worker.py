@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
+from unittest import mock
 
 from fuzz.coverage import Coverage
 from fuzz.oracle import FAILED, Trial, Verdict, ways_for
@@ -77,7 +78,9 @@ class Worker:
         self._connection, theirs = context.Pipe()
         arguments = theirs, self._folder.name, *self._options
         self._process, self._served = context.Process(target=_serve, args=arguments, daemon=True), 0
-        self._process.start()
+        # BLAS threads that wait for a busy core spin, and can take most of a run.
+        with mock.patch.dict(os.environ, {"OPENBLAS_NUM_THREADS": "1", **os.environ}):
+            self._process.start()
         theirs.close()
 
     def _stop(self) -> None:
