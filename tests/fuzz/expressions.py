@@ -410,6 +410,8 @@ def _called(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
         forms = ["anfir.vmap({})({}).copy()", "np.array([{}(row) for row in {}])"]
         forms += ["anfir.shard(anfir.vmap({}), parts=2)({}).copy()"]
         return s.choice(forms).format(function, argument)
+    if kind == FLOAT and not s.is_smooth and s.chance(0.3):
+        return f"anfir.stop_gradient({function}({argument}))"
     return f"{'anfir.checkpoint' * (s.is_smooth and kind == FLOAT)}{function}({argument})"
 
 

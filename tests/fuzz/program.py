@@ -22,8 +22,8 @@ def extents(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
 
 
 class Parameter(NamedTuple):
-    """layout: "C", "F", "permuted", "strided" or "reversed"; for one number also "numpy" and
-    "python"; or the name of an earlier parameter, to pass that array again."""
+    """layout: "C", "F", "permuted", "strided", "reversed" or "list"; for one number also "numpy"
+    and "python"; or the name of an earlier parameter, to pass that array again."""
 
     name: str
     shape: Shape
@@ -50,6 +50,8 @@ class Parameter(NamedTuple):
         match self.layout:
             case "python":
                 return array.item()
+            case "list":
+                return array.tolist()
             case "numpy":
                 return array[()]
             case "F":

@@ -27,6 +27,8 @@ _CPU_SECONDS = 3
 class _PlainTransforms:
     """Stands for `anfir` in a program that CPython runs."""
 
+    stop_gradient = staticmethod(anfir.stop_gradient)
+
     @staticmethod
     def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:
         return function

@@ -90,6 +90,7 @@ class Scope(random.Random):
     def add_parameter(self, shape: Shape, kind: str) -> str:
         dtype = (kind == FLOAT and self.only_dtype) or self.choice(_DTYPES[kind])
         twins = [p for p in self.parameters if (p.shape, p.dtype) == (shape, dtype)]
+        twins = [p for p in twins if p.layout != "list"]
         if not shape:
             layout = self.choice(["python", "python", "numpy", "C"])
         elif twins and not self.is_smooth and self.chance(0.2):

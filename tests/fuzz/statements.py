@@ -4,7 +4,7 @@ Every loop and recursion counts towards a fixed limit, so every program ends.
 """
 
 from fuzz.expressions import condition, expression, literal, operand, position, tuple_of
-from fuzz.program import Shape
+from fuzz.program import Parameter, Shape
 from fuzz.scope import BOOL, FLOAT, INT, Scope, Variable
 
 Lines = list[str]
@@ -172,7 +172,48 @@ def _container(s: Scope, depth: int) -> Lines:
 def _jump(s: Scope, depth: int) -> Lines | None:
     if not s.can_jump:
         return None
-    return [f"if {condition(s)}:", f"    {s.choice(['break', 'continue'])}"]
+    jumps = ["break", "continue"] * 2
+    if not s.in_function and s.chance(0.5):
+        jumps = [*jumps, f"return {expression(s, (), FLOAT, 1)}"]
+    return [f"if {condition(s)}:", f"    {s.choice(jumps)}"]
+
+
+def _list_argument(s: Scope, depth: int) -> Lines | None:
+    """The caller's list, which must show the changes also when the call raises."""
+    if s.is_smooth:
+        return None
+    name, value = s.fresh("a"), expression(s, (), FLOAT, 1)
+    s.parameters.append(Parameter(name, ("3",), "float64", "list", s.has_edges))
+    change = s.choice(["{}.append({})", "{}[1] = {}", "{}[-1] += {}", "{}.insert(1, {})"])
+    return [change.format(name, value), f"{s.declare((), FLOAT)} = {name}[1]"]
+
+
+def _tallying(s: Scope, depth: int) -> Lines:
+    """A dict whose keys are computed."""
+    totals, i, n = s.fresh("totals"), s.fresh("i"), s.extent()
+    shape, kind = s.choice([(), s.shape()]), s.choice([FLOAT, FLOAT, INT])
+    start = expression(s, shape, kind, 0)
+    with s.block((i, n)):
+        key, value = expression(s, (), BOOL, 1), expression(s, shape, kind, 1)
+    return [
+        f"{totals} = {{0: {start}}}",
+        f"for {i} in range({n}):",
+        f"    key = {i} % 3 if {key} else 0",
+        f"    {totals}[key] = {totals}.get(key, {totals}[0]) + {value}",
+        f"{s.declare(shape, kind)} = {totals}.get(1, {totals}[0]) - len({totals})",
+    ]
+
+
+def _iteration(s: Scope, depth: int) -> Lines | None:
+    """A loop over the rows of an array, which are views."""
+    if not (variable := _outer(s, least_rank=1)):
+        return None
+    name, (n, *rest), kind, _ = variable
+    i = s.fresh("i")
+    with s.block((i, n), can_jump=True):
+        row, body = s.declare(tuple(rest), kind), _body(s, depth)
+    forms = ["enumerate({0})", "zip(range({1}), {0}[::-1])", "enumerate(x + x for x in {0})"]
+    return [f"for {i}, {row} in {s.choice(forms).format(name, n)}:", *body]
 
 
 def _printing(s: Scope, depth: int) -> Lines | None:
@@ -276,6 +317,8 @@ _SIMPLE = {
     _pairwise: 1.5,
     _container: 2,
     _jump: 15,
-    _printing: 0.3,
+    _printing: 0.5,
+    _list_argument: 1,
 }
 _COMPOUND = {_loop: 10, _branch: 4, _filling: 4, _collecting: 2.5, _handler: 1.5, _function: 2}
+_COMPOUND |= {_iteration: 3, _tallying: 1}
