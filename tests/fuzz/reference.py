@@ -22,6 +22,8 @@ _TOLERANCES = (1e-13, 1e-11, 1e-9, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
 _MARGIN = 10
 _FIRST_TRIALS, _ALL_TRIALS = 2, 24
 _CPU_SECONDS = 3
+# From this size NumPy may write a result into a temporary operand, whose order it then has.
+_REUSED_BYTES = 256 * 1024
 
 
 class _PlainTransforms:
@@ -78,7 +80,9 @@ def outcome(function: Callable[..., Any], program: Program, sizes: Sizes) -> Out
     found = {"exception": raised, **results, **arguments, "printed": printed.getvalue()}
     arrays = {name: x for name, x in results.items() if isinstance(x, np.ndarray) and x.size}
     for name, array in arrays.items():
-        found[f"order of {name}"] = f"C: {array.flags.c_contiguous}, F: {array.flags.f_contiguous}"
+        if array.nbytes < _REUSED_BYTES:
+            flags = array.flags
+            found[f"order of {name}"] = f"C: {flags.c_contiguous}, F: {flags.f_contiguous}"
         sharing = (k for k, x in (arrays | arguments).items() if np.may_share_memory(array, x))
         found[f"aliases of {name}"] = ", ".join(sharing)
     return found
