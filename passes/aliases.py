@@ -185,7 +185,7 @@ def _replace_duplicates(root: FuncGraph, aliases: Aliases, nodes: list[CNode]) -
         aliases[node.operands[0]].collects |= aliases[node].collects
     for node in nodes:
         source = replacements[node] = node.operands[0]
-        if aliases[source].holds_written:
+        if aliases[source].holds_written and "shallow" not in node.attrs:
             raise compile_error(
                 "this function runs again for its derivative, so the arrays that a changing list "
                 "or variable holds for it must not be written in place",

@@ -634,3 +634,19 @@ def test_debug_nans_in_the_backward_pass(jit):
         anfir.grad(jit(f))(np.ones(2))
     with anfir.debug_nans(), pytest.raises(FloatingPointError, match=place):
         anfir.vjp(jit(f), np.ones(2))[1](1.0)
+
+
+def test_checkpoint_that_captures_variables_of_a_loop(backend):
+    def total(a):
+        t = 0.0
+        for k in range(1, 4):
+            v, s = a * a * k, a[0] * k
+            t += anfir.checkpoint(lambda: np.sum(v * v) * s)()
+        return t
+
+    def plain(a):
+        return sum(np.sum((a * a * k) ** 2) * a[0] * k for k in range(1, 4))
+
+    for a in np.array([1.0, 2.0]), np.linspace(1, 2, 100):
+        got, expected = (anfir.compile(anfir.grad(f), backend=backend)(a) for f in (total, plain))
+        np.testing.assert_allclose(got, expected)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, TraceGradFprop, TraceGuard, ValueNode, clone, statements
+from anfir.ir import CNode, FuncGraph, Node, TraceGradFprop, TraceGuard, ValueNode, clone, statements
 from anfir.ir.types import INT, Rows, Tuple, is_float
 from anfir.passes.aliases import Aliases, has_memory
 from anfir.passes.autodiff.activity import Activity
@@ -80,12 +80,12 @@ def pull_back(backward: Backward, node: CNode) -> None:
     checkpoint, edits = backward.program.checkpoints[node], backward.program.edits
     builder, graph = ops.current_builder(), node.func_graph
     assert graph is not None and isinstance(node.type, Tuple)
-    saved = [
-        edits.make(edits.before[node], graph, ops.duplicate, operand)
-        if k < checkpoint.arguments and has_memory(operand)
-        else operand
-        for k, operand in enumerate(node.operands)
-    ]
+    saved, lists = list(node.operands), _lists_of_shadows(backward, node)
+    for k, operand in enumerate(node.operands):
+        if k in lists or (k < checkpoint.arguments and has_memory(operand)):
+            saved[k] = copy = edits.make(edits.before[node], graph, ops.duplicate, operand)
+            if k in lists:
+                copy.attrs["shallow"] = True
     tapes = [ops.rows_new(tape.type) for tape in backward.tapes]
     arguments = [*backward.residuals.values(saved), *tapes]
     again = builder.call(checkpoint.function, arguments, Tuple((*node.type.items, INT)))
@@ -99,3 +99,26 @@ def pull_back(backward: Backward, node: CNode) -> None:
             write(old, zeros_as(old))
             write(new, ops.add(as_value(new), cotangent))
     backward.call_backward(node, checkpoint.function, [row, *tapes])
+    for k, fields in lists.items():
+        _add_fields(arguments[k], backward.residuals.value(node.operands[k]), fields)
+
+
+def _lists_of_shadows(backward: Backward, call: CNode) -> dict[int, list[int]]:
+    """By position, each with its fields that are cotangents. Later it may hold other shadows."""
+    activity, shadows, found = backward.program.activity, backward.program.shadows, {}
+    for rows in call.operands:
+        if isinstance(rows.type, Rows) and rows in shadows and activity.holds_shadows(rows):
+            fields = [k for k in range(len(rows.type.fields)) if activity.field_has_cotangent(rows, k)]
+            found |= {k: fields for k, x in enumerate(call.operands) if x is shadows[rows]}
+    return found
+
+
+def _add_fields(source: Node, target: Node, fields: list[int]) -> None:
+    def add_row(i: Node) -> list[Node]:
+        for k in fields:
+            total = ops.add(ops.rows_get(target, i, k), ops.rows_get(source, i, k))
+            ops.rows_set(target, i, k, total)
+        return []
+
+    if fields:
+        ops.repeat(ops.rows_length(source), add_row)

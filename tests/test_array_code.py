@@ -1,0 +1,83 @@
+"""Tiny arrays, fused reductions and matrix products, at the sizes where their code changes."""
+
+import numpy as np
+import pytest
+from checks import gradient_agrees, normal, run_python, same_as_cpython, write_script
+
+import anfir
+
+
+def softmax(a):
+    e = np.exp(a - a.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def standardised(a):
+    return (a - a.mean(axis=0)) / np.sqrt(a.var(axis=0) + 1e-3)
+
+
+def distances(a):
+    return np.sqrt(((a[:40, None] - a[None, :40]) ** 2).sum(axis=-1) + 1)
+
+
+def smoothed(a):
+    a = a.copy()
+    for _ in range(3):
+        a[1:, 1:] += 0.1 * (a[:-1, 1:] - a[1:, :-1])
+    return a
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (8, 8), (5, 13), (700, 3), (3, 700), (131, 257)])
+@pytest.mark.parametrize("fn", [softmax, standardised, distances, smoothed])
+def test_value_and_gradient(fn, shape):
+    same_as_cpython(fn, normal(*shape), backend="native")
+    gradient_agrees(lambda a: np.sum(np.sin(fn(a))), normal(*shape), backend="native")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+def test_products_at_the_edges_of_tiles(dtype, orders):
+    product = anfir.compile(lambda a, b: a @ b)
+    sizes = [(9, 17, 33), (70, 300, 65), (257, 513, 31), (10, 0, 12), (300, 9, 600), (33, 40, 9)]
+    for rows, inner, columns in sizes:
+        # Small whole numbers, so that every order of summation is exact.
+        a = np.array(np.round(3 * normal(rows, inner)), dtype, order=orders[0])
+        b = np.array(np.round(3 * normal(inner, columns, seed=1)), dtype, order=orders[1])
+        np.testing.assert_array_equal(product(a, b), a @ b, strict=True)
+
+
+def test_stacks_of_strided_matrices():
+    def attend(q, k):
+        return q[:, ::-1, ::2] @ k.transpose(1, 2, 0)
+
+    same_as_cpython(attend, normal(3, 20, 34), normal(45, 3, 17), backend="native")
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 6, 9])
+def test_small_linear_algebra(n):
+    def score(a, b):
+        return b @ np.linalg.solve(a, b) + np.linalg.det(a) + np.linalg.inv(a)[0, -1]
+
+    a = normal(n, n)
+    a[0, 0] = 0.0 if n > 1 else 2.0  # so that rows must be exchanged
+    same_as_cpython(score, a, normal(n), backend="native", rtol=1e-9)
+    gradient_agrees(score, a, normal(n), backend="native", wrt=(0, 1))
+
+
+def test_singular_tiny_matrix_raises():
+    with pytest.raises(np.linalg.LinAlgError):
+        anfir.compile(lambda a: np.linalg.solve(a, a[0]))(np.ones((3, 3)))
+
+
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
+def test_code_for_an_older_processor(cpu, tmp_path):
+    source = """
+        from test_array_code import *
+        for shape in (2, 3), (131, 257):
+            test_value_and_gradient(softmax, shape)
+        test_products_at_the_edges_of_tiles(np.float32, "CF")
+        test_small_linear_algebra(3)
+        print(anfir.backends.native.jit.vector_bits())
+        """
+    bits = run_python(write_script(tmp_path, source), ANFIR_CPU=cpu)
+    assert int(bits) == {"x86-64": 128, "x86-64-v3": 256}[cpu]
