@@ -4,7 +4,7 @@ A panel of the right matrix is copied to where it stays in the nearest cache, an
 result are summed in registers. No element's sum is split, so the threads do not change it.
 """
 
-from anfir.backends.native.code import Code, Module
+from anfir.backends.native.code import Code, Module, Variable
 from anfir.backends.native.elements import splat
 from anfir.backends.native.jit import vector_bits
 from anfir.backends.native.values import I64, PTR, Form, Val
@@ -132,24 +132,23 @@ class _Product:
             )
             so_far = code.select(start == 0, addend + left * self.size, out)
             so_far_stride = code.select(start == 0, word(Frame.ADDEND_STRIDE), out_stride)
-            has_sum = splat((start != 0) | (addend != 0), form.lanes)
+            has_sum = (start != 0) | (addend != 0)
             with code.count(top, bottom, self.height) as row:
                 sums = self._tile(a + start * word(Frame.A_COLUMN), row, bottom, depth)
                 done = code.label()
-                for i, vectors in enumerate(sums):
+                for i, totals in enumerate(sums):
                     code.jump_if(row + i >= bottom, done)
-                    for v, (total, mask) in enumerate(zip(vectors, masks, strict=True)):
-                        old = load_lanes(
-                            so_far + (row + i) * so_far_stride + v * _bytes(form),
-                            form,
-                            mask & has_sum,
-                        )
-                        store_lanes(
-                            out + (row + i) * out_stride + v * _bytes(form), total + old, mask
-                        )
+                    # A branch, since even an empty masked load is slow at an unmapped address.
+                    with code.when(has_sum):
+                        old = so_far + (row + i) * so_far_stride
+                        for v, (total, mask) in enumerate(zip(totals, masks, strict=True)):
+                            total.set(total.get() + load_lanes(old + v * _bytes(form), form, mask))
+                    new = out + (row + i) * out_stride
+                    for v, (total, mask) in enumerate(zip(totals, masks, strict=True)):
+                        store_lanes(new + v * _bytes(form), total.get(), mask)
                 code.begin(done)
 
-    def _tile(self, a: Val, top: Val, bottom: Val, depth: Val) -> list[list[Val]]:
+    def _tile(self, a: Val, top: Val, bottom: Val, depth: Val) -> list[list[Variable]]:
         """Rows past the last repeat it."""
         code, form, step = self.code, self.form, self._word(Frame.A_COLUMN)
         each = (code.minimum(top + i, bottom - 1) for i in range(self.height))
@@ -163,4 +162,4 @@ class _Product:
                 left = splat((start + k * step).load(form.times(1)), form.lanes)
                 for vector, total in zip(right, totals, strict=True):
                     total.set(fmuladd(left, vector, total.get()))
-        return [[total.get() for total in totals] for totals in sums]
+        return sums
