@@ -1,24 +1,27 @@
 """Runs and differentiates unchanged Python and NumPy as native code."""
 
-from anfir import ir, nn, ops, passes, random, trace
-from anfir.api import compile
-from anfir.checking import check_grad
-from anfir.errors import CompileError, PassError
-from anfir.library.transforms import callback, grad_into, stop_gradient
-from anfir.nans import debug_nans
-from anfir.plugins import hookimpl
-from anfir.products import jvp, vjp
-from anfir.transforms import (
-    checkpoint,
-    custom_vjp,
-    grad,
-    hessian,
-    jacobian,
-    mixed_precision,
-    shard,
-    value_and_grad,
-    vmap,
-)
+from anfir import collector
+
+with collector.paused():
+    from anfir import ir, nn, ops, passes, random, trace
+    from anfir.api import compile
+    from anfir.checking import check_grad
+    from anfir.errors import CompileError, PassError
+    from anfir.library.transforms import callback, grad_into, stop_gradient
+    from anfir.nans import debug_nans
+    from anfir.plugins import hookimpl
+    from anfir.products import jvp, vjp
+    from anfir.transforms import (
+        checkpoint,
+        custom_vjp,
+        grad,
+        hessian,
+        jacobian,
+        mixed_precision,
+        shard,
+        value_and_grad,
+        vmap,
+    )
 
 __version__ = "0.1.0"
 __all__ = [

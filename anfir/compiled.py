@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import os
 import sys
 import threading
@@ -13,7 +12,7 @@ from typing import Any, ClassVar
 
 import attrs
 
-from anfir import nans
+from anfir import collector, nans
 from anfir.backends.native import MachineCode, NativeCallable, NativeProgram, slow_path
 from anfir.backends.numpy import NumPyProgram
 from anfir.errors import CompileError, PassError, compile_error
@@ -38,11 +37,9 @@ os.register_at_fork(
 
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
-    with _lock:
+    with _lock, collector.paused():
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _COMPILER_FRAMES)
-        collects = gc.isenabled()
-        gc.disable()  # it would walk the growing graphs again and again
         try:
             yield
         except RecursionError:
@@ -55,8 +52,6 @@ def compiling() -> Iterator[None]:
             raise CompileError(*error.args) from None
         finally:
             sys.setrecursionlimit(limit)
-            if collects:
-                gc.enable()
 
 
 @attrs.frozen

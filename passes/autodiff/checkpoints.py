@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING
 import attrs
 
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, Node, TraceGradFprop, TraceGuard, ValueNode, clone, statements
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    TraceGradFprop,
+    TraceGuard,
+    ValueNode,
+    clone,
+    statements,
+)
 from anfir.ir.types import INT, Rows, Tuple, is_float
 from anfir.passes.aliases import Aliases, has_memory
 from anfir.passes.autodiff.activity import Activity
@@ -108,7 +117,9 @@ def _lists_of_shadows(backward: Backward, call: CNode) -> dict[int, list[int]]:
     activity, shadows, found = backward.program.activity, backward.program.shadows, {}
     for rows in call.operands:
         if isinstance(rows.type, Rows) and rows in shadows and activity.holds_shadows(rows):
-            fields = [k for k in range(len(rows.type.fields)) if activity.field_has_cotangent(rows, k)]
+            fields = [
+                k for k in range(len(rows.type.fields)) if activity.field_has_cotangent(rows, k)
+            ]
             found |= {k: fields for k, x in enumerate(call.operands) if x is shadows[rows]}
     return found
 

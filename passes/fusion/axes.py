@@ -39,6 +39,11 @@ def real_axes(node: Node) -> list[int]:
     return [axis for axis, size in enumerate(node.numeric.shape) if size != 1]
 
 
+def loop_axes(node: CNode) -> list[int]:
+    """Of a fusable call. Calls in one loop nest may differ in where they have axes of length 1."""
+    return real_axes(domain_of(node))
+
+
 class Access(NamedTuple):
     base: Node
     axes: tuple[int | None, ...]  # for each loop of the reader, the base's axis that it runs along
@@ -59,7 +64,7 @@ def reads(node: CNode, enters: Callable[[CNode], bool]) -> dict[Node, Access]:
 
     A view that `enters` is one whose broadcast axes are known to be just those of length 1.
     """
-    found, loops = {}, real_axes(domain_of(node))
+    found, loops = {}, loop_axes(node)
     for operand in node.operands:
         if type(operand.type) is Tensor:
             base, axes = operand, list[int | None](loops)

@@ -16,7 +16,7 @@ from anfir.backends.native.streams import Fold, Pass, Place, Plan, Stream
 from anfir.backends.native.values import Val
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType, Scalar
-from anfir.passes.fusion.axes import Access, real_axes
+from anfir.passes.fusion.axes import Access, loop_axes, real_axes
 
 BLOCK_ELEMENTS = 4096  # so that what one pass leaves for the next is in the nearest cache
 _TYPICAL_EXTENT = 1024  # of one that only run time knows
@@ -153,13 +153,13 @@ class Planner:
 
     def _start(self, nest: LoopNest, extents: list[Val]) -> Pass:
         """With all that it reads, and what it writes of its whole domain to shared memory."""
-        loops = real_axes(nest.domain)
         reads = {x: self._read(x) for x in nest.inputs if type(x.base.type) is not Scalar}
         one = Pass(extents, len(extents) - 1, nest.steps, dict(reads.items()))
-        one.writes += [(x, self._result(x, loops)) for x in nest.steps if x in self.segment.results]
-        one.writes += [(x, self._operand(x.operands[0], loops)) for x in nest.stores]
+        for node in (x for x in nest.steps if x in self.segment.results):
+            one.writes.append((node, self._result(node, loop_axes(node))))
+        one.writes += [(x, self._operand(x.operands[0], loop_axes(x))) for x in nest.stores]
         for node in nest.folds:
-            folded = [k for k, axis in enumerate(loops) if axis in node.operands[1].value]
+            folded = [k for k, axis in enumerate(loop_axes(node)) if axis in node.operands[1].value]
             one.folds.append(Fold(node, folded))
         return one
 
