@@ -25,6 +25,7 @@ from anfir.passes.intervals import Intervals
 from anfir.passes.promote import promote_tiny_arrays
 from anfir.passes.rewriting import Rule, RuleSet
 from anfir.passes.structure import functions, regions
+from anfir.passes.vectorize import vectorize_loops
 
 MAX_SWEEPS = 12
 MAX_FLATTENED = 24  # nodes in the two sides of a branch that becomes selects
@@ -38,7 +39,10 @@ def simplifier(rules: Sequence[Rule]) -> Callable[[FuncGraph], bool]:
     @on_statements
     def simplify(root: FuncGraph) -> bool:
         """Fold, rewrite, share, hoist, and drop dead code, to a fixed point."""
-        return _to_fixed_point(root, rule_set)
+        changed = _to_fixed_point(root, rule_set)
+        if is_vectorized := vectorize_loops(root):
+            _to_fixed_point(root, rule_set)
+        return changed or is_vectorized
 
     return simplify
 

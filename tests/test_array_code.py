@@ -1,10 +1,21 @@
 """Tiny arrays, fused reductions and matrix products, at the sizes where their code changes."""
 
+import math
+
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal, run_python, same_as_cpython, write_script
+from checks import (
+    calls_of,
+    gradient_agrees,
+    last_stage,
+    normal,
+    run_python,
+    same_as_cpython,
+    write_script,
+)
 
 import anfir
+from anfir import ops
 
 
 def softmax(a):
@@ -81,3 +92,41 @@ def test_code_for_an_older_processor(cpu, tmp_path):
         """
     bits = run_python(write_script(tmp_path, source), ANFIR_CPU=cpu)
     assert int(bits) == {"x86-64": 128, "x86-64-v3": 256}[cpu]
+
+
+def likelihood(p, x, table, n, k):
+    total = 0.0
+    for i in range(1, n):
+        total += math.exp(p[0] * (x[i] - x[i - 1])) / i
+    for i in range(len(table)):
+        total += np.log(p[1] + table[i, k] ** 2)
+    for a, b in table:
+        total = 0.5 * total + np.sin(a * b)
+    return total
+
+
+@pytest.mark.parametrize("rows, n", [(0, 0), (1, 1), (40, 30), (5000, 5000)])
+def test_loops_whose_functions_are_computed_ahead(rows, n, backend):
+    arguments = np.array([0.3, 2.0]), normal(rows), normal(rows, 2), n, 1
+    same_as_cpython(likelihood, *arguments, backend=backend)
+    if rows:
+        gradient_agrees(likelihood, *arguments, backend=backend, wrt=(0, 1, 2))
+
+
+def test_no_scalar_function_is_left_in_those_loops():
+    graph = last_stage(likelihood, np.ones(2), normal(5000), normal(5000, 2), 5000, 1)
+    calls = [call for prim in (ops.exp, ops.sin) for call in calls_of(prim, graph)]
+    assert [call.numeric.ndim for call in calls] == [1, 1]
+
+
+@pytest.mark.parametrize("n, start", [(10**15, 0), (30, 15), (40, -60)])
+def test_loop_computed_ahead_fails_at_the_same_trip(n, start, jit):
+    def fill(out, x, n, start):
+        for i in range(n):
+            out[i] = np.tanh(x[i + start]) + math.exp(x[i])
+
+    ours, theirs = np.zeros(50), np.zeros(50)
+    for fn, out in (jit(fill), ours), (fill, theirs):
+        with pytest.raises(IndexError):
+            fn(out, normal(40), n, start)
+    np.testing.assert_allclose(ours, theirs)

@@ -114,7 +114,8 @@ def pull_back(backward: Backward, node: CNode) -> None:
 
 def _lists_of_shadows(backward: Backward, call: CNode) -> dict[int, list[int]]:
     """By position, each with its fields that are cotangents. Later it may hold other shadows."""
-    activity, shadows, found = backward.program.activity, backward.program.shadows, {}
+    activity, shadows = backward.program.activity, backward.program.shadows
+    found: dict[int, list[int]] = {}
     for rows in call.operands:
         if isinstance(rows.type, Rows) and rows in shadows and activity.holds_shadows(rows):
             fields = [

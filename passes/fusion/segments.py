@@ -139,7 +139,7 @@ class _Fuser:
             if is_fusable(node) or (waits and is_pure):
                 self.pending[node] = None
                 if node.prim is ops.store:
-                    self._flush()
+                    self._flush_for(node)
                 continue
             if waits or self._may_spoil(node) or node is self.graph.output:
                 self._flush()
@@ -151,7 +151,7 @@ class _Fuser:
     def _may_spoil(self, node: CNode) -> bool:
         """Whether it may write to what pending work would rather read in place."""
         if isinstance(node.prim, ops.Write):
-            return self.aliases[node.operands[0]] in self.loads
+            return bool(self.loads.get(self.aliases[node.operands[0]]))
         return node.effect_info.memory
 
     def _save_overwritten(self, store: CNode) -> None:
@@ -175,6 +175,24 @@ class _Fuser:
 
     def _reads(self, node: CNode) -> dict[Node, Access]:
         return reads(node, self._is_plain_view)
+
+    def _flush_for(self, store: CNode) -> None:
+        """Work that has nothing to do with the store waits on, to join what follows."""
+        overwritten = set(self.loads[self.aliases[store.operands[0]]])
+
+        def ties(node: CNode) -> Iterator[Node]:
+            for operand in node.operands:
+                while isinstance(operand, CNode) and operand not in self.pending:
+                    if not (getattr(operand.prim, "is_view", False) and is_large(operand)):
+                        break
+                    operand = operand.operands[0]
+                if operand in self.pending or is_large(operand):
+                    yield store if operand in overwritten else operand
+
+        due = dict.fromkeys(connected(list(self.pending), ties)[-1])
+        later, self.pending = {node: None for node in self.pending if node not in due}, due
+        self._flush()
+        self.pending = later
 
     def _flush(self) -> None:
         nodes, self.pending = list(self.pending), {}
