@@ -2,7 +2,7 @@
 
 from anfir import collector
 
-with collector.paused():
+with collector.making_long_lived():
     from anfir import ir, nn, ops, passes, random, trace
     from anfir.api import compile
     from anfir.checking import check_grad

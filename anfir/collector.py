@@ -14,3 +14,13 @@ def paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def making_long_lived() -> Iterator[None]:
+    """What is made meanwhile joins the oldest generation, without being walked on the way."""
+    with paused():
+        yield
+        if not gc.get_freeze_count():  # what the program has frozen must stay so
+            gc.freeze()
+            gc.unfreeze()

@@ -53,7 +53,7 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
 
 def _native_note(node: CNode) -> str:
     if node.prim is ops.loop and not parallel_call(node):
-        return "a native loop, on one thread and not vectorised"
+        return "a native loop, on one thread"
     if tiny.emitter(node):
         return "a tiny array, in vector registers"
     if node.prim in (ops.matmul, ops.matmul_add, matmul_stacks):

@@ -7,8 +7,9 @@ Each variant runs in a fresh process, and is compiled before it is measured.
 
 import argparse
 import multiprocessing
-import resource
+import re
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def energy(speed, u0, block, blocks, steps):
 
 
 def peak_mib():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    """`ru_maxrss` would start from the parent's peak."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def measure(with_checkpoints, blocks, steps, size):

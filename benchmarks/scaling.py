@@ -1,9 +1,16 @@
-"""How costs grow with size: a gradient with its loop's length, the IR tools with a graph's."""
+"""How costs grow with the size of the data, of the program and of the graph."""
 
 import functools
+import multiprocessing
+import os
+import runpy
+import tempfile
+import time
 import timeit
+from pathlib import Path
 
 import numpy as np
+from checkpoint import peak_mib
 
 import anfir
 from anfir import ir
@@ -32,6 +39,60 @@ def gradient_rows():
             print(f"{backend:7}{length:>10,}{alone:10.1f}{together:10.1f}{together / alone:7.1f}")
 
 
+def clusters(centres, points):
+    distances = ((points[:, None] - centres) ** 2).sum(axis=-1)
+    return np.log(np.exp(-distances).sum(axis=1)).sum()
+
+
+def diffusion(rate, u):
+    for _ in range(10):
+        u = u[1:-1] + rate[0] * (u[2:] - 2 * u[1:-1] + u[:-2])
+    return np.sum(u * u)
+
+
+def layer(weights, x):
+    return np.sum(np.tanh(x @ weights.T))
+
+
+def in_new_process(function, *args):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, args)
+
+
+def data_costs(function, rows):
+    rng, gradient = np.random.default_rng(0), anfir.grad(function)
+    parameters, data = rng.random((16, 8)), rng.random((rows, 8))
+    for length in (1000, 1001):  # so that the length is not built in
+        gradient(parameters, data[:length])
+    before = peak_mib()
+    return 1e9 * best(gradient, parameters, data) / rows, (peak_mib() - before) * 2**20 / rows
+
+
+def data_rows():
+    for function in (clusters, diffusion, layer):
+        for rows in (10**5, 10**6):
+            nanoseconds, size = in_new_process(data_costs, function, rows)
+            print(f"{function.__name__:10}{rows:>10,}{nanoseconds:10.1f}{size:10.0f}")
+
+
+def compile_costs(lines):
+    steps = ["x = np.tanh(x * {0}) + s", "s += x[{0} % 7] if s < {0} else x.sum()"]
+    body = "".join(f"    {steps[k % 2].format(k)}\n" for k in range(lines))
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["ANFIR_CACHE_DIR"] = folder
+        anfir.grad(layer)(np.ones((9, 9)), np.ones((999, 9)))  # builds the shared routines
+        path = Path(folder, "long.py")
+        path.write_text(f"import numpy as np\ndef f(x, s):\n{body}    return s\n")
+        function, before, start = runpy.run_path(path)["f"], peak_mib(), time.perf_counter()
+        anfir.grad(function)(np.ones(100), 0.5)
+        return 1e3 * (time.perf_counter() - start) / lines, (peak_mib() - before) / lines
+
+
+def program_rows():
+    for lines in (30, 300):
+        print(f"{lines:>10,}", *(f"{x:8.2f}" for x in in_new_process(compile_costs, lines)))
+
+
 def chain_rows():
     for length in (10**4, 10**5):
         body = "".join(f"%{k + 1} = sin(%{k})\n" for k in range(length))
@@ -50,5 +111,9 @@ def chain_rows():
 if __name__ == "__main__":
     print("A loop that fills an array, in ns per element: value, value and gradient, ratio")
     gradient_rows()
+    print("Gradients of array code, for each row of 8 floats: ns, bytes of peak growth")
+    data_rows()
+    print("Compiling the gradient of a long function, for each line: ms, MiB")
+    program_rows()
     print("A chain of nodes, in microseconds per node: walk, dump, read, compare")
     chain_rows()
