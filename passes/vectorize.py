@@ -6,12 +6,13 @@ they were, while its transcendental functions run in vectors and on threads.
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, ValueNode, statements
 from anfir.ir.types import Scalar, is_float
+from anfir.passes.rivals import rivals
 from anfir.passes.structure import inserting_before, regions
 
 MIN_TRIPS = 16  # of a loop whose count is known
@@ -33,16 +34,18 @@ class _Element(NamedTuple):
 
 def vectorize_loops(root: FuncGraph) -> bool:
     changed = False
+    # Vectors and the C library differ in the last bit, so these all stay with the C library.
+    compared = functools.cache(lambda: rivals(root, _WORTH_IT))
     for node in [node for node in statements(root) if node.prim is ops.loop]:
         runs_to_its_end = ops.constant_or(node.subgraphs[0].results[0]) is True
         if runs_to_its_end and ops.constant_or(node.operands[1], MIN_TRIPS) >= MIN_TRIPS:
-            changed |= _Loop(node).vectorize()
+            changed |= _Loop(node, compared).vectorize()
     return changed
 
 
 class _Loop:
-    def __init__(self, call: CNode) -> None:
-        self.call, self.body = call, call.subgraphs[0]
+    def __init__(self, call: CNode, compared: Callable[[], set[CNode]]) -> None:
+        self.call, self.body, self.compared = call, call.subgraphs[0], compared
         self.counter = self.body.parameters[0]
         self.elements: dict[Node, _Element] = {}
         # The calls that can be made ahead, each with the elements that it is made from.
@@ -90,7 +93,9 @@ class _Loop:
         ):
             return False
         is_total = node.prim is not ops.cast or is_float(node.type)
-        return is_total and all(x in self.reads or self._is_fixed(x) for x in node.operands)
+        if not (is_total and all(x in self.reads or self._is_fixed(x) for x in node.operands)):
+            return False
+        return node.prim not in _WORTH_IT or node not in self.compared()
 
     def _element(self, node: CNode) -> _Element | None:
         if node.prim is not ops.get or "frozen" not in node.attrs:
