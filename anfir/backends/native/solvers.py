@@ -14,13 +14,13 @@ from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.elements import lane, splat
 from anfir.backends.native.function import Function
 from anfir.backends.native.values import F64, Val, form_of
-from anfir.backends.native.vectors import fmuladd, joined, shuffled
+from anfir.backends.native.vectors import fmuladd, folded, joined, shuffled
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, Scalar, is_tiny
 from anfir.ops.determinants import cofactors, determinant
 from anfir.ops.factorisations import ROUTINES, decompose, factor, linear_solve
 
-_LEAST_PIVOT = 1e-11  # as a fraction of the sum of them all
+_LEAST_PIVOT = 1e-11  # as a fraction of the sum of the upper triangle
 _LEAST_PRODUCT = 1e-30  # and the reciprocal of the largest, so that a determinant is safe
 
 
@@ -73,11 +73,10 @@ class _Elimination:
                 self._multiples[i, k] = _entry(rows[i], k) * self._reciprocals[k]
                 rows[i] = _less(rows[i], self._multiples[i, k], rows[k])
         self._upper, self.pivots = rows, [_entry(row, k) for k, row in enumerate(rows)]
-        sizes = list(map(self._size, self.pivots))
-        least, total = (
-            functools.reduce(f.code.minimum, sizes),
-            functools.reduce(operator.add, sizes),
-        )
+        least = functools.reduce(f.code.minimum, map(self._size, self.pivots))
+        # A pivot may be only the rounding error of the entries above it, however large it is.
+        columns = functools.reduce(operator.add, map(self._size, rows))
+        total = folded(columns, [[k] for k in range(len(rows))], operator.add)
         self.is_regular = least > total * _LEAST_PIVOT  # false with any NaN or infinity
         self.is_moderate = self.is_regular & (least > _LEAST_PRODUCT) & (total < 1 / _LEAST_PRODUCT)
 
