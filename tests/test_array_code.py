@@ -1,6 +1,7 @@
 """Tiny arrays, fused reductions and matrix products, at the sizes where their code changes."""
 
 import math
+import os
 
 import numpy as np
 import pytest
@@ -130,3 +131,69 @@ def test_loop_computed_ahead_fails_at_the_same_trip(n, start, jit):
         with pytest.raises(IndexError):
             fn(out, normal(40), n, start)
     np.testing.assert_allclose(ours, theirs)
+
+
+def test_a_second_loop_finds_the_value_that_the_first_one_chose(jit):
+    def peak(x):
+        heights = []
+        for v in x:
+            heights.append(math.sin(v) * math.exp(-v * v))
+        best = max(heights)
+        for i in range(len(x)):
+            if math.sin(x[i]) * math.exp(-x[i] * x[i]) == best:
+                return i
+        return -1
+
+    compiled = jit(peak)
+    for x in normal(100, 50):
+        assert compiled(x) == peak(x)
+
+
+def test_comparing_sums_or_one_running_maximum_leaves_no_scalar_function():
+    def compare(x, y):
+        first = second = best = 0.0
+        for i in range(len(x)):
+            first += np.exp(x[i])
+            second += np.exp(y[i])
+            best = max(best, np.sin(x[i]))
+        return best if first < second else 0.0
+
+    graph = last_stage(compare, normal(5000), normal(5000))
+    assert [x.numeric.ndim for prim in (ops.exp, ops.sin) for x in calls_of(prim, graph)] == [1] * 3
+
+
+def test_singular_tiny_matrix_with_one_large_column(jit):
+    solve = jit(lambda a: np.linalg.solve(a, a[0]))
+    for k in 3, 5, 7, 11:
+        a = np.array([[1, 1e10], [k, k * 1e10]])
+        try:
+            want = np.linalg.solve(a, a[0])
+        except np.linalg.LinAlgError:
+            with pytest.raises(np.linalg.LinAlgError):
+                solve(a)
+        else:
+            np.testing.assert_array_equal(solve(a), want)
+
+
+def test_float32_sum_over_many_short_rows():
+    mean = anfir.compile(lambda a: a.mean(axis=(1, 2)))
+    for rows in 10, 500_000:
+        np.testing.assert_allclose(mean(np.full((2, rows, 8), 0.1, np.float32)), 0.1, rtol=2e-5)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux")
+def test_few_long_rows_need_scratch_only_for_themselves(tmp_path):
+    source = """
+        import re, anfir, numpy as np
+
+        @anfir.compile
+        def scaled(a):
+            e = np.exp(a - a.mean(axis=1, keepdims=True))
+            return e / np.sqrt(e.sum(axis=1, keepdims=True) + 1)
+
+        for shape in (20, 30), (21, 31), (2, 2_000_000):
+            scaled(np.ones(shape))
+            print(re.search(r"VmPeak:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        """
+    *_, before, after = map(int, run_python(write_script(tmp_path, source)).split())
+    assert after - before < 500_000  # kB

@@ -1,7 +1,7 @@
 """Writes a plan as a function over explicit vectors: `kernel(frame, chunk, thread)`."""
 
-import contextlib
 import functools
+import math
 from collections.abc import Sequence
 
 from anfir import ops
@@ -130,51 +130,63 @@ class _PassWriter:
         self.kernel, self.code, self.one, self.lanes = kernel, kernel.code, one, kernel.plan.lanes
         self.rows: dict[Stream, Val] = {}  # where each stream's current row starts
         self.same: dict[object, Val] = {}  # the values that a whole row shares
+        self.loops = [k for k in range(kernel.plan.shared - 1, len(one.extents)) if k != one.vector]
         self.sums = {
             fold: Variable(self.code, self._sum_form(fold).times(self.lanes))
             for fold in one.folds
             if one.vector in fold.loops
         }
 
+    def _depth(self, fold: Fold) -> int:
+        """How many loops are around its running total, which goes on through all the others."""
+        return max((n + 1 for n, k in enumerate(self.loops) if k not in fold.loops), default=0)
+
     def _sum_form(self, fold: Fold) -> Form:
-        plan, length = self.kernel.plan, self.one.extents[self.one.vector].constant
-        is_short = fold.stream is not None and length is not None and length <= _MAX_SHORT_SUM
-        return form_of(fold.node.numeric.dtype) if is_short or plan.is_bounded else wide_form(fold)
+        inside = *self.loops[self._depth(fold) :], self.one.vector
+        lengths = [self.one.extents[k].constant for k in inside]
+        length = math.prod(math.inf if n is None else n for n in lengths)
+        is_short = fold.stream is not None and length <= _MAX_SHORT_SUM
+        is_narrow = is_short or self.kernel.plan.is_bounded
+        return form_of(fold.node.numeric.dtype) if is_narrow else wide_form(fold)
 
     def write(self, indices: Sequence[Val], rows: Val) -> None:
-        code, one, own, blocked = self.code, self.one, self.kernel.own, len(indices) - 1
-        self.rows = {stream: self.kernel.start_of(stream, indices) for stream in one.streams}
+        one, own, blocked = self.one, self.kernel.own, len(indices) - 1
         self.first = indices[-1]
-        counts = {k: own(x) for k, x in enumerate(one.extents) if k > blocked} | {blocked: rows}
-        totals = [fold for fold in one.folds if fold.stream is None]
-        self._reset(totals)
-        with contextlib.ExitStack() as loops:
-            for loop in sorted(counts.keys() - {one.vector}):
-                i = loops.enter_context(code.count(0, counts[loop]))
-                self.rows = {x: start + i * own(x.strides[loop]) for x, start in self.rows.items()}
-            self._row(counts[one.vector])
-        for fold in totals:
-            self.kernel.add_to_total(fold, _across_lanes(fold, self.sums[fold].get()))
+        self.counts = {k: own(x) for k, x in enumerate(one.extents) if k > blocked} | {
+            blocked: rows
+        }
+        self._nest(0, {stream: self.kernel.start_of(stream, indices) for stream in one.streams})
 
-    def _reset(self, folds: Sequence[Fold]) -> None:
+    def _nest(self, depth: int, starts: dict[Stream, Val]) -> None:
+        code, own = self.code, self.kernel.own
+        folds = [fold for fold in self.sums if self._depth(fold) == depth]
         for fold in folds:
-            self.sums[fold].set(identity(self.code, fold, self.sums[fold].form))
-
-    def _row(self, count: Val) -> None:
-        one = self.one
-        for key, stream in one.reads.items():
-            if stream.strides[one.vector].constant == 0:
-                self.same[key] = splat(self.rows[stream].load(form_of(stream.dtype)), self.lanes)
-        by_row = [fold for fold in self.sums if fold.stream is not None]
-        self._reset(by_row)
-        each_vector(count, self.lanes, self._vector, len(one.steps) > _MAX_DUPLICATED)
-        for fold in by_row:
-            assert fold.stream is not None
-            form, cell = form_of(fold.stream.dtype), self.rows[fold.stream]
+            self.sums[fold].set(identity(code, fold, self.sums[fold].form))
+        if depth == len(self.loops):
+            self._row(starts)
+        else:
+            loop = self.loops[depth]
+            with code.count(0, self.counts[loop]) as i:
+                self._nest(
+                    depth + 1, {x: at + i * own(x.strides[loop]) for x, at in starts.items()}
+                )
+        for fold in folds:
             total = _across_lanes(fold, self.sums[fold].get())
+            if fold.stream is None:
+                self.kernel.add_to_total(fold, total)
+                continue
+            form, cell = form_of(fold.stream.dtype), starts[fold.stream]
             cell.store(
                 (total if fold.is_only_write else combine(fold, total, cell.load(form))).to(form)
             )
+
+    def _row(self, starts: dict[Stream, Val]) -> None:
+        one, self.rows = self.one, starts
+        for key, stream in one.reads.items():
+            if stream.strides[one.vector].constant == 0:
+                self.same[key] = splat(starts[stream].load(form_of(stream.dtype)), self.lanes)
+        is_long = len(one.steps) > _MAX_DUPLICATED
+        each_vector(self.counts[one.vector], self.lanes, self._vector, is_long)
 
     def _at(self, stream: Stream, j: Val) -> tuple[Val, Val | None]:
         """The address of a vector, and its stride unless that is one element."""

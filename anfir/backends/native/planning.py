@@ -304,10 +304,10 @@ class Planner:
         block = code.maximum(self._one * BLOCK_ELEMENTS / longest, 1)
         if any(one.vector == last for one in self._passes):
             block = code.units(block, _SHORT_ROW) * _SHORT_ROW
-        if self._passes[0].extents[last].constant is not None:
-            block = code.minimum(block, code.maximum(self._passes[0].extents[last], 1))
-        size = (block * longest).constant
-        return block, size is not None and size <= 4 * BLOCK_ELEMENTS
+        count = self._passes[0].extents[last]
+        if count.constant is not None or not _is_small(block * longest):  # to save scratch
+            block = code.minimum(block, code.maximum(count, 1))
+        return block, _is_small(block * longest)
 
     def _place_scratches(self, block: Val) -> Val:
         end = self._zero
@@ -326,6 +326,10 @@ class Planner:
                 ]
             end += self.code.units(step, 64) * 64
         return end
+
+
+def _is_small(elements: Val) -> bool:
+    return elements.constant is not None and elements.constant <= 4 * BLOCK_ELEMENTS
 
 
 def _positions(loops: Sequence[int], count: int) -> list[int | None]:
