@@ -10,13 +10,15 @@ from pathlib import Path
 import click
 
 from fuzz import coverage
-from fuzz.campaign import Tally, description, save, shrunk
+from fuzz.campaign import Tally, applicable, description, exposing, save, shrunk
 from fuzz.generator import generate
 from fuzz.oracle import FAILED
+from fuzz.planted import BUGS
 from fuzz.program import Program
 from fuzz.worker import Worker
 
 _DEFAULT_SECONDS = 60
+_PROGRAMS_PER_BUG = 2000
 
 
 @click.command()
@@ -29,8 +31,14 @@ _DEFAULT_SECONDS = 60
 @click.option("--shrink/--no-shrink", default=True, help="Cut failing programs down.")
 @click.option("--show", is_flag=True, help="Print each program before it runs.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="fuzz-findings")
-def main(files, seconds, count, seed, ways, covers, shrink, show, out):
+@click.option("--plant", type=click.Choice(["all", *BUGS]), multiple=True, help="Find this bug.")
+def main(files, seconds, count, seed, ways, covers, shrink, show, out, plant):
     """Compare anfir with CPython on random programs, or on FILES that an earlier run saved."""
+    if plant:
+        seeds = range(seed or 0, (seed or 0) + (count or _PROGRAMS_PER_BUG))
+        found = [_is_found(name, seeds, ways) for name in (BUGS if "all" in plant else plant)]
+        click.echo(f"{sum(found)} of {len(found)} planted bugs found")
+        sys.exit(0 if all(found) else 1)
     if files:
         programs = (Program.from_text(path.read_text()) for path in files)
     else:
@@ -43,7 +51,7 @@ def main(files, seconds, count, seed, ways, covers, shrink, show, out):
         for program in itertools.islice(programs, count):
             if show:
                 click.echo(program.text())
-            verdict = worker.judge(program, _applicable(ways, program))
+            verdict = worker.judge(program, applicable(ways, program))
             tally.add(program, verdict)
             if verdict.status == FAILED:
                 found = time.monotonic()
@@ -61,11 +69,13 @@ def main(files, seconds, count, seed, ways, covers, shrink, show, out):
     sys.exit(1 if tally.statuses[FAILED] else 0)
 
 
-def _applicable(ways: tuple[str, ...], program: Program) -> list[str]:
-    """For a program that is not smooth, a derivative's way stands for its back end."""
-    if program.is_smooth:
-        return list(ways)
-    return sorted({way.replace(" reverse", "").replace(" forward", "") for way in ways})
+def _is_found(name: str, seeds: range, ways: tuple[str, ...]) -> bool:
+    if finding := exposing(BUGS[name], map(generate, seeds), ways):
+        program, verdict = finding
+        click.echo(f"{name}: seed {program.seed}, {verdict.way}, {verdict.symptom}")
+    else:
+        click.echo(f"{name}: not found in {len(seeds)} programs")
+    return finding is not None
 
 
 if __name__ == "__main__":

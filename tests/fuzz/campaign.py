@@ -3,9 +3,11 @@
 import dataclasses
 import textwrap
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from fuzz.oracle import AGREED, FAILED, INVALID, REFUSED, Verdict
+from fuzz.planted import Bug
 from fuzz.program import Program
 from fuzz.shrinker import shrink
 from fuzz.worker import Worker
@@ -55,6 +57,29 @@ def shrunk(worker: Worker, program: Program, verdict: Verdict) -> tuple[Program,
         return is_same
 
     return shrink(program, fails), verdicts[-1]
+
+
+def applicable(ways: tuple[str, ...], program: Program) -> list[str]:
+    """For a program that is not smooth, a derivative's way stands for its back end."""
+    if program.is_smooth:
+        return list(ways)
+    return sorted({way.replace(" reverse", "").replace(" forward", "") for way in ways})
+
+
+def exposing(
+    bug: Bug, programs: Iterable[Program], ways: tuple[str, ...]
+) -> tuple[Program, Verdict] | None:
+    """The first that fails with the bug, and does not without it."""
+    with Worker(bug=bug) as faulty, Worker() as sound:
+        for program in programs:
+            verdict = faulty.judge(program, applicable(ways, program))
+            if verdict.status != FAILED:
+                continue
+            if verdict.way == "CPython":
+                raise RuntimeError(f"the worker did not start: {verdict.detail}")
+            if sound.judge(program, [verdict.way]).status == AGREED:
+                return program, verdict
+    return None
 
 
 def description(program: Program, verdict: Verdict) -> str:

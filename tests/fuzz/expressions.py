@@ -31,7 +31,7 @@ _ROUGH_FUNCTIONS = [
 _SCALAR_FUNCTIONS = [
     *("float({})", "abs({})", "math.sin({})", "math.tanh({})", "math.erf({})", "math.erfc({})"),
     *("math.gamma(2 + math.sin({}))", "math.lgamma(3 + abs({}))", "math.sqrt(1 + abs({}))"),
-    *("max({}, 0.25)", "min(0.75, {})", "round(float({}), 2)"),
+    *("max({}, 0.25)", "min(0.75, {})", "round(float({}), 2)", "({} * 0.0)"),
 ]
 _UNARY = {
     INT: ["(-{})", "abs({})", "(~{})", "(~~{})", "np.sign({})", "({} << 2)", "({} >> 1)"]
@@ -374,7 +374,7 @@ def _linear_algebra(s: Scope, shape: Shape, kind: str, depth: int) -> str | None
     return f"np.linalg.det({_dominant(s, (*shape, n, n), depth)})"
 
 
-def _decomposed(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
+def decomposed(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
     if kind != FLOAT or s.has_edges or len(shape) not in (1, 2) or shape[0] != shape[-1]:
         return None
     # A rising diagonal keeps the eigenvalues apart, which their derivatives need.
@@ -415,7 +415,18 @@ def _called(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
     return f"{'anfir.checkpoint' * (s.is_smooth and kind == FLOAT)}{function}({argument})"
 
 
+def _marked(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
+    """Calls that tell reverse mode what to do."""
+    if not s.is_smooth or kind != FLOAT:
+        return None
+    x = expression(s, shape, kind, depth)
+    if shape and s.chance(0.5):
+        return f"anfir.grad_into({x} * 1.5, np.zeros({tuple_of(shape)}))"
+    return f"wave({x})"
+
+
 _PRODUCTIONS = {
+    _marked: 1.5,
     _binary: 34,
     _unary: 14,
     _reduction: 12,
@@ -430,7 +441,7 @@ _PRODUCTIONS = {
     _conversion: 2,
     _along_axis: 2,
     _linear_algebra: 1.5,
-    _decomposed: 0.7,
+    decomposed: 0.7,
     _masked_total: 1,
     _called: 1,
     _concatenated: 0.7,

@@ -14,9 +14,20 @@ class Box:
 
 
 """
+_WAVE = """\
+@anfir.custom_vjp
+def wave(x):
+    return np.sin(x)
+
+
+wave.defvjp(lambda x: (np.sin(x), np.cos(x)), lambda slope, g: (g * slope,))
+
+
+"""
 _TINY = (1, 2, 2, 3, 3, 4, 5, 6, 7, 8)
 _AWKWARD = (9, 9, 16, 17, 17, 33, 70)
 _THREADED = (257, 300, 300, 1100, 70001)
+_LOPSIDED = (1, 2, 3, 3, 70, 700, 4000, 5000)  # very short rows, or very few
 _MOST_ELEMENTS, _MOST_TRIPS = 250_000, 300
 
 
@@ -32,9 +43,8 @@ def generate(seed: int) -> Program:
     lines = [f"def f({', '.join(p.name for p in s.parameters)}):", *indented(body)]
     source = "\n".join(lines)
     calls = tuple({n: sizes[n] for n in symbols} for sizes in _calls(s))
-    return Program(
-        _BOX * ("Box(" in source) + source, tuple(s.parameters), calls, seed, s.is_smooth
-    )
+    helpers = _BOX * ("Box(" in source) + _WAVE * ("wave(" in source)
+    return Program(helpers + source, tuple(s.parameters), calls, seed, s.is_smooth)
 
 
 def _symbols_in(text: str) -> list[str]:
@@ -59,9 +69,9 @@ def _measuring(s: Scope, symbol: str) -> str:
 
 def _calls(s: Scope) -> list[Sizes]:
     """The second call changes every tiny extent, so later ones mostly share its compilation."""
-    first = _sizes(s, s.choice([_TINY, _TINY, _TINY + _AWKWARD, _AWKWARD + _THREADED]))
+    first = _sizes(s, s.choice([_TINY, _TINY, _TINY + _AWKWARD, _AWKWARD + _THREADED, _LOPSIDED]))
     second = _sizes(s, tuple(n for n in _TINY + _AWKWARD if n not in (1, *first.values())))
-    later = [_THREADED + _AWKWARD[-3:], _AWKWARD] + [(0, 1, 2, 5, 9)] * s.chance(0.25)
+    later = [_THREADED + _AWKWARD[-3:], _AWKWARD, _LOPSIDED] + [(0, 1, 2, 5, 9)] * s.chance(0.25)
     return [first, second, *(_sizes(s, choices) for choices in later)]
 
 

@@ -60,7 +60,8 @@ def ways_for(program: Program) -> list[str]:
             "native forward",
             "numpy unoptimised forward",
         ]
-        return ["numpy", "numpy reverse", "numpy forward", "native reverse", rarer[turn]]
+        ways = ["numpy", "numpy reverse", "numpy forward", "native reverse", rarer[turn]]
+        return [way for way in ways if "forward" not in way or "custom_vjp" not in program.source]
     return ["numpy", "native", "numpy unoptimised" if turn else "native unoptimised"]
 
 

@@ -30,6 +30,12 @@ class _PlainTransforms:
     """Stands for `anfir` in a program that CPython runs."""
 
     stop_gradient = staticmethod(anfir.stop_gradient)
+    grad_into = staticmethod(anfir.grad_into)
+
+    @staticmethod
+    def custom_vjp(function: Any) -> Callable[..., Any]:
+        function.defvjp = lambda forward, backward: None
+        return function
 
     @staticmethod
     def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:

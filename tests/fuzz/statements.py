@@ -3,11 +3,11 @@
 Every loop and recursion counts towards a fixed limit, so every program ends.
 """
 
-from fuzz.expressions import condition, expression, literal, operand, position, tuple_of
+from fuzz.expressions import condition, decomposed, expression, literal, operand, position, tuple_of
+from fuzz.kernels import Lines, element_loop, reduction_chain, stretching
 from fuzz.program import Parameter, Shape
 from fuzz.scope import BOOL, FLOAT, INT, Scope, Variable
 
-Lines = list[str]
 _UPDATES = {FLOAT: ["+=", "+=", "-=", "*="], INT: ["+=", "-=", "*=", "^="], BOOL: ["|=", "&="]}
 
 
@@ -77,6 +77,50 @@ def _pairwise(s: Scope, depth: int) -> Lines:
         f"{apart} = {left}[:, None, :] - {right}[None, :, :]",
         f"{distance} = np.sqrt(({apart} ** 2).sum(axis=-1) + 0.1)",
         f"{pull} = ({apart} / {distance}[..., None]).sum(axis=1)",
+    ]
+
+
+def _factorised(s: Scope, depth: int) -> Lines | None:
+    """Their derivatives have primitives of their own."""
+    if not s.is_smooth:
+        return None
+    shape = (s.extent(),) * 2
+    value = decomposed(s, shape, FLOAT, 0)
+    return [f"{s.declare(shape, FLOAT)} = {value}"]
+
+
+def _twin_write(s: Scope, depth: int) -> Lines | None:
+    """The caller passes one array twice, so a write to one name shows through the other."""
+    arrays = [p for p in s.parameters if p.shape and p.layout != "list" and "float" in p.dtype]
+    if s.is_smooth or not arrays:
+        return None
+    first = s.choice(arrays)
+    s.parameters.append(twin := first._replace(name=s.fresh("a"), layout=first.name))
+    s.arguments.append(Variable(twin.name, twin.shape, FLOAT))
+    place, shape = _view(s, s.arguments[-1])
+    write = f"{place} += {operand(s, shape, FLOAT)}"
+    before, after = (s.declare(first.shape, FLOAT) for _ in range(2))
+    return [f"{before} = {first.name} * 2", write, f"{after} = {before} - {first.name}"]
+
+
+def _revisiting(s: Scope, depth: int) -> Lines:
+    """One place is read before it is written and afterwards, and a copy is from before."""
+    shape, i = s.shape(1), s.fresh("i")
+    value, x = expression(s, shape, FLOAT, 0), s.fresh("v")
+    place, part = _view(s, Variable(x, shape, FLOAT))
+    if s.chance(0.5):
+        place, part = f"{x}[{', '.join(position(s, n) for n in shape)}]", ()
+    n = s.extent()
+    with s.block((i, n)):
+        write = f"{place} = np.cos({place}) + {operand(s, part, FLOAT)}"
+    s.declare(shape, FLOAT, x)
+    before, old, change = s.declare(part, FLOAT), s.fresh("v"), s.declare(shape, FLOAT)
+    return [
+        f"{x} = {value}.copy()" if s.chance(0.5) else f"{x} = {value}",
+        f"{before}, {old} = {place} * 2, {x}.copy()",
+        f"for {i} in range({n}):",
+        f"    {write}",
+        f"{change} = {x} - 0.5 * {old}",
     ]
 
 
@@ -175,7 +219,8 @@ def _jump(s: Scope, depth: int) -> Lines | None:
     jumps = ["break", "continue"] * 2
     if not s.in_function and s.chance(0.5):
         jumps = [*jumps, f"return {expression(s, (), FLOAT, 1)}"]
-    return [f"if {condition(s)}:", f"    {s.choice(jumps)}"]
+    lines = [f"if {condition(s)}:", f"    {s.choice(jumps)}"]
+    return [*lines, "else:", *_body(s, 0)] if s.chance(0.5) else lines
 
 
 def _list_argument(s: Scope, depth: int) -> Lines | None:
@@ -228,7 +273,8 @@ def _branch(s: Scope, depth: int) -> Lines:
 def _loop(s: Scope, depth: int) -> Lines:
     i, n = s.fresh("i"), s.choice([s.extent(), "3", "2"])
     with s.block((i, n), can_jump=True):
-        body = _body(s, depth)
+        leaving = _jump(s, depth) if s.chance(0.25) else None
+        body = indented(leaving or []) + _body(s, depth)
     if s.chance(0.25):
         lines = [f"{i} = -1", f"while {i} + 1 < {n}:", f"    {i} += 1", *body]
     else:
@@ -314,6 +360,10 @@ _SIMPLE = {
     _alias: 5,
     _swap: 1,
     _softmax: 2,
+    _factorised: 1.5,
+    _twin_write: 3,
+    reduction_chain: 7,
+    stretching: 3,
     _pairwise: 1.5,
     _container: 2,
     _jump: 15,
@@ -321,4 +371,4 @@ _SIMPLE = {
     _list_argument: 1,
 }
 _COMPOUND = {_loop: 10, _branch: 4, _filling: 4, _collecting: 2.5, _handler: 1.5, _function: 2}
-_COMPOUND |= {_iteration: 3, _tallying: 1}
+_COMPOUND |= {_iteration: 3, _tallying: 1, element_loop: 6, _revisiting: 5}

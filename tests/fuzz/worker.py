@@ -14,15 +14,20 @@ from unittest import mock
 
 from fuzz.coverage import Coverage
 from fuzz.oracle import FAILED, Trial, Verdict, ways_for
+from fuzz.planted import Bug
 from fuzz.program import Program
 
 _PROGRAMS_PER_PROCESS = 300  # machine code is never unloaded
 
 
-def _serve(connection: Connection, folder: str, covers: bool, plugins: Sequence[Any]) -> None:
+def _serve(
+    connection: Connection, folder: str, covers: bool, plugins: Sequence[Any], bug: Bug | None
+) -> None:
     os.environ["ANFIR_VERIFY"] = "1"
     os.environ.pop("ANFIR_DISABLE", None)
     sys.dont_write_bytecode = True
+    if bug:
+        bug.plant()
     coverage = Coverage()
     watching = coverage.watching_rules() if covers else contextlib.nullcontext()
     with watching, contextlib.suppress(EOFError, KeyboardInterrupt):
@@ -41,9 +46,13 @@ class Worker:
     """patience: the seconds that one call may take, compilation included."""
 
     def __init__(
-        self, covers: bool = False, plugins: Sequence[Any] = (), patience: float = 30
+        self,
+        covers: bool = False,
+        plugins: Sequence[Any] = (),
+        patience: float = 30,
+        bug: Bug | None = None,
     ) -> None:
-        self._options, self._patience = (covers, plugins), patience
+        self._options, self._patience = (covers, plugins, bug), patience
         self._folder = tempfile.TemporaryDirectory(prefix="anfir-fuzz-")
         self._process: Any = None
 

@@ -1,0 +1,75 @@
+"""Bugs that a compiler could plausibly have, to show that the fuzzer finds them.
+
+Each is an edit of one function's source. It is made in a worker's memory, and never on disk.
+"""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Iterator
+from types import CodeType
+from typing import NamedTuple
+
+
+class Bug(NamedTuple):
+    module: str  # within anfir
+    function: str
+    old: str
+    new: str
+
+    def plant(self) -> None:
+        module = importlib.import_module(f"anfir.{self.module}")
+        function = functools.reduce(getattr, self.function.split("."), module)
+        source = inspect.getsource(function)
+        if source.count(self.old) != 1:
+            raise LookupError(f"`{self.function}` no longer has exactly one `{self.old}`")
+        edited = inspect.getsource(module).replace(source, source.replace(self.old, self.new))
+        # New code in the old function reaches those who have imported it by name too.
+        inside = _within(compile(edited, module.__name__, "exec"))
+        function.__code__ = next(code for code in inside if code.co_qualname == self.function)
+
+
+def _within(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from (constant, *_within(constant))
+
+
+BUGS = {
+    "else-lost-after-a-jump": Bug(
+        "frontend.statements", "Statements._nest", "[*node.orelse, *rest]", "[*rest]"
+    ),
+    "index-check-off-by-one": Bug(
+        "library.slices", "position", "ops.less(wrapped, size)", "ops.less_equal(wrapped, size)"
+    ),
+    "stale-read-in-a-loop": Bug(
+        "passes.simplify", "_Sweep._loop", "self.contents.forget()", "pass"
+    ),
+    "counter-range-too-narrow": Bug(
+        "passes.intervals", "Intervals._is_less", "limit - 1", "limit - 2"
+    ),
+    "arguments-never-overlap": Bug(
+        "passes.aliases", "Aliases.__init__", 'root.flags.get("overlapping")', "False"
+    ),
+    "load-borrowed-past-a-write": Bug(
+        "passes.buffers", "_Planner.can_borrow", "following < len(writes)", "False"
+    ),
+    "shadow-not-cleared": Bug(
+        "passes.autodiff.backward",
+        "Backward._set",
+        "ops.set_(shadow, zeros(value.numeric, ()), *at)",
+        "pass",
+    ),
+    "stretching-taken-for-plain": Bug(
+        "passes.fusion.segments", "_plain_views", "for axis in axes", "for axis in ()"
+    ),
+    "members-share-their-axes": Bug(
+        "backends.native.planning",
+        "Planner._start",
+        "self._result(node, loop_axes(node))",
+        "self._result(node, real_axes(nest.domain))",
+    ),
+    "last-partial-sum-dropped": Bug(
+        "backends.native.segments", "_join_partials", "chunks - 1", "chunks - 2"
+    ),
+}
