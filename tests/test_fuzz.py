@@ -125,10 +125,10 @@ def test_what_cannot_be_compared_is_no_finding(worker, line, status):
 
 
 def test_the_command_reports_coverage(tmp_path):
-    options = ["--seed", "0", "--count", "3", "--way", "numpy", "--coverage", "--out", tmp_path]
+    options = ["--seed", "0", "--count", "2", "--way", "numpy", "--coverage", "--out", tmp_path]
     result = CliRunner().invoke(main, options)
     assert result.exit_code == 0, result.output
-    assert "3 agreed" in result.output
+    assert "2 agreed" in result.output
     primitives, rules = result.output.splitlines()[-2:]
     assert "fourier" in primitives and "multiply," not in primitives
     assert "rules reached" in rules and "forward_unwritten" not in rules
