@@ -13,6 +13,7 @@ from anfir.backends.native.runtime.threads import thread_count
 from anfir.ir import CNode, DebugInfo, FuncGraph, Node, graphs
 from anfir.ir.types import Tensor, is_tiny
 from anfir.ops.stacks import matmul_stacks
+from anfir.passes.fusion.axes import is_loopless
 
 Note = tuple[DebugInfo, str]
 
@@ -37,7 +38,9 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
     for graph in (graph for graph in graphs(root) if "segment" not in graph.flags):
         for node in graph.order:
             half = "gradient: " if node.primal_debug_infos else ""
-            if node.prim is ops.fused:
+            if is_loopless(node):
+                yield from _tiny_notes(node) if is_native else ()
+            elif node.prim is ops.fused:
                 yield from _kernel_notes(node, kernels := kernels + 1, is_native)
             elif is_native and (reason := numpy_reason(node)):
                 yield node.debug_info, f"{half}calls NumPy for `{node.prim}`: {reason}"
@@ -61,6 +64,11 @@ def _native_note(node: CNode) -> str:
     if node.is_parallel:
         return "its trips run on threads, or in turn if one calls Python or raises"
     return "a native call, not inlined" if node.prim is None else ""
+
+
+def _tiny_notes(call: CNode) -> Iterator[Note]:
+    for node in call.subgraphs[0].order[:-1]:
+        yield node.debug_info, "gradient: " * bool(node.primal_debug_infos) + _native_note(node)
 
 
 def _kernel_notes(call: CNode, number: int, is_native: bool) -> Iterator[Note]:

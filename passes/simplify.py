@@ -10,6 +10,7 @@ from anfir.ir import (
     EffectInfo,
     FuncGraph,
     Node,
+    NodeDebugInfo,
     TraceGuard,
     TraceOpt,
     make_tuple,
@@ -67,6 +68,7 @@ class _Sweep:
         self.builder, self.intervals = ops.Builder(function), Intervals()
         self.changed = self.worth_repeating = False
         self.replaced: dict[Node, Node] = {}
+        self.cancelled: set[Node] = set()  # replaced by a rule that had to build nothing
         self.items: dict[tuple[Node, int], Node] = {}  # results known without running a region
         self.contents = Contents(aliases)
         self.rewriting: list[tuple[CNode, Rule | None]] = []  # whose replacements are being visited
@@ -103,6 +105,8 @@ class _Sweep:
     def _visit(self, node: CNode) -> None:
         operands = tuple(map(self._current, node.operands))
         if operands != node.operands:
+            if not self.cancelled.isdisjoint(node.operands):  # this is what shows the rewrite
+                node.debug_info = NodeDebugInfo(trace_info=TraceOpt(node.debug_info))
             node.inputs = (node.inputs[0], *operands)
         if node.subgraphs or node.prim is make_tuple:
             node.load_flag = False  # its type follows the graphs, which may change here
@@ -148,6 +152,7 @@ class _Sweep:
         # What a rule has built goes through the same sweep.
         new = builder.graph.order[built:]
         del builder.graph.order[built:]
+        self.cancelled.update([node] if rule and not new else [])
         for inner in new:
             self._visit(inner)
         if self._current(result) is node:

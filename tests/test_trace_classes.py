@@ -155,14 +155,12 @@ def links(root):
             yield from thing.debug_info.chain()
 
 
-CANCELLED = pytest.mark.xfail(reason="a rewrite that makes no node leaves no link", strict=True)
-KINDS = [pytest.param(kind, marks=[CANCELLED] * (kind is ir.TraceOpt)) for kind in TABLE]
-
-
-@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
-def test_smallest_trigger(kind):
+@pytest.mark.parametrize("side", [2, 9])
+@pytest.mark.parametrize("kind", TABLE, ids=lambda kind: kind.__name__)
+def test_smallest_trigger(kind, side):
     name, symbol, program = TABLE[kind]
-    arguments = [ARGUMENTS[name] for name in inspect.signature(program).parameters]
+    given = ARGUMENTS | {"x": np.ones((side, side))}
+    arguments = [given[name] for name in inspect.signature(program).parameters]
     stages = anfir.compile(program).stages(*arguments)
     found = [link for root in stages.values() for link in links(root) if type(link) is kind]
     assert found

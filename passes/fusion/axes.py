@@ -22,6 +22,17 @@ def is_step(node: Node) -> bool:
     return is_each and is_large(node)
 
 
+def is_tiny_step(node: CNode) -> bool:
+    """Whether it computes each element of a tiny array apart, from others and from numbers."""
+    is_each = isinstance(node.prim, ops.Elementwise) and node.prim.has_scalar_form
+    return is_each and is_tiny(node.type) and not any(map(is_large, node.operands))
+
+
+def is_loopless(call: CNode) -> bool:
+    """Whether it is the call of a segment that works on tiny arrays."""
+    return call.prim is ops.fused and is_tiny_step(call.subgraphs[0].order[0])
+
+
 def domain_of(node: CNode) -> Node:
     """An array over whose elements a fusable call loops."""
     if isinstance(node.prim, ops.Reduction):

@@ -4,6 +4,7 @@ What has piled up by then is scheduled, and what is connected within a level bec
 """
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -35,6 +36,7 @@ from anfir.passes.fusion.axes import (
     is_fusable,
     is_large,
     is_step,
+    is_tiny_step,
     link,
     reads,
     real_axes,
@@ -146,7 +148,16 @@ class _Fuser:
             if node.prim is ops.load and "frozen" not in node.attrs and is_large(node):
                 self.loads[self.aliases[node.operands[0]]].append(node)
             self.graph.order.append(node)
+        self._cut_tiny_runs()
         return self.changed
+
+    def _cut_tiny_runs(self) -> None:
+        order, self.graph.order = self.graph.order, []
+        for are_tiny, (*run,) in itertools.groupby(order, is_tiny_step):
+            if are_tiny and len(run) > 1:
+                self._cut(run)
+            else:
+                self.graph.order += run
 
     def _may_spoil(self, node: CNode) -> bool:
         """Whether it may write to what pending work would rather read in place."""
@@ -304,7 +315,8 @@ class _Fuser:
             return views.get(operand, operand)
 
         for node in group:
-            node.inputs = [own_view(x) if type(x.type) is Tensor else x for x in node.inputs]
+            if is_fusable(node):
+                node.inputs = [own_view(x) if type(x.type) is Tensor else x for x in node.inputs]
             members.append(node)
         inside = set(members)
         outside_uses = {

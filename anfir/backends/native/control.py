@@ -31,6 +31,7 @@ from anfir.ir.types import (
     is_tiny,
 )
 from anfir.ops.stacks import matmul_stacks
+from anfir.passes.fusion.axes import is_loopless
 from anfir.passes.structure import functions, regions
 
 MAIN = "anfir_main"
@@ -179,7 +180,8 @@ def _poll(f: Function, node: CNode) -> None:
 def _is_heavy(node: CNode) -> bool:
     is_large = type(node.type) in (Tensor, Ref) and not has_few_elements(node.type)
     is_view = getattr(node.prim, "is_view", False) or node.prim in (tuple_getitem, ops.rows_get)
-    return node.prim in (None, ops.loop, ops.fused) or (is_large and not is_view)
+    is_kernel = node.prim is ops.fused and not is_loopless(node)
+    return node.prim in (None, ops.loop) or is_kernel or (is_large and not is_view)
 
 
 @native(ops.loop)
@@ -227,5 +229,12 @@ def _call(f: Function, node: CNode, *_: Node) -> list[Held]:
     return [f.converted(node, *triple) for triple in each]
 
 
-native(ops.fused)(run_segment)
+@native(ops.fused)
+def _fused(f: Function, node: CNode, segment: Node, *given: Node) -> list[Held]:
+    if not is_loopless(node):
+        return run_segment(f, node)
+    f.values.update(zip(segment.value.arguments, map(f.held, given), strict=True))
+    return _body(f, segment.value, [result.type for result in segment.value.results])
+
+
 native(ops.matmul, ops.matmul_add, matmul_stacks)(multiply)

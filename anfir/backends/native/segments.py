@@ -19,7 +19,7 @@ _PER_STREAM = 2
 _PARTIAL_SHARE = 16  # elements that a chunk visits for each that it must combine afterwards
 
 
-def run_segment(f: Function, node: CNode, *_: Node) -> list[Held]:
+def run_segment(f: Function, node: CNode) -> list[Held]:
     code, planner = f.code, Planner(f, node)
     plan = planner.plan()
     temporaries = _Temporaries(f, node, plan, planner.sources)
