@@ -65,7 +65,7 @@ def anfir_pipeline(pipeline):
     "empty.npy": "",
     "text.npy": "1 2 3",
 }
-WAVE = "cli_model.py:wave f64[3]"
+WAVE = "cli_model.py:wave f64[300]"
 
 
 @pytest.fixture(autouse=True)
@@ -139,7 +139,7 @@ def test_dump_json():
     graph = networkx.node_link_graph(data, edges="edges")
     path = [graph.nodes[name] for name in networkx.topological_sort(graph)]
     assert [node["op"] for node in path] == ["parameter", "Load", "sin", "reduce_sum", "MakeTuple"]
-    assert (path[2]["type"], path[2]["line"]) == ("f64[3]", 5)
+    assert (path[2]["type"], path[2]["line"]) == ("f64[n0]", 5)
 
 
 def test_dump_dot():

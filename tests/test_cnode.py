@@ -106,7 +106,7 @@ def test_primal_debug_infos_are_an_ordered_set():
 
 
 def test_fused_debug_infos():
-    graph = last_stage(anfir.grad(loss), normal(3))
+    graph = last_stage(anfir.grad(loss), normal(30))
     kernel, node = only(ops.fused, graph), graph.result
     assert {"return np.sin(x) * 3", "return np.exp(y).sum()"} <= set(
         lines(kernel.fused_debug_infos)
@@ -268,7 +268,7 @@ def test_explain_tells_by_line_what_was_fused_and_stored(capsys):
         print(np.argmax(x))
         return x.sum()
 
-    report = anfir.grad(f).explain(normal(3), 2)
+    report = anfir.grad(f).explain(normal(30), 2)
     by_line = {part.partition("\n")[0].partition(": ")[2]: part for part in report.split("\n\n")}
     assert report.startswith("f runs as native code") and capsys.readouterr().out == ""
     assert "a native loop" in by_line["for i in range(n):"]
@@ -280,10 +280,10 @@ def test_explain_tells_by_line_what_was_fused_and_stored(capsys):
 
 def test_explain_gives_the_reason_for_each_recompilation(jit, backend):
     compiled = jit(loss)
-    compiled(normal(3))
-    assert "happened because" not in compiled.explain(normal(3))
-    compiled(normal(3).astype("f4"))
-    report = compiled.explain(normal(3))
+    compiled(normal(30))
+    assert "happened because" not in compiled.explain(normal(30))
+    compiled(normal(30).astype("f4"))
+    report = compiled.explain(normal(30))
     assert "compilation 2 happened because" in report and "float32" in report
     assert ("vectorised" in report) == (backend == "native") and compiled.compilations == 2
 

@@ -137,11 +137,14 @@ ATTRIBUTES = [
     for (kind, name), target in (METHODS | PROPERTIES).items()
     if kind in (np.ndarray, np.generic, np.ufunc)
 ]
+# Only transforms and passes make these, so they are left to the tests of those.
+INTERNAL = "J jvp vmap custom_vjp shard grad_into duplicate new_like as_ref matmul_add".split()
 # Statements are left to the tests of the language, and element-wise primitives have numbers.
 PRIMITIVES = {
     name: Subject(f"primitive {name}", None, list(prim.samples))
     for name, prim in ops.PRIMITIVES.items()
     if not isinstance(prim, ops.Elementwise)
+    and name not in INTERNAL
     and type(prim).__module__.rpartition(".")[2] not in ("control", "effects")
 }
 SUBJECTS = [*FUNCTIONS, *(each for each in ATTRIBUTES if not each.is_alias), *PRIMITIVES.values()]

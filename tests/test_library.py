@@ -238,7 +238,6 @@ REFUSED = {
     "initial": lambda a: np.nansum(a, initial=2),
     "where": lambda a: np.add(a, a, where=a > 0),
     "raw factors": lambda a: np.linalg.qr(a, "raw"),
-    "diagonal with gaps": lambda a: np.diag(a[1:, 1:]),
     "flattened join of a number": lambda a: np.concatenate([a, 1], None),
 }
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal
+from checks import gradient_agrees, normal, same_as_cpython
 from exact import agrees
 
 import anfir
@@ -138,7 +138,6 @@ REFUSED = {
     "keyword": lambda a: np.pad(a, 1, "reflect", reflect_type="odd"),
     "directive": lambda a: np.r_["0,2", a, a],
     "rank that depends on the data": lambda a: np.squeeze(a[a == a.max()]),
-    "diagonal of axes that lie apart": lambda a: np.stack([a, a]).diagonal(0, 0, 2),
 }
 
 
@@ -155,3 +154,34 @@ def test_gradient_through_elements_of_a_broadcast(backend):
 
     gradient = anfir.compile(anfir.grad(f), backend=backend)(np.array([5.0, 2.0]))
     assert gradient.tolist() == [1.0, 17.0]
+
+
+def test_diagonals_of_views(backend):
+    def diagonals(a):
+        return np.diag(a[1:, 1:]), np.stack([a, a]).diagonal(0, 0, 2)
+
+    same_as_cpython(diagonals, np.arange(12.0).reshape(3, 4), backend=backend)
+
+
+def test_tiny_array_that_is_filled_out_of_order(backend):
+    def shifted(a):
+        return np.sum(np.sin(np.roll(a, (1, 2), (0, 1))) * a)
+
+    gradient_agrees(shifted, np.arange(12.0).reshape(3, 4), backend=backend)
+
+
+@pytest.mark.parametrize(
+    "use", [lambda v: v + np.ones(3), lambda v: v.reshape(3, 1), lambda v: np.eye(3) @ v]
+)
+def test_extents_that_turn_out_to_clash_while_compiling(use, jit):
+    def total(x, n):
+        s = 0.0
+        for _ in range(n):
+            for i in range(2):
+                s += use(x[: 3 + i]).sum()
+        return s
+
+    compiled = jit(total)
+    assert compiled(np.ones(5), 0) == 0
+    with pytest.raises(ValueError):
+        compiled(np.ones(5), 1)

@@ -84,10 +84,10 @@ def test_bad_thread_count(given, tmp_path):
     script = write_script(
         tmp_path,
         """
-        import anfir
+        import anfir, numpy as np
 
         try:
-            anfir.compile(lambda x: x + 1)(1)
+            anfir.compile(lambda x: x + 1)(np.ones(10**6))
         except ValueError as error:
             print(error)
         """,

@@ -14,7 +14,7 @@ import anfir
 from anfir.backends.native import runtime
 from anfir.backends.native.code import Code, Module
 from anfir.backends.native.elements import Elements
-from anfir.backends.native.jit import Library
+from anfir.backends.native.jit import Library, compile_object
 from anfir.backends.native.values import I64, PTR, form_of
 from anfir.backends.native.vector_math import INLINED
 
@@ -53,7 +53,7 @@ def built(name, dtypes, lanes, writer, is_hot):
             for array, dtype in zip(arrays, dtypes, strict=True)
         ]
         (out + i * dtypes[0].itemsize).store(Elements(code).math(name, *operands))
-    return Library([(module, is_hot)], ["apply"], runtime.symbols())
+    return Library([compile_object(module, is_hot)], ["apply"], runtime.address)
 
 
 def native(name, *operands, lanes=8, writer=Code, is_hot=True):

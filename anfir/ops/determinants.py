@@ -16,6 +16,8 @@ MAX_ORDER = 8  # of the matrix
 
 
 class _Determinant(Primitive):
+    samples = ("np.linalg.det(square)",)
+
     def infer(self, a: Node) -> Type:
         return scalar_type(a.numeric.dtype)
 
@@ -38,6 +40,8 @@ class _Cofactors(Primitive):
 
     The determinant is linear in each row, so a direction takes the place of one row after another.
     """
+
+    samples = _Determinant.samples
 
     def infer(self, a: Node, *directions: Node) -> Type:
         return Tensor(a.numeric.dtype, a.numeric.shape)

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
-from anfir.backends.native.values import I64, PTR, Form, Operand, Val, literal
+from anfir.backends.native.values import BIT, I8, I64, PTR, Form, Operand, Val, literal
 
 _METADATA = '!0 = !{!"branch_weights", i32 1, i32 2000}'
 _ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
@@ -117,6 +117,9 @@ class Code:
         lines, self._lines = self._lines, self._slots
         yield
         self._lines = lines
+
+    def clear(self, start: Val, length: Val) -> None:
+        self.do("llvm.memset.p0.i64", start, self.const(0, I8), length, self.const(0, BIT))
 
     def words(self, count: int) -> Val:
         return self.stack(f"[{max(count, 1)} x i64]")

@@ -98,6 +98,9 @@ class Function:
         assert isinstance(type_, Numeric)
         code, shape = self.code, shape_of(type_)
         data = code.stack(str(form_of(type_.dtype).in_memory.times(math.prod(shape))))
+        # LLVM 22's SROA uses values before they are made, if a slot gets only disjoint vectors.
+        with code.at_entry():
+            code.clear(data, code.const(math.prod(shape) * type_.dtype.itemsize))
         sizes = tuple(map(code.const, shape))
         return laid_out(Array(type_.dtype, nothing(code), data, sizes, ()), range(len(shape)))
 

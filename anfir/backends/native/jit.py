@@ -102,6 +102,7 @@ def compile_object(module: Module, is_hot: bool, is_cached: bool = True) -> Obje
         parsed.verify()
         if is_hot:
             _optimize(parsed, machine)
+            parsed.verify()  # a fault of LLVM's is then an exception, not an abort
         image = machine.emit_object(parsed)
         if is_cached:
             cache.store(key, image)

@@ -13,7 +13,7 @@ from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import borrows, is_counted
 from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing
 from anfir.backends.native.runtime.strides import meet
-from anfir.backends.native.values import BIT, I8, I64, PTR, WORD, Val, form_of
+from anfir.backends.native.values import BIT, I64, PTR, WORD, Val, form_of
 from anfir.backends.native.vectors import scatter
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, Scalar, Type, is_tiny, without_sizes
@@ -233,7 +233,7 @@ def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
 def _zeros_like(f: Function, node: CNode, x: Node) -> Array:
     buffer = _buffer(f, node, f.array(x).sizes)
     length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
-    f.code.do("llvm.memset.p0.i64", buffer.data, f.code.const(0, I8), length, f.code.const(0, BIT))
+    f.code.clear(buffer.data, length)
     return _laid_out_like(f, buffer, x)
 
 

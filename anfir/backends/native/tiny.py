@@ -33,9 +33,25 @@ def _is_in_registers(node: Node) -> bool:
     return is_tiny(node.type) or type(node.type) is Scalar
 
 
+def _extents_clash(node: CNode) -> bool:
+    """They can in code that a failing check keeps from running."""
+    shapes = [shape_of(x.type) for x in (node, *node.operands) if is_tiny(x.type)]
+    if len(shapes) < 2:
+        return False
+    if node.prim in (ops.matmul, stacks.matmul_stacks):
+        return len(shapes) == 3 and shapes[1][-1] != shapes[2][-2]
+    if node.prim is ops.reshape:
+        return math.prod(shapes[0]) != math.prod(shapes[1])
+    if node.prim is ops.broadcast_to:
+        return any(old not in (1, new) for new, old in zip(*shapes, strict=True))
+    return isinstance(node.prim, ops.Elementwise) and len(set(shapes)) > 1
+
+
 def emitter(node: CNode) -> Callable[..., object] | None:
     """For a call on tiny values, or one that reads or writes one."""
     prim, operands = node.prim, node.operands
+    if _extents_clash(node):
+        return None
     if prim is ops.store:
         return _store if is_tiny(operands[1].type) else None
     if prim in solvers.EMITTERS:
