@@ -2,7 +2,6 @@
 
 import copy
 import enum
-import functools
 import sys
 import time
 from dataclasses import dataclass, field
@@ -135,11 +134,13 @@ def test_changing_object_of_the_caller_as_a_set_member(backend):
     assert node.visits == 1
 
 
-def test_cached_property_is_refused(backend):
-    class Square:
-        @functools.cached_property
-        def area(self):
+def test_other_descriptors_are_refused(backend):
+    class Four:
+        def __get__(self, instance, owner):
             return 4
+
+    class Square:
+        area = Four()
 
     def f():
         return Square().area

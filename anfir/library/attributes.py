@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library import objects, randomness
+from anfir.library import distributions, objects, randomness, reports
 from anfir.library.examples import ask
 from anfir.library.layouts import Internal
 from anfir.library.python_calls import python_call
@@ -91,6 +91,8 @@ def _get_attribute(owner: Value, attribute: Value, default: Value | None = None,
         return call(_read_or_default if must_read else _get_or_default, owner, name, default)
     if _is_caught(owner) and name == "__traceback__":
         return python_call(getattr, [owner, name], like=object(), is_pure=True)
+    if (method := distributions.method(owner, name) or reports.method(owner, name)) is not None:
+        return method
     if cls is not None:
         return objects.get_attribute(owner, cls, name)
     if isinstance(owner, Record) and kind is super:

@@ -1,4 +1,4 @@
-"""`defaultdict`, `Counter` and `deque`, when compiled code makes them."""
+"""`defaultdict`, `Counter`, `OrderedDict` and `deque`, when compiled code makes them."""
 
 import collections
 import operator
@@ -91,9 +91,50 @@ def _pop(mapping: Any, key: Any, /, *default: Any) -> Any:
     return value
 
 
+@library_class(collections.OrderedDict)
+class Ordered:
+    """It holds a dict, so that keys that are constants stay so."""
+
+    def __init__(self, entries: dict[Any, Any]) -> None:
+        self.entries = entries
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self.entries
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.entries[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.entries[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self.entries[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.entries
+
+    def __eq__(self, other: object) -> bool:
+        refuse_if(True, "comparing an `OrderedDict` is not supported")
+        return False
+
+    @staticmethod
+    def rebuild(entries: dict[Any, Any]) -> Any:
+        return collections.OrderedDict(entries)
+
+
+@definition(collections.OrderedDict)
+def _ordered_dict(other: Any = (), /, **named: Any) -> Any:
+    return Ordered(dict(other, **named))
+
+
 METHODS[collections.defaultdict, "update"] = dict.update
-for _kind in (collections.defaultdict, collections.Counter):
-    METHODS[_kind, "pop"] = _pop
+METHODS[collections.OrderedDict, "update"] = dict.update
+METHODS[collections.OrderedDict, "pop"] = dict.pop
+METHODS[collections.defaultdict, "pop"] = METHODS[collections.Counter, "pop"] = _pop
+for _kind in (collections.defaultdict, collections.Counter, collections.OrderedDict):
     for _name in ("get", "setdefault", "clear", "keys", "values", "items"):
         METHODS[_kind, _name] = METHODS[dict, _name]
 

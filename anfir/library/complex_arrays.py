@@ -64,8 +64,8 @@ def _part(position: int, val: Value) -> Value:
     return parts(operand(val))[position]
 
 
-def _of_real_part(function: Callable[..., Any], a: Value) -> Value:
-    return call(function, _part(0, a))
+def _of_real_part(function: Callable[..., Any], a: Value, *args: Value, **kwargs: Value) -> Value:
+    return call(function, _part(0, a), *args, **kwargs)
 
 
 complex_rule(np.real)(functools.partial(_part, 0))

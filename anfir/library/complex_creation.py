@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import attrs
 import numpy as np
 
 from anfir import ops
@@ -26,7 +27,7 @@ from anfir.library.complex_values import (
     store,
 )
 from anfir.library.control import split
-from anfir.library.creation import given_sizes, require_addressable
+from anfir.library.creation import KEEP, given_sizes, layout_like, require_addressable
 from anfir.library.examples import ask, example, order_of
 from anfir.library.registry import definition
 from anfir.library.sequences import is_sequence
@@ -148,12 +149,15 @@ def _empty(shape: Value, dtype: Value = NONE) -> Value:
 
 
 @complex_rule(np.empty_like)
-def _empty_like(prototype: Value, /, dtype: Value = NONE) -> Value:
+def _empty_like(
+    prototype: Value, /, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
     model = call(np.asarray, prototype)
     real, wanted = arrays.as_array(parts(model)[0]), _dtype_or(dtype, model)
     if wanted.kind != "c":
-        return call(np.empty_like, real, wanted)
-    return new_array(wanted, ops.shape(real.node), order_of(example(model)))
+        return call(np.empty_like, real, wanted, order, shape=shape)
+    real = attrs.evolve(real, order=order_of(example(model)))
+    return new_array(wanted, *layout_like(real, wanted, order, shape))
 
 
 def _filled(array: Value, fill: Value) -> Value:
@@ -171,8 +175,10 @@ def _full(shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
 
 
 @complex_rule(np.full_like)
-def _full_like(a: Value, fill_value: Value, dtype: Value = NONE) -> Value:
-    return _filled(_empty_like(a, dtype), fill_value)
+def _full_like(
+    a: Value, fill_value: Value, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
+    return _filled(_empty_like(a, dtype, order, shape=shape), fill_value)
 
 
 @complex_rule(np.eye)
@@ -186,8 +192,10 @@ def _constant(fill: float, shape: Value, dtype: Value = NONE) -> Value:
     return _full(shape, Known(fill), dtype)
 
 
-def _constant_like(fill: float, a: Value, dtype: Value = NONE) -> Value:
-    return _full_like(a, Known(fill), dtype)
+def _constant_like(
+    fill: float, a: Value, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
+    return _full_like(a, Known(fill), dtype, order, shape=shape)
 
 
 for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.ones_like, 1.0)):

@@ -32,6 +32,8 @@ from anfir.library.values import (
     python_type,
 )
 
+KEEP = Known("K")
+
 
 def dtype_or(value: Value, default: DType) -> DType:
     wanted: Any = known(value, "a dtype")
@@ -90,10 +92,23 @@ def _empty(shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Valu
     return arrays.uninitialised(wanted, sizes, axes_in(order, len(sizes)))
 
 
-@rule(np.empty_like, samples=["f(matrix).shape", "f(vector, int).dtype"])
-def _empty_like(prototype: Value, /, dtype: Value = NONE) -> Value:
+def layout_like(
+    model: Array, dtype: DType, order: Value, shape: Value
+) -> tuple[list[Node], tuple[int, ...]]:
+    """The extents and the order of the axes. The model's order is kept only at its own rank."""
+    sizes = ops.shape(model.node) if shape == NONE else _checked_sizes(shape, dtype)
+    if known(order, "`order`") != "K":
+        return sizes, axes_in(order, len(sizes))
+    return sizes, model.order if len(sizes) == model.ndim else arrays.c_order(len(sizes))
+
+
+@rule(np.empty_like, samples=["f(matrix).shape", "f(vector, int, shape=(2, 1)).shape"])
+def _empty_like(
+    prototype: Value, /, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
     model = arrays.as_array(prototype)
-    return arrays.uninitialised(dtype_or(dtype, model.dtype), ops.shape(model.node), model.order)
+    wanted = dtype_or(dtype, model.dtype)
+    return arrays.uninitialised(wanted, *layout_like(model, wanted, order, shape))
 
 
 @rule(np.full, samples=["f((2, 3), vector, order='F')", "f(3, number, np.float64)"])
@@ -104,18 +119,24 @@ def _full(shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = K
     return _filled(sizes, fill, wanted, axes_in(order, len(sizes)))
 
 
-@rule(np.full_like)
-def _full_like(a: Value, fill_value: Value, dtype: Value = NONE) -> Value:
+@rule(np.full_like, samples=["f(matrix, line)", "f(matrix, number, shape=(2, 5))"])
+def _full_like(
+    a: Value, fill_value: Value, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
     model, fill = arrays.as_array(a), arrays.numeric(fill_value)
-    return _filled(ops.shape(model.node), fill, dtype_or(dtype, model.dtype), model.order)
+    wanted = dtype_or(dtype, model.dtype)
+    sizes, axes = layout_like(model, wanted, order, shape)
+    return _filled(sizes, fill, wanted, axes)
 
 
 def _constant(fill: float, shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
     return _full(shape, Known(fill), dtype, order)
 
 
-def _constant_like(fill: float, a: Value, dtype: Value = NONE) -> Value:
-    return _full_like(a, Known(fill), dtype)
+def _constant_like(
+    fill: float, a: Value, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
+    return _full_like(a, Known(fill), dtype, order, shape=shape)
 
 
 for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.ones_like, 1.0)):

@@ -1,4 +1,7 @@
-"""`ndarray.flat`, indexed. It is a record of the form `np.flatiter` that holds the array."""
+"""`ndarray.flat`. It is a record of the form `np.flatiter` that holds the array.
+
+It has no position, so only one loop may walk it. Its `detail` says whether that is certain.
+"""
 
 import operator
 from typing import Any
@@ -9,8 +12,9 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library import arrays, slices
+from anfir.library.kinds import iterator_refusal
 from anfir.library.numbers import index_node
-from anfir.library.registry import PROPERTIES, definition, rule
+from anfir.library.registry import METHODS, PROPERTIES, definition, rule
 from anfir.library.staging import call, refuse_unless
 from anfir.library.values import Array, Record, Value, is_numeric, is_record, python_type, tuple_of
 
@@ -22,7 +26,24 @@ def _flat(array: Value, /) -> Value:
     return Record(np.flatiter, (array,))
 
 
+def _length(flat: Record) -> Value:
+    return call(np.size, flat.items[0])
+
+
 PROPERTIES[np.ndarray, "flat"] = np.flatiter
+METHODS[np.flatiter, "__len__"] = rule(_length)(_length)
+
+
+def note_use(flat: Record, is_used_once: bool, is_argument: bool) -> None:
+    """One that a second expression gives was kept somewhere."""
+    is_new = flat.detail is None or (is_argument and flat.detail == "walkable")
+    flat.detail = "walkable" if is_used_once and is_new else "kept"
+
+
+def walked_size(flat: Record) -> Node:
+    if flat.detail == "kept":
+        raise iterator_refusal()
+    return index_node(_length(flat))
 
 
 def _positions(key: Value, total: Node) -> Node:

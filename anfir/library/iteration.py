@@ -12,7 +12,7 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import Rows
-from anfir.library import dicts, lists, slices
+from anfir.library import dicts, flat, lists, slices
 from anfir.library.control import pick
 from anfir.library.examples import mismatch
 from anfir.library.indexing import subarray
@@ -75,6 +75,9 @@ def stream_or_items(value: Value) -> Items | Streamed:
     if isinstance(value, Record) and value.form is np.ndarray:  # a complex one
         size = index_node(call(len, value))
         return Counted(lambda: size, lambda i: call(operator.getitem, value, python_number(i)))
+    if isinstance(value, Record) and value.form is np.flatiter:
+        total = flat.walked_size(value)
+        return Counted(lambda: total, lambda i: flat.get_item(value, python_number(i)))
     if isinstance(value, Growing):
         return Counted(lambda: ops.rows_length(value.node), lambda i: lists.read(value, i), True)
     if (method := special_method(value, "__iter__")) is not None:

@@ -12,6 +12,7 @@ from anfir.ir import Node
 from anfir.ir.types import (
     INT,
     OBJECT,
+    Ref,
     Rows,
     Scalar,
     Type,
@@ -113,6 +114,13 @@ def rows_type(site: object) -> Rows:
         _typing.remove(site)
 
 
+def _slot_type(type_: Type) -> Type:
+    """An extent of 1 is remembered, since such an axis has no say in a result's memory order."""
+    if isinstance(type_, Ref):
+        return Ref(type_.dtype, tuple(1 if size == 1 else None for size in type_.shape))
+    return without_sizes(type_)
+
+
 def _slot_layout(options: Sequence[Value]) -> tuple[list[Type], list[list[int]]]:
     """The types of a union's slots, and the slots of each option. Scalars share."""
     slots: list[Type] = []
@@ -122,7 +130,7 @@ def _slot_layout(options: Sequence[Value]) -> tuple[list[Type], list[list[int]]]
         for type_ in leaf_types(option):
             free = (k for k, slot in enumerate(slots) if slot == type_ and k not in taken)
             position = next(free, len(slots)) if isinstance(type_, Scalar) else len(slots)
-            slots += [without_sizes(type_)] * (position == len(slots))
+            slots += [_slot_type(type_)] * (position == len(slots))
             taken.append(position)
         positions.append(taken)
     return slots, positions

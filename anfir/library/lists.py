@@ -43,7 +43,7 @@ def make_list(items: Sequence[Value], part: Hashable = None) -> Value:
 
 def changed_while_differentiated() -> Unsupported:
     return Unsupported(
-        "the gradient by a container that changes, or has mixed types, is not supported",
+        "this transform cannot take a container that changes or has mixed types",
         "pass an array, or change a copy",
     )
 

@@ -16,8 +16,15 @@ from anfir.library.staging import call
 from anfir.library.values import Known, Record, Value, is_numeric, is_record
 
 # A function is tried while compiling, so it must come from where none has an effect.
-_PURE_PACKAGES = ("numpy.linalg", "numpy.fft", "numpy.polynomial", "scipy.special", "scipy.linalg")
-_PURE_PACKAGES += ("scipy.fft", "scipy.signal", "scipy.ndimage", "scipy.spatial.distance")  # type: ignore[assignment]
+_PURE_PACKAGES: tuple[str, ...] = (
+    "numpy.linalg",
+    "numpy.fft",
+    "numpy.polynomial",
+    "scipy.special",
+    "scipy.linalg",
+)
+_PURE_PACKAGES += ("scipy.fft", "scipy.signal", "scipy.ndimage", "scipy.spatial.distance")
+_PURE_PACKAGES += ("scipy.integrate._quadrature",)
 _PURE_PARTS_OF_NUMPY = """_arraysetops _function_base _histograms _nanfunctions _polynomial
     _twodim_base _type_check _ufunclike"""
 _PURE = (*_PURE_PACKAGES, *(f"numpy.lib.{name}" for name in _PURE_PARTS_OF_NUMPY.split()))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import inspect
 import operator
 import types
@@ -80,6 +81,13 @@ def _bound(found: Value, instance: Value | None, cls: type) -> Value:
         if instance is None:
             raise Unsupported("reading a property from its class is not supported")
         return call(found.items[0], instance)
+    if isinstance(found, Record) and found.form is functools.cached_property:
+        if not (isinstance(instance, Record) and cls.__dictoffset__) or is_named_tuple(cls):
+            raise Unsupported("this use of a `cached_property` is not supported")
+        function, name = found.items
+        value = call(function, instance)
+        _set_field(instance, name, value)
+        return value
     if isinstance(found, Record) and found.form in (staticmethod, classmethod):
         function = found.items[0]
         return function if found.form is staticmethod else Record(Method, (function, Known(cls)))
@@ -134,7 +142,7 @@ def _is_property(cls: type, name: str) -> bool:
 def may_be_missing(cls: type, name: str) -> bool:
     """Whether only reading it tells if an instance has it, as for a property or a slot."""
     found = vars(_owner(cls, name) or cls).get(name)
-    return isinstance(found, property | types.MemberDescriptorType)
+    return isinstance(found, property | functools.cached_property | types.MemberDescriptorType)
 
 
 def get_attribute(instance: Value, cls: Any, name: str) -> Value:

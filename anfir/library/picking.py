@@ -172,5 +172,30 @@ def _select(condlist: Value, choicelist: Value, default: Value = Known(0)) -> Va
     return without_inner_unions(tuple_of([condlist, choicelist]), select)
 
 
+@definition(
+    np.choose,
+    samples=["f(indices, [vector, number, other])", "f(indices - 1, square, mode='wrap')"],
+)
+def _choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+    index = np.asarray(a)
+    if not np.can_cast(index.dtype, np.intp):
+        raise TypeError("Cannot cast the indices to ints according to the rule 'safe'")
+    refuse_if(mode not in ("raise", "wrap", "clip"), "`mode` must be 'raise', 'wrap' or 'clip'")
+    count = len(choices)
+    if count == 0:
+        raise ValueError("0-length sequence.")
+    index = index.astype(np.intp)
+    if mode != "raise":
+        index = np.asarray(index % count if mode == "wrap" else np.clip(index, 0, count - 1))
+    dtype = choices.dtype if isinstance(choices, np.ndarray) else np.result_type(*choices)
+    result = np.zeros(index.shape, dtype)
+    for k, choice in enumerate(choices):
+        result = np.where(index == k, choice, result)
+    if result.size and np.any((index < 0) | (index >= count)):
+        raise ValueError("invalid entry in choice array")
+    return result[()] if result.ndim == 0 else result.copy()
+
+
+METHODS[np.ndarray, "choose"] = np.choose
 METHODS[np.ndarray, "nonzero"], METHODS[np.ndarray, "take"] = np.nonzero, np.take
 METHODS[np.ndarray, "compress"], METHODS[np.ndarray, "put"] = _compress_method, np.put

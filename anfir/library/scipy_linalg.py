@@ -201,22 +201,48 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, *, check_finite: bool = Tr
     return np.asfortranarray(whole[np.argsort(rows)])
 
 
-@_stands_in("f(definite, lower=False)")
-def eigvalsh(a: Any, *, lower: bool = True, check_finite: bool = True) -> Any:
+@definition()
+def _standard_form(a: Any, b: Any, lower: bool, check_finite: bool) -> Any:
+    """With `b = L @ L.T`, the matrix `inv(L) @ a @ inv(L).T` has the same eigenvalues. Also `L`."""
+    first, second = _square(a, check_finite), _square(b, check_finite)
+    if first.shape != second.shape:
+        raise ValueError("the two matrices must have the same shape")
+    stored = first if lower else first.T
+    whole = np.tril(stored) + np.tril(stored, -1).T
+    factor = np.linalg.cholesky(
+        (second if lower else second.T).astype(np.result_type(first, second))
+    )
+    return np.linalg.solve(factor, np.linalg.solve(factor, whole).T), factor
+
+
+@_stands_in("f(definite, lower=False)", "f(square, definite)")
+def eigvalsh(a: Any, b: Any = None, *, lower: bool = True, check_finite: bool = True) -> Any:
+    if b is not None:
+        return np.linalg.eigvalsh(_standard_form(a, b, lower, check_finite)[0])
     matrix = _square(a, check_finite)
     return np.linalg.eigvalsh(matrix if lower else matrix.T)
 
 
-@_stands_in("f(definite)[1] ** 2", "f(definite, eigvals_only=True)")
+@_stands_in("f(definite)[1] ** 2", "f(definite, eigvals_only=True)", "f(square, definite)[1] ** 2")
 def eigh(
-    a: Any, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True
+    a: Any,
+    b: Any = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    check_finite: bool = True,
 ) -> Any:
     """SciPy's routine chooses other signs and bases than NumPy's, which only lends its slope."""
     if eigvals_only:
-        return eigvalsh(a, lower=lower, check_finite=check_finite)
-    matrix = _square(a, check_finite)
-    values, vectors = np.linalg.eigh(matrix if lower else matrix.T)
-    chosen = _by_scipy("eigh", stop_gradient(matrix), lower=lower, check_finite=False)[1]
+        return eigvalsh(a, b, lower=lower, check_finite=check_finite)
+    matrix, metric = _square(a, check_finite), None
+    if b is None:
+        values, vectors = np.linalg.eigh(matrix if lower else matrix.T)
+    else:
+        standard, factor = _standard_form(a, b, lower, check_finite)
+        values, vectors = np.linalg.eigh(standard)
+        vectors, metric = np.linalg.solve(factor.T, vectors), stop_gradient(np.asarray(b))
+    chosen = _by_scipy("eigh", stop_gradient(matrix), metric, lower=lower, check_finite=False)[1]
     frozen = stop_gradient(vectors)
     slope = (vectors - frozen) * np.sign(np.sum(frozen * chosen, axis=0))
     return values, np.asfortranarray(chosen + slope)

@@ -65,3 +65,18 @@ def _putmask(a: Any, /, mask: Any, values: Any) -> None:
         raise ValueError("putmask: mask and data must be the same size")
     if repeated.size > 0:
         a[...] = np.where(chosen.flatten().reshape(a.shape), np.resize(repeated, a.shape), a)
+
+
+@definition(np.fromiter, samples=["f([number, 2], float)", "f(vector, np.float64, count=2)"])
+def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = []
+    if count != 0:
+        for item in iter:
+            if np.ndim(item):
+                raise ValueError("setting an array element with a sequence.")
+            items.append(item)
+            if len(items) == count:
+                break
+    if len(items) < count:
+        raise ValueError("iterator too short")
+    return np.array(items, dtype)

@@ -28,7 +28,7 @@ from anfir.ir import (
     TracePartialTransform,
     TraceTransform,
 )
-from anfir.library import dicts, fields, long_tail, objects, randomness
+from anfir.library import dicts, distributions, fields, long_tail, objects, randomness, reports
 from anfir.library.attributes import Draw
 from anfir.library.complex_calls import complex_call
 from anfir.library.control import split
@@ -68,6 +68,10 @@ from anfir.passes.specialize.transforms import Pullback, call_pullback, call_tra
 Keywords = Mapping[str, Value]
 _CONSTANT_MODULES = ("cmath", "math", "numpy")  # their floats, such as pi, are built in
 MAX_INLINED_DEPTH = 16
+_CALLBACK = "call it outside, or through `anfir.callback`; `anfir ops` lists what compiles"
+_INSTEAD = {
+    "sliding_window_view": "take a copy: `x[np.arange(len(x) - n + 1)[:, None] + np.arange(n)]`"
+}
 Context = tuple[CNode | None, list[CNode], object]
 
 
@@ -196,7 +200,11 @@ class Specializer:
             return self.call(Known(callback), [Known(target), *args], {**kwargs, "like": like})
         if not callable(target):
             raise Raises(TypeError(f"'{type(target).__name__}' object is not callable"))
-        name, target = getattr(target, "__name__", repr(target)), stand_in(target)
+        if distributions.is_family(target):
+            return distributions.freeze(target, args, kwargs)
+        if reports.is_report(target):
+            return reports.report(target, args, kwargs)
+        name, target = getattr(target, "__name__", type(target).__name__), stand_in(target)
         if (result := complex_call(target, name, args, kwargs)) is not None:
             return result
         if found := rule_for(target):
@@ -225,7 +233,9 @@ class Specializer:
             return objects.construct(target, args, kwargs)
         module = getattr(target, "__module__", None)
         prefix = "" if module in (None, "builtins") else f"{module}."
-        raise Unsupported(f"calling `{prefix}{name}` is not supported")
+        raise Unsupported(
+            f"calling `{prefix}{name}` is not supported", _INSTEAD.get(name, _CALLBACK)
+        )
 
     def _call_user(
         self, user: UserFunction, args: Sequence[Value], kwargs: Keywords, inline: bool

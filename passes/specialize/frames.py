@@ -28,7 +28,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.types import OBJECT
-from anfir.library import control, dicts, fields, lists, sequences, text
+from anfir.library import control, dicts, fields, flat, lists, sequences, text
 from anfir.library.attributes import match_argument
 from anfir.library.iteration import Counted, Streamed, for_a_loop, in_use, stream_or_items
 from anfir.library.kinds import ITERATORS, iterator_refusal, leaves, number_node
@@ -93,15 +93,18 @@ class Frame:
     def run(self, graph: FuncGraph, arguments: Sequence[Value] = ()) -> Value:
         self.values.update(zip(graph.parameters, arguments, strict=True))
         for parameter, argument in zip(graph.parameters, arguments, strict=True):
-            if (
-                self.is_user
-                and _is_iterator(argument)
-                and not self.specializer.parsed.is_used_once(parameter)
-            ):
-                raise iterator_refusal()
+            if self.is_user:
+                self._check_uses(parameter, argument)
         for node in graph.order:
             self.values[node] = self._traced(node) if self.is_user else self._evaluate(node)
         return self.value(graph.output)
+
+    def _check_uses(self, node: Node, value: Value) -> None:
+        is_used_once = self.specializer.parsed.is_used_once
+        if _is_iterator(value) and not is_used_once(node):
+            raise iterator_refusal()
+        if isinstance(value, Record) and value.form is np.flatiter:
+            flat.note_use(value, is_used_once(node), is_argument=not isinstance(node, CNode))
 
     def value(self, node: Node) -> Value:
         if node.func_graph is not None:
@@ -125,8 +128,7 @@ class Frame:
                 except Raises as failure:
                     control.emit_raise(failure.error)
                     raise Unreachable from None
-            if _is_iterator(value) and not specializer.parsed.is_used_once(node):
-                raise iterator_refusal()
+            self._check_uses(node, value)
             return value
         except Unsupported as refusal:
             raise specializer.located(refusal) from None

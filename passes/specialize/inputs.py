@@ -18,7 +18,7 @@ from anfir.errors import Unsupported
 from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import OBJECT, Ref, Size, Type, type_of_constant
-from anfir.library import complex_values, fields, objects
+from anfir.library import complex_values, distributions, fields, objects, reports
 from anfir.library.distributed import DaskArray, is_dask_array
 from anfir.library.examples import order_of
 from anfir.library.layouts import Internal
@@ -51,6 +51,7 @@ _BY_IDENTITY = (type, ModuleType, enum.Enum, type(sys.float_info), UnionType)
 _WRAPPERS: dict[type, tuple[Any, ...]] = {  # the form, and the attributes that are its parts
     MethodType: (Method, "__func__", "__self__"),
     property: (property, "fget", "fset"),
+    functools.cached_property: (functools.cached_property, "func", "attrname"),
     staticmethod: (staticmethod, "__func__"),
     classmethod: (classmethod, "__func__"),
 }
@@ -264,7 +265,13 @@ class Inputs:
             self.guard(guards.HasElements(source, found.dtype, found.ndim))
             detail = checked_dtype(found.dtype), found.ndim
             return Record(DaskArray, (self.handle(source, kind, name),), detail)
-        if is_container(found):
+        if (family := distributions.family_of(found)) is not None:
+            self.guard(guards.HasType(source, kind))
+            self.guard(guards.HasType(Attribute(source, "dist"), type(family)))
+            args = self.require(Attribute(source, "args"))
+            parts = Known(family), args, self._keywords(Attribute(source, "kwds"), found.kwds)
+            return Record(distributions.Frozen, parts, handle=self.handle(source, kind, name))
+        if is_container(found) and not reports.is_logger(kind):
             return self.containers.observe(source, found, name)
         self.guard(guards.HasType(source, kind))
         return self.handle(source, kind, name)
@@ -345,7 +352,7 @@ class Inputs:
             return self._partial(source, found)
         is_function = type(found) is FunctionType
         has_rule = isinstance(found, Hashable) and (rule_for(found) or found in DEFINITIONS)
-        if is_function and not (has_rule or _is_native(found)):
+        if is_function and not (has_rule or _is_native(found) or reports.is_report(found)):
             return self._function(source, found)
         if has_rule or inspect.isroutine(found) or _is_native(type(found)):
             return self._identical(source, found)
@@ -353,11 +360,13 @@ class Inputs:
 
     def _partial(self, source: Source, found: functools.partial[Any]) -> Value:
         function, args = self._fields(source, functools.partial, "func", "args")
-        keywords = Attribute(source, "keywords")
-        self.guard(guards.HasKeys(keywords, tuple(found.keywords)))
-        values = tuple(self.require(Entry(keywords, key), key) for key in found.keywords)
-        named = Record(dict, values, tuple(found.keywords))
+        named = self._keywords(Attribute(source, "keywords"), found.keywords)
         return Record(functools.partial, (function, args, named))
+
+    def _keywords(self, source: Source, found: dict[str, Any]) -> Value:
+        self.guard(guards.HasKeys(source, tuple(found)))
+        values = tuple(self.require(Entry(source, key), key) for key in found)
+        return Record(dict, values, tuple(found))
 
     def _function(self, source: Source, found: FunctionType) -> Value:
         # A recursive closure holds itself; without this its path would never end.

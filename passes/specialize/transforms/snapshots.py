@@ -88,7 +88,7 @@ class Snapshot:
         length = facts.first_lengths.get(rows.site)
         if not length or isinstance(facts.item_kind(rows.site), Union):
             return rows
-        cause = "the gradient by a list whose length has changed is not supported"
+        cause = "this transform cannot take a list whose length has changed"
         refuse_unless(ops.equal(ops.rows_length(rows.node), length), cause, "use an array")
         self.sites.add(rows.site)
         items = tuple(self.take(lists.read(rows, ops.constant(k))) for k in range(length))

@@ -1,0 +1,1 @@
+"""Programs as their users would write them. Each has a `loss` and a `start()` for it."""
