@@ -80,3 +80,8 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
     if len(items) < count:
         raise ValueError("iterator too short")
     return np.array(items, dtype)
+
+
+@definition(np.linalg.trace, samples=["f(square)", "f(stack, offset=1)"])
+def _linalg_trace(x: Any, /, *, offset: int = 0) -> Any:
+    return np.trace(x, offset, -2, -1)
