@@ -206,4 +206,10 @@ def merge_reshapes(x: Node, sizes: list[Node]) -> Node:
     return ops.reshape(x, *sizes)
 
 
+@rewrite(ops.absolute(ops.absolute(X)))
+def merge_absolutes(x: Node) -> Node:
+    """abs(abs(x)) -> abs(x). The least int is its own absolute value, on both sides."""
+    return ops.absolute(x)
+
+
 RULES = [rule for rule in list(globals().values()) if isinstance(rule, Rule)]
