@@ -20,6 +20,7 @@ PAGES = [
     DOCS / "guide.md",
     DOCS / "transforms.md",
     DOCS / "what-compiles.md",
+    DOCS / "coming-from-jax-or-numba.md",
     DOCS / "networks.md",
     DOCS / "writing-passes.md",
     DOCS / "ir.md",
@@ -93,3 +94,11 @@ def test_references_are_complete():
     names += [name for name in ir.__all__ if name.startswith("Trace")]
     assert [name for name in names if not re.search(rf"`(with )?{name}[`(]", reference)] == []
     assert [name for name in main.commands if f"| `anfir {name}" not in commands] == []
+
+
+def test_contributing_quotes_the_source():
+    page = (ROOT / "CONTRIBUTING.md").read_text("utf-8")
+    quotes = re.findall(r"(?ms)^```python\n# (\S+)\n(.*?)^```", page)
+    assert len(quotes) == page.count("```python") > 0
+    for path, text in quotes:
+        assert text in (ROOT / path).read_text("utf-8")
