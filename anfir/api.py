@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
 from anfir.compiled import CompiledFunction, Options, backend_named
 from anfir.ir import FuncGraph
@@ -12,6 +12,8 @@ from anfir.library.registry import rule
 from anfir.library.values import Value
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
+Owner = TypeVar("Owner")
 R_co = TypeVar("R_co", covariant=True)
 R = TypeVar("R")
 Folder = str | os.PathLike[str] | None
@@ -20,6 +22,16 @@ Folder = str | os.PathLike[str] | None
 class Function(Protocol[P, R_co]):
     """A compiled function, as an editor sees it."""
 
+    __name__: str
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Function[Concatenate[Owner, Q], R_co]", instance: Owner, owner: type | None = None
+    ) -> Callable[Q, R_co]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
     @property
     def compilations(self) -> int: ...
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from anfir.passes.guards import HUNTING_NANS
 from anfir.passes.specialize.entry import innermost
 from anfir.passes.specialize.transforms.callbacks import follow
 from anfir.passes.specialize.transforms.pullbacks import Replay
+
+R = TypeVar("R")
+Aux = TypeVar("Aux")
+Pull = Callable[[Any], tuple[Any, ...]]
 
 
 @functools.lru_cache(maxsize=256)
@@ -32,6 +36,24 @@ def applier(fn: Any, transform: object) -> Any:
     return _shared(kind.backend, options, transform, id(getattr(function, "__code__", function)))
 
 
+@overload
+def jvp(
+    fn: Callable[..., R],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: Literal[False] = ...,
+) -> tuple[R, R]: ...
+@overload
+def jvp(
+    fn: Callable[..., tuple[R, Aux]],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: Literal[True],
+) -> tuple[R, R, Aux]: ...
+@overload
+def jvp(
+    fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool
+) -> tuple[Any, ...]: ...
 def jvp(
     fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -42,6 +64,14 @@ def jvp(
     return applier(fn, Jvp(bool(has_aux)))(fn, primals, tangents)  # type: ignore[no-any-return]
 
 
+@overload
+def vjp(fn: Callable[..., R], *primals: Any, has_aux: Literal[False] = ...) -> tuple[R, Pull]: ...
+@overload
+def vjp(
+    fn: Callable[..., tuple[R, Aux]], *primals: Any, has_aux: Literal[True]
+) -> tuple[R, Pull, Aux]: ...
+@overload
+def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool) -> tuple[Any, ...]: ...
 def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`(fn(*primals), pullback)`. `pullback(cotangent)` gives a tuple of gradients.
 
