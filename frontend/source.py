@@ -11,9 +11,11 @@ from types import CodeType
 from typing import Any, TypeAlias
 
 from anfir.errors import compile_error
+from anfir.frontend.notebooks import timed_texts
 from anfir.ir import Location
 
 Function: TypeAlias = ast.FunctionDef | ast.Lambda
+_OUTSIDE = {"<magic-timeit>": ", outside `%timeit`"}
 
 
 def definition(code: CodeType, namespace: dict[str, Any]) -> Function:
@@ -21,17 +23,18 @@ def definition(code: CodeType, namespace: dict[str, Any]) -> Function:
     here = Location(code.co_filename, code.co_firstlineno, 0, 0, 0, code.co_name)
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename, namespace))
+    for candidate in [text] if text else timed_texts(code.co_filename):
+        module = _parse(candidate)
+        for statement in module.body if module else ():
+            found = _within(statement, code)
+            if found and module and _compiles_to(code, statement, module):
+                return found
     if not text:
         raise compile_error(
             f"the source of `{code.co_name}` is not available",
             [here],
-            "define it in a file or a notebook cell",
+            "define it in a file or a notebook cell" + _OUTSIDE.get(code.co_filename, ""),
         )
-    module = _parse(text)
-    for statement in module.body if module else ():
-        found = _within(statement, code)
-        if found and module and _compiles_to(code, statement, module):
-            return found
     raise compile_error(
         f"the file that defines `{code.co_name}` has changed since it was imported",
         [here],
