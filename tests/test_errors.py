@@ -59,6 +59,7 @@ def test_unsupported_call_names_the_calls_that_led_to_it(load, refusal):
                        ^^^^^^^^^^^^^^^^^^^^^
           called from middle, model.py:7
           called from f, model.py:10
+        hint: call it outside, or through `anfir.callback`; `anfir ops` lists what compiles
     """)
 
 

@@ -65,6 +65,12 @@ def admissions(history):
     return expected * np.choose(weekday // 5, [1.1, 0.75])
 
 
+def reproduction_number(p):
+    """The largest eigenvalue of the next-generation matrix, before any lockdown."""
+    generation = p.beta * SETTINGS.infectious * contact_matrix(0, p.compliance)
+    return max(np.linalg.eigvals(generation).real)
+
+
 def negative_binomial(k, mean, dispersion):
     share = dispersion / (dispersion + mean)
     ways = special.gammaln(k + dispersion) - special.gammaln(dispersion) - special.gammaln(k + 1)
@@ -92,6 +98,7 @@ def loss(theta):
     likelihood += stats.poisson.logpmf(OBSERVED[-7:].sum(), 7 * peak) / 100
     prior = stats.norm.logpdf(theta, loc=[-2.5, 4.0, 0.0], scale=2.0).sum()
     prior += stats.expon.logpdf(sick_days, scale=1e6)
+    prior += stats.lognorm(0.5, scale=2.5).logpdf(reproduction_number(unpack(theta)))
     return -(likelihood + prior)
 
 
