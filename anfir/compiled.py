@@ -14,6 +14,8 @@ import attrs
 
 from anfir import collector, nans
 from anfir.backends.native import MachineCode, NativeCallable, NativeProgram, slow_path
+from anfir.backends.native.host import require_known_host
+from anfir.backends.native.runtime.threads import thread_count
 from anfir.backends.numpy import NumPyProgram
 from anfir.errors import CompileError, PassError, compile_error
 from anfir.explain import explain
@@ -30,9 +32,10 @@ from anfir.stored import Stored
 MAX_COMPILATIONS = 256
 _COMPILER_FRAMES = 20_000  # parsing and specialising recurse as deep as the program nests
 _lock = threading.RLock()  # LLVM's context, and the recursion limit, belong to the process
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @contextlib.contextmanager
@@ -51,7 +54,8 @@ def compiling() -> Iterator[None]:
         except CompileError as error:  # it is about the user's code, so our frames are noise
             raise CompileError(*error.args) from None
         finally:
-            sys.setrecursionlimit(limit)
+            if sys.getrecursionlimit() == limit + _COMPILER_FRAMES:  # or another thread has set it
+                sys.setrecursionlimit(limit)
 
 
 @attrs.frozen
@@ -214,10 +218,25 @@ class NumPyFunction(CompiledFunction):
         return compilation.program.call(compilation.interface, arguments)
 
 
+class _Unavailable(NumPyFunction):
+    """For a host without native code. Only a call is refused, so another back end can wrap it."""
+
+    def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        require_known_host()
+        return super()._compile(arguments, keywords)
+
+
 class NativeFunction(NativeCallable, CompiledFunction):
     """The newest program's entry is called first, and each hands a miss to the one before."""
 
     backend = "native"
+
+    def __new__(cls, function: Any, options: Options) -> Any:
+        try:
+            require_known_host()
+        except CompileError:
+            return _Unavailable(function, options)
+        return super().__new__(cls)
 
     def __init__(self, function: Any, options: Options) -> None:
         CompiledFunction.__init__(self, function, options)
@@ -225,6 +244,7 @@ class NativeFunction(NativeCallable, CompiledFunction):
             self._entry = slow_path()
 
     def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        thread_count()  # a bad setting is told at once, whatever the program needs
         # Plugins are code that no key covers, and they and the verifier must see the passes run.
         if self.options != Options() or installed() or os.environ.get("ANFIR_VERIFY") == "1":
             compilation = self._lowered(arguments, keywords)

@@ -11,6 +11,7 @@ from anfir.backends.native.callable import COUNT_MASK, VECTORCALL
 from anfir.backends.native.code import Code, Module
 from anfir.backends.native.control import MAIN
 from anfir.backends.native.guards import Guards
+from anfir.backends.native.host import SCALAR_VALUE
 from anfir.backends.native.operations import reach
 from anfir.backends.native.runtime.memory import (
     IMMORTAL,
@@ -24,11 +25,10 @@ from anfir.backends.native.stack import stack_limit
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir.types import OBJECT, Numeric, Ref, Scalar, Type
 from anfir.ops.boxing import Layout, assemble
-from anfir.passes.guards import HasType, Interface, Pairs, Part
+from anfir.passes.guards import HasElements, HasType, Interface, Pairs, Part
 
 ENTRY = "anfir_entry"
 Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
-_SCALAR_VALUE = 2  # the word of a NumPy scalar that holds it
 
 
 def entry_module(interface: Interface, otherwise: int, report: Report) -> Module:
@@ -36,12 +36,27 @@ def entry_module(interface: Interface, otherwise: int, report: Report) -> Module
     module = Module("entry")
     code = module.function(ENTRY, PTR, VECTORCALL)
     miss = code.label()
-    inputs, borrowed = _accept(code, interface, miss)
+    guards = Guards(code, code.parameters[1], miss)
+    inputs, borrowed = _accept(guards, interface)
+    # Python code lets other threads change containers, so it runs only after all has been fetched.
+    in_python = [(x, guards.fetch(x.source)) for x in interface.guards if type(x) is HasElements]
+    borrowed += [found for _, found in in_python]
     for pointer in borrowed:  # Python code that runs meanwhile may drop the last other reference
         code.do("Py_IncRef", pointer)
+
+    def give_back() -> None:
+        for pointer in borrowed:
+            code.do("Py_DecRef", pointer)
+
+    for guard, found in in_python:
+        answer = code.call(PTR, "PyObject_CallOneArg", code.python_object(guard.holds), found)
+        code.do("Py_DecRef", answer)
+        with code.when(answer != code.python_object(True), rare=True):
+            give_back()
+            code.jump_if(answer != 0, miss)
+            code.return_(0)
     result = _run(code, interface, inputs, report)
-    for pointer in borrowed:
-        code.do("Py_DecRef", pointer)
+    give_back()
     code.return_(result)
     code.begin(miss)
     code.return_(
@@ -50,9 +65,9 @@ def entry_module(interface: Interface, otherwise: int, report: Report) -> Module
     return module
 
 
-def _accept(code: Code, interface: Interface, miss: str) -> tuple[list[Held], list[Val]]:
-    _, arguments, count, keywords = code.parameters
-    guards = Guards(code, arguments, miss)
+def _accept(guards: Guards, interface: Interface) -> tuple[list[Held], list[Val]]:
+    code = guards.code
+    _, _, count, keywords = code.parameters
     guards.require((count & COUNT_MASK) == interface.count - len(interface.keywords))
     if interface.keywords:
         guards.equals(keywords, interface.keywords)
@@ -60,7 +75,8 @@ def _accept(code: Code, interface: Interface, miss: str) -> tuple[list[Held], li
         with code.when(keywords != 0):
             guards.equals(keywords, ())
     for guard in interface.guards:
-        guards.check(guard)
+        if type(guard) is not HasElements:
+            guards.check(guard)
     types = {guard.source: guard.type for guard in interface.guards if isinstance(guard, HasType)}
     inputs: list[Held] = []
     borrowed = []
@@ -70,7 +86,7 @@ def _accept(code: Code, interface: Interface, miss: str) -> tuple[list[Held], li
         if isinstance(source, Part):
             assert isinstance(type_, Scalar)
             dtype = type_.dtype
-            offset = WORD * _SCALAR_VALUE + source.position * dtype.itemsize
+            offset = WORD * SCALAR_VALUE + source.position * dtype.itemsize
             inputs.append((found + offset).load(form_of(dtype)))
             continue
         if type_ == OBJECT:
@@ -105,7 +121,7 @@ def _unbox_number(found: Val, kind: type, dtype: Any) -> Val:
         return found == code.python_object(True)
     if kind is int:
         return code.call(I64, "PyLong_AsLongLong", found)
-    return found.load(form_of(dtype), _SCALAR_VALUE)  # a Python float keeps it in that word too
+    return found.load(form_of(dtype), SCALAR_VALUE)
 
 
 def _require_separate(guards: Guards, inputs: Sequence[Held], written: Sequence[int]) -> None:

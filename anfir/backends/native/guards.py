@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from anfir.backends.native.code import Code
-from anfir.backends.native.runtime.ndarrays import ALIGNED, WRITEABLE, NDArray
-from anfir.backends.native.values import I8, I32, I64, PTR, Val
+from anfir.backends.native.host import LENGTH, LIST_ITEMS, TUPLE_ITEMS
+from anfir.backends.native.runtime.ndarrays import ALIGNED, WRITEABLE, Descriptor, NDArray
+from anfir.backends.native.values import I8, I32, I64, PTR, WORD, Val
 from anfir.passes import guards
 from anfir.passes.guards import Argument, Attribute, Entry, Fixed, Inherited, Item, Source
 
-_LENGTH, _ITEMS = 2, 3  # words of a tuple or a list; a dict has its length there too
-_BYTE_ORDER, _TYPE_NUMBER = 26, 28  # bytes of a dtype
-_FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
+_FOREIGN_ORDER = ord(">")
 _EQUAL = 2
 
 
@@ -47,7 +46,7 @@ class Guards:
         whole = self.fetch(source.whole)
         if isinstance(source, Item):
             is_list = whole.load(PTR, NDArray.TYPE) == code.python_object(list)
-            items = code.select(is_list, whole.load(PTR, _ITEMS), whole + 8 * _ITEMS)
+            items = code.select(is_list, whole.load(PTR, LIST_ITEMS), whole + WORD * TUPLE_ITEMS)
             return items.load(PTR, source.position)
         if isinstance(source, Entry):
             key = sys.intern(source.key) if type(source.key) is str else source.key
@@ -82,13 +81,13 @@ class Guards:
 
     def _sized(self, guard: guards.HasLength, found: Val) -> None:
         self.has_type(found, guard.type)
-        self.require(found.load(I64, _LENGTH) == guard.length)
+        self.require(found.load(I64, LENGTH) == guard.length)
 
     def _list_of(self, guard: guards.IsListOf, found: Val) -> None:
         self.has_type(found, list)
-        with self.code.count(0, found.load(I64, _LENGTH)) as k:
+        with self.code.count(0, found.load(I64, LENGTH)) as k:
             self._typed(
-                guards.HasType(guard.source, guard.type), found.load(PTR, _ITEMS).load(PTR, k)
+                guards.HasType(guard.source, guard.type), found.load(PTR, LIST_ITEMS).load(PTR, k)
             )
 
     def _keyed(self, guard: guards.HasKeys, found: Val) -> None:
@@ -115,29 +114,24 @@ class Guards:
         code.do("Py_DecRef", settings.load(PTR))
         with code.when(settings.load(PTR) != unset, rare=True):
             answer = code.call(PTR, "PyObject_CallNoArgs", code.python_object(guard.holds))
+            with code.when(answer == 0):  # as when Ctrl-C arrives there
+                code.return_(0)
             code.do("Py_DecRef", answer)
             self.require(answer == code.python_object(True))
-
-    def _in_python(self, guard: guards.HasElements, found: Val) -> None:
-        code = self.code
-        answer = code.call(PTR, "PyObject_CallOneArg", code.python_object(guard.holds), found)
-        code.do("Py_DecRef", answer)
-        code.do("PyErr_Clear")  # the slow path asks again
-        self.require(answer == code.python_object(True))
 
     def _array(self, guard: guards.IsArray, found: Val) -> None:
         code = self.code
         self.has_type(found, np.ndarray)
         # Equal dtypes need not be one object, nor even have one type number.
         dtype = found.load(PTR, NDArray.DTYPE)
-        number, accepted = (dtype + _TYPE_NUMBER).load(I32), code.const(0, I8) != 0
+        number, accepted = (dtype + Descriptor.TYPE_NUMBER).load(I32), code.const(0, I8) != 0
         for twin in {
             np.dtype(c).num for c in np.typecodes["All"] if np.dtype(c) == guard.type.dtype
         }:
             accepted |= number == twin
         flags = found.load(I32, NDArray.FLAGS) & (ALIGNED | WRITEABLE)
         accepted &= flags == (ALIGNED | WRITEABLE * guard.writeable)
-        accepted &= (dtype + _BYTE_ORDER).load(I8) != _FOREIGN_ORDER
+        accepted &= (dtype + Descriptor.BYTE_ORDER).load(I8) != _FOREIGN_ORDER
         self.require(accepted & (found.load(I32, NDArray.NDIM) == guard.type.ndim))
         shape, strides = found.load(PTR, NDArray.SHAPE), found.load(PTR, NDArray.STRIDES)
         if guard.dense:
@@ -164,6 +158,5 @@ _CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
     guards.HasKeys: Guards._keyed,
     guards.AreDistinct: Guards._distinct,
     guards.ErrorsAreQuiet: Guards._quiet,
-    guards.HasElements: Guards._in_python,
     guards.IsArray: Guards._array,
 }

@@ -14,7 +14,6 @@ from anfir.backends.native.values import BIT, I8, I32, I64, PTR, WORD, Operand, 
 
 HANDLER = "anfir_handler"  # holds the capsule of our NumPy memory handler
 OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
-_KIND = 24  # the byte of a dtype
 _API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 
 
@@ -25,14 +24,14 @@ class NDArray:
     HANDLER = 11
 
 
+class Descriptor:
+    """The bytes of a dtype."""
+
+    KIND, BYTE_ORDER, TYPE_NUMBER = 24, 26, 28
+
+
 @functools.cache
 def _api_table() -> int:
-    probe = np.empty((2, 3))
-    words = (ctypes.c_size_t * 9).from_address(id(probe))
-    if (words[NDArray.DATA], words[NDArray.DTYPE]) != (probe.ctypes.data, id(probe.dtype)):
-        raise RuntimeError(
-            "this build of Python or NumPy lays out arrays in a way unknown to anfir"
-        )
     capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     return int(prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None))
@@ -43,10 +42,12 @@ def api(code: Code, name: str) -> Val:
     return code.pointer(f"@{name}")
 
 
+def api_slot(number: int) -> int:
+    return ctypes.c_size_t.from_address(_api_table() + WORD * number).value
+
+
 def api_address(name: str) -> int | None:
-    if name not in _API:
-        return None
-    return ctypes.c_size_t.from_address(_api_table() + WORD * _API[name]).value
+    return api_slot(_API[name]) if name in _API else None
 
 
 def define(module: Module) -> None:
@@ -117,7 +118,7 @@ def _box(code: Code) -> None:
         base.set(block.load(PTR, Block.NDARRAY))
     is_same = code.call(BIT, "anfir_is_same_view", base.get(), ndim, shape, strides, data)
     # The real part of a complex array differs from it in nothing but the dtype.
-    kinds = [(x + _KIND).load(I8) for x in (dtype, base.get().load(PTR, NDArray.DTYPE))]
+    kinds = [(x + Descriptor.KIND).load(I8) for x in (dtype, base.get().load(PTR, NDArray.DTYPE))]
     with code.when(is_same & (kinds[0] == kinds[1])):
         code.return_(base.get())
     flags = base.get().load(I32, NDArray.FLAGS) & WRITEABLE
