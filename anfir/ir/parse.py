@@ -14,6 +14,7 @@ from anfir.ir.traces import TraceCopy
 from anfir.ir.traversal import walk
 from anfir.ir.types import UNKNOWN, Tensor, Type
 
+MAX_TEXT = 256 << 20  # characters
 _VERSION = re.compile(r"# anfir IR, format ([0-9]{1,9})")
 _PLACE = re.compile(
     r"# (In file|Defined in|Forward node in|Fused node in) (.*?)"
@@ -26,6 +27,8 @@ def parse_ir(text: str, file: str = "<ir>", lines: dict[object, int] | None = No
 
     `file` is for messages. `lines` receives the line on which each graph and node is defined.
     """
+    if len(text) > MAX_TEXT:
+        raise ParseError(f"the text is longer than {MAX_TEXT:,} characters", file, 1, 1, "")
     reader = _Reader(file, {} if lines is None else lines)
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff")), 1):
         reader.read(Line(file, number, line.rstrip(), reader.graph))
