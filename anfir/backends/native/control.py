@@ -36,6 +36,7 @@ from anfir.passes.structure import functions, regions
 MAIN = "anfir_main"
 # How often a loop looks for Ctrl-C: one of scalars alone, and any other.
 _QUICK_TRIPS, _SLOW_TRIPS = 1 << 16, 256
+_FIRST_LOOK = 4096  # early, since a loop around a quick one counts all of it as one trip
 
 
 def translate(root: FuncGraph) -> Unit:
@@ -200,7 +201,7 @@ def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
         slots.set(following)
         code.jump_if(~go_on, done)
         if is_quick:
-            with code.when(((i + 1) & (_QUICK_TRIPS - 1)) == 0, rare=True):
+            with code.when(((i + 1) & (_QUICK_TRIPS - 1)) == _FIRST_LOOK, rare=True):
                 _check_signals(f, node)
         else:
             _poll(f, node)

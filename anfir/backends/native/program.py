@@ -1,6 +1,7 @@
 """Links the code of one program, and reports its exceptions."""
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -14,6 +15,9 @@ from anfir.backends.native.runtime.memory import Context
 from anfir.ir import CNode, FuncGraph, Location
 from anfir.ir.tracebacks import frames_of, with_frames
 from anfir.passes.guards import Interface, Outline
+
+_NO_MEMORY = "unable to allocate {0:,} bytes"
+_SATURATED = 2**63 - 1  # a length whose computation overflowed
 
 
 class Site(NamedTuple):
@@ -29,7 +33,7 @@ class Site(NamedTuple):
             return cls(frames_of(node), node.operands[1].value, node.operands[2].value)
         if node.prim is None:
             return cls(frames_of(node), RecursionError, "maximum recursion depth exceeded")
-        return cls(frames_of(node), MemoryError, "")
+        return cls(frames_of(node), MemoryError, _NO_MEMORY)
 
 
 class MachineCode(NamedTuple):
@@ -61,6 +65,7 @@ class NativeProgram:
         objects = code.body, self._entry_for(interface, otherwise)
         self._library = Library(objects, [ENTRY, MAIN], runtime.address)
         self.entry = self._library.addresses[ENTRY]
+        weakref.finalize(self, runtime.trim).atexit = False
 
     def _entry_for(self, interface: Interface, otherwise: int) -> Object:
         return compile_object(entry_module(interface, otherwise, self._report), is_hot=False)
@@ -81,6 +86,8 @@ def _report(sites: Sequence[Site], error: BaseException | None, context: bytes) 
         message = trail[0].message
         numbers = [*words[Context.DETAILS :][: Context.DETAILS_SIZE], *"?" * len(message)]
         error = trail[0].error(message.format(*numbers))
+        if message == _NO_MEMORY and numbers[0] == _SATURATED:
+            error = ValueError("array is too big")
     raise with_frames(error, (frame for site in trail for frame in site.frames))
 
 

@@ -21,6 +21,11 @@ def address(name: str) -> int | None:
     return _core().get(name) if name.startswith("anfir_") else ndarrays.api_address(name)
 
 
+def trim() -> None:
+    """Give the system the blocks that wait in the arenas."""
+    ctypes.CFUNCTYPE(None)(_core()["anfir_trim"])()
+
+
 def _built(name: str, define: Callable[[Module], object], data: Iterable[str] = ()) -> _Addresses:
     define(module := Module(name))
     exports = [*(function.name for function in module.functions), *data]
@@ -51,6 +56,10 @@ def _core() -> _Addresses:
 def _pool() -> _Addresses:
     addresses = _built("pool", threads.define, [threads.STATE])
     state = (ctypes.c_int64 * threads.Pool.SIZE).from_address(addresses[threads.STATE])
+    key = ctypes.PYFUNCTYPE(ctypes.c_int64)(("PyThread_tss_alloc", ctypes.pythonapi))()
+    if not key or ctypes.pythonapi.PyThread_tss_create(ctypes.c_void_p(key)):
+        raise MemoryError("no room for thread-local storage")
+    state[threads.Pool.WATCH] = key
 
     def forget_threads() -> None:
         state[threads.Pool.STARTED] = state[threads.Pool.IS_BUSY] = 0
@@ -68,7 +77,7 @@ def _product(name: str) -> _Addresses:
 _strides = functools.cache(lambda: _built("strides", strides.define))
 _overlap = functools.cache(lambda: _built("overlap", strides.define_overlap))
 _PARTS: dict[str, Callable[[], _Addresses]] = {
-    **dict.fromkeys(["anfir_launch", "anfir_run_chunks"], _pool),
+    **dict.fromkeys(["anfir_launch", "anfir_run_chunks", "anfir_may_go_on"], _pool),
     "anfir_run_trips": functools.cache(lambda: _built("trips", trips.define)),
     "anfir_copy": functools.cache(lambda: _built("copy", strides.define_copy)),
     **dict.fromkeys(["anfir_is_dense", "anfir_restride"], _strides),

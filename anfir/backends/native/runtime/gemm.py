@@ -7,10 +7,11 @@ result are summed in registers. No element's sum is split, so the threads do not
 from anfir.backends.native.code import Code, Module, Variable
 from anfir.backends.native.elements import splat
 from anfir.backends.native.jit import vector_bits
-from anfir.backends.native.values import I64, PTR, Form, Val
+from anfir.backends.native.values import BIT, I64, PTR, Form, Val
 from anfir.backends.native.vectors import first_lanes, fmuladd, load_lanes, shuffled, store_lanes
 
 _DEPTH = 256  # rows of a panel
+_PANELS_UNWATCHED = 256  # between two looks for Ctrl-C
 _VECTORS = 2  # in the width of a tile
 
 
@@ -85,6 +86,7 @@ class _Product:
         self.height, self.width = tile(size)
         self.frame, self.chunk, _ = code.parameters
         self.panel = code.stack(f"[{_DEPTH * self.width * size} x i8], align 64")
+        self.packed = code.variable(code.const(0))
 
     def _word(self, word: int, form: Form = I64) -> Val:
         return self.frame.load(form, word)
@@ -123,6 +125,10 @@ class _Product:
         out_stride, addend = word(Frame.COLUMNS) * self.size, word(Frame.ADDEND, PTR)
         masks = [first_lanes(wide - v * form.lanes, form.lanes) for v in range(_VECTORS)]
         with code.count(0, code.maximum(inner, 1), _DEPTH) as start:
+            self.packed.set(packed := self.packed.get() + 1)
+            with code.when((packed & (_PANELS_UNWATCHED - 1)) == 0, rare=True):
+                with code.when(~code.call(BIT, "anfir_may_go_on")):
+                    code.return_()
             depth, strides = (
                 code.minimum(inner - start, _DEPTH),
                 [word(Frame.B_ROW), word(Frame.B_COLUMN)],

@@ -11,7 +11,7 @@ _HELD_NS, _BETWEEN_SIGNAL_CHECKS_NS = 1_000_000, 100_000_000
 
 
 class Job:
-    """The words that the trips of a parallel loop share. Then come their arguments."""
+    """The words that the trips of a parallel loop or the chunks of a long kernel share."""
 
     PARENT, HAS_FAILED, IS_INTERRUPTED, LOCK, TRIPS, CHUNKS, TRIP, ARGUMENTS = range(8)
 
@@ -21,6 +21,12 @@ def define(module: Module) -> None:
     _let_go(module.function("anfir_let_go", None, [PTR]))
     _enter_python(module.function("anfir_enter_python", BIT, [PTR]))
     _poll(module.function("anfir_poll", BIT, [PTR]))
+
+
+def start_job(job: Val, parent: Val) -> None:
+    job.store(parent, Job.PARENT)
+    for word in (Job.HAS_FAILED, Job.IS_INTERRUPTED, Job.LOCK):
+        job.store(0, word)
 
 
 def has_failed(job: Val) -> Val:

@@ -1,5 +1,7 @@
 """The arena: counted blocks that go back to free lists, so that later calls find warm pages."""
 
+import mmap
+import os
 import platform
 import sys
 
@@ -14,6 +16,8 @@ NOTHING = "anfir_nothing"  # the block of constants, and of what is undefined
 ARENAS = "anfir_arenas"  # one for all callers, then one for each worker
 MAX_THREADS = 64
 _HUGE_PAGES_FROM = 4 << 20
+_MAP_FIXED = 0x10
+_SLOW_TO_FILL = 1 << 18  # bytes
 
 
 class Arena:
@@ -59,6 +63,11 @@ def start_context(context: Val) -> None:
         context.store(0, word)
 
 
+def _has_guard_pages() -> bool:
+    """For tests: an access past the end of a block, or to a freed one, kills the process."""
+    return os.environ.get("ANFIR_GUARD_PAGES") == "1"
+
+
 def pause(code: Code) -> None:
     if platform.machine() in ("x86_64", "AMD64"):
         code.do("llvm.x86.sse2.pause")
@@ -99,9 +108,11 @@ def define(module: Module) -> None:
         NOTHING, f"global {{i64, [79 x i64]}} {{i64 {IMMORTAL}, [79 x i64] zeroinitializer}}"
     )
     module.data(ARENAS, f"global [{MAX_THREADS * Arena.SIZE} x i64] zeroinitializer, align 64")
-    _system_block(module.function("anfir_system_block", PTR, [I64]))
+    obtain = _guarded_block if _has_guard_pages() else _system_block
+    obtain(module.function("anfir_system_block", PTR, [I64]))
     _allocate(module.function("anfir_allocate", PTR, [PTR, I64]))
     _give_up(module.function("anfir_give_up", None, [PTR, I64]))
+    _trim(module.function("anfir_trim", None, []))
     _retire(module.function("anfir_retire", None, [PTR]))
     _release(module.function("anfir_release", None, [PTR]))
     _sweep(module.function("anfir_sweep", None, [PTR]))
@@ -111,15 +122,49 @@ def define(module: Module) -> None:
     _int_power(module.function("anfir_int_pow", I64, [I64, I64]))
 
 
+def _start_block(block: Val, capacity: Val) -> None:
+    for word in (Block.COUNT, Block.FREE_LIST, Block.NDARRAY):
+        block.store(0, word)
+    block.store(capacity, Block.CAPACITY)
+
+
+def _map(start: Val, length: Val, protection: int, flags: int = 0) -> Val:
+    code, flags = start.code, flags | mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    return code.call(
+        PTR, "mmap", start, length, *(code.const(x, I32) for x in (protection, flags, -1)), 0
+    )
+
+
+def _guarded_block(code: Code) -> None:
+    (capacity,) = code.parameters
+    with code.when(capacity.to(U64) > 2 * MAX_BLOCK):
+        code.return_(0)
+    length = code.units(capacity, WORD) * WORD + HEADER
+    pages = code.units(length, mmap.PAGESIZE) * mmap.PAGESIZE
+    start = _map(code.const(0, PTR), pages + mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
+    with code.when(start.to(I64) == -1):
+        code.return_(0)
+    _map(start + pages, code.const(mmap.PAGESIZE), 0, _MAP_FIXED)
+    _start_block(block := start + (pages - length), capacity)
+    code.return_(block)
+
+
+def _free(block: Val) -> None:
+    if not _has_guard_pages():
+        block.code.do("free", block)
+        return
+    start = block.to(I64) & -mmap.PAGESIZE  # the addresses stay taken, so that none is used again
+    length = block.to(I64) - start + HEADER + block.load(I64, Block.CAPACITY)
+    _map(start.to(PTR), length, 0, _MAP_FIXED)
+
+
 def _system_block(code: Code) -> None:
     (capacity,) = code.parameters
     with code.when(capacity.to(U64) > 2 * MAX_BLOCK):
         code.return_(0)
     block = code.call(PTR, "aligned_alloc", HEADER, (capacity + (2 * HEADER - 1)) & -HEADER)
     with code.when(block != 0):
-        for word in (Block.COUNT, Block.FREE_LIST, Block.NDARRAY):
-            block.store(0, word)
-        block.store(capacity, Block.CAPACITY)
+        _start_block(block, capacity)
         if sys.platform == "linux":
             with code.when(capacity >= _HUGE_PAGES_FROM):
                 page, huge_pages = (block.to(I64) + 4095) & -4096, code.const(14, I32)
@@ -134,6 +179,9 @@ def _allocate(code: Code) -> None:
     shift = 61 - code.call(I64, "llvm.ctlz.i64", highest, code.const(0, BIT))
     steps = (highest >> shift) + 1
     capacity, first_word = steps << shift, context.load(I64, Context.THREAD) * Arena.SIZE
+    capacity = length if _has_guard_pages() else capacity
+    with code.when(length > _SLOW_TO_FILL, rare=True):
+        context.store(1, Context.POLL)  # the loop around looks for Ctrl-C after this trip
     arena = code.pointer(f"@{ARENAS}") + first_word * WORD
     size_class = shift * 4 + steps + Arena.FREE_LISTS
     lock(arena)
@@ -145,6 +193,7 @@ def _allocate(code: Code) -> None:
     with code.when(found.get() == 0):
         found.set(code.call(PTR, "anfir_system_block", capacity))
         with code.when(found.get() == 0):
+            context.store(length, Context.DETAILS)
             code.return_(0)
     block, first = found.get(), context.load(PTR, Context.NEXT)
     fields: dict[int, Operand] = {
@@ -169,7 +218,7 @@ def _give_up(code: Code) -> None:
     is_free = (block.load(I64, Block.COUNT) | block.load(I64, Block.NDARRAY)) == 0
     total = arena.load(I64, Arena.BYTES_KEPT) + block.load(I64, Block.CAPACITY)
     limit = code.select(free_list < Arena.SIZE, MAX_KEPT, MAX_KEPT // 8)
-    is_kept = (free_list != Block.UNPOOLED) & (total <= limit)
+    is_kept = (free_list != Block.UNPOOLED) & (total <= (-1 if _has_guard_pages() else limit))
     with code.when(is_free & is_kept):
         head = code.pointer(f"@{ARENAS}") + free_list * WORD
         block.store(head.load(PTR), Block.NEXT)
@@ -177,7 +226,20 @@ def _give_up(code: Code) -> None:
         arena.store(total, Arena.BYTES_KEPT)
     unlock(arena)
     with code.when(is_free & ~is_kept):
-        code.do("free", block)
+        _free(block)
+
+
+def _trim(code: Code) -> None:
+    with code.count(0, MAX_THREADS) as thread:
+        arena = code.pointer(f"@{ARENAS}") + thread * (Arena.SIZE * WORD)
+        lock(arena)
+        with code.count(Arena.FREE_LISTS, Arena.SIZE) as word, code.forever() as empty:
+            block = arena.load(PTR, word)
+            code.jump_if(block == 0, empty)
+            arena.store(block.load(PTR, Block.NEXT), word)
+            _free(block)
+        arena.store(0, Arena.BYTES_KEPT)
+        unlock(arena)
 
 
 def _retire(code: Code) -> None:

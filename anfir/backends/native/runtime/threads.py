@@ -3,18 +3,21 @@
 Each thread starts at its own share, so in a time loop it meets the data that is in its cache.
 """
 
+import functools
 import os
 
 from anfir.backends.native.code import Code, Module
-from anfir.backends.native.runtime.gil import Job, mark_failed
-from anfir.backends.native.runtime.memory import MAX_THREADS, pause
-from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Operand, Val
+from anfir.backends.native.runtime.gil import Job, has_failed, mark_failed, start_job
+from anfir.backends.native.runtime.memory import MAX_THREADS, Context, pause
+from anfir.backends.native.values import BIT, I32, I64, PTR, U64, WORD, Operand, Val
 
 STATE = "anfir_pool"
 MAX_CHUNKS = 64
 _SPINS = 4000  # before an idle worker sleeps: about 100 microseconds
 _ALL_CLAIMED = -1
+_STACK = 4 << 20  # bytes of a worker
 _LONG_WORK = 1 << 26  # in additions of float32: a millisecond or more
+_WATCHED_WORK = 1 << 31  # enough to keep Ctrl-C waiting
 
 
 class Pool:
@@ -22,10 +25,13 @@ class Pool:
 
     CLAIMED, KERNEL, FRAME, CHUNKS = range(4)
     UNFINISHED, STARTED, IS_BUSY = 8, 16, 17
+    WATCH = 18  # the key under which a thread keeps the context of its chunk of very long work
     ASLEEP, LOCKS, SIZE = 24, 24 + MAX_CHUNKS, 24 + 2 * MAX_CHUNKS
 
 
+@functools.cache
 def thread_count() -> int:
+    """Read once, since the pool and the scratch of every kernel must agree on it."""
     given = os.environ.get("ANFIR_NUM_THREADS", "").strip()
     if given and not (given.isdecimal() and int(given) > 0):
         raise ValueError(f"ANFIR_NUM_THREADS must be a positive whole number, not {given!r}")
@@ -42,6 +48,8 @@ def define(module: Module) -> None:
     _help(module.function("anfir_help", None, [I64]), threads)
     _work(module.function("anfir_work", None, [PTR]))
     _run(module.function("anfir_run_chunks", None, [PTR, PTR, I64, PTR]), threads)
+    _watched_chunk(module.function("anfir_watched_chunk", None, [PTR, I64, I64]))
+    _may_go_on(module.function("anfir_may_go_on", BIT, []))
     _launch(module.function("anfir_launch", BIT, [PTR, PTR, PTR, I64, I64]))
 
 
@@ -97,13 +105,19 @@ def _work(code: Code) -> None:
 def _start(code: Code, threads: int) -> None:
     """If a worker cannot be started, the others take its share."""
     _word(code, Pool.STARTED).store(1)
+    # Python's own threads would have whatever stack `threading.stack_size` was last given.
+    settings, handle = code.words(16), code.words(1)
+    code.call(I32, "pthread_attr_init", settings)
+    code.call(I32, "pthread_attr_setstacksize", settings, _STACK)
     with code.count(1, threads) as thread:
         lock = code.call(PTR, "PyThread_allocate_lock")
         _word(code, thread + Pool.LOCKS).store(lock)
         _word(code, thread + Pool.ASLEEP).store(0)
         with code.when(lock != 0):
             code.call(I32, "PyThread_acquire_lock", lock, code.const(1, I32))
-            code.call(I64, "PyThread_start_new_thread", code.pointer("@anfir_work"), thread.to(PTR))
+            work = code.pointer("@anfir_work")
+            code.call(I32, "pthread_create", handle, settings, work, thread.to(PTR))
+    code.call(I32, "pthread_attr_destroy", settings)
 
 
 def _run(code: Code, threads: int) -> None:
@@ -139,11 +153,43 @@ def _run(code: Code, threads: int) -> None:
     _update(code, "xchg", Pool.IS_BUSY, 0)
 
 
+def _watch(code: Code, context: Val) -> None:
+    code.call(I32, "PyThread_tss_set", _word(code, Pool.WATCH).load(PTR), context)
+
+
+def _watched_chunk(code: Code) -> None:
+    job, chunk, thread = code.parameters
+    context = code.words(Context.THREAD + 1)  # all that a poll reads of it
+    context.store(job, Context.JOB)
+    context.store(thread, Context.THREAD)
+    with code.when(code.call(BIT, "anfir_poll", context)):
+        _watch(code, context)
+        code.do(job.load(PTR, Job.TRIP), job.load(PTR, Job.ARGUMENTS), chunk, thread)
+        _watch(code, code.const(0, PTR))
+
+
+def _may_go_on(code: Code) -> None:
+    """A kernel asks now and then. If not, it returns at once, and its results are dropped."""
+    context = code.call(PTR, "PyThread_tss_get", _word(code, Pool.WATCH).load(PTR))
+    with code.when(context == 0):
+        code.return_(True)
+    _watch(code, code.const(0, PTR))  # a signal's handler may run other kernels
+    may = code.call(BIT, "anfir_poll", context)
+    _watch(code, context)
+    code.return_(may)
+
+
 def _launch(code: Code) -> None:
     """Whether the call may go on. Other Python threads run during long work."""
     context, kernel, frame, chunks, work = code.parameters
-    with code.when(work > _LONG_WORK):
+    with code.when(work.to(U64) > _LONG_WORK):
         code.do("anfir_let_go", context)
+    with code.when(work.to(U64) > _WATCHED_WORK):
+        start_job(job := code.words(Job.ARGUMENTS + 1), context)
+        job.store(kernel, Job.TRIP)
+        job.store(frame, Job.ARGUMENTS)
+        code.do("anfir_run_chunks", code.pointer("@anfir_watched_chunk"), job, chunks, job)
+        code.return_(~has_failed(job))
     with code.when(chunks == 1):
         code.do(kernel, frame, 0, 0)
     with code.when(chunks > 1):

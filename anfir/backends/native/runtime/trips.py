@@ -1,7 +1,7 @@
 """Runs the trips of a parallel loop on the pool. Each chunk of them has a context of its own."""
 
 from anfir.backends.native.code import Code, Module
-from anfir.backends.native.runtime.gil import Job, has_failed, mark_failed
+from anfir.backends.native.runtime.gil import Job, has_failed, mark_failed, start_job
 from anfir.backends.native.runtime.memory import Block, Context, lock, start_context, unlock
 from anfir.backends.native.runtime.threads import MAX_CHUNKS
 from anfir.backends.native.values import BIT, I64, PTR, WORD, Val
@@ -16,9 +16,7 @@ def define(module: Module) -> None:
 
 def _run(code: Code) -> None:
     context, job = code.parameters
-    job.store(context, Job.PARENT)
-    for word in (Job.HAS_FAILED, Job.IS_INTERRUPTED, Job.LOCK):
-        job.store(0, word)
+    start_job(job, context)
     job.store(chunks := code.minimum(job.load(I64, Job.TRIPS), MAX_CHUNKS), Job.CHUNKS)
     code.do("anfir_run_chunks", code.pointer("@anfir_trips_of_chunk"), job, chunks, job)
 
