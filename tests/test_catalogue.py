@@ -1,5 +1,7 @@
 """`anfir ops` and the page that is made from it."""
 
+import sys
+
 import numpy as np
 import pytest
 from checks import ROOT, normal
@@ -29,6 +31,7 @@ def native_status(wanted):
     return next(native for name, _, native in catalogue() if name == wanted)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="the page lists what Python 3.11 has")
 def test_the_page_is_current():
     page = (ROOT / "docs" / "functions.md").read_text("utf-8")
     assert page == markdown(), "run `make docs`"

@@ -94,6 +94,8 @@ def error_of(function, sample, variant="float64"):
 def samples_of(target, function, rewrite=str):
     """Those of the registered `target`, or else two made-up calls that `function` accepts."""
     declared = [*map(rewrite, SAMPLES[target])]
+    if target is np.clip and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        declared = [sample for sample in declared if "min=" not in sample]
     if rewrite is str and declared:
         return declared
     candidates = [*declared, *(rewrite(call.strip()) for call in MADE_UP.split(";"))]
