@@ -130,3 +130,99 @@ def test_many_calls_leave_resident_memory_flat(tmp_path):
     raised, growth = map(int, run_python(script).split())
     assert raised == 3000
     assert growth < 4 << 20  # one array leaked in each round would be 120 MB, one float 9 MB
+
+
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
+
+@needs_proc
+def test_memory_stays_flat_over_errors_and_goes_with_the_function(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import gc
+        import numpy as np
+        import anfir
+
+        def resident():
+            with open("/proc/self/statm") as file:
+                return int(file.read().split()[1]) * 4096
+
+        def code():
+            with open("/proc/self/maps") as file:
+                spans = [x[0].split("-") for x in map(str.split, file) if x[1:] == ANONYMOUS_CODE]
+            return sum(int(end, 16) - int(start, 16) for start, end in spans)
+
+        def run(calls):
+            for k in range(calls):
+                try:
+                    f(x, k % 2 * 999)
+                except IndexError:
+                    pass
+
+        ANONYMOUS_CODE = ["r-xp", "00000000", "00:00", "0"]
+        f, x = anfir.compile(lambda x, i: [x + 1, np.cumsum(x)[i]]), np.ones(100)
+        run(2000)
+        before = resident()
+        run(100_000)
+        print(resident() - before)
+        for _ in range(2):  # the first also builds shared routines, which stay
+            before = resident(), code()
+            g = anfir.compile(lambda n: np.full(n, 2.0))
+            g(10_000_000)
+            held = resident() - before[0], code() - before[1]
+            del g
+            gc.collect()
+        print(*held, resident() - before[0], code() - before[1])
+        """,
+    )
+    growth, held, code, left, code_left = map(int, run_python(script).split())
+    assert growth < 1 << 20
+    assert held > 70 << 20 and left < 10 << 20
+    assert code > 0 and code_left == 0
+
+
+def test_guard_pages_catch_an_access_past_the_end(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import os, resource
+        import numpy as np
+        import anfir
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        y = anfir.compile(lambda x: x + 1)(np.zeros(101))
+        for length in (101, 102):
+            if os.fork() == 0:
+                np.lib.stride_tricks.as_strided(y, (length,)).sum()
+                os._exit(0)
+            print(os.WIFSIGNALED(os.wait()[1]))
+        """,
+    )
+    assert run_python(script, ANFIR_GUARD_PAGES="1").split() == ["False", "True"]
+
+
+def test_kernels_tapes_and_failures_stay_within_their_blocks(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import numpy as np
+        import anfir
+
+        def model(w, i):
+            states = [w]
+            for _ in range(6):
+                e = np.exp(states[-1] @ w.T @ w[::-1] / w.size)
+                states.append(e / e.sum(axis=0))
+            return anfir.vmap(lambda row: row[i] if row[0] > 0 else row.max())(states[-1]).sum()
+
+        gradient = anfir.grad(model)
+        for shape in [(9, 11), (67, 1), (131, 259)]:
+            assert np.isfinite(gradient(np.ones(shape), 0)).all()
+            try:
+                gradient(np.ones(shape), 999)
+            except IndexError:
+                print("raised")
+        """,
+    )
+    assert run_python(script, ANFIR_GUARD_PAGES="1", ANFIR_NUM_THREADS="3") == "raised\n" * 3

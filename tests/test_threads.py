@@ -1,5 +1,7 @@
 """Kernels large enough for the thread pool, and callers on several threads."""
 
+import gc
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from checks import normal, run_python, same_as_cpython, write_script
 
 import anfir
+from anfir.compiled import compiling
 
 
 def shifted(a):
@@ -105,3 +108,105 @@ def test_callers_on_several_threads_share_one_compilation(jit):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(24))) == [[2.0 * k] for k in range(24)]
     assert gradient.compilations == 1
+
+
+def test_threads_compile_at_once_and_leave_the_interpreter_as_it_was():
+    def work(k):
+        return anfir.grad(lambda x: np.sum(x**3) * k)(np.ones(100 + k)).sum()
+
+    before = sys.getrecursionlimit(), gc.isenabled()
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(12))) == [3.0 * k * (100 + k) for k in range(12)]
+    assert (sys.getrecursionlimit(), gc.isenabled()) == before
+
+
+def test_a_recursion_limit_that_is_set_during_a_compilation_stays():
+    before = sys.getrecursionlimit()
+    try:
+        with compiling():
+            sys.setrecursionlimit(before + 7)
+        assert sys.getrecursionlimit() == before + 7
+    finally:
+        sys.setrecursionlimit(before)
+
+
+def test_another_thread_may_change_the_arguments_during_a_call(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import sys, threading
+        import numpy as np
+        import anfir
+
+        def work(arrays, numbers):
+            total = 0.0
+            for i in range(200_000):
+                total += np.sin(total) * 0 + arrays[i % 2][i] + weights[i]
+            return total + 0 * sum(numbers)
+
+        def meddle():
+            global weights
+            while True:
+                weights = np.ones(200_000)
+                arrays[:] = [np.ones(200_000), np.ones(200_000)]
+                numbers[:] = [1.0] * (301 - len(numbers))
+
+        weights, numbers = np.ones(200_000), [1.0] * 100
+        arrays = [np.ones(200_000), np.ones(200_000)]
+        compiled = anfir.compile(work)
+        compiled(arrays, numbers)
+        sys.setswitchinterval(1e-5)
+        threading.Thread(target=meddle, daemon=True).start()
+        print({float(compiled(arrays, numbers)) for _ in range(100)})
+        """,
+    )
+    assert run_python(script, MALLOC_PERTURB_="255") == "{400000.0}\n"
+
+
+def test_pickled_functions_run_in_forked_and_spawned_processes(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import multiprocessing
+        import numpy as np
+        import anfir
+
+        @anfir.compile
+        def total(x):
+            return np.sum(x * x)
+
+        if __name__ == "__main__":
+            x = np.ones(500_000)
+            total(x)
+            for method in ("fork", "spawn"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    print(pool.apply(total, [x]), pool.apply(anfir.grad(total), [x]).sum())
+        """,
+    )
+    assert run_python(script, ANFIR_NUM_THREADS="3") == "500000.0 1000000.0\n" * 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs affinity and /proc")
+@pytest.mark.parametrize(("given", "workers"), [("", 0), ("5", 4)])
+def test_thread_count_follows_affinity_and_the_variable_as_first_read(given, workers, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import os
+        import numpy as np
+        import anfir
+
+        def centred(a):
+            e = np.exp(a)
+            return e / e.sum(axis=1, keepdims=True)
+
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        before = len(os.listdir("/proc/self/task"))
+        anfir.compile(lambda x: np.exp(x).sum())(np.ones(2_000_000))
+        os.environ["ANFIR_NUM_THREADS"] = "1"  # the pool's workers still need their scratch
+        a = np.random.default_rng(0).normal(size=(16, 30_000))
+        np.testing.assert_allclose(anfir.compile(centred)(a), centred(a))
+        print(len(os.listdir("/proc/self/task")) - before)
+        """,
+    )
+    assert int(run_python(script, ANFIR_NUM_THREADS=given, ANFIR_GUARD_PAGES="1")) == workers
