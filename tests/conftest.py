@@ -1,4 +1,5 @@
 import functools
+import importlib.metadata
 import importlib.util
 import os
 import tempfile
@@ -21,6 +22,23 @@ os.environ["ANFIR_CACHE_DIR"] = _CACHE.name
 hypothesis.settings.register_profile("explore", max_examples=5000, derandomize=False, deadline=None)
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None)
 hypothesis.settings.load_profile("repeatable")
+
+# Corners in which other releases differ from the one that anfir follows: docs/reliability.md.
+_OLD_NUMPY = "numpy", lambda release: release < (2, 4)
+_DIFFERING = {
+    "-norms]": _OLD_NUMPY,
+    "-clips]": _OLD_NUMPY,
+    "test_element_wise_functions_at_the_edges": _OLD_NUMPY,
+    "test_same_as_numpy[numpy.unwrap]": ("numpy", lambda release: release > (2, 4)),
+    "test_same_as_numpy[scipy.linalg.lstsq]": ("scipy", lambda release: release > (1, 17)),
+}
+
+
+def pytest_collection_modifyitems(items):
+    for name, (package, differs) in _DIFFERING.items():
+        if differs(tuple(map(int, importlib.metadata.version(package).split(".")[:2]))):
+            for item in (item for item in items if name in item.name):
+                item.add_marker(pytest.mark.xfail(reason=f"this release of {package} differs"))
 
 
 @pytest.fixture(params=["native", "numpy"])

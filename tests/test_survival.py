@@ -156,11 +156,13 @@ def test_ctrl_c_stops_native_work_and_other_threads_run_meanwhile(fn):
         signal.raise_signal(signal.SIGINT)
 
     old = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.05, interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.05, interrupt).start()
+            timer.start()
             compiled(10**10)
     finally:
+        timer.cancel()
         signal.signal(signal.SIGINT, old)
     assert time.monotonic() - sent[0] < 10
     np.testing.assert_array_equal(compiled(3), before)

@@ -59,9 +59,13 @@ def _flatnonzero(a: Any) -> Any:
     return np.nonzero(np.asarray(a).flatten())[0]
 
 
+_COUNTS_IN_INTS = not hasattr(np.count_nonzero(()), "dtype")  # as older NumPy does
+
+
 @definition(np.count_nonzero, samples=["f(matrix > 0, 0, keepdims=True)", "f(vector)"])
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(np.asarray(a, bool), axis, keepdims=keepdims)
+    count = np.sum(np.asarray(a, bool), axis, keepdims=keepdims)
+    return int(count) if _COUNTS_IN_INTS and axis is None and not keepdims else count
 
 
 @definition()
