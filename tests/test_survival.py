@@ -116,6 +116,16 @@ def matrix_product(n):
     return a.T @ b
 
 
+def fused_sums(n):
+    x = np.linspace(0, 1, min(n, 2_000_000))
+    near = np.exp(-((x[:, None] - x) ** 2))
+    return near.sum()
+
+
+def trips_of_fused_sums(n):
+    return anfir.vmap(lambda x: fused_sums(n) if x > 0 else 0.0)(np.ones(4))
+
+
 def trips(n):
     return anfir.vmap(lambda x: scalar_loop(n if x > 0 else 1))(np.ones(100))
 
@@ -142,6 +152,7 @@ def backward_loop(n):
 
 
 LONG = [scalar_loop, nested_loops, recursion, copies, matrix_product, trips, parts, backward_loop]
+LONG += [fused_sums, trips_of_fused_sums]
 
 
 @pytest.mark.parametrize("fn", LONG)

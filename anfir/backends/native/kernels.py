@@ -9,7 +9,7 @@ from anfir.backends.native.code import Code, Variable
 from anfir.backends.native.elements import Elements, splat
 from anfir.backends.native.loop_nest import reads_of
 from anfir.backends.native.streams import Fold, Pass, Place, Plan, Stream
-from anfir.backends.native.values import F64, I64, Form, Val, form_of
+from anfir.backends.native.values import BIT, F64, I64, Form, Val, form_of
 from anfir.backends.native.vectors import (
     each_vector,
     folded,
@@ -21,6 +21,7 @@ from anfir.ir import CNode, Node
 from anfir.ir.types import STATIC, Scalar
 
 MAX_ON_STACK = 48 << 10  # bytes of scratch
+_UNITS_UNWATCHED = 64  # between two looks for Ctrl-C
 _MAX_DUPLICATED = 24  # steps; a longer body is written once, and always runs under a mask
 _MAX_SHORT_SUM = 4096  # elements of float32 whose sum needs no float64
 
@@ -78,6 +79,10 @@ class Kernel:
         first, last = (own(units) * k / own(chunks) for k in (self.chunk, self.chunk + 1))
         with code.count(first, last) as unit:
             self._unit(unit)
+            if units.constant is None or units.constant >= _UNITS_UNWATCHED:
+                with code.when(((unit + 1) & (_UNITS_UNWATCHED - 1)) == 0, rare=True):
+                    with code.when(~code.call(BIT, "anfir_may_go_on")):
+                        code.return_()
         for k, (_, total) in enumerate(self._totals.items()):
             own(totals).store(total.get(), self.chunk * len(self._totals) + k)
 
