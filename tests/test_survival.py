@@ -212,6 +212,7 @@ def test_the_exception_of_a_callback_arrives_whole():
     with pytest.raises(Fault) as caught:
         mapped(np.arange(100.0))
     assert caught.value is fault and isinstance(fault.__cause__, KeyError)
+    assert [x.name for x in traceback.extract_tb(caught.tb)[-2:]] == ["<lambda>", "outside"]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import ast
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType, TracebackType
+from typing import Any
 
 from anfir.ir.debug import Location
 from anfir.ir.nodes import CNode
@@ -34,9 +35,16 @@ def raised_at(error: BaseException, location: Location) -> BaseException:
     return error.with_traceback(_frame(location, _user_frames(error)))
 
 
+def call_back(function: Callable[..., Any], *args: Any) -> Any:
+    """The frames below this one are the user's, and stay in the traceback."""
+    return function(*args)
+
+
 def _user_frames(error: BaseException) -> TracebackType | None:
     traceback = error.__traceback__
     while traceback is not None and traceback.tb_frame.f_globals is not _GLOBALS:
+        if traceback.tb_frame.f_code is call_back.__code__:
+            return traceback.tb_next
         traceback = traceback.tb_next
     return traceback
 

@@ -14,6 +14,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.frontend.source import nested_code
+from anfir.ir.tracebacks import call_back
 from anfir.ir.types import OBJECT
 from anfir.library.attributes import Draw
 from anfir.library.examples import example
@@ -80,7 +81,7 @@ def _call(refusal: str, copied: Sequence[bool], given: Sequence[Any]) -> Any:
         is_copy or type(x) is np.ndarray for x, is_copy in zip(originals, copied, strict=True)
     ]
     args = [x.copy() if is_copy else x for x, is_copy in zip(originals, are_copies, strict=True)]
-    result = function(*args)
+    result = call_back(function, *args)
     for old, new, is_copy in zip(originals, args, are_copies, strict=True):
         if is_copy and _state(old) != _state(new):
             raise CompileError(refusal)
