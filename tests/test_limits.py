@@ -6,6 +6,7 @@ import anfir
 from anfir import compiled, ir
 from anfir.ir import parse
 from anfir.passes import inline
+from anfir.passes.specialize import calls
 
 
 def test_compilations_of_one_function(jit, monkeypatch):
@@ -20,6 +21,21 @@ def test_compilations_of_one_function(jit, monkeypatch):
 def test_inputs():
     with pytest.raises(anfir.CompileError, match="more than 2000 separate"):
         anfir.compile(lambda table: table["0"])({str(k): 1.0 for k in range(2001)})
+
+
+def test_an_argument_that_is_nested_too_deeply():
+    nested = 1.0
+    for _ in range(10_000):
+        nested = (nested,)
+    with pytest.raises(anfir.CompileError, match="nested too deeply"):
+        anfir.compile(lambda x: 1)(nested)
+
+
+def test_unrolled_loops(load, monkeypatch):
+    monkeypatch.setattr(calls, "MAX_NODES", 1000)
+    loops = "".join(f"{' ' * k}for _ in (1, 2.0, True):\n" for k in range(1, 16))
+    with pytest.raises(anfir.CompileError, match="more than 1,000 operations"):
+        anfir.compile(load(f"def f(x):\n{loops}{' ' * 16}x = x * x\n return x").f)(1.0)
 
 
 def chain(depth, call):

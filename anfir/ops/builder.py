@@ -71,6 +71,7 @@ class Builder:
 
     def __init__(self, function: FuncGraph) -> None:
         self.graph = function
+        self.nodes_made = 0
         self.notes: CNode | None = None  # each new node takes over this node's notes
         self._constants: dict[Hashable, ValueNode] = {}
         self._available: dict[Hashable, CNode] = {}
@@ -146,6 +147,7 @@ class Builder:
         return node
 
     def _create(self, inputs: Sequence[Node], type_: Type) -> CNode:
+        self.nodes_made += 1
         node = CNode(inputs, self.graph, NodeDebugInfo())
         node.type = type_
         if self.notes is not None:

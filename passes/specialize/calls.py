@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from anfir import ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import (
     CNode,
@@ -68,6 +69,7 @@ from anfir.passes.specialize.transforms import Pullback, call_pullback, call_tra
 Keywords = Mapping[str, Value]
 _CONSTANT_MODULES = ("cmath", "math", "numpy")  # their floats, such as pi, are built in
 MAX_INLINED_DEPTH = 16
+MAX_NODES = 200_000  # of one function, with its unrolled loops
 Context = tuple[CNode | None, list[CNode], object]
 
 
@@ -172,6 +174,11 @@ class Specializer:
     ) -> Value:
         if any(value is ABSENT for value in (function, *args, *kwargs.values())):
             raise Unreachable
+        if ops.current_builder().nodes_made > MAX_NODES:
+            raise Unsupported(
+                f"this function grows to more than {MAX_NODES:,} operations",
+                "loops over items of different types are unrolled; move the body into a function",
+            )
         if isinstance(function, Known) and isinstance(function.value, UserFunction):
             return self._call_user(function.value, args, kwargs, inline)
         if isinstance(function, Record) and function.form is Method:

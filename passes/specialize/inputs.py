@@ -46,6 +46,7 @@ from anfir.passes.specialize.observing import Containers, is_container
 
 MAX_SMALL_EXTENT, MAX_MATRIX_EXTENT = 8, 4096
 MAX_INPUTS = 2000
+MAX_NESTING = 200  # of containers and objects; each level makes every guard below it longer
 _NATIVE_PACKAGES = ("numpy", "scipy", "math", "anfir")  # their functions are never parsed
 _BY_IDENTITY = (type, ModuleType, enum.Enum, type(sys.float_info), UnionType)
 _WRAPPERS: dict[type, tuple[Any, ...]] = {  # the form, and the attributes that are its parts
@@ -137,6 +138,7 @@ class Inputs:
         self._entry, self._interface, self._arguments = entry, interface, arguments
         self.facts, self.history, self._functions = facts, history, functions
         self._values: dict[Source, Value | None] = {}
+        self._depth = 0
         self._cells: dict[Hashable, Cell] = {}
         self._closure_cells: dict[Source, Hashable] = {}
         self._function_sources: dict[int, Source] = {}
@@ -202,8 +204,14 @@ class Inputs:
                 self._values[source] = None
             elif is_constant and isinstance(found, float):
                 self._values[source] = self._identical(source, found)
+            elif self._depth == MAX_NESTING:
+                raise Unsupported(f"an argument is nested too deeply: past {MAX_NESTING} levels")
             else:
-                self._values[source] = self._observe(source, found, name or str(source))
+                self._depth += 1
+                try:
+                    self._values[source] = self._observe(source, found, name or str(source))
+                finally:
+                    self._depth -= 1
         return self._values[source]
 
     def require(self, source: Source, name: str = "") -> Value:
