@@ -78,6 +78,13 @@ def test_impossible_allocation(fn):
     np.testing.assert_array_equal(compiled(3), fn(3))
 
 
+def test_impossible_list(jit):
+    repeated = jit(lambda n: [1.0, 2.0] * n)
+    assert repeated(2) == [1.0, 2.0] * 2
+    with pytest.raises(MemoryError):
+        repeated(2**62)
+
+
 def scalar_loop(n):
     total = 0.0
     for i in range(n):

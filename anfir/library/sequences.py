@@ -276,6 +276,8 @@ def _joined(a: list[Any], b: list[Any]) -> list[Any]:
 
 @definition()
 def _tiled(items: list[Any], times: int) -> list[Any]:
+    if len(items) * float(times) > 2.0**36:  # rather than fill all memory on the way there
+        raise MemoryError
     result = []
     for _ in range(times):
         for item in items:
