@@ -69,7 +69,7 @@ from anfir.passes.specialize.transforms import Pullback, call_pullback, call_tra
 Keywords = Mapping[str, Value]
 _CONSTANT_MODULES = ("cmath", "math", "numpy")  # their floats, such as pi, are built in
 MAX_INLINED_DEPTH = 16
-MAX_NODES = 200_000  # of one function, with its unrolled loops
+MAX_NODES = 100_000  # of one function, with its unrolled loops
 Context = tuple[CNode | None, list[CNode], object]
 
 
