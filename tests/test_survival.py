@@ -78,6 +78,13 @@ def test_impossible_allocation(fn):
     np.testing.assert_array_equal(compiled(3), fn(3))
 
 
+def test_impossible_list(jit):
+    repeated = jit(lambda n: [1.0, 2.0] * n)
+    assert repeated(2) == [1.0, 2.0] * 2
+    with pytest.raises(MemoryError):
+        repeated(2**62)
+
+
 def scalar_loop(n):
     total = 0.0
     for i in range(n):
@@ -116,6 +123,16 @@ def matrix_product(n):
     return a.T @ b
 
 
+def fused_sums(n):
+    x = np.linspace(0, 1, min(n, 2_000_000))
+    near = np.exp(-((x[:, None] - x) ** 2))
+    return near.sum()
+
+
+def trips_of_fused_sums(n):
+    return anfir.vmap(lambda x: fused_sums(n) if x > 0 else 0.0)(np.ones(4))
+
+
 def trips(n):
     return anfir.vmap(lambda x: scalar_loop(n if x > 0 else 1))(np.ones(100))
 
@@ -142,6 +159,7 @@ def backward_loop(n):
 
 
 LONG = [scalar_loop, nested_loops, recursion, copies, matrix_product, trips, parts, backward_loop]
+LONG += [fused_sums, trips_of_fused_sums]
 
 
 @pytest.mark.parametrize("fn", LONG)
@@ -201,6 +219,7 @@ def test_the_exception_of_a_callback_arrives_whole():
     with pytest.raises(Fault) as caught:
         mapped(np.arange(100.0))
     assert caught.value is fault and isinstance(fault.__cause__, KeyError)
+    assert [x.name for x in traceback.extract_tb(caught.tb)[-2:]] == ["<lambda>", "outside"]
 
 
 @pytest.mark.parametrize(
@@ -222,3 +241,20 @@ def test_an_unknown_host_is_refused(owner, name, value, need, monkeypatch):
     with pytest.raises(anfir.CompileError, match=f"native code needs .*{need}"):
         gradient(3.0)
     assert anfir.compile(gradient, backend="numpy")(3.0) == 6.0
+
+
+def stretched_sum(x, n):
+    return np.broadcast_to(x[0], (n, n)).sum()
+
+
+def outer_sum(x, n):
+    return (np.broadcast_to(x[0], (n, 1)) + np.broadcast_to(x[1], n)).sum()
+
+
+@pytest.mark.parametrize("total", [stretched_sum, outer_sum])
+def test_too_many_elements_that_are_never_stored(total, jit):
+    compiled = jit(total)
+    assert compiled(np.ones(2), 3) == total(np.ones(2), 3)
+    for function in compiled, total:
+        with pytest.raises(ValueError):
+            function(np.ones(2), 2**32)

@@ -27,7 +27,7 @@ from anfir.library.complex_values import (
     store,
 )
 from anfir.library.control import split
-from anfir.library.creation import KEEP, given_sizes, layout_like, require_addressable
+from anfir.library.creation import KEEP, given_sizes, layout_like
 from anfir.library.examples import ask, example, order_of
 from anfir.library.registry import definition
 from anfir.library.sequences import is_sequence
@@ -144,7 +144,7 @@ def _empty(shape: Value, dtype: Value = NONE) -> Value:
     sizes, wanted = given_sizes(shape), _dtype_or(dtype, Known(0.0))
     valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
     require(valid, ValueError, "negative dimensions are not allowed")
-    require_addressable(sizes, wanted)
+    arrays.require_addressable(sizes, wanted)
     return new_array(wanted, sizes, arrays.c_order(len(sizes)))
 
 

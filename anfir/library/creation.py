@@ -66,19 +66,8 @@ def _checked_sizes(shape: Value, dtype: DType) -> list[Node]:
     sizes = given_sizes(shape)
     valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
     require(valid, ValueError, "negative dimensions are not allowed")
-    require_addressable(sizes, dtype)
+    arrays.require_addressable(sizes, dtype)
     return sizes
-
-
-def require_addressable(sizes: Sequence[Node], dtype: DType) -> None:
-    if len(sizes) == 1 and sizes[0].is_apply(ops.dim):
-        return
-    length, fits = ops.constant(dtype.itemsize), []
-    for size in sizes:
-        factor = ops.maximum(size, 1)  # an empty axis does not excuse the others
-        fits.append(ops.invert(ops.multiply_overflows(length, factor)))
-        length = ops.multiply(length, factor)
-    require(arrays.all_of(fits), ValueError, "array is too big")
 
 
 def _filled(sizes: Sequence[Node], fill: Value, dtype: DType, order: Any = None) -> Array:

@@ -9,7 +9,7 @@ from anfir.errors import Unsupported
 from anfir.library import arrays
 from anfir.library.axes import along, axis_of
 from anfir.library.control import branch
-from anfir.library.creation import given_sizes, require_addressable
+from anfir.library.creation import given_sizes
 from anfir.library.indexing import with_new_axis
 from anfir.library.limits import refuse_if
 from anfir.library.registry import definition, rule
@@ -25,7 +25,7 @@ def _tile(A: Value, reps: Value) -> Value:
     require(valid, ValueError, "negative dimensions are not allowed")
     while array.ndim < len(counts):
         array = with_new_axis(array, 0)
-    require_addressable([*counts, *ops.shape(array.node)], array.dtype)
+    arrays.require_addressable([*counts, *ops.shape(array.node)], array.dtype)
 
     def tiled() -> Value:
         node = arrays.contents(array)
@@ -95,7 +95,7 @@ def _resize(a: Any, new_shape: Any) -> Any:
 def new_like(array: Array, shape: Value) -> Value:
     """An empty array, which is in Fortran order if `array` is contiguous in that order alone."""
     sizes, c_order = given_sizes(shape), arrays.c_order(array.ndim)
-    require_addressable(sizes, array.dtype)
+    arrays.require_addressable(sizes, array.dtype)
     if array.order == c_order:
         return arrays.uninitialised(array.dtype, sizes, c_order)
     is_fortran = ops.bitwise_and(

@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from anfir import ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import (
     CNode,
@@ -72,6 +73,7 @@ _CALLBACK = "call it outside, or through `anfir.callback`; `anfir ops` lists wha
 _INSTEAD = {
     "sliding_window_view": "take a copy: `x[np.arange(len(x) - n + 1)[:, None] + np.arange(n)]`"
 }
+MAX_NODES = 100_000  # of one function, with its unrolled loops
 Context = tuple[CNode | None, list[CNode], object]
 
 
@@ -176,6 +178,11 @@ class Specializer:
     ) -> Value:
         if any(value is ABSENT for value in (function, *args, *kwargs.values())):
             raise Unreachable
+        if ops.current_builder().nodes_made > MAX_NODES:
+            raise Unsupported(
+                f"this function grows to more than {MAX_NODES:,} operations",
+                "loops over items of different types are unrolled; move the body into a function",
+            )
         if isinstance(function, Known) and isinstance(function.value, UserFunction):
             return self._call_user(function.value, args, kwargs, inline)
         if isinstance(function, Record) and function.form is Method:
