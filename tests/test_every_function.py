@@ -94,6 +94,8 @@ def error_of(function, sample, variant="float64"):
 def samples_of(target, function, rewrite=str):
     """Those of the registered `target`, or else two made-up calls that `function` accepts."""
     declared = [*map(rewrite, SAMPLES[target])]
+    if target is np.clip and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        declared = [sample for sample in declared if "min=" not in sample]
     if rewrite is str and declared:
         return declared
     candidates = [*declared, *(rewrite(call.strip()) for call in MADE_UP.split(";"))]
@@ -137,11 +139,14 @@ ATTRIBUTES = [
     for (kind, name), target in (METHODS | PROPERTIES).items()
     if kind in (np.ndarray, np.generic, np.ufunc)
 ]
+# Only transforms and passes make these, so they are left to the tests of those.
+INTERNAL = "J jvp vmap custom_vjp shard grad_into duplicate new_like as_ref matmul_add".split()
 # Statements are left to the tests of the language, and element-wise primitives have numbers.
 PRIMITIVES = {
     name: Subject(f"primitive {name}", None, list(prim.samples))
     for name, prim in ops.PRIMITIVES.items()
     if not isinstance(prim, ops.Elementwise)
+    and name not in INTERNAL
     and type(prim).__module__.rpartition(".")[2] not in ("control", "effects")
 }
 SUBJECTS = [*FUNCTIONS, *(each for each in ATTRIBUTES if not each.is_alias), *PRIMITIVES.values()]

@@ -125,9 +125,26 @@ def common_shape(
     return target
 
 
+def require_addressable(sizes: Sequence[Node], dtype: DType) -> None:
+    if len(sizes) == 1 and sizes[0].is_apply(ops.dim):
+        return
+    length, fits = ops.constant(dtype.itemsize), []
+    for size in sizes:
+        factor = ops.maximum(size, 1)  # an empty axis does not excuse the others
+        fits.append(ops.invert(ops.multiply_overflows(length, factor)))
+        length = ops.multiply(length, factor)
+    require(all_of(fits), ValueError, "array is too big")
+
+
 def broadcast(nodes: Sequence[Node]) -> list[Node]:
     """Bring the arrays among these values to one shape. Scalars stay scalars."""
-    target = common_shape(nodes)
+    target, given = common_shape(nodes), [node.numeric for node in nodes if node.numeric.ndim]
+    if (
+        len(target) > 1
+        and len(given) > 1
+        and all(x.ndim < len(target) or 1 in x.shape for x in given)
+    ):
+        require_addressable(target, given[0].dtype)  # a fused result is never allocated
     return [stretched(node, target) if node.numeric.ndim else node for node in nodes]
 
 

@@ -10,7 +10,7 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
 from anfir.library import arrays
 from anfir.library.control import branch
-from anfir.library.creation import dtype_or, require_addressable
+from anfir.library.creation import dtype_or
 from anfir.library.examples import ask, example
 from anfir.library.iteration import counted, items_of
 from anfir.library.limits import refuse_if
@@ -98,10 +98,10 @@ def _arange(
     require(ops.not_equal(stride, 0), ZeroDivisionError, "division by zero")
     if natural == FLOAT.dtype:
         count = _float_count(first, end, stride)
-        require_addressable([count], wanted)
+        arrays.require_addressable([count], wanted)
         return arrays.allocate(_floats(first, stride, count, wanted))
     count = counted(items_of(call(range, *bounds))).length()
-    require_addressable([count], wanted)
+    arrays.require_addressable([count], wanted)
     if wanted not in (INT.dtype, FLOAT.dtype):
         _refuse_unless_exact(wanted, first, stride, count)
     return arrays.allocate(ops.cast(ops.add(first, ops.multiply(ops.iota(count), stride)), wanted))
@@ -136,7 +136,7 @@ def _linspace(
     wanted, count = dtype_or(dtype, natural), index_node(num)
     message = "Number of samples, {}, must be non-negative."
     require(ops.greater_equal(count, 0), ValueError, message, count)
-    require_addressable([count], natural)
+    arrays.require_addressable([count], natural)
     if any(isinstance(end, Array) and end.ndim for end in ends):
         if known(retstep, "`retstep`"):
             raise Unsupported("`retstep` is not supported between arrays")

@@ -67,6 +67,7 @@ def broadcast_to(array: Value, shape: Value) -> Value:
     source, sizes = arrays.as_array(array), given_sizes(shape)
     valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
     require(valid, ValueError, "all elements of broadcast shape must be non-negative")
+    arrays.require_addressable(sizes, source.dtype)
     if source.ndim > len(sizes):
         raise Raises(ValueError("input operand has more dimensions than allowed"))
     fits = arrays.fits(ops.shape(source.node), sizes)
