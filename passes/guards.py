@@ -269,6 +269,17 @@ class IsArray(Guard):
         )
 
 
+@attrs.frozen
+class HasUnitExtent(Guard):
+    """An axis of an array has the extent 1, or else any other."""
+
+    axis: int
+    is_unit: bool
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return bool(found.shape[self.axis] == 1) == self.is_unit
+
+
 def is_dense(array: Any, order: tuple[int, ...]) -> bool:
     """Whether its strides are exactly those of a new array with its axes in this order."""
     sizes = [array.shape[axis] for axis in order]

@@ -7,7 +7,7 @@ import traceback
 
 import numpy as np
 import pytest
-from checks import last_stage
+from checks import last_stage, same_as_cpython
 
 import anfir
 from anfir import ir
@@ -280,3 +280,15 @@ def test_traceback_through_finally_shows_the_line_that_raised(backend):
     with pytest.raises(ZeroDivisionError) as caught:
         anfir.compile(f, backend=backend)(0.0)
     assert traceback.extract_tb(caught.value.__traceback__)[-1].line == "return 1 / x"
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_iterators_over_a_value_of_several_types(flag, backend):
+    def fn(x, flag):
+        items = x if flag else (1, 2.5)
+        total = 0.0
+        for k, (a, b) in enumerate(zip(items, reversed(items)), 1 if flag else np.int64(2)):
+            total += k * a - b
+        return total, list(enumerate(items)), sum(a * b for a, b in zip(items, x))
+
+    same_as_cpython(fn, np.arange(3.0), flag, backend=backend)

@@ -63,3 +63,10 @@ def test_ir_text(monkeypatch):
         ir.ParseError, match=r"big.ir:1:1: the text is longer than 1,000 characters"
     ):
         ir.parse_ir("#" * 1001, "big.ir")
+
+
+@pytest.mark.parametrize("step", ["t = t, t", "t = [t, t]", "u = []; u += t, t; t = u"])
+def test_a_container_that_doubles(load, step):
+    model = load("def f(t):\n" + f"    {step}\n" * 60 + "    return t")
+    with pytest.raises(anfir.CompileError, match="more than 100,000 parts"):
+        anfir.compile(model.f)(1.0)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library import arrays, complex_python
+from anfir.library import arrays, complex_python, orders
 from anfir.library import complex_formulas as formulas
 from anfir.library.complex_calls import complex_rule
 from anfir.library.complex_values import (
+    from_pairs,
     is_array,
     is_complex,
     is_complex_array,
@@ -34,6 +35,7 @@ from anfir.library.text import is_text
 from anfir.library.values import (
     FALSE,
     NONE,
+    Array,
     Known,
     Value,
     describe,
@@ -84,11 +86,21 @@ def _compute(function: Callable[..., Any], name: str, *operands: Value) -> Value
         name, pairs = "sqrt", pairs[:1]
     module = complex_python if is_python and hasattr(complex_python, name) else formulas
     result = call(getattr(module, name), *pairs)
+    given = [real for x in operands if isinstance(real := parts(x)[0], Array)]
     if np.iscomplexobj(model):
-        return like(model, parts(result))
+        made = like(model, parts(result))
+        if is_complex_array(made):
+            copy = functools.partial(_copy, made)
+            orders.provisional_as(made, made.detail.order, copy, given, orders.broadcast_model)
+        return made
     if is_python:
         return python_number(number_node(result))
-    return arrays.result(arrays.contents(result), order_of(np.asarray(model)))
+    real = arrays.result(arrays.contents(result), order_of(np.asarray(model)))
+    return orders.provisional(real, given, orders.broadcast_model)
+
+
+def _copy(array: Value, order: orders.Order) -> Value:
+    return from_pairs(arrays.allocate(arrays.contents(pairs_of(array)), (*order, len(order))))
 
 
 def _into(out: Value, result: Value) -> Value:

@@ -8,6 +8,7 @@ import numpy as np
 from anfir import ops
 from anfir.ir import Node
 from anfir.library import arrays
+from anfir.library.examples import laid_out
 from anfir.library.values import Array
 from anfir.ops.stacks import times
 
@@ -31,7 +32,7 @@ class Labelled(NamedTuple):
 
 def stand_in(array: Array) -> Any:
     """To ask NumPy about dtypes and order: identity matrices of 2 rows, which fit any others."""
-    model = np.ones((2,) * array.ndim, array.dtype).transpose(ops.inverse_order(array.order))
+    model = laid_out((2,) * array.ndim, array.order, array.dtype)
     if array.ndim > 1:
         model[...] = np.eye(2)
     return model

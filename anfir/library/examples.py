@@ -29,14 +29,17 @@ T = TypeVar("T")
 _MAX_ATTEMPTS, _LONG = 200, 64
 
 
+def laid_out(shape: Sequence[int], order: tuple[int, ...], dtype: Any) -> Any:
+    return np.ones([shape[axis] for axis in order], dtype).transpose(inverse_order(order))
+
+
 def example(value: Value) -> Any:
     if isinstance(value, Known):
         return value.value
     if isinstance(value, Number):
         return python_type(value)(1)
     if isinstance(value, Array):
-        sizes = [1 if value.type.shape[axis] == 1 else 2 for axis in value.order]
-        return np.ones(sizes, value.dtype).transpose(inverse_order(value.order))
+        return laid_out([1 if n == 1 else 2 for n in value.type.shape], value.order, value.dtype)
     if isinstance(value, Record) and value.form in (tuple, list):
         return value.form(map(example, value.items))
     if isinstance(value, Record) and value.form is slice:

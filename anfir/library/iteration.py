@@ -39,6 +39,7 @@ from anfir.library.values import (
     Known,
     Number,
     Record,
+    Union,
     Value,
     is_record,
     python_number,
@@ -244,7 +245,7 @@ def _range(first: Value, stop: Value | None = None, step: Value = Known(1), /) -
     return Record(range, tuple(map(python_number, nodes)))
 
 
-@rule(zip)
+@rule(zip, takes_unions=True)
 def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
     if known(strict, "`strict`"):
         sizes = [index_node(call(len, iterable)) for iterable in iterables]
@@ -253,15 +254,16 @@ def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
     return Record(zip, in_use(*iterables))
 
 
-@rule(enumerate)
+@rule(enumerate, takes_unions=True)
 def _enumerate(iterable: Value, start: Value = Known(0)) -> Value:
-    return Record(enumerate, (*in_use(iterable), python_number(index_node(start))))
+    return Record(enumerate, (*in_use(iterable), call(operator.index, start)))
 
 
-@rule(reversed)
+@rule(reversed, takes_unions=True)
 def _reversed(sequence: Value, /) -> Value:
     if is_record(sequence, *ITERATORS):
         raise Raises(TypeError("an iterator is not reversible"))
-    if class_of(sequence) and not is_record(sequence, tuple):
+    options = sequence.options if isinstance(sequence, Union) else [sequence]
+    if any(class_of(option) and not is_record(option, tuple) for option in options):
         raise Unsupported("`reversed` of an object is not supported")
     return Record(reversed, (*in_use(sequence), call(len, sequence)))

@@ -10,7 +10,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library import arrays
+from anfir.library import arrays, orders
 from anfir.library.axes import EVERYTHING
 from anfir.library.control import loop
 from anfir.library.examples import ask, example, order_of
@@ -119,7 +119,9 @@ def _join(function: Callable[..., Any], parts: Value, axis: Value, new_axis: int
         return ops.add(start, count)
 
     _fold(parts, place)
-    return out
+    if isinstance(parts, Growing):
+        return out
+    return orders.provisional(out, list(map(arrays.as_array, parts.items)), function)
 
 
 @definition()

@@ -233,7 +233,7 @@ def same_structure(a: Value, b: Value, loosely: bool = False) -> bool:
 
 def number_node(value: Value) -> Node:
     """The node of a number."""
-    if isinstance(value, Dynamic):
+    if isinstance(value, Dynamic) and not isinstance(value, Union):
         return value.node
     assert isinstance(value, Known)
     if type(value.value) is int and not -(2**63) <= value.value < 2**63:

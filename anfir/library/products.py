@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library import arrays
+from anfir.library import arrays, orders
 from anfir.library.contraction import Labelled, contract, stack_stand_in, stand_in
 from anfir.library.control import branch
 from anfir.library.examples import ask, example, order_of
@@ -77,7 +77,8 @@ def _matmul(x1: Value, x2: Value, /) -> Value:
     inner = ops.size(x, a.ndim - 1), ops.size(y, b.ndim - 2)
     require(arrays.same_size(*inner), ValueError, message, *inner)
     x, y = with_common_stack(x, y)
-    return arrays.result(times(x, y), order)
+    product = arrays.result(times(x, y), order)
+    return orders.provisional(product, [a, b], lambda both: np.matmul(*both))
 
 
 _NOT_ALIGNED = "shapes not aligned: {} != {}"

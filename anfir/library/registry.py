@@ -20,6 +20,7 @@ from anfir.library.values import Record, Union, Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
+_WRAPPING_ITERATORS = (zip, enumerate, reversed)
 
 
 @attrs.frozen
@@ -130,29 +131,38 @@ def check_arguments(
 
 
 def without_unions(values: Sequence[Value], use: Callable[[Sequence[Value]], Value]) -> Value:
+    """`use` runs for each option. An iterator cannot be in a union, so it holds its unions."""
+
+    def rebuilt(position: int, one: Value) -> Value:
+        return without_unions([*values[:position], one, *values[position + 1 :]], use)
+
     for position, value in enumerate(values):
-        if isinstance(value, Union):
-            before, after = values[:position], values[position + 1 :]
-            return split(value, lambda one: without_unions([*before, one, *after], use))  # noqa: B023
+        if _holds_union(value, _WRAPPING_ITERATORS):
+            return _split_first(value, _WRAPPING_ITERATORS, functools.partial(rebuilt, position))
     return use(values)
 
 
 def without_inner_unions(value: Value, use: Callable[[Value], Value]) -> Value:
     """Like `without_unions`, but it also looks inside records, such as the slices of an index."""
-    if isinstance(value, Union):
-        return split(value, lambda one: without_inner_unions(one, use))
-    if not isinstance(value, Record) or not _holds_union(value):
+    if not _holds_union(value, (object,)):
         return use(value)
-    position = next(k for k, item in enumerate(value.items) if _holds_union(item))
+    return _split_first(value, (object,), lambda one: without_inner_unions(one, use))
+
+
+def _holds_union(value: Value, forms: tuple[type, ...]) -> bool:
+    if isinstance(value, Record):
+        return issubclass(value.form, forms) and any(_holds_union(x, forms) for x in value.items)
+    return type(value) is Union
+
+
+def _split_first(value: Value, forms: tuple[type, ...], use: Callable[[Value], Value]) -> Value:
+    if isinstance(value, Union):
+        return split(value, use)
+    assert isinstance(value, Record)
+    position = next(k for k, item in enumerate(value.items) if _holds_union(item, forms))
 
     def rebuilt(item: Value) -> Value:
         items = (*value.items[:position], item, *value.items[position + 1 :])
-        return without_inner_unions(attrs.evolve(value, items=items, home=None), use)
+        return use(attrs.evolve(value, items=items, home=None))
 
-    return without_inner_unions(value.items[position], rebuilt)
-
-
-def _holds_union(value: Value) -> bool:
-    if isinstance(value, Record):
-        return any(map(_holds_union, value.items))
-    return type(value) is Union
+    return _split_first(value.items[position], forms, rebuilt)

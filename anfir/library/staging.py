@@ -79,6 +79,7 @@ class Facts:
 class Stage(Protocol):
     facts: Facts
     order: int  # how many derivatives are taken of the code in hand
+    unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
 
     @property
     def site(self) -> Hashable:
@@ -100,6 +101,9 @@ class Stage(Protocol):
 
     def is_function(self, value: Value) -> bool: ...
 
+    def is_unit_extent(self, name: str) -> bool:
+        """Whether this extent of the inputs is 1, which the program then assumes."""
+
     def module_attribute(self, module: ModuleType, name: str) -> Value: ...
 
     def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
@@ -120,6 +124,15 @@ def call(function: object, /, *args: object, **kwargs: object) -> Value:
     """Compile a call, just as if the user had written it."""
     keywords = {name: lift(value) for name, value in kwargs.items()}
     return current.stage.call(lift(function), [lift(arg) for arg in args], keywords)
+
+
+def settled(value: Value) -> Value:
+    """A result in the memory order that it has in each call, which can make it a union."""
+    last = current.stage.unsettled
+    if last is None or last[0] is not value:
+        return value
+    current.stage.unsettled = None
+    return last[1]()
 
 
 def require(ok: Node, error: type[Exception], message: str, *details: Node | int) -> None:

@@ -11,7 +11,7 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node, NodeDebugInfo, TraceDoSignature, TraceGuard
 from anfir.ir.types import BOOL, DType
-from anfir.library import arrays
+from anfir.library import arrays, orders
 from anfir.library.examples import ask, example, order_of
 from anfir.library.kinds import number_node
 from anfir.library.numbers import small_power
@@ -173,14 +173,6 @@ def computation(ufunc: np.ufunc) -> Compute:
     return _COMPUTATIONS.get(ufunc) or STANDS_FOR[ufunc]
 
 
-def _result_order(operands: Sequence[Value]) -> tuple[int, ...] | None:
-    given = [operand for operand in operands if isinstance(operand, Array)]
-    if all(array.order == arrays.c_order(array.ndim) for array in given):
-        return None
-    flags: Any = [["readonly"]] * len(given) + [["writeonly", "allocate"]]
-    return order_of(np.nditer([*map(example, given), None], op_flags=flags).operands[-1])
-
-
 def _promoted(operand: Value, dtype: DType) -> Node:
     if not isinstance(operand, Dynamic) or operand.dtype == dtype:
         return arrays.contents(operand, dtype)
@@ -190,12 +182,14 @@ def _promoted(operand: Value, dtype: DType) -> Node:
 
 def elementwise(compute: Compute, operands: Sequence[Value], dtypes: Sequence[DType]) -> Value:
     nodes = arrays.broadcast(list(map(_promoted, operands, dtypes)))
-    order = _result_order(operands)
-    if order is None:
+    given = [operand for operand in operands if isinstance(operand, Array)]
+    if orders.are_in_c_order(given):
         return arrays.result(compute(*nodes))
+    order = order_of(orders.broadcast_model(list(map(example, given))))
     # Computing in memory order keeps the inner loop contiguous.
     nodes = [ops.transpose(node, order) if node.numeric.ndim else node for node in nodes]
-    return arrays.in_order(ops.new(compute(*nodes)), order)
+    result = arrays.in_order(ops.new(compute(*nodes)), order)
+    return orders.provisional(result, given, orders.broadcast_model)
 
 
 def apply(

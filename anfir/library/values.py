@@ -17,9 +17,12 @@ from anfir.ir import FuncGraph, Node, ValueNode
 from anfir.ir.types import DType, Numeric
 from anfir.ops import constant
 
+MAX_PARTS = 100_000
+
 
 class Value:
     __slots__ = ()
+    parts = 1  # itself and all that it holds; one that is held twice counts twice
 
 
 @attrs.frozen
@@ -107,6 +110,15 @@ class Cell(Heap):
 ABSENT, NONE, TRUE, FALSE = Absent(), Known(None), Known(True), Known(False)
 
 
+def _count_parts(record: Record, _: object, items: tuple[Value, ...]) -> None:
+    record.parts = 1 + sum(item.parts for item in items)
+    if record.parts > MAX_PARTS:
+        raise Unsupported(
+            f"this tuple, list or object has more than {MAX_PARTS:,} parts",
+            "keep the numbers in an array",
+        )
+
+
 @attrs.define(unsafe_hash=True)
 class Record(Value):
     """A fixed number of parts: a tuple, a list or dict of fixed shape, an object, a closure.
@@ -119,11 +131,12 @@ class Record(Value):
     """
 
     form: type
-    items: tuple[Value, ...]
+    items: tuple[Value, ...] = attrs.field(validator=_count_parts)
     detail: Any = None
     sites: frozenset[Hashable] = frozenset()
     handle: Value = NONE
     home: FuncGraph | None = attrs.field(default=None, eq=False)
+    parts: int = attrs.field(init=False, eq=False, repr=False)
 
 
 @attrs.frozen

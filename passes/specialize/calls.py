@@ -108,6 +108,7 @@ class Specializer:
         self.order = 0  # how many derivatives are taken of the code in hand
         self.transforms = 0  # how many of any kind are around it
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
+        self.unsettled: tuple[Value, Callable[[], Value]] | None = None
 
     @property
     def context(self) -> Context:
@@ -167,6 +168,9 @@ class Specializer:
 
     def fixed(self, value: object) -> Value:
         return self.inputs.require(Fixed(value, type(value).__name__))
+
+    def is_unit_extent(self, name: str) -> bool:
+        return self.inputs.is_unit_extent(name)
 
     def is_function(self, value: Value) -> bool:
         if isinstance(value, Known):

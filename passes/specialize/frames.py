@@ -35,7 +35,7 @@ from anfir.library.kinds import ITERATORS, iterator_refusal, leaves, number_node
 from anfir.library.layouts import layout_of
 from anfir.library.python_calls import python_call
 from anfir.library.registry import without_unions
-from anfir.library.staging import Raises, Restart, Unreachable, call, known, require
+from anfir.library.staging import Raises, Restart, Unreachable, call, known, require, settled
 from anfir.library.values import (
     ABSENT,
     NONE,
@@ -124,7 +124,7 @@ class Frame:
         try:
             with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
                 try:
-                    value = self._evaluate(node)
+                    value = settled(self._evaluate(node))
                 except Raises as failure:
                     control.emit_raise(failure.error)
                     raise Unreachable from None
@@ -267,8 +267,9 @@ class Frame:
     def _for(self, node: CNode, iterable: Value, body: Known, *initial: Value) -> Value:
         if iterable is ABSENT:
             raise Unreachable
-        if isinstance(iterable, Union):
-            return control.split(iterable, lambda one: self._for(node, one, body, *initial))
+        return without_unions([iterable], lambda one: self._walk(node, one[0], body, initial))
+
+    def _walk(self, node: CNode, iterable: Value, body: Known, initial: Sequence[Value]) -> Value:
         found = stream_or_items(*in_use(iterable))
         if isinstance(found, Streamed):
             return self._streamed(found, body.value, initial)

@@ -143,6 +143,7 @@ class Inputs:
         self._cells: dict[Hashable, Cell] = {}
         self._closure_cells: dict[Source, Hashable] = {}
         self._function_sources: dict[int, Source] = {}
+        self._named_extents: dict[str, guards.HasUnitExtent] = {}
         self.guard = interface.guards.append
         self.containers = Containers(self)
         self.builder = ops.current_builder()
@@ -214,6 +215,11 @@ class Inputs:
                 finally:
                     self._depth -= 1
         return self._values[source]
+
+    def is_unit_extent(self, name: str) -> bool:
+        if (guard := self._named_extents[name]) not in self._interface.guards:
+            self.guard(guard)
+        return guard.is_unit
 
     def require(self, source: Source, name: str = "") -> Value:
         value = self.read(source, name)
@@ -335,6 +341,10 @@ class Inputs:
         is_complex = found.dtype in (np.complex64, np.complex128)
         dtype = found.dtype if is_complex else checked_dtype(found.dtype)
         type_ = Ref(dtype, tuple(self.history.describe(*e, found.ndim) for e in extents))
+        for axis, size in enumerate(type_.shape):
+            if isinstance(size, str):
+                guard = guards.HasUnitExtent(source, axis, found.shape[axis] == 1)
+                self._named_extents.setdefault(size, guard)
         order, writeable = order_of(found), found.flags.writeable
         is_dense = self.history.is_always_dense(source, guards.is_dense(found, order))
         is_dense &= not is_complex and any(isinstance(size, int) for size in type_.shape)

@@ -22,7 +22,23 @@ _RARE_FUNCTIONS = [
     *(f"np.{name}(np.cos({{}}))" for name in ("cosh", "expm1", "exp2")),
     *(f"np.{name}(np.abs({{}}) + 2)" for name in ("log1p", "log2", "log10", "arccosh", "cbrt")),
     *("np.sign({})", "({} ** 3)", "((np.abs({}) + 1) ** 0.7)", "np.ldexp({}, 2)", "({} * 1)"),
-    *("(-(-{}))", "({} / 1)", "({} + 0)", "({} * 0)"),
+    *("(-(-{}))", "({} / 1)", "({} + 0)", "({} * 0)", "np.abs(np.abs({}))"),
+]
+_SPECIAL_FUNCTIONS = [
+    *(f"special.{name}(np.sin({{}}) / 3 + 0.5)" for name in "erfinv erfcinv ndtri logit".split()),
+    *(
+        f"special.{name}(np.cos({{}}) + 2)"
+        for name in "erfcx log_ndtr dawsn exp1 expi entr".split()
+    ),
+    *(f"special.{name}(np.cos({{}}) + 2)" for name in "j0 j1 y0 y1 i0 i1 k0 k1 i0e i1e".split()),
+    *(f"special.{name}(1.5, np.cos({{}}) + 2)" for name in "jv yv iv kv ive".split()),
+    *(f"special.{name}(0.5, np.cos({{}}) + 2)" for name in "gammainc gammaincc".split()),
+    *(f"special.{name}(np.cos({{}}) + 2, 0.5)" for name in "rel_entr kl_div".split()),
+    *(f"special.{name}({{}})" for name in "erf erfc expit".split()),
+]
+_COMPLEX_DETOURS = [
+    *("np.abs({} + 2j)", "np.angle(2 + 1j * np.sin({}))", "(1.5 * np.exp(1j * np.sin({})).imag)"),
+    "(1.5 * np.conj({} - 0.5j).real)",
 ]
 _ROUGH_FUNCTIONS = [
     *("np.exp({})", "np.log({})", "np.sqrt({})", "np.round({}, 1)", "np.frexp({})[0]"),
@@ -195,13 +211,16 @@ def _constant(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
 
 
 def _unary(s: Scope, shape: Shape, kind: str, depth: int) -> str:
-    forms = (
-        _UNARY.get(kind)
-        or s.choices(
-            [_COMMON_FUNCTIONS, _RARE_FUNCTIONS, _ROUGH_FUNCTIONS, _SCALAR_FUNCTIONS],
-            [6, 3, 2 * (not s.is_smooth), 6 * (not shape)],
-        )[0]
+    tables, weights = zip(
+        (_COMMON_FUNCTIONS, 6),
+        (_RARE_FUNCTIONS, 3),
+        (_SPECIAL_FUNCTIONS, 1),
+        (_COMPLEX_DETOURS, 0.4 * (not s.has_edges)),
+        (_ROUGH_FUNCTIONS, 2 * (not s.is_smooth)),
+        (_SCALAR_FUNCTIONS, 6 * (not shape)),
+        strict=True,
     )
+    forms = _UNARY.get(kind) or s.choices(tables, weights)[0]
     return s.choice(forms).format(expression(s, shape, kind, depth))
 
 
@@ -353,7 +372,8 @@ def _product(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
         return None
     left, right = (expression(s, part, kind, depth) for part in shapes)
     is_dot = max(map(len, shapes)) < 3 and s.chance(0.2)
-    return f"np.dot({left}, {right})" if is_dot else f"({left} @ {right})"
+    product = f"np.dot({left}, {right})" if is_dot else f"({left} @ {right})"
+    return f"({product} + {expression(s, shape, kind, 0)})" if s.chance(0.25) else product
 
 
 def _linear_algebra(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:

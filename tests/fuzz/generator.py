@@ -14,6 +14,20 @@ class Box:
 
 
 """
+_COUNTING = """\
+class Counting:
+    def __init__(self, swallows):
+        self.swallows, self.exits = swallows, 0.0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        self.exits += 1.0 if error is None else 2.0
+        return self.swallows
+
+
+"""
 _WAVE = """\
 @anfir.custom_vjp
 def wave(x):
@@ -24,6 +38,7 @@ wave.defvjp(lambda x: (np.sin(x), np.cos(x)), lambda slope, g: (g * slope,))
 
 
 """
+_HELPERS = {"Box(": _BOX, "Counting(": _COUNTING, "wave(": _WAVE}
 _TINY = (1, 2, 2, 3, 3, 4, 5, 6, 7, 8)
 _AWKWARD = (9, 9, 16, 17, 17, 33, 70)
 _THREADED = (257, 300, 300, 1100, 70001)
@@ -43,7 +58,7 @@ def generate(seed: int) -> Program:
     lines = [f"def f({', '.join(p.name for p in s.parameters)}):", *indented(body)]
     source = "\n".join(lines)
     calls = tuple({n: sizes[n] for n in symbols} for sizes in _calls(s))
-    helpers = _BOX * ("Box(" in source) + _WAVE * ("wave(" in source)
+    helpers = "".join(helper for use, helper in _HELPERS.items() if use in source)
     return Program(helpers + source, tuple(s.parameters), calls, seed, s.is_smooth)
 
 

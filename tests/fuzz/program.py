@@ -12,7 +12,7 @@ import numpy as np
 Shape = tuple[str, ...]
 Sizes = dict[str, int]
 
-HEADER = "import math\n\nimport numpy as np\n\nimport anfir\n\n\n"
+HEADER = "import math\n\nimport numpy as np\nfrom scipy import special\n\nimport anfir\n\n\n"
 _INPUTS = "\nINPUTS = "
 _EDGE_FLOATS = [np.inf, -np.inf, np.nan, -0.0, 0.0, 1.0, -1.0, 0.5, 1e30, 1e-30]
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from conformance.compare import Mismatch, assert_same, children
+from scipy import special
 
 import anfir
 from fuzz.program import Program, Sizes
@@ -111,7 +112,7 @@ def _limited() -> Iterator[None]:
 
 
 def _defined(code: Any, **names: Any) -> Callable[..., Any]:
-    namespace = {"np": np, "math": math, "anfir": _PlainTransforms, **names}
+    namespace = {"np": np, "math": math, "special": special, "anfir": _PlainTransforms, **names}
     exec(code, namespace)
     return namespace["f"]
 

@@ -18,7 +18,8 @@ _ACCUMULATING = set(
 )
 _TRANSCENDENTAL = set(
     "exp exp2 expm1 log log1p log2 log10 sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh "
-    "arccosh arctanh cbrt hypot arctan2 logaddexp pow erf erfc gamma lgamma".split()
+    "arccosh arctanh cbrt hypot arctan2 logaddexp pow erf erfc gamma lgamma expit "
+    "logit angle".split()
 )
 # Which of 0.0 and -0.0 these give depends on how NumPy was vectorised.
 _ORDERING = {"max", "min", "maximum", "minimum", "clip", "sort"}
@@ -75,7 +76,11 @@ class Noise:
             if isinstance(owner := getattr(function, "__self__", None), np.ndarray):
                 function, args = getattr(np, name), (owner, *args)
             args = tuple(self._shaken(x, ulps) for x in args)
+        if name in ("signbit", "copysign"):
+            args = (*args[:-1], self._changed(args[-1], self._flip_nans))
         result = function(*args, **kwargs)
+        if name == "absolute" and np.iscomplexobj(args[0]):
+            name = "hypot"
         if name == "empty":
             result[...] = self._random.integers(0, 2, result.shape)
         if name in _ACCUMULATING and not isinstance(result, tuple):
@@ -102,10 +107,17 @@ class Noise:
         if array.dtype.kind == "f" and self._random.random() < 0.5:
             np.negative(array, out=array, where=array == 0)
 
+    def _flip_nans(self, array: np.ndarray) -> None:
+        """IEEE 754 leaves the sign of a computed NaN open."""
+        if self._random.random() < 0.5:
+            np.negative(array, out=array, where=np.isnan(array))
+
     def _changed(self, value: Any, change: Callable[[np.ndarray], None]) -> Any:
         if isinstance(value, tuple):
             return tuple(self._changed(part, change) for part in value)
-        if np.asarray(value).dtype.kind != "f":
+        if np.asarray(value).dtype.kind not in "fc":
             return value
-        change(array := np.array(value))
+        array = np.array(value)
+        for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
+            change(part)
         return array if isinstance(value, np.ndarray) else type(value)(array)

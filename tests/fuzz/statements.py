@@ -328,6 +328,44 @@ def _handler(s: Scope, depth: int) -> Lines:
     return lines
 
 
+def _matching(s: Scope, depth: int) -> Lines:
+    subject = f"int({expression(s, (), INT, 0)}) % 3, bool({expression(s, (), BOOL, 1)})"
+    patterns = ["(0, True)", "(1 | 2, _)", "(_, False)", "[rest, *_] if rest > 1", "(int(), True)"]
+    lines = [f"match {subject}:"]
+    for pattern in [*s.sample(patterns, 2), *["_"] * s.chance(0.5)]:
+        lines += indented([f"case {pattern}:", *_body(s, 0)])
+    return lines
+
+
+def _managed(s: Scope, depth: int) -> Lines:
+    """The manager counts its exits, and may swallow an error."""
+    name = s.fresh("manager")
+    fault = [f"    if {condition(s)}:", "        raise ValueError('fault')"]
+    lines = [f"{name} = Counting({s.chance(0.8)})", f"with {name}:", *_body(s, depth), *fault]
+    return [*lines, *_body(s, 0), f"{s.declare((), FLOAT)} = {name}.exits"]
+
+
+def _remembering(s: Scope, depth: int) -> Lines:
+    """A set and a string that grow in a loop."""
+    seen, text, i, n = s.fresh("seen"), s.fresh("text"), s.fresh("i"), s.extent()
+    with s.block((i, n)):
+        test = condition(s)
+    return [
+        f"{seen}, {text} = {{1}}, 'a'",
+        f"for {i} in range({n}):",
+        f"    if {i} % 5 not in {seen} and ({test}):",
+        f"        {seen}.add({i} % 5)",
+        f"        {text} += f'{{{i}:02d}}'",
+        f"{s.declare((), FLOAT)} = len({seen}) + 0.5 * len({text}) + {text}.endswith('2')",
+    ]
+
+
+def _drawing(s: Scope, depth: int) -> Lines:
+    shape, method = s.shape(1), s.choice(["normal", "random", "exponential"])
+    draw = f"np.random.default_rng({s.randrange(9)}).{method}(size={tuple_of(shape)})"
+    return [f"{s.declare(shape, FLOAT)} = {draw}"]
+
+
 def _function(s: Scope, depth: int) -> Lines | None:
     """A closure, which may recurse or assign to a variable outside it."""
     if s.in_function:
@@ -369,6 +407,8 @@ _SIMPLE = {
     _jump: 15,
     _printing: 0.5,
     _list_argument: 1,
+    _drawing: 0.5,
 }
 _COMPOUND = {_loop: 10, _branch: 4, _filling: 4, _collecting: 2.5, _handler: 1.5, _function: 2}
 _COMPOUND |= {_iteration: 3, _tallying: 1, element_loop: 6, _revisiting: 5}
+_COMPOUND |= {_matching: 1, _managed: 1, _remembering: 0.7}

@@ -17,7 +17,7 @@ from fuzz.oracle import FAILED, Trial, Verdict, ways_for
 from fuzz.planted import Bug
 from fuzz.program import Program
 
-_PROGRAMS_PER_PROCESS = 300  # machine code is never unloaded
+_PROGRAMS_PER_PROCESS = 300  # so that a finding depends on little that came before
 
 
 def _serve(

@@ -119,6 +119,10 @@ class Guards:
             code.do("Py_DecRef", answer)
             self.require(answer == code.python_object(True))
 
+    def _unit_extent(self, guard: guards.HasUnitExtent, found: Val) -> None:
+        is_unit = found.load(PTR, NDArray.SHAPE).load(I64, guard.axis) == 1
+        self.require(is_unit if guard.is_unit else ~is_unit)
+
     def _array(self, guard: guards.IsArray, found: Val) -> None:
         code = self.code
         self.has_type(found, np.ndarray)
@@ -159,4 +163,5 @@ _CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
     guards.AreDistinct: Guards._distinct,
     guards.ErrorsAreQuiet: Guards._quiet,
     guards.IsArray: Guards._array,
+    guards.HasUnitExtent: Guards._unit_extent,
 }

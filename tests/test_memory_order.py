@@ -1,0 +1,58 @@
+"""An extent of 1 has no say in a result's memory order, also when only the run shows it."""
+
+import itertools
+
+import numpy as np
+import pytest
+from checks import gradient_agrees, normal
+from conformance.compare import assert_same
+
+
+def assert_same_layout(got, want):
+    assert_same(got, want)
+    long_axes = [axis for axis, size in enumerate(want.shape) if size > 1]
+    assert [got.strides[axis] for axis in long_axes] == [want.strides[axis] for axis in long_axes]
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a, j, k: a[:, :, :k] * a.T,
+        lambda a, j, k: a[:j, 0, :k] * a.T[:, 1],
+        lambda a, j, k: a.T[:j, 0] + a.T[:, 0, :k],
+        lambda a, j, k: (a[:, :, :k] * a.T) - a.transpose(1, 2, 0)[:j],
+        lambda a, j, k: np.where(a[:j] > 0, a.T[:, :k], a.transpose(1, 0, 2)),
+        lambda a, j, k: np.clip(a.T, a[:j, 0, :k], 1.0),
+        lambda a, j, k: np.concatenate([a.T[:j, 0], a.T[:k, 1]]),
+        lambda a, j, k: np.concatenate([a.T, a[:, :, :k]], axis=2),
+        lambda a, j, k: np.stack([a, a + 1, a - 1])[:j] @ np.stack([a, a, a], -1).T[:, :k],
+        lambda a, j, k: a[:j, 0] * (1j * a.T[0]),
+        lambda a, j, k: a[:j, 0] == (1j * a.T[0]),
+    ],
+)
+def test_computed_extents(fn, jit):
+    compiled, a = jit(fn), normal(3, 3, 3)
+    for j, k in itertools.product([3, 1], repeat=2):
+        assert_same_layout(compiled(a, j, k), fn(a, j, k))
+
+
+def test_extents_of_arguments(jit):
+    compiled = jit(lambda a, b: a * b)
+    for rows in (2, 3, 4, 1, 5, 1):
+        a, b = normal(rows, 3), np.asfortranarray(normal(max(rows, 7 * (rows == 1)), 3))
+        assert_same_layout(compiled(a, b), a * b)
+    assert compiled.compilations <= 4
+
+
+def test_the_order_decides_whether_a_reshape_is_a_view(jit):
+    def fn(a, k):
+        product = a[:k] * a.T
+        product.reshape(-1)[0] = 7.0
+        return product[0, 0]
+
+    assert [jit(fn)(np.ones((3, 3)), k) for k in (3, 1)] == [7.0, 1.0]
+
+
+@pytest.mark.parametrize("k", [3, 1])
+def test_gradient(backend, k):
+    gradient_agrees(lambda a, k: np.sin(a[:k] * a.T).sum(), normal(3, 3), k, backend=backend)
