@@ -21,10 +21,12 @@ from anfir.errors import CompileError, PassError, compile_error
 from anfir.explain import explain
 from anfir.ir import FuncGraph
 from anfir.library.transforms import Compiled, Transformed
-from anfir.passes.guards import HUNTING_NANS, Arguments, Interface, Outline
+from anfir.passes.guards import HUNTING_NANS
+from anfir.passes.interface import Interface, Outline
 from anfir.passes.manager import Observer
 from anfir.passes.observers import Saver, Snapshots, snapshot
 from anfir.passes.pipeline import source_pipeline, typed_pipeline
+from anfir.passes.sources import Arguments
 from anfir.passes.specialize import Request, SizeHistory
 from anfir.plugins import Plugins, installed
 from anfir.stored import Stored

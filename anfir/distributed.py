@@ -16,7 +16,7 @@ from anfir.ir import statements
 from anfir.ir.packing import unpack
 from anfir.ir.types import OBJECT, Scalar
 from anfir.ops import python
-from anfir.passes.guards import Interface
+from anfir.passes.interface import Interface
 from anfir.passes.mapping.parts import Job
 from anfir.passes.pipeline import typed_pipeline
 

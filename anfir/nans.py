@@ -11,7 +11,9 @@ from anfir.backends.numpy import NumPyProgram
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph
 from anfir.ir.tracebacks import with_user_frames
-from anfir.passes.guards import HUNTING_NANS, Arguments, Interface
+from anfir.passes.guards import HUNTING_NANS
+from anfir.passes.interface import Interface
+from anfir.passes.sources import Arguments
 
 _TAG_BITS = 21  # the leading ones of the payload, which a cast to float32 keeps
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from anfir.frontend import syntax
 from anfir.ir import FuncGraph, NodeDebugInfo, TraceResolve, ValueNode, statements
-from anfir.passes.guards import Attribute, Entry, Fixed, Item, Source
+from anfir.passes.sources import Attribute, Entry, Fixed, Item, Source
 
 # (name, *sources): the object at the first source that has one. It is read again at each call.
 captured = syntax.Syntax("captured")

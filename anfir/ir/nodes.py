@@ -7,15 +7,11 @@ import itertools
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from anfir.ir.debug import DebugInfo, GraphDebugInfo, NodeDebugInfo
 from anfir.ir.effects import PURE, EffectInfo
 from anfir.ir.types import UNKNOWN, Monad, Numeric, Tuple, Type, type_of_constant
-
-if TYPE_CHECKING:
-    from anfir.ir.manager import GraphManager
-
 
 OPERATORS: dict[str, Operator] = {}
 
@@ -284,6 +280,12 @@ class CNode(Node):
         return f"CNode({self.prim or self.callee or 'call'}: {self.type})"
 
 
+class EdgeKeeper(Protocol):
+    """What a graph needs of its `GraphManager`."""
+
+    def rewire(self, node: CNode, old_inputs: tuple[Node, ...]) -> None: ...
+
+
 class FuncGraph:
     """A function, a branch or a loop body. One that uses nodes of another is a closure over it.
 
@@ -298,7 +300,7 @@ class FuncGraph:
         self.output: Node = ValueNode(None)
         self.flags: dict[str, Any] = {}
         self.effect_info = EffectInfo()
-        self.manager: GraphManager | None = None
+        self.manager: EdgeKeeper | None = None
 
     def add_parameter(
         self, type_: Type = UNKNOWN, debug_info: NodeDebugInfo | None = None

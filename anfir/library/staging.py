@@ -128,11 +128,8 @@ def call(function: object, /, *args: object, **kwargs: object) -> Value:
 
 def settled(value: Value) -> Value:
     """A result in the memory order that it has in each call, which can make it a union."""
-    last = current.stage.unsettled
-    if last is None or last[0] is not value:
-        return value
-    current.stage.unsettled = None
-    return last[1]()
+    last, current.stage.unsettled = current.stage.unsettled, None
+    return last[1]() if last is not None and last[0] is value else value
 
 
 def require(ok: Node, error: type[Exception], message: str, *details: Node | int) -> None:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, overload
 
-from anfir.ir import CNode, Node, Operator, ValueNode, Var
+from anfir.ir import CNode, Node, ValueNode, Var
 from anfir.ir.patterns import is_pattern
 from anfir.ir.tokens import DTYPES
 from anfir.ir.types import DType
-from anfir.ops.builder import SizeOrigin, current_builder
+from anfir.ops.builder import Foldable, current_builder
 
 PRIMITIVES: dict[str, Primitive] = {}
 STANDS_FOR: dict[object, Primitive] = {}  # by the function whose calls compile to it
@@ -24,14 +24,13 @@ class NoDerivative(Exception):
     """A gradient reached a primitive that has no derivative rule."""
 
 
-class Primitive(Operator):
+class Primitive(Foldable):
     """One operation of the typed IR, with every rule that the compiler needs about it.
 
     Calling it builds a call: a pattern on `Var`s, a `Term` on terms, or else a node in the
     active builder. Axes, dtypes and the like are constant operands.
     """
 
-    fresh: ClassVar[bool] = False  # its result has an identity, so equal calls stay separate
     is_view: ClassVar[bool] = False  # its result shares the memory of its first operand
     linear: ClassVar[bool] = False  # in its first operand, and constant in the others
     samples: Sequence[Any] = ()  # expressions that compile to it, as `library/registry.py` has them
@@ -50,14 +49,6 @@ class Primitive(Operator):
         if self.implementation is None:
             raise NotImplementedError(f"the primitive `{self.name}` has no implementation")
         return self.implementation(*operands)
-
-    def fold(self, *operands: Any, **_: Any) -> object | None:
-        """An existing node or a constant that this call is known to equal."""
-        return None
-
-    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin | None:
-        """Where the result's extent along `axis` comes from."""
-        return None
 
     def can_speculate(self, node: CNode) -> bool:
         """Whether the call is cheap, and harmless even where the program would not make it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -13,11 +13,22 @@ from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, Operator, ValueNode,
 from anfir.ir.types import INT, Numeric, Size, Tuple, Type
 from anfir.ir.visitor import insertion
 
-if TYPE_CHECKING:
-    from anfir.ops.base import Primitive
-
 # A node that holds an extent, or another array and the axis of it that has that extent.
 SizeOrigin: TypeAlias = Node | tuple[Node, int]
+
+
+class Foldable(Operator):
+    """What the builder needs of a primitive."""
+
+    fresh: ClassVar[bool] = False  # its result has an identity, so equal calls stay separate
+
+    def fold(self, *operands: Any, **_: Any) -> object | None:
+        """An existing node or a constant that this call is known to equal."""
+        return None
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin | None:
+        """Where the result's extent along `axis` comes from."""
+        return None
 
 
 class _Dim(Operator):
@@ -126,7 +137,7 @@ class Builder:
             return self.constant(value.value)
         return value if isinstance(value, Node) else self.constant(value)
 
-    def emit(self, prim: Primitive, *operands: object, **attrs: Any) -> Node:
+    def emit(self, prim: Foldable, *operands: object, **attrs: Any) -> Node:
         nodes = tuple(map(self.node, prim.coerce(operands)))
         folded = prim.fold(*nodes)
         if folded is not None:

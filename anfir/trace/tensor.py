@@ -6,16 +6,13 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from anfir.ir import Node
+from anfir.ir import FuncGraph, Node
 from anfir.library.registry import METHODS, PROPERTIES, definition
-
-if TYPE_CHECKING:
-    from anfir.trace.recorder import Recorder
 
 
 @definition()
@@ -26,10 +23,20 @@ def require_shape(x: Any, shape: tuple[int, ...]) -> None:
         )
 
 
+class Trace(Protocol):
+    """What a tensor needs of its `Recorder`."""
+
+    graph: FuncGraph
+    is_tracing: bool
+
+    def record(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any: ...
+    def record_method(self, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any: ...
+
+
 class Tensor(NDArrayOperatorsMixin):
     """`stand_in` is what NumPy gave for made-up inputs. Only its shape and dtype mean anything."""
 
-    def __init__(self, trace: Recorder, node: Node, stand_in: Any) -> None:
+    def __init__(self, trace: Trace, node: Node, stand_in: Any) -> None:
         self.trace, self.node, self.stand_in = trace, node, stand_in
         self.dtype, self.ndim = np.asarray(stand_in).dtype, np.ndim(stand_in)
 

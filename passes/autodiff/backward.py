@@ -1,15 +1,11 @@
-"""Builds the backward graphs of one function, by walking its statements in reverse."""
-
-from __future__ import annotations
+"""What the rules of reverse mode work on: cotangents, shadows and saved values."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import attrs
 
 from anfir import ops
-from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -19,22 +15,23 @@ from anfir.ir import (
     TraceGetEnv,
     TraceGradBprop,
     TraceGradBpropApp,
-    TraceGradFpropApp,
     TraceGradSens,
     TraceGuard,
-    TraceIterator,
     TraceTransform,
-    TraceTrasformK,
     tuple_getitem,
 )
-from anfir.ir.types import INT, Tuple
-from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term, evaluated
-from anfir.passes.aliases import row_fields
-from anfir.passes.autodiff import checkpoints, custom, shards
+from anfir.ir.types import Tuple
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.cotangents import Cotangents, cotangent_type
-from anfir.passes.autodiff.residuals import BranchScope, ForwardEdits, LoopScope, Residuals, Scope
-from anfir.passes.wrappers import as_value, zeros
+from anfir.passes.autodiff.residuals import ForwardEdits, Residuals, Scope
+from anfir.passes.wrappers import zeros
+
+
+@attrs.frozen
+class Checkpoint:
+    function: FuncGraph  # which gets a tape
+    arguments: int  # how many are primal; the others are shadows
+    shadows: list[int]  # the positions of those among the results
 
 
 @attrs.define
@@ -46,7 +43,7 @@ class Program:
     late: set[Node]  # those of them that only the backward pass has
     edits: ForwardEdits
     backward_graphs: dict[FuncGraph, FuncGraph]  # of the functions that stay calls
-    checkpoints: dict[CNode, checkpoints.Checkpoint]
+    checkpoints: dict[CNode, Checkpoint]
     unique_ids: itertools.count[int] = attrs.Factory(itertools.count)
 
     def varying(self, nodes: Sequence[Node]) -> list[int]:
@@ -73,7 +70,6 @@ class Backward:
         self.residuals.scopes[scope.forward] = scope
         self.cotangents = Cotangents(scope.forward)
         self._of_results: dict[tuple[Node, int], Node] = {}
-        self._templates = FuncGraph()
 
     def add(self, node: Node, cotangent: Node) -> None:
         if self.program.activity.has_cotangent(node):
@@ -89,48 +85,6 @@ class Backward:
     def shadow(self, node: Node) -> Node:
         return self.residuals.value(self.program.shadows[node])
 
-    def sweep(self, graph: FuncGraph) -> None:
-        builder = ops.current_builder()
-        outer = builder.notes
-        for node in reversed(graph.order[:-1]):
-            if reverse := self._rule_for(node):
-                builder.notes = self._notes(node)
-                with TraceGuard(TraceGradBprop(node.debug_info)):
-                    reverse(self, node)
-        builder.notes = outer
-
-    def _notes(self, node: CNode) -> CNode:
-        """What pairs the backward nodes with their forward node."""
-        notes = CNode((), self._templates)
-        notes.primal_attrs = node.primal_attrs | {
-            "forward_node_name": node.prim.name if node.prim else "call",
-            "forward_unique_id": next(self.program.unique_ids),
-        }
-        notes.primal_debug_infos = (*node.primal_debug_infos, node.debug_info)
-        return notes
-
-    def _rule_for(self, node: CNode) -> Callable[[Backward, CNode], None] | None:
-        shadows = self.program.shadows
-        if node.stop_gradient:
-            return None
-        if node in self.program.checkpoints:
-            return checkpoints.pull_back
-        if isinstance(node.prim, ops.Sealed):
-            assert isinstance(node.type, Tuple)
-            has_arrived = any(self.arrived(node, k) for k in range(len(node.type.items)))
-            return _CONTROL[node.prim] if has_arrived else None
-        if node.subgraphs:
-            is_active = not self.program.activity.graphs.isdisjoint(node.subgraphs)
-            return _CONTROL[node.prim] if is_active else None
-        if isinstance(node.prim, ops.Holds) and node in shadows:
-            return Backward._new
-        has_cotangent = node in self.cotangents.sums
-        if node.prim in _MEMORY and node.operands[0] in shadows:
-            return _MEMORY[node.prim] if has_cotangent or isinstance(node.prim, ops.Write) else None
-        if not has_cotangent:
-            return None
-        return _OTHERS.get(node.prim, Backward._primitive)
-
     def arrived(self, call: CNode, position: int) -> Node | None:
         """The cotangent of one result, unless it is zero."""
         return self._of_results.get((call, position))
@@ -141,165 +95,10 @@ class Backward:
         edits = self.program.edits
         return edits.make(edits.after[call], call.func_graph, tuple_getitem, call, position)
 
-    def _tap(self, node: CNode) -> None:
-        cotangent, buffer = self.cotangents.sums[node], self.residuals.value(node.operands[1])
-        total = ops.add(as_value(buffer), ops.cast(cotangent, buffer.numeric.dtype))
-        (ops.store if buffer.numeric.ndim else ops.set_)(buffer, total)
-        self.add(node.operands[0], cotangent)
-
-    def _item(self, node: CNode) -> None:
-        key = node.operands[0], node.operands[1].value
-        cotangent, so_far = self.cotangents.sums[node], self._of_results.get(key)
-        self._of_results[key] = cotangent if so_far is None else ops.add(so_far, cotangent)
-
-    # Primitives: the rule for tangents, transposed.
-
-    def _primitive(self, node: CNode) -> None:
-        prim, operands = node.prim, list(map(Leaf, node.operands))
-        assert isinstance(prim, ops.Primitive)
-        cotangent = Leaf(self.cotangents.sums[node])
-        try:
-            with TraceGuard(TraceTrasformK(node.debug_info)):
-                for k in self.program.varying(node.operands):
-                    if term := prim.jvp(k, Tangent(node.operands[k]), Leaf(node), operands):
-                        self._transpose(term, cotangent)
-        except NoDerivative:
-            raise compile_error(f"`{prim}` has no derivative", node.debug_info.call_path) from None
-
-    def _transpose(self, term: Term, cotangent: Term) -> None:
-        if isinstance(term, Tangent):
-            self.add(term.node, evaluated(cotangent, self._restored))
-            return
-        assert term.prim is not None
-        operands = [x if isinstance(x, Term) else Leaf(ops.constant(x)) for x in term.operands]
-        for position, operand in enumerate(operands):
-            if operand.is_linear:
-                given = term.operands if isinstance(term.prim, ops.Elementwise) else operands
-                self._transpose(operand, term.prim.transpose(position, cotangent, given))
-
-    def _restored(self, leaf: Leaf) -> Node:
-        if isinstance(leaf, Extent):
-            return self.residuals.extent(leaf.node, leaf.axis)
-        return self.residuals.value(leaf.node)
-
-    # Memory: a read adds to the shadow; a write takes what the shadow holds, and clears it.
-
-    def _new(self, node: CNode) -> None:
-        if self.program.varying(node.operands[:1]):
-            self.add(node.operands[0], ops.load(self.shadow(node)))
-
-    def _load(self, node: CNode) -> None:
-        shadow = self.shadow(node.operands[0])
-        ops.store(shadow, ops.add(ops.load(shadow), self.cotangents.sums[node]))
-
-    def _store(self, node: CNode) -> None:
-        shadow, value = self.shadow(node.operands[0]), node.operands[1]
-        self.add(value, ops.load(shadow))
-        ops.store(shadow, zeros(value.numeric, ops.shape(shadow)))
-
-    def _get(self, node: CNode) -> None:
-        shadow, at = self.shadow(node.operands[0]), self.residuals.values(node.operands[1:])
-        ops.set_(shadow, ops.add(ops.get(shadow, *at), self.cotangents.sums[node]), *at)
-
-    def _set(self, node: CNode) -> None:
-        ref, value, *indices = node.operands
-        shadow, at = self.shadow(ref), self.residuals.values(indices)
-        self.add(value, ops.get(shadow, *at))
-        ops.set_(shadow, zeros(value.numeric, ()), *at)
-
-    def _rows_get(self, node: CNode) -> None:
-        shadow, at = self.shadow(node.operands[0]), self.residuals.values(node.operands[1:])
-        ops.rows_set(shadow, *at, ops.add(ops.rows_get(shadow, *at), self.cotangents.sums[node]))
-
-    def _rows_write(self, node: CNode) -> None:
-        rows, edits = node.operands[0], self.program.edits
-        activity = self.program.activity
-        fields = [pair for pair in row_fields(node) if activity.field_has_cotangent(rows, pair[0])]
-        if not fields:
-            return
-        if node.prim is ops.rows_append:
-            assert node.func_graph is not None
-            row: Node = edits.make(edits.before[node], node.func_graph, ops.rows_length, rows)
-        else:
-            row = node.operands[1]
-        shadow, at = self.shadow(rows), self.residuals.value(row)
-        for field, held in fields:
-            self.add(held, ops.rows_get(shadow, at, field))
-            if node.prim is ops.rows_set:  # the value that was replaced starts from zero
-                self._clear_field(node, shadow, at, field)
-            elif held.numeric.ndim == 0:  # and so does one that was popped from this row
-                ops.rows_set(shadow, at, field, self.zeros(held))
-
-    def _clear_field(self, node: CNode, shadow: Node, at: Node, field: int) -> None:
-        edits, replaced = self.program.edits, node.operands[3]
-        if replaced.numeric.ndim:  # it may have had another shape
-            assert node.func_graph is not None
-            replaced = edits.make(
-                edits.before[node], node.func_graph, ops.rows_get, *node.operands[:3]
-            )
-        ops.rows_set(shadow, at, field, self.zeros(replaced))
-
-    # Control: the same structure, run the other way.
-
-    def _cond(self, node: CNode) -> None:
-        builder, outer = ops.current_builder(), self.cotangents
-        sides = []
-        for side in node.subgraphs:
-            scope = BranchScope(side, backward_graph(side), call=node)
-            self.residuals.scopes[side] = scope
-            self.cotangents = Cotangents(side, outer)
-            with builder.region(scope.backward):
-                for k in self.program.varying(side.results):
-                    if (node, k) in self._of_results:
-                        self.add(side.results[k], self._of_results[node, k])
-                self.sweep(side)
-            sides.append((scope.backward, self.cotangents))
-        self.cotangents = outer
-        reached = list(dict.fromkeys(x for _, sums in sides for x in sums.outer_nodes()))
-        for graph, sums in sides:
-            graph.set_results([sums.sums.get(x) or self.total(x) for x in reached])
-        results = ops.cond(self.residuals.value(node.operands[0]), *(graph for graph, _ in sides))
-        outer.sums.update(zip(reached, builder.items(results), strict=True))
-
     def result_cotangent(self, call: CNode, position: int, like: Node) -> Node:
         if found := self.arrived(call, position):
             return found
         return self.zeros(self.result(call, position) if like.numeric.ndim else like)
-
-    def _loop(self, node: CNode) -> None:
-        builder, outer = ops.current_builder(), self.cotangents
-        body: FuncGraph = node.operands[0].value
-        counter, *carried = body.parameters
-        varying = self.program.varying(carried)
-        initial = [self.result_cotangent(node, k, carried[k]) for k in varying]
-        trips = self.residuals.trips(node)
-        last = ops.subtract(trips, 1)
-        graph = backward_graph(body)
-        scope = self.residuals.scopes[body] = LoopScope(
-            body, graph, call=node, function=self.function
-        )
-        inner = self.cotangents = Cotangents(body, outer, loop=graph)
-        steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
-        incoming = [sensitivity(graph, carried[k]) for k in varying]
-        with builder.region(graph):
-            scope.at_hand[counter] = ops.subtract(last, steps)
-            for k, cotangent in zip(varying, incoming, strict=True):
-                self.add(body.results[1 + k], cotangent)
-            self.sweep(body)
-            outgoing = [self.total(carried[k]) for k in varying]
-            graph.set_results([ops.constant(True), *outgoing, *map(self.total, inner.carried)])
-        scope.finish(self.program.edits)
-        self.cotangents = outer
-        results = builder.items(ops.loop(graph, trips, *initial, *map(self.total, inner.carried)))
-        outer.sums.update(zip(inner.carried, results[len(varying) :], strict=True))
-        for k, cotangent in zip(varying, results, strict=False):
-            self.add(node.operands[2 + k], cotangent)
-
-    def _call(self, node: CNode) -> None:
-        node.inputs = (*node.inputs, *self.tapes)
-        node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))
-        row = self.program.edits.new_result(node, INT)
-        self.call_backward(node, node.subgraphs[0], self.residuals.values([row, *self.tapes]))
 
     def call_backward(self, node: CNode, callee: FuncGraph, record: Sequence[Node]) -> None:
         """`record` is the row that the forward call added, then the tapes."""
@@ -321,25 +120,3 @@ class Backward:
 def is_captured(parameter: Node) -> bool:
     links = parameter.debug_info.chain()
     return any(isinstance(link, TraceTransform) and link.tag == "lift" for link in links)
-
-
-_MEMORY: dict[Any, Callable[[Backward, CNode], None]] = {
-    ops.load: Backward._load,
-    ops.store: Backward._store,
-    ops.get: Backward._get,
-    ops.set_: Backward._set,
-    ops.rows_get: Backward._rows_get,
-    ops.rows_set: Backward._rows_write,
-    ops.rows_append: Backward._rows_write,
-}
-_CONTROL: dict[Any, Callable[[Backward, CNode], None]] = {
-    ops.cond: Backward._cond,
-    ops.loop: Backward._loop,
-    None: Backward._call,
-    ops.custom_vjp: custom.pull_back,
-    ops.shard: shards.pull_back,
-}
-_OTHERS: dict[Any, Callable[[Backward, CNode], None]] = {
-    tuple_getitem: Backward._item,
-    ops.grad_into: Backward._tap,
-}

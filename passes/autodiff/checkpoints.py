@@ -1,11 +1,5 @@
 """A checkpoint runs with no tape. The backward pass runs it again, on copies of its arguments."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-import attrs
-
 from anfir import ops
 from anfir.ir import (
     CNode,
@@ -20,21 +14,12 @@ from anfir.ir import (
 from anfir.ir.types import INT, Rows, Tuple, is_float
 from anfir.passes.aliases import Aliases, has_memory
 from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.backward import Backward, Checkpoint
 from anfir.passes.autodiff.sealing import with_own_forward_rules
 from anfir.passes.autodiff.shadows import Shadows
 from anfir.passes.journal import keep_journal, needs_journal
 from anfir.passes.structure import inserting_before
 from anfir.passes.wrappers import as_value, require_separate, written_parameters, zeros_as
-
-if TYPE_CHECKING:
-    from anfir.passes.autodiff.backward import Backward
-
-
-@attrs.frozen
-class Checkpoint:
-    function: FuncGraph  # which gets a tape
-    arguments: int  # how many are primal; the others are shadows
-    shadows: list[int]  # the positions of those among the results
 
 
 def _calls(root: FuncGraph) -> list[CNode]:

@@ -1,20 +1,14 @@
 """Both modes through a `custom_vjp`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from anfir import ops
 from anfir.errors import compile_error
 from anfir.ir import CNode, ValueNode
 from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.backward import Backward
 from anfir.passes.autodiff.sealing import graph_at
+from anfir.passes.autodiff.twins import Twins
 from anfir.passes.structure import call_arguments
 from anfir.passes.wrappers import applied, call, weighted, zeros_as
-
-if TYPE_CHECKING:
-    from anfir.passes.autodiff.backward import Backward
-    from anfir.passes.autodiff.tangents import Tangents
 
 
 def _use_up(node: CNode, activity: Activity) -> None:
@@ -42,7 +36,7 @@ def pull_back(backward: Backward, node: CNode) -> None:
         backward.add(argument, gradient)
 
 
-def push_forward(tangents: Tangents, node: CNode) -> None:
+def push_forward(tangents: Twins, node: CNode) -> None:
     """The rule is linear in the cotangents, so its own gradient by them is its transpose."""
     rule, (inputs, outputs) = graph_at(node, 1), node.operands[2].value
     given = {

@@ -30,6 +30,7 @@ from anfir.passes.autodiff.backward import (
 from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
+from anfir.passes.autodiff.sweep import Sweep
 from anfir.passes.autodiff.taps import drop_taps, tap_values
 from anfir.passes.autodiff.twins import working_copy
 from anfir.passes.structure import functions
@@ -94,7 +95,7 @@ def _reverse_root(
     graph = backward_graph(root)
     incoming = sensitivity(graph, root.results[0])
     with ops.Builder(graph), TraceGuard(TraceGradBprop(root.debug_info)):
-        backward = Backward(program, Scope(root, graph), tapes)
+        backward = Sweep(program, Scope(root, graph), tapes)
         backward.add(root.results[0], incoming)
         backward.sweep(root)
         graph.set_results([_gradient(backward, parameter) for parameter in wrt])
@@ -130,7 +131,7 @@ def _reverse_function(program: Program, function: FuncGraph, tapes: dict[FuncGra
         results = [function.results[k] for k in program.varying(function.results)]
         incoming = [sensitivity(graph, result) for result in results]
         with ops.Builder(graph):
-            backward = Backward(program, scope, list(handles))
+            backward = Sweep(program, scope, list(handles))
             for result, cotangent in zip(results, incoming, strict=True):
                 backward.add(result, cotangent)
             backward.sweep(function)

@@ -1,21 +1,16 @@
 """The derivative of a `shard` is a shard of the derivative, so each part's stays where it is."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
 from anfir.ir.types import Tuple, is_float
 from anfir.passes import wrappers
+from anfir.passes.autodiff.backward import Backward
 from anfir.passes.autodiff.sealing import Hidden, graph_at
+from anfir.passes.autodiff.twins import Twins
 from anfir.passes.structure import call_arguments
 from anfir.passes.wrappers import applied, call, function_of, types, with_gradients
-
-if TYPE_CHECKING:
-    from anfir.passes.autodiff.backward import Backward
-    from anfir.passes.autodiff.tangents import Tangents
 
 
 def _widen(node: CNode, function: FuncGraph, sums: Sequence[bool]) -> range:
@@ -27,7 +22,7 @@ def _widen(node: CNode, function: FuncGraph, sums: Sequence[bool]) -> range:
     return range(len(old.value), len(sums))
 
 
-def push_forward(tangents: Tangents, node: CNode) -> None:
+def push_forward(tangents: Twins, node: CNode) -> None:
     function, arguments = graph_at(node, 0), call_arguments(node)
     splits, sums = (operand.value for operand in node.operands[1:3])
     wrt = tuple(k for k, argument in enumerate(arguments) if argument in tangents.of)

@@ -1,23 +1,18 @@
 """What calling each kind of value means."""
 
-import contextlib
 import functools
 import inspect
-import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from types import FunctionType, ModuleType, SimpleNamespace
+from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import attrs
 
 from anfir import ops
-from anfir.errors import CompileError, Unsupported, compile_error
+from anfir.errors import CompileError, Unsupported
 from anfir.ir import (
-    CNode,
-    DebugInfo,
     FuncGraph,
     GraphDebugInfo,
-    Location,
     NodeDebugInfo,
     Parameter,
     TraceEvaluatorGenGraph,
@@ -29,7 +24,7 @@ from anfir.ir import (
     TracePartialTransform,
     TraceTransform,
 )
-from anfir.library import dicts, distributions, fields, long_tail, objects, randomness, reports
+from anfir.library import distributions, objects, randomness, reports
 from anfir.library.attributes import Draw
 from anfir.library.complex_calls import complex_call
 from anfir.library.control import split
@@ -38,13 +33,12 @@ from anfir.library.kinds import ITERATORS, kind_of, leaves
 from anfir.library.layouts import Internal
 from anfir.library.primitives import rule_for
 from anfir.library.python_calls import python_call
-from anfir.library.registry import DEFINITIONS, LIBRARY_CLASSES, check_arguments, rule, stand_in
-from anfir.library.staging import Facts, Raises, Trip, Unreachable, known
+from anfir.library.registry import DEFINITIONS, check_arguments, rule, stand_in
+from anfir.library.staging import Raises, Trip, Unreachable, known
 from anfir.library.transforms import PythonPullback, Transformed, callback
+from anfir.library.unregistered import call_unregistered
 from anfir.library.values import (
     ABSENT,
-    NONE,
-    Cell,
     Generator,
     Known,
     Method,
@@ -59,22 +53,15 @@ from anfir.library.values import (
     python_type,
     tuple_of,
 )
-from anfir.passes.guards import UNDEFINED, Entry, Fixed, Inherited, Is, Source
+from anfir.passes.specialize.binding import bind
 from anfir.passes.specialize.frames import Closure, Frame
-from anfir.passes.specialize.inputs import Inputs, UserFunction
-from anfir.passes.specialize.instances import Instances, call_instance
-from anfir.passes.specialize.parsed import Parsed
+from anfir.passes.specialize.inputs import UserFunction
+from anfir.passes.specialize.instances import call_instance
+from anfir.passes.specialize.state import Keywords, Specializer
 from anfir.passes.specialize.transforms import Pullback, call_pullback, call_transformed
 
-Keywords = Mapping[str, Value]
-_CONSTANT_MODULES = ("cmath", "math", "numpy")  # their floats, such as pi, are built in
 MAX_INLINED_DEPTH = 16
-_CALLBACK = "call it outside, or through `anfir.callback`; `anfir ops` lists what compiles"
-_INSTEAD = {
-    "sliding_window_view": "take a copy: `x[np.arange(len(x) - n + 1)[:, None] + np.arange(n)]`"
-}
 MAX_NODES = 100_000  # of one function, with its unrolled loops
-Context = tuple[CNode | None, list[CNode], object]
 
 
 _GATHERING: dict[object, type[TraceInfo]] = {
@@ -95,83 +82,7 @@ class Consumer(Internal):
     trip: Trip
 
 
-class Specializer:
-    """The state of one attempt at specialising a program. The library sees it as its `Stage`."""
-
-    def __init__(self, parsed: Parsed, inputs: Inputs, facts: Facts, origin: DebugInfo) -> None:
-        self.parsed, self.inputs, self.facts, self.origin = parsed, inputs, facts, origin
-        self.instances = Instances()
-        self.node: CNode | None = None  # of the user's code, being evaluated
-        self.callers: list[CNode] = []
-        self.instance_number: object = 0
-        self._inlined: list[FuncGraph] = []
-        self.order = 0  # how many derivatives are taken of the code in hand
-        self.transforms = 0  # how many of any kind are around it
-        self.copies = 1  # of the code in hand, made by the unrolled loops around it
-        self.unsettled: tuple[Value, Callable[[], Value]] | None = None
-
-    @property
-    def context(self) -> Context:
-        return self.node, self.callers, self.instance_number
-
-    @contextlib.contextmanager
-    def within(self, context: Context) -> Iterator[None]:
-        outer = self.context
-        self.node, self.callers, self.instance_number = context
-        try:
-            yield
-        finally:
-            self.node, self.callers, self.instance_number = outer
-
-    def _callee_context(self, number: object) -> Context:
-        return self.node, [*self.callers, self.node] if self.node else self.callers, number
-
-    @property
-    def site(self) -> Hashable:
-        return self.node, *dict.fromkeys(self.callers), *dict.fromkeys(self._inlined)
-
-    @property
-    def path(self) -> list[Location]:
-        nodes = [self.node, *reversed(self.callers)] if self.node else []
-        infos: list[DebugInfo] = [node.debug_info for node in nodes]
-        return list(filter(None, (info.source_location for info in infos or [self.origin])))
-
-    def located(self, refusal: Unsupported) -> CompileError:
-        return compile_error(refusal.cause, self.path, refusal.hint)
-
-    def read(self, source: Source, name: str, guarded: bool) -> Value | None:
-        if guarded:
-            return self.inputs.variable(source, name)
-        found = source.fetch(())
-        return None if found is UNDEFINED else lift(found)
-
-    def module_attribute(self, module: ModuleType, name: str) -> Value:
-        exists = hasattr(module, name)  # this also loads a lazy submodule
-        if exists and name not in vars(module):
-            raise Unsupported(f"`{module.__name__}.{name}` is computed on each access")
-        source = Entry(Fixed(vars(module), module.__name__), name)
-        value = self.inputs.variable(source, name, module.__name__ in _CONSTANT_MODULES)
-
-        def missing() -> Value:
-            raise Raises(AttributeError(f"module '{module.__name__}' has no attribute '{name}'"))
-
-        return fields.read_cell(value, missing) if isinstance(value, Cell) else value or missing()
-
-    def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
-        source = Inherited(cls, name)
-        if cls in LIBRARY_CLASSES:
-            return self.read(source, name, guarded=False)
-        if inherited and (found := source.fetch(())) is not UNDEFINED:
-            self.inputs.guard(Is(source, Fixed(found, name)))
-            return NONE
-        return self.inputs.read(source, name)
-
-    def fixed(self, value: object) -> Value:
-        return self.inputs.require(Fixed(value, type(value).__name__))
-
-    def is_unit_extent(self, name: str) -> bool:
-        return self.inputs.is_unit_extent(name)
-
+class Interpreter(Specializer):
     def is_function(self, value: Value) -> bool:
         if isinstance(value, Known):
             return isinstance(value.value, UserFunction | FunctionType)
@@ -224,29 +135,10 @@ class Specializer:
             function = DEFINITIONS[target]
             check_arguments(function, name, args, kwargs)
             graph, given = self.parsed.library_graph(function), inspect.signature(function)
-            bound = _bind(graph, args, kwargs, lambda key: lift(given.parameters[key].default))
+            bound = bind(graph, args, kwargs, lambda key: lift(given.parameters[key].default))
             with _derived(TraceGenMetaFuncGraph):
                 return self._enter(graph, [], bound, is_user=False)
-        if isinstance(target, type) and issubclass(target, BaseException):
-            if kwargs:
-                return python_call(target, args, kwargs, like=object())
-            return Record(target, tuple(args))
-        if long_tail.is_pure(target):
-            return long_tail.call_pure(target, args, kwargs)
-        if randomness.is_source(type(owner := getattr(target, "__self__", None))):
-            return randomness.draw(type(owner), name, Known(target), args, kwargs)
-        if name in ("default_rng", "RandomState", "seed") and target.__module__.startswith("numpy"):
-            return randomness.new_source(target, args, kwargs)
-        if isinstance(target, type) and (
-            target is SimpleNamespace
-            or target.__module__ not in sys.stdlib_module_names | {"numpy"}
-        ):
-            return objects.construct(target, args, kwargs)
-        module = getattr(target, "__module__", None)
-        prefix = "" if module in (None, "builtins") else f"{module}."
-        raise Unsupported(
-            f"calling `{prefix}{name}` is not supported", _INSTEAD.get(name, _CALLBACK)
-        )
+        return call_unregistered(target, name, args, kwargs)
 
     def _call_user(
         self, user: UserFunction, args: Sequence[Value], kwargs: Keywords, inline: bool
@@ -268,7 +160,7 @@ class Specializer:
         def default(name: str) -> Value | None:
             return self.inputs.require(defaults()[name], name) if name in defaults() else None
 
-        return graph, _bind(graph, args, kwargs, default)
+        return graph, bind(graph, args, kwargs, default)
 
     def _call_closure(self, closure: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         graph, bound = self._bind_closure(closure, args, kwargs)
@@ -283,12 +175,11 @@ class Specializer:
             p.name for p in graph.flags["signature"].parameters.values() if p.default is ...
         ]
         defaults = dict(zip(optional, closure.items[len(self.parsed.free[graph]) :], strict=True))
-        return graph, _bind(graph, args, kwargs, defaults.get)
+        return graph, bind(graph, args, kwargs, defaults.get)
 
     def by_position(
         self, function: Value, args: Sequence[Value], kwargs: Keywords
     ) -> tuple[Sequence[Value], Keywords]:
-        """The same call, with keywords and defaults given by position if all of them can be."""
         user = function.value if isinstance(function, Known) else None
         if isinstance(function, Record) and function.form is Closure:
             graph, bound = self._bind_closure(function, args, kwargs)
@@ -328,7 +219,7 @@ class Specializer:
         self._inlined.append(graph)
         try:
             with self.within(
-                self._callee_context(self.instance_number) if is_user else self.context
+                self.callee_context(self.instance_number) if is_user else self.context
             ):
                 return frame.run(graph, given[len(free) :])
         finally:
@@ -357,7 +248,7 @@ class Specializer:
                         link = TraceTransform(variable.debug_info, "lift")
                         leaf.debug_info = NodeDebugInfo(trace_info=link)
                     leaf.debug_info.name = variable.debug_info.label
-            with self.within(self._callee_context(self.instances.number)):
+            with self.within(self.callee_context(self.instances.number)):
                 return Frame(self, values, True).run(graph, arguments.items[len(captured) :])
 
         arguments, origin = tuple_of([*captured, *bound]), graph.debug_info
@@ -385,9 +276,9 @@ class Specializer:
 
 
 _CALLABLE_FORMS: dict[type, Callable[..., Value]] = {
-    Closure: Specializer._call_closure,
-    Draw: Specializer._call_draw,
-    functools.partial: Specializer._call_partial,
+    Closure: Interpreter._call_closure,
+    Draw: Interpreter._call_draw,
+    functools.partial: Interpreter._call_partial,
     Transformed: call_transformed,
     Pullback: call_pullback,
 }
@@ -397,29 +288,3 @@ _CALLABLE_FORMS: dict[type, Callable[..., Value]] = {
 def _partial(function: Value, /, *args: Value, **kwargs: Value) -> Value:
     named = Record(dict, tuple(kwargs.values()), tuple(kwargs))
     return Record(functools.partial, (function, tuple_of(args), named))
-
-
-def _bind(
-    graph: FuncGraph,
-    args: Sequence[Value],
-    kwargs: Keywords,
-    default: Callable[[str], Value | None],
-) -> list[Value]:
-    """One value for each parameter, or the TypeError that Python would raise."""
-    signature: inspect.Signature = graph.flags["signature"]
-    function = graph.debug_info.name
-    try:
-        given = signature.bind_partial(*args, **kwargs).arguments
-    except TypeError as error:
-        raise Raises(TypeError(f"{function}() {error}")) from None
-    values = []
-    for name, parameter in signature.parameters.items():
-        value = given.get(name)
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            value = tuple_of(value or ())
-        elif parameter.kind is parameter.VAR_KEYWORD:
-            value = dicts.make_dict(value or {}, graph)
-        elif (value := value or default(name)) is None:
-            raise Raises(TypeError(f"{function}() missing a required argument: '{name}'"))
-        values.append(value)
-    return values

@@ -19,21 +19,14 @@ from anfir.library.registry import LIBRARY_CLASSES
 from anfir.library.staging import Facts, Restart, current
 from anfir.library.transforms import Compiled, PythonPullback, Transformed
 from anfir.library.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
-from anfir.passes.guards import (
-    Argument,
-    Arguments,
-    Attribute,
-    ErrorsAreQuiet,
-    Fixed,
-    Inherited,
-    Interface,
-    Source,
-    any_overlap,
-)
+from anfir.passes.guards import ErrorsAreQuiet
+from anfir.passes.interface import Interface, any_overlap
 from anfir.passes.resolve import resolve_names
-from anfir.passes.specialize.calls import Specializer
-from anfir.passes.specialize.inputs import Inputs, SizeHistory, UserFunction
+from anfir.passes.sources import Argument, Arguments, Attribute, Fixed, Inherited, Source
+from anfir.passes.specialize.calls import Interpreter
+from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.parsed import Parsed
+from anfir.passes.specialize.sizes import SizeHistory
 
 MAX_RESTARTS = 2000
 _WRAPPERS = {
@@ -118,7 +111,7 @@ class Request:
             inputs = Inputs(
                 entry, interface, self._arguments, facts, self._history, parsed.functions
             )
-        specializer = current.stage = Specializer(parsed, inputs, facts, untyped.debug_info)
+        specializer = current.stage = Interpreter(parsed, inputs, facts, untyped.debug_info)
         try:
             with TraceGuard(link), inputs.builder:
                 result = outcome(lambda: self._call(specializer, untyped))
@@ -139,7 +132,7 @@ class Request:
         entry.flags |= {"dense": inputs.dense} if inputs.dense else {}
         return entry
 
-    def _call(self, specializer: Specializer, untyped: FuncGraph) -> Value:
+    def _call(self, specializer: Interpreter, untyped: FuncGraph) -> Value:
         keywords, read = self.interface.keywords, specializer.inputs.require
         count = self.interface.count - len(keywords)
         declared = untyped.flags["signature"].parameters.values()

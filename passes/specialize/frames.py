@@ -1,11 +1,9 @@
 """Runs a parsed graph on values, which emits the typed nodes that do the same at run time."""
 
-from __future__ import annotations
-
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -52,9 +50,7 @@ from anfir.library.values import (
 )
 from anfir.ops.control import FOREVER
 from anfir.passes.resolve import captured
-
-if TYPE_CHECKING:
-    from anfir.passes.specialize.calls import Specializer
+from anfir.passes.specialize.state import Specializer
 
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
@@ -121,6 +117,7 @@ class Frame:
         if self._caller is not None:
             origin = NodeDebugInfo(trace_info=TraceCopy(origin, self._caller))
         outer_origin, specializer.origin = specializer.origin, origin
+        specializer.unsettled = None  # an array that was made earlier may have other names
         try:
             with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
                 try:

@@ -1,30 +1,27 @@
 """Looks at the objects of one call. Data becomes parameters; all the rest is guarded."""
 
-import contextlib
 import enum
 import functools
 import inspect
 import sys
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from types import FunctionType, MethodType, ModuleType, UnionType
 from typing import Any
 
 import attrs
 import numpy as np
 
-from anfir import ops
 from anfir.errors import Unsupported
 from anfir.frontend.recordings import Recording
-from anfir.ir import FuncGraph, Node, NodeDebugInfo
-from anfir.ir.types import OBJECT, Ref, Size, Type, type_of_constant
+from anfir.ir import FuncGraph
+from anfir.ir.types import Ref, type_of_constant
 from anfir.library import complex_values, distributions, fields, objects, reports
 from anfir.library.distributed import DaskArray, is_dask_array
 from anfir.library.examples import order_of
 from anfir.library.layouts import Internal
 from anfir.library.primitives import rule_for
 from anfir.library.registry import DEFINITIONS
-from anfir.library.staging import Facts, Restart
+from anfir.library.staging import Facts
 from anfir.library.transforms import Compiled, Transformed
 from anfir.library.values import (
     COMPLEX_SCALARS,
@@ -33,7 +30,6 @@ from anfir.library.values import (
     Known,
     Method,
     Number,
-    Opaque,
     Record,
     Value,
     a_or_an,
@@ -41,12 +37,12 @@ from anfir.library.values import (
     lift,
 )
 from anfir.passes import guards
-from anfir.passes.guards import UNDEFINED, Arguments, Attribute, Entry, Fixed, Item, Source
-from anfir.passes.specialize.observing import Containers, is_container
+from anfir.passes.interface import Interface
+from anfir.passes.sources import Arguments, Attribute, Entry, Fixed, Item, Pairs, Part, Source
+from anfir.passes.specialize.containers import Containers, is_container
+from anfir.passes.specialize.reading import Reader
+from anfir.passes.specialize.sizes import SizeHistory
 
-MAX_SMALL_EXTENT, MAX_MATRIX_EXTENT = 8, 4096
-MAX_INPUTS = 2000
-MAX_NESTING = 200  # of containers and objects; each level makes every guard below it longer
 _NATIVE_PACKAGES = ("numpy", "scipy", "math", "anfir")  # their functions are never parsed
 _BY_IDENTITY = (type, ModuleType, enum.Enum, type(sys.float_info), UnionType)
 _WRAPPERS: dict[type, tuple[Any, ...]] = {  # the form, and the attributes that are its parts
@@ -56,60 +52,6 @@ _WRAPPERS: dict[type, tuple[Any, ...]] = {  # the form, and the attributes that 
     staticmethod: (staticmethod, "__func__"),
     classmethod: (classmethod, "__func__"),
 }
-
-
-class SizeHistory:
-    """The extents of one function's arrays in each of its compilations.
-
-    A small extent, or one that a matrix has, is a constant until it is seen to vary. Others share
-    a name while they are equal. Once those of matrices have varied twice, none is a constant.
-    """
-
-    def __init__(self) -> None:
-        self._seen: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
-        self._lengths: defaultdict[Hashable, dict[int, set[int]]] = defaultdict(dict)
-        self._names: dict[Hashable, str] = {}
-        self._of_matrices: set[int] = set()
-        self._of_vectors: set[int] = set()
-        self._surprises: set[int] = set()  # the compilations in which a constant came to vary
-        self._strided: set[Hashable] = set()
-        self._compilation = 0
-
-    def begin_compilation(self) -> None:
-        self._compilation += 1
-        self._of_matrices.clear()
-
-    def begin_attempt(self) -> None:
-        self._names.clear()
-        self._of_vectors.clear()
-
-    def has_varied(self, site: Hashable, length: int) -> bool:
-        """Whether a length or an int from this place was another in an earlier compilation."""
-        seen = self._lengths[site]
-        seen.setdefault(self._compilation, set()).add(length)
-        return any(length not in lengths for lengths in seen.values())
-
-    def is_always_dense(self, source: Hashable, is_dense: bool) -> bool:
-        self._strided.update(() if is_dense else [source])
-        return source not in self._strided
-
-    def describe(self, extent: Hashable, size: int, ndim: int) -> Size:
-        seen = self._seen[extent]
-        seen[self._compilation] = size
-        *earlier, _ = seen.values()
-        is_steady = len(set(seen.values())) == 1
-        if not is_steady and len(set(earlier)) == 1 and ndim > 1:
-            self._surprises.add(self._compilation)
-        if is_steady and size <= MAX_SMALL_EXTENT:
-            return size
-        if is_steady and size <= MAX_MATRIX_EXTENT and len(self._surprises) < 2:
-            (self._of_matrices if ndim > 1 else self._of_vectors).add(size)
-            if ndim > 1 and size in self._of_vectors:  # that one must be a constant too
-                raise Restart
-            if size in self._of_matrices:
-                self._of_vectors.discard(size)
-                return size
-        return self._names.setdefault(tuple(seen.items()), f"n{len(self._names)}")
 
 
 @attrs.define(eq=False)
@@ -126,39 +68,24 @@ def _is_native(value: object) -> bool:
     return str(module).partition(".")[0] in _NATIVE_PACKAGES
 
 
-class Inputs:
+class Inputs(Reader):
     def __init__(
         self,
         entry: FuncGraph,
-        interface: guards.Interface,
+        interface: Interface,
         arguments: Arguments,
         facts: Facts,
         history: SizeHistory,
         functions: dict[Source, UserFunction],
     ) -> None:
-        self._entry, self._interface, self._arguments = entry, interface, arguments
-        self.facts, self.history, self._functions = facts, history, functions
-        self._values: dict[Source, Value | None] = {}
-        self._depth = 0
+        super().__init__(entry, interface, arguments, facts, history)
+        self._functions = functions
         self._cells: dict[Hashable, Cell] = {}
         self._closure_cells: dict[Source, Hashable] = {}
         self._function_sources: dict[int, Source] = {}
         self._named_extents: dict[str, guards.HasUnitExtent] = {}
-        self.guard = interface.guards.append
         self.containers = Containers(self)
-        self.builder = ops.current_builder()
         self.dense: dict[int, tuple[int, ...]] = {}  # inputs with no gaps, and their axes' order
-        self.prologue_length = 0  # the nodes at the start of the entry that set up its containers
-
-    @contextlib.contextmanager
-    def prologue(self) -> Iterator[None]:
-        """Build at the start of the program, whichever function is being specialised."""
-        with self.builder, self.builder.at(self._entry):
-            yield
-        self.prologue_length = len(self._entry.order)
-
-    def handle(self, source: Source, kind: type, name: str) -> Opaque:
-        return Opaque(self._parameter(source, OBJECT, name), kind)
 
     def storage(self, source: Entry | Attribute) -> Hashable:
         """Names a variable, however it is reached: two closures may share one cell."""
@@ -197,34 +124,10 @@ class Inputs:
         if others:
             self.guard(guards.AreDistinct(first, tuple(others)))
 
-    def read(self, source: Source, name: str = "", is_constant: bool = False) -> Value | None:
-        """The value at `source`, or None if there is none."""
-        if source not in self._values:
-            found = source.fetch(self._arguments)
-            if found is UNDEFINED:
-                self.guard(guards.IsUndefined(source))
-                self._values[source] = None
-            elif is_constant and isinstance(found, float):
-                self._values[source] = self._identical(source, found)
-            elif self._depth == MAX_NESTING:
-                raise Unsupported(f"an argument is nested too deeply: past {MAX_NESTING} levels")
-            else:
-                self._depth += 1
-                try:
-                    self._values[source] = self._observe(source, found, name or str(source))
-                finally:
-                    self._depth -= 1
-        return self._values[source]
-
     def is_unit_extent(self, name: str) -> bool:
         if (guard := self._named_extents[name]) not in self._interface.guards:
             self.guard(guard)
         return guard.is_unit
-
-    def require(self, source: Source, name: str = "") -> Value:
-        value = self.read(source, name)
-        assert value is not None
-        return value
 
     def defaults(self, user: UserFunction, signature: inspect.Signature) -> dict[str, Source]:
         """Where the default of each optional parameter is found."""
@@ -290,23 +193,9 @@ class Inputs:
         self.guard(guards.HasType(source, kind))
         return self.handle(source, kind, name)
 
-    def _identical(self, source: Source, found: object) -> Value:
-        self.guard(guards.Is(source, Fixed(found, getattr(found, "__name__", "constant"))))
-        return Known(found)
-
     def _fields(self, source: Source, kind: type, *names: str) -> tuple[Value, ...]:
         self.guard(guards.HasType(source, kind))
         return tuple(self.require(Attribute(source, name)) for name in names)
-
-    def _parameter(self, source: Source, type_: Type, name: str) -> Node:
-        if len(self._interface.inputs) == MAX_INPUTS:
-            raise Unsupported(
-                f"the arguments hold more than {MAX_INPUTS} separate numbers and arrays",
-                "pass a long list of numbers as an array",
-            )
-        self._interface.inputs.append(source)
-        info = NodeDebugInfo(name, self._entry.debug_info.source_location)
-        return self._entry.add_parameter(type_, info)
 
     def _number(self, source: Source, found: Any, name: str) -> Value:
         is_python = not isinstance(found, np.generic)
@@ -326,7 +215,7 @@ class Inputs:
     def _complex(self, source: Source, found: Any, name: str) -> Value:
         self.guard(guards.HasType(source, type(found)))
         type_ = type_of_constant(found.real)
-        nodes = [self._parameter(guards.Part(source, k), type_, name) for k in range(2)]
+        nodes = [self._parameter(Part(source, k), type_, name) for k in range(2)]
         return complex_values.scalar(type(found), *nodes)
 
     def _array(self, source: Source, found: Any, name: str) -> Value:
@@ -353,7 +242,7 @@ class Inputs:
             self.dense[len(self._interface.inputs)] = order
         if is_complex:
             ref = Ref(checked_dtype(found.real.dtype), (*type_.shape, 2))
-            node = self._parameter(guards.Pairs(source), ref, name)
+            node = self._parameter(Pairs(source), ref, name)
             pairs = Array(node, (*order, found.ndim), writeable)
             return complex_values.from_pairs(pairs, self.handle(source, np.ndarray, name))
         return Array(self._parameter(source, type_, name), order, writeable)

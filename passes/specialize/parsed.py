@@ -8,8 +8,8 @@ from typing import Any
 from anfir.frontend import parse
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceCombileLikeGraphs, free_variables, graphs
 from anfir.ir.clone import clone_graphs
-from anfir.passes.guards import Fixed, Source
 from anfir.passes.resolve import resolve_names
+from anfir.passes.sources import Fixed, Source
 from anfir.passes.specialize.inputs import UserFunction
 
 

@@ -55,8 +55,8 @@ BUGS = {
         "passes.buffers", "_Planner.can_borrow", "following < len(writes)", "False"
     ),
     "shadow-not-cleared": Bug(
-        "passes.autodiff.backward",
-        "Backward._set",
+        "passes.autodiff.sweep",
+        "Sweep._set",
         "ops.set_(shadow, zeros(value.numeric, ()), *at)",
         "pass",
     ),

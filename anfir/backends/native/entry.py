@@ -25,7 +25,9 @@ from anfir.backends.native.stack import stack_limit
 from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir.types import OBJECT, Numeric, Ref, Scalar, Type
 from anfir.ops.boxing import Layout, assemble
-from anfir.passes.guards import HasElements, HasType, Interface, Pairs, Part
+from anfir.passes.guards import HasElements, HasType
+from anfir.passes.interface import Interface
+from anfir.passes.sources import Pairs, Part
 
 ENTRY = "anfir_entry"
 Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context

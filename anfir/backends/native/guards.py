@@ -13,7 +13,7 @@ from anfir.backends.native.host import LENGTH, LIST_ITEMS, TUPLE_ITEMS
 from anfir.backends.native.runtime.ndarrays import ALIGNED, WRITEABLE, Descriptor, NDArray
 from anfir.backends.native.values import I8, I32, I64, PTR, WORD, Val
 from anfir.passes import guards
-from anfir.passes.guards import Argument, Attribute, Entry, Fixed, Inherited, Item, Source
+from anfir.passes.sources import Argument, Attribute, Entry, Fixed, Inherited, Item, Source
 
 _FOREIGN_ORDER = ord(">")
 _EQUAL = 2

@@ -14,7 +14,7 @@ from anfir.backends.native.jit import Library, Object, compile_object
 from anfir.backends.native.runtime.memory import Context
 from anfir.ir import CNode, FuncGraph, Location
 from anfir.ir.tracebacks import frames_of, with_frames
-from anfir.passes.guards import Interface, Outline
+from anfir.passes.interface import Interface, Outline
 
 _NO_MEMORY = "unable to allocate {0:,} bytes"
 _SATURATED = 2**63 - 1  # a length whose computation overflowed

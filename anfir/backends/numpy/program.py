@@ -12,7 +12,8 @@ from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.tracebacks import with_user_frames
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import PUBLISHED
-from anfir.passes.guards import Arguments, Interface
+from anfir.passes.interface import Interface
+from anfir.passes.sources import Arguments
 
 
 class NumPyProgram:

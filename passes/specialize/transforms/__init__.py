@@ -1,13 +1,11 @@
 """The type rules of the transforms: each call of one becomes a primitive on a typed graph."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from anfir.errors import Unsupported
 from anfir.library import transforms
 from anfir.library.values import NONE, Record, Value
+from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import (
     callbacks,  # noqa: F401 (registers a rule)
     custom,
@@ -19,9 +17,6 @@ from anfir.passes.specialize.transforms import (
 )
 from anfir.passes.specialize.transforms.pullbacks import Pullback, call_pullback
 from anfir.passes.specialize.transforms.staged import Call
-
-if TYPE_CHECKING:
-    from anfir.passes.specialize.calls import Specializer
 
 __all__ = ["Pullback", "call_pullback", "call_transformed"]
 MAX_NESTED = 24

@@ -1,13 +1,11 @@
 """`callback`: hands a function and its arguments to Python, and takes the result back."""
 
-from __future__ import annotations
-
 import dis
 import functools
 import operator
 from collections.abc import Callable, Sequence
 from types import CellType, CodeType, FunctionType
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -39,10 +37,8 @@ from anfir.library.values import (
 )
 from anfir.passes.specialize.frames import Closure
 from anfir.passes.specialize.inputs import UserFunction
+from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import trees
-
-if TYPE_CHECKING:
-    from anfir.passes.specialize.calls import Specializer
 
 
 @rule(callback)

@@ -1,10 +1,8 @@
 """`vjp`. A pullback keeps the function's inputs as they were, and runs it again with a tape."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -19,6 +17,7 @@ from anfir.library.staging import Raises
 from anfir.library.transforms import Resumable, Vjp
 from anfir.library.values import Dynamic, Known, Record, Value, tuple_of
 from anfir.passes import journal, wrappers
+from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.derivatives import (
     Differentiated,
@@ -28,9 +27,6 @@ from anfir.passes.specialize.transforms.derivatives import (
 )
 from anfir.passes.specialize.transforms.staged import Call, Staged
 from anfir.passes.specialize.transforms.trees import Trees, items
-
-if TYPE_CHECKING:
-    from anfir.passes.specialize.calls import Specializer
 
 
 class Pullback:

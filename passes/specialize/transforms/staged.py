@@ -1,10 +1,8 @@
 """The call of a transformed function, and the typed graph that is made for it."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
-from typing import TYPE_CHECKING
+from typing import Self
 
 import attrs
 
@@ -14,10 +12,8 @@ from anfir.library.kinds import as_leaves, kind_of
 from anfir.library.values import ABSENT, Record, Value, tuple_of
 from anfir.passes import wrappers
 from anfir.passes.specialize.instances import Instance, call_instance
+from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.trees import Trees
-
-if TYPE_CHECKING:
-    from anfir.passes.specialize.calls import Specializer
 
 
 @attrs.frozen
@@ -43,7 +39,7 @@ class Call:
         named = Record(dict, tuple(self.kwargs.values()), tuple(self.kwargs))
         return tuple_of([*self.args, named, self.function])
 
-    def unpacked(self, everything: Record) -> Call:
+    def unpacked(self, everything: Record) -> Self:
         *args, named, function = everything.items
         assert isinstance(named, Record)
         kwargs = dict(zip(named.detail, named.items, strict=True))

@@ -1,11 +1,9 @@
 """Containers and instances among the inputs, and what must be written back to them."""
 
-from __future__ import annotations
-
 import enum
 import types
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -23,10 +21,8 @@ from anfir.library.staging import current
 from anfir.library.values import NONE, Cell, Growing, Known, Number, Record, Value
 from anfir.ops.boxing import Layout
 from anfir.passes import guards
-from anfir.passes.guards import Attribute, Entry, Item, Source
-
-if TYPE_CHECKING:
-    from anfir.passes.specialize.inputs import Inputs
+from anfir.passes.sources import Attribute, Entry, Item, Source
+from anfir.passes.specialize.reading import Reader
 
 MAX_SPELLED_OUT = 64  # numbers in a list that each become an input
 
@@ -64,7 +60,7 @@ class Change:
 
 
 class Containers:
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Reader) -> None:
         self._inputs = inputs
         self._first: dict[int, Source] = {}
         self._open: set[int] = set()  # being looked at, so that meeting one again is a cycle

@@ -1,0 +1,42 @@
+"""Calls of what no table lists: classes, random draws, and functions that only compute."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from anfir.errors import Unsupported
+from anfir.library import long_tail, objects, randomness
+from anfir.library.python_calls import python_call
+from anfir.library.values import (
+    Known,
+    Record,
+    Value,
+)
+
+_CALLBACK = "call it outside, or through `anfir.callback`; `anfir ops` lists what compiles"
+_INSTEAD = {
+    "sliding_window_view": "take a copy: `x[np.arange(len(x) - n + 1)[:, None] + np.arange(n)]`"
+}
+
+
+def call_unregistered(
+    target: Any, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    if isinstance(target, type) and issubclass(target, BaseException):
+        if kwargs:
+            return python_call(target, args, kwargs, like=object())
+        return Record(target, tuple(args))
+    if long_tail.is_pure(target):
+        return long_tail.call_pure(target, args, kwargs)
+    if randomness.is_source(type(owner := getattr(target, "__self__", None))):
+        return randomness.draw(type(owner), name, Known(target), args, kwargs)
+    if name in ("default_rng", "RandomState", "seed") and target.__module__.startswith("numpy"):
+        return randomness.new_source(target, args, kwargs)
+    if isinstance(target, type) and (
+        target is SimpleNamespace or target.__module__ not in sys.stdlib_module_names | {"numpy"}
+    ):
+        return objects.construct(target, args, kwargs)
+    module = getattr(target, "__module__", None)
+    prefix = "" if module in (None, "builtins") else f"{module}."
+    raise Unsupported(f"calling `{prefix}{name}` is not supported", _INSTEAD.get(name, _CALLBACK))

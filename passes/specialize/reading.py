@@ -1,0 +1,99 @@
+"""Reads each input once, and gives the entry its parameters and its prologue."""
+
+import abc
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import FuncGraph, Node, NodeDebugInfo
+from anfir.ir.types import OBJECT, Type
+from anfir.library.staging import Facts
+from anfir.library.values import (
+    Known,
+    Opaque,
+    Value,
+)
+from anfir.passes import guards
+from anfir.passes.interface import Interface
+from anfir.passes.sources import (
+    UNDEFINED,
+    Arguments,
+    Fixed,
+    Source,
+)
+from anfir.passes.specialize.sizes import SizeHistory
+
+MAX_INPUTS = 2000
+MAX_NESTING = 200  # of containers and objects; each level makes every guard below it longer
+
+
+class Reader(abc.ABC):
+    def __init__(
+        self,
+        entry: FuncGraph,
+        interface: Interface,
+        arguments: Arguments,
+        facts: Facts,
+        history: SizeHistory,
+    ) -> None:
+        self._entry, self._interface, self._arguments = entry, interface, arguments
+        self.facts, self.history = facts, history
+        self._values: dict[Source, Value | None] = {}
+        self._depth = 0
+        self.guard = interface.guards.append
+        self.builder = ops.current_builder()
+        self.prologue_length = 0  # the nodes at the start of the entry that set up its containers
+
+    @contextlib.contextmanager
+    def prologue(self) -> Iterator[None]:
+        """Build at the start of the program, whichever function is being specialised."""
+        with self.builder, self.builder.at(self._entry):
+            yield
+        self.prologue_length = len(self._entry.order)
+
+    def handle(self, source: Source, kind: type, name: str) -> Opaque:
+        return Opaque(self._parameter(source, OBJECT, name), kind)
+
+    def read(self, source: Source, name: str = "", is_constant: bool = False) -> Value | None:
+        """The value at `source`, or None if there is none."""
+        if source not in self._values:
+            found = source.fetch(self._arguments)
+            if found is UNDEFINED:
+                self.guard(guards.IsUndefined(source))
+                self._values[source] = None
+            elif is_constant and isinstance(found, float):
+                self._values[source] = self._identical(source, found)
+            elif self._depth == MAX_NESTING:
+                raise Unsupported(f"an argument is nested too deeply: past {MAX_NESTING} levels")
+            else:
+                self._depth += 1
+                try:
+                    self._values[source] = self._observe(source, found, name or str(source))
+                finally:
+                    self._depth -= 1
+        return self._values[source]
+
+    def require(self, source: Source, name: str = "") -> Value:
+        value = self.read(source, name)
+        assert value is not None
+        return value
+
+    @abc.abstractmethod
+    def _observe(self, source: Source, found: Any, name: str) -> Value:
+        """Guard the object, and give its value."""
+
+    def _identical(self, source: Source, found: object) -> Value:
+        self.guard(guards.Is(source, Fixed(found, getattr(found, "__name__", "constant"))))
+        return Known(found)
+
+    def _parameter(self, source: Source, type_: Type, name: str) -> Node:
+        if len(self._interface.inputs) == MAX_INPUTS:
+            raise Unsupported(
+                f"the arguments hold more than {MAX_INPUTS} separate numbers and arrays",
+                "pass a long list of numbers as an array",
+            )
+        self._interface.inputs.append(source)
+        info = NodeDebugInfo(name, self._entry.debug_info.source_location)
+        return self._entry.add_parameter(type_, info)

@@ -1,0 +1,128 @@
+"""Where the specialiser is in the program, and how it reads what lies outside."""
+
+import abc
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import ModuleType
+
+from anfir.errors import CompileError, Unsupported, compile_error
+from anfir.ir import (
+    CNode,
+    DebugInfo,
+    FuncGraph,
+    Location,
+)
+from anfir.library import fields
+from anfir.library.registry import LIBRARY_CLASSES
+from anfir.library.staging import Facts, Raises, Trip
+from anfir.library.values import (
+    NONE,
+    Cell,
+    Record,
+    Value,
+    lift,
+)
+from anfir.passes.guards import Is
+from anfir.passes.sources import UNDEFINED, Entry, Fixed, Inherited, Source
+from anfir.passes.specialize.inputs import Inputs
+from anfir.passes.specialize.instances import Instances
+from anfir.passes.specialize.parsed import Parsed
+
+Keywords = Mapping[str, Value]
+_CONSTANT_MODULES = ("cmath", "math", "numpy")  # their floats, such as pi, are built in
+Context = tuple[CNode | None, list[CNode], object]
+
+
+class Specializer(abc.ABC):
+    """The state of one attempt at specialising a program. The library sees it as its `Stage`."""
+
+    def __init__(self, parsed: Parsed, inputs: Inputs, facts: Facts, origin: DebugInfo) -> None:
+        self.parsed, self.inputs, self.facts, self.origin = parsed, inputs, facts, origin
+        self.instances = Instances()
+        self.node: CNode | None = None  # of the user's code, being evaluated
+        self.callers: list[CNode] = []
+        self.instance_number: object = 0
+        self._inlined: list[FuncGraph] = []
+        self.order = 0  # how many derivatives are taken of the code in hand
+        self.transforms = 0  # how many of any kind are around it
+        self.copies = 1  # of the code in hand, made by the unrolled loops around it
+        self.unsettled: tuple[Value, Callable[[], Value]] | None = None
+
+    @property
+    def context(self) -> Context:
+        return self.node, self.callers, self.instance_number
+
+    @contextlib.contextmanager
+    def within(self, context: Context) -> Iterator[None]:
+        outer = self.context
+        self.node, self.callers, self.instance_number = context
+        try:
+            yield
+        finally:
+            self.node, self.callers, self.instance_number = outer
+
+    def callee_context(self, number: object) -> Context:
+        return self.node, [*self.callers, self.node] if self.node else self.callers, number
+
+    @property
+    def site(self) -> Hashable:
+        return self.node, *dict.fromkeys(self.callers), *dict.fromkeys(self._inlined)
+
+    @property
+    def path(self) -> list[Location]:
+        nodes = [self.node, *reversed(self.callers)] if self.node else []
+        infos: list[DebugInfo] = [node.debug_info for node in nodes]
+        return list(filter(None, (info.source_location for info in infos or [self.origin])))
+
+    def located(self, refusal: Unsupported) -> CompileError:
+        return compile_error(refusal.cause, self.path, refusal.hint)
+
+    def read(self, source: Source, name: str, guarded: bool) -> Value | None:
+        if guarded:
+            return self.inputs.variable(source, name)
+        found = source.fetch(())
+        return None if found is UNDEFINED else lift(found)
+
+    def module_attribute(self, module: ModuleType, name: str) -> Value:
+        exists = hasattr(module, name)  # this also loads a lazy submodule
+        if exists and name not in vars(module):
+            raise Unsupported(f"`{module.__name__}.{name}` is computed on each access")
+        source = Entry(Fixed(vars(module), module.__name__), name)
+        value = self.inputs.variable(source, name, module.__name__ in _CONSTANT_MODULES)
+
+        def missing() -> Value:
+            raise Raises(AttributeError(f"module '{module.__name__}' has no attribute '{name}'"))
+
+        return fields.read_cell(value, missing) if isinstance(value, Cell) else value or missing()
+
+    def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
+        source = Inherited(cls, name)
+        if cls in LIBRARY_CLASSES:
+            return self.read(source, name, guarded=False)
+        if inherited and (found := source.fetch(())) is not UNDEFINED:
+            self.inputs.guard(Is(source, Fixed(found, name)))
+            return NONE
+        return self.inputs.read(source, name)
+
+    def fixed(self, value: object) -> Value:
+        return self.inputs.require(Fixed(value, type(value).__name__))
+
+    def is_unit_extent(self, name: str) -> bool:
+        return self.inputs.is_unit_extent(name)
+
+    @abc.abstractmethod
+    def is_function(self, value: Value) -> bool: ...
+
+    @abc.abstractmethod
+    def call(
+        self, function: Value, args: Sequence[Value], kwargs: Keywords, inline: bool = False
+    ) -> Value: ...
+
+    @abc.abstractmethod
+    def by_position(
+        self, function: Value, args: Sequence[Value], kwargs: Keywords
+    ) -> tuple[Sequence[Value], Keywords]:
+        """The same call, with keywords and defaults given by position if all of them can be."""
+
+    @abc.abstractmethod
+    def run_generator(self, generator: Record, trip: Trip, state: Value) -> Value: ...
