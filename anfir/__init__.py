@@ -7,7 +7,7 @@ with collector.making_long_lived():
     from anfir.api import compile
     from anfir.checking import check_grad
     from anfir.errors import CompileError, PassError
-    from anfir.library.transforms import callback, grad_into, stop_gradient
+    from anfir.library.basics.transforms import callback, grad_into, stop_gradient
     from anfir.nans import debug_nans
     from anfir.plugins import hookimpl
     from anfir.products import jvp, vjp

@@ -8,8 +8,8 @@ from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overloa
 
 from anfir.compiled import CompiledFunction, Options, backend_named
 from anfir.ir import FuncGraph
-from anfir.library.registry import rule
-from anfir.library.values import Value
+from anfir.library.model.registry import rule
+from anfir.library.model.values import Value
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

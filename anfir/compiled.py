@@ -14,13 +14,13 @@ import attrs
 
 from anfir import collector, nans
 from anfir.backends.native import MachineCode, NativeCallable, NativeProgram, slow_path
-from anfir.backends.native.host import require_known_host
+from anfir.backends.native.calling.host import require_known_host
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.backends.numpy import NumPyProgram
 from anfir.errors import CompileError, PassError, compile_error
 from anfir.explain import explain
 from anfir.ir import FuncGraph
-from anfir.library.transforms import Compiled, Transformed
+from anfir.library.basics.transforms import Compiled, Transformed
 from anfir.passes.guards import HUNTING_NANS
 from anfir.passes.interface import Interface, Outline
 from anfir.passes.manager import Observer

@@ -8,10 +8,10 @@ import numpy as np
 
 from anfir.api import require_callable
 from anfir.compiled import CompiledFunction, NativeFunction, Options, backend_named
-from anfir.library.registry import rule
-from anfir.library.staging import current, known
-from anfir.library.transforms import Jvp, PythonPullback, Resumable, Transformed, Vjp
-from anfir.library.values import FALSE, Record, Value
+from anfir.library.basics.transforms import Jvp, PythonPullback, Resumable, Transformed, Vjp
+from anfir.library.model.registry import rule
+from anfir.library.model.staging import current, known
+from anfir.library.model.values import FALSE, Record, Value
 from anfir.passes.guards import HUNTING_NANS
 from anfir.passes.specialize.entry import innermost
 from anfir.passes.specialize.transforms.callbacks import follow

@@ -16,7 +16,7 @@ import numpy as np
 
 from anfir import cache
 from anfir.backends.native import MachineCode
-from anfir.backends.native.jit import target
+from anfir.backends.native.llvm.jit import target
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.ir import FuncGraph, Operator
 from anfir.ir.fingerprint import Fingerprint

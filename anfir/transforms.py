@@ -13,12 +13,12 @@ from anfir.api import Function, require_callable
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.compiled import CompiledFunction, NativeFunction, Options
 from anfir.distributed import Chunks
-from anfir.library import transforms
-from anfir.library.examples import ask
-from anfir.library.registry import RULES, Rule
-from anfir.library.staging import known
-from anfir.library.transforms import ByName, Transformed
-from anfir.library.values import Record, Value, checked_dtype, is_record
+from anfir.library.basics import transforms
+from anfir.library.basics.transforms import ByName, Transformed
+from anfir.library.model.examples import ask
+from anfir.library.model.registry import RULES, Rule
+from anfir.library.model.staging import known
+from anfir.library.model.values import Record, Value, checked_dtype, is_record
 
 P = ParamSpec("P")
 R = TypeVar("R")

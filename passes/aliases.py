@@ -11,6 +11,8 @@ from anfir.ir.types import Ref, Rows
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.structure import call_arguments, flows, inserting_before, regions, replace_nodes
 
+_PARTIAL = ops.index, ops.slice_, ops.diagonal, ops.windows, ops.get
+
 
 @attrs.define(eq=False)
 class Memory:
@@ -20,6 +22,7 @@ class Memory:
     in_pieces: bool = False  # reached other than by reading it whole, near where it was made
     travels: bool = False  # passed to or from a graph, or kept in a list
     collects: bool = False  # `grad_into` adds to it
+    repeats: bool = False  # some view of it shows one element in several places
     fields: dict[int, Memory] = attrs.Factory(dict)  # of a list: what its rows refer to
     merged_into: Memory | None = None
 
@@ -50,6 +53,7 @@ def _unify(first: Memory, second: Memory) -> None:
             kept.in_pieces |= gone.in_pieces
             kept.travels |= gone.travels
             kept.collects |= gone.collects
+            kept.repeats |= gone.repeats
             pairs += [(kept.fields.setdefault(k, inner), inner) for k, inner in gone.fields.items()]
 
 
@@ -138,7 +142,8 @@ class Aliases:
         elif isinstance(prim, ops.Primitive) and node.operands and has_memory(node.operands[0]):
             target = node.operands[0]
             self[target].written |= prim.effect.memory
-            self[target].in_pieces |= prim in (ops.index, ops.slice_, ops.diagonal, ops.get)
+            self[target].in_pieces |= prim in _PARTIAL
+            self[target].repeats |= prim in (ops.windows, ops.broadcast_to)
             if prim.is_view and prim is not self._cut:
                 _unify(self[target], self[node])
             for field, held in row_fields(node):

@@ -26,7 +26,7 @@ from anfir.ir.clone import clone_graphs
 from anfir.ir.effects import effect
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
-from anfir.library.numbers import TOO_LARGE
+from anfir.library.basics.numbers import TOO_LARGE
 from anfir.ops.boxing import Layout
 from anfir.passes.structure import called_function, functions, regions, substitute
 

@@ -14,8 +14,8 @@ import attrs
 import numpy as np
 
 from anfir.ir.types import DType, Ref
-from anfir.library.contexts import QUIET
-from anfir.library.examples import fits_order
+from anfir.library.model.examples import fits_order
+from anfir.library.numpy.contexts import QUIET
 from anfir.passes.sources import UNDEFINED, Arguments, Source
 
 HUNTING_NANS = ContextVar("debug_nans", default=False)  # no program accepts a call meanwhile

@@ -16,7 +16,7 @@ from anfir.passes.inline import inline
 from anfir.passes.manager import Pass, Pipeline, Repeat
 from anfir.passes.rewriting import Rule
 from anfir.passes.rules import RULES
-from anfir.passes.simplify import simplifier
+from anfir.passes.simplification import simplifier
 from anfir.passes.specialize import Request
 from anfir.passes.structure import functions
 

@@ -23,7 +23,7 @@ from conformance.compare import assert_same, children
 
 import anfir
 from anfir import ir, ops
-from anfir.library.registry import METHODS, PROPERTIES, SAMPLES, STAND_INS
+from anfir.library.model.registry import METHODS, PROPERTIES, SAMPLES, STAND_INS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -105,7 +105,7 @@ def samples_of(target, function, rewrite=str):
 
 def functions():
     found = {}
-    for module in (np.fft, np.linalg, np):
+    for module in (np.lib.stride_tricks, np.fft, np.linalg, np):
         named = {f: name for name, f in vars(module).items() if callable(f) and f in SAMPLES}
         found |= {f: (f"{module.__name__}.{name}", f) for f, name in named.items()}
     del found[np.errstate]  # it needs a statement

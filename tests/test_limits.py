@@ -6,7 +6,7 @@ import anfir
 from anfir import compiled, ir
 from anfir.ir import parse
 from anfir.passes import inline
-from anfir.passes.specialize import calls
+from anfir.passes.specialize import state
 
 
 def test_compilations_of_one_function(jit, monkeypatch):
@@ -31,11 +31,16 @@ def test_an_argument_that_is_nested_too_deeply():
         anfir.compile(lambda x: 1)(nested)
 
 
-def test_unrolled_loops(load, monkeypatch):
-    monkeypatch.setattr(calls, "MAX_NODES", 1000)
+def test_unrolled_loops(load):
     loops = "".join(f"{' ' * k}for _ in (1, 2.0, True):\n" for k in range(1, 16))
-    with pytest.raises(anfir.CompileError, match="more than 1,000 operations"):
+    with pytest.raises(anfir.CompileError, match=r"100,000 operations\n.*model.py:12"):
         anfir.compile(load(f"def f(x):\n{loops}{' ' * 16}x = x * x\n return x").f)(1.0)
+
+
+def test_operations_of_one_function(load, monkeypatch):
+    monkeypatch.setattr(state, "MAX_NODES", 100)
+    with pytest.raises(anfir.CompileError, match="more than 100 operations"):
+        anfir.compile(load("def f(x):\n" + " x = x * x\n" * 200 + " return x").f)(1.0)
 
 
 def chain(depth, call):

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 from checks import normal, same_as_cpython
 from exact import agrees
-from numpy.lib.stride_tricks import sliding_window_view
 from programs import epidemic, rates, truss
 from scipy import stats
 
@@ -185,7 +184,6 @@ def test_refusals_say_what_to_do():
         items.append(1.0)
         return items[0]
 
-    assert "hint: take a copy" in refusal(lambda x: sliding_window_view(x, 2), normal(3))
     assert "anfir.callback" in refusal(lambda: np.load("x.npy"))
     assert "this transform cannot" in refusal(anfir.vmap(grow), [normal(2)])
 

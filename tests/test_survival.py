@@ -11,7 +11,7 @@ import pytest
 from checks import run_python, write_script
 
 import anfir
-from anfir.backends.native import host
+from anfir.backends.native.calling import host
 from anfir.backends.native.runtime.ndarrays import Descriptor, NDArray
 
 

@@ -153,7 +153,8 @@ def test_new_closures_over_one_code_are_compiled_once():
 
     assert [anfir.jvp(scaled(c), (1.0,), (1.0,))[1] for c in (2.0, 3.0)] == [2.0, 3.0]
     assert (
-        anfir.products.applier(scaled(0.0), anfir.library.transforms.Jvp(False)).compilations == 1
+        anfir.products.applier(scaled(0.0), anfir.library.basics.transforms.Jvp(False)).compilations
+        == 1
     )
 
 

@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import anfir
 from anfir.backends.native import runtime
-from anfir.backends.native.code import Code, Module
 from anfir.backends.native.elements import Elements
-from anfir.backends.native.jit import Library, compile_object
-from anfir.backends.native.values import I64, PTR, form_of
+from anfir.backends.native.llvm.code import Code, Module
+from anfir.backends.native.llvm.forms import I64, PTR, form_of
+from anfir.backends.native.llvm.jit import Library, compile_object
 from anfir.backends.native.vector_math import INLINED
 
 pytestmark = [

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library import distributions, objects, randomness, reports
-from anfir.library.examples import ask
-from anfir.library.layouts import Internal
-from anfir.library.python_calls import python_call
-from anfir.library.registry import (
+from anfir.library.basics.python_calls import python_call
+from anfir.library.basics.transforms import Transformed
+from anfir.library.model.examples import ask
+from anfir.library.model.layouts import Internal
+from anfir.library.model.registry import (
     DEFINITIONS,
     LIBRARY_CLASSES,
     METHODS,
@@ -25,9 +25,8 @@ from anfir.library.registry import (
     rule,
     without_unions,
 )
-from anfir.library.staging import Raises, call, current, known
-from anfir.library.transforms import Transformed
-from anfir.library.values import (
+from anfir.library.model.staging import Raises, call, current, known
+from anfir.library.model.values import (
     Known,
     Method,
     Opaque,
@@ -38,6 +37,10 @@ from anfir.library.values import (
     lift,
     python_type,
 )
+from anfir.library.numpy import randomness
+from anfir.library.python import objects
+from anfir.library.scipy import distributions
+from anfir.library.stdlib import reports
 
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, type(sys.float_info), range, slice)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.python_calls import python_call
-from anfir.library.registry import METHODS, PROPERTIES, definition, rule
-from anfir.library.values import Known, Record, Value, tuple_of
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.registry import METHODS, PROPERTIES, definition, rule
+from anfir.library.model.values import Known, Record, Value, tuple_of
 
 
 class DaskArray:

@@ -13,32 +13,14 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import BOOL
-from anfir.library import (
-    arrays,
-    dicts,
-    flat,
-    indexing,
-    list_methods,
-    numbers,
-    objects,
-    overloaded,
-    sequences,
-    text,
-    ufuncs,
-)
-from anfir.library.control import split
-from anfir.library.examples import ask, example, mismatch
-from anfir.library.kinds import number_node
-from anfir.library.python_calls import python_call
-from anfir.library.registry import (
-    LIBRARY_CLASSES,
-    rule,
-    without_inner_unions,
-    without_unions,
-)
-from anfir.library.shorthands import subscripted
-from anfir.library.staging import call, known, require
-from anfir.library.values import (
+from anfir.library.basics import arrays, flat, indexing, numbers, ufuncs
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.control import split
+from anfir.library.model.examples import ask, example, mismatch
+from anfir.library.model.kinds import number_node
+from anfir.library.model.registry import LIBRARY_CLASSES, rule, without_inner_unions, without_unions
+from anfir.library.model.staging import call, known, require
+from anfir.library.model.values import (
     NONE,
     Array,
     Dynamic,
@@ -58,6 +40,8 @@ from anfir.library.values import (
     python_number,
     python_type,
 )
+from anfir.library.numpy.shorthands import subscripted
+from anfir.library.python import dicts, list_methods, objects, overloaded, sequences, text
 
 _BINARY: dict[str, Any] = {
     "add": np.add,
@@ -89,6 +73,7 @@ _UNARY: dict[Callable[..., Any], np.ufunc] = {
     operator.abs: np.absolute,
     abs: np.absolute,
 }
+_EQUALITY = operator.eq, operator.ne
 _IMMUTABLE = (
     bool,
     int,
@@ -128,36 +113,67 @@ def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, 
 def _built_in(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value:
     if not any(isinstance(x, Dynamic) and not is_python_number(x) for x in (a, b)):
         a, b = _as_its_int(a), _as_its_int(b)  # NumPy would not take one for a Python int
-    has_array = isinstance(a, Array) or isinstance(b, Array)
-    is_equality, types = operation in (operator.eq, operator.ne), {python_type(a), python_type(b)}
+    if isinstance(a, Array) or isinstance(b, Array):
+        return _with_an_array(operation, ufunc, a, b)
+    for family in _FAMILIES:
+        if (result := family(operation, ufunc, a, b)) is not None:
+            return result
+    mismatch(operation, a, b)
+
+
+def _with_an_array(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value:
+    if text.is_text(a) and operation is operator.mod:
+        return text.binary(operation, a, b)
+    if not all(is_numeric(x) or sequences.is_sequence(x) for x in (a, b)):
+        mismatch(operation, a, b)
+    if operation is operator.pow and b == Known(2):
+        return call(np.square, a)  # as NumPy does; for bools it shows in the dtype
+    return call(ufunc, a, b)
+
+
+def _on_numbers(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value | None:
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(operation, a, b)
-    if text.is_text(a) or (text.is_text(b) and not has_array):
-        if is_equality and not has_array and types != {str} and object not in types:
-            return Known(operation is operator.ne)
-        if not has_array or operation is operator.mod:
-            return text.binary(operation, a, b)
-    if is_equality and all(LIBRARY_CLASSES.get(kind, kind) is dict for kind in types):
+    is_defined = is_numeric(a) and is_numeric(b) and ufunc is not np.matmul
+    return call(ufunc, a, b) if is_defined else None
+
+
+def _on_text(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value | None:
+    if not (text.is_text(a) or text.is_text(b)):
+        return None
+    types = {python_type(a), python_type(b)}
+    if operation in _EQUALITY and types != {str} and object not in types:
+        return Known(operation is operator.ne)
+    return text.binary(operation, a, b)
+
+
+def _on_dicts(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value | None:
+    types = {python_type(a), python_type(b)}
+    if operation in _EQUALITY and all(LIBRARY_CLASSES.get(kind, kind) is dict for kind in types):
         same = call(dicts.equal, a, b)
         return same if operation is operator.eq else _not(same)
-    if operation is operator.or_ and types <= {dict, dicts.Table}:
-        return call(dicts.merged, a, b)
-    if ufunc is np.matmul and not has_array:
-        mismatch(operation, a, b)
-    if sequences.is_sequence(a) or sequences.is_sequence(b):
-        if has_array and all(is_numeric(x) or sequences.is_sequence(x) for x in (a, b)):
-            return call(ufunc, a, b)
-        return sequences.binary(operation, a, b)
-    if is_numeric(a) and is_numeric(b):
-        if operation is operator.pow and isinstance(a, Array) and b == Known(2):
-            return call(np.square, a)  # as NumPy does; for bools it shows in the dtype
-        return call(ufunc, a, b)
+    is_merge = operation is operator.or_ and types <= {dict, dicts.Table}
+    return call(dicts.merged, a, b) if is_merge else None
+
+
+def _on_sequences(
+    operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
+) -> Value | None:
+    has_sequence = sequences.is_sequence(a) or sequences.is_sequence(b)
+    return sequences.binary(operation, a, b) if has_sequence and ufunc is not np.matmul else None
+
+
+def _on_constants(
+    operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
+) -> Value | None:
     if isinstance(a, Known) and isinstance(b, Known) and _is_plain(a) and _is_plain(b):
         return lift(ask(operation, a.value, b.value))
-    is_apart = NoneType in types or any(map(_is_plain_enum, (a, b)))
-    if is_equality and is_apart and not has_array and object not in types:
-        return Known(operation is operator.ne)
-    mismatch(operation, a, b)
+    types = {python_type(a), python_type(b)}
+    is_apart = object not in types and (NoneType in types or any(map(_is_plain_enum, (a, b))))
+    return Known(operation is operator.ne) if operation in _EQUALITY and is_apart else None
+
+
+_FAMILIES = _on_numbers, _on_text, _on_dicts, _on_sequences, _on_constants
 
 
 def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, /) -> Value:

@@ -7,13 +7,13 @@ import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.attributes import real_type
-from anfir.library.complex_calls import complex_rule
-from anfir.library.examples import ask, example
-from anfir.library.limits import refuse_if
-from anfir.library.registry import METHODS, PROPERTIES, definition, rule
-from anfir.library.sequences import is_sequence
-from anfir.library.staging import call, known
-from anfir.library.values import Known, Value, is_numeric, lift
+from anfir.library.model.examples import ask, example
+from anfir.library.model.limits import refuse_if
+from anfir.library.model.registry import METHODS, PROPERTIES, definition, rule
+from anfir.library.model.staging import call, known
+from anfir.library.model.values import Known, Value, is_numeric, lift
+from anfir.library.numpy.complex_calls import complex_rule
+from anfir.library.python.sequences import is_sequence
 
 
 def _of_dtypes(function: Any, /, *args: Value, **kwargs: Value) -> Value:

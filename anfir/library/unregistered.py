@@ -6,18 +6,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from anfir.errors import Unsupported
-from anfir.library import long_tail, objects, randomness
-from anfir.library.python_calls import python_call
-from anfir.library.values import (
-    Known,
-    Record,
-    Value,
-)
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.values import Known, Record, Value
+from anfir.library.numpy import long_tail, randomness
+from anfir.library.python import objects
 
 _CALLBACK = "call it outside, or through `anfir.callback`; `anfir ops` lists what compiles"
-_INSTEAD = {
-    "sliding_window_view": "take a copy: `x[np.arange(len(x) - n + 1)[:, None] + np.arange(n)]`"
-}
 
 
 def call_unregistered(
@@ -39,4 +33,4 @@ def call_unregistered(
         return objects.construct(target, args, kwargs)
     module = getattr(target, "__module__", None)
     prefix = "" if module in (None, "builtins") else f"{module}."
-    raise Unsupported(f"calling `{prefix}{name}` is not supported", _INSTEAD.get(name, _CALLBACK))
+    raise Unsupported(f"calling `{prefix}{name}` is not supported", _CALLBACK)

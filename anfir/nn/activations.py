@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library import special
-from anfir.library.registry import definition
-from anfir.library.transforms import stop_gradient
+from anfir.library.basics.transforms import stop_gradient
+from anfir.library.model.registry import definition
+from anfir.library.scipy import special
 from anfir.nn.dispatch import layer
 
 _TANH_SCALE, _ROOT_HALF = math.sqrt(2 / math.pi), math.sqrt(0.5)

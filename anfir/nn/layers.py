@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.registry import definition
-from anfir.library.transforms import stop_gradient
+from anfir.library.basics.transforms import stop_gradient
+from anfir.library.model.registry import definition
 from anfir.nn.activations import peak
 from anfir.nn.dispatch import layer
 

@@ -100,6 +100,7 @@ from anfir.ops.shapes import (
     squeeze,
     sum_to,
     transpose,
+    windows,
 )
 from anfir.ops.stacks import (
     as_every_row,
@@ -335,5 +336,6 @@ __all__ = [
     "undefined",
     "vmap",
     "weigh_triangles",
+    "windows",
     "zeros_like",
 ]

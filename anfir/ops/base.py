@@ -33,7 +33,7 @@ class Primitive(Foldable):
 
     is_view: ClassVar[bool] = False  # its result shares the memory of its first operand
     linear: ClassVar[bool] = False  # in its first operand, and constant in the others
-    samples: Sequence[Any] = ()  # expressions that compile to it, as `library/registry.py` has them
+    samples: Sequence[Any] = ()  # expressions that compile to it, as in the library's registry
 
     def __init__(self, name: str, implementation: Callable[..., Any] | None = None) -> None:
         """`implementation` is its meaning, and the function by which user code calls it."""

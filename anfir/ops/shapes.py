@@ -72,6 +72,25 @@ class _Slice(_OfOneAxis):
         return True
 
 
+class _Windows(_OfOneAxis):
+    """`windows(ref, axis, count, width)`: `count` overlapping runs, along a new last axis."""
+
+    samples = ("np.lib.stride_tricks.sliding_window_view(matrix, 2, 1)",)
+
+    def infer(self, x: Node, axis: Node, count: Node, width: Node) -> Type:
+        shape = [*x.numeric.shape, static_size(width)]
+        shape[axis.value] = static_size(count)
+        return Ref(x.numeric.dtype, tuple(shape))
+
+    def evaluate(self, x: Any, axis: int, count: int, width: int) -> Any:
+        shape = *x.shape[:axis], count, *x.shape[axis + 1 :], width
+        return np.lib.stride_tricks.as_strided(x, shape, (*x.strides, x.strides[axis]))
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        x, along, count, width = operands
+        return width if axis == x.numeric.ndim else count if axis == along.value else (x, axis)
+
+
 class _Diagonal(View):
     """Of the last two axes of a reference, which have one length."""
 
@@ -200,7 +219,9 @@ class _BroadcastTo(_ToSizes):
     samples = ("matrix + line",)
 
     def evaluate(self, x: Any, *sizes: int) -> Any:
-        return np.broadcast_to(x, sizes)
+        view = np.broadcast_to(x, sizes)
+        view.flags.writeable = isinstance(x, np.ndarray) and x.flags.writeable  # as a shadow is
+        return view
 
     def fold(self, x: Node, *sizes: Node) -> Node | None:
         return None if sizes else x
@@ -297,7 +318,7 @@ index, slice_, transpose = _Index("index"), _Slice("slice"), _Transpose("transpo
 expand_dims, squeeze, reshape = _ExpandDims("expand_dims"), _Squeeze("squeeze"), _Reshape("reshape")
 broadcast_to, sum_to = _BroadcastTo("broadcast_to"), _SumTo("sum_to")
 can_reshape, broadcast_size = _CanReshape("can_reshape"), _BroadcastSize("broadcast_size")
-regroup, diagonal = _Regroup("regroup"), _Diagonal("diagonal")
+regroup, diagonal, windows = _Regroup("regroup"), _Diagonal("diagonal"), _Windows("windows")
 iota, is_contiguous = _Iota("iota"), _IsContiguous("is_contiguous")
 
 

@@ -27,7 +27,7 @@ from anfir.ir import (
     ValueNode,
     make_tuple,
 )
-from anfir.library.registry import definition
+from anfir.library.model.registry import definition
 from anfir.trace.tensor import Tensor
 
 

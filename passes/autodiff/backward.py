@@ -1,7 +1,7 @@
 """What the rules of reverse mode work on: cotangents, shadows and saved values."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -44,7 +44,7 @@ class Program:
     edits: ForwardEdits
     backward_graphs: dict[FuncGraph, FuncGraph]  # of the functions that stay calls
     checkpoints: dict[CNode, Checkpoint]
-    unique_ids: itertools.count[int] = attrs.Factory(itertools.count)
+    unique_ids: Iterator[int] = attrs.Factory(itertools.count)
 
     def varying(self, nodes: Sequence[Node]) -> list[int]:
         return [k for k, node in enumerate(nodes) if self.activity.has_cotangent(node)]

@@ -1,7 +1,6 @@
 """The forward half: each shadow is made, viewed and passed along just as its primal is."""
 
 from anfir import ops
-from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -19,7 +18,7 @@ from anfir.passes.wrappers import zeros
 
 
 def copy_broadcasts(root: FuncGraph) -> None:
-    """A broadcast can have no shadow, but a copy can. That is the same if nothing writes it."""
+    """A broadcast's shadow is added to element by element. If nothing writes it, a copy will do."""
     stretched = [node for node in statements(root) if node.prim is ops.broadcast_to]
     if not (views := [node for node in stretched if type(node.type) is Ref]):
         return
@@ -53,9 +52,6 @@ class Shadows(Twins):
             ops.rows_pop(self.of[operands[0]])
         elif not self.activity.has_shadow(node):
             return
-        elif prim is ops.broadcast_to:  # the elements of its shadow would share cells
-            cause = "`broadcast_to` of an array that is written has no derivative"
-            raise compile_error(cause, node.debug_info.call_path, "use `np.zeros(shape) + array`")
         elif isinstance(prim, ops.Holds) or prim in (ops.empty, ops.zeros_like, ops.stop_gradient):
             self.of[node] = ops.zeros_like(node)
             is_c_ordered = prim in (ops.new, ops.empty) or (

@@ -122,8 +122,11 @@ class Sweep(Backward):
             self.add(node.operands[0], ops.load(self.shadow(node)))
 
     def _load(self, node: CNode) -> None:
-        shadow = self.shadow(node.operands[0])
-        ops.store(shadow, ops.add(ops.load(shadow), self.cotangents.sums[node]))
+        shadow, cotangent = self.shadow(node.operands[0]), self.cotangents.sums[node]
+        if self.program.activity.aliases[node.operands[0]].repeats:
+            _add_in_turn(shadow, ops.new(cotangent))
+        else:
+            ops.store(shadow, ops.add(ops.load(shadow), cotangent))
 
     def _store(self, node: CNode) -> None:
         shadow, value = self.shadow(node.operands[0]), node.operands[1]
@@ -228,6 +231,14 @@ class Sweep(Backward):
         node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))
         row = self.program.edits.new_result(node, INT)
         self.call_backward(node, node.subgraphs[0], self.residuals.values([row, *self.tapes]))
+
+
+def _add_in_turn(target: Node, source: Node, at: Sequence[Node] = ()) -> list[Node]:
+    """Elements of `target` may be one cell, which must get the sum of theirs."""
+    if len(at) == target.numeric.ndim:
+        ops.set_(target, ops.add(ops.get(target, *at), ops.get(source, *at)), *at)
+        return []
+    return ops.repeat(ops.size(target, len(at)), lambda i: _add_in_turn(target, source, [*at, i]))
 
 
 _MEMORY: dict[Any, Callable[[Sweep, CNode], None]] = {

@@ -6,12 +6,9 @@ from collections.abc import Callable, Sequence
 from anfir.ir import (
     FuncGraph,
 )
-from anfir.library import dicts
-from anfir.library.staging import Raises
-from anfir.library.values import (
-    Value,
-    tuple_of,
-)
+from anfir.library.model.staging import Raises
+from anfir.library.model.values import Value, tuple_of
+from anfir.library.python import dicts
 from anfir.passes.specialize.state import Keywords
 
 

@@ -24,20 +24,16 @@ from anfir.ir import (
     TracePartialTransform,
     TraceTransform,
 )
-from anfir.library import distributions, objects, randomness, reports
 from anfir.library.attributes import Draw
-from anfir.library.complex_calls import complex_call
-from anfir.library.control import split
-from anfir.library.iteration import in_use
-from anfir.library.kinds import ITERATORS, kind_of, leaves
-from anfir.library.layouts import Internal
-from anfir.library.primitives import rule_for
-from anfir.library.python_calls import python_call
-from anfir.library.registry import DEFINITIONS, check_arguments, rule, stand_in
-from anfir.library.staging import Raises, Trip, Unreachable, known
-from anfir.library.transforms import PythonPullback, Transformed, callback
-from anfir.library.unregistered import call_unregistered
-from anfir.library.values import (
+from anfir.library.basics.primitives import rule_for
+from anfir.library.basics.python_calls import python_call
+from anfir.library.basics.transforms import PythonPullback, Transformed, callback
+from anfir.library.model.control import split
+from anfir.library.model.kinds import ITERATORS, kind_of, leaves
+from anfir.library.model.layouts import Internal
+from anfir.library.model.registry import DEFINITIONS, check_arguments, rule, stand_in
+from anfir.library.model.staging import Raises, Trip, Unreachable, known
+from anfir.library.model.values import (
     ABSENT,
     Generator,
     Known,
@@ -53,15 +49,21 @@ from anfir.library.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.numpy import randomness
+from anfir.library.numpy.complex_calls import complex_call
+from anfir.library.python import objects
+from anfir.library.python.iteration import in_use
+from anfir.library.scipy import distributions
+from anfir.library.stdlib import reports
+from anfir.library.unregistered import call_unregistered
 from anfir.passes.specialize.binding import bind
 from anfir.passes.specialize.frames import Closure, Frame
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.instances import call_instance
-from anfir.passes.specialize.state import Keywords, Specializer
+from anfir.passes.specialize.state import Keywords, Specializer, require_room
 from anfir.passes.specialize.transforms import Pullback, call_pullback, call_transformed
 
 MAX_INLINED_DEPTH = 16
-MAX_NODES = 100_000  # of one function, with its unrolled loops
 
 
 _GATHERING: dict[object, type[TraceInfo]] = {
@@ -93,11 +95,7 @@ class Interpreter(Specializer):
     ) -> Value:
         if any(value is ABSENT for value in (function, *args, *kwargs.values())):
             raise Unreachable
-        if ops.current_builder().nodes_made > MAX_NODES:
-            raise Unsupported(
-                f"this function grows to more than {MAX_NODES:,} operations",
-                "loops over items of different types are unrolled; move the body into a function",
-            )
+        require_room(ops.current_builder().nodes_made)
         if isinstance(function, Known) and isinstance(function.value, UserFunction):
             return self._call_user(function.value, args, kwargs, inline)
         if isinstance(function, Record) and function.form is Method:

@@ -11,14 +11,15 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library import dicts, fields, lists, objects
-from anfir.library.control import loop
-from anfir.library.iteration import counted, items_of
-from anfir.library.kinds import leaves, number_node
-from anfir.library.layouts import Unusable, layout_of, width
-from anfir.library.python_calls import python_call
-from anfir.library.staging import current
-from anfir.library.values import NONE, Cell, Growing, Known, Number, Record, Value
+from anfir.library.basics import fields, lists
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.control import loop
+from anfir.library.model.kinds import leaves, number_node
+from anfir.library.model.layouts import Unusable, layout_of, width
+from anfir.library.model.staging import current
+from anfir.library.model.values import NONE, Cell, Growing, Known, Number, Record, Value
+from anfir.library.python import dicts, objects
+from anfir.library.python.iteration import counted, items_of
 from anfir.ops.boxing import Layout
 from anfir.passes import guards
 from anfir.passes.sources import Attribute, Entry, Item, Source

@@ -11,14 +11,14 @@ from anfir import frontend, ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph, GraphDebugInfo, TraceGuard, TraceSpecialize
-from anfir.library.control import outcome
-from anfir.library.kinds import leaves
-from anfir.library.layouts import layout_of
-from anfir.library.objects import is_frozen
-from anfir.library.registry import LIBRARY_CLASSES
-from anfir.library.staging import Facts, Restart, current
-from anfir.library.transforms import Compiled, PythonPullback, Transformed
-from anfir.library.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
+from anfir.library.basics.transforms import Compiled, PythonPullback, Transformed
+from anfir.library.model.control import outcome
+from anfir.library.model.kinds import leaves
+from anfir.library.model.layouts import layout_of
+from anfir.library.model.registry import LIBRARY_CLASSES
+from anfir.library.model.staging import Facts, Restart, current
+from anfir.library.model.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
+from anfir.library.python.objects import is_frozen
 from anfir.passes.guards import ErrorsAreQuiet
 from anfir.passes.interface import Interface, any_overlap
 from anfir.passes.resolve import resolve_names

@@ -1,8 +1,9 @@
 """Runs a parsed graph on values, which emits the typed nodes that do the same at run time."""
 
+import contextlib
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,15 +27,15 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.types import OBJECT
-from anfir.library import control, dicts, fields, flat, lists, sequences, text
 from anfir.library.attributes import match_argument
-from anfir.library.iteration import Counted, Streamed, for_a_loop, in_use, stream_or_items
-from anfir.library.kinds import ITERATORS, iterator_refusal, leaves, number_node
-from anfir.library.layouts import layout_of
-from anfir.library.python_calls import python_call
-from anfir.library.registry import without_unions
-from anfir.library.staging import Raises, Restart, Unreachable, call, known, require, settled
-from anfir.library.values import (
+from anfir.library.basics import fields, flat, lists
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model import control
+from anfir.library.model.kinds import ITERATORS, iterator_refusal, leaves, number_node
+from anfir.library.model.layouts import layout_of
+from anfir.library.model.registry import without_unions
+from anfir.library.model.staging import Raises, Restart, Unreachable, call, known, require, settled
+from anfir.library.model.values import (
     ABSENT,
     NONE,
     Cell,
@@ -48,9 +49,11 @@ from anfir.library.values import (
     python_number,
     tuple_of,
 )
+from anfir.library.python import dicts, sequences, text
+from anfir.library.python.iteration import Counted, Streamed, for_a_loop, in_use, stream_or_items
 from anfir.ops.control import FOREVER
 from anfir.passes.resolve import captured
-from anfir.passes.specialize.state import Specializer
+from anfir.passes.specialize.state import Specializer, require_room
 
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
@@ -85,6 +88,7 @@ class Frame:
         self._caller = caller
         self.specializer, self.values, self.is_user = specializer, values, is_user
         self._loop_kinds: dict[CNode, list[Value]] = {}
+        self._copies = 1  # of the code in hand, made by this function's own unrolled loops
 
     def run(self, graph: FuncGraph, arguments: Sequence[Value] = ()) -> Value:
         self.values.update(zip(graph.parameters, arguments, strict=True))
@@ -272,14 +276,8 @@ class Frame:
             return self._streamed(found, body.value, initial)
         items = for_a_loop(found, self.specializer.copies)
         if not isinstance(items, Counted):
-            copies, self.specializer.copies = (
-                self.specializer.copies,
-                self.specializer.copies * max(len(items), 1),
-            )
-            try:
+            with self._copying(max(len(items), 1)):
                 return self._unrolled(body.value, items, initial)
-            finally:
-                self.specializer.copies = copies
 
         def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
             go_on, carried = self._trip(body.value, [items.item(i), *carried])
@@ -296,6 +294,16 @@ class Frame:
         kinds = self._loop_kinds.setdefault(node, [])
         variables = body.value.parameters[1:] if self.is_user else ()
         return tuple_of(control.loop(count, initial, trip, info, kinds, variables))
+
+    @contextlib.contextmanager
+    def _copying(self, times: int) -> Iterator[None]:
+        outer = self._copies, self.specializer.copies
+        require_room(self._copies * times)  # at once, and not when that many have been built
+        self._copies, self.specializer.copies = (count * times for count in outer)
+        try:
+            yield
+        finally:
+            self._copies, self.specializer.copies = outer
 
     def _streamed(self, stream: Streamed, body: FuncGraph, initial: Sequence[Value]) -> Value:
         specializer, context = self.specializer, self.specializer.context

@@ -15,15 +15,15 @@ from anfir.errors import Unsupported
 from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph
 from anfir.ir.types import Ref, type_of_constant
-from anfir.library import complex_values, distributions, fields, objects, reports
+from anfir.library.basics import complex_values, fields
+from anfir.library.basics.primitives import rule_for
+from anfir.library.basics.transforms import Compiled, Transformed
 from anfir.library.distributed import DaskArray, is_dask_array
-from anfir.library.examples import order_of
-from anfir.library.layouts import Internal
-from anfir.library.primitives import rule_for
-from anfir.library.registry import DEFINITIONS
-from anfir.library.staging import Facts
-from anfir.library.transforms import Compiled, Transformed
-from anfir.library.values import (
+from anfir.library.model.examples import order_of
+from anfir.library.model.layouts import Internal
+from anfir.library.model.registry import DEFINITIONS
+from anfir.library.model.staging import Facts
+from anfir.library.model.values import (
     COMPLEX_SCALARS,
     Array,
     Cell,
@@ -36,6 +36,9 @@ from anfir.library.values import (
     checked_dtype,
     lift,
 )
+from anfir.library.python import objects
+from anfir.library.scipy import distributions
+from anfir.library.stdlib import reports
 from anfir.passes import guards
 from anfir.passes.interface import Interface
 from anfir.passes.sources import Arguments, Attribute, Entry, Fixed, Item, Pairs, Part, Source

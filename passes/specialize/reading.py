@@ -9,12 +9,8 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import OBJECT, Type
-from anfir.library.staging import Facts
-from anfir.library.values import (
-    Known,
-    Opaque,
-    Value,
-)
+from anfir.library.model.staging import Facts
+from anfir.library.model.values import Known, Opaque, Value
 from anfir.passes import guards
 from anfir.passes.interface import Interface
 from anfir.passes.sources import (

@@ -12,16 +12,10 @@ from anfir.ir import (
     FuncGraph,
     Location,
 )
-from anfir.library import fields
-from anfir.library.registry import LIBRARY_CLASSES
-from anfir.library.staging import Facts, Raises, Trip
-from anfir.library.values import (
-    NONE,
-    Cell,
-    Record,
-    Value,
-    lift,
-)
+from anfir.library.basics import fields
+from anfir.library.model.registry import LIBRARY_CLASSES
+from anfir.library.model.staging import Facts, Raises, Trip
+from anfir.library.model.values import NONE, Cell, Record, Value, lift
 from anfir.passes.guards import Is
 from anfir.passes.sources import UNDEFINED, Entry, Fixed, Inherited, Source
 from anfir.passes.specialize.inputs import Inputs
@@ -30,7 +24,16 @@ from anfir.passes.specialize.parsed import Parsed
 
 Keywords = Mapping[str, Value]
 _CONSTANT_MODULES = ("cmath", "math", "numpy")  # their floats, such as pi, are built in
+MAX_NODES = 100_000  # of one function, with its unrolled loops
 Context = tuple[CNode | None, list[CNode], object]
+
+
+def require_room(operations: int) -> None:
+    if operations > MAX_NODES:
+        raise Unsupported(
+            f"this function grows to more than {MAX_NODES:,} operations",
+            "loops over items of different types are unrolled; move the body into a function",
+        )
 
 
 class Specializer(abc.ABC):

@@ -323,6 +323,16 @@ def _sliced(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
     return expression(s, _replaced(shape, axis, extent), kind, depth) + _subscript(axis, index)
 
 
+def _windowed(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
+    if not shape or len(shape) > 3 or kind == BOOL:
+        return None
+    axis, width = s.randrange(len(shape)), s.choice([2, 3, 9])
+    s.note_slow_work((*shape, str(width)))
+    source = expression(s, _replaced(shape, axis, f"({shape[axis]} + {width - 1})"), kind, depth)
+    view = f"np.lib.stride_tricks.sliding_window_view({source}, {width}, {axis})"
+    return s.choice([f"{view}.sum(-1)", f"{view}.max(-1)", f"({view} * 2)[..., 1]"])
+
+
 def _along_axis(s: Scope, shape: Shape, kind: str, depth: int) -> str | None:
     if not shape or kind == BOOL:
         return None
@@ -460,6 +470,7 @@ _PRODUCTIONS = {
     _variable: 3,
     _conversion: 2,
     _along_axis: 2,
+    _windowed: 0.5,
     _linear_algebra: 1.5,
     decomposed: 0.7,
     _masked_total: 1,

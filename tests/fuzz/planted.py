@@ -40,13 +40,16 @@ BUGS = {
         "frontend.statements", "Statements._nest", "[*node.orelse, *rest]", "[*rest]"
     ),
     "index-check-off-by-one": Bug(
-        "library.slices", "position", "ops.less(wrapped, size)", "ops.less_equal(wrapped, size)"
+        "library.basics.slices",
+        "position",
+        "ops.less(wrapped, size)",
+        "ops.less_equal(wrapped, size)",
     ),
     "stale-read-in-a-loop": Bug(
-        "passes.simplify", "_Sweep._loop", "self.contents.forget()", "pass"
+        "passes.simplification.sweep", "_Sweep._loop", "self.contents.forget()", "pass"
     ),
     "counter-range-too-narrow": Bug(
-        "passes.intervals", "Intervals._is_less", "limit - 1", "limit - 2"
+        "passes.simplification.intervals", "Intervals._is_less", "limit - 1", "limit - 2"
     ),
     "arguments-never-overlap": Bug(
         "passes.aliases", "Aliases.__init__", 'root.flags.get("overlapping")', "False"
@@ -64,12 +67,12 @@ BUGS = {
         "passes.fusion.segments", "_plain_views", "for axis in axes", "for axis in ()"
     ),
     "members-share-their-axes": Bug(
-        "backends.native.planning",
+        "backends.native.loops.planning",
         "Planner._start",
         "self._result(node, loop_axes(node))",
         "self._result(node, real_axes(nest.domain))",
     ),
     "last-partial-sum-dropped": Bug(
-        "backends.native.segments", "_join_partials", "chunks - 1", "chunks - 2"
+        "backends.native.loops.segments", "_join_partials", "chunks - 1", "chunks - 2"
     ),
 }

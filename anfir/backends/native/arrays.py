@@ -5,9 +5,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from anfir.backends.native.code import Code
+import numpy as np
+
+from anfir.backends.native.llvm.code import Code, Val
+from anfir.backends.native.llvm.forms import I64, PTR, Form, form_of
 from anfir.backends.native.runtime.memory import retain
-from anfir.backends.native.values import I64, PTR, Form, Val, form_of
+from anfir.backends.native.vectors import joined, shuffled
 from anfir.ir.types import DType, Numeric, Scalar, Type, is_tiny, static_shape
 
 
@@ -120,3 +123,27 @@ def retained(held: Held) -> Held:
     if (block := block_of(held)) is not None:
         retain(block)
     return held
+
+
+def _rows(array: Array, shape: Sequence[int]) -> tuple[list[Val], int]:
+    """Where each run of neighbouring elements starts, and how long the runs are."""
+    code = array.data.code
+    array, split = array._replace(sizes=tuple(map(code.const, shape))), 0
+    while not is_known_dense(
+        array._replace(sizes=array.sizes[split:], strides=array.strides[split:])
+    ):
+        split += 1
+    outer = array._replace(strides=array.strides[:split])
+    starts = [outer.address([*map(code.const, at)]) for at in np.ndindex(*shape[:split])]
+    return starts, int(np.prod(shape[split:]))
+
+
+def gathered(array: Array, shape: Sequence[int]) -> Val:
+    starts, length = _rows(array, shape)
+    return joined([start.load(form_of(array.dtype).times(length)) for start in starts])
+
+
+def scatter(array: Array, shape: Sequence[int], vector: Val) -> None:
+    starts, length = _rows(array, shape)
+    for k, start in enumerate(starts):
+        start.store(shuffled(vector, range(k * length, (k + 1) * length)))

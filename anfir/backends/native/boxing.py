@@ -8,11 +8,11 @@ import numpy as np
 
 from anfir import ops
 from anfir.backends.native.arrays import Array, Held, forms, load_all, word_count
-from anfir.backends.native.code import Code
 from anfir.backends.native.function import Function
+from anfir.backends.native.llvm.code import Code, Val
+from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR, WORD, form_of
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api
-from anfir.backends.native.values import BIT, I32, I64, PTR, WORD, Val, form_of
 from anfir.ir import CNode
 from anfir.ir.types import OBJECT, STATIC, Numeric, Ref, Rows, Scalar, Type, is_tiny
 

@@ -4,19 +4,18 @@ from collections.abc import Callable, Sequence
 
 from anfir import ops
 from anfir.backends.native import arrays, tiny
-from anfir.backends.native.arrays import Array, Held
+from anfir.backends.native.arrays import Array, Held, gathered
 from anfir.backends.native.boxing import call_numpy
-from anfir.backends.native.code import Module, Variable
 from anfir.backends.native.function import Function, Unit
 from anfir.backends.native.lifetimes import borrows, releases
+from anfir.backends.native.llvm.code import Module, Val, Variable
+from anfir.backends.native.llvm.forms import BIT, I64, PTR
+from anfir.backends.native.loops.products import multiply
+from anfir.backends.native.loops.segments import run_segment
 from anfir.backends.native.operations import OPERATIONS, native
 from anfir.backends.native.parallel import parallel_call, try_in_parallel
-from anfir.backends.native.products import multiply
 from anfir.backends.native.runtime.memory import Context
-from anfir.backends.native.segments import run_segment
 from anfir.backends.native.storage import Storage
-from anfir.backends.native.values import BIT, I64, PTR, Val
-from anfir.backends.native.vectors import gathered
 from anfir.ir import CNode, FuncGraph, Node, free_variables, tuple_getitem, update_state
 from anfir.ir.types import (
     BOOL,

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from anfir.backends.native.code import Code
-from anfir.backends.native.values import BIT, I32, I64, U64, Operand, Val, form_of
+from anfir.backends.native.llvm.code import Code, Operand, Val
+from anfir.backends.native.llvm.forms import BIT, I32, I64, U64, form_of
 from anfir.backends.native.vector_math import INLINED, library
 from anfir.ir.types import DType
 

@@ -14,17 +14,17 @@ from anfir.backends.native.arrays import (
     dense_strides,
     flatten,
     forms,
+    gathered,
     laid_out,
     retained,
     shape_of,
     unflatten,
 )
-from anfir.backends.native.code import Code, Module, Variable
 from anfir.backends.native.elements import Elements
+from anfir.backends.native.llvm.code import Code, Module, Val, Variable
+from anfir.backends.native.llvm.forms import I64, PTR, Form, form_of
 from anfir.backends.native.runtime.memory import HEADER, nothing
 from anfir.backends.native.storage import Storage
-from anfir.backends.native.values import I64, PTR, Form, Val, form_of
-from anfir.backends.native.vectors import gathered
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType, Numeric, Ref, Type, is_tiny
 

@@ -12,6 +12,7 @@ _NEVER_ALLOCATE = (
     ops.index,
     ops.slice_,
     ops.diagonal,
+    ops.windows,
     ops.transpose,
     ops.expand_dims,
     ops.squeeze,

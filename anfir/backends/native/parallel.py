@@ -4,9 +4,10 @@ from anfir import ops
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
+from anfir.backends.native.llvm.code import Val
+from anfir.backends.native.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native.runtime.gil import Job, has_failed
 from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context
-from anfir.backends.native.values import BIT, I64, PTR, WORD, Val
 from anfir.ir import CNode, FuncGraph, Node, depend, make_tuple, statements, update_state
 from anfir.ir.types import Numeric, is_tiny
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, NoReturn
 
 from anfir import ops
 from anfir.backends.native import runtime
-from anfir.backends.native.callable import NativeCallable, slow_path
+from anfir.backends.native.calling.callable import NativeCallable, slow_path
+from anfir.backends.native.calling.entry import ENTRY, entry_module
 from anfir.backends.native.control import MAIN, translate
-from anfir.backends.native.entry import ENTRY, entry_module
-from anfir.backends.native.jit import Library, Object, compile_object
+from anfir.backends.native.llvm.jit import Library, Object, compile_object
 from anfir.backends.native.runtime.memory import Context
 from anfir.ir import CNode, FuncGraph, Location
 from anfir.ir.tracebacks import frames_of, with_frames

@@ -13,7 +13,8 @@ from anfir.backends.native.arrays import shape_of
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.elements import lane, splat
 from anfir.backends.native.function import Function
-from anfir.backends.native.values import F64, Val, form_of
+from anfir.backends.native.llvm.code import Val
+from anfir.backends.native.llvm.forms import F64, form_of
 from anfir.backends.native.vectors import fmuladd, folded, joined, shuffled
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, Scalar, is_tiny

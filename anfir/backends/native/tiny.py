@@ -9,19 +9,12 @@ import numpy as np
 
 from anfir import ops
 from anfir.backends.native import solvers
-from anfir.backends.native.arrays import shape_of
+from anfir.backends.native.arrays import gathered, scatter, shape_of
 from anfir.backends.native.elements import splat
 from anfir.backends.native.function import Function
-from anfir.backends.native.values import I64, Val
-from anfir.backends.native.vectors import (
-    fmuladd,
-    folded,
-    gathered,
-    joined,
-    lane_numbers,
-    scatter,
-    shuffled,
-)
+from anfir.backends.native.llvm.code import Val
+from anfir.backends.native.llvm.forms import I64
+from anfir.backends.native.vectors import fmuladd, folded, joined, lane_numbers, shuffled
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import STATIC, Scalar, is_tiny
 from anfir.ops import stacks

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from anfir.backends.native.arrays import Array, is_known_dense
-from anfir.backends.native.code import Code
 from anfir.backends.native.elements import lane, splat
-from anfir.backends.native.values import BIT, I32, I64, PTR, Form, Val, form_of
+from anfir.backends.native.llvm.code import Code, Val
+from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR, Form
 
 
 def shuffled(vector: Val, positions: Iterable[int], second: Val | None = None) -> Val:
@@ -59,30 +58,6 @@ def folded(
 
 def fmuladd(a: Val, b: Val, c: Val) -> Val:
     return a.code.call(a.form, f"llvm.fmuladd.{a.form.suffix}", a, b, c)
-
-
-def _rows(array: Array, shape: Sequence[int]) -> tuple[list[Val], int]:
-    """Where each run of neighbouring elements starts, and how long the runs are."""
-    code = array.data.code
-    array, split = array._replace(sizes=tuple(map(code.const, shape))), 0
-    while not is_known_dense(
-        array._replace(sizes=array.sizes[split:], strides=array.strides[split:])
-    ):
-        split += 1
-    outer = array._replace(strides=array.strides[:split])
-    starts = [outer.address([*map(code.const, at)]) for at in np.ndindex(*shape[:split])]
-    return starts, int(np.prod(shape[split:]))
-
-
-def gathered(array: Array, shape: Sequence[int]) -> Val:
-    starts, length = _rows(array, shape)
-    return joined([start.load(form_of(array.dtype).times(length)) for start in starts])
-
-
-def scatter(array: Array, shape: Sequence[int], vector: Val) -> None:
-    starts, length = _rows(array, shape)
-    for k, start in enumerate(starts):
-        start.store(shuffled(vector, range(k * length, (k + 1) * length)))
 
 
 def lane_numbers(code: Code, form: Form) -> Val:

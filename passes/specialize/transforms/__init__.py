@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from anfir.errors import Unsupported
-from anfir.library import transforms
-from anfir.library.values import NONE, Record, Value
+from anfir.library.basics import transforms
+from anfir.library.model.values import NONE, Record, Value
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import (
     callbacks,  # noqa: F401 (registers a rule)

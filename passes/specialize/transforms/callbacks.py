@@ -15,14 +15,14 @@ from anfir.frontend.source import nested_code
 from anfir.ir.tracebacks import call_back
 from anfir.ir.types import OBJECT
 from anfir.library.attributes import Draw
-from anfir.library.examples import example
-from anfir.library.kinds import leaves
-from anfir.library.layouts import layout_of
-from anfir.library.python_calls import python_call
-from anfir.library.registry import rule
-from anfir.library.staging import current
-from anfir.library.transforms import callback
-from anfir.library.values import (
+from anfir.library.basics.python_calls import python_call
+from anfir.library.basics.transforms import callback
+from anfir.library.model.examples import example
+from anfir.library.model.kinds import leaves
+from anfir.library.model.layouts import layout_of
+from anfir.library.model.registry import rule
+from anfir.library.model.staging import current
+from anfir.library.model.values import (
     NONE,
     Growing,
     Known,

@@ -17,13 +17,9 @@ from anfir.ir import (
     TraceMixedPrecision,
 )
 from anfir.ir.types import Ref
-from anfir.library import arrays
-from anfir.library.examples import example
-from anfir.library.kinds import from_leaves, kind_of, leaves, number_node
-from anfir.library.lists import require_fixed_length
-from anfir.library.registry import METHODS, rule
-from anfir.library.staging import Raises, current, require
-from anfir.library.transforms import (
+from anfir.library.basics import arrays
+from anfir.library.basics.lists import require_fixed_length
+from anfir.library.basics.transforms import (
     Checkpoint,
     CustomVjp,
     MixedPrecision,
@@ -31,7 +27,11 @@ from anfir.library.transforms import (
     grad_into,
     stop_gradient,
 )
-from anfir.library.values import (
+from anfir.library.model.examples import example
+from anfir.library.model.kinds import from_leaves, kind_of, leaves, number_node
+from anfir.library.model.registry import METHODS, rule
+from anfir.library.model.staging import Raises, current, require
+from anfir.library.model.values import (
     ABSENT,
     NONE,
     Array,

@@ -11,15 +11,15 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node, TraceGradOperation
 from anfir.ir.types import FLOAT, Ref, is_float
-from anfir.library import lists
-from anfir.library.arrays import c_order
-from anfir.library.complex_values import is_complex
+from anfir.library.basics import lists
+from anfir.library.basics.arrays import c_order
+from anfir.library.basics.complex_values import is_complex
+from anfir.library.basics.transforms import Gradient, Jvp
 from anfir.library.distributed import DaskArray
-from anfir.library.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
-from anfir.library.registry import LIBRARY_CLASSES, without_inner_unions
-from anfir.library.staging import Raises, call
-from anfir.library.transforms import Gradient, Jvp
-from anfir.library.values import (
+from anfir.library.model.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
+from anfir.library.model.registry import LIBRARY_CLASSES, without_inner_unions
+from anfir.library.model.staging import Raises, call
+from anfir.library.model.values import (
     NONE,
     Array,
     Heap,

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from anfir import ops
 from anfir.ir import Node, statements
 from anfir.ir.types import INT, DType
-from anfir.library import arrays
-from anfir.library.transforms import Jacobian
-from anfir.library.values import NONE, Value, tuple_of
+from anfir.library.basics import arrays
+from anfir.library.basics.transforms import Jacobian
+from anfir.library.model.values import NONE, Value, tuple_of
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.derivatives import (

@@ -11,17 +11,17 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node, TraceVmapOperation
 from anfir.ir.types import INT
-from anfir.library import arrays, complex_values
-from anfir.library.complex_values import is_complex
+from anfir.library.basics import arrays, complex_values
+from anfir.library.basics.complex_values import is_complex
+from anfir.library.basics.indexing import subarray
+from anfir.library.basics.lists import require_fixed_length
+from anfir.library.basics.transforms import ByName, Vmap
 from anfir.library.distributed import DaskArray
-from anfir.library.examples import ask
-from anfir.library.indexing import subarray
-from anfir.library.kinds import kind_of
-from anfir.library.lists import require_fixed_length
-from anfir.library.registry import definition
-from anfir.library.staging import Raises, call, require
-from anfir.library.transforms import ByName, Vmap
-from anfir.library.values import (
+from anfir.library.model.examples import ask
+from anfir.library.model.kinds import kind_of
+from anfir.library.model.registry import definition
+from anfir.library.model.staging import Raises, call, require
+from anfir.library.model.values import (
     NONE,
     Array,
     Known,

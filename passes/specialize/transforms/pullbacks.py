@@ -9,13 +9,13 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.library import arrays
-from anfir.library.control import branch
-from anfir.library.kinds import leaves, number_node
-from anfir.library.python_calls import python_call
-from anfir.library.staging import Raises
-from anfir.library.transforms import Resumable, Vjp
-from anfir.library.values import Dynamic, Known, Record, Value, tuple_of
+from anfir.library.basics import arrays
+from anfir.library.basics.python_calls import python_call
+from anfir.library.basics.transforms import Resumable, Vjp
+from anfir.library.model.control import branch
+from anfir.library.model.kinds import leaves, number_node
+from anfir.library.model.staging import Raises
+from anfir.library.model.values import Dynamic, Known, Record, Value, tuple_of
 from anfir.passes import journal, wrappers
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import trees

@@ -11,12 +11,12 @@ import attrs
 import numpy as np
 
 from anfir import ops
-from anfir.library import fields, lists
-from anfir.library.control import branch
-from anfir.library.layouts import Internal
-from anfir.library.registry import LIBRARY_CLASSES, without_unions
-from anfir.library.staging import call, current, refuse_unless
-from anfir.library.values import (
+from anfir.library.basics import fields, lists
+from anfir.library.model.control import branch
+from anfir.library.model.layouts import Internal
+from anfir.library.model.registry import LIBRARY_CLASSES, without_unions
+from anfir.library.model.staging import call, current, refuse_unless
+from anfir.library.model.values import (
     ABSENT,
     NONE,
     Array,

@@ -8,8 +8,8 @@ import attrs
 
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceInfo, graphs
-from anfir.library.kinds import as_leaves, kind_of
-from anfir.library.values import ABSENT, Record, Value, tuple_of
+from anfir.library.model.kinds import as_leaves, kind_of
+from anfir.library.model.values import ABSENT, Record, Value, tuple_of
 from anfir.passes import wrappers
 from anfir.passes.specialize.instances import Instance, call_instance
 from anfir.passes.specialize.state import Specializer

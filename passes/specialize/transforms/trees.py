@@ -11,16 +11,16 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import DType, is_float
-from anfir.library import arrays
-from anfir.library.control import split
-from anfir.library.examples import example
-from anfir.library.fields import make_record
-from anfir.library.kinds import number_node
-from anfir.library.lists import make_list, require_fixed_length
-from anfir.library.registry import LIBRARY_CLASSES
-from anfir.library.staging import Raises, call, current, require
-from anfir.library.transforms import ByName
-from anfir.library.values import (
+from anfir.library.basics import arrays
+from anfir.library.basics.fields import make_record
+from anfir.library.basics.lists import make_list, require_fixed_length
+from anfir.library.basics.transforms import ByName
+from anfir.library.model.control import split
+from anfir.library.model.examples import example
+from anfir.library.model.kinds import number_node
+from anfir.library.model.registry import LIBRARY_CLASSES
+from anfir.library.model.staging import Raises, call, current, require
+from anfir.library.model.values import (
     NONE,
     Array,
     Cell,

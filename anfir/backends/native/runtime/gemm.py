@@ -4,10 +4,10 @@ A panel of the right matrix is copied to where it stays in the nearest cache, an
 result are summed in registers. No element's sum is split, so the threads do not change it.
 """
 
-from anfir.backends.native.code import Code, Module, Variable
 from anfir.backends.native.elements import splat
-from anfir.backends.native.jit import vector_bits
-from anfir.backends.native.values import BIT, I64, PTR, Form, Val
+from anfir.backends.native.llvm.code import Code, Module, Val, Variable
+from anfir.backends.native.llvm.forms import BIT, I64, PTR, Form
+from anfir.backends.native.llvm.jit import vector_bits
 from anfir.backends.native.vectors import first_lanes, fmuladd, load_lanes, shuffled, store_lanes
 
 _DEPTH = 256  # rows of a panel

@@ -2,9 +2,9 @@
 
 import time
 
-from anfir.backends.native.code import Code, Module
+from anfir.backends.native.llvm.code import Code, Module, Val
+from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR
 from anfir.backends.native.runtime.memory import Context
-from anfir.backends.native.values import BIT, I32, I64, PTR, Val
 
 # Taking the GIL back from a busy thread costs 5 ms, so short work keeps it.
 _HELD_NS, _BETWEEN_SIGNAL_CHECKS_NS = 1_000_000, 100_000_000

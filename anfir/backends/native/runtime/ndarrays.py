@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from anfir.backends.native.code import Code, Module
-from anfir.backends.native.jit import keep_forever
+from anfir.backends.native.llvm.code import Code, Module, Operand, Val
+from anfir.backends.native.llvm.forms import BIT, I8, I32, I64, PTR, WORD
+from anfir.backends.native.llvm.jit import keep_forever
 from anfir.backends.native.runtime.memory import HEADER, Block, nothing
-from anfir.backends.native.values import BIT, I8, I32, I64, PTR, WORD, Operand, Val
 
 HANDLER = "anfir_handler"  # holds the capsule of our NumPy memory handler
 OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400

@@ -6,7 +6,7 @@ A lane's result never depends on the other lanes.
 
 from collections.abc import Callable
 
-from anfir.backends.native.values import Val
+from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.vector_math import (
     error_function,
     exponentials,

@@ -1,6 +1,6 @@
 """The error function and its complement."""
 
-from anfir.backends.native.values import Val
+from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.vector_math import coefficients
 from anfir.backends.native.vector_math.exponentials import reduced
 from anfir.backends.native.vector_math.floats import (

@@ -2,7 +2,7 @@
 
 import math
 
-from anfir.backends.native.values import Val
+from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.vector_math import coefficients
 from anfir.backends.native.vector_math.floats import (
     BIAS,

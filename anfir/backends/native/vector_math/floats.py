@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from anfir.backends.native.values import Form, Operand, Val
+from anfir.backends.native.llvm.code import Operand, Val
+from anfir.backends.native.llvm.forms import Form
 
 MANTISSA = {32: 23, 64: 52}
 BIAS = {32: 127, 64: 1023}

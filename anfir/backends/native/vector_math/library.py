@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from anfir.backends.native.values import BIT, I64, Form, Val
+from anfir.backends.native.llvm.code import Val
+from anfir.backends.native.llvm.forms import BIT, I64, Form
 
 
 def call(name: str, operands: Sequence[Val]) -> Val:

@@ -3,7 +3,8 @@
 import math
 from fractions import Fraction
 
-from anfir.backends.native.values import I32, Val
+from anfir.backends.native.llvm.code import Val
+from anfir.backends.native.llvm.forms import I32
 from anfir.backends.native.vector_math import coefficients
 from anfir.backends.native.vector_math.floats import (
     BIAS,

@@ -2,7 +2,8 @@
 
 import math
 
-from anfir.backends.native.values import F64, Form, Val
+from anfir.backends.native.llvm.code import Val
+from anfir.backends.native.llvm.forms import F64, Form
 from anfir.backends.native.vector_math import coefficients, library
 from anfir.backends.native.vector_math.floats import (
     PI,

@@ -1,0 +1,211 @@
+"""The vectorcall entry of one program: guards, unboxing, the call, and boxing."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from anfir.backends.native import arrays
+from anfir.backends.native.arrays import Array, Held
+from anfir.backends.native.boxing import Boxer, unbox_array, unbox_pairs
+from anfir.backends.native.calling.callable import COUNT_MASK, VECTORCALL
+from anfir.backends.native.calling.guards import Guards
+from anfir.backends.native.calling.host import SCALAR_VALUE
+from anfir.backends.native.calling.stack import stack_limit
+from anfir.backends.native.control import MAIN
+from anfir.backends.native.llvm.code import Code, Module, Val
+from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR, WORD, form_of
+from anfir.backends.native.operations.views import reach
+from anfir.backends.native.runtime.memory import (
+    IMMORTAL,
+    OBJECT_WORD,
+    Block,
+    Context,
+    start_context,
+)
+from anfir.backends.native.runtime.strides import meet
+from anfir.ir.types import OBJECT, Numeric, Ref, Scalar, Type
+from anfir.ops.boxing import Layout, assemble
+from anfir.passes.guards import HasElements, HasType
+from anfir.passes.interface import Interface
+from anfir.passes.sources import Pairs, Part
+
+ENTRY = "anfir_entry"
+Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
+
+
+def entry_module(interface: Interface, otherwise: int, report: Report) -> Module:
+    """`otherwise` is the entry that takes the calls that this one turns down."""
+    module = Module("entry")
+    code = module.function(ENTRY, PTR, VECTORCALL)
+    miss = code.label()
+    guards = Guards(code, code.parameters[1], miss)
+    inputs, borrowed = _accept(guards, interface)
+    # Python code lets other threads change containers, so it runs only after all has been fetched.
+    in_python = [(x, guards.fetch(x.source)) for x in interface.guards if type(x) is HasElements]
+    borrowed += [found for _, found in in_python]
+    for pointer in borrowed:  # Python code that runs meanwhile may drop the last other reference
+        code.do("Py_IncRef", pointer)
+
+    def give_back() -> None:
+        for pointer in borrowed:
+            code.do("Py_DecRef", pointer)
+
+    for guard, found in in_python:
+        answer = code.call(PTR, "PyObject_CallOneArg", code.python_object(guard.holds), found)
+        code.do("Py_DecRef", answer)
+        with code.when(answer != code.python_object(True), rare=True):
+            give_back()
+            code.jump_if(answer != 0, miss)
+            code.return_(0)
+    result = _run(code, interface, inputs, report)
+    give_back()
+    code.return_(result)
+    code.begin(miss)
+    code.return_(
+        code.call(PTR, code.pointer(module.external("otherwise", otherwise)), *code.parameters)
+    )
+    return module
+
+
+def _accept(guards: Guards, interface: Interface) -> tuple[list[Held], list[Val]]:
+    code = guards.code
+    _, _, count, keywords = code.parameters
+    guards.require((count & COUNT_MASK) == interface.count - len(interface.keywords))
+    if interface.keywords:
+        guards.equals(keywords, interface.keywords)
+    else:
+        with code.when(keywords != 0):
+            guards.equals(keywords, ())
+    for guard in interface.guards:
+        if type(guard) is not HasElements:
+            guards.check(guard)
+    types = {guard.source: guard.type for guard in interface.guards if isinstance(guard, HasType)}
+    inputs: list[Held] = []
+    borrowed = []
+    named: dict[object, Val] = {}
+    for type_, source in zip(interface.outline.parameters, interface.inputs, strict=True):
+        found = guards.fetch(source.whole if isinstance(source, Part | Pairs) else source)
+        if isinstance(source, Part):
+            assert isinstance(type_, Scalar)
+            dtype = type_.dtype
+            offset = WORD * SCALAR_VALUE + source.position * dtype.itemsize
+            inputs.append((found + offset).load(form_of(dtype)))
+            continue
+        if type_ == OBJECT:
+            inputs.append(block := code.words(OBJECT_WORD + 1))
+            block.store(IMMORTAL, Block.COUNT)
+            block.store(found, OBJECT_WORD)
+            borrowed.append(found)
+            continue
+        assert isinstance(type_, Numeric)
+        if not isinstance(type_, Ref):
+            inputs.append(_unbox_number(found, types[source], type_.dtype))
+            continue
+        block = code.words(Block.NDARRAY + 1)
+        block.store(IMMORTAL, Block.COUNT)
+        block.store(found, Block.NDARRAY)
+        unbox = unbox_pairs if isinstance(source, Pairs) else unbox_array
+        inputs.append(array := unbox(type_, found, block))
+        borrowed.append(found)
+        for wanted, size in zip(type_.shape, array.sizes, strict=True):
+            if wanted is not None:
+                guards.require(
+                    size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size))
+                )
+    if interface.outline.separate:
+        _require_separate(guards, inputs, interface.outline.separate)
+    return inputs, borrowed
+
+
+def _unbox_number(found: Val, kind: type, dtype: Any) -> Val:
+    code = found.code
+    if kind is bool:
+        return found == code.python_object(True)
+    if kind is int:
+        return code.call(I64, "PyLong_AsLongLong", found)
+    return found.load(form_of(dtype), SCALAR_VALUE)
+
+
+def _require_separate(guards: Guards, inputs: Sequence[Held], written: Sequence[int]) -> None:
+    code = guards.code
+    positions = sorted(range(len(inputs)), key=lambda k: k not in written)
+    given = [array for k in positions if isinstance(array := inputs[k], Array)]
+    ranges = code.words(2 * len(given))
+    for k, array in enumerate(given):
+        reach(array, ranges + 2 * WORD * k)
+    with code.count(0, len(written)) as first, code.count(first + 1, len(given)) as second:
+        guards.require(~meet(ranges + first * (2 * WORD), ranges + second * (2 * WORD)))
+
+
+def _run(code: Code, interface: Interface, inputs: list[Held], report: Report) -> Val:
+    types = list(interface.outline.results)
+    context, results = code.words(Context.SIZE), code.words(arrays.word_count(types))
+    kept = list(interface.outline.published)
+    published = code.words(arrays.word_count(kept))
+    context.store(published, Context.PUBLISHED)
+    if interface.outline.has_calls:
+        context.store(code.call(I32, "Py_GetRecursionLimit").to(I64), Context.MAX_DEPTH)
+        context.store(stack_limit(code), Context.STACK_LIMIT)
+    start_context(context)
+    given = code.packed([part for held in inputs for part in arrays.flatten(held)])
+    ok = code.call(BIT, MAIN, context, 0, results, given)
+    with code.when(context.load(PTR, Context.THREAD_STATE) != 0):
+        code.call(BIT, "anfir_enter_python", context)
+    result = code.variable(code.const(0, PTR))
+    with code.when(ok):
+        layout = ("then", interface.changes, interface.result) if kept else interface.result
+        values = [*arrays.load_all(kept, published), *arrays.load_all(types, results)]
+        result.set(_box_result(Boxer(code), layout, [*kept, *types], values))
+    with code.when(~ok, rare=True):
+        pending = _set_aside(code)
+        with code.when(context.load(PTR, Context.PUBLISHED) == 0):
+            if kept:
+                values = arrays.load_all(kept, published)
+                code.do("Py_DecRef", _box_result(Boxer(code), interface.changes, kept, values))
+                code.do("PyErr_Clear")  # the first exception is the one to tell
+        _raise(code, context, pending, report)
+    code.do("anfir_sweep", context)
+    return result.get()
+
+
+def _is_plain(layout: Layout) -> bool:
+    if layout[0] in ("tuple", "list"):
+        return all(map(_is_plain, layout[1:]))
+    return layout[0] in ("constant", "python", "leaf")
+
+
+def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
+    if _is_plain(layout):
+        return _box_plain(boxer, layout, iter(zip(types, values, strict=True)))
+    boxer.prepare(types)
+    result = boxer.call(functools.partial(assemble, layout), boxer.leaves(types, values))
+    boxer.finish()
+    return result
+
+
+def _box_plain(boxer: Boxer, layout: Layout, leaves: Iterator[tuple[Type, Any]]) -> Val:
+    form, *details = layout
+    if form in ("tuple", "list"):
+        items = [functools.partial(_box_plain, boxer, item, leaves) for item in details]
+        return boxer.sequence(form.capitalize(), items)
+    if form == "constant":
+        return boxer.constant(details[0])
+    type_, held = next(leaves)
+    return boxer.python_number(held) if form == "python" else boxer.leaf(type_, held)
+
+
+def _set_aside(code: Code) -> Val:
+    """Take the exception that is set, if any: its type, itself and its traceback."""
+    pending = code.words(3)
+    for function in ("PyErr_Fetch", "PyErr_NormalizeException"):
+        code.do(function, *(pending + WORD * k for k in range(3)))
+    return pending
+
+
+def _raise(code: Code, context: Val, pending: Val, report: Report) -> None:
+    boxer, error = Boxer(code), pending.load(PTR, 1)
+    error = code.select(error == 0, code.python_object(None), error)
+    state = lambda: code.call(PTR, "PyBytes_FromStringAndSize", context, WORD * Context.SIZE)  # noqa: E731
+    boxer.call(report, [lambda: boxer.shared(error), state])
+    for word in range(3):
+        code.do("Py_DecRef", pending.load(PTR, word))

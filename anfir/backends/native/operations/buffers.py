@@ -1,0 +1,102 @@
+"""Making buffers, reading and writing their elements, and checks."""
+
+from collections.abc import Sequence
+
+from anfir import ops
+from anfir.backends.native import arrays
+from anfir.backends.native.arrays import Array, Held, scatter
+from anfir.backends.native.function import Function
+from anfir.backends.native.lifetimes import borrows
+from anfir.backends.native.llvm.code import Val
+from anfir.backends.native.llvm.forms import form_of
+from anfir.backends.native.operations.table import native
+from anfir.backends.native.runtime.memory import HEADER, Context, nothing
+from anfir.ir import CNode, Node
+from anfir.ir.types import Numeric, is_tiny
+
+
+def _buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
+    if node in f.unit.storage.on_stack:
+        return f.on_stack(node.type)
+    return f.allocate(node, node.numeric.dtype, sizes)
+
+
+def _filled(f: Function, buffer: Array, x: Node) -> Array:
+    if not is_tiny(x.type):
+        return f.copy_into(buffer, f.array(x))
+    scatter(buffer, arrays.shape_of(x.type), f.scalar(x))
+    return buffer
+
+
+@native(ops.new, ops.load, ops.as_ref)
+def _copy_unless_planned(f: Function, node: CNode, x: Node) -> Array:
+    if borrows(node) and node not in f.unit.storage.on_stack:
+        return f.array(x)
+    sizes = [*map(f.code.const, arrays.shape_of(x.type))] if is_tiny(x.type) else f.array(x).sizes
+    return _filled(f, _buffer(f, node, sizes), x)
+
+
+@native(ops.empty)
+def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
+    return _buffer(f, node, f.scalars(sizes))
+
+
+@native(ops.zeros_like)
+def _zeros_like(f: Function, node: CNode, x: Node) -> Array:
+    buffer = _buffer(f, node, f.array(x).sizes)
+    length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
+    f.code.clear(buffer.data, length)
+    return _laid_out_like(f, buffer, x)
+
+
+@native(ops.new_like)
+def _new_like(f: Function, node: CNode, x: Node, model: Node) -> Array:
+    return _filled(f, _laid_out_like(f, _buffer(f, node, f.array(model).sizes), model), x)
+
+
+def _laid_out_like(f: Function, array: Array, like: Node) -> Array:
+    code, model = f.code, f.array(like)
+    if f.unit.storage.is_dense(like):
+        return array
+    steps = [code.select(stride < 0, -stride, stride) for stride in model.strides]
+    # An axis that repeats one element has no place in the order; outermost suits the loops.
+    steps = [code.select(step == 0, 2**62, step) for step in steps]
+    strides = []
+    for k, mine in enumerate(steps):
+        stride = code.const(model.dtype.itemsize)
+        for other, (step, size) in enumerate(zip(steps, model.sizes, strict=True)):
+            if other != k:
+                stride *= code.select(step <= mine if other > k else step < mine, size, 1)
+        is_backwards = model.strides[k] < 0
+        strides.append(code.select(is_backwards, -stride, stride))
+        array = array._replace(
+            data=array.data + code.select(is_backwards, (model.sizes[k] - 1) * stride, 0)
+        )
+    return array._replace(strides=tuple(strides))
+
+
+@native(ops.get)
+def _get(f: Function, node: CNode, ref: Node, *indices: Node) -> Val:
+    return f.array(ref).address(f.scalars(indices)).load(form_of(node.numeric.dtype))
+
+
+@native(ops.set_)
+def _set(f: Function, node: CNode, ref: Node, value: Node, *indices: Node) -> None:
+    f.array(ref).address(f.scalars(indices)).store(f.scalar(value))
+
+
+@native(ops.undefined)
+def _undefined(f: Function, node: CNode, type_: Node) -> Held:
+    block = nothing(f.code)
+    if not isinstance(node.type, Numeric):
+        return block
+    zeros = (f.code.const(0),) * node.type.ndim
+    return Array(node.type.dtype, block, block + HEADER, zeros, zeros)
+
+
+@native(ops.check)
+def _check(f: Function, node: CNode, ok: Node, error: Node, message: Node, *details: Node) -> None:
+    with f.code.when(~f.scalar(ok), rare=True):
+        for k, detail in enumerate(f.scalars(details[: Context.DETAILS_SIZE])):
+            f.context.store(detail, Context.DETAILS + k)
+        f.fail(node)

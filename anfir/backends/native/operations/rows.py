@@ -1,0 +1,93 @@
+"""Growing lists and tapes."""
+
+from collections.abc import Sequence
+
+from anfir import ops
+from anfir.backends.native import arrays
+from anfir.backends.native.arrays import Held, retained
+from anfir.backends.native.function import Function
+from anfir.backends.native.lifetimes import is_counted
+from anfir.backends.native.llvm.code import Val
+from anfir.backends.native.llvm.forms import BIT, I64, PTR, WORD
+from anfir.backends.native.operations.table import native
+from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing
+from anfir.ir import CNode, Node
+from anfir.ir.types import Type
+
+
+def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) -> Val:
+    offset = row * (WORD * arrays.word_count(fields)) + (
+        HEADER + WORD * arrays.word_count(fields[:field])
+    )
+    return rows.load(PTR, List.STORAGE) + offset
+
+
+def _destructor(f: Function, fields: Sequence[Type]) -> str:
+    code = f.unit.helper("destroy", [PTR])
+    (rows,) = code.parameters
+    if counted := [k for k, field in enumerate(fields) if is_counted(field)]:
+        with code.count(0, rows.load(I64, List.LENGTH)) as row:
+            for field in counted:
+                code.do("anfir_release", _field_address(rows, fields, row, field).load(PTR))
+    code.do("anfir_release", rows.load(PTR, List.STORAGE))
+    return f.unit.shared(code)
+
+
+@native(ops.rows_new)
+def _rows_new(f: Function, node: CNode, type_: Node) -> Val:
+    rows = f.allocate_block(node, 3 * WORD)
+    rows.store(f.code.pointer(_destructor(f, f.unit.storage.fields(node))), Block.DESTRUCTOR)
+    for word, value in ((List.LENGTH, 0), (List.CAPACITY, 0), (List.STORAGE, nothing(f.code))):
+        rows.store(value, word)
+    return rows
+
+
+@native(ops.rows_length)
+def _rows_length(f: Function, node: CNode, rows: Node) -> Val:
+    return f.scalar(rows).load(I64, List.LENGTH)
+
+
+@native(ops.rows_get)
+def _rows_get(f: Function, node: CNode, rows: Node, row: Node, field: Node) -> Held:
+    fields = f.unit.storage.fields(rows)
+    address = _field_address(f.scalar(rows), fields, f.scalar(row), field.value)
+    held = retained(arrays.load_all([fields[field.value]], address)[0])
+    return f.converted(node, held, fields[field.value], node.type)
+
+
+@native(ops.rows_set)
+def _rows_set(f: Function, node: CNode, rows: Node, row: Node, field: Node, value: Node) -> None:
+    fields = f.unit.storage.fields(rows)
+    held = f.passed(node, value, fields[field.value])
+    address = _field_address(f.scalar(rows), fields, f.scalar(row), field.value)
+    if is_counted(fields[field.value]):
+        f.code.do("anfir_release", address.load(PTR))
+    arrays.store_all([held], address)
+
+
+@native(ops.rows_append)
+def _rows_append(f: Function, node: CNode, rows: Node, *values: Node) -> None:
+    code, block, fields = f.code, f.scalar(rows), f.unit.storage.fields(rows)
+    length = block.load(I64, List.LENGTH)
+    with code.when(length == block.load(I64, List.CAPACITY), rare=True):
+        f.fail_if(
+            ~code.call(BIT, "anfir_grow", f.context, block, WORD * arrays.word_count(fields)), node
+        )
+    row = [f.passed(node, value, field) for value, field in zip(values, fields, strict=True)]
+    arrays.store_all(row, _field_address(block, fields, length))
+    block.store(length + 1, List.LENGTH)
+
+
+@native(ops.rows_pop)
+def _rows_pop(f: Function, node: CNode, rows: Node) -> None:
+    block, fields = f.scalar(rows), f.unit.storage.fields(rows)
+    last = block.load(I64, List.LENGTH) - 1
+    block.store(last, List.LENGTH)
+    for field in (k for k, type_ in enumerate(fields) if is_counted(type_)):
+        f.code.do("anfir_release", _field_address(block, fields, last, field).load(PTR))
+
+
+@native(ops.publish)
+def _publish(f: Function, node: CNode, *leaves: Node) -> None:
+    arrays.store_all([retained(f.held(x)) for x in leaves], f.context.load(PTR, Context.PUBLISHED))
+    f.context.store(0, Context.PUBLISHED)

@@ -1,0 +1,1 @@
+"""What most rules are made of: numbers, arrays, indexing, lists, fields and calls of Python."""

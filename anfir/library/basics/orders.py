@@ -1,0 +1,104 @@
+"""The memory order of an array that is made from several others.
+
+An operand's axis of extent 1 has no say in it, and a computed extent may be 1. Rules give the
+order that holds if none is. Where the user's code gets the result, it is `settled`: in the calls
+for which NumPy has another order, it is copied.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.ir import CNode, Node
+from anfir.library.basics import arrays
+from anfir.library.model.control import pick
+from anfir.library.model.examples import fits_order, laid_out, order_of
+from anfir.library.model.staging import current
+from anfir.library.model.values import Array, Value
+from anfir.ops.builder import static_size
+
+Order = tuple[int, ...]
+Model = Callable[[Sequence[Any]], Any]  # what NumPy makes of examples of the operands
+Unit = bool | Node  # whether an extent is 1, or the extent if only the run will tell
+MAX_OPEN_EXTENTS = 12  # NumPy is asked about every combination
+
+
+def broadcast_model(examples: Sequence[Any]) -> Any:
+    flags: Any = [["readonly"]] * len(examples) + [["writeonly", "allocate"]]
+    return np.nditer([*examples, None], op_flags=flags).operands[-1]
+
+
+def are_in_c_order(operands: Sequence[Array]) -> bool:
+    return all(array.order == arrays.c_order(array.ndim) for array in operands)
+
+
+def provisional(result: Value, operands: Sequence[Array], model: Model) -> Value:
+    """Mark a new array, which nothing else refers to yet."""
+    if isinstance(result, Array):
+        copy = functools.partial(_copy, result)
+        provisional_as(result, result.order, copy, operands, model)
+    return result
+
+
+def provisional_as(
+    result: Value,
+    order: Order,
+    copy: Callable[[Order], Value],
+    operands: Sequence[Array],
+    model: Model,
+) -> None:
+    def settle() -> Value:
+        orders = [order]
+        position = _position(orders, operands, model)
+        return pick(position, [lambda: result, *(functools.partial(copy, o) for o in orders[1:])])
+
+    if len(operands) > 1 and not are_in_c_order(operands):
+        current.stage.unsettled = result, settle
+
+
+def _copy(array: Array, order: Order) -> Value:
+    return arrays.allocate(arrays.contents(array), order)
+
+
+def _is_unit(size: Node) -> Unit:
+    fixed = static_size(size)
+    if fixed is not None:
+        return fixed == 1 if isinstance(fixed, int) else current.stage.is_unit_extent(fixed)
+    sources = size.operands if isinstance(size, CNode) and size.prim is ops.broadcast_size else ()
+    return False if False in map(_is_unit, sources) else size
+
+
+def _units(array: Array) -> list[Unit]:
+    """With one long axis at most, an operand has no say whatever its extent."""
+    if sum(size != 1 for size in array.type.shape) < 2:
+        return [size == 1 for size in array.type.shape]
+    return list(map(_is_unit, ops.shape(array.node)))
+
+
+def _position(orders: list[Order], operands: Sequence[Array], model: Model) -> Node:
+    """Which of the orders is NumPy's in this call. It adds those that are missing."""
+    units = list(map(_units, operands))
+    open_sizes = list(dict.fromkeys(x for x in itertools.chain(*units) if isinstance(x, Node)))
+
+    def given(answers: Sequence[bool]) -> Node:
+        if len(answers) < len(open_sizes):
+            is_one = ops.equal(open_sizes[len(answers)], 1)
+            return ops.select(is_one, given([*answers, True]), given([*answers, False]))
+        known: dict[Unit, bool] = dict(zip(open_sizes, answers, strict=True))
+        examples = [
+            laid_out([1 if known.get(x, x) else 2 for x in own], array.order, array.dtype)
+            for array, own in zip(operands, units, strict=True)
+        ]
+        with contextlib.suppress(ValueError):  # such extents do not fit together
+            made = model(examples)
+            if not any(fits_order(made, order) for order in orders):
+                orders.append(order_of(made))
+            return ops.constant(next(k for k, o in enumerate(orders) if fits_order(made, o)))
+        return ops.constant(0)
+
+    return given([]) if len(open_sizes) <= MAX_OPEN_EXTENTS else ops.constant(0)

@@ -1,0 +1,1 @@
+"""Complex numbers and arrays, as pairs of real ones."""

@@ -1,0 +1,42 @@
+"""`np.block`: the innermost lists are joined along the last axis, and so on outwards."""
+
+import numpy as np
+
+from anfir.errors import Unsupported
+from anfir.library.model.examples import ask
+from anfir.library.model.registry import rule, without_inner_unions
+from anfir.library.model.staging import call
+from anfir.library.model.values import Array, Record, Value, is_numeric
+
+
+def _outline(value: Value) -> object:
+    """The same nesting with 0 for each block, so that NumPy can judge it."""
+    if is_numeric(value):
+        return 0
+    if isinstance(value, Record) and value.form in (list, tuple):
+        return value.form(map(_outline, value.items))
+    raise Unsupported("`np.block` takes nested lists of a fixed length")
+
+
+def _rank(value: Value) -> int:
+    if isinstance(value, Record):
+        return max(map(_rank, value.items))
+    return value.ndim if isinstance(value, Array) else 0
+
+
+def _joined(value: Value, depth: int, ndim: int) -> Value:
+    if isinstance(value, Record):
+        parts = tuple(_joined(item, depth - 1, ndim) for item in value.items)
+        return call(np.concatenate, parts, -depth)
+    return call(np.expand_dims, value, tuple(range(ndim - _rank(value))))
+
+
+@rule(np.block, samples=["f([[square, matrix], [matrix.T, np.eye(4)]])", "f([vector, number])"])
+def _block(arrays: Value) -> Value:
+    def build(nested: Value) -> Value:
+        depth = ask(np.block, _outline(nested)).ndim
+        return (
+            _joined(nested, depth, max(depth, _rank(nested))) if depth else call(np.array, nested)
+        )
+
+    return without_inner_unions(arrays, build)

@@ -1,0 +1,77 @@
+"""Comparing floats with a tolerance, and finding or replacing those that are not finite."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from anfir.library.model.limits import fixed
+from anfir.library.model.registry import definition
+from anfir.library.model.staging import call, known
+from anfir.library.model.values import Value, lift
+from anfir.library.numpy.complex_calls import complex_rule
+from anfir.library.numpy.intrinsics import intrinsic, operand
+
+
+@definition(
+    np.isclose,
+    samples=[
+        "f(matrix, line, atol=0.5)",
+        "f(vector, vector, 0, 0, equal_nan=True)",
+        "f(waves, matrix, 1)",
+    ],
+)
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    x, y = operand(a), operand(b) * 1.0
+    is_near = np.less_equal(abs(x - y), operand(atol) + operand(rtol) * abs(y))
+    return (is_near & np.isfinite(y)) | (x == y) | (np.isnan(x) & np.isnan(y) & bool(equal_nan))
+
+
+@definition(np.allclose)
+def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
+
+
+@definition(np.array_equal)
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    x, y = np.asarray(a1), np.asarray(a2)
+    if x.ndim != y.ndim or x.shape != y.shape:
+        return False
+    return bool(np.all((x == y) | ((x != x) & (y != y) & bool(equal_nan))))
+
+
+@definition(np.isposinf)
+def _isposinf(x: Any) -> Any:
+    return np.equal(x, np.inf)
+
+
+@definition(np.isneginf)
+def _isneginf(x: Any) -> Any:
+    return np.equal(x, -np.inf)
+
+
+@intrinsic
+def _largest(dtype: Value) -> Value:
+    given: Any = known(dtype, "a dtype")
+    return lift(np.finfo(given).max)
+
+
+@definition(np.nan_to_num, samples=["f(matrix, nan=number, posinf=9)"])
+def _nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    out = np.array(x) if fixed(copy, "`copy`") else np.asarray(x)
+    if out.dtype.kind == "f":
+        largest = _largest(out.dtype)
+        found = np.where(out == np.inf, largest if posinf is None else posinf, out)
+        found = np.where(out == -np.inf, -largest if neginf is None else neginf, found)
+        out[...] = np.where(np.isnan(out), nan, found)
+    return out if out.ndim else out[()]
+
+
+for _public, _function in (
+    (np.isclose, _isclose),
+    (np.allclose, _allclose),
+    (np.array_equal, _array_equal),
+):
+    complex_rule(_public)(functools.partial(call, _function))

@@ -1,0 +1,184 @@
+"""Making arrays from a shape or from another array."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import FLOAT, DType
+from anfir.library.basics import arrays
+from anfir.library.basics.numbers import index_node
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.examples import ask, example
+from anfir.library.model.registry import METHODS, rule
+from anfir.library.model.staging import Raises, call, known, require
+from anfir.library.model.values import (
+    NONE,
+    TRUE,
+    Array,
+    Known,
+    Number,
+    Record,
+    Union,
+    Value,
+    checked_dtype,
+    is_numeric,
+    python_type,
+)
+from anfir.library.python.sequences import is_sequence
+
+KEEP = Known("K")
+
+
+def dtype_or(value: Value, default: DType) -> DType:
+    wanted: Any = known(value, "a dtype")
+    return default if wanted is None else checked_dtype(ask(np.dtype, wanted))
+
+
+def is_fortran(order: Value) -> bool:
+    name = known(order, "`order`")
+    if name not in ("C", "F"):
+        raise Unsupported("`order` must be 'C' or 'F'")
+    return name == "F"
+
+
+def axes_in(order: Value, ndim: int) -> tuple[int, ...]:
+    return arrays.c_order(ndim)[:: -1 if is_fortran(order) else 1]
+
+
+def given_sizes(shape: Value) -> list[Node]:
+    is_several = is_sequence(shape) or (isinstance(shape, Array) and shape.ndim)
+    items = call(tuple, shape) if is_several else Record(tuple, (shape,))
+    assert isinstance(items, Record)
+    if any(isinstance(item, Union) for item in items.items):
+        raise Unsupported("an extent whose type depends on the data is not supported")
+    if any(python_type(item) is bool for item in items.items):
+        raise Raises(TypeError("an integer is required"))
+    return list(map(index_node, items.items))
+
+
+def _checked_sizes(shape: Value, dtype: DType) -> list[Node]:
+    sizes = given_sizes(shape)
+    valid = arrays.all_of([ops.greater_equal(size, 0) for size in sizes])
+    require(valid, ValueError, "negative dimensions are not allowed")
+    arrays.require_addressable(sizes, dtype)
+    return sizes
+
+
+def _filled(sizes: Sequence[Node], fill: Value, dtype: DType, order: Any = None) -> Array:
+    return arrays.allocate(arrays.fitted(arrays.contents(fill, dtype), sizes), order)
+
+
+@rule(np.empty, samples=["f((2, 3), np.float32, 'F').shape", "f(3, int).dtype"])
+def _empty(shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
+    wanted = dtype_or(dtype, FLOAT.dtype)
+    sizes = _checked_sizes(shape, wanted)
+    return arrays.uninitialised(wanted, sizes, axes_in(order, len(sizes)))
+
+
+def layout_like(
+    model: Array, dtype: DType, order: Value, shape: Value
+) -> tuple[list[Node], tuple[int, ...]]:
+    """The extents and the order of the axes. The model's order is kept only at its own rank."""
+    sizes = ops.shape(model.node) if shape == NONE else _checked_sizes(shape, dtype)
+    if known(order, "`order`") != "K":
+        return sizes, axes_in(order, len(sizes))
+    return sizes, model.order if len(sizes) == model.ndim else arrays.c_order(len(sizes))
+
+
+@rule(np.empty_like, samples=["f(matrix).shape", "f(vector, int, shape=(2, 1)).shape"])
+def _empty_like(
+    prototype: Value, /, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
+    model = arrays.as_array(prototype)
+    wanted = dtype_or(dtype, model.dtype)
+    return arrays.uninitialised(wanted, *layout_like(model, wanted, order, shape))
+
+
+@rule(np.full, samples=["f((2, 3), vector, order='F')", "f(3, number, np.float64)"])
+def _full(shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
+    fill = arrays.numeric(fill_value)
+    wanted = dtype_or(dtype, np.asarray(example(fill)).dtype)
+    sizes = _checked_sizes(shape, wanted)
+    return _filled(sizes, fill, wanted, axes_in(order, len(sizes)))
+
+
+@rule(np.full_like, samples=["f(matrix, line)", "f(matrix, number, shape=(2, 5))"])
+def _full_like(
+    a: Value, fill_value: Value, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
+    model, fill = arrays.as_array(a), arrays.numeric(fill_value)
+    wanted = dtype_or(dtype, model.dtype)
+    sizes, axes = layout_like(model, wanted, order, shape)
+    return _filled(sizes, fill, wanted, axes)
+
+
+def _constant(fill: float, shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Value:
+    return _full(shape, Known(fill), dtype, order)
+
+
+def _constant_like(
+    fill: float, a: Value, dtype: Value = NONE, order: Value = KEEP, *, shape: Value = NONE
+) -> Value:
+    return _full_like(a, Known(fill), dtype, order, shape=shape)
+
+
+for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.ones_like, 1.0)):
+    rule(_make)(functools.partial(_constant, _fill))
+    rule(_make_like)(functools.partial(_constant_like, _fill))
+
+
+@rule(np.ndarray.copy)
+def _copy_method(array: Value, /, order: Value = Known("C")) -> Value:
+    node = arrays.contents(array)
+    return arrays.allocate(node, axes_in(order, node.numeric.ndim))
+
+
+@rule(np.copy)
+def _copy(a: Value) -> Value:
+    return call(np.array, a)
+
+
+@rule(np.ndarray.astype, samples=["f(matrix, int)", "f(vector, np.float64, copy=False)"])
+def _astype(value: Value, /, dtype: Value, *, copy: Value = TRUE) -> Value:
+    if isinstance(dtype, Known) and dtype.value in (np.float16, np.longdouble):
+        # There is no arithmetic in these, but such an array can be handed back.
+        return python_call(
+            np.ndarray.astype if isinstance(value, Array) else np.generic.astype,
+            [value, dtype],
+            like=object(),
+            only_looks=False,
+        )
+    if isinstance(value, Array) and not known(copy, "`copy`"):
+        return call(np.asarray, value, dtype_or(dtype, FLOAT.dtype))
+    node = arrays.contents(value, dtype_or(dtype, FLOAT.dtype))
+    return arrays.allocate(node, value.order) if isinstance(value, Array) else Number(node, False)
+
+
+def _scalar_of(dtype: DType, value: Value = Known(0), /) -> Value:
+    if isinstance(value, Array) or is_sequence(value):
+        converted = arrays.as_array(call(np.asarray, value, dtype))
+        return converted if converted.ndim else arrays.result(arrays.contents(converted))
+    if isinstance(value, Number) and not value.python:
+        return Number(arrays.contents(value, dtype), python=False)
+    return Number(arrays.assignable(value, dtype), python=False)
+
+
+for _code in "?bBhHiIlLfd":
+    rule(np.dtype(_code).type)(functools.partial(_scalar_of, np.dtype(_code)))
+
+
+@rule(np.ndarray.fill, samples=["f(matrix, number)"])
+def _fill_with(array: Value, value: Value, /) -> Value:
+    if isinstance(value, Array) or not is_numeric(value):
+        raise Unsupported("`fill` is supported with a number")
+    return call(operator.setitem, array, ..., value)
+
+
+METHODS[np.ndarray, "copy"], METHODS[np.ndarray, "fill"] = np.ndarray.copy, np.ndarray.fill
+METHODS[np.ndarray, "astype"] = METHODS[np.generic, "astype"] = np.ndarray.astype

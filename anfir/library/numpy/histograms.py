@@ -1,0 +1,102 @@
+"""Counting values into bins. Weights and edges have derivatives; the choice of bin has none."""
+
+from typing import Any
+
+import numpy as np
+
+from anfir.library.model.examples import ask, example
+from anfir.library.model.limits import fixed, refuse_if
+from anfir.library.model.registry import definition
+from anfir.library.model.values import Value
+from anfir.library.numpy.intrinsics import from_numpy, integers_from, intrinsic, refuse
+
+
+@definition(np.bincount, samples=["f(indices, vector, minlength=5)", "f(indices)"])
+def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
+    labels = np.asarray(x)
+    if labels.ndim != 1:
+        raise ValueError("the labels must have one dimension")
+    if labels.dtype.kind == "f":
+        if not isinstance(x, np.ndarray):
+            refuse("`bincount` of a list that is empty or holds floats is not supported")
+        raise TypeError("Cannot cast array data from floats to ints according to the rule 'safe'")
+    labels = np.asarray(labels, np.intp)
+    if minlength < 0 or np.any(labels < 0):
+        raise ValueError("neither the labels nor 'minlength' may be negative")
+    length = max(int(labels.max()) + 1 if len(labels) else 0, int(minlength))
+    if weights is None:
+        counts = np.zeros(length, np.intp)
+        for label in labels:
+            counts[label] += 1
+        return counts
+    weights = np.asarray(weights, np.float64)
+    if weights.shape != labels.shape:
+        raise ValueError("The weights and list don't have the same length.")
+    refuse_if(len(labels) == 0, "`bincount` of no weights gives ints, which is not supported")
+    totals = np.zeros(length)
+    for k, label in enumerate(labels):
+        totals[label] += weights[k]
+    return totals
+
+
+def _counts(a: Any, bins: Any, limits: Any) -> Any:
+    return np.histogram(a, bins, limits)[0]
+
+
+@intrinsic
+def _edges_from_numpy(a: Value, bins: Value, limits: Value) -> Value:
+    ends = example(limits)
+    ends = ends and (ends[0] * 0, ends[1] * 0 + 1)  # of the same types, and surely in order
+    like = ask(np.histogram_bin_edges, example(a), 1, ends)
+    return from_numpy(np.histogram_bin_edges, like, a, bins, limits)
+
+
+@definition()
+def _edges(a: Any, bins: Any, limits: Any) -> Any:
+    if isinstance(bins, str):
+        return _edges_from_numpy(a, bins, limits)
+    if np.ndim(bins):
+        return np.asarray(bins)
+    if limits is not None:  # the data then only decides the dtype
+        return _edges_from_numpy(np.zeros(0, a.dtype), bins, (limits[0], limits[1]))
+    if a.dtype.kind != "f":
+        return _edges_from_numpy(a, bins, None)
+    if a.size == 0:
+        return np.linspace(0, 1, bins + 1, dtype=a.dtype)
+    low, high = a.min(), a.max()
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    return np.linspace(low, high, bins + 1, dtype=a.dtype)
+
+
+def _bin_numbers(a: Any, edges: Any) -> Any:
+    """From 1 up, and 0 for what is in no bin. The last bin includes its right edge."""
+    numbers = np.minimum(edges.searchsorted(a, "right"), len(edges) - 1)
+    return np.where(a <= edges[-1], numbers, 0)
+
+
+@definition(
+    np.histogram,
+    samples=["f(matrix, 3, (-2, 2), density=True)", "f(vector, [0, 0.5, 1], weights=other)"],
+)
+def _histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    a = np.asarray(a)
+    totals = integers_from(_counts, 1, a, bins, range)  # this also checks the arguments
+    edges = _edges(a, bins, range)
+    if weights is not None:
+        weights = np.asarray(weights)
+        if weights.shape != a.shape:
+            raise ValueError("weights should have the same shape as a.")
+        if weights.dtype.kind == "b":
+            refuse("`weights` of bools are not supported")
+        if not isinstance(bins, str) and np.ndim(bins):  # NumPy lets one spoil the later bins
+            refuse_if(not np.isfinite(weights).all(), "`weights` must be finite with given edges")
+        numbers = integers_from(_bin_numbers, 1, a.flatten(), edges)
+        totals = np.zeros(len(edges), np.float64 if weights.dtype.kind == "f" else weights.dtype)
+        np.add.at(totals, numbers, weights.flatten())
+        totals = totals[1:].astype(weights.dtype)
+    if fixed(density, "`density`"):
+        return totals / np.diff(edges).astype(np.float64) / totals.sum(), edges
+    return totals, edges

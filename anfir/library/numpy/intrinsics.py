@@ -1,0 +1,117 @@
+"""What a definition cannot say in plain Python, because it is decided at compile time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.library.basics import arrays, complex_values
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.examples import ask, example, order_of
+from anfir.library.model.registry import rule
+from anfir.library.model.staging import known
+from anfir.library.model.values import Array, Known, Value, checked_dtype, lift
+from anfir.library.numpy.complex_calls import complex_rule
+from anfir.library.numpy.reductions import count_of
+from anfir.library.numpy.shaping import axes_of
+
+
+def intrinsic(build: Callable[..., Value]) -> Callable[..., Any]:
+    """Register a rule that definitions call by its own name."""
+    return rule(build)(build)
+
+
+@intrinsic
+def refuse(cause: Value) -> Value:
+    raise Unsupported(str(known(cause, "a cause")))
+
+
+@intrinsic
+def is_known_to_be(value: Value, wanted: Value) -> Value:
+    return Known(ops.constant_or(arrays.contents(value)) == known(wanted, "a number"))
+
+
+@intrinsic
+def operand(value: Value) -> Value:
+    """Unlike `np.asarray`, it lets a Python number adapt to the other operands' dtype."""
+    return complex_values.operand(value)
+
+
+complex_rule(operand)(operand)
+
+
+@intrinsic
+def one_axis(axis: Value, ndim: Value) -> Value:
+    given: Any = known(axis, "an axis"), known(ndim, "a number of axes")
+    return Known(ask(normalize_axis_index, *given))
+
+
+@intrinsic
+def all_axes(axis: Value, ndim: Value) -> Value:
+    count: Any = known(ndim, "a number of axes")
+    return lift(axes_of(axis, count))
+
+
+@intrinsic
+def swapped(a: Value, first: Value, second: Value) -> Value:
+    array = arrays.as_array(a)
+    (i,), (j,), axes = axes_of(first, array.ndim), axes_of(second, array.ndim), [*range(array.ndim)]
+    axes[i], axes[j] = j, i
+    return arrays.permuted(array, axes)
+
+
+@intrinsic
+def merged_last(a: Value, axis: Value) -> Value:
+    """A copy in which these axes have become one, the last."""
+    node = arrays.contents(arrays.as_array(a))
+    axes = axes_of(axis, node.numeric.ndim)
+    others = [k for k in range(node.numeric.ndim) if k not in axes]
+    sizes = [*(ops.size(node, k) for k in others), count_of(node, axes)]
+    moved = ops.transpose(node, (*others, *axes)) if node.numeric.ndim else node
+    return arrays.allocate(ops.reshape(moved, *sizes))
+
+
+@intrinsic
+def model_of(function: Value, *args: Value, **kwargs: Value) -> Value:
+    """NumPy's result for small arguments like these. Keywords must be constants."""
+    target: Any = known(function, "a function")
+    options = {name: known(value, f"`{name}`") for name, value in kwargs.items()}
+    return Known(ask(target, *map(example, args), **options))
+
+
+@intrinsic
+def dtype_of(model: Value) -> Value:
+    return Known(checked_dtype(np.asarray(example(model)).dtype))
+
+
+@intrinsic
+def finished(value: Value, model: Value, axis: Value = Known(()), ndim: Value = Known(0)) -> Value:
+    """A result with the model's dtype and order. If it keeps `axis` of `ndim` axes, so do we."""
+    like: Any = known(model, "a model")
+    node = arrays.contents(value, checked_dtype(like.dtype))
+    if node.numeric.ndim < like.ndim:
+        count: Any = known(ndim, "a number of axes")
+        for position in sorted(axes_of(axis, count)):
+            node = ops.expand_dims(node, like.ndim - count + position)
+    if isinstance(like, np.ndarray):
+        return arrays.allocate(node, order_of(like))
+    return arrays.result(node)
+
+
+def from_numpy(function: Callable[..., Any], like: Any, *args: Value, **kwargs: Value) -> Value:
+    """NumPy computes it at run time. A gradient that would pass through it is refused."""
+    is_float = np.asarray(like).dtype.kind == "f"
+    found = python_call(function, args, kwargs, like=like, only_looks=not is_float)
+    if isinstance(found, Array) and found.order != order_of(like):
+        return arrays.allocate(arrays.contents(found), order_of(like))
+    return found
+
+
+@intrinsic
+def integers_from(function: Value, ndim: Value, *args: Value) -> Value:
+    """A Python function's array of positions or counts."""
+    count: Any = known(ndim, "a number of axes")
+    return python_call(function, args, like=np.zeros((1,) * count, np.intp))

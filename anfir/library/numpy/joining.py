@@ -1,0 +1,234 @@
+"""One array from several, or from repeats of its own elements."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.library.basics import arrays, orders
+from anfir.library.basics.indexing import with_new_axis
+from anfir.library.model.control import loop
+from anfir.library.model.examples import ask, example, order_of
+from anfir.library.model.kinds import number_node
+from anfir.library.model.registry import (
+    METHODS,
+    definition,
+    rule,
+    without_inner_unions,
+    without_unions,
+)
+from anfir.library.model.staging import Raises, call, current, known, require
+from anfir.library.model.values import (
+    ABSENT,
+    NONE,
+    Array,
+    Growing,
+    Known,
+    Number,
+    Record,
+    Union,
+    Value,
+    checked_dtype,
+    is_numeric,
+    is_python_number,
+    is_record,
+    tuple_of,
+)
+from anfir.library.numpy.axes import EVERYTHING
+from anfir.library.numpy.shaping import axes_of
+from anfir.library.python.iteration import Counted, counted, items_of
+
+_NO_PARTS = "need at least one array to concatenate"
+
+
+def _model(function: Callable[..., Any], parts: Sequence[Value]) -> Any:
+    """What NumPy makes of such parts. Whether their extents agree is a run-time matter."""
+    examples = [np.asarray(example(part)) for part in parts]
+    try:
+        return ask(function, examples)
+    except Raises:
+        return ask(function, [np.ones_like(x, shape=(2,) * x.ndim) for x in examples])
+
+
+def _model_of_list(function: Callable[..., Any], parts: Growing) -> Any:
+    kind = current.stage.facts.item_kind(parts.site)
+    if kind is ABSENT:
+        raise Raises(ValueError(_NO_PARTS))
+    options = kind.options if isinstance(kind, Union) else [kind]
+    if not all(map(is_numeric, options)):
+        raise Unsupported("joining a growing list of sequences is not supported", "append arrays")
+    models = [_model(function, [option, option]) for option in options]
+    if len({(model.dtype, order_of(model)) for model in models}) > 1:
+        raise Unsupported("joining a growing list of unlike arrays is not supported")
+    return models[0]
+
+
+def _fold(parts: Value, visit: Callable[[Node, Value], Node]) -> Node:
+    """Hand an int, at first 0, from each part to the next."""
+    items = items_of(parts)
+    if not isinstance(items, Counted):
+        return functools.reduce(visit, items, ops.constant(0))
+
+    def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
+        def step(part: Sequence[Value]) -> Value:
+            return Number(visit(number_node(carried[0]), part[0]), python=True)
+
+        return ops.constant(True), [without_unions([items.item(i)], step)]
+
+    return number_node(loop(items.length(), [Known(0)], trip)[0])
+
+
+def _join(function: Callable[..., Any], parts: Value, axis: Value, new_axis: int | None) -> Value:
+    """A part that lacks axes of the result gets them at `new_axis`, or else at `axis`."""
+    if isinstance(parts, Array):
+        parts = call(list, parts)
+    if isinstance(parts, Growing):
+        model = _model_of_list(function, parts)
+    elif isinstance(parts, Record) and is_record(parts, tuple, list):
+        parts = tuple_of(map(arrays.as_array, parts.items))
+        model = _model(function, parts.items)
+    else:
+        raise Unsupported("the arrays to join must be in a tuple or a list")
+    (along,) = axes_of(axis, model.ndim)
+    dtype, items = checked_dtype(model.dtype), counted(items_of(parts))
+    require(ops.greater(items.length(), 0), ValueError, _NO_PARTS)
+
+    def block(part: Value) -> Array:
+        array = arrays.as_array(part)
+        while array.ndim < model.ndim:
+            array = with_new_axis(array, min(along if new_axis is None else new_axis, array.ndim))
+        return array
+
+    first = without_unions([items.item(ops.constant(0))], lambda one: call(np.shape, block(one[0])))
+    assert isinstance(first, Record)
+    sizes = list(map(number_node, first.items))
+
+    def measure(total: Node, part: Value) -> Node:
+        own = ops.shape(block(part).node)
+        same = [arrays.same_size(own[k], sizes[k]) for k in range(model.ndim) if k != along]
+        message = "all the input array dimensions except for the concatenation axis must match"
+        require(arrays.all_of(same), ValueError, message)
+        return ops.add(total, own[along])
+
+    sizes[along] = _fold(parts, measure)
+    out = arrays.uninitialised(dtype, sizes, order_of(model))
+
+    def place(start: Node, part: Value) -> Node:
+        node = arrays.contents(block(part), dtype)
+        count = ops.size(node, along)
+        ops.store(ops.slice_(out.node, along, start, count, 1), node)
+        return ops.add(start, count)
+
+    _fold(parts, place)
+    if isinstance(parts, Growing):
+        return out
+    return orders.provisional(out, list(map(arrays.as_array, parts.items)), function)
+
+
+@definition()
+def _each_flat(parts: Any) -> list[Any]:
+    return [np.asarray(part).flatten() for part in parts]
+
+
+def _along(
+    function: Callable[..., Any], arrays: Value, axis: Value = Known(0), *, dtype: Value = NONE
+) -> Value:
+    if axis == NONE and function is np.concatenate:
+        if isinstance(arrays, Record) and is_record(arrays, tuple, list):
+            if any(map(is_python_number, arrays.items)):  # these would adapt to the others' dtype
+                raise Unsupported("joining Python's numbers with `axis=None` is not supported")
+            flat: Value = tuple_of(call(np.ravel, part) for part in arrays.items)
+        else:
+            flat = call(_each_flat, arrays)
+        return _along(function, flat, dtype=dtype)
+    bound = functools.partial(function, axis=known(axis, "an axis"), dtype=known(dtype, "a dtype"))
+    return without_inner_unions(arrays, lambda parts: _join(bound, parts, axis, None))
+
+
+rule(
+    np.concatenate,
+    samples=["f([square, matrix], 1)", "f((vector, matrix), None)", "f([matrix, waves])"],
+)(functools.partial(_along, np.concatenate))
+rule(np.stack, samples=["f([vector, other], -1)", "f([waves, matrix])"])(
+    functools.partial(_along, np.stack)
+)
+
+
+@rule(np.vstack, samples=["f([line, matrix])", "f([x * vector for x in other])"])
+def _vstack(tup: Value) -> Value:
+    return without_inner_unions(tup, lambda parts: _join(np.vstack, parts, Known(0), 0))
+
+
+@rule(np.column_stack)
+def _column_stack(tup: Value) -> Value:
+    return without_inner_unions(tup, lambda parts: _join(np.column_stack, parts, Known(1), 1))
+
+
+@rule(np.hstack)
+def _hstack(tup: Value) -> Value:
+    def join(parts: Value) -> Value:
+        if isinstance(parts, Growing):
+            ndim = _model_of_list(np.hstack, parts).ndim
+        elif isinstance(parts, Record) and is_record(parts, tuple, list):
+            ndim = max((arrays.as_array(part).ndim for part in parts.items), default=1)
+        else:
+            ndim = parts.ndim - 1 if isinstance(parts, Array) else 1
+        return _join(np.hstack, parts, Known(int(ndim > 1)), 0)
+
+    return without_inner_unions(tup, join)
+
+
+@definition()
+def _each_in_3d(parts: Any) -> list[Any]:
+    return [np.atleast_3d(part) for part in parts]
+
+
+@rule(np.dstack)
+def _dstack(tup: Value) -> Value:
+    if isinstance(tup, Record) and is_record(tup, tuple, list):
+        return call(np.concatenate, tuple(call(np.atleast_3d, part) for part in tup.items), 2)
+    if not isinstance(tup, Growing | Array):
+        raise Unsupported("the arrays to join must be in a tuple or a list")
+    return call(np.concatenate, call(_each_in_3d, tup), 2)
+
+
+@definition()
+def _sources(length: int, repeats: Any) -> Any:
+    """For each position of the result, the one that it repeats."""
+    counts = np.empty(length, np.int64)
+    counts[:] = repeats
+    if (counts < 0).any():
+        raise ValueError("repeats may not contain negative values.")
+    total = 0
+    for count in counts:
+        total += int(count)
+    sources, start = np.empty(total, np.int64), 0
+    for k, count in enumerate(counts):
+        for offset in range(count):
+            sources[start + offset] = k
+        start += int(count)
+    return sources
+
+
+@rule(np.repeat, samples=["f(matrix, indices, 0)", "f(vector, 2)"])
+def _repeat(a: Value, repeats: Value, axis: Value = NONE) -> Value:
+    array, counts = arrays.as_array(a), arrays.as_array(repeats)
+    if not np.can_cast(counts.dtype, np.int64):
+        raise Unsupported(f"`repeats` of {counts.dtype} is not supported")
+    if counts.ndim > 1:
+        raise Raises(ValueError("object too deep for desired array"))
+    ask(np.repeat, example(array), 1, known(axis, "an axis"))
+    if axis == NONE or not array.ndim:
+        array = arrays.allocate(arrays.flattened(arrays.contents(array)))
+    (along,) = axes_of(axis, array.ndim)
+    sources = call(_sources, Number(ops.size(array.node, along), python=True), counts)
+    key = (*[EVERYTHING] * along, sources)
+    return arrays.allocate(arrays.contents(call(operator.getitem, array, key)))
+
+
+METHODS[np.ndarray, "repeat"] = np.repeat

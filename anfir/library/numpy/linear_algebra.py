@@ -1,0 +1,272 @@
+"""The solvers and factorisations of `np.linalg`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import FLOAT, INT
+from anfir.library.basics import arrays
+from anfir.library.basics.numbers import index_node
+from anfir.library.model.examples import ask, order_of
+from anfir.library.model.registry import definition, rule
+from anfir.library.model.staging import call, known, require
+from anfir.library.model.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Array,
+    Known,
+    Record,
+    Value,
+    python_number,
+    tuple_of,
+)
+from anfir.library.numpy.contraction import stack_stand_in, stand_in
+from anfir.library.numpy.products import with_common_stack
+from anfir.ops.factorisations import (
+    ROUTINES,
+    decompose,
+    factor,
+    lapack_fails,
+    linear_solve,
+    pseudo_inverse,
+)
+from anfir.ops.stacks import flipped, times
+
+_FAILURES = {
+    "inv": "Singular matrix",
+    "cholesky": "Matrix is not positive definite",
+    **dict.fromkeys(
+        ["eig", "eigh", "eigvalsh", "eigh_upper", "eigvalsh_upper"], "Eigenvalues did not converge"
+    ),
+    **dict.fromkeys(["svd", "full_svd", "svdvals"], "SVD did not converge"),
+}
+
+
+def _floats(array: Array) -> Node:
+    return arrays.contents(array, array.dtype if array.dtype.kind == "f" else FLOAT.dtype)
+
+
+def require_square(node: Node) -> None:
+    message = "Last 2 dimensions of the array must be square"
+    require(arrays.same_size(*ops.shape(node)[-2:]), np.linalg.LinAlgError, message)
+
+
+def _require_success(a: Node, routine: str, result: Node) -> None:
+    """A failure leaves NaNs, so only with those, or with no elements, is LAPACK asked again."""
+    has_nan = ops.reduce_max(ops.isnan(result), arrays.c_order(result.numeric.ndim))
+    doubtful = ops.bitwise_or(has_nan, ops.equal(arrays.product(ops.shape(result)), 0))
+    (failed,) = ops.branch(
+        doubtful, lambda: [lapack_fails(a, routine)], lambda: [ops.constant(False)]
+    )
+    require(ops.invert(failed), np.linalg.LinAlgError, _FAILURES[routine])
+
+
+def factors(a: Node, routine: str) -> list[Node]:
+    packed = decompose(a, routine)
+    if routine in _FAILURES:
+        _require_success(a, routine, packed)
+    return [factor(a, packed, routine, k) for k in range(len(ROUTINES[routine].shapes))]
+
+
+def _like(model: Any, nodes: Sequence[Node]) -> Value:
+    """The results in the form that NumPy gave for a stand-in: one array, or a named tuple."""
+    if not isinstance(model, tuple):
+        return arrays.result(nodes[0], order_of(model))
+    return Record(type(model), tuple(map(arrays.result, nodes, map(order_of, model))))
+
+
+def square_floats(function: Callable[..., Any], a: Value, **options: Any) -> tuple[Any, Node]:
+    array = arrays.as_array(a)
+    model = ask(function, stand_in(array), **options)
+    require_square(array.node)
+    return model, _floats(array)
+
+
+@rule(np.linalg.inv)
+def _inv(a: Value) -> Value:
+    model, node = square_floats(np.linalg.inv, a)
+    return _like(model, factors(node, "inv"))
+
+
+@rule(np.linalg.slogdet)
+def _slogdet(a: Value) -> Value:
+    model, node = square_floats(np.linalg.slogdet, a)
+    return _like(model, factors(node, "slogdet"))
+
+
+@rule(np.linalg.cholesky, samples=["f(definite)", "f(definite, upper=True)"])
+def _cholesky(a: Value, /, *, upper: Value = FALSE) -> Value:
+    model, node = square_floats(np.linalg.cholesky, a)
+    if known(upper, "`upper`"):
+        return _like(model, [flipped(factors(flipped(node), "cholesky")[0])])
+    return _like(model, factors(node, "cholesky"))
+
+
+def _symmetric(routine: str, a: Value, triangle: Value) -> Value:
+    side: Any = known(triangle, "`UPLO`")
+    if not isinstance(side, str):
+        raise Unsupported("`UPLO` must be a string")
+    model, node = square_floats(ROUTINES[routine].compute, a, UPLO=side)
+    if side.upper() == "U":  # LAPACK's signs depend on the triangle, so it is a routine apart
+        routine += "_upper"
+    return _like(model, factors(node, routine))
+
+
+@rule(np.linalg.eigh, samples=["f(definite)", "f(square, 'U')"])
+def _eigh(a: Value, UPLO: Value = Known("L")) -> Value:
+    return _symmetric("eigh", a, UPLO)
+
+
+@rule(np.linalg.eigvalsh)
+def _eigvalsh(a: Value, UPLO: Value = Known("L")) -> Value:
+    return _symmetric("eigvalsh", a, UPLO)
+
+
+@rule(np.linalg.solve, samples=["f(square, matrix)", "f(stack[..., :3], vector)"])
+def _solve(a: Value, b: Value) -> Value:
+    matrix, sides = arrays.as_array(a), arrays.as_array(b)
+    model = ask(np.linalg.solve, stack_stand_in(matrix), stack_stand_in(sides))
+    require_square(matrix.node)
+    x, y = arrays.contents(matrix, model.dtype), arrays.contents(sides, model.dtype)
+    y = ops.expand_dims(y, 1) if sides.ndim == 1 else y
+    sizes = ops.shape(x)[-1], ops.shape(y)[-2]
+    message = "solve: mismatch in the core dimension (size {1} is different from {0})"
+    require(arrays.same_size(*sizes), ValueError, message, *sizes)
+    x, y = with_common_stack(x, y)
+    solution = linear_solve(x, y)
+    _require_success(x, "inv", solution)
+    return _like(model, [ops.squeeze(solution, model.ndim) if sides.ndim == 1 else solution])
+
+
+@rule(
+    np.linalg.svd,
+    samples=["f(matrix, full_matrices=False)", "f(square)", "f(stack, compute_uv=False)"],
+)
+def _svd(a: Value, full_matrices: Value = TRUE, compute_uv: Value = TRUE) -> Value:
+    array = arrays.as_array(a)
+    full, vectors = known(full_matrices, "`full_matrices`"), known(compute_uv, "`compute_uv`")
+    model = ask(np.linalg.svd, stand_in(array), bool(full), bool(vectors))
+    routine = "svdvals" if not vectors else "full_svd" if full else "svd"
+    return _like(model, factors(_floats(array), routine))
+
+
+@rule(np.linalg.svdvals)
+def _svdvals(x: Value, /) -> Value:
+    return _svd(x, compute_uv=FALSE)
+
+
+@rule(np.linalg.qr, samples=["f(matrix.T)", "f(square, 'r')"])
+def _qr(a: Value, mode: Value = Known("reduced")) -> Value:
+    array, form = arrays.as_array(a), known(mode, "`mode`")
+    if form not in ("reduced", "r"):
+        raise Unsupported(f"`qr` with the mode {form!r} is not supported")
+    model = ask(np.linalg.qr, stand_in(array), form)
+    return _like(model, factors(_floats(array), "qr")[form == "r" :])
+
+
+def _tolerance(value: Value) -> Node:
+    node = arrays.contents(arrays.numeric(value), FLOAT.dtype)
+    if node.numeric.ndim:
+        raise Unsupported("a tolerance must be one number")
+    return node
+
+
+def _count_above(values: Node, limit: Node) -> Node:
+    above = ops.greater(*arrays.broadcast([ops.cast(values, limit.numeric.dtype), limit]))
+    return ops.reduce_sum(ops.cast(above, INT.dtype), (values.numeric.ndim - 1,))
+
+
+def _rank(values: Node, rcond: Node) -> Node:
+    """How many singular values exceed a fraction of the largest."""
+    last = values.numeric.ndim - 1
+    limit = ops.multiply(ops.cast(ops.reduce_max(values, (last,)), rcond.numeric.dtype), rcond)
+    return _count_above(values, ops.expand_dims(limit, last) if last else limit)
+
+
+def _rounding_level(a: Node) -> Node:
+    dtype = a.numeric.dtype
+    return ops.multiply(
+        ops.cast(ops.maximum(*ops.shape(a)[-2:]), dtype), np.finfo(dtype).eps.item()
+    )
+
+
+@rule(np.linalg.matrix_rank, samples=["f(stack)", "f(matrix, tol=number)"])
+def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
+    array = arrays.as_array(A)
+    if array.ndim < 2:
+        raise Unsupported("`matrix_rank` is only supported on matrices")
+    node = _floats(array)
+    (values,) = factors(node, "svdvals")
+    order = order_of(np.linalg.matrix_rank(stand_in(array)))
+    if tol == NONE:
+        return arrays.result(_rank(values, _rounding_level(node)), order)
+    return arrays.result(_count_above(values, _tolerance(tol)), order)
+
+
+def _pseudo_inverse(a: Node, rcond: Node, values: Node) -> Node:
+    is_full = ops.equal(_rank(values, rcond), ops.shape(values)[-1])
+    return pseudo_inverse(a, rcond, ops.reduce_min(is_full, arrays.c_order(is_full.numeric.ndim)))
+
+
+@rule(np.linalg.pinv)
+def _pinv(a: Value, rcond: Value = NONE) -> Value:
+    array = arrays.as_array(a)
+    model, node = ask(np.linalg.pinv, stand_in(array)), _floats(array)
+    # Left unchecked, these are computed only for a gradient.
+    values = factor(node, decompose(node, "svdvals"), "svdvals", 0)
+    inverse = _pseudo_inverse(node, _tolerance(Known(1e-15) if rcond == NONE else rcond), values)
+    _require_success(node, "svd", inverse)
+    return _like(model, [inverse])
+
+
+@rule(np.linalg.lstsq, samples=["f(matrix.T, line)", "f(square, matrix, rcond=1e-9)"])
+def _lstsq(a: Value, b: Value, rcond: Value = NONE) -> Value:
+    matrix, sides = arrays.as_array(a), arrays.as_array(b)
+    dtype = ask(np.linalg.lstsq, stand_in(matrix), stand_in(sides))[0].dtype
+    x, y = arrays.contents(matrix, FLOAT.dtype), arrays.contents(sides, FLOAT.dtype)
+    y = ops.expand_dims(y, 1) if sides.ndim == 1 else y
+    m, n = ops.shape(x)
+    require(arrays.same_size(m, ops.size(y, 0)), np.linalg.LinAlgError, "Incompatible dimensions")
+    cutoff = _rounding_level(x) if rcond == NONE else _tolerance(rcond)
+    is_fraction = ops.bitwise_and(ops.greater(cutoff, 0), ops.less(cutoff, 1))
+    cutoff = ops.select(is_fraction, cutoff, 2.0**-53)  # as LAPACK does
+    (values,) = factors(x, "svdvals")
+    rank, solution = _rank(values, cutoff), times(_pseudo_inverse(x, cutoff, values), y)
+    errors = ops.subtract(y, times(x, solution))
+    squares = arrays.allocate(ops.cast(ops.reduce_sum(ops.multiply(errors, errors), (0,)), dtype))
+    count = ops.select(ops.bitwise_and(ops.equal(rank, n), ops.greater(m, n)), ops.size(y, 1), 0)
+    residuals = ops.load(ops.slice_(squares.node, 0, 0, count, 1))
+    solution = ops.squeeze(solution, 1) if sides.ndim == 1 else solution
+    rank = ops.cast(rank, np.dtype(np.int32))
+    results = ops.cast(solution, dtype), residuals, rank, ops.cast(values, dtype)
+    return tuple_of(map(arrays.result, results))
+
+
+@rule(np.linalg.matrix_power, samples=["f(square, -2)", "f(square, 3)"])
+def _matrix_power(a: Value, n: Value) -> Value:
+    array = arrays.as_array(a)
+    ask(np.linalg.matrix_power, stand_in(array), 1)
+    require_square(array.node)
+    return call(_power, array, python_number(index_node(n)))
+
+
+@definition()
+def _power(a: Any, n: int) -> Any:
+    if n == 0:
+        identity = np.empty_like(a)
+        identity[...] = np.eye(a.shape[-1], dtype=a.dtype)
+        return identity
+    square, left = np.linalg.inv(a) if n < 0 else a, abs(n)
+    while left % 2 == 0:
+        square, left = square @ square, left // 2
+    result = square
+    while left > 1:
+        square, left = square @ square, left // 2
+        if left % 2:
+            result = result @ square
+    return result

@@ -1,0 +1,216 @@
+"""Diagonals, outer products, norms and determinants."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import FLOAT
+from anfir.library.basics import arrays
+from anfir.library.basics.complex_values import operand
+from anfir.library.basics.numbers import index_node
+from anfir.library.model.examples import ask, example, order_of
+from anfir.library.model.registry import definition, rule
+from anfir.library.model.staging import Raises, call, known
+from anfir.library.model.values import (
+    FALSE,
+    NONE,
+    Array,
+    Known,
+    Record,
+    Value,
+    checked_dtype,
+    python_number,
+)
+from anfir.library.numpy.complex_calls import complex_rule
+from anfir.library.numpy.contraction import stand_in
+from anfir.library.numpy.linear_algebra import factors, require_square
+from anfir.library.numpy.reductions import count_of, reduce, require_elements
+from anfir.library.numpy.shaping import axes_of
+from anfir.ops.determinants import MAX_ORDER, determinant
+
+
+def diagonal_view(array: Array, offset: Node) -> Array:
+    """Of the last two axes."""
+    down_axis, across_axis = array.ndim - 2, array.ndim - 1
+    rows, columns = ops.shape(array.node)[-2:]
+    k = ops.minimum(ops.maximum(offset, ops.negative(rows)), columns)
+    down, right = ops.maximum(ops.negative(k), 0), ops.maximum(k, 0)
+    count = ops.minimum(ops.subtract(rows, down), ops.subtract(columns, right))
+    square = ops.slice_(
+        ops.slice_(array.node, down_axis, down, count, 1), across_axis, right, count, 1
+    )
+    order = dict.fromkeys(min(axis, down_axis) for axis in array.order)
+    return Array(ops.diagonal(square), tuple(order), writeable=False, is_view=True)
+
+
+@rule(np.eye)
+def _eye(N: Value, M: Value = NONE, k: Value = Known(0), dtype: Value = NONE) -> Value:
+    matrix = arrays.as_array(call(np.zeros, (N, N if M == NONE else M), dtype))
+    arrays.overwrite(diagonal_view(matrix, index_node(k)).node, ops.constant(matrix.dtype.type(1)))
+    return matrix
+
+
+@rule(np.identity)
+def _identity(n: Value, dtype: Value = NONE) -> Value:
+    return _eye(n, dtype=dtype)
+
+
+@rule(np.diag, samples=["f(vector, 1)", "f(matrix, -1)"])
+def _diag(v: Value, k: Value = Known(0)) -> Value:
+    array = arrays.as_array(v)
+    if array.ndim == 2:
+        return diagonal_view(array, index_node(k))
+    if array.ndim != 1:
+        raise Raises(ValueError("Input must be 1- or 2-d."))
+    n = call(operator.add, call(len, array), call(abs, python_number(index_node(k))))
+    matrix = arrays.as_array(call(np.zeros, (n, n), array.dtype))
+    ops.store(diagonal_view(matrix, index_node(k)).node, arrays.contents(array))
+    return matrix
+
+
+@definition(np.outer)
+def _outer(a: Any, b: Any) -> Any:
+    return np.asarray(a).flatten()[:, None] * np.asarray(b).flatten()
+
+
+def _vector_norm(order: object, node: Node, axes: tuple[int, ...]) -> Node:
+    if order in (None, 2, "fro", "f"):
+        return ops.sqrt(ops.reduce_sum(ops.multiply(node, node), axes))
+    sizes, dtype = ops.absolute(node), node.numeric.dtype
+    if order == 1:
+        return ops.reduce_sum(sizes, axes)
+    if order == 0:
+        return ops.reduce_sum(ops.cast(ops.not_equal(node, 0), dtype), axes)
+    if order == -math.inf:
+        require_elements(node, axes, "minimum")
+        return ops.reduce_min(sizes, axes)
+    if order == math.inf:
+        return ops.select(ops.greater(count_of(node, axes), 0), ops.reduce_max(sizes, axes), 0)
+    return ops.power(
+        ops.reduce_sum(ops.power(sizes, order), axes), ops.divide(1, ops.cast(order, dtype))
+    )
+
+
+def _matrix_norm(order: Any, node: Node, rows: int, columns: int) -> Node:
+    others = [axis for axis in range(node.numeric.ndim) if axis not in (rows, columns)]
+    node, last = ops.transpose(node, (*others, rows, columns)), len(others)
+    if order in (2, -2, "nuc"):
+        (sizes,) = factors(node, "svdvals")
+    else:
+        sizes = ops.reduce_sum(ops.absolute(node), (last if abs(order) == 1 else last + 1,))
+    return _vector_norm(1 if order == "nuc" else math.copysign(math.inf, order), sizes, (last,))
+
+
+@complex_rule(np.linalg.norm)
+def _complex_norm(
+    x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE
+) -> Value:
+    """The magnitudes of the elements give every norm but those of the singular values."""
+    axes = known(axis, "an axis")
+    if known(ord, "`ord`") in (2, -2, "nuc") and isinstance(axes, tuple) and len(axes) > 1:
+        raise Unsupported("the singular values of a complex matrix are not supported")
+    if known(ord, "`ord`") is not None and example(operand(x)).ndim > 1 and axis == NONE:
+        raise Unsupported("of the norms of a complex matrix, only the default is supported")
+    return call(np.linalg.norm, call(np.absolute, x), ord, axis, keepdims)
+
+
+@rule(
+    np.linalg.norm,
+    samples=["f(matrix)", "f(matrix, 1, axis=0, keepdims=True)", "f(matrix, 2)", "f(waves)"],
+)
+def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE) -> Value:
+    array, order = arrays.as_array(x), known(ord, "`ord`")
+    function = functools.partial(np.linalg.norm, ord=order)
+    ask(function, example(array), axis=known(axis, "an axis"))
+    axes = axes_of(axis, array.ndim)
+    if len(axes) > 1 and order not in (None, "fro", "f"):
+        node = arrays.contents(array, array.dtype if array.dtype.kind == "f" else FLOAT.dtype)
+        node = _matrix_norm(order, node, *axes)
+        for position in sorted(axes) if known(keepdims, "`keepdims`") else ():
+            node = ops.expand_dims(node, position)
+        model = function(example(array), axis=axes, keepdims=node.numeric.ndim == array.ndim)
+        return arrays.result(node, order_of(model))
+    return reduce(function, functools.partial(_vector_norm, order), array, axis, keepdims)
+
+
+@rule(np.linalg.det, samples=["f(square)", "f(stack[..., :3])"])
+def _det(a: Value) -> Value:
+    array = arrays.as_array(a)
+    dtype = checked_dtype(ask(np.linalg.det, np.ones((1,) * array.ndim, array.dtype)).dtype)
+    require_square(array.node)
+    if array.ndim > 2:
+        order = order_of(np.linalg.det(stand_in(array)))
+        results = arrays.uninitialised(dtype, ops.shape(array.node)[:-2], order)
+        call(_fill_determinants, results, array)
+        return results
+    if array.type.shape[0] == array.type.shape[1] in range(1, MAX_ORDER + 1):
+        return arrays.result(determinant(arrays.contents(array, dtype)))
+    parts = call(_eliminate, arrays.allocate(arrays.contents(array, FLOAT.dtype)))
+    assert isinstance(parts, Record)
+    mantissa, exponent = (arrays.contents(part, FLOAT.dtype) for part in parts.items)
+    return arrays.result(ops.cast(ops.ldexp(mantissa, exponent), dtype))
+
+
+@definition()
+def _fill_determinants(results: Any, stack: Any) -> None:
+    for k in range(len(stack)):
+        results[k] = np.linalg.det(stack[k])
+
+
+@definition()
+def _eliminate(a: Any) -> tuple[float, int]:
+    """The determinant as a mantissa and an exponent, so that no partial product overflows.
+
+    Complete pivoting leaves the zero pivots to the end, so that nothing is divided by them.
+    """
+    n, mantissa, exponent = len(a), 1.0, 0
+    for k in range(n):
+        p, q = _largest(a, k)
+        if a[p, q] == 0:
+            rest = _vanishing_determinant(a[k : k + 8, k : k + 8].copy())
+            return mantissa * rest + 0.0, exponent
+        for j in range(k, n):
+            a[k, j], a[p, j] = a[p, j], a[k, j]
+        for i in range(k, n):
+            a[i, k], a[i, q] = a[i, q], a[i, k]
+        pivot = a[k, k]
+        for i in range(k + 1, n):
+            factor = a[i, k] / pivot
+            for j in range(k + 1, n):
+                a[i, j] -= factor * a[k, j]
+        mantissa, shift = math.frexp(mantissa * (pivot if (p == k) == (q == k) else -pivot))
+        exponent += shift
+    return mantissa, exponent
+
+
+@definition()
+def _largest(a: Any, k: int) -> tuple[int, int]:
+    p, q, best = k, k, abs(a[k, k])
+    for i in range(k, len(a)):
+        for j in range(k, len(a)):
+            size = abs(a[i, j])
+            if size > best or size != size:
+                p, q, best = i, j, size
+    return p, q
+
+
+@definition()
+def _vanishing_determinant(zeros: Any) -> float:
+    """Zero, but with a determinant's derivatives: Bird's recurrence has no division.
+
+    Those of an order below the size are zero, so that 8 rows can stand for more.
+    """
+    x = zeros.copy()
+    for _ in range(len(x) - 1):
+        below = 0.0
+        for i in range(len(x) - 1, -1, -1):
+            x[i, :i] = 0.0
+            x[i, i], below = -below, below + float(x[i, i])
+        x = x @ zeros
+    return float(x[0, 0] if len(x) % 2 else -x[0, 0])

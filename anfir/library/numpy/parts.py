@@ -1,0 +1,34 @@
+"""The real and imaginary parts of real numbers and arrays."""
+
+import operator
+
+import attrs
+import numpy as np
+
+from anfir import ops
+from anfir.library.basics import arrays
+from anfir.library.model.examples import ask, example, order_of
+from anfir.library.model.registry import METHODS, PROPERTIES, rule
+from anfir.library.model.staging import call
+from anfir.library.model.values import Array, Value, is_python_number, lift
+
+
+@rule(np.real)
+def _real(val: Value) -> Value:
+    return call(operator.pos, val) if is_python_number(val) else arrays.numeric(val)
+
+
+@rule(np.imag)
+def _imag(val: Value) -> Value:
+    val = arrays.numeric(val)
+    model = ask(np.imag, example(val))
+    if not isinstance(val, Array):
+        return lift(model)
+    zeros = arrays.stretched(ops.constant(val.dtype.type(0)), ops.shape(val.node))
+    return attrs.evolve(arrays.allocate(zeros, order_of(model)), writeable=False)
+
+
+for _owner in (np.ndarray, np.generic, int, float):
+    PROPERTIES[_owner, "real"], PROPERTIES[_owner, "imag"] = np.real, np.imag
+    METHODS[_owner, "conjugate"] = np.real
+METHODS[np.ndarray, "conj"] = METHODS[np.generic, "conj"] = np.real

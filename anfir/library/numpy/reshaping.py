@@ -1,0 +1,135 @@
+"""`reshape` and `ravel`, which give a view where the strides allow one and else a copy."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from anfir import ops
+from anfir.ir import Node
+from anfir.ir.types import static_shape
+from anfir.library.basics import arrays
+from anfir.library.model.control import branch
+from anfir.library.model.registry import METHODS, rule
+from anfir.library.model.staging import call, prefer_known, refuse_unless, require
+from anfir.library.model.values import Array, Known, Value, tuple_of
+from anfir.library.numpy.creation import axes_in, given_sizes, is_fortran
+
+
+def _completed(sizes: list[Node], total: Node) -> list[Node]:
+    """The extents, with a negative one worked out from the others."""
+    message = f"cannot reshape array of size {{}} into shape {arrays.shape_text(len(sizes))}"
+    unknown = [ops.less(size, 0) for size in sizes]
+    count, rest, valid = ops.constant(0), ops.constant(1), ops.constant(True)
+    for size, is_unknown in zip(sizes, unknown, strict=True):
+        factor = ops.select(is_unknown, 1, size)
+        count = ops.select(is_unknown, ops.add(count, 1), count)
+        valid = ops.bitwise_and(valid, ops.invert(ops.multiply_overflows(rest, factor)))
+        rest = ops.multiply(rest, factor)
+    require(ops.less_equal(count, 1), ValueError, "can only specify one unknown dimension")
+    divides = ops.bitwise_and(ops.not_equal(rest, 0), ops.equal(ops.remainder(total, rest), 0))
+    fits = ops.select(ops.equal(count, 0), ops.equal(rest, total), divides)
+    require(ops.bitwise_and(valid, fits), ValueError, message, total, *sizes)
+    missing = ops.floor_divide(total, rest)
+    return [ops.select(flag, missing, size) for size, flag in zip(sizes, unknown, strict=True)]
+
+
+def _runs(array: Array) -> list[list[int]]:
+    """The axes, cut wherever the next one does not follow in memory. A view cannot join runs."""
+    order = [axis for axis in array.order if array.type.shape[axis] != 1]
+    runs: list[list[int]] = []
+    for axis in sorted(order):
+        if runs and order.index(axis) == order.index(runs[-1][-1]) + 1:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    return runs
+
+
+def _view_orders(array: Array, sizes: Sequence[Node]) -> Iterator[tuple[Node, tuple[int, ...]]]:
+    """For each way to share the new axes among the runs: whether it fits, and the view's order."""
+    runs = _runs(array)
+    in_memory = sorted(range(len(runs)), key=lambda k: array.order.index(runs[k][0]))
+    lengths = [arrays.product([ops.size(array.node, axis) for axis in run]) for run in runs]
+    for cuts in itertools.combinations(range(1, len(sizes)), len(runs) - 1):
+        shares = [range(*ends) for ends in itertools.pairwise((0, *cuts, len(sizes)))]
+        given = (arrays.product([sizes[axis] for axis in share]) for share in shares)
+        fits = arrays.all_of(list(map(arrays.same_size, lengths, given)))
+        yield fits, tuple(axis for k in in_memory for axis in shares[k])
+
+
+def _view_or_copy(array: Array, sizes: Sequence[Node], is_view: Node) -> Value:
+    """Where the two differ in order or in being writeable, the result is a union."""
+    c_order, runs = arrays.c_order(len(sizes)), _runs(array)
+    is_c_ordered = len(runs) < 2 or sum(ops.constant_or(size) != 1 for size in sizes) < 2
+
+    def copy() -> Node:
+        return arrays.allocate(arrays.contents(array)).node
+
+    def view(order: tuple[int, ...]) -> Value:
+        return Array(ops.regroup(array.node, *sizes), order, array.writeable, is_view=True)
+
+    def in_c_order() -> Value:
+        if not is_c_ordered:  # only an extent of 1 lets a view join runs
+            refuse_unless(
+                ops.bitwise_or(ops.invert(is_view), ops.is_contiguous(array.node)),
+                "the memory order of this reshaped view is not known at compile time",
+                "copy the array first",
+            )
+        if array.writeable:
+            source = ops.branch(is_view, lambda: [array.node], lambda: [copy()])[0]
+            return Array(ops.regroup(source, *sizes), c_order, is_view=True)
+        return branch(
+            is_view, lambda: view(c_order), lambda: Array(ops.regroup(copy(), *sizes), c_order)
+        )
+
+    def first_of(choices: Sequence[tuple[Node, tuple[int, ...]]]) -> Value:
+        if not choices:
+            return in_c_order()
+        (fits, order), *others = choices
+        if ops.constant_or(fits) is not False and any(len(run) > 1 for run in runs):
+            fits = ops.bitwise_and(fits, is_view)
+        return branch(fits, lambda: view(order), lambda: first_of(others))
+
+    return first_of([] if is_c_ordered else list(_view_orders(array, sizes)))
+
+
+def _reading(a: Value, order: Value) -> Array:
+    """A view whose elements in C order are those of `a` in `order`."""
+    array = arrays.as_array(a)
+    return arrays.permuted(array, axes_in(order, array.ndim)) if is_fortran(order) else array
+
+
+@rule(np.reshape, samples=["f(matrix, (-1, 2))", "f(stack, (4, 6), order='F')", "f(waves, -1)"])
+def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
+    array = _reading(a, order)
+    if array.ndim > 1 and static_shape(array.type):
+        prefer_known(shape)
+    sizes = _completed(given_sizes(shape), arrays.product(ops.shape(array.node)))
+    if is_fortran(order):
+        mirrored = _view_or_copy(array, sizes[::-1], ops.can_reshape(array.node, *sizes[::-1]))
+        return call(np.transpose, mirrored)
+    return _view_or_copy(array, sizes, ops.can_reshape(array.node, *sizes))
+
+
+@rule(np.ndarray.reshape, samples=["f(matrix, -1, 2)", "f(matrix, (4, 3), order='F')"])
+def _reshape_method(a: Value, first: Value, /, *more: Value, order: Value = Known("C")) -> Value:
+    return _reshape(a, tuple_of([first, *more]) if more else first, order)
+
+
+@rule(np.ravel, samples=["f(matrix)", "f(stack, 'F')"])
+def _ravel(a: Value, order: Value = Known("C")) -> Value:
+    array = _reading(a, order)
+    total = arrays.product(ops.shape(array.node))
+    return _view_or_copy(array, [total], ops.is_contiguous(array.node))
+
+
+@rule(np.ndarray.flatten)
+def _flatten(a: Value, /, order: Value = Known("C")) -> Value:
+    node = arrays.contents(_reading(a, order))
+    return arrays.allocate(ops.reshape(node, arrays.product(ops.shape(node))))
+
+
+METHODS[np.ndarray, "ravel"] = np.ravel
+for _name in ("reshape", "flatten"):
+    METHODS[np.ndarray, _name] = getattr(np.ndarray, _name)

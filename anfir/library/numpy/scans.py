@@ -1,0 +1,97 @@
+"""Running sums and products. As loops, their derivatives need no division, so zeros are safe."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.ir import Node
+from anfir.library.basics import arrays
+from anfir.library.model.examples import ask, example, order_of
+from anfir.library.model.registry import METHODS, definition, rule
+from anfir.library.model.staging import call, known
+from anfir.library.model.values import FALSE, NONE, TRUE, Array, Value, checked_dtype
+from anfir.library.numpy.creation import dtype_or
+from anfir.library.numpy.reductions import count_of, reduce, restricted
+from anfir.library.numpy.shaping import axes_of
+
+
+def _as_rows(node: Node, axes: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+    """A new matrix whose rows run along `axes`, and the other axes."""
+    others = tuple(axis for axis in range(node.numeric.ndim) if axis not in axes)
+    moved = ops.transpose(node, (*others, *axes))
+    return arrays.allocate(ops.reshape(moved, count_of(node, others), count_of(node, axes))), others
+
+
+@definition()
+def _accumulate(combine: Any, rows: Any) -> None:
+    if rows.shape[1] > 0:
+        for row in rows:
+            total = row[0]
+            for k in range(1, len(row)):
+                total = combine(total, row[k])
+                row[k] = total
+
+
+def scan(
+    function: Callable[..., Any],
+    combine: np.ufunc,
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+) -> Value:
+    array = arrays.as_array(a)
+    model = ask(function, example(array), known(axis, "an axis"))
+    node = arrays.contents(array, dtype_or(dtype, checked_dtype(model.dtype)))
+    if axis == NONE or not array.ndim:
+        node = arrays.flattened(node)
+    along = axes_of(axis, node.numeric.ndim)
+    rows, others = _as_rows(node, along)
+    call(_accumulate, combine, rows)
+    axes = (*others, *along)
+    moved = ops.reshape(arrays.contents(rows), *(ops.size(node, k) for k in axes))
+    return arrays.allocate(ops.transpose(moved, ops.inverse_order(axes)), order_of(model))
+
+
+rule(np.cumsum, samples=["f(matrix)", "f(matrix, -1, dtype=np.float64)"])(
+    functools.partial(scan, np.cumsum, np.add)
+)
+rule(np.cumprod, samples=["f(vector)", "f(stack, axis=1)"])(
+    functools.partial(scan, np.cumprod, np.multiply)
+)
+
+
+@definition()
+def _products(rows: Any) -> Any:
+    products = np.ones(len(rows), rows.dtype)
+    for k, row in enumerate(rows):
+        total = products[k]
+        for factor in row:
+            total *= factor
+        products[k] = total
+    return products
+
+
+@rule(np.prod, samples=["f(matrix, 1, keepdims=True)", "f(vector, initial=number, where=mask)"])
+def _prod(
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+    *,
+    keepdims: Value = FALSE,
+    initial: Value | None = None,
+    where: Value = TRUE,
+) -> Value:
+    def multiply(node: Node, axes: tuple[int, ...]) -> Node:
+        rows, others = _as_rows(node, axes)
+        products = arrays.contents(call(_products, rows))
+        return ops.reshape(products, *(ops.size(node, k) for k in others))
+
+    combine = restricted(multiply, ops.multiply, lambda dtype: 1, initial, where)
+    return reduce(np.prod, combine, a, axis, keepdims, dtype)
+
+
+for _name in ("cumsum", "cumprod", "prod"):
+    METHODS[np.ndarray, _name] = METHODS[np.generic, _name] = getattr(np, _name)

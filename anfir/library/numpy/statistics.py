@@ -1,0 +1,96 @@
+"""Variances, and the reductions that pass over NaN."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import FLOAT
+from anfir.library.basics import arrays
+from anfir.library.basics.numbers import float_argument
+from anfir.library.model.registry import METHODS, rule
+from anfir.library.model.values import FALSE, NONE, Known, Value
+from anfir.library.numpy.creation import dtype_or
+from anfir.library.numpy.reductions import count_of, reduce, require_elements
+
+
+def _without_nan(node: Node, stand_in: float) -> Node:
+    return ops.select(ops.isnan(node), stand_in, node)
+
+
+def _sum_of_numbers(node: Node, axes: tuple[int, ...]) -> Node:
+    return ops.reduce_sum(_without_nan(node, 0), axes)
+
+
+@rule(np.nansum)
+def _nansum(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+    return reduce(np.nansum, _sum_of_numbers, a, axis, keepdims)
+
+
+@rule(np.nanmean)
+def _nanmean(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+    def average(node: Node, axes: tuple[int, ...]) -> Node:
+        count = ops.reduce_sum(ops.cast(ops.equal(node, node), node.numeric.dtype), axes)
+        return ops.divide(_sum_of_numbers(node, axes), count)
+
+    return reduce(np.nanmean, average, a, axis, keepdims)
+
+
+def _nan_extreme(
+    function: Callable[..., Any],
+    prim: ops.Reduction,
+    a: Value,
+    axis: Value = NONE,
+    *,
+    keepdims: Value = FALSE,
+) -> Value:
+    def combine(node: Node, axes: tuple[int, ...]) -> Node:
+        require_elements(node, axes, "f" + prim.combine.name[:3])
+        dtype = node.numeric.dtype
+        if dtype.kind != "f":
+            return prim(node, axes)
+        extreme = prim(_without_nan(node, prim.identity(dtype)), axes)
+        return ops.select(ops.reduce_min(ops.isnan(node), axes), np.nan, extreme)
+
+    return reduce(function, combine, a, axis, keepdims)
+
+
+rule(np.nanmax)(functools.partial(_nan_extreme, np.nanmax, ops.reduce_max))
+rule(np.nanmin)(functools.partial(_nan_extreme, np.nanmin, ops.reduce_min))
+
+
+def _spread(
+    function: Callable[..., Any],
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+    *,
+    ddof: Value = Known(0),
+    keepdims: Value = FALSE,
+) -> Value:
+    if dtype_or(dtype, FLOAT.dtype) != FLOAT.dtype:  # NumPy would mix two precisions
+        raise Unsupported("the only `dtype` supported for a variance is float64")
+
+    def combine(node: Node, axes: tuple[int, ...]) -> Node:
+        dtype, count = node.numeric.dtype, ops.cast(count_of(node, axes), FLOAT.dtype)
+        mean = ops.divide(ops.reduce_sum(node, axes), ops.cast(count, dtype))
+        if mean.numeric.ndim:
+            mean = arrays.stretched(functools.reduce(ops.expand_dims, axes, mean), ops.shape(node))
+        deviation = ops.subtract(node, mean)
+        freedom = ops.cast(ops.maximum(ops.subtract(count, float_argument(ddof)), 0), dtype)
+        variance = ops.divide(ops.reduce_sum(ops.multiply(deviation, deviation), axes), freedom)
+        return variance if function is np.var else ops.sqrt(variance)
+
+    return reduce(function, combine, a, axis, keepdims, dtype)
+
+
+for _function in (np.var, np.std):
+    rule(
+        _function,
+        samples=["f(matrix, 1, ddof=1, keepdims=True)", "f(vector, dtype=float)", "f(waves)"],
+    )(functools.partial(_spread, _function))
+    METHODS[np.ndarray, _function.__name__] = METHODS[np.generic, _function.__name__] = _function

@@ -1,0 +1,129 @@
+"""The built-in functions that consume or wrap an iterable."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from anfir.library.model.kinds import ITERATORS
+from anfir.library.model.registry import definition, rule
+from anfir.library.model.values import Known, Value, is_record
+
+
+class _NotGiven:
+    pass
+
+
+@definition(sum)
+def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+@definition(any)
+def _any(items: Iterable[Any], /) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@definition(all)
+def _all(items: Iterable[Any], /) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+@definition()
+def _extreme(beats: Any, items: Any, key: Any, default: Any) -> Any:
+    best = None
+    for item in items:
+        score = item if key is None else key(item)
+        if best is None or beats(score, best[0]):
+            best = score, item
+    if best is not None:
+        return best[1]
+    if default is _NotGiven:
+        raise ValueError("min() or max() of an empty iterable")
+    return default
+
+
+@definition(min)
+def _min(first: Any, /, *others: Any, key: Any = None, default: Any = _NotGiven) -> Any:
+    return _extreme(operator.lt, _candidates(first, others), key, default)
+
+
+@definition(max)
+def _max(first: Any, /, *others: Any, key: Any = None, default: Any = _NotGiven) -> Any:
+    return _extreme(operator.gt, _candidates(first, others), key, default)
+
+
+@definition()
+def _candidates(first: Any, others: tuple[Any, ...]) -> Any:
+    return (first, *others) if others else first
+
+
+@definition(iter)
+def _iter(items: Iterable[Any], /) -> Iterator[Any]:
+    yield from items
+
+
+@definition(next)
+def _next(iterator: Iterator[Any], /, *default: Any) -> Any:
+    """An iterator is used once, so nothing can ask it for a second item."""
+    if not is_iterator(iterator):
+        raise TypeError("this object is not an iterator")
+    for item in iterator:
+        return item
+    if default:
+        return default[0]
+    raise StopIteration
+
+
+def is_iterator(value: object) -> bool:
+    return isinstance(value, Iterator)
+
+
+@rule(is_iterator)
+def _is_iterator(value: Value) -> Value:
+    return Known(is_record(value, *ITERATORS))
+
+
+@definition(map)
+def _map(function: Any, /, *iterables: Any) -> Iterator[Any]:
+    for items in zip(*iterables):  # noqa: B905
+        yield function(*items)
+
+
+@definition(filter)
+def _filter(function: Any, items: Iterable[Any], /) -> Iterator[Any]:
+    for item in items:
+        if item if function is None else function(item):
+            yield item
+
+
+@definition()
+def numbered(items: Iterable[Any], count: int) -> Iterator[Any]:
+    for item in items:
+        yield count, item
+        count += 1
+
+
+@definition()
+def zipped(before: Any, stream: Iterable[Any], after: Any) -> Iterator[Any]:
+    """`zip` with one generator, between tuples of sequences. It asks no more of it than Python."""
+    k = 0
+    if all(len(sequence) > 0 for sequence in before):
+        for item in stream:
+            if any(k >= len(sequence) for sequence in after):
+                return
+            yield (
+                *[sequence[k] for sequence in before],
+                item,
+                *[sequence[k] for sequence in after],
+            )
+            k += 1
+            if any(k >= len(sequence) for sequence in before):
+                return

@@ -1,0 +1,166 @@
+"""The methods of lists and tuples, and sorting."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.ir.types import Scalar
+from anfir.library.basics.lists import drop_last
+from anfir.library.model.kinds import leaves
+from anfir.library.model.registry import METHODS, definition, rule
+from anfir.library.model.staging import refuse_unless
+from anfir.library.model.values import NONE, Value
+from anfir.library.python.iterables import is_iterator
+
+
+@definition(list.extend)
+def _extend(items: list[Any], more: Iterable[Any], /) -> None:
+    for item in more if is_iterator(more) else list(more):  # it may be `items` itself
+        items.append(item)
+
+
+@definition(list.pop)
+def pop(items: list[Any], position: int = -1, /) -> Any:
+    if not -len(items) <= position < len(items):
+        raise IndexError("pop index out of range")
+    item = items[position]
+    for k in range(position % len(items) + 1, len(items)):
+        items[k - 1] = items[k]
+    drop_last(items)
+    return item
+
+
+@definition(list.insert)
+def _insert(items: list[Any], position: int, item: Any, /) -> None:
+    position = max(position + len(items), 0) if position < 0 else min(position, len(items))
+    items.append(item)
+    for k in range(len(items) - 1, position, -1):
+        items[k] = items[k - 1]
+    items[position] = item
+
+
+@definition(list.clear)
+def _clear(items: list[Any], /) -> None:
+    while items:
+        drop_last(items)
+
+
+@definition()
+def refill(items: list[Any], contents: list[Any]) -> None:
+    items.clear()
+    items.extend(contents)
+
+
+@definition()
+def assign_slice(items: list[Any], key: slice, values: Iterable[Any]) -> None:
+    new = list(values)
+    start, stop, step = key.indices(len(items))
+    if step == 1:
+        refill(items, items[:start] + new + items[max(start, stop) :])
+    elif len(range(start, stop, step)) == len(new):
+        for position, item in zip(range(start, stop, step), new):  # noqa: B905
+            items[position] = item
+    else:
+        raise ValueError("attempt to assign a sequence to an extended slice of another size")
+
+
+@definition()
+def delete_slice(items: list[Any], key: slice) -> None:
+    doomed = range(*key.indices(len(items)))
+    refill(items, [item for position, item in enumerate(items) if position not in doomed])
+
+
+@definition(slice.indices)
+def _indices(key: slice, length: int, /) -> tuple[int, int, int]:
+    step = 1 if key.step is None else key.step
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+    start = _clipped(key.start, low if step > 0 else high, length, low, high)
+    return start, _clipped(key.stop, high if step > 0 else low, length, low, high), step
+
+
+@definition()
+def _clipped(bound: int | None, default: int, length: int, low: int, high: int) -> int:
+    if bound is None:
+        return default
+    return max(int(bound) + length, low) if bound < 0 else min(int(bound), high)
+
+
+@definition(list.reverse)
+def _reverse(items: list[Any], /) -> None:
+    for k in range(len(items) // 2):
+        items[k], items[-1 - k] = items[-1 - k], items[k]
+
+
+@definition(list.index, tuple.index)
+def _index(items: Any, wanted: Any, /) -> int:
+    for position, item in enumerate(items):
+        if wanted in (item,):
+            return position
+    raise ValueError(f"{wanted!r} is not in the sequence")
+
+
+@definition(list.count, tuple.count)
+def _count(items: Any, wanted: Any, /) -> int:
+    return sum(wanted in (item,) for item in items)
+
+
+@definition(list.remove)
+def _remove(items: list[Any], wanted: Any, /) -> None:
+    items.pop(items.index(wanted))
+
+
+@definition()
+def _sorted_positions(keys: list[Any], reverse: bool) -> Any:
+    """A stable merge sort, from the bottom up."""
+    count = len(keys)
+    order, merged, width = np.arange(count), np.arange(count), 1
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, end = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            for k in range(start, end):
+                takes_right = left == middle
+                if left < middle and right < end:
+                    a, b = keys[order[left]], keys[order[right]]
+                    takes_right = bool(a < b if reverse else b < a)
+                merged[k] = order[right if takes_right else left]
+                left, right = left + (not takes_right), right + takes_right
+        order, merged, width = merged, order, 2 * width
+    return order
+
+
+@definition(sorted)
+def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    items = list(iterable)
+    keys = items if key is None else [key(item) for item in items]
+    for score in keys:
+        require_ordered(score)
+    return [items[position] for position in _sorted_positions(keys, reverse)]
+
+
+def require_ordered(key: object) -> None:
+    """For library code."""
+
+
+@rule(require_ordered, takes_unions=True)
+def _require_ordered(key: Value) -> Value:
+    for leaf in leaves(key):
+        if isinstance(leaf.type, Scalar):
+            cause = "sorting NaN is not supported, since the result depends on the algorithm"
+            refuse_unless(ops.invert(ops.isnan(leaf)), cause)
+    return NONE
+
+
+@definition(list.sort)
+def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> None:
+    refill(items, sorted(items, key=key, reverse=reverse))
+
+
+for _name in "extend pop insert clear reverse index count remove sort".split():  # noqa: SIM905
+    METHODS[list, _name] = getattr(list, _name)
+METHODS[tuple, "index"], METHODS[tuple, "count"] = tuple.index, tuple.count
+METHODS[list, "copy"], METHODS[slice, "indices"] = list, slice.indices

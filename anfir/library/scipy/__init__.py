@@ -1,0 +1,1 @@
+"""SciPy's functions. Loading these does not load SciPy."""

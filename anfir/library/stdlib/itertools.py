@@ -1,0 +1,253 @@
+"""`itertools`, as generators.
+
+What Python checks or copies when the iterator is made is done in a plain function, which then
+returns the generator.
+"""
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from anfir.errors import Unsupported
+from anfir.library.model.limits import fixed, refuse_if
+from anfir.library.model.registry import definition, rule
+from anfir.library.model.staging import call
+from anfir.library.model.values import Array, Value, a_or_an, describe, is_list, is_record
+
+_ARITY = "the length of the tuples"
+
+
+class _Forever:
+    pass
+
+
+@definition()
+def _at_least(least: int, number: Any, message: str) -> int:
+    if operator.index(number) < least:
+        raise ValueError(message)
+    return operator.index(number)
+
+
+@definition(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+    refuse_if(isinstance(start, bool), "counting from a bool is not supported")
+    while True:
+        following = start + step
+        yield start
+        start = following
+
+
+@definition(itertools.repeat)
+def _repeat(object: Any, times: Any = _Forever) -> Iterator[Any]:
+    if times is _Forever:
+        while True:
+            yield object
+    else:
+        for _ in range(times):
+            yield object
+
+
+@definition(itertools.cycle)
+def _cycle(items: Iterable[Any], /) -> Iterator[Any]:
+    seen = []
+    for item in items:
+        seen.append(item)
+        yield item
+    while seen:
+        yield from seen
+
+
+@definition(itertools.chain)
+def _chain(*parts: Iterable[Any]) -> Iterator[Any]:
+    return _flattened(parts)
+
+
+@definition(itertools.chain.from_iterable)
+def _flattened(parts: Iterable[Iterable[Any]], /) -> Iterator[Any]:
+    for part in parts:
+        yield from part
+
+
+@definition(itertools.islice)
+def _islice(items: Iterable[Any], first: Any, /, *others: Any) -> Iterator[Any]:
+    key = slice(first, *others)
+    start, stop = _bound(key.start, 0, 0), _bound(key.stop, 0, None)
+    return _sliced(items, start, stop, _bound(key.step, 1, 1))
+
+
+@definition()
+def _bound(given: Any, least: int, default: int | None) -> Any:
+    message = "an argument of islice() is not an integer in the range that it allows"
+    if given is None:
+        return default
+    if not hasattr(given, "__index__"):
+        raise ValueError(message)
+    return _at_least(least, given, message)
+
+
+@definition()
+def _sliced(items: Iterable[Any], start: int, stop: int | None, step: int) -> Iterator[Any]:
+    """It takes as many items as Python does, which shows if making them has effects."""
+    position = 0
+    if stop is None or max(start, stop) > 0:
+        for item in items:
+            is_inside = position >= start and (stop is None or position < stop)
+            if is_inside and (position - start) % step == 0:
+                yield item
+            position += 1
+            if stop is not None and position >= max(start, stop):
+                return
+
+
+@definition(itertools.accumulate)
+def _accumulate(iterable: Iterable[Any], func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    combine = operator.add if func is None else func
+    held = None
+    if initial is not None:
+        held = (initial,)
+        yield initial
+    for item in iterable:
+        held = (item if held is None else combine(held[0], item),)
+        yield held[0]
+
+
+@definition(itertools.pairwise)
+def _pairwise(items: Iterable[Any], /) -> Iterator[Any]:
+    held = None
+    for item in items:
+        if held is not None:
+            yield held[0], item
+        held = (item,)
+
+
+@definition(itertools.takewhile)
+def _takewhile(holds: Any, items: Iterable[Any], /) -> Iterator[Any]:
+    for item in items:
+        if not holds(item):
+            return
+        yield item
+
+
+@definition(itertools.dropwhile)
+def _dropwhile(holds: Any, items: Iterable[Any], /) -> Iterator[Any]:
+    has_begun = False
+    for item in items:
+        if has_begun or not holds(item):
+            has_begun = True
+            yield item
+
+
+@definition(itertools.filterfalse)
+def _filterfalse(holds: Any, items: Iterable[Any], /) -> Iterator[Any]:
+    for item in items:
+        if not (item if holds is None else holds(item)):
+            yield item
+
+
+@definition(itertools.starmap)
+def _starmap(function: Any, rows: Iterable[Any], /) -> Iterator[Any]:
+    for row in rows:
+        yield function(*row)
+
+
+@definition(itertools.compress)
+def _compress(data: Iterable[Any], selectors: Iterable[Any]) -> Iterator[Any]:
+    for item, is_chosen in zip(data, selectors):  # noqa: B905
+        if is_chosen:
+            yield item
+
+
+@rule(itertools.zip_longest)
+def _zip_longest(*columns: Value, **options: Value) -> Value:
+    for column in columns:
+        if not (isinstance(column, Array) or is_list(column) or is_record(column, tuple, range)):
+            cause = f"`zip_longest` of {a_or_an(describe(column).lower())} is not supported"
+            raise Unsupported(cause, "make a list of it")
+    return call(_padded, *columns, **options)
+
+
+@definition()
+def _padded(*columns: Any, fillvalue: Any = None) -> Iterator[Any]:
+    size = sum(map(len, columns))
+    for k in range(max(map(len, columns), default=0)):
+        yield _row(columns, k, fillvalue)
+        cause = "resizing a list while `zip_longest` walks it is not supported"
+        refuse_if(sum(map(len, columns)) != size, cause)
+
+
+@definition()
+def _row(columns: tuple[Any, ...], k: int, fill: Any) -> tuple[Any, ...]:
+    if not columns:
+        return ()
+    return (columns[0][k] if k < len(columns[0]) else fill, *_row(columns[1:], k, fill))
+
+
+def _pool(items: Iterable[Any]) -> Any:
+    """The items as they are now, by position."""
+    return list(items)
+
+
+@rule(_pool)
+def _copy_unless_immutable(items: Value) -> Value:
+    return items if is_record(items, range) else call(list, items)
+
+
+@definition(itertools.product)
+def _product(*iterables: Iterable[Any], repeat: int = 1) -> Iterator[Any]:
+    times = _at_least(0, fixed(repeat, _ARITY), "repeat argument cannot be negative")
+    return _crossed(_pools(iterables if times else ()) * times)
+
+
+@definition()
+def _pools(iterables: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (_pool(iterables[0]), *_pools(iterables[1:])) if iterables else ()
+
+
+@definition()
+def _crossed(pools: tuple[Any, ...], chosen: tuple[Any, ...] = ()) -> Iterator[Any]:
+    if pools:
+        for item in pools[0]:
+            yield from _crossed(pools[1:], (*chosen, item))
+    else:
+        yield chosen
+
+
+@definition()
+def _arity(r: int) -> int:
+    return _at_least(0, fixed(r, _ARITY), "r must be non-negative")
+
+
+@definition(itertools.combinations)
+def _combinations(iterable: Iterable[Any], r: int) -> Iterator[Any]:
+    return _ascending(_pool(iterable), _arity(r), 0, 1, ())
+
+
+@definition(itertools.combinations_with_replacement)
+def _combinations_with_replacement(iterable: Iterable[Any], r: int) -> Iterator[Any]:
+    return _ascending(_pool(iterable), _arity(r), 0, 0, ())
+
+
+@definition()
+def _ascending(pool: Any, wanted: int, start: int, gap: int, chosen: Any) -> Iterator[Any]:
+    if wanted:
+        for k in range(start, len(pool) - gap * (wanted - 1)):
+            yield from _ascending(pool, wanted - 1, k + gap, gap, (*chosen, pool[k]))
+    else:
+        yield chosen
+
+
+@definition(itertools.permutations)
+def _permutations(iterable: Iterable[Any], r: int | None = None) -> Iterator[Any]:
+    pool = _pool(iterable)
+    return _arranged(pool, _arity(len(pool) if r is None else r), (), ())
+
+
+@definition()
+def _arranged(pool: Any, wanted: int, taken: tuple[int, ...], chosen: Any) -> Iterator[Any]:
+    if not wanted:
+        yield chosen
+    elif len(taken) + wanted <= len(pool):
+        for k in range(len(pool)):
+            if k not in taken:
+                yield from _arranged(pool, wanted - 1, (*taken, k), (*chosen, pool[k]))

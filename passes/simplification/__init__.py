@@ -1,0 +1,5 @@
+"""The pass `simplify`, and the analyses that only it needs."""
+
+from anfir.passes.simplification.sweep import simplifier
+
+__all__ = ["simplifier"]
