@@ -1,12 +1,12 @@
 """`check_grad`: the gradient beside central differences."""
 
 import copy
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from anfir.library.python.objects import attributes_of
 from anfir.transforms import grad
 
 MAX_ELEMENTS = 500  # of one array that are tried one by one; beyond that, those of a random choice
@@ -16,9 +16,7 @@ Path = tuple[Any, ...]
 def _children(tree: Any) -> dict[Any, Any]:
     if isinstance(tree, tuple | list):
         return dict(enumerate(tree))
-    if dataclasses.is_dataclass(tree):
-        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
-    return tree if isinstance(tree, dict) else getattr(tree, "__dict__", {})
+    return tree if isinstance(tree, dict) else attributes_of(tree)
 
 
 def _floats(gradient: Any, path: Path, name: str) -> Iterator[tuple[Path, str, Any]]:

@@ -275,6 +275,13 @@ class NativeFunction(NativeCallable, CompiledFunction):
 BACKENDS: dict[str, type[CompiledFunction]] = {"native": NativeFunction, "numpy": NumPyFunction}
 
 
+def inherited(fn: object) -> tuple[type[CompiledFunction], Options]:
+    """A transform of a compiled function keeps its back end and options."""
+    if isinstance(fn, CompiledFunction):
+        return type(fn), fn.options
+    return NativeFunction, Options()
+
+
 def backend_named(name: str) -> type[CompiledFunction]:
     if name not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {name!r}")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from anfir.backends.native import MachineCode, NativeProgram, slow_path
+from anfir.backends.native.calling.host import require_known_host
 from anfir.compiled import compiling
 from anfir.ir import statements
 from anfir.ir.packing import unpack
@@ -27,6 +28,7 @@ _lock = threading.Lock()  # so that the threads of a worker wait for one compila
 @functools.lru_cache(maxsize=64)
 def compiled_part(program: bytes) -> Callable[..., Any]:
     """On a worker. Its `cache_info` says how often that has compiled."""
+    require_known_host()
     graph = unpack(pickle.loads(program))
     graph.flags["typed"] = True
     types = [parameter.type for parameter in graph.parameters]

@@ -12,7 +12,7 @@ from anfir.backends.native.parallel import parallel_call
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.ir import CNode, DebugInfo, FuncGraph, Node, graphs
 from anfir.ir.types import Tensor, is_tiny
-from anfir.ops.stacks import matmul_stacks
+from anfir.ops.products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
 
 Note = tuple[DebugInfo, str]
@@ -108,6 +108,8 @@ def _gradient_notes(node: CNode) -> Iterator[Note]:
         yield node.debug_info, f"the gradient keeps a shadow of {_shown(node.operands[0])}"
     elif node.primal_debug_infos:
         for used in node.operands:
-            is_kept = isinstance(used, CNode) and used.in_forward_flag and type(used.type) is Tensor
-            if is_kept and not getattr(used, "attrs", {}).get("frozen"):
+            is_kept = (
+                isinstance(used, CNode) and used.in_forward_flag and "frozen" not in used.attrs
+            )
+            if is_kept and type(used.type) is Tensor:
                 yield used.debug_info, f"the gradient stores {_shown(used)}"

@@ -1,7 +1,9 @@
 """`debug_nans`. Each new NaN gets its maker's number in its spare bits, and carries it along."""
 
 import contextlib
+from collections import deque
 from collections.abc import Iterator, Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from anfir.backends.numpy import NumPyProgram
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph
 from anfir.ir.tracebacks import with_user_frames
+from anfir.library.python.objects import attributes_of
 from anfir.passes.guards import HUNTING_NANS
 from anfir.passes.interface import Interface
 from anfir.passes.sources import Arguments
@@ -42,11 +45,10 @@ def _floats_in(value: Any, seen: set[int]) -> Iterator[Any]:
         array = np.asarray(value)
         parts = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
         yield from (part for part in parts if part.dtype.kind == "f")
-    elif id(value) not in seen and not callable(value):
+    elif id(value) not in seen and not isinstance(value, type | FunctionType | ModuleType):
         seen.add(id(value))
-        inner = value if isinstance(value, tuple | list | dict) else getattr(value, "__dict__", ())
-        slots = (getattr(value, name, None) for name in getattr(type(value), "__slots__", ()))
-        for item in (*(inner.values() if isinstance(inner, dict) else inner), *slots):
+        inner = value if isinstance(value, tuple | list | dict | deque) else attributes_of(value)
+        for item in inner.values() if isinstance(inner, dict) else inner:
             yield from _floats_in(item, seen)
 
 

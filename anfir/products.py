@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, overload
 import numpy as np
 
 from anfir.api import require_callable
-from anfir.compiled import CompiledFunction, NativeFunction, Options, backend_named
+from anfir.compiled import Options, inherited
 from anfir.library.basics.transforms import Jvp, PythonPullback, Resumable, Transformed, Vjp
 from anfir.library.model.registry import rule
 from anfir.library.model.staging import current, known
@@ -23,17 +23,17 @@ Pull = Callable[[Any], tuple[Any, ...]]
 
 
 @functools.lru_cache(maxsize=256)
-def _shared(backend: str, options: Options, transform: object, _: Hashable) -> Any:
-    return backend_named(backend)(Transformed(None, transform), options)
+def _shared(kind: Any, options: Options, transform: object, _: Hashable) -> Any:
+    return kind(Transformed(None, transform), options)
 
 
 def applier(fn: Any, transform: object) -> Any:
     """A compiled `(fn, *args)`. Closures over one code share it, so a new lambda costs nothing."""
     require_callable(fn)
     function, _ = innermost(Transformed(fn, transform))
-    is_compiled = isinstance(fn, CompiledFunction)
-    kind, options = (type(fn), fn.options) if is_compiled else (NativeFunction, Options())
-    return _shared(kind.backend, options, transform, id(getattr(function, "__code__", function)))
+    kind: Any
+    kind, options = inherited(fn)
+    return _shared(kind, options, transform, id(getattr(function, "__code__", function)))
 
 
 @overload

@@ -11,7 +11,7 @@ import numpy as np
 from anfir import ops
 from anfir.api import Function, require_callable
 from anfir.backends.native.runtime.threads import thread_count
-from anfir.compiled import CompiledFunction, NativeFunction, Options
+from anfir.compiled import inherited
 from anfir.distributed import Chunks
 from anfir.library.basics import transforms
 from anfir.library.basics.transforms import ByName, Transformed
@@ -38,9 +38,8 @@ def _transformed(fn: Any, *layers: object) -> Any:
             fn = Record(Transformed, (fn,), options, home=ops.current_builder().graph)
         return fn
     require_callable(fn)
-    is_compiled = isinstance(fn, CompiledFunction)
-    kind, inherited = (type(fn), fn.options) if is_compiled else (NativeFunction, Options())
-    return kind(functools.reduce(Transformed, layers, fn), inherited)
+    kind, options = inherited(fn)
+    return kind(functools.reduce(Transformed, layers, fn), options)
 
 
 def _constant(value: Value, name: str) -> Any:

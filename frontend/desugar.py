@@ -8,13 +8,14 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from anfir.frontend import generators, syntax
-from anfir.frontend.flow import Exit, exits
+from anfir.frontend.flow import Exit, exits, forget_exits
 from anfir.frontend.patterns import Patterns, conjunction
 from anfir.frontend.scopes import own_nodes
 from anfir.frontend.source import Function
 from anfir.frontend.trees import Finally, Guarded, assign, build, call, load, negation, placed
 
-# Calls that are done with their functions and generators by the time they return.
+# Calls that are done with their functions and generators by the time they return. The
+# specialiser checks that a user's function of such a name is too.
 _EAGER = {"all", "any", "array", "dict", "extend", "fsum", "join", "list", "max", "min", "next"}
 _EAGER |= {"prod", "reduce", "set", "sort", "sorted", "sum", "tuple", "update"}
 _SUGAR = (ast.Match, ast.Try, ast.With, ast.Import, ast.ImportFrom, ast.Lambda, ast.NamedExpr)
@@ -27,7 +28,9 @@ def desugared(
     """A copy, unless nothing changes. `owner` is the name of the enclosing class, if any."""
     if not owner and not any(isinstance(node, _SUGAR) for node in ast.walk(function)):
         return function
-    return _Desugar(owner.lstrip("_"), refuse).visit(copy.deepcopy(function))  # type: ignore[no-any-return]
+    rewritten: Function = _Desugar(owner.lstrip("_"), refuse).visit(copy.deepcopy(function))
+    forget_exits()
+    return rewritten
 
 
 def _transient_arguments(node: ast.Call, name: str) -> list[bool]:

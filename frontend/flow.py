@@ -51,6 +51,11 @@ def _exits(statement: ast.stmt) -> frozenset[Exit]:
     return frozenset([_JUMPS.get(type(statement), Exit.NEXT)])
 
 
+def forget_exits() -> None:
+    """For after statements have been edited."""
+    _exits.cache_clear()
+
+
 def _reads(roots: Iterable[ast.AST]) -> set[str]:
     names: set[str] = set()
     for node in own_nodes(roots):

@@ -110,7 +110,7 @@ class FunctionParser(Handlers):
         for parameter in parameters(function):
             info = NodeDebugInfo(parameter.arg, self.location(parameter))
             self.write(parameter, parameter.arg, graph.add_parameter(debug_info=info))
-        if hasattr(function, "hidden"):
+        if hasattr(function, "consumer_parameters"):
             graph.flags["generator"] = True
         if not isinstance(function.body, list):
             graph.output = self.value(function.body)
@@ -141,6 +141,8 @@ class FunctionParser(Handlers):
         graph = FuncGraph(GraphDebugInfo(getattr(node, "name", "<lambda>")))
         values = list(map(self.value, defaults(node)))
         self._nested(node, graph, {})
+        if node in self.scope.lent:
+            graph.flags["lent"] = True  # it must not outlive the call that it is given to
         return self.emit(node, syntax.closure, graph, *values)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:

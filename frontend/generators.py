@@ -60,7 +60,7 @@ def invert(function: Any, refuse: Callable[[ast.AST, str], NoReturn]) -> None:
             refuse(inside[0], "`yield` inside `try` or `with`")
     block = ast.Module([*function.body, placed(ast.Return(None), function)], [])
     function.body = _Yields().visit(block).body
-    function.hidden = placed([ast.arg(_CONSUMER), ast.arg(_STATE)], function)
+    function.consumer_parameters = placed([ast.arg(_CONSUMER), ast.arg(_STATE)], function)
     for node in _yields(function.body):
         refuse(node, "using the value of `yield`")
 

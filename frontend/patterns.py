@@ -2,11 +2,11 @@
 
 import ast
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from anfir.frontend import syntax
-from anfir.frontend.trees import assign, call, expression
+from anfir.frontend.trees import assign, call, expression, negation
 
 Lowered = tuple[list[ast.expr], list[ast.stmt]]  # tests that must all hold, and then bindings
 
@@ -15,7 +15,7 @@ def conjunction(tests: list[ast.expr]) -> ast.expr:
     return ast.BoolOp(ast.And(), tests) if len(tests) > 1 else [*tests, expression(True)][0]
 
 
-class Patterns(ast.NodeVisitor):
+class Patterns:
     def __init__(self, refuse: Callable[[ast.AST, str], NoReturn]) -> None:
         self._refuse = refuse
 
@@ -38,7 +38,7 @@ class Patterns(ast.NodeVisitor):
         return tests, [*bindings, *([assign(node.name, subject)] if node.name else [])]
 
     def _matchstar(self, node: ast.MatchStar, subject: ast.expr) -> Lowered:
-        return [], [assign(node.name, call(list, subject))] if node.name else []
+        return [], [assign(node.name, subject)] if node.name else []
 
     def _matchor(self, node: ast.MatchOr, subject: ast.expr) -> Lowered:
         *others, last = (self.lower(pattern, subject) for pattern in node.patterns)
@@ -52,16 +52,16 @@ class Patterns(ast.NodeVisitor):
     def _matchsequence(self, node: ast.MatchSequence, subject: ast.expr) -> Lowered:
         count = len(node.patterns)
         star = next((k for k, p in enumerate(node.patterns) if isinstance(p, ast.MatchStar)), count)
-        keys: list[Any] = [*range(star), None, *range(star + 1 - count, 0)][:count]
-        keys[star : star + 1] = [call(slice, star, star + 1 - count or None)] * (star < count)
+        items = [call(operator.getitem, subject, k - count * (k > star)) for k in range(count)]
+        if star < count:  # a deque cannot be sliced
+            rest = call(slice, star, star + 1 - count or None)
+            items[star] = call(operator.getitem, call(list, subject), rest)
         fits = call(
             operator.ge if star < count else operator.eq, call(len, subject), count - (star < count)
         )
-        parts = [
-            (p, call(operator.getitem, subject, k))
-            for p, k in zip(node.patterns, keys, strict=True)
-        ]
-        return self._each([call(isinstance, subject, (tuple, list, range)), fits], list(parts))
+        is_text = call(isinstance, subject, (str, bytes, bytearray))
+        tests: list[ast.expr] = [call(isinstance, subject, Sequence), negation(is_text), fits]
+        return self._each(tests, list(zip(node.patterns, items, strict=True)))
 
     def _matchmapping(self, node: ast.MatchMapping, subject: ast.expr) -> Lowered:
         if node.rest:

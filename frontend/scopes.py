@@ -17,7 +17,7 @@ _LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp
 def parameters(function: Function) -> list[ast.arg]:
     given = function.args
     listed = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
-    return [*filter(None, listed), *getattr(function, "hidden", ())]  # a generator has those
+    return [*filter(None, listed), *getattr(function, "consumer_parameters", ())]
 
 
 def defaults(function: Function) -> list[ast.expr]:
@@ -75,6 +75,7 @@ class Scope:
     deleted: frozenset[str]
     global_names: frozenset[str]
     groups: dict[ast.AST, list[ast.FunctionDef]]
+    lent: frozenset[ast.AST]  # transient functions that would otherwise need more cells
 
 
 @functools.lru_cache(maxsize=256)
@@ -98,11 +99,13 @@ def scope_of(function: Function) -> Scope:
         for member in group
     }
     deleted = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Del)}
-    lasting = [inner for inner in nested if not hasattr(inner, "is_transient")]
-    cells = rebound | _changed_after_capture(body, lasting, groups) | _bound_in_an_arm(nodes)
+    changed = _changed_after_capture(body, nested, groups)
+    lasting = (names for inner, names in changed.items() if not hasattr(inner, "is_transient"))
+    cells = rebound.union(*lasting, _bound_in_an_arm(nodes))
+    lent = frozenset(inner for inner, names in changed.items() if names - cells)
     global_names = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
     sets = local, used - local - global_names, rebound - local, cells & local, deleted, global_names
-    return Scope(*map(frozenset, sets), groups)  # type: ignore[call-arg,arg-type]
+    return Scope(*map(frozenset, sets), groups, lent)  # type: ignore[call-arg,arg-type]
 
 
 def _bound_in_an_arm(nodes: list[ast.AST]) -> set[str]:
@@ -120,9 +123,9 @@ def _bound_in_an_arm(nodes: list[ast.AST]) -> set[str]:
 
 def _changed_after_capture(
     body: list[Any], nested: list[Function], groups: dict[ast.AST, list[ast.FunctionDef]]
-) -> set[str]:
+) -> dict[ast.AST, set[str]]:
     if not nested:
-        return set()
+        return {}
     nodes = list(own_nodes(body))
     # An assignment binds last, and a loop may run any of its parts after any other.
     order = {node: position for position, node in enumerate(_in_order(body))}
@@ -137,7 +140,7 @@ def _changed_after_capture(
     bindings = defaultdict(list)
     for node in nodes:
         bindings[bound_name(node)].append(node)
-    changed = set()
+    changed: defaultdict[ast.AST, set[str]] = defaultdict(set)
     for function in nested:
         created = order[function]
         # A later trip makes another function, which only its defaults or decorators can change.
@@ -147,5 +150,5 @@ def _changed_after_capture(
         group = [] if may_differ else groups.get(function, [])
         for name in scope_of(function).free:
             if any(moments[node] >= created and node not in group for node in bindings[name]):
-                changed.add(name)
+                changed[function].add(name)
     return changed

@@ -65,8 +65,8 @@ class Variables:
         line, column, end_line, end_column = (getattr(at, part) for part in at._attributes)
         return Location(self.origin.file, line, column, end_line, end_column, self.function_name)
 
-    def refuse(self, at: ast.AST, what: str, hint: str = "") -> NoReturn:
-        raise compile_error(f"{what} is not supported", [self.location(at)], hint)
+    def refuse(self, at: ast.AST, what: str) -> NoReturn:
+        raise compile_error(f"{what} is not supported", [self.location(at)])
 
     def emit(self, at: ast.AST, callee: object, *operands: object) -> CNode:
         """`callee` and the operands may be nodes or constants."""
@@ -75,8 +75,8 @@ class Variables:
         return CNode(inputs, self.graph, NodeDebugInfo(location=self.location(at)))
 
     @staticmethod
-    def mark(node: Node, trace: type[TraceInfo], name: str = "") -> Node:
-        node.debug_info = NodeDebugInfo(name, trace_info=trace(node.debug_info))
+    def mark(node: Node, trace: type[TraceInfo]) -> Node:
+        node.debug_info = NodeDebugInfo(trace_info=trace(node.debug_info))
         return node
 
     def derive_graph(self, at: ast.AST, trace: type[TraceInfo]) -> FuncGraph:

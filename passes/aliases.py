@@ -5,11 +5,9 @@ from __future__ import annotations
 import attrs
 
 from anfir import ops
-from anfir.errors import compile_error
-from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
+from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.types import Ref, Rows
-from anfir.passes.auto_monad import on_statements
-from anfir.passes.structure import call_arguments, flows, inserting_before, regions, replace_nodes
+from anfir.passes.structure import call_arguments, flows, regions
 
 _PARTIAL = ops.index, ops.slice_, ops.diagonal, ops.windows, ops.get
 
@@ -63,7 +61,7 @@ def has_memory(node: Node) -> bool:
 
 def base_of(node: Node) -> Node:
     """The reference of which this one is a view, or itself."""
-    while isinstance(node, CNode) and getattr(node.prim, "is_view", False):
+    while isinstance(node, CNode) and node.is_view:
         if not has_memory(node.operands[0]):
             break
         node = node.operands[0]
@@ -152,76 +150,8 @@ class Aliases:
                     _unify(self[target].fields.setdefault(field, self[held]), self[held])
 
 
-def written_inputs(root: FuncGraph) -> tuple[int, ...]:
+def written_inputs(root: FuncGraph, aliases: Aliases) -> tuple[int, ...]:
     """The positions of the arrays that the graph may write."""
-    return _written_inputs(root, Aliases(root))
-
-
-def _written_inputs(root: FuncGraph, aliases: Aliases) -> tuple[int, ...]:
     # What an earlier pass found stays, since the program may have relied on it.
     now = {k for k, p in enumerate(root.parameters) if type(p.type) is Ref and aliases[p].written}
     return tuple(sorted(now.union(root.flags.get("written", ()))))
-
-
-def _copy_rows(rows: Node, type_: Rows) -> Node:
-    copy = ops.rows_new(type_)
-
-    def add_row(i: Node) -> list[Node]:
-        ops.rows_append(copy, *(ops.rows_get(rows, i, k) for k in range(len(type_.fields))))
-        return []
-
-    ops.repeat(ops.rows_length(rows), add_row)
-    return copy
-
-
-def _copy(source: Node) -> Node:
-    if isinstance(source.type, Rows):
-        return _copy_rows(source, source.type)
-    if source.numeric.ndim:
-        return ops.new_like(ops.load(source), source)
-    ops.set_(copy := ops.empty(source.numeric.dtype), ops.get(source))
-    return copy
-
-
-def _replace_duplicates(root: FuncGraph, aliases: Aliases, nodes: list[CNode]) -> None:
-    """A copy is only needed where one of the two is written."""
-    replacements: dict[Node, Node] = {}
-    for node in reversed(nodes):  # the buffer of `grad_into` must stay the caller's
-        aliases[node.operands[0]].collects |= aliases[node].collects
-    for node in nodes:
-        source = replacements[node] = node.operands[0]
-        if aliases[source].holds_written and "shallow" not in node.attrs:
-            raise compile_error(
-                "this function runs again for its derivative, so the arrays that a changing list "
-                "or variable holds for it must not be written in place",
-                node.debug_info.call_path,
-                "pass them as arguments",
-            )
-        if (aliases[source].written or aliases[node].written) and not aliases[node].collects:
-            with inserting_before(node), TraceGuard(TraceOpt(node.debug_info)):
-                replacements[node] = _copy(source)
-    replace_nodes(root, replacements)
-
-
-@on_statements
-def find_aliases(root: FuncGraph) -> bool:
-    """Mark the reads of memory that is never written as pure."""
-    aliases = Aliases(root)
-    duplicates = [node for node in statements(root) if node.prim is ops.duplicate]
-    if changed := bool(duplicates):
-        _replace_duplicates(root, aliases, duplicates)
-        aliases = Aliases(root)
-    if collecting := [k for k, p in enumerate(root.parameters) if aliases[p].collects]:
-        root.flags["collecting"] = tuple(collecting)
-    return freeze(root, aliases) or changed
-
-
-def freeze(root: FuncGraph, aliases: Aliases) -> bool:
-    changed = False
-    for node in statements(root):
-        if isinstance(node.prim, ops.Read | ops.Holds) and "frozen" not in node.attrs:
-            buffer = node.operands[0] if isinstance(node.prim, ops.Read) else node
-            if not aliases[buffer].written:
-                node.attrs["frozen"] = changed = True
-    root.flags["written"] = _written_inputs(root, aliases)
-    return changed

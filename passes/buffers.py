@@ -8,7 +8,7 @@ from anfir.ir import CNode, FuncGraph, GraphManager, Node, make_tuple
 from anfir.ir.types import is_tiny
 from anfir.passes.aliases import Aliases, Memory
 from anfir.passes.auto_monad import on_statements
-from anfir.passes.fusion.segments import owns_its_memory
+from anfir.passes.fusion.ownership import owns_its_memory
 
 
 @on_statements
@@ -57,7 +57,7 @@ class _Planner:
         sharing: list[Node] = [load]
         for value in sharing:
             for user in self.manager.users(value):
-                if getattr(user.prim, "is_view", False):
+                if user.is_view:
                     sharing.append(user)
                 elif _keeps(user) or not self._is_in_time(user, load.func_graph, next_write):
                     return False

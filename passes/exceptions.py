@@ -28,6 +28,7 @@ from anfir.ir.inference import detect_effects
 from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
 from anfir.library.basics.numbers import TOO_LARGE
 from anfir.ops.boxing import Layout
+from anfir.ops.effects import as_python_call
 from anfir.passes.structure import called_function, functions, regions, substitute
 
 _LEAF, _NUMBER = ("leaf",), ("python",)
@@ -187,12 +188,7 @@ class _Lowering:
         return Attempt(failed, lambda: error)
 
     def _attempt_python(self, node: CNode) -> Attempt:
-        layout, *leaves = node.operands
-        described = layout.value
-        if node.prim is ops.print_:
-            described = "invoke", object, ("tuple", ("constant", print), *described[1:])
-        else:
-            del leaves[0]
+        described, leaves = as_python_call(node)
         builder = ops.current_builder()
         outcome = builder.emit(ops.python, ("attempt", described), OBJECT, *leaves, **node.attrs)
         flag, value = (("call", operator.getitem, _LEAF, ("constant", k)) for k in range(2))

@@ -108,7 +108,10 @@ class AreDistinct(Guard):
 
 @attrs.frozen
 class ErrorsAreQuiet(Guard):
-    """NumPy is not set to raise on floating-point errors, which compiled code would not do."""
+    """NumPy is not set to raise on floating-point errors, which compiled code would not do.
+
+    It also fails under `debug_nans`, which is how those calls leave the fast path.
+    """
 
     def holds(self, found: Any = None, arguments: Arguments = ()) -> bool:
         return not HUNTING_NANS.get() and all(setting in QUIET for setting in np.geterr().values())

@@ -13,7 +13,7 @@ import numpy as np
 from anfir.ir import FuncGraph, statements
 from anfir.ir.types import Ref, Scalar, Type
 from anfir.ops import publish
-from anfir.passes.aliases import written_inputs
+from anfir.passes.aliases import Aliases, written_inputs
 from anfir.passes.guards import Guard, HasType
 from anfir.passes.sources import UNDEFINED, Argument, Arguments, Source
 
@@ -36,7 +36,7 @@ class Outline(NamedTuple):
             [parameter.type for parameter in graph.arguments],
             [result.type for result in graph.results],
             [x.type for node in graph.order if node.prim is publish for x in node.operands],
-            written_inputs(graph),
+            written_inputs(graph, Aliases(graph)),
             graph.flags.get("collecting", ()),
             bool(graph.flags.get("overlapping")),
             any(node.prim is None for node in statements(graph)),

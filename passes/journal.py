@@ -9,6 +9,7 @@ import numpy as np
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceTransform, ValueNode, statements
 from anfir.ir.types import NOTHING, OBJECT
+from anfir.ops.effects import as_python_call
 from anfir.passes.structure import called_function, inserting_before, regions
 
 
@@ -94,11 +95,7 @@ class _Journalling:
 
 
 def _record(node: Any, cursor: Node) -> None:
-    layout, *leaves = node.operands
-    if node.prim is ops.print_:
-        described = "invoke", object, ("tuple", ("constant", print), *layout.value[1:])
-        type_: Node = ValueNode(NOTHING)
-    else:
-        described, type_ = layout.value, leaves.pop(0)
+    described, leaves = as_python_call(node)
+    type_ = ValueNode(NOTHING) if node.prim is ops.print_ else node.operands[1]
     node.inputs = ops.python.node, ValueNode(("journalled", described)), type_, cursor, *leaves
     node.attrs["journalled"] = True

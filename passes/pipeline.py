@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 from anfir import ops
 from anfir.errors import PassError
 from anfir.ir import FuncGraph, free_variables, statements
-from anfir.passes.aliases import find_aliases
 from anfir.passes.auto_monad import auto_monad
 from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
 from anfir.passes.exceptions import lower_try
 from anfir.passes.expand import awaits_expansion, expand_j
+from anfir.passes.freezing import find_aliases
 from anfir.passes.fusion import fuse
 from anfir.passes.inline import inline
 from anfir.passes.manager import Pass, Pipeline, Repeat

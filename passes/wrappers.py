@@ -41,9 +41,7 @@ def applied(prim: ops.Primitive, *operands: object) -> list[Node]:
 
 
 def as_value(node: Node) -> Node:
-    if type(node.type) is not Ref:
-        return node
-    return ops.load(node) if node.numeric.ndim else ops.get(node)
+    return ops.read(node) if type(node.type) is Ref else node
 
 
 def as_reference(value: Node, writeable: bool = False) -> Node:

@@ -1,5 +1,6 @@
 """Corners of control flow, closures, views and compile time."""
 
+import collections
 import importlib.util
 import subprocess
 import sys
@@ -292,3 +293,126 @@ def test_iterators_over_a_value_of_several_types(flag, backend):
         return total, list(enumerate(items)), sum(a * b for a, b in zip(items, x))
 
     same_as_cpython(fn, np.arange(3.0), flag, backend=backend)
+
+
+def test_a_loop_may_stop_a_generator_inside_a_handler(backend):
+    def items(x):
+        try:
+            y = 1 / x
+        except ZeroDivisionError:
+            if x == 0:
+                yield 1.0
+        else:
+            y = y + 1
+        yield 2.0
+
+    def fn(x):
+        total = 0.0
+        for item in items(x):
+            total += item
+            break
+        return total
+
+    same_as_cpython(fn, 0.0, backend=backend)
+
+
+def test_a_function_with_a_builtins_name_may_keep_what_it_is_given(jit):
+    def reduce(kept):
+        return kept
+
+    def keeps_a_lambda(x):
+        a = 1.0
+        g = reduce(lambda: a * x)
+        a = 2.0
+        return g()
+
+    def keeps_a_generator(x):
+        a = 1.0
+        items = reduce(a * k for k in (x, x))
+        a = 2.0
+        return sum(items)
+
+    def names_it_first(x):
+        a = 1.0
+        f = lambda: a * x
+        g = reduce(f)
+        a = 2.0
+        return g()
+
+    for fn in (keeps_a_lambda, keeps_a_generator):
+        with pytest.raises(anfir.CompileError, match="variables change afterwards"):
+            jit(fn)(1.0)
+    assert jit(names_it_first)(1.0) == 2.0
+
+
+def test_a_function_with_a_builtins_name_may_consume_a_generator(backend):
+    def update(items):
+        return sum(items)
+
+    def fn(x):
+        total = 0.0
+        for i in range(3):
+            total += update(i * k for k in x)
+        return total
+
+    same_as_cpython(fn, np.arange(3.0), backend=backend)
+
+
+def test_sequence_patterns(backend):
+    def kind(subject):
+        match subject:
+            case [a, *rest, b]:
+                return a, rest, b
+        return None
+
+    def fn(x):
+        subjects = collections.deque([x, 2.0, 3.0]), (x, 1), range(4), "abc", np.ones(2), {1: x}
+        return [kind(subject) for subject in subjects]
+
+    same_as_cpython(fn, 1.0, backend=backend)
+
+
+def test_an_empty_flat_iterator_is_false(backend):
+    same_as_cpython(lambda x: (bool(x[:0].flat), bool(x.flat)), np.ones(2), backend=backend)
+
+
+def test_a_dict_display_takes_no_pairs(jit):
+    with pytest.raises(TypeError, match="not a mapping"):
+        jit(lambda x: {**[(1, x)]})(1.0)
+
+
+def test_a_callback_keeps_its_defaults(backend):
+    def fn(x):
+        def inner(a, b=3.0, *, c=x):
+            return a + b * c
+
+        return anfir.callback(inner, x, like=1.0)
+
+    same_as_cpython(fn, 2.0, backend=backend)
+
+
+class Slotted:
+    __slots__ = ("w",)
+
+    def __init__(self, w):
+        self.w = w
+
+
+class Model(Slotted):
+    __slots__ = ()
+
+    def __call__(self, x):
+        return self.w * x
+
+
+def test_check_grad_looks_into_slots():
+    wrong = anfir.custom_vjp(lambda x: x * x)
+    wrong.defvjp(lambda x: (x * x, x), lambda x, g: (100 * g,))
+    anfir.check_grad(lambda model: model.w * model.w, Model(2.0))
+    with pytest.raises(AssertionError, match=r"argument 0\.w is 100"):
+        anfir.check_grad(lambda model: wrong(model.w), Model(2.0))
+
+
+def test_debug_nans_looks_into_a_callable_with_inherited_slots(jit):
+    with anfir.debug_nans(), pytest.raises(FloatingPointError):
+        jit(lambda x: Model(np.log(x)))(-1.0)

@@ -21,6 +21,8 @@ class Operator:
 
     effect: ClassVar[EffectInfo] = PURE
     is_primitive: ClassVar[bool] = True  # False for those that only parsed graphs have
+    is_view: ClassVar[bool] = False  # its result shares the memory of its first operand
+    costly = False  # as a division is, beside an addition
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -219,6 +221,14 @@ class CNode(Node):
             return True
         is_threaded = self.func_graph is not None and "monads" in self.func_graph.flags
         return self.prim is None or (not is_threaded and bool(self.subgraphs))
+
+    @property
+    def is_view(self) -> bool:
+        return self.prim is not None and self.prim.is_view
+
+    @property
+    def is_costly(self) -> bool:
+        return self.prim is not None and self.prim.costly
 
     @property
     def monads(self) -> tuple[Node, ...]:

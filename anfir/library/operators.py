@@ -230,7 +230,7 @@ def _truth(value: Value = Known(False), /) -> Value:
     if isinstance(value, Known):
         return Known(bool(value.value))
     has_length = objects.special_method(value, "__len__") or text.is_text(value)
-    if has_length or sequences.is_sequence(value) or is_record(value, range, dict):
+    if has_length or sequences.is_sequence(value) or is_record(value, range, dict, np.flatiter):
         return call(operator.gt, call(len, value), 0)
     if isinstance(value, Record) and value.form is not slice:
         return Known(True)

@@ -57,6 +57,7 @@ from anfir.ops.memory import (
     new,
     new_like,
     overlaps,
+    read,
     rows_append,
     rows_get,
     rows_length,
@@ -66,22 +67,12 @@ from anfir.ops.memory import (
     set_,
     store,
     undefined,
+    write,
     zeros_like,
 )
-from anfir.ops.reductions import (
-    Reduction,
-    argmax,
-    argmin,
-    argsort,
-    matmul,
-    matmul_add,
-    nonzero,
-    permute,
-    reduce_max,
-    reduce_min,
-    reduce_sum,
-    sort,
-)
+from anfir.ops.positions import argmax, argmin, argsort, nonzero, permute, sort
+from anfir.ops.products import matmul, matmul_add, matmul_stacks
+from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum
 from anfir.ops.shapes import (
     View,
     broadcast_size,
@@ -102,14 +93,7 @@ from anfir.ops.shapes import (
     transpose,
     windows,
 )
-from anfir.ops.stacks import (
-    as_every_row,
-    leading_columns,
-    main_diagonal,
-    matmul_stacks,
-    provided,
-    weigh_triangles,
-)
+from anfir.ops.stacks import as_every_row, leading_columns, main_diagonal, provided, weigh_triangles
 from anfir.ops.transcendental import (
     arccos,
     arccosh,
@@ -294,6 +278,7 @@ __all__ = [
     "publish",
     "python",
     "raise_",
+    "read",
     "reduce_max",
     "reduce_min",
     "reduce_sum",
@@ -337,5 +322,6 @@ __all__ = [
     "vmap",
     "weigh_triangles",
     "windows",
+    "write",
     "zeros_like",
 ]

@@ -31,7 +31,6 @@ class Primitive(Foldable):
     active builder. Axes, dtypes and the like are constant operands.
     """
 
-    is_view: ClassVar[bool] = False  # its result shares the memory of its first operand
     linear: ClassVar[bool] = False  # in its first operand, and constant in the others
     samples: Sequence[Any] = ()  # expressions that compile to it, as in the library's registry
 

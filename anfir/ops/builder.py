@@ -197,7 +197,8 @@ class Builder:
             visited.append(origin)
             array, axis = origin
             size = array.numeric.shape[axis]
-            rule = getattr(array.prim, "size", None) if isinstance(array, CNode) else None
+            prim = array.prim if isinstance(array, CNode) else None
+            rule = prim.size if isinstance(prim, Foldable) else None
             if isinstance(size, int):
                 origin = self.constant(size)
             elif size in self._named_sizes:

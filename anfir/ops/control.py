@@ -23,15 +23,19 @@ class Control(Primitive):
     fresh = True
 
 
+def _result_of_either(first: FuncGraph, second: FuncGraph) -> Type:
+    a, b = first.results, second.results
+    require_agreement(a, b)
+    return Tuple(tuple(map(join_types, types_of(a).items, types_of(b).items)))
+
+
 class _Cond(Control):
     """`cond(test, if_true, if_false)` runs one of two graphs without parameters."""
 
     def infer(self, test: Node, if_true: Node, if_false: Node) -> Type:
-        a, b = if_true.value.results, if_false.value.results
-        require_agreement(a, b)
         if test.type != BOOL:
             raise TypeError("the test must be a bool")
-        return Tuple(tuple(map(join_types, types_of(a).items, types_of(b).items)))
+        return _result_of_either(if_true.value, if_false.value)
 
 
 class _Loop(Control):
@@ -51,9 +55,7 @@ class _Try(Control):
     """`try(body, handler)` runs `handler(exception)` if `body()` raises. See `lower_try`."""
 
     def infer(self, body: Node, handler: Node) -> Type:
-        a, b = body.value.results, handler.value.results
-        require_agreement(a, b)
-        return Tuple(tuple(map(join_types, types_of(a).items, types_of(b).items)))
+        return _result_of_either(body.value, handler.value)
 
 
 class Applies(Control):

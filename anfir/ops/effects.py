@@ -106,3 +106,11 @@ class _Publish(Primitive):
 
 PUBLISHED: ContextVar[list[Any]] = ContextVar("published")
 python, publish = _Python("python"), _Publish("publish")
+
+
+def as_python_call(node: CNode) -> tuple[Any, list[Node]]:
+    """The layout and the leaves of a call of `python`, or of one that prints as `node` does."""
+    layout, *leaves = node.operands
+    if node.prim is print_:
+        return ("invoke", object, ("tuple", ("constant", print), *layout.value[1:])), leaves
+    return layout.value, leaves[1:]

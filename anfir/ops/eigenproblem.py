@@ -6,7 +6,7 @@ import numpy as np
 
 from anfir.ops.arithmetic import greater
 from anfir.ops.base import Term
-from anfir.ops.reductions import matmul
+from anfir.ops.products import matmul
 from anfir.ops.shapes import transpose
 from anfir.ops.stacks import as_every_row, main_diagonal, provided, weigh_triangles
 

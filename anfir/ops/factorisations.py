@@ -19,16 +19,9 @@ from anfir.ops import eigenproblem
 from anfir.ops.arithmetic import equal
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
+from anfir.ops.products import flipped, times
 from anfir.ops.reductions import reduce_sum
-from anfir.ops.stacks import (
-    as_every_row,
-    flipped,
-    leading_columns,
-    main_diagonal,
-    provided,
-    times,
-    weigh_triangles,
-)
+from anfir.ops.stacks import as_every_row, leading_columns, main_diagonal, provided, weigh_triangles
 
 
 @attrs.frozen

@@ -303,3 +303,12 @@ class _RowsPop(Write):
 rows_new, rows_length = _RowsNew("rows_new"), _RowsLength("rows_length")
 rows_get, rows_set = _RowsGet("rows_get"), _RowsSet("rows_set")
 rows_append, rows_pop = _RowsAppend("rows_append"), _RowsPop("rows_pop")
+
+
+def read(ref: Node) -> Node:
+    """All that a reference holds, whatever its rank."""
+    return load(ref) if ref.numeric.ndim else get(ref)
+
+
+def write(ref: Node, value: Node) -> None:
+    (store if ref.numeric.ndim else set_)(ref, value)

@@ -1,7 +1,7 @@
 """Linear operations on the last two axes, in which the factorisations' derivatives are written."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,49 +10,8 @@ from anfir.ir import Node
 from anfir.ir.types import Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
-from anfir.ops.reductions import matmul, reduce_sum
-from anfir.ops.shapes import OverLeadingAxes, transpose
-
-X = TypeVar("X", Node, Term)
-
-
-def _ndim(x: Node | Term) -> int:
-    return (x if isinstance(x, Term) else x.numeric).ndim
-
-
-def flipped(x: X) -> X:
-    """Each matrix of a stack, transposed."""
-    *stack, rows, columns = range(_ndim(x))
-    order: tuple[int, ...] = (*stack, columns, rows)
-    return transpose(x, order)
-
-
-def times(a: X, b: X) -> X:
-    """The product of two matrices, or of two stacks of one shape."""
-    return matmul(a, b) if _ndim(a) == 2 else matmul_stacks(a, b)
-
-
-class _MatmulStacks(OverLeadingAxes):
-    """`matmul` along leading axes, which the operands have in common."""
-
-    samples = ("stack @ stack.mT",)
-
-    def infer(self, a: Node, b: Node) -> Type:
-        return Tensor(a.numeric.dtype, (*a.numeric.shape[:-1], b.numeric.shape[-1]))
-
-    def evaluate(self, a: Any, b: Any) -> Any:
-        return np.matmul(a, b, order="C")
-
-    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
-        return operands[axis == operands[0].numeric.ndim - 1], axis
-
-    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
-        a, b = operands
-        return self(a, tangent) if position else self(tangent, b)
-
-    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        other = flipped(operands[1 - position])
-        return self(other, cotangent) if position else self(cotangent, other)
+from anfir.ops.reductions import reduce_sum
+from anfir.ops.shapes import OverLeadingAxes
 
 
 class _MainDiagonal(OverLeadingAxes):
@@ -146,6 +105,6 @@ class _LeadingColumns(Primitive):
         return None
 
 
-matmul_stacks, main_diagonal = _MatmulStacks("matmul_stacks"), _MainDiagonal("main_diagonal")
+main_diagonal = _MainDiagonal("main_diagonal")
 as_every_row, weigh_triangles = _AsEveryRow("as_every_row"), _WeighTriangles("weigh_triangles")
 provided, leading_columns = _Provided("provided"), _LeadingColumns("leading_columns")

@@ -21,8 +21,9 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.types import Tuple
+from anfir.ops.transforms import value_of
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.cotangents import Cotangents, cotangent_type
+from anfir.passes.autodiff.cotangents import Cotangents
 from anfir.passes.autodiff.residuals import ForwardEdits, Residuals, Scope
 from anfir.passes.wrappers import zeros
 
@@ -57,9 +58,7 @@ def backward_graph(forward: FuncGraph) -> FuncGraph:
 def sensitivity(graph: FuncGraph, node: Node) -> Node:
     """A new parameter of a backward graph, for the cotangent of `node`."""
     origin = node.debug_info if node.func_graph else graph.debug_info
-    return graph.add_parameter(
-        cotangent_type(node), NodeDebugInfo(trace_info=TraceGradSens(origin))
-    )
+    return graph.add_parameter(value_of(node), NodeDebugInfo(trace_info=TraceGradSens(origin)))
 
 
 class Backward:
@@ -108,7 +107,7 @@ class Backward:
             self.result_cotangent(node, k, callee.results[k])
             for k in program.varying(callee.results)
         ]
-        type_ = Tuple(tuple(cotangent_type(callee.parameters[k]) for k in varying))
+        type_ = Tuple(tuple(value_of(callee.parameters[k]) for k in varying))
         with TraceGuard(TraceGradBpropApp(node.debug_info)):
             call = builder.call(program.backward_graphs[callee], [*record, *incoming], type_)
         for k, cotangent in zip(varying, builder.items(call), strict=True):

@@ -88,10 +88,9 @@ def pull_back(backward: Backward, node: CNode) -> None:
     for k in checkpoint.shadows:  # the arrays that it returns are new ones this time
         if not isinstance(results[k].type, Rows):
             old, new = backward.residuals.value(backward.result(node, k)), results[k]
-            write = ops.store if new.numeric.ndim else ops.set_
             cotangent = as_value(old)
-            write(old, zeros_as(old))
-            write(new, ops.add(as_value(new), cotangent))
+            ops.write(old, zeros_as(old))
+            ops.write(new, ops.add(as_value(new), cotangent))
     backward.call_backward(node, checkpoint.function, [row, *tapes])
     for k, fields in lists.items():
         _add_fields(arguments[k], backward.residuals.value(node.operands[k]), fields)

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from anfir import ops
 from anfir.ir import FuncGraph, Node, NodeDebugInfo, TraceGetEnv
-from anfir.ir.types import Type, value_type
-
-
-def cotangent_type(node: Node) -> Type:
-    return value_type(node.numeric.dtype, node.numeric.shape)
+from anfir.ops.transforms import value_of
 
 
 class Cotangents:
@@ -30,7 +26,7 @@ class Cotangents:
         if self._loop is None:
             return self._outer.get(node)
         info = NodeDebugInfo(trace_info=TraceGetEnv(node.debug_info))
-        self.sums[node] = self._loop.add_parameter(cotangent_type(node), info)
+        self.sums[node] = self._loop.add_parameter(value_of(node), info)
         self.carried.append(node)
         return self.sums[node]
 

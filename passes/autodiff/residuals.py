@@ -201,7 +201,7 @@ class Residuals:
             is_cheap = prim in (ops.dim, ops.broadcast_size) or "frozen" in node.attrs
             is_cheap &= not isinstance(prim, ops.Holds)
             is_cheap |= isinstance(prim, ops.Elementwise) and not prim.costly
-            is_view = getattr(prim, "is_view", False) and prim is not ops.grad_into
+            is_view = node.is_view and prim is not ops.grad_into
             is_view |= prim is ops.new and "frozen" in node.attrs and is_tiny(node.operands[0].type)
             self._recomputable[node] = is_view or (
                 is_cheap and all(self._is_free(x, node) for x in node.operands)
@@ -215,7 +215,7 @@ class Residuals:
         if isinstance(node, Parameter):
             return isinstance(node.type, Scalar)
         assert isinstance(node, CNode)
-        if getattr(node.prim, "is_view", False):
+        if node.is_view:
             return all(self._is_free(operand, node) for operand in node.operands)
         return self._recompute(node)
 

@@ -77,7 +77,7 @@ class Sweep(Backward):
     def _tap(self, node: CNode) -> None:
         cotangent, buffer = self.cotangents.sums[node], self.residuals.value(node.operands[1])
         total = ops.add(as_value(buffer), ops.cast(cotangent, buffer.numeric.dtype))
-        (ops.store if buffer.numeric.ndim else ops.set_)(buffer, total)
+        ops.write(buffer, total)
         self.add(node.operands[0], cotangent)
 
     def _item(self, node: CNode) -> None:

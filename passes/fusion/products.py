@@ -3,7 +3,7 @@
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, GraphManager, Node, TraceGuard, TraceOpt
 from anfir.ir.types import is_float, is_tiny
-from anfir.ops.stacks import flipped, matmul_stacks
+from anfir.ops.products import flipped, matmul_stacks
 from anfir.passes.fusion.axes import is_fusable, is_large
 from anfir.passes.structure import inserting_before
 

@@ -25,7 +25,6 @@ from anfir.ir import (
 )
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import Ref, Tensor
-from anfir.ops.stacks import matmul_stacks
 from anfir.passes.aliases import Aliases, Memory
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
@@ -41,38 +40,12 @@ from anfir.passes.fusion.axes import (
     reads,
     real_axes,
 )
+from anfir.passes.fusion.ownership import owns_its_memory
 from anfir.passes.fusion.products import lower_products
 from anfir.passes.fusion.schedule import Schedule, Slot, connected
 from anfir.passes.structure import functions, regions
 
 MAX_RECOMPUTED = 12  # steps that cost less to repeat than their result does to store and load
-
-
-def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
-    """Whether `value` is a dense, C-ordered array that can become the memory of `new`."""
-    user = buffer
-    while isinstance(value, CNode) and value.func_graph is buffer.func_graph:
-        others = [x for x in manager.users(value) if x is not user]
-        # Others may share what is never written, unless that makes two arrays one.
-        if others and ("frozen" not in buffer.attrs or _leads_to_new(others, manager)):
-            return False
-        if value.prim in (ops.squeeze, ops.expand_dims, ops.reshape) and is_large(
-            value.operands[0]
-        ):
-            user, value = value, value.operands[0]
-        elif value.prim is tuple_getitem:
-            return value.operands[0].is_apply(ops.fused)
-        else:
-            return is_fusable(value) or value.prim in (ops.matmul, ops.matmul_add, matmul_stacks)
-    return False
-
-
-def _leads_to_new(users: list[CNode], manager: GraphManager) -> bool:
-    for user in users:
-        if user.prim is ops.new:
-            return True
-        users += manager.users(user) if getattr(user.prim, "is_view", False) else ()
-    return False
 
 
 @on_statements
@@ -194,7 +167,7 @@ class _Fuser:
         def ties(node: CNode) -> Iterator[Node]:
             for operand in node.operands:
                 while isinstance(operand, CNode) and operand not in self.pending:
-                    if not (getattr(operand.prim, "is_view", False) and is_large(operand)):
+                    if not (operand.is_view and is_large(operand)):
                         break
                     operand = operand.operands[0]
                 if operand in self.pending or is_large(operand):
@@ -245,7 +218,7 @@ class _Fuser:
             each = self._reads(node).values()
             if all(read.base in costs if read.is_whole else None in read.axes for read in each):
                 bases = {read.base for read in each if read.is_whole}
-                own = 4 if getattr(node.prim, "costly", False) else 1
+                own = 4 if node.is_costly else 1
                 if (cost := own + max((costs[x] for x in bases), default=0)) <= MAX_RECOMPUTED:
                     costs[node] = cost
         result: list[CNode] = []

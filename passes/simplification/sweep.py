@@ -18,9 +18,10 @@ from anfir.ir import (
 )
 from anfir.ir.clone import clone_graphs
 from anfir.ir.types import Numeric, Scalar, Tensor, has_few_elements, is_tiny, static_shape
-from anfir.passes.aliases import Aliases, freeze
+from anfir.passes.aliases import Aliases
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
+from anfir.passes.freezing import freeze
 from anfir.passes.rewriting import Rule, RuleSet
 from anfir.passes.simplification.contents import Contents
 from anfir.passes.simplification.intervals import Intervals
@@ -185,7 +186,7 @@ class _Sweep:
         if overwritten := self.contents.note(node):
             self.builder.graph.order.remove(overwritten)
             self.changed = True
-        if not (getattr(prim, "fresh", False) or _is_tied(prim.effect_of(node))):
+        if not ((isinstance(prim, ops.Primitive) and prim.fresh) or _is_tied(prim.effect_of(node))):
             self.builder.remember(key, node)
 
     def _outside(self, node: CNode) -> FuncGraph | None:
@@ -314,7 +315,8 @@ def _is_total(node: CNode) -> bool:
         is_within = all(0 <= ops.constant_or(i, -1) < size for i, size in pairs)
         return has_few_elements(node.operands[0].type) and is_within
     is_plain = isinstance(prim, ops.Elementwise | ops.Reduction | ops.View) or prim is ops.matmul
-    if not is_plain or prim in (ops.index, ops.regroup) or not getattr(prim, "has_scalar_form", 1):
+    calls_numpy = isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
+    if not is_plain or prim in (ops.index, ops.regroup) or calls_numpy:
         return False
     arrays = [x.type for x in (node, *node.operands) if isinstance(x.type, Numeric)]
     return all(static_shape(type_) is not None for type_ in arrays)
@@ -337,7 +339,5 @@ def _is_cheap(sides: list[FuncGraph]) -> bool:
     if not all(node.prim is ops.check or _can_speculate(node) for part in nodes for node in part):
         return False
     # The options of a union often make the same costly call, which is then made once.
-    costly = [
-        [(n.prim, n.operands) for n in part if getattr(n.prim, "costly", False)] for part in nodes
-    ]
+    costly = [[(n.prim, n.operands) for n in part if n.is_costly] for part in nodes]
     return costly[0] == costly[1]

@@ -7,7 +7,7 @@ from anfir.ir import (
     FuncGraph,
 )
 from anfir.library.model.staging import Raises
-from anfir.library.model.values import Value, tuple_of
+from anfir.library.model.values import Record, Value, tuple_of
 from anfir.library.python import dicts
 from anfir.passes.specialize.state import Keywords
 
@@ -36,3 +36,10 @@ def bind(
             raise Raises(TypeError(f"{function}() missing a required argument: '{name}'"))
         values.append(value)
     return values
+
+
+def defaults_of(closure: Record, captured: int) -> dict[str, Value]:
+    """They follow what the closure captured."""
+    parameters = closure.detail[0].flags["signature"].parameters.values()
+    optional = [parameter.name for parameter in parameters if parameter.default is ...]
+    return dict(zip(optional, closure.items[captured:], strict=True))

@@ -44,6 +44,7 @@ from anfir.library.model.values import (
     Value,
     a_or_an,
     describe,
+    dict_of,
     is_record,
     lift,
     python_type,
@@ -56,7 +57,7 @@ from anfir.library.python.iteration import in_use
 from anfir.library.scipy import distributions
 from anfir.library.stdlib import reports
 from anfir.library.unregistered import call_unregistered
-from anfir.passes.specialize.binding import bind
+from anfir.passes.specialize.binding import bind, defaults_of
 from anfir.passes.specialize.frames import Closure, Frame
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.instances import call_instance
@@ -169,10 +170,7 @@ class Interpreter(Specializer):
         self, closure: Record, args: Sequence[Value], kwargs: Keywords
     ) -> tuple[FuncGraph, list[Value]]:
         graph = closure.detail[0]
-        optional = [
-            p.name for p in graph.flags["signature"].parameters.values() if p.default is ...
-        ]
-        defaults = dict(zip(optional, closure.items[len(self.parsed.free[graph]) :], strict=True))
+        defaults = defaults_of(closure, len(self.parsed.free[graph]))
         return graph, bind(graph, args, kwargs, defaults.get)
 
     def by_position(
@@ -199,11 +197,15 @@ class Interpreter(Specializer):
         is_direct: bool = True,
     ) -> Value:
         if "generator" in graph.flags:
-            return Record(Generator, (*captured, *in_use(*bound)), (graph, is_user))
+            result: Value = Record(Generator, (*captured, *in_use(*bound)), (graph, is_user))
         # An iterator is code more than data, so it cannot be passed to a function.
-        if inline or not is_user or any(is_record(value, *ITERATORS) for value in bound):
-            return self._run_here(graph, [*captured, *bound], is_user)
-        return self._call_graph(graph, captured, bound, is_direct)
+        elif inline or not is_user or any(is_record(value, *ITERATORS) for value in bound):
+            result = self._run_here(graph, [*captured, *bound], is_user)
+        else:
+            result = self._call_graph(graph, captured, bound, is_direct)
+        if is_user:
+            _require_done_with(bound, result)
+        return result
 
     def _run_here(self, graph: FuncGraph, given: Sequence[Value], is_user: bool) -> Value:
         if self._inlined.count(graph) == MAX_INLINED_DEPTH:
@@ -273,6 +275,20 @@ class Interpreter(Specializer):
             return self.call(function, [*leading.items, *args], {**keywords, **kwargs})
 
 
+def _require_done_with(arguments: Sequence[Value], result: Value) -> None:
+    """The parser took the callee for a built-in, by its name, and let these capture by value."""
+    gathered = (x for whole in arguments if isinstance(whole, Record) for x in whole.items)
+    for given in (*arguments, *gathered):
+        if not (isinstance(given, Record) and given.form in (Closure, Generator)):
+            continue
+        may_be_kept = given.form is Closure or is_record(result, *ITERATORS)
+        if may_be_kept and "lent" in given.detail[0].flags:
+            raise Unsupported(
+                "this call may keep a lambda or a generator whose variables change afterwards",
+                "assign it to a name first",
+            )
+
+
 _CALLABLE_FORMS: dict[type, Callable[..., Value]] = {
     Closure: Interpreter._call_closure,
     Draw: Interpreter._call_draw,
@@ -284,5 +300,5 @@ _CALLABLE_FORMS: dict[type, Callable[..., Value]] = {
 
 @rule(functools.partial, takes_unions=True)
 def _partial(function: Value, /, *args: Value, **kwargs: Value) -> Value:
-    named = Record(dict, tuple(kwargs.values()), tuple(kwargs))
+    named = dict_of(kwargs)
     return Record(functools.partial, (function, tuple_of(args), named))

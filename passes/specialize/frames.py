@@ -373,7 +373,7 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     syntax.cell_set: lambda frame, node, cell, value: fields.write_cell(cell, value),
     syntax.rebind: Frame._rebind,
     syntax.make_dict: Frame._make_dict,
-    syntax.merge_dict: lambda frame, node, target, other: call(dict.update, target, other),
+    syntax.merge_dict: lambda frame, node, target, other: call(dicts.merge_mapping, target, other),
     syntax.match_argument: lambda frame, node, subject, cls, k: match_argument(
         subject, cls.value, k.value
     ),

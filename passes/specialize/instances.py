@@ -35,7 +35,7 @@ class Instance:
     graph: FuncGraph
     number: int
     result: Value = ABSENT
-    result_was_assumed: bool = False  # a recursive call used it before it was final
+    was_reused: bool = False  # by another call; a recursive one assumed its result
 
 
 class Instances:
@@ -65,7 +65,7 @@ class Instances:
             assert isinstance(arguments, Record)
             arguments = tuple_of(map(generalised, arguments.items))
         if known := self._known.get((key, arguments)):
-            known.result_was_assumed = True
+            known.was_reused = True
             return known
         if len(enclosing) == MAX_NESTED_SIGNATURES:
             raise Unsupported("the types of the arguments change at every level of this recursion")
@@ -76,7 +76,7 @@ class Instances:
         self._active.append(instance)
         self._settle(instance, body)
         self._active.pop()
-        if not instance.result_was_assumed and _holds_rows(instance.result):
+        if not instance.was_reused and _holds_rows(instance.result):
             del self._known[key, arguments]  # another caller's lists have a site of their own
         return instance
 
@@ -91,7 +91,7 @@ class Instances:
             with ops.Builder(graph):
                 value = outcome(lambda: body(arguments))  # noqa: B023
                 assumed, instance.result = instance.result, join(instance.result, kind_of(value))
-                if not instance.result_was_assumed or assumed == instance.result:
+                if not instance.was_reused or assumed == instance.result:
                     graph.set_results(as_leaves(value, instance.result))
                     return
             while len(self._known) > sound:  # they were built on the old assumption

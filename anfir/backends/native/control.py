@@ -29,7 +29,7 @@ from anfir.ir.types import (
     is_float,
     is_tiny,
 )
-from anfir.ops.stacks import matmul_stacks
+from anfir.ops.products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
 from anfir.passes.structure import functions, regions
 
@@ -179,7 +179,7 @@ def _poll(f: Function, node: CNode) -> None:
 
 def _is_heavy(node: CNode) -> bool:
     is_large = type(node.type) in (Tensor, Ref) and not has_few_elements(node.type)
-    is_view = getattr(node.prim, "is_view", False) or node.prim in (tuple_getitem, ops.rows_get)
+    is_view = node.is_view or node.prim in (tuple_getitem, ops.rows_get)
     is_kernel = node.prim is ops.fused and not is_loopless(node)
     return node.prim in (None, ops.loop) or is_kernel or (is_large and not is_view)
 

@@ -69,7 +69,7 @@ class Storage:
                 continue
             if _keeps_layout(node):
                 inherits[node.operands[-1 if node.prim is ops.new_like else 0]].append(node)
-            elif getattr(node.prim, "is_view", False):
+            elif node.is_view:
                 work.append(node)
         found = set(work)
         for gappy in work:

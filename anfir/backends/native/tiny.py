@@ -18,6 +18,7 @@ from anfir.backends.native.vectors import fmuladd, folded, joined, lane_numbers,
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import STATIC, Scalar, is_tiny
 from anfir.ops import stacks
+from anfir.ops.products import matmul_stacks
 
 _MOVES = ops.transpose, ops.expand_dims, ops.squeeze, stacks.main_diagonal, stacks.as_every_row
 
@@ -31,7 +32,7 @@ def _extents_clash(node: CNode) -> bool:
     shapes = [shape_of(x.type) for x in (node, *node.operands) if is_tiny(x.type)]
     if len(shapes) < 2:
         return False
-    if node.prim in (ops.matmul, stacks.matmul_stacks):
+    if node.prim in (ops.matmul, matmul_stacks):
         return len(shapes) == 3 and shapes[1][-1] != shapes[2][-2]
     if node.prim is ops.reshape:
         return math.prod(shapes[0]) != math.prod(shapes[1])
@@ -58,7 +59,7 @@ def emitter(node: CNode) -> Callable[..., object] | None:
         return None
     if isinstance(prim, ops.Reduction) or prim is ops.sum_to:
         return _reduce
-    if prim in (ops.matmul, stacks.matmul_stacks) and node.numeric.dtype.kind != "b":
+    if prim in (ops.matmul, matmul_stacks) and node.numeric.dtype.kind != "b":
         return _product if is_tiny(given[1].type) else None
     if prim in _MOVES or prim in (ops.reshape, ops.broadcast_to):
         return _move

@@ -40,7 +40,7 @@ def contents(value: Value, dtype: DType | None = None) -> Node:
     """The elements of an array as they are now, or a number."""
     if not isinstance(value, Array):
         return number_node(value) if dtype is None else converted(value, dtype)
-    node = ops.load(value.node) if value.ndim else ops.get(value.node)
+    node = ops.read(value.node)
     return node if dtype is None else ops.cast(node, dtype)
 
 
@@ -190,5 +190,4 @@ def require_writeable(array: Array, role: str = "assignment destination") -> Non
 
 def overwrite(ref: Node, node: Node) -> None:
     """Store a value of the reference's dtype, broadcasting it."""
-    node = fitted(node, ops.shape(ref))
-    (ops.store if ref.numeric.ndim else ops.set_)(ref, node)
+    ops.write(ref, fitted(node, ops.shape(ref)))

@@ -6,7 +6,7 @@ The *kind* of a value is the same structure with each leaf replaced by its type.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import attrs
@@ -181,6 +181,11 @@ def lift(value: object) -> Value:
 
 def tuple_of(items: Any) -> Record:
     return Record(tuple, tuple(items))
+
+
+def dict_of(named: Mapping[str, Value]) -> Record:
+    """One that no code can change, such as the keywords of a call."""
+    return Record(dict, tuple(named.values()), tuple(named))
 
 
 def python_number(node: Node) -> Value:

@@ -10,7 +10,7 @@ from anfir.ir import Node
 from anfir.library.basics import arrays
 from anfir.library.model.examples import laid_out
 from anfir.library.model.values import Array
-from anfir.ops.stacks import times
+from anfir.ops.products import times
 
 
 class Labelled(NamedTuple):

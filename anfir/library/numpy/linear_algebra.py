@@ -35,7 +35,7 @@ from anfir.ops.factorisations import (
     linear_solve,
     pseudo_inverse,
 )
-from anfir.ops.stacks import flipped, times
+from anfir.ops.products import flipped, times
 
 _FAILURES = {
     "inv": "Singular matrix",

@@ -18,7 +18,8 @@ from anfir.library.model.registry import METHODS, rule
 from anfir.library.model.staging import Raises, call, known, refuse_unless, require
 from anfir.library.model.values import NONE, Array, Known, Record, Value, checked_dtype, is_record
 from anfir.library.numpy.contraction import Labelled, contract, stack_stand_in, stand_in
-from anfir.ops.stacks import main_diagonal, times
+from anfir.ops.products import times
+from anfir.ops.stacks import main_diagonal
 
 
 def _promoted(a: Array, b: Array) -> tuple[Node, Node]:

@@ -324,3 +324,11 @@ def equal(a: Any, b: Any) -> bool:
 for _name in ("get", "setdefault", "pop", "update", "clear", "copy"):
     METHODS[dict, _name] = getattr(dict, _name)
 METHODS[dict, "keys"], METHODS[dict, "values"], METHODS[dict, "items"] = Keys, Values, Items
+
+
+@definition()
+def merge_mapping(target: Any, other: Any) -> None:
+    """`{**other}`, which unlike `update` takes no sequence of pairs."""
+    if not (isinstance(other, dict) or hasattr(other, "keys")):
+        raise TypeError("the operand of ** is not a mapping")
+    dict.update(target, other)

@@ -344,3 +344,10 @@ def super_attribute(proxy: Record, name: str) -> Value:
 @rule(initialise, takes_unions=True)
 def _initialise_as(owner: Known, instance: Record, /, *args: Value, **kwargs: Value) -> Value:
     return initialise(instance, owner.value, args, kwargs)
+
+
+def attributes_of(instance: object) -> dict[str, Any]:
+    """Of a real object: those in its dict, and in the slots of all its classes."""
+    state: Any = object.__getstate__(instance)
+    in_dict, in_slots = state if isinstance(state, tuple) else (state, {})
+    return {**(in_dict or {}), **in_slots}

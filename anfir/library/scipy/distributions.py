@@ -8,7 +8,7 @@ from anfir.errors import Unsupported
 from anfir.library.model.examples import ask, example
 from anfir.library.model.registry import method_stand_in, rule
 from anfir.library.model.staging import call
-from anfir.library.model.values import Known, Method, Record, Value, tuple_of
+from anfir.library.model.values import Known, Method, Record, Value, dict_of, tuple_of
 from anfir.library.numpy.long_tail import call_pure
 
 _OF_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
@@ -36,7 +36,7 @@ def family_of(found: Any) -> Any:
 
 def freeze(family: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     ask(family.support, *(1 for _ in args), **dict.fromkeys(kwargs, 1))  # the names must fit
-    named = Record(dict, tuple(kwargs.values()), tuple(kwargs))
+    named = dict_of(kwargs)
     return Record(Frozen, (Known(family), tuple_of(args), named))
 
 

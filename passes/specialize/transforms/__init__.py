@@ -12,6 +12,8 @@ from anfir.passes.specialize.transforms import (
     derivatives,
     jacobians,
     maps,
+    markers,
+    precision,
     pullbacks,
     shards,
 )
@@ -30,8 +32,8 @@ _RULES: dict[type, Callable[..., Value]] = {
     transforms.Vmap: maps.vmap,
     transforms.Shard: shards.shard,
     transforms.CustomVjp: custom.custom_vjp,
-    transforms.Checkpoint: custom.checkpoint,
-    transforms.MixedPrecision: custom.mixed_precision,
+    transforms.Checkpoint: markers.checkpoint,
+    transforms.MixedPrecision: precision.mixed_precision,
 }
 
 

@@ -31,10 +31,12 @@ from anfir.library.model.values import (
     Record,
     Value,
     describe,
+    dict_of,
     is_numeric,
     python_type,
     tuple_of,
 )
+from anfir.passes.specialize.binding import defaults_of
 from anfir.passes.specialize.frames import Closure
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Specializer
@@ -160,7 +162,8 @@ def _closure(specializer: Specializer, closure: Record) -> Value:
     count = len(specializer.parsed.free[graph])
     values = (closure.items[k] if isinstance(k, int) else Known(k[0]) for k in names.values())
     parts = Known(outer), Known(inner), Known(tuple(names)), tuple_of(values)
-    return _made(_function, _as_record(specializer, [*parts, tuple_of(closure.items[count:])]))
+    defaults = dict_of(defaults_of(closure, count))
+    return _made(_function, _as_record(specializer, [*parts, defaults]))
 
 
 def _as_record(specializer: Specializer, parts: Sequence[Value]) -> Record:
@@ -173,7 +176,10 @@ def _function(
     cells = dict(zip(outer.__code__.co_freevars, outer.__closure__ or (), strict=True))
     cells |= {name: CellType(value) for name, value in zip(names, values, strict=True)}
     closure = tuple(cells[name] for name in code.co_freevars)
-    return FunctionType(code, outer.__globals__, None, defaults, closure)
+    positional = [defaults.pop(x) for x in code.co_varnames[: code.co_argcount] if x in defaults]
+    function = FunctionType(code, outer.__globals__, None, tuple(positional), closure)
+    function.__kwdefaults__ = defaults
+    return function
 
 
 _MAKERS: dict[type, Callable[..., Any]] = {

@@ -12,6 +12,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.library.basics import fields, lists
+from anfir.library.basics.lists import require_fixed_length
 from anfir.library.model.control import branch
 from anfir.library.model.layouts import Internal
 from anfir.library.model.registry import LIBRARY_CLASSES, without_unions
@@ -138,3 +139,9 @@ def _own_cell(site: Hashable, given: Value) -> Cell:
 
     branch(fields.is_set(outer), inherit, lambda: NONE)
     return own
+
+
+def as_of_now(args: Sequence[Value], snapshot: Snapshot) -> Value:
+    for arg in args:
+        require_fixed_length(arg)
+    return snapshot.take(tuple_of(args))

@@ -9,7 +9,7 @@ import attrs
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceInfo, graphs
 from anfir.library.model.kinds import as_leaves, kind_of
-from anfir.library.model.values import ABSENT, Record, Value, tuple_of
+from anfir.library.model.values import ABSENT, Record, Value, dict_of, tuple_of
 from anfir.passes import wrappers
 from anfir.passes.specialize.instances import Instance, call_instance
 from anfir.passes.specialize.state import Specializer
@@ -36,7 +36,7 @@ class Call:
 
     def packed(self) -> Record:
         """The positional arguments first, so that their leaves lead."""
-        named = Record(dict, tuple(self.kwargs.values()), tuple(self.kwargs))
+        named = dict_of(self.kwargs)
         return tuple_of([*self.args, named, self.function])
 
     def unpacked(self, everything: Record) -> Self:

@@ -9,12 +9,16 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir import Node
+from anfir.ir import (
+    Node,
+)
 from anfir.ir.types import DType, is_float
 from anfir.library.basics import arrays
 from anfir.library.basics.fields import make_record
 from anfir.library.basics.lists import make_list, require_fixed_length
-from anfir.library.basics.transforms import ByName
+from anfir.library.basics.transforms import (
+    ByName,
+)
 from anfir.library.model.control import split
 from anfir.library.model.examples import example
 from anfir.library.model.kinds import number_node
@@ -25,6 +29,7 @@ from anfir.library.model.values import (
     Array,
     Cell,
     Growing,
+    Known,
     Number,
     Record,
     Union,
@@ -165,3 +170,14 @@ def holding(node: Node, like: Value) -> Value:
     if node.numeric.ndim or isinstance(like, Array):
         return arrays.allocate(node)
     return Number(node, isinstance(like, Number) and like.python)
+
+
+def with_floats(tree: Value, change: Callable[[Number | Array], Value]) -> Value:
+    """The same containers. A constant float counts too."""
+
+    def leaf(value: Value, _: None) -> Value:
+        if isinstance(value, Known) and type(value.value) is float:
+            value = Number(number_node(value), python=True)
+        return change(value) if isinstance(value, Number | Array) and has_floats(value) else value
+
+    return with_leaves(tree, None, leaf)

@@ -30,27 +30,27 @@ class Guards:
     def fetch(self, source: Source) -> Val:
         """A borrowed reference, or null."""
         if source not in self._found:
-            self._found[source] = self._follow(source)
+            self._found[source] = _FETCHES[type(source)](self, source)
         return self._found[source]
 
-    def _follow(self, source: Source) -> Val:
+    def _inherited(self, source: Inherited) -> Val:
         code = self.code
-        if isinstance(source, Argument):
-            return self._arguments.load(PTR, source.position)
-        if isinstance(source, Fixed):
-            return code.python_object(source.value)
-        if isinstance(source, Inherited):
-            name = code.python_object(sys.intern(source.name))
-            return code.call(PTR, "_PyType_Lookup", code.python_object(source.cls), name)
-        assert isinstance(source, Item | Entry | Attribute)
-        whole = self.fetch(source.whole)
-        if isinstance(source, Item):
-            is_list = whole.load(PTR, NDArray.TYPE) == code.python_object(list)
-            items = code.select(is_list, whole.load(PTR, LIST_ITEMS), whole + WORD * TUPLE_ITEMS)
-            return items.load(PTR, source.position)
-        if isinstance(source, Entry):
-            key = sys.intern(source.key) if type(source.key) is str else source.key
-            return code.call(PTR, "PyDict_GetItem", whole, code.python_object(key))
+        name = code.python_object(sys.intern(source.name))
+        return code.call(PTR, "_PyType_Lookup", code.python_object(source.cls), name)
+
+    def _item(self, source: Item) -> Val:
+        code, whole = self.code, self.fetch(source.whole)
+        is_list = whole.load(PTR, NDArray.TYPE) == code.python_object(list)
+        items = code.select(is_list, whole.load(PTR, LIST_ITEMS), whole + WORD * TUPLE_ITEMS)
+        return items.load(PTR, source.position)
+
+    def _entry(self, source: Entry) -> Val:
+        code, whole = self.code, self.fetch(source.whole)
+        key = sys.intern(source.key) if type(source.key) is str else source.key
+        return code.call(PTR, "PyDict_GetItem", whole, code.python_object(key))
+
+    def _attribute(self, source: Attribute) -> Val:
+        code, whole = self.code, self.fetch(source.whole)
         found = code.call(
             PTR, "PyObject_GetAttr", whole, code.python_object(sys.intern(source.name))
         )
@@ -152,6 +152,14 @@ class Guards:
             self.require((outer >= inner) | (outer == 0))
 
 
+_FETCHES: dict[type, Callable[[Guards, Any], Val]] = {
+    Argument: lambda self, source: self._arguments.load(PTR, source.position),
+    Fixed: lambda self, source: self.code.python_object(source.value),
+    Inherited: Guards._inherited,
+    Item: Guards._item,
+    Entry: Guards._entry,
+    Attribute: Guards._attribute,
+}
 _CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
     guards.IsUndefined: lambda self, guard, found: self.require(found == 0),
     guards.Is: lambda self, guard, found: self.require(found == self.fetch(guard.other)),

@@ -11,6 +11,10 @@ from anfir.passes.fusion.schedule import Schedule, connected
 _COSTLY = 12  # a division or a transcendental function, in additions
 
 
+def cost_of(node: CNode) -> int:
+    return _COSTLY if node.is_costly else 1
+
+
 def reads_of(node: CNode) -> dict[Node, Access]:
     return reads(node, lambda view: True)
 
@@ -50,7 +54,7 @@ class LoopNest:
     @property
     def arithmetic(self) -> int:
         """For one element, in additions."""
-        return sum(_COSTLY if getattr(node.prim, "costly", False) else 1 for node in self.members)
+        return sum(map(cost_of, self.members))
 
 
 def nests_of(segment: FuncGraph) -> list[LoopNest]:

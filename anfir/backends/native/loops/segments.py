@@ -7,6 +7,7 @@ from anfir.backends.native.function import Function
 from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.llvm.forms import BIT, I64, PTR, form_of
 from anfir.backends.native.loops.kernels import MAX_ON_STACK, Kernel, combine, identity, wide_form
+from anfir.backends.native.loops.loop_nest import cost_of
 from anfir.backends.native.loops.planning import Planner, product
 from anfir.backends.native.loops.streams import Fold, Pass, Plan, Stream
 from anfir.backends.native.runtime.memory import HEADER, nothing
@@ -24,7 +25,7 @@ def run_segment(f: Function, node: CNode) -> list[Held]:
     code, planner = f.code, Planner(f, node)
     plan = planner.plan()
     temporaries = _Temporaries(f, node, plan, planner.sources)
-    units, work, chunks = _sizes(f, planner, plan)
+    units, work, chunks = _sizes(f, plan)
     for fold, count in plan.partials:
         assert fold.stream is not None
         if chunks.constant != 1:
@@ -73,14 +74,14 @@ def launch(f: Function, node: CNode, kernel: Val, frame: Val, chunks: Val, work:
             f.fail_if(~code.call(BIT, "anfir_launch", f.context, kernel, frame, chunks, work), node)
 
 
-def _sizes(f: Function, planner: Planner, plan: Plan) -> tuple[Val, Val, Val]:
+def _sizes(f: Function, plan: Plan) -> tuple[Val, Val, Val]:
     """The units, the work, and the chunks. Those follow from the data alone, and so do sums."""
     code, one = f.code, f.code.const(1)
     *around, rows = plan.outer
     units = product([*around, code.units(rows, plan.block)], one)
     work = elements = code.const(0)
     for each in plan.passes:
-        steps = sum(12 if getattr(step.prim, "costly", False) else 1 for step in each.steps)
+        steps = sum(cost_of(step) for step in each.steps)
         cost = (steps + len(each.folds) + _PER_STREAM * len(each.streams)) * 16 // plan.lanes
         elements += (count := product(each.extents, one))
         work += count * cost
@@ -180,7 +181,7 @@ def _borrowed_from(value: Node) -> Node | None:
     while isinstance(value, CNode):
         if "borrow" in value.attrs and "frozen" not in value.attrs:
             return value.operands[0]
-        if not (getattr(value.prim, "is_view", False) or "borrow" in value.attrs):
+        if not (value.is_view or "borrow" in value.attrs):
             break
         value = value.operands[0]
     return None

@@ -1,4 +1,4 @@
-"""Loops over memory as a kernel runs them: the plan that `segments` makes and `kernels` writes."""
+"""Loops over memory as a kernel runs them: the plan that `planning` makes and `kernels` writes."""
 
 from __future__ import annotations
 

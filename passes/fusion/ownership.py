@@ -1,0 +1,41 @@
+"""Whether a value's memory is free to become a buffer without a copy."""
+
+from anfir import ops
+from anfir.ir import (
+    CNode,
+    GraphManager,
+    Node,
+    tuple_getitem,
+)
+from anfir.ops.products import matmul_stacks
+from anfir.passes.fusion.axes import (
+    is_fusable,
+    is_large,
+)
+
+
+def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
+    """Whether `value` is a dense, C-ordered array that can become the memory of `new`."""
+    user = buffer
+    while isinstance(value, CNode) and value.func_graph is buffer.func_graph:
+        others = [x for x in manager.users(value) if x is not user]
+        # Others may share what is never written, unless that makes two arrays one.
+        if others and ("frozen" not in buffer.attrs or _leads_to_new(others, manager)):
+            return False
+        if value.prim in (ops.squeeze, ops.expand_dims, ops.reshape) and is_large(
+            value.operands[0]
+        ):
+            user, value = value, value.operands[0]
+        elif value.prim is tuple_getitem:
+            return value.operands[0].is_apply(ops.fused)
+        else:
+            return is_fusable(value) or value.prim in (ops.matmul, ops.matmul_add, matmul_stacks)
+    return False
+
+
+def _leads_to_new(users: list[CNode], manager: GraphManager) -> bool:
+    for user in users:
+        if user.prim is ops.new:
+            return True
+        users += manager.users(user) if user.is_view else ()
+    return False
