@@ -10,6 +10,7 @@ from anfir.ir.types import Ref, Rows
 from anfir.passes.structure import call_arguments, flows, regions
 
 _PARTIAL = ops.index, ops.slice_, ops.diagonal, ops.windows, ops.get
+_REPEATING = ops.windows, ops.broadcast_to
 
 
 @attrs.define(eq=False)
@@ -121,6 +122,13 @@ class Aliases:
                 if type(result.type) is Ref and result.func_graph is not graph:
                     self[result].in_pieces = True
 
+    def may_repeat(self, ref: Node) -> bool:
+        """Whether two of its elements may be one cell."""
+        view = ref
+        while isinstance(view, CNode) and view.is_view and view.prim not in _REPEATING:
+            view = view.operands[0]
+        return self[ref].repeats and not is_allocation(view)
+
     def _visit(self, node: CNode) -> None:
         prim = node.prim
         if prim is ops.grad_into:
@@ -141,7 +149,7 @@ class Aliases:
             target = node.operands[0]
             self[target].written |= prim.effect.memory
             self[target].in_pieces |= prim in _PARTIAL
-            self[target].repeats |= prim in (ops.windows, ops.broadcast_to)
+            self[target].repeats |= prim in _REPEATING
             if prim.is_view and prim is not self._cut:
                 _unify(self[target], self[node])
             for field, held in row_fields(node):

@@ -416,3 +416,16 @@ def test_check_grad_looks_into_slots():
 def test_debug_nans_looks_into_a_callable_with_inherited_slots(jit):
     with anfir.debug_nans(), pytest.raises(FloatingPointError):
         jit(lambda x: Model(np.log(x)))(-1.0)
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_an_iterator_over_a_number_fails_at_once(flag, backend):
+    def fn(x, flag):
+        try:
+            pairs = zip(x if flag else 3, x)
+        except TypeError:
+            return -1.0
+        x[0] = 9.0
+        return 1.0
+
+    same_as_cpython(fn, np.ones(2), flag, backend=backend)

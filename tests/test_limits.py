@@ -73,5 +73,5 @@ def test_ir_text(monkeypatch):
 @pytest.mark.parametrize("step", ["t = t, t", "t = [t, t]", "u = []; u += t, t; t = u"])
 def test_a_container_that_doubles(load, step):
     model = load("def f(t):\n" + f"    {step}\n" * 60 + "    return t")
-    with pytest.raises(anfir.CompileError, match="more than 100,000 parts"):
+    with pytest.raises(anfir.CompileError, match="more than 1,000,000 parts"):
         anfir.compile(model.f)(1.0)

@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal
+from checks import gradient_agrees, normal, same_as_cpython
 from conformance.compare import assert_same
+
+import anfir
 
 
 def assert_same_layout(got, want):
@@ -56,3 +58,28 @@ def test_the_order_decides_whether_a_reshape_is_a_view(jit):
 @pytest.mark.parametrize("k", [3, 1])
 def test_gradient(backend, k):
     gradient_agrees(lambda a, k: np.sin(a[:k] * a.T).sum(), normal(3, 3), k, backend=backend)
+
+
+def without_row(a, i):
+    return np.concatenate([a[:i], a[i + 1 :]])
+
+
+def smoothed(a, n):
+    x, y = np.stack([a, a, a])[:n, :n, :n], np.stack([a, a, a]).T[:n, :n, :n]
+    for _ in range(n):
+        x = x * 0.5 + y * x
+    return x
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a, n: np.stack([without_row(a, i) for i in range(n)]),
+        lambda a, n: anfir.vmap(lambda row: np.sum(row * row))(without_row(a, n)),
+        lambda a, n: (without_row(a, n).flat[2], sum(without_row(a, n).flat)),
+        lambda a, n: np.concatenate([without_row(a, n - k) for k in (0, 1, 2, 3, 0, 1, 2, 3)]),
+        smoothed,
+    ],
+)
+def test_open_orders_never_stand_in_the_way(fn, backend):
+    same_as_cpython(fn, np.asfortranarray(normal(4, 4)), 3, backend=backend, rtol=1e-12)

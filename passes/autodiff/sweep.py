@@ -123,7 +123,7 @@ class Sweep(Backward):
 
     def _load(self, node: CNode) -> None:
         shadow, cotangent = self.shadow(node.operands[0]), self.cotangents.sums[node]
-        if self.program.activity.aliases[node.operands[0]].repeats:
+        if self.program.activity.aliases.may_repeat(node.operands[0]):
             _add_in_turn(shadow, ops.new(cotangent))
         else:
             ops.store(shadow, ops.add(ops.load(shadow), cotangent))

@@ -122,7 +122,11 @@ class Request:
                 interface.result = layout_of(result)
                 _publish(entry, inputs, interface)
                 entry.set_results(leaves(result))
-        except Unsupported as refusal:
+        except (Unsupported, CompileError) as refusal:
+            if specializer.order_questions:
+                facts.restart_without_open_orders()
+            if isinstance(refusal, CompileError):
+                raise
             raise specializer.located(refusal) from None
         finally:
             del current.stage

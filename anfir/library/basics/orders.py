@@ -2,7 +2,9 @@
 
 An operand's axis of extent 1 has no say in it, and a computed extent may be 1. Rules give the
 order that holds if none is. Where the user's code gets the result, it is `settled`: in the calls
-for which NumPy has another order, it is copied.
+for which NumPy has another order, it is copied. That makes it a union, for whose options the code
+after it is compiled. So a program may put `MAX_QUESTIONS` to NumPy; past them, or if it is refused
+with the unions, it is compiled without any.
 """
 
 import contextlib
@@ -25,7 +27,7 @@ from anfir.ops.builder import static_size
 Order = tuple[int, ...]
 Model = Callable[[Sequence[Any]], Any]  # what NumPy makes of examples of the operands
 Unit = bool | Node  # whether an extent is 1, or the extent if only the run will tell
-MAX_OPEN_EXTENTS = 12  # NumPy is asked about every combination
+MAX_QUESTIONS = 1024  # one for each combination of the extents that may be 1
 
 
 def broadcast_model(examples: Sequence[Any]) -> Any:
@@ -70,7 +72,8 @@ def _is_unit(size: Node) -> Unit:
     if fixed is not None:
         return fixed == 1 if isinstance(fixed, int) else current.stage.is_unit_extent(fixed)
     sources = size.operands if isinstance(size, CNode) and size.prim is ops.broadcast_size else ()
-    return False if False in map(_is_unit, sources) else size
+    is_open = current.stage.facts.follows_units and False not in map(_is_unit, sources)
+    return size if is_open else False
 
 
 def _units(array: Array) -> list[Unit]:
@@ -101,4 +104,8 @@ def _position(orders: list[Order], operands: Sequence[Array], model: Model) -> N
             return ops.constant(next(k for k, o in enumerate(orders) if fits_order(made, o)))
         return ops.constant(0)
 
-    return given([]) if len(open_sizes) <= MAX_OPEN_EXTENTS else ops.constant(0)
+    if open_sizes:
+        current.stage.order_questions += 2 ** len(open_sizes)
+        if current.stage.order_questions > MAX_QUESTIONS:
+            current.stage.facts.restart_without_open_orders()
+    return given([])

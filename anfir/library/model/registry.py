@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import attrs
+import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.model.control import split
@@ -20,7 +21,7 @@ from anfir.library.model.values import Record, Union, Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
-_WRAPPING_ITERATORS = (zip, enumerate, reversed)
+_WRAPPING_ITERATORS = (zip, enumerate, reversed, np.flatiter)
 
 
 @attrs.frozen
@@ -131,7 +132,7 @@ def check_arguments(
 
 
 def without_unions(values: Sequence[Value], use: Callable[[Sequence[Value]], Value]) -> Value:
-    """`use` runs for each option. An iterator cannot be in a union, so it holds its unions."""
+    """`use` runs for each option. An iterator holds its unions, as it cannot be in one."""
 
     def rebuilt(position: int, one: Value) -> Value:
         return without_unions([*values[:position], one, *values[position + 1 :]], use)

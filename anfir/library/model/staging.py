@@ -49,6 +49,7 @@ class Facts:
     steady: set[Hashable] = attrs.Factory(set)  # inputs that are constants until they vary
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
+    follows_units: bool = True  # whether a computed extent of 1 may change a memory order
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)
@@ -75,11 +76,17 @@ class Facts:
         self.items.clear()
         raise Restart
 
+    def restart_without_open_orders(self) -> NoReturn:
+        self.follows_units = False
+        self.items.clear()
+        raise Restart
+
 
 class Stage(Protocol):
     facts: Facts
     order: int  # how many derivatives are taken of the code in hand
     unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
+    order_questions: int
 
     @property
     def site(self) -> Hashable:

@@ -17,7 +17,7 @@ from anfir.ir import FuncGraph, Node, ValueNode
 from anfir.ir.types import DType, Numeric
 from anfir.ops import constant
 
-MAX_PARTS = 100_000
+MAX_PARTS = 1_000_000
 
 
 class Value:

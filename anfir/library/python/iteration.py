@@ -15,7 +15,7 @@ from anfir.ir.types import Rows
 from anfir.library.basics import flat, lists, slices
 from anfir.library.basics.indexing import subarray
 from anfir.library.basics.numbers import TOO_LARGE, index_node
-from anfir.library.model.control import pick
+from anfir.library.model.control import pick, split
 from anfir.library.model.examples import mismatch
 from anfir.library.model.kinds import (
     ITERATORS,
@@ -38,6 +38,7 @@ from anfir.library.model.staging import (
 )
 from anfir.library.model.values import (
     FALSE,
+    NONE,
     Array,
     Generator,
     Growing,
@@ -46,6 +47,7 @@ from anfir.library.model.values import (
     Record,
     Union,
     Value,
+    is_python_number,
     is_record,
     python_number,
 )
@@ -246,6 +248,16 @@ def in_use(*iterables: Value) -> tuple[Value, ...]:
     return iterables
 
 
+def _require_iterable(value: Value) -> Value:
+    """An iterator fails when it is made, and not at its first item."""
+    options = value.options if isinstance(value, Union) else [value]
+    if any(isinstance(x, Number) or is_python_number(x) or x == NONE for x in options):
+        return (
+            split(value, _require_iterable) if isinstance(value, Union) else mismatch(iter, value)
+        )
+    return NONE
+
+
 @rule(range)
 def _range(first: Value, stop: Value | None = None, step: Value = Known(1), /) -> Value:
     bounds = (Known(0), first, step) if stop is None else (first, stop, step)
@@ -256,6 +268,8 @@ def _range(first: Value, stop: Value | None = None, step: Value = Known(1), /) -
 
 @rule(zip, takes_unions=True)
 def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
+    for iterable in iterables:
+        _require_iterable(iterable)
     if known(strict, "`strict`"):
         sizes = [index_node(call(len, iterable)) for iterable in iterables]
         for size in sizes[1:]:  # Python would raise only after the common items
@@ -265,6 +279,7 @@ def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
 
 @rule(enumerate, takes_unions=True)
 def _enumerate(iterable: Value, start: Value = Known(0)) -> Value:
+    _require_iterable(iterable)
     return Record(enumerate, (*in_use(iterable), call(operator.index, start)))
 
 

@@ -63,7 +63,9 @@ def custom_vjp(target: Call, options: CustomVjp, *rules: Value) -> Value:
     def run_forward(everything: Record) -> Value:
         pair = target.unpacked(everything).run()
         if not is_record(pair, tuple, list) or len(trees.items(pair)) != 2:
-            raise Raises(TypeError(f"`fwd` must return (out, saved), not {describe(pair)}"))
+            raise trees.misfit(
+                pair, TypeError(f"`fwd` must return (out, saved), not {describe(pair)}")
+            )
         out, saved = trees.items(pair)
         return tuple_of([target.trees.of_result(out), saved])
 

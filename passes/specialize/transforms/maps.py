@@ -52,7 +52,9 @@ def on_elements(leaf: Value, change: Callable[[Array, int], Value]) -> Value:
         raise Unsupported("`vmap` cannot map a Dask array", "use `shard(vmap(f))`")
     if not complex_values.is_complex_array(leaf):
         cause = f"only arrays have axes to map, not {a_or_an(describe(leaf))}"
-        raise Raises(ValueError(f"{cause}; pass it by position, with None in `in_axes`"))
+        raise trees.misfit(
+            leaf, ValueError(f"{cause}; pass it by position, with None in `in_axes`")
+        )
     pairs = complex_values.pairs_of(leaf)
     return complex_values.from_pairs(change(pairs, pairs.ndim - 1))
 

@@ -15,7 +15,7 @@ from anfir.library.basics.transforms import (
 )
 from anfir.library.model.kinds import kind_of
 from anfir.library.model.registry import rule
-from anfir.library.model.staging import Raises, current, require
+from anfir.library.model.staging import current, require
 from anfir.library.model.values import (
     NONE,
     Array,
@@ -49,8 +49,8 @@ def _grad_into(x: Value, buffer: Value) -> Value:
         if target == NONE:
             return leaf
         if not (isinstance(target, Array) and trees.has_floats(target)):
-            raise Raises(
-                TypeError(f"the buffer must be an array of floats, not {describe(target)}")
+            raise trees.misfit(
+                target, TypeError(f"the buffer must be an array of floats, not {describe(target)}")
             )
         arrays.require_writeable(target, "the buffer")
         ref = target.node

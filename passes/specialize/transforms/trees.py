@@ -126,7 +126,7 @@ def with_leaves(tree: Value, axes: Any, leaf: Callable[[Value, Any], Value]) -> 
     if isinstance(axes, tuple):
         wanted = dict(axes) if isinstance(axes, ByName) else dict(enumerate(axes))
         if not is_branch(tree) or wanted.keys() != _children(tree).keys():
-            raise Raises(ValueError(f"the axes {axes} do not fit this {describe(tree)}"))
+            raise misfit(tree, ValueError(f"the axes {axes} do not fit this {describe(tree)}"))
     if not (isinstance(tree, Record) and is_branch(tree)):
         return leaf(tree, axes)
     keys = range(len(tree.items)) if is_record(tree, tuple, list) else tree.detail
@@ -181,3 +181,10 @@ def with_floats(tree: Value, change: Callable[[Number | Array], Value]) -> Value
         return change(value) if isinstance(value, Number | Array) and has_floats(value) else value
 
     return with_leaves(tree, None, leaf)
+
+
+def misfit(value: Value, error: Exception) -> Exception:
+    """What to raise for a value of the wrong kind. Some options of a union may be right."""
+    if isinstance(value, Union):
+        return Unsupported(f"a value of several types, {describe(value)}, is not supported here")
+    return Raises(error)
