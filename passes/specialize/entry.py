@@ -123,7 +123,7 @@ class Request:
                 _publish(entry, inputs, interface)
                 entry.set_results(leaves(result))
         except (Unsupported, CompileError) as refusal:
-            if specializer.order_questions:
+            if specializer.spent_on_orders:
                 facts.restart_without_open_orders()
             if isinstance(refusal, CompileError):
                 raise

@@ -50,7 +50,7 @@ class Specializer(abc.ABC):
         self.transforms = 0  # how many of any kind are around it
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
         self.unsettled: tuple[Value, Callable[[], Value]] | None = None
-        self.order_questions = 0
+        self.spent_on_orders = 0
 
     @property
     def context(self) -> Context:

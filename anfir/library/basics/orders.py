@@ -3,7 +3,7 @@
 An operand's axis of extent 1 has no say in it, and a computed extent may be 1. Rules give the
 order that holds if none is. Where the user's code gets the result, it is `settled`: in the calls
 for which NumPy has another order, it is copied. That makes it a union, for whose options the code
-after it is compiled. So a program may put `MAX_QUESTIONS` to NumPy; past them, or if it is refused
+after it is compiled. So a program has a `BUDGET` for them; past it, or if it is refused
 with the unions, it is compiled without any.
 """
 
@@ -27,7 +27,8 @@ from anfir.ops.builder import static_size
 Order = tuple[int, ...]
 Model = Callable[[Sequence[Any]], Any]  # what NumPy makes of examples of the operands
 Unit = bool | Node  # whether an extent is 1, or the extent if only the run will tell
-MAX_QUESTIONS = 1024  # one for each combination of the extents that may be 1
+BUDGET = 1024  # in questions to NumPy: one for each combination of the extents that may be 1
+_COST_OF_AN_OPTION = 40
 
 
 def broadcast_model(examples: Sequence[Any]) -> Any:
@@ -104,8 +105,13 @@ def _position(orders: list[Order], operands: Sequence[Array], model: Model) -> N
             return ops.constant(next(k for k, o in enumerate(orders) if fits_order(made, o)))
         return ops.constant(0)
 
-    if open_sizes:
-        current.stage.order_questions += 2 ** len(open_sizes)
-        if current.stage.order_questions > MAX_QUESTIONS:
-            current.stage.facts.restart_without_open_orders()
-    return given([])
+    _spend(2 ** len(open_sizes) if open_sizes else 0)
+    position = given([])
+    _spend(_COST_OF_AN_OPTION * (len(orders) - 1) if open_sizes else 0)
+    return position
+
+
+def _spend(cost: int) -> None:
+    current.stage.spent_on_orders += cost
+    if current.stage.spent_on_orders > BUDGET:
+        current.stage.facts.restart_without_open_orders()

@@ -86,7 +86,7 @@ class Stage(Protocol):
     facts: Facts
     order: int  # how many derivatives are taken of the code in hand
     unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
-    order_questions: int
+    spent_on_orders: int
 
     @property
     def site(self) -> Hashable:
