@@ -229,8 +229,7 @@ def test_broadcast_to_is_a_read_only_view(backend, jit):
         agrees(f, backend, normal(3), n)
     assert not jit(f)(normal(3), 3)[0].flags.writeable
     gradient_agrees(lambda x: weighted(np.broadcast_to(x, (2, 3)) * 2), normal(3), backend=backend)
-    with pytest.raises(anfir.CompileError, match="broadcast_to"):
-        jit(anfir.grad(lambda x: f(x, 3)[1].sum()))(normal(3))
+    gradient_agrees(lambda x: weighted(f(x * 1.0, 3)[1]), normal(3), backend=backend)
 
 
 REFUSED = {

@@ -83,3 +83,12 @@ def smoothed(a, n):
 )
 def test_open_orders_never_stand_in_the_way(fn, backend):
     same_as_cpython(fn, np.asfortranarray(normal(4, 4)), 3, backend=backend, rtol=1e-12)
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_mapping_an_array_of_either_order(flag, jit):
+    def fn(a, flag):
+        return anfir.shard(anfir.vmap(lambda row: row @ row), parts=2)(a if flag else a.T)
+
+    a = normal(4, 4)
+    np.testing.assert_allclose(jit(fn)(a, flag), (a * a).sum(int(flag)))

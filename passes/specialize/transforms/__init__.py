@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from anfir.errors import Unsupported
 from anfir.library.basics import transforms
-from anfir.library.model.values import NONE, Record, Value
+from anfir.library.model.registry import without_unions
+from anfir.library.model.values import NONE, Array, Record, Union, Value
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import (
     callbacks,  # noqa: F401 (registers a rule)
@@ -38,6 +39,24 @@ _RULES: dict[type, Callable[..., Value]] = {
 
 
 def call_transformed(
+    specializer: Specializer, record: Record, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    is_mapping = isinstance(record.detail, transforms.Vmap | transforms.Shard)
+    # To map an array, its rank and memory order must be known.
+    open_arrays = [k for k, arg in enumerate(args) if is_mapping and _is_one_of_arrays(arg)]
+
+    def with_options(options: Sequence[Value]) -> Value:
+        chosen = dict(enumerate(args)) | dict(zip(open_arrays, options, strict=True))
+        return _apply(specializer, record, list(chosen.values()), kwargs)
+
+    return without_unions([args[k] for k in open_arrays], with_options)
+
+
+def _is_one_of_arrays(value: Value) -> bool:
+    return isinstance(value, Union) and all(isinstance(x, Array) for x in value.options)
+
+
+def _apply(
     specializer: Specializer, record: Record, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
     function, *rules = record.items
