@@ -5,10 +5,14 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from anfir.frontend import syntax
 from anfir.frontend.trees import assign, call, expression, negation
 
 Lowered = tuple[list[ast.expr], list[ast.stmt]]  # tests that must all hold, and then bindings
+_MATCHES_AS_A_SEQUENCE = 1 << 5  # a flag of a type, which newer releases of NumPy set
+_SEQUENCES = (Sequence, np.ndarray) if np.ndarray.__flags__ & _MATCHES_AS_A_SEQUENCE else Sequence
 
 
 def conjunction(tests: list[ast.expr]) -> ast.expr:
@@ -60,7 +64,7 @@ class Patterns:
             operator.ge if star < count else operator.eq, call(len, subject), count - (star < count)
         )
         is_text = call(isinstance, subject, (str, bytes, bytearray))
-        tests: list[ast.expr] = [call(isinstance, subject, Sequence), negation(is_text), fits]
+        tests: list[ast.expr] = [call(isinstance, subject, _SEQUENCES), negation(is_text), fits]
         return self._each(tests, list(zip(node.patterns, items, strict=True)))
 
     def _matchmapping(self, node: ast.MatchMapping, subject: ast.expr) -> Lowered:

@@ -33,7 +33,7 @@ class Collect(ast.stmt):
 
 
 def build(kind: type[T], **fields: Any) -> T:
-    node = kind()
+    node = kind.__new__(kind)  # the constructor warns of fields that are ours, or are left out
     vars(node).update(fields)
     return node
 
