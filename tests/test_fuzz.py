@@ -107,9 +107,10 @@ def test_a_hang_is_a_finding():
     [
         "return np.exp(x).sum() - np.exp(x).sum(axis=1).sum()",
         "return np.where(np.log(np.exp(x)) > x, 1, 0)",
+        "y = np.ones((200, 200, 2)); return (y.T * 2 + y.T.copy()).sum(axis=1)",
     ],
 )
-def test_rounding_raises_no_alarm(worker, line):
+def test_rounding_and_reused_temporaries_raise_no_alarm(worker, line):
     assert worker.judge(program_of(line)).status == AGREED
 
 
