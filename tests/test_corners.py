@@ -429,3 +429,26 @@ def test_an_iterator_over_a_number_fails_at_once(flag, backend):
         return 1.0
 
     same_as_cpython(fn, np.ones(2), flag, backend=backend)
+
+
+@pytest.mark.parametrize("shape", [(6, 6), (5, 7), (6, 10), (3, 2, 6)])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_tiny_result_stored_in_fortran_order(shape, dtype):
+    def fn(a):
+        a[...] = np.exp(a)
+
+    a = np.linspace(0, 1, np.prod(shape), dtype=dtype).reshape(shape).copy("F")
+    same_as_cpython(fn, a, backend="native", rtol=1e-5)
+
+
+def test_a_tangent_through_a_variable_that_changes_rank(jit):
+    def fn(a, b):
+        for x in a:
+            if x:
+                return b.max()
+            else:
+                b = a
+        return 0.0
+
+    slope = jit(lambda a, b: anfir.jvp(fn, (a, b), (a, 2 * b)))
+    assert slope(np.ones(2), np.arange(12.0).reshape(3, 2, 2)) == (11.0, 22.0)

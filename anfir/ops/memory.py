@@ -16,6 +16,7 @@ from anfir.ir.types import (
     Rows,
     Type,
     scalar_type,
+    static_shape,
     value_type,
     without_sizes,
 )
@@ -212,7 +213,10 @@ class _Undefined(Primitive):
         return type_.value  # type: ignore[no-any-return]
 
     def evaluate(self, type_: Type) -> Any:
-        return np.empty((0,) * type_.ndim, type_.dtype) if isinstance(type_, Numeric) else []
+        if not isinstance(type_, Numeric):
+            return []
+        # A tiny one may be copied on such a path, so it has the extents that its type promises.
+        return np.zeros(static_shape(type_) or (0,) * type_.ndim, type_.dtype)
 
 
 new, empty, zeros_like = _New("new"), _Empty("empty"), _ZerosLike("zeros_like")

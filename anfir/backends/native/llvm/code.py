@@ -20,7 +20,9 @@ from anfir.backends.native.llvm.forms import (
 )
 
 _METADATA = '!0 = !{!"branch_weights", i32 1, i32 2000}'
-_ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
+# `noimplicitfloat` keeps LLVM from merging stores of single lanes into a store of a vector, for
+# which it can take the wrong lanes if their source's length is no power of two.
+_ATTRIBUTES = 'attributes #0 = { nounwind noimplicitfloat "min-legal-vector-width"="512" }'
 Operand: TypeAlias = "Val | float"
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _FOLDED |= {"sdiv": operator.floordiv, "srem": operator.mod, "and": operator.and_}
