@@ -20,9 +20,7 @@ from anfir.backends.native.llvm.forms import (
 )
 
 _METADATA = '!0 = !{!"branch_weights", i32 1, i32 2000}'
-# `noimplicitfloat` keeps LLVM from merging stores of single lanes into a store of a vector, for
-# which it can take the wrong lanes if their source's length is no power of two.
-_ATTRIBUTES = 'attributes #0 = { nounwind noimplicitfloat "min-legal-vector-width"="512" }'
+_ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
 Operand: TypeAlias = "Val | float"
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _FOLDED |= {"sdiv": operator.floordiv, "srem": operator.mod, "and": operator.and_}
@@ -261,6 +259,7 @@ class Code:
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
+        self._lane_counts = {form.lanes for form in parameters}
 
     def body(self) -> str:
         return "\n".join([*self._slots, *self._lines])
@@ -269,7 +268,12 @@ class Code:
         linkage = "internal " if self._private else ""
         head = f"define {linkage}{self.result or 'void'} @{self.name}"
         end = "unreachable" if self.result else "ret void"
-        return f"{head}({', '.join(map(str, self.parameters))}) #0 {{\n{self.body()}\n{end}\n}}"
+        # When LLVM merges stores of single lanes, it can take the wrong ones from a vector whose
+        # length is no power of two. This attribute stops that, but also makes copies slower.
+        is_at_risk = any(lanes.bit_count() > 1 for lanes in self._lane_counts)
+        attributes = "noimplicitfloat #0" if is_at_risk else "#0"
+        parameters = ", ".join(map(str, self.parameters))
+        return f"{head}({parameters}) {attributes} {{\n{self.body()}\n{end}\n}}"
 
     def emit(self, text: str) -> None:
         self._lines.append(text)
@@ -277,6 +281,7 @@ class Code:
     def op(self, form: Form, text: str) -> Val:
         name = f"%v{next(self._numbers)}"
         self._lines.append(f"{name} = {text}")
+        self._lane_counts.add(form.lanes)
         return Val(self, form, name)
 
     def const(self, value: float, form: Form = I64) -> Val:
