@@ -14,12 +14,7 @@ def splat(x: Val, lanes: int) -> Val:
     code, form = x.code, x.form.times(lanes)
     if x.constant is not None or lanes == 1:
         return x if x.constant is None else code.const(x.constant, form)
-    first = code.op(form, f"insertelement {form} poison, {x}, i64 0")
-    return code.op(form, f"shufflevector {first}, {form} poison, <{lanes} x i32> zeroinitializer")
-
-
-def lane(x: Val, position: int) -> Val:
-    return x.code.op(x.form.times(1), f"extractelement {x}, i64 {position}")
+    return Val(code, form, "poison").with_lane(0, x).shuffle([0] * form.width, lanes)
 
 
 class Elements:

@@ -91,16 +91,17 @@ class Function:
         if isinstance(value, Array):
             return value
         array = self.on_stack(node.type)
-        array.data.store(value)
+        array.data.store(value.whole())
         return array
 
     def on_stack(self, type_: Type) -> Array:
         assert isinstance(type_, Numeric)
         code, shape = self.code, shape_of(type_)
-        data = code.stack(str(form_of(type_.dtype).in_memory.times(math.prod(shape))))
+        form = form_of(type_.dtype).in_memory.times(math.prod(shape))
+        data = code.stack(str(form))
         # LLVM 22's SROA uses values before they are made, if a slot gets only disjoint vectors.
         with code.at_entry():
-            code.clear(data, code.const(math.prod(shape) * type_.dtype.itemsize))
+            code.clear(data, code.const(form.width * type_.dtype.itemsize))
         sizes = tuple(map(code.const, shape))
         return laid_out(Array(type_.dtype, nothing(code), data, sizes, ()), range(len(shape)))
 

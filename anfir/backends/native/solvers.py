@@ -11,11 +11,12 @@ from typing import Any
 
 from anfir.backends.native.arrays import shape_of
 from anfir.backends.native.boxing import call_numpy
-from anfir.backends.native.elements import lane, splat
+from anfir.backends.native.elements import splat
 from anfir.backends.native.function import Function
 from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.llvm.forms import F64, form_of
-from anfir.backends.native.vectors import fmuladd, folded, joined, shuffled
+from anfir.backends.native.vector_math.floats import fma
+from anfir.backends.native.vectors import folded, joined, shuffled
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, Scalar, is_tiny
 from anfir.ops.determinants import cofactors, determinant
@@ -42,11 +43,11 @@ def _rows(f: Function, matrix: Node) -> list[Val]:
 
 
 def _entry(row: Val, k: int) -> Val:
-    return lane(row, k) if row.form.lanes > 1 else row
+    return row.lane(k) if row.form.lanes > 1 else row
 
 
 def _less(row: Val, multiple: Val, other: Val) -> Val:
-    return fmuladd(splat(-multiple, row.form.lanes), other, row)
+    return fma(splat(-multiple, row.form.lanes), other, row)
 
 
 def _exchange(rows: list[Val], i: int, k: int, is_swapped: Val) -> None:

@@ -14,7 +14,8 @@ from anfir.backends.native.elements import splat
 from anfir.backends.native.function import Function
 from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.llvm.forms import I64
-from anfir.backends.native.vectors import fmuladd, folded, joined, lane_numbers, shuffled
+from anfir.backends.native.vector_math.floats import fma
+from anfir.backends.native.vectors import folded, joined, lane_numbers, shuffled
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import STATIC, Scalar, is_tiny
 from anfir.ops import stacks
@@ -133,7 +134,7 @@ def _product(f: Function, node: CNode, a: Node, b: Node) -> Val:
     )
     total = Val.__mul__(*next(factors))
     for x, y in factors:
-        total = fmuladd(x, y, total) if x.kind == "f" else total + x * y
+        total = fma(x, y, total) if x.kind == "f" else total + x * y
     return total
 
 

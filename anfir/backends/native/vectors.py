@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from anfir.backends.native.elements import lane, splat
+from anfir.backends.native.elements import splat
 from anfir.backends.native.llvm.code import Code, Val
-from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR, Form
+from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR, Form, listed
 
 
 def shuffled(vector: Val, positions: Iterable[int], second: Val | None = None) -> Val:
@@ -17,12 +17,9 @@ def shuffled(vector: Val, positions: Iterable[int], second: Val | None = None) -
     if lanes == 1 and second is None:
         return splat(vector, len(chosen))
     if len(chosen) == 1:
-        return lane(vector, chosen[0])
-    mask = f"<{len(chosen)} x i32> <{', '.join(f'i32 {k}' for k in chosen)}>"
-    other = f"{vector.form} poison" if second is None else str(second)
-    return vector.code.op(
-        vector.form.times(len(chosen)), f"shufflevector {vector}, {other}, {mask}"
-    )
+        return vector.lane(chosen[0])
+    padding = vector.form.width - lanes
+    return vector.shuffle([k if k < lanes else k + padding for k in chosen], len(chosen), second)
 
 
 def joined(parts: Sequence[Val]) -> Val:
@@ -33,7 +30,7 @@ def joined(parts: Sequence[Val]) -> Val:
     if width == 1:
         whole = Val(code, parts[0].form.times(len(parts)), "poison")
         for k, part in enumerate(parts):
-            whole = code.op(whole.form, f"insertelement {whole}, {part}, i64 {k}")
+            whole = whole.with_lane(k, part)
         return whole
     even = [*parts, *parts[: len(parts) % 2]]
     pairs = [shuffled(a, range(2 * width), b) for a, b in zip(even[::2], even[1::2], strict=True)]
@@ -56,12 +53,8 @@ def folded(
     return vector
 
 
-def fmuladd(a: Val, b: Val, c: Val) -> Val:
-    return a.code.call(a.form, f"llvm.fmuladd.{a.form.suffix}", a, b, c)
-
-
 def lane_numbers(code: Code, form: Form) -> Val:
-    return Val(code, form, f"<{', '.join(f'{form.element} {k}' for k in range(form.lanes))}>")
+    return Val(code, form, listed(range(form.lanes), form))
 
 
 def first_lanes(count: Val, lanes: int) -> Val:
@@ -69,8 +62,8 @@ def first_lanes(count: Val, lanes: int) -> Val:
     code = count.code
     clamped = code.maximum(code.minimum(count, lanes), 0)
     if clamped.constant is not None:
-        bits = ", ".join(f"i1 {int(k < clamped.constant)}" for k in range(lanes))
-        return Val(code, BIT.times(lanes), f"<{bits}>")
+        form = BIT.times(lanes)
+        return Val(code, form, listed([int(k < clamped.constant) for k in range(lanes)], form))
     return lane_numbers(code, I32.times(lanes)) < splat(clamped.to(I32), lanes)
 
 

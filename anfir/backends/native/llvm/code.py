@@ -12,10 +12,12 @@ from typing import TypeAlias
 from anfir.backends.native.llvm.forms import (
     BIT,
     I8,
+    I32,
     I64,
     PTR,
     WORD,
     Form,
+    listed,
     literal,
 )
 
@@ -25,6 +27,7 @@ Operand: TypeAlias = "Val | float"
 _FOLDED = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _FOLDED |= {"sdiv": operator.floordiv, "srem": operator.mod, "and": operator.and_}
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "sdiv": 1}
+_MAY_TRAP = "sdiv", "udiv", "srem", "urem"
 
 
 class Val:
@@ -66,6 +69,8 @@ class Val:
                     return self.like(result)
         if self.form == I64 and other.constant == _NEUTRAL.get(opcode, math.nan):
             return self
+        if opcode in _MAY_TRAP:
+            other = other.padded_with(1)
         return self.code.op(self.form, f"{opcode} {self}, {other.text}")
 
     def _compare(self, floating: str, integral: str, other: Operand) -> Val:
@@ -179,17 +184,62 @@ class Val:
             "trunc" if form.bits < self.bits else "sext" if self.kind == "i" else "zext", form
         )
 
+    def shuffle(self, positions: Sequence[int], lanes: int, second: Val | None = None) -> Val:
+        """A vector that starts with these lanes. Those of `second` follow this one's padding."""
+        form, other = I32.times(lanes), f"{self.form} poison" if second is None else second
+        mask = f"{form} {listed(positions, form)}"
+        return self.code.op(self.form.times(lanes), f"shufflevector {self}, {other}, {mask}")
+
+    def lane(self, position: int) -> Val:
+        return self.code.op(self.form.times(1), f"extractelement {self}, i64 {position}")
+
+    def with_lane(self, position: int, value: Val) -> Val:
+        return self.code.op(self.form, f"insertelement {self}, {value}, i64 {position}")
+
+    def padded_with(self, value: float) -> Val:
+        """The whole vector, for an operation that would not keep poison in its own lane."""
+        lanes, width = self.form.lanes, self.form.width
+        if lanes == width:
+            return self
+        return self.shuffle(
+            [*range(lanes), *range(width + lanes, 2 * width)], width, self.like(value)
+        )
+
+    def whole(self) -> Val:
+        """With the padding as lanes, for a stack slot that has room for it."""
+        return Val(self.code, self.form.times(self.form.width), self.text)
+
     def load(self, form: Form = I64, word: Operand = 0) -> Val:
         """From this pointer, plus so many 8-byte words."""
-        stored = form.in_memory
-        text = f"load {stored}, {self + word * WORD}, align {stored.bits // 8}"
-        return self.code.op(stored, text).to(form) if form.kind == "b" else self.code.op(form, text)
+        stored, start, half = form.in_memory, self + word * WORD, form.width // 2
+        size, rest = stored.bits // 8, form.lanes - half
+        if form.lanes == form.width:
+            value = self.code.op(stored, f"load {stored}, {start}, align {size}")
+        else:
+            low, high = (
+                start.load(stored.times(half)),
+                (start + half * size).load(stored.times(rest)),
+            )
+            if rest == 1:
+                value = low.shuffle(range(half), form.lanes).with_lane(half, high)
+            else:
+                value = low.shuffle(range(form.lanes), form.lanes, high.shuffle(range(rest), half))
+        return value.to(form) if form.kind == "b" else value
 
     def store(self, value: Operand, word: Operand = 0) -> None:
         stored = (
             value.to(value.form.in_memory) if isinstance(value, Val) else self.code.const(value)
         )
-        self.code.emit(f"store {stored}, {self + word * WORD}, align {stored.bits // 8}")
+        start, size, lanes = self + word * WORD, stored.bits // 8, stored.form.lanes
+        if lanes == stored.form.width:
+            self.code.emit(f"store {stored}, {start}, align {size}")
+            return
+        half = stored.form.width // 2
+        start.store(stored.shuffle(range(half), half))
+        rest = range(half, lanes)
+        (start + half * size).store(
+            stored.lane(half) if len(rest) == 1 else stored.shuffle(rest, len(rest))
+        )
 
 
 class Module:
@@ -259,7 +309,6 @@ class Code:
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
-        self._lane_counts = {form.lanes for form in parameters}
 
     def body(self) -> str:
         return "\n".join([*self._slots, *self._lines])
@@ -268,12 +317,8 @@ class Code:
         linkage = "internal " if self._private else ""
         head = f"define {linkage}{self.result or 'void'} @{self.name}"
         end = "unreachable" if self.result else "ret void"
-        # When LLVM merges stores of single lanes, it can take the wrong ones from a vector whose
-        # length is no power of two. This attribute stops that, but also makes copies slower.
-        is_at_risk = any(lanes.bit_count() > 1 for lanes in self._lane_counts)
-        attributes = "noimplicitfloat #0" if is_at_risk else "#0"
         parameters = ", ".join(map(str, self.parameters))
-        return f"{head}({parameters}) {attributes} {{\n{self.body()}\n{end}\n}}"
+        return f"{head}({parameters}) #0 {{\n{self.body()}\n{end}\n}}"
 
     def emit(self, text: str) -> None:
         self._lines.append(text)
@@ -281,7 +326,6 @@ class Code:
     def op(self, form: Form, text: str) -> Val:
         name = f"%v{next(self._numbers)}"
         self._lines.append(f"{name} = {text}")
-        self._lane_counts.add(form.lanes)
         return Val(self, form, name)
 
     def const(self, value: float, form: Form = I64) -> Val:

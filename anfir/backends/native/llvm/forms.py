@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,11 @@ from anfir.ir.types import DType
 
 
 class Form(NamedTuple):
-    """A machine type. `kind` is a dtype's, or "p" for a pointer."""
+    """A machine type. `kind` is a dtype's, or "p" for a pointer.
+
+    A vector is padded with poison lanes to a power of two, because LLVM's x86 back end can take
+    the wrong lanes from the middle of any other. Loads and stores leave the padding out.
+    """
 
     kind: str
     bits: int
@@ -24,10 +29,15 @@ class Form(NamedTuple):
         return "ptr" if self.kind == "p" else f"i{self.bits}"
 
     @property
+    def width(self) -> int:
+        """The lanes, with the padding."""
+        return 1 << (self.lanes - 1).bit_length()
+
+    @property
     def suffix(self) -> str:
         """How the names of intrinsics spell it."""
         element = f"{'f' if self.kind == 'f' else 'i'}{self.bits}"
-        return element if self.lanes == 1 else f"v{self.lanes}{element}"
+        return element if self.lanes == 1 else f"v{self.width}{element}"
 
     @property
     def in_memory(self) -> Form:
@@ -41,7 +51,7 @@ class Form(NamedTuple):
         return Form(self.kind, self.bits, lanes)
 
     def __str__(self) -> str:
-        return self.element if self.lanes == 1 else f"<{self.lanes} x {self.element}>"
+        return self.element if self.lanes == 1 else f"<{self.width} x {self.element}>"
 
 
 BIT, I8, I32, I64 = Form("b", 1), Form("i", 8), Form("i", 32), Form("i", 64)
@@ -63,3 +73,9 @@ def literal(value: float, form: Form) -> str:
         half = 2 ** (form.bits - 1)
         text = str((int(value) + half) % (2 * half) - half)
     return text if form.lanes == 1 else f"splat ({form.element} {text})"
+
+
+def listed(numbers: Sequence[int], form: Form) -> str:
+    """A constant vector of ints. Lanes beyond the numbers are poison."""
+    lanes = [*numbers, *["poison"] * (form.width - len(numbers))]
+    return f"<{', '.join(f'{form.element} {number}' for number in lanes)}>"

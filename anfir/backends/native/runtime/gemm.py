@@ -8,7 +8,8 @@ from anfir.backends.native.elements import splat
 from anfir.backends.native.llvm.code import Code, Module, Val, Variable
 from anfir.backends.native.llvm.forms import BIT, I64, PTR, Form
 from anfir.backends.native.llvm.jit import vector_bits
-from anfir.backends.native.vectors import first_lanes, fmuladd, load_lanes, shuffled, store_lanes
+from anfir.backends.native.vector_math.floats import fma
+from anfir.backends.native.vectors import first_lanes, load_lanes, shuffled, store_lanes
 
 _DEPTH = 256  # rows of a panel
 _PANELS_UNWATCHED = 256  # between two looks for Ctrl-C
@@ -167,5 +168,5 @@ class _Product:
             for start, totals in zip(starts, sums, strict=True):
                 left = splat((start + k * step).load(form.times(1)), form.lanes)
                 for vector, total in zip(right, totals, strict=True):
-                    total.set(fmuladd(left, vector, total.get()))
+                    total.set(fma(left, vector, total.get()))
         return sums

@@ -10,7 +10,9 @@ def call(name: str, operands: Sequence[Val]) -> Val:
     code, form = operands[0].code, operands[0].form
     if form.lanes > 1:
         results = _buffer(operands[0])
-        _call_for_lanes(name, operands, code.const(-1, Form("u", form.lanes)), results)
+        _call_for_lanes(
+            name, operands, code.const(2**form.lanes - 1, Form("u", form.width)), results
+        )
         return results.load(form)
     if form.kind != "f":
         return code.call(I64, f"anfir_int_{name}", *(x.to(I64) for x in operands)).to(form)
@@ -20,7 +22,9 @@ def call(name: str, operands: Sequence[Val]) -> Val:
 def unless(is_ordinary: Val, inlined: Val, name: str, *operands: Val) -> Val:
     """`inlined` in the ordinary lanes, and the library's result in the others."""
     code, form = inlined.code, inlined.form
-    chosen = code.op(Form("u", form.lanes), f"bitcast {~is_ordinary} to i{form.lanes}")
+    chosen = code.op(
+        Form("u", form.width), f"bitcast {~is_ordinary.padded_with(True)} to i{form.width}"
+    )
     result = code.variable(inlined)
     with code.when(chosen != 0, rare=True):
         results = _spilled(inlined)
