@@ -30,7 +30,7 @@ _DIFFERING = {
     "-clips]": _OLD_NUMPY,
     "test_element_wise_functions_at_the_edges": _OLD_NUMPY,
     "test_same_as_numpy[numpy.unwrap]": ("numpy", lambda release: release > (2, 4)),
-    "-calculus]": ("numpy", lambda release: release > (2, 4)),
+    "-phases]": ("numpy", lambda release: release > (2, 4)),
     "test_same_as_numpy[scipy.linalg.lstsq]": ("scipy", lambda release: release > (1, 17)),
 }
 

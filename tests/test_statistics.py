@@ -19,7 +19,11 @@ def differences(a):
 def calculus(a):
     x = np.arange(10) ** 1.5
     slopes = np.gradient(a, 0.5), np.gradient(np.nan_to_num(a, neginf=2), x, axis=1, edge_order=2)
-    return *slopes, np.trapezoid(a, x), np.trapezoid(a, dx=0.1, axis=0), np.unwrap(a * 3)
+    return *slopes, np.trapezoid(a, x), np.trapezoid(a, dx=0.1, axis=0)
+
+
+def phases(a):
+    return np.unwrap(a * 3)
 
 
 def averages(a):
@@ -95,7 +99,7 @@ def mapped(a):
 
 
 FUNCTIONS = [
-    *(differences, calculus, averages, covariances, masks, medians, quantiles, methods),
+    *(differences, calculus, phases, averages, covariances, masks, medians, quantiles, methods),
     *(searches, bins, interpolation, convolutions, polynomials, element_wise, mapped),
 ]
 
