@@ -68,7 +68,10 @@ class Instances:
             known.was_reused = True
             return known
         if len(enclosing) == MAX_NESTED_SIGNATURES:
-            raise Unsupported("the types of the arguments change at every level of this recursion")
+            raise Unsupported(
+                "the types of the arguments change at every level of this recursion, "
+                f"for more than {MAX_NESTED_SIGNATURES} levels"
+            )
         number = next(self._numbers)
         self._counts[key] += 1
         graph = FuncGraph(GraphDebugInfo(trace_info=TraceSpecialize(origin, number)))
