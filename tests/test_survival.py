@@ -1,5 +1,6 @@
 """Whatever a program does, the process lives on and the function stays usable."""
 
+import platform
 import signal
 import sys
 import threading
@@ -57,6 +58,47 @@ def test_runaway_recursion_on_small_stacks_with_no_limit(tmp_path):
         """,
     )
     assert run_python(script, ANFIR_NUM_THREADS="4") == "too deep\n" * len(RUNAWAY)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="frames are measured only there")
+def test_a_frame_that_is_larger_than_the_stack(tmp_path):
+    """Each reversal of a tiny array has a slot of its own, so a frame takes over 200 KiB."""
+    steps = "\n        ".join(["    a = a[::-1] * 0.5 + 0.5"] * 400)
+    script = write_script(
+        tmp_path,
+        f"""
+        import sys, threading
+        import numpy as np
+        import anfir
+
+        def flat(a, n):
+        {steps}
+            return a
+
+        def deep(a, n):
+        {steps}
+            return deep(a, n - 1) * 1 if n else a
+
+        def mapped(a, n):
+            return anfir.vmap(lambda k: deep(a, k))(np.full(8, n))
+
+        def attempt(f, n):
+            try:
+                print(f(np.ones((8, 8)), n).mean())
+            except RecursionError:
+                print("too deep")
+
+        sys.setrecursionlimit(10**8)
+        threading.stack_size(192 << 10)
+        for f in map(anfir.compile, (flat, deep, mapped)):
+            attempt(f, 2)
+            attempt(f, -1)
+            (small := threading.Thread(target=attempt, args=(f, 0))).start()
+            small.join()
+        """,
+    )
+    flat, deep = ["1.0", "1.0", "too deep"], ["1.0", "too deep", "too deep"]
+    assert run_python(script, ANFIR_NUM_THREADS="4").splitlines() == flat + deep + deep
 
 
 def square(n):

@@ -14,7 +14,7 @@ from anfir.backends.native.loops.products import multiply
 from anfir.backends.native.loops.segments import run_segment
 from anfir.backends.native.operations import OPERATIONS, native
 from anfir.backends.native.parallel import parallel_call, try_in_parallel
-from anfir.backends.native.runtime.memory import Context
+from anfir.backends.native.runtime.memory import Context, is_stack_full
 from anfir.backends.native.storage import Storage
 from anfir.ir import CNode, FuncGraph, Node, free_variables, tuple_getitem, update_state
 from anfir.ir.types import (
@@ -217,7 +217,7 @@ def _call(f: Function, node: CNode, *_: Node) -> list[Held]:
     returned = [result.type for result in callee.results]
     results = code.words(arrays.word_count(returned))
     too_deep = f.depth >= f.context.load(I64, Context.MAX_DEPTH)
-    f.fail_if(too_deep | (results < f.context.load(PTR, Context.STACK_LIMIT)), node)
+    f.fail_if(too_deep | is_stack_full(f.context), node)
     _poll(f, node)
     given, temporaries = f.arguments(node, callee)
     arguments = (part for held in given for part in arrays.flatten(held))

@@ -7,7 +7,7 @@ from anfir.backends.native.function import Function
 from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native.runtime.gil import Job, has_failed
-from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context
+from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context, is_stack_full
 from anfir.ir import CNode, FuncGraph, Node, depend, make_tuple, statements, update_state
 from anfir.ir.types import Numeric, is_tiny
 
@@ -47,6 +47,8 @@ def _trip(f: Function, call: CNode, counter: Node) -> str:
     module = f.unit.module
     code = module.function(f"trip{len(module.functions)}", BIT, [PTR, I64, PTR], private=True)
     context, i, job = code.parameters
+    with code.when(is_stack_full(context), rare=True):
+        code.return_(False)
     uncounted = code.words(Block.COUNT + 1)
     uncounted.store(IMMORTAL, Block.COUNT)
     types = [counter.type, *(x.type for x in call.operands if x is not counter)]

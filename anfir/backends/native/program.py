@@ -9,6 +9,7 @@ from anfir import ops
 from anfir.backends.native import runtime
 from anfir.backends.native.calling.callable import NativeCallable, slow_path
 from anfir.backends.native.calling.entry import ENTRY, entry_module
+from anfir.backends.native.calling.stack import room_for_frames
 from anfir.backends.native.control import MAIN, translate
 from anfir.backends.native.llvm.jit import Library, Object, compile_object
 from anfir.backends.native.runtime.memory import Context
@@ -62,13 +63,15 @@ class NativeProgram:
     def __init__(self, code: MachineCode, interface: Interface, otherwise: int) -> None:
         """Calls that fail the guards go on to the entry at the address `otherwise`."""
         self._report = functools.partial(_report, code.sites)
+        self._room = room_for_frames(code.body.image)
         objects = code.body, self._entry_for(interface, otherwise)
         self._library = Library(objects, [ENTRY, MAIN], runtime.address)
         self.entry = self._library.addresses[ENTRY]
         weakref.finalize(self, runtime.trim).atexit = False
 
     def _entry_for(self, interface: Interface, otherwise: int) -> Object:
-        return compile_object(entry_module(interface, otherwise, self._report), is_hot=False)
+        module = entry_module(interface, otherwise, self._report, self._room)
+        return compile_object(module, is_hot=False)
 
     def _address(self, name: str) -> int | None:
         return self._library.addresses.get(name) or runtime.address(name)

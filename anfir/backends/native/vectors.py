@@ -77,6 +77,7 @@ def load_lanes(address: Val, form: Form, mask: Val | None, stride: Val | None = 
     code, stored = address.code, form.in_memory
     if mask is None and stride is None:
         return address.load(form)
+    assert form.lanes == form.width, "a mask would cover the padding"
     name = f"llvm.masked.load.{stored.suffix}.p0"
     if stride is not None:
         address = _spread(address, stride, form.lanes)
@@ -91,6 +92,7 @@ def store_lanes(address: Val, value: Val, mask: Val | None, stride: Val | None =
     if mask is None and stride is None:
         address.store(value)
         return
+    assert stored.lanes == stored.width, "a mask would cover the padding"
     name = f"llvm.masked.store.{stored.suffix}.p0"
     if stride is not None:
         address = _spread(address, stride, stored.lanes)

@@ -20,6 +20,7 @@ from anfir.backends.native.runtime.memory import (
     OBJECT_WORD,
     Block,
     Context,
+    is_stack_full,
     start_context,
 )
 from anfir.backends.native.runtime.strides import meet
@@ -30,11 +31,13 @@ from anfir.passes.interface import Interface
 from anfir.passes.sources import Pairs, Part
 
 ENTRY = "anfir_entry"
+_UNCHECKED_ROOM = 8 << 10  # bytes of stack that any C function might take
+_NO_STACK = "too little of this thread's stack is left for the compiled function"
 Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
 
 
-def entry_module(interface: Interface, otherwise: int, report: Report) -> Module:
-    """`otherwise` is the entry that takes the calls that this one turns down."""
+def entry_module(interface: Interface, otherwise: int, report: Report, room: int) -> Module:
+    """`otherwise` takes the calls that this entry turns down. `room` is for the stack frames."""
     module = Module("entry")
     code = module.function(ENTRY, PTR, VECTORCALL)
     miss = code.label()
@@ -57,7 +60,14 @@ def entry_module(interface: Interface, otherwise: int, report: Report) -> Module
             give_back()
             code.jump_if(answer != 0, miss)
             code.return_(0)
-    result = _run(code, interface, inputs, report)
+    context = code.words(Context.SIZE)
+    if interface.outline.has_calls or room > _UNCHECKED_ROOM:
+        _set_limits(context, room)
+        with code.when(is_stack_full(context), rare=True):
+            give_back()
+            code.do("PyErr_SetObject", *map(code.python_object, (RecursionError, _NO_STACK)))
+            code.return_(0)
+    result = _run(context, interface, inputs, report)
     give_back()
     code.return_(result)
     code.begin(miss)
@@ -137,15 +147,19 @@ def _require_separate(guards: Guards, inputs: Sequence[Held], written: Sequence[
         guards.require(~meet(ranges + first * (2 * WORD), ranges + second * (2 * WORD)))
 
 
-def _run(code: Code, interface: Interface, inputs: list[Held], report: Report) -> Val:
-    types = list(interface.outline.results)
-    context, results = code.words(Context.SIZE), code.words(arrays.word_count(types))
+def _set_limits(context: Val, room: int) -> None:
+    code = context.code
+    context.store(code.call(I32, "Py_GetRecursionLimit").to(I64), Context.MAX_DEPTH)
+    context.store(stack_limit(code) + room, Context.STACK_LIMIT)
+    context.store(room, Context.FRAME_ROOM)
+
+
+def _run(context: Val, interface: Interface, inputs: list[Held], report: Report) -> Val:
+    code, types = context.code, list(interface.outline.results)
+    results = code.words(arrays.word_count(types))
     kept = list(interface.outline.published)
     published = code.words(arrays.word_count(kept))
     context.store(published, Context.PUBLISHED)
-    if interface.outline.has_calls:
-        context.store(code.call(I32, "Py_GetRecursionLimit").to(I64), Context.MAX_DEPTH)
-        context.store(stack_limit(code), Context.STACK_LIMIT)
     start_context(context)
     given = code.packed([part for held in inputs for part in arrays.flatten(held)])
     ok = code.call(BIT, MAIN, context, 0, results, given)

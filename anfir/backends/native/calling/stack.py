@@ -1,15 +1,25 @@
-"""How far down the calling thread's stack native recursion may go."""
+"""How far down the calling thread's stack native code may go."""
 
 import ctypes
+import heapq
+import re
 import sys
 import threading
 
 from anfir.backends.native.llvm.code import Code, Val
-from anfir.backends.native.llvm.forms import I64, PTR
+from anfir.backends.native.llvm.forms import I64, PTR, WORD
 
 _RESERVE = 128 << 10  # bytes left for BLAS, and for Python when it is called back
 _ASSUMED = 256 << 10  # bytes of stack, where the system cannot be asked
+# `sub rsp, imm32` for a multiple of 8 below 128 MiB. LLVM tells a frame's size in no other way.
+_MAKES_FRAME = re.compile(rb"\x48\x81\xec(...[\x00-\x07])", re.DOTALL)
 _thread = threading.local()
+
+
+def room_for_frames(image: bytes) -> int:
+    """The bytes that a program may take between two looks at the stack: a function and a kernel."""
+    sizes = (int.from_bytes(found, "little") for found in _MAKES_FRAME.findall(image))
+    return sum(heapq.nlargest(2, (size for size in sizes if size % WORD == 0)))
 
 
 def _bottom(here: int) -> int:

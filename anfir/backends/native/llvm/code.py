@@ -307,6 +307,7 @@ class Code:
         self.module, self.name, self.result, self._private = module, name, result, private
         self.parameters = [Val(self, form, f"%p{k}") for k, form in enumerate(parameters)]
         self._slots: list[str] = []
+        self._scratches: dict[tuple[str, int], Val] = {}
         self._lines: list[str] = []
         self._numbers = itertools.count()
 
@@ -341,6 +342,15 @@ class Code:
         name = f"%s{next(self._numbers)}"
         self._slots.append(f"{name} = alloca {type_text}")
         return Val(self, PTR, name)
+
+    def scratch(self, type_text: str, number: int) -> Val:
+        """A stack slot that all who give this number share, so each must finish with it."""
+        if (key := (type_text, number)) not in self._scratches:
+            self._scratches[key] = self.stack(type_text)
+        return self._scratches[key]
+
+    def stack_pointer(self) -> Val:
+        return self.call(PTR, "llvm.stacksave.p0")
 
     @contextlib.contextmanager
     def at_entry(self) -> Iterator[None]:

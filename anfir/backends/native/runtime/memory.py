@@ -51,16 +51,26 @@ class Context:
     CLOCK = 8  # when the call last had the GIL, in nanoseconds; zero before its first poll
     JOB = 9  # in a trip of a parallel loop, what its trips share
     THREAD = 10  # of the pool; zero for the caller
-    DETAILS, DETAILS_SIZE = 11, 31  # the numbers for the message of a failed check
-    TRAIL, TRAIL_SIZE = 42, 128  # the sites that an exception has passed
+    FRAME_ROOM = 11  # the bytes for the program's largest frames, which STACK_LIMIT allows for
+    DETAILS, DETAILS_SIZE = 12, 31  # the numbers for the message of a failed check
+    TRAIL, TRAIL_SIZE = 43, 128  # the sites that an exception has passed
     SIZE = TRAIL + TRAIL_SIZE
 
 
 def start_context(context: Val) -> None:
     for word in (Context.PREVIOUS, Context.NEXT):
         context.store(context, word)
-    for word in (Context.POLL, Context.TRAIL_LENGTH, *range(Context.THREAD_STATE, Context.DETAILS)):
+    for word in (
+        Context.POLL,
+        Context.TRAIL_LENGTH,
+        *range(Context.THREAD_STATE, Context.FRAME_ROOM),
+    ):
         context.store(0, word)
+
+
+def is_stack_full(context: Val) -> Val:
+    """Whether a call from here might not fit."""
+    return context.code.stack_pointer() < context.load(PTR, Context.STACK_LIMIT)
 
 
 def _has_guard_pages() -> bool:

@@ -6,7 +6,7 @@ from anfir.backends.native.runtime.gil import Job, has_failed, mark_failed, star
 from anfir.backends.native.runtime.memory import Block, Context, lock, start_context, unlock
 from anfir.backends.native.runtime.threads import MAX_CHUNKS
 
-_STACK = 256 << 10  # bytes that a trip may use; one that needs more makes the loop run in turn
+_STACK = 2 << 20  # bytes that a trip may use; one that needs more makes the loop run in turn
 
 
 def define(module: Module) -> None:
@@ -28,7 +28,8 @@ def _chunk(code: Code) -> None:
     context.store(job, Context.JOB)
     context.store(thread, Context.THREAD)
     context.store(parent.load(I64, Context.MAX_DEPTH), Context.MAX_DEPTH)
-    own, inherited = context.to(I64) - _STACK, parent.load(I64, Context.STACK_LIMIT)
+    own = context.to(I64) - _STACK + parent.load(I64, Context.FRAME_ROOM)
+    inherited = parent.load(I64, Context.STACK_LIMIT)
     context.store(code.select(thread == 0, code.maximum(own, inherited), own), Context.STACK_LIMIT)
     trips, chunks = job.load(I64, Job.TRIPS), job.load(I64, Job.CHUNKS)
     done = code.label()

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.llvm.forms import BIT, I64, Form
 
+_RESULTS = -1  # the number of their buffer; the operands count from 0
+
 
 def call(name: str, operands: Sequence[Val]) -> Val:
     code, form = operands[0].code, operands[0].form
     if form.lanes > 1:
-        results = _buffer(operands[0])
+        results = _buffer(operands[0], _RESULTS)
         _call_for_lanes(
             name, operands, code.const(2**form.lanes - 1, Form("u", form.width)), results
         )
@@ -27,18 +29,18 @@ def unless(is_ordinary: Val, inlined: Val, name: str, *operands: Val) -> Val:
     )
     result = code.variable(inlined)
     with code.when(chosen != 0, rare=True):
-        results = _spilled(inlined)
+        results = _spilled(inlined, _RESULTS)
         _call_for_lanes(name, operands, chosen, results)
         result.set(results.load(form))
     return result.get()
 
 
-def _buffer(like: Val) -> Val:
-    return like.code.stack(f"[{like.form.lanes} x {like.form.in_memory.element}]")
+def _buffer(like: Val, number: int) -> Val:
+    return like.code.scratch(f"[{like.form.lanes} x {like.form.in_memory.element}]", number)
 
 
-def _spilled(x: Val) -> Val:
-    buffer = _buffer(x)
+def _spilled(x: Val, number: int) -> Val:
+    buffer = _buffer(x, number)
     buffer.store(x)
     return buffer
 
@@ -46,7 +48,7 @@ def _spilled(x: Val) -> Val:
 def _call_for_lanes(name: str, operands: Sequence[Val], chosen: Val, results: Val) -> None:
     """`chosen` has a bit for each lane, and is not zero. A loop keeps the code short."""
     code = chosen.code
-    buffers = [(_spilled(x), x.form.times(1)) for x in operands]
+    buffers = [(_spilled(x, k), x.form.times(1)) for k, x in enumerate(operands)]
     pending = code.variable(chosen)
     with code.forever() as done:
         lanes = pending.get()
