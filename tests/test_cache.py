@@ -1,6 +1,7 @@
 """The disk cache saves compilations, and can never change an answer."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -43,6 +44,12 @@ def test_second_compilation_is_read_from_disk(translations):
     first, second = (anfir.grad(energy)(X) for _ in range(2))
     assert len(translations) == 1
     np.testing.assert_array_equal(first, second)
+
+
+def test_an_unpickled_function_is_read_from_disk(translations):
+    gradient = anfir.grad(energy)
+    np.testing.assert_array_equal(gradient(X), pickle.loads(pickle.dumps(gradient))(X))
+    assert len(translations) == 1
 
 
 def test_another_type_is_another_entry(translations):
@@ -129,7 +136,12 @@ def test_command_clears_only_entries(folder):
 
 
 SCRIPT = """
+    import sys
     import anfir, numpy as np
+    from anfir.backends.native import MachineCode
+
+    if "only from disk" in sys.argv:
+        del MachineCode.of
     print(anfir.grad(lambda x: np.sum(x * x))(np.arange(100.0)).sum())
     """
 
@@ -138,6 +150,7 @@ def test_many_processes_share_one_folder(folder, tmp_path):
     script = write_script(tmp_path, SCRIPT)
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(run_python, [script] * 5)) == {"9900.0\n"}
+    assert run_python(script, "only from disk") == "9900.0\n"
 
 
 def test_writer_killed_midway(folder, tmp_path):
@@ -147,3 +160,4 @@ def test_writer_killed_midway(folder, tmp_path):
     assert subprocess.run(command, env=os.environ).returncode == -signal.SIGKILL
     assert [path.suffix for path, _ in cache.entries()] == [".unfinished"]
     assert run_python(script) == "9900.0\n"
+    assert run_python(script, "only from disk") == "9900.0\n"

@@ -9,6 +9,7 @@ from fuzz.__main__ import main
 from fuzz.campaign import Tally, description, save, shrunk
 from fuzz.generator import generate
 from fuzz.oracle import AGREED, FAILED, INVALID, REFUSED
+from fuzz.planted import BUGS
 from fuzz.program import Parameter, Program
 from fuzz.worker import Worker
 
@@ -80,6 +81,12 @@ def test_a_wrong_answer_is_found_shrunk_and_saved(tmp_path):
     assert verdict.status == FAILED
     assert "np.cos" in small.source and small.source.count("np.") == len(small.calls) == 1
     assert Program.from_text(save(tmp_path, small, verdict).read_text()) == small
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_a_bug_can_still_be_planted(name):
+    with Worker(bug=BUGS[name], patience=300) as worker:
+        assert worker.judge(program_of("return 1.0"), ["numpy"]).status == AGREED
 
 
 def test_a_wrong_derivative_is_found():

@@ -9,12 +9,11 @@ from anfir.passes import inline
 from anfir.passes.specialize import state
 
 
-def test_compilations_of_one_function(jit, monkeypatch):
-    monkeypatch.setattr(compiled, "MAX_COMPILATIONS", 3)
-    f = jit(lambda text: len(text))
-    assert [f((1.0,) * n) for n in range(3)] == [0, 1, 2]
-    with pytest.raises(anfir.CompileError, match="has 3 signatures, and now"):
-        f((1.0,) * 3)
+def test_compilations_of_one_function():
+    f = anfir.compile(lambda items: len(items), backend="numpy")
+    assert [f((1.0,) * n) for n in range(256)] == list(range(256))
+    with pytest.raises(anfir.CompileError, match="has 256 signatures, and now"):
+        f((1.0,) * 256)
     assert f((1.0,)) == 1
 
 
@@ -23,12 +22,47 @@ def test_inputs():
         anfir.compile(lambda table: table["0"])({str(k): 1.0 for k in range(2001)})
 
 
-def test_an_argument_that_is_nested_too_deeply():
-    nested = 1.0
-    for _ in range(10_000):
-        nested = (nested,)
-    with pytest.raises(anfir.CompileError, match="nested too deeply"):
-        anfir.compile(lambda x: 1)(nested)
+def nested(depth):
+    tree = 1.0
+    for _ in range(depth - 1):
+        tree = 1.0, tree
+    return tree
+
+
+@pytest.mark.parametrize("depth", [201, 10_000])
+def test_an_argument_that_is_nested_too_deeply(depth):
+    first = anfir.compile(lambda tree: tree[0])
+    assert first(nested(200)) == 1.0
+    with pytest.raises(anfir.CompileError, match="past 200 levels"):
+        first(nested(depth))
+
+
+def test_depth_of_a_tree_that_is_walked():
+    def total(tree):
+        return tree[0] + total(tree[1]) if isinstance(tree, tuple) else tree
+
+    assert anfir.compile(total)(nested(64)) == 64.0
+    with pytest.raises(anfir.CompileError, match="more than 64 levels"):
+        anfir.compile(total)(nested(65))
+
+
+def test_types_of_one_variable(load):
+    def choosing(count):
+        branches = "".join(f" if k == {n}: x = ({'1.0,' * n})\n" for n in range(1, count))
+        return anfir.compile(load(f"def f(k):\n x = None\n{branches} return x").f)
+
+    assert choosing(12)(2) == (1.0, 1.0)
+    with pytest.raises(anfir.CompileError, match="more than 12 different types"):
+        choosing(13)(2)
+
+
+def test_transforms_around_one_another():
+    f = lambda x: 2 * x
+    for _ in range(24):
+        f = anfir.grad(f)
+    assert f(1.0) == 0.0
+    with pytest.raises(anfir.CompileError, match="more than 24 deep"):
+        anfir.grad(f)(1.0)
 
 
 def test_unrolled_loops(load):

@@ -202,6 +202,28 @@ def test_guard_pages_catch_an_access_past_the_end(tmp_path):
     assert run_python(script, ANFIR_GUARD_PAGES="1").split() == ["False", "True"]
 
 
+def test_guard_pages_catch_an_access_to_a_freed_block(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import ctypes, os, resource
+        import numpy as np
+        import anfir
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        results = [anfir.compile(lambda x: x + 1)(np.zeros(101))]
+        address = results[0].ctypes.data
+        for _ in range(2):
+            if os.fork() == 0:
+                ctypes.string_at(address, 8)
+                os._exit(0)
+            print(os.WIFSIGNALED(os.wait()[1]))
+            results.clear()
+        """,
+    )
+    assert run_python(script, ANFIR_GUARD_PAGES="1").split() == ["False", "True"]
+
+
 def test_kernels_tapes_and_failures_stay_within_their_blocks(tmp_path):
     script = write_script(
         tmp_path,

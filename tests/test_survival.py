@@ -209,14 +209,9 @@ def test_ctrl_c_stops_native_work_and_other_threads_run_meanwhile(fn):
     """The signal comes from a Python thread, so it is never sent unless the GIL is released."""
     compiled = anfir.compile(fn)
     before = compiled(3)
-    sent = []
-
-    def interrupt():
-        sent.append(time.monotonic())
-        signal.raise_signal(signal.SIGINT)
-
     old = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.05, interrupt)
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+    start = time.thread_time()  # which a busy machine does not lengthen
     try:
         with pytest.raises(KeyboardInterrupt):
             timer.start()
@@ -224,7 +219,7 @@ def test_ctrl_c_stops_native_work_and_other_threads_run_meanwhile(fn):
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, old)
-    assert time.monotonic() - sent[0] < 10
+    assert time.thread_time() - start < 1
     np.testing.assert_array_equal(compiled(3), before)
     assert compiled.compilations == 1
 
@@ -269,6 +264,7 @@ def test_the_exception_of_a_callback_arrives_whole():
     [
         (sys, "platform", "win32", "Linux or macOS"),
         (sys, "maxsize", 2**31 - 1, "64-bit"),
+        (sys, "byteorder", "big", "little-endian"),
         (sys, "abiflags", "t", "free-threaded"),
         (host, "TUPLE_ITEMS", host.TUPLE_ITEMS - 1, "CPython's objects"),
         (host, "_NUMPY_ABI", 0x03000000, "NumPy 2"),

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -80,6 +81,32 @@ def test_forked_child_can_run_and_compile(tmp_path):
         "child 2000000.0 2000000.0",
         "after 0 2000000.0",
     ]
+
+
+def test_fork_while_another_thread_compiles(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import os, signal, threading, time
+        import anfir
+        from anfir.compiled import compiling
+
+        def compile_slowly():
+            with compiling():
+                has_begun.set()
+                time.sleep(0.5)
+
+        has_begun = threading.Event()
+        threading.Thread(target=compile_slowly).start()
+        has_begun.wait()
+        if os.fork() == 0:
+            signal.alarm(60)
+            print(anfir.grad(lambda x: x * x)(3.0), flush=True)
+            os._exit(0)
+        os.wait()
+        """,
+    )
+    assert run_python(script) == "6.0\n"
 
 
 @pytest.mark.parametrize("given", ["0", "many"])
@@ -161,6 +188,27 @@ def test_another_thread_may_change_the_arguments_during_a_call(tmp_path):
         """,
     )
     assert run_python(script, MALLOC_PERTURB_="255") == "{400000.0}\n"
+
+
+def test_a_call_keeps_the_arrays_that_it_began_with():
+    """The other thread waits for the call's first write, and the call waits for its answer."""
+    arrays, flags = [np.ones(100)], np.zeros(100)
+
+    def work(arrays, flags):
+        flags[0] = 1
+        while flags[1:].sum() == 0:
+            flags[0] += 1
+        return arrays[0].sum()
+
+    def meddle():
+        while flags[0] == 0:
+            time.sleep(0.001)
+        arrays[0] = np.zeros(100)
+        flags[1] = 1
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(meddle)
+        assert anfir.compile(work)(arrays, flags) == 100
 
 
 def test_pickled_functions_run_in_forked_and_spawned_processes(tmp_path):

@@ -7,25 +7,24 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from anfir.backends.native import runtime
-from anfir.backends.native.llvm.code import Module
+from anfir.backends.native.llvm.code import Module, Val
 from anfir.backends.native.llvm.forms import PTR, form_of
 from anfir.backends.native.llvm.jit import Library, compile_object
+from anfir.backends.native.vector_math.library import unless
 from anfir.backends.native.vectors import joined, shuffled
 from anfir.ir.types import MAX_TINY
 
 UNTOUCHED = 99
 
 
-def assert_computes(machine, plain, dtype, lengths, is_hot=True):
+def assert_computes(machine, plain, dtype, lengths, is_hot=True, known=runtime.address):
     """`machine` takes a vector, and `plain` the same numbers in an array."""
     module = Module("vectors")
     for n in lengths:
         code = module.function(f"length{n}", None, [PTR, PTR])
         source, target = code.parameters
         target.store(machine(source.load(form_of(np.dtype(dtype)).times(n))))
-    library = Library(
-        [compile_object(module, is_hot)], [f"length{n}" for n in lengths], runtime.address
-    )
+    library = Library([compile_object(module, is_hot)], [f"length{n}" for n in lengths], known)
     signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
     for n in lengths:
         given, got = np.arange(1, n + 1).astype(dtype), np.full(4 * MAX_TINY, UNTOUCHED, dtype)
@@ -72,3 +71,17 @@ def test_padding_is_no_divisor(dtype, is_hot):
         [3, 5, 9, 20],
         is_hot,
     )
+
+
+def test_padding_never_goes_to_the_c_library():
+    seen = []
+    negate = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(lambda x: seen.append(x) or -x)
+
+    def machine(x):
+        # Poison may happen to be harmless, so the padding is made to ask for a call.
+        is_large = (x > 2).padded_with(False)
+        return unless(Val(x.code, (x > 2).form, is_large.text), x, "negate", x)
+
+    known = {"negate": ctypes.cast(negate, ctypes.c_void_p).value}.get
+    assert_computes(machine, lambda x: np.where(x > 2, x, -x), np.float64, [3, 5], known=known)
+    assert seen == [1, 2, 1, 2]
