@@ -8,6 +8,7 @@ from checks import gradient_agrees, normal, same_as_cpython
 from conformance.compare import assert_same
 
 import anfir
+from anfir.library.basics import orders
 
 
 def assert_same_layout(got, want):
@@ -92,3 +93,14 @@ def test_mapping_an_array_of_either_order(flag, jit):
 
     a = normal(4, 4)
     np.testing.assert_allclose(jit(fn)(a, flag), (a * a).sum(int(flag)))
+
+
+@pytest.mark.parametrize("part", [":1", "-1:", "1:2", "i : i + 1", ":2"])
+def test_a_slice_of_one_item_has_no_say_past_the_budget(part, load, monkeypatch):
+    monkeypatch.setattr(orders, "BUDGET", 0)
+    source = f"def f(a, b, i): return np.concatenate([a[:, 1:], b[:, {part}]], axis=1)"
+    f = load(f"import numpy as np\n{source}").f
+    compiled = anfir.compile(f, backend="numpy")
+    for n in (3, 4, 5):  # the extents become run-time values
+        arguments = np.ones((n, n)).T, np.ones((n, n)), n - 2
+        assert compiled(*arguments).strides == f(*arguments).strides

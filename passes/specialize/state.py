@@ -11,6 +11,7 @@ from anfir.ir import (
     DebugInfo,
     FuncGraph,
     Location,
+    Node,
 )
 from anfir.library.basics import fields
 from anfir.library.model.registry import LIBRARY_CLASSES
@@ -51,6 +52,7 @@ class Specializer(abc.ABC):
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
         self.unsettled: tuple[Value, Callable[[], Value]] | None = None
         self.spent_on_orders = 0
+        self.single_spans: set[Node] = set()
 
     @property
     def context(self) -> Context:

@@ -4,7 +4,7 @@ An operand's axis of extent 1 has no say in it, and a computed extent may be 1. 
 order that holds if none is. Where the user's code gets the result, it is `settled`: in the calls
 for which NumPy has another order, it is copied. That makes it a union, for whose options the code
 after it is compiled. So a program has a `BUDGET` for them; past it, or if it is refused
-with the unions, it is compiled without any.
+with the unions, it is compiled without any, and only a slice of one item counts as 1.
 """
 
 import contextlib
@@ -73,8 +73,9 @@ def _is_unit(size: Node) -> Unit:
     if fixed is not None:
         return fixed == 1 if isinstance(fixed, int) else current.stage.is_unit_extent(fixed)
     sources = size.operands if isinstance(size, CNode) and size.prim is ops.broadcast_size else ()
-    is_open = current.stage.facts.follows_units and False not in map(_is_unit, sources)
-    return size if is_open else False
+    if not current.stage.facts.follows_units:
+        return size in current.stage.single_spans
+    return size if False not in map(_is_unit, sources) else False
 
 
 def _units(array: Array) -> list[Unit]:

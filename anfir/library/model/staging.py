@@ -87,6 +87,7 @@ class Stage(Protocol):
     order: int  # how many derivatives are taken of the code in hand
     unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
     spent_on_orders: int
+    single_spans: set[Node]  # the lengths of slices such as `:1`, which are 1 unless they are empty
 
     @property
     def site(self) -> Hashable:
