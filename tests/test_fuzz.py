@@ -3,6 +3,7 @@
 import os
 import threading
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from fuzz.__main__ import main
@@ -11,6 +12,7 @@ from fuzz.generator import generate
 from fuzz.oracle import AGREED, FAILED, INVALID, REFUSED
 from fuzz.planted import BUGS
 from fuzz.program import Parameter, Program
+from fuzz.reference import Reference
 from fuzz.worker import Worker
 
 import anfir
@@ -140,3 +142,11 @@ def test_the_command_reports_coverage(tmp_path):
     primitives, rules = result.output.splitlines()[-2:]
     assert "fourier" in primitives and "multiply," not in primitives
     assert "rules reached" in rules and "forward_unwritten" not in rules
+
+
+@pytest.mark.parametrize(("factor", "is_excused"), [("1e200", True), ("np.inf", False)])
+def test_only_a_product_that_overflows_may_be_nan_for_infinite(factor, is_excused):
+    program = program_of(f"return (abs(x) * {factor}) @ np.full(3, 1e200)")
+    reference = Reference(program, program.calls[0])
+    found = reference.outcome | {"result": np.full(4, np.nan)}
+    assert (reference.difference(found) is None) == is_excused

@@ -89,6 +89,8 @@ class Noise:
             result[...] = self._random.integers(0, 2, result.shape)
         if name in _ACCUMULATING and not isinstance(result, tuple):
             ulps += math.sqrt(np.size(args[0]) / max(np.size(result), 1))
+        if name in ("matmul", "dot") and all(np.isfinite(x).all() for x in args):
+            result = self._changed(result, self._swap_overflows)
         if name in _ACCUMULATING or name in _TRANSCENDENTAL:
             result = self._shaken(result, ulps)
         if (name in _ACCUMULATING or name in _ORDERING) and "out" not in kwargs:
@@ -116,6 +118,11 @@ class Noise:
         """IEEE 754 leaves the sign of a computed NaN open."""
         if self._random.random() < 0.5:
             np.negative(array, out=array, where=np.isnan(array))
+
+    def _swap_overflows(self, array: np.ndarray) -> None:
+        """Terms that overflow both ways sum to NaN, unless BLAS fuses one with the addition."""
+        if self._random.random() < 0.5:
+            np.copyto(array, np.where(np.isnan(array), np.inf, np.nan), where=~np.isfinite(array))
 
     def _changed(self, value: Any, change: Callable[[np.ndarray], None]) -> Any:
         if isinstance(value, tuple):
