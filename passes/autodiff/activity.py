@@ -5,7 +5,8 @@ written or reached in pieces. Anything else has a cotangent, an ordinary backwar
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from anfir import ops
 from anfir.errors import compile_error
@@ -15,6 +16,7 @@ from anfir.ops.boxing import Layout
 from anfir.passes.aliases import Aliases, Memory, has_memory, row_fields
 from anfir.passes.structure import flows, functions
 
+_Key = TypeVar("_Key", bound=Hashable)
 _IN_PYTHON = object()  # active once a differentiated value has been handed to Python
 
 
@@ -22,6 +24,15 @@ def _parses_float(layout: Layout) -> bool:
     if layout[0] == "journalled":
         return _parses_float(layout[1])
     return layout[:2] == ("invoke", float) and ("constant", float) in layout[2]
+
+
+def _reached(starts: Iterable[_Key], edges: Mapping[_Key, Iterable[_Key]]) -> set[_Key]:
+    found = set(work := list(starts))
+    for key in work:
+        fresh = set(edges.get(key, ())) - found
+        found |= fresh
+        work += fresh
+    return found
 
 
 class Activity:
@@ -33,11 +44,7 @@ class Activity:
                 self._reaches[self._key(source)].append(self._key(target))
         for node in statements(function):
             self._connect(node)
-        self._active = set(work := list(map(self._key, wrt)))
-        for key in work:
-            fresh = set(self._reaches[key]) - self._active
-            self._active |= fresh
-            work += fresh
+        self._active = _reached(map(self._key, wrt), self._reaches)
         self.graphs = self._graphs_to_reverse(function)
         for node in statements(function):
             is_opaque = node.prim is ops.python and "opaque" in node.attrs
@@ -100,6 +107,14 @@ class Activity:
     def has_cotangent(self, node: Node) -> bool:
         return node in self._active
 
+    def feeding(self, result: Node) -> set[Hashable]:
+        """The active things from which `result` is computed. Deciding a branch does not count."""
+        sources: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        for source in self._active:
+            for target in self._reaches.get(source, ()):
+                sources[target].append(source)
+        return _reached([self._key(result)], sources) & self._active
+
     def holds_shadows(self, rows: Node) -> bool:
         return any(memory.root in self._active for memory in self.aliases[rows].fields.values())
 
@@ -117,12 +132,7 @@ class Activity:
             for node in graph.order:
                 for inner in node.subgraphs:
                     namers[inner].append(graph)
-        found = set(work)
-        for graph in work:
-            fresh = set(namers[graph]) - found
-            found |= fresh
-            work += fresh
-        return found
+        return _reached(work, namers)
 
 
 def mark_stopped(function: FuncGraph) -> None:

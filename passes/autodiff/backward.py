@@ -1,7 +1,7 @@
 """What the rules of reverse mode work on: cotangents, shadows and saved values."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import attrs
 
@@ -40,6 +40,7 @@ class Program:
     """What the functions of one differentiated program share."""
 
     activity: Activity
+    useful: set[Hashable]  # what feeds the differentiated result
     shadows: dict[Node, Node]
     late: set[Node]  # those of them that only the backward pass has
     edits: ForwardEdits
@@ -71,7 +72,8 @@ class Backward:
         self._of_results: dict[tuple[Node, int], Node] = {}
 
     def add(self, node: Node, cotangent: Node) -> None:
-        if self.program.activity.has_cotangent(node):
+        """The others would only get zeros, which a matrix rule turns to NaN if they overflowed."""
+        if node in self.program.useful:
             self.cotangents.add(node, cotangent)
 
     def zeros(self, node: Node) -> Node:

@@ -68,6 +68,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     edits, tapes = ForwardEdits(), {callee: Tape() for callee in callees}
     program = Program(
         activity,
+        activity.feeding(root.results[0]),
         shadows.of,
         shadows.late,
         edits,
