@@ -68,7 +68,8 @@ def load(tmp_path):
         path.write_text(textwrap.dedent(source).lstrip("\n"))
         spec = importlib.util.spec_from_file_location("model", path)
         module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        # Cached bytecode would stand in for another source of the same length and second.
+        exec(compile(path.read_text(), str(path), "exec"), vars(module))
         return module
 
     return load

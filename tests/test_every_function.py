@@ -234,6 +234,50 @@ def test_same_as_numpy(subject, program):
         check_variant(program, subject, variant, "numpy")
 
 
+def layouts(results):
+    """Of each array, its long axes from the largest stride to the smallest."""
+    return [
+        sorted((k for k in range(x.ndim) if x.shape[k] > 1), key=lambda k: -abs(x.strides[k]))
+        for _, x in arrays_in(results)
+        if isinstance(x, np.ndarray)
+    ]
+
+
+def samples_on_matrices(subject):
+    grown = (sample.replace("vector", "matrix") for sample in subject.samples)
+    return [
+        sample
+        for sample in dict.fromkeys([*subject.samples, *grown])
+        if any(np.ndim(x) > 1 for x in inputs_for([sample]).values())
+        and not error_of(subject.function, sample)
+    ]
+
+
+ON_MATRICES = [
+    subject
+    for subject in SUBJECTS
+    if not subject.name.startswith(("primitive", "scipy.linalg")) and samples_on_matrices(subject)
+]
+
+
+@pytest.mark.parametrize("subject", ON_MATRICES, ids=lambda subject: subject.name)
+def test_memory_order(subject, program):
+    """Some of NumPy's functions keep Fortran order only if the array is contiguous."""
+
+    def check(sample):
+        results = program(subject, [sample]).results
+        compiled = anfir.compile(results, backend="numpy")
+        for step in (1, -1):
+            given = [
+                x[::step].copy("F")[::step] if np.ndim(x) > 1 else x
+                for x in inputs_for([sample]).values()
+            ]
+            assert layouts(compiled(*given)[0]) == layouts(results(*given)[0]), (sample, step)
+
+    refused = {sample for sample in samples_on_matrices(subject) if is_refused(check, sample)}
+    assert refused.isdisjoint(subject.samples)
+
+
 @pytest.mark.parametrize("method", [x for x in ATTRIBUTES if x.is_alias], ids=lambda x: x.name)
 def test_method_takes_the_arguments_of_its_function(method, program):
     assert method.samples

@@ -116,3 +116,9 @@ def test_eigenvectors_are_scipys_even_where_values_repeat(backend):
 
 def test_norm_of_a_vector_does_not_overflow(backend):
     same_as_cpython(lambda x: sl.norm(x), 1e200 * normal(3), backend=backend)
+
+
+def test_lu_solve_refuses_a_stack_of_factors(jit):
+    solve = jit(lambda factors, b: sl.lu_solve((factors, np.arange(3)), b))
+    with pytest.raises(anfir.CompileError, match="stacks of matrices"):
+        solve(np.stack([np.eye(3)] * 2), np.ones(3))

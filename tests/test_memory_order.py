@@ -104,3 +104,31 @@ def test_a_slice_of_one_item_has_no_say_past_the_budget(part, load, monkeypatch)
     for n in (3, 4, 5):  # the extents become run-time values
         arguments = np.ones((n, n)).T, np.ones((n, n)), n - 2
         assert compiled(*arguments).strides == f(*arguments).strides
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a: np.round(a, 1),
+        lambda a: np.round(a),
+        lambda a: np.round(a * 1j + a, 1),
+        lambda a: np.round((50 * a).astype(int)[::-1], -1),
+        lambda a: a.imag,
+        lambda a: a.copy("K"),
+        lambda a: np.fft.irfft(np.fft.rfft(a, axis=0), axis=1),
+    ],
+)
+def test_arrays_that_are_not_contiguous(fn, jit):
+    compiled, a = jit(fn), normal(4, 3, 4)
+    for given in (a.T, a.T[::-1], a.T[::2], a.transpose(1, 2, 0)):
+        assert_same_layout(compiled(given), fn(given))
+
+
+def test_a_rounded_array_is_reshaped_as_a_view_when_numpy_does_so(jit):
+    def fn(a):
+        rounded = np.round(a, 1)
+        rounded.reshape(-1)[0] = 7.0
+        return rounded[0, 0]
+
+    a = np.ones((3, 3), order="F")
+    assert [jit(fn)(x) for x in (a, a[::-1])] == [fn(a), fn(a[::-1])] == [1.0, 7.0]

@@ -18,7 +18,7 @@ import numpy as np
 from anfir import ops
 from anfir.ir import CNode, Node
 from anfir.library.basics import arrays
-from anfir.library.model.control import pick
+from anfir.library.model.control import branch, pick
 from anfir.library.model.examples import fits_order, laid_out, order_of
 from anfir.library.model.staging import current
 from anfir.library.model.values import Array, Value
@@ -38,6 +38,18 @@ def broadcast_model(examples: Sequence[Any]) -> Any:
 
 def are_in_c_order(operands: Sequence[Array]) -> bool:
     return all(array.order == arrays.c_order(array.ndim) for array in operands)
+
+
+def fortran_or_c(array: Array, make: Callable[[Order], Value]) -> Value:
+    """NumPy's order "A": Fortran order if `array` is contiguous in that order alone."""
+    c_order = arrays.c_order(array.ndim)
+    if array.order == c_order:
+        return make(c_order)
+    is_fortran = ops.bitwise_and(
+        ops.is_contiguous(ops.transpose(array.node, c_order[::-1])),
+        ops.invert(ops.is_contiguous(array.node)),
+    )
+    return branch(is_fortran, lambda: make(c_order[::-1]), lambda: make(c_order))
 
 
 def provisional(result: Value, operands: Sequence[Array], model: Model) -> Value:

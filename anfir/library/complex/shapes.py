@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
+from anfir.library.basics import arrays
 from anfir.library.basics.complex_values import (
     from_pairs,
     is_complex,
@@ -27,6 +28,7 @@ from anfir.library.model.values import NONE, Array, Known, Value, python_number
 from anfir.library.numpy.axes import axis_of
 from anfir.library.numpy.complex_calls import complex_rule, holds_complex
 from anfir.library.numpy.creation import given_sizes
+from anfir.library.numpy.rounding import rounded
 from anfir.library.numpy.shaping import axes_of
 
 
@@ -46,9 +48,18 @@ def _on_each_part(function: Callable[..., Any], a: Value, /, *args: Value, **kw:
 
 for _function in (
     *(np.roll, np.tile, np.repeat, np.resize, np.take, np.take_along_axis, np.delete),
-    *(np.tril, np.triu, np.trace, np.diagflat, np.trapezoid, np.round, np.around),
+    *(np.tril, np.triu, np.trace, np.diagflat, np.trapezoid),
 ):
     complex_rule(_function)(functools.partial(_on_each_part, _function))
+
+
+@complex_rule(np.round, np.around)
+def _round(a: Value, decimals: Value = Known(0)) -> Value:
+    whole = operand(a)
+    digits: Any = known(decimals, "`decimals`")
+    model = ask(np.round, example(whole), digits)
+    dtype = part_dtype(model.dtype)
+    return like(model, [arrays.result(rounded(part, digits, dtype)) for part in parts(whole)])
 
 
 @complex_rule(np.diff)

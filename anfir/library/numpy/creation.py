@@ -135,6 +135,8 @@ for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.on
 
 @rule(np.ndarray.copy)
 def _copy_method(array: Value, /, order: Value = Known("C")) -> Value:
+    if order == KEEP:
+        return call(np.array, array)
     node = arrays.contents(array)
     return arrays.allocate(node, axes_in(order, node.numeric.ndim))
 

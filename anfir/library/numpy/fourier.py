@@ -11,7 +11,7 @@ from anfir.library.basics import arrays, complex_values
 from anfir.library.model.limits import fixed, refuse_if
 from anfir.library.model.registry import DEFINITIONS, SAMPLES, definition, rule
 from anfir.library.model.staging import call
-from anfir.library.model.values import Known, Value
+from anfir.library.model.values import Array, Known, Value
 from anfir.library.numpy.complex_calls import complex_rule
 
 
@@ -24,17 +24,32 @@ def _compile_transformed(pairs: Value, inverse: Known) -> Value:
     return arrays.result(ops.fourier(arrays.contents(pairs), inverse.value))
 
 
-def _as_complex(pairs: Any) -> Any:
+def _from_pairs(pairs: Any) -> Any:
     """For library code."""
 
 
-rule(_as_complex)(lambda pairs: complex_values.from_pairs(pairs))
+rule(_from_pairs)(lambda pairs: complex_values.from_pairs(pairs))
+
+
+def _in_order_of(model: Any, result: Any) -> Any:
+    """For library code."""
+
+
+@rule(_in_order_of)
+def _compile_in_order_of(model: Array, result: Array) -> Value:
+    order = (*model.order, *range(model.ndim, result.ndim))
+    return result if result.order == order else arrays.allocate(arrays.contents(result), order)
+
+
+@definition()
+def _as_complex(pairs: Any, given: Any) -> Any:
+    return _from_pairs(_in_order_of(np.asarray(given).real, pairs))
 
 
 @definition()
 def _as_pairs(a: Any) -> Any:
     z = np.asarray(a)
-    pairs = np.stack((z.real, z.imag), axis=-1)
+    pairs = np.stack((z.real, z.imag if z.dtype.kind == "c" else np.zeros_like(z)), axis=-1)
     return pairs if pairs.dtype.kind == "f" else pairs.astype(np.float64)
 
 
@@ -71,19 +86,20 @@ def _along(pairs: Any, n: Any, axis: int, norm: Any, inverse: bool) -> Any:
 
 @definition()
 def _fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    return _as_complex(_along(_as_pairs(a), n, axis, norm, False))
+    return _as_complex(_along(_as_pairs(a), n, axis, norm, False), a)
 
 
 @definition()
 def _ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    return _as_complex(_along(_as_pairs(a), n, axis, norm, True))
+    return _as_complex(_along(_as_pairs(a), n, axis, norm, True), a)
 
 
 @definition(np.fft.rfft, samples=["f(matrix, 5, 0, 'ortho')", "f(line)"])
 def _rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     pairs = _along(_as_pairs(a), n, axis, norm, False)
     rows = np.swapaxes(pairs, _position(pairs, axis), 0)
-    return _as_complex(np.swapaxes(rows[: len(rows) // 2 + 1], _position(pairs, axis), 0).copy())
+    half = np.swapaxes(rows[: len(rows) // 2 + 1], _position(pairs, axis), 0)
+    return _as_complex(half.copy(), a)
 
 
 @definition()
@@ -96,7 +112,7 @@ def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     rows = _resized(half[..., : length // 2 + 1, :], length)
     rows[..., 1 : (length + 1) // 2, :] *= 2
     signal = _along(rows, None, -1, norm, True)[..., 0]
-    return np.swapaxes(signal, _position(pairs, axis), -1).copy()
+    return _in_order_of(np.asarray(a).real, np.swapaxes(signal, _position(pairs, axis), -1).copy())
 
 
 @definition()
@@ -107,7 +123,7 @@ def _over(a: Any, s: Any, axes: Any, norm: Any, inverse: bool) -> Any:
         whole = pairs.shape[_position(pairs, chosen[k])]
         n = None if s is None else whole if s[k] == -1 else s[k]
         pairs = _along(pairs, n, chosen[k], norm, inverse)
-    return _as_complex(pairs)
+    return _as_complex(pairs, a)
 
 
 @definition()

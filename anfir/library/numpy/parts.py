@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 from anfir import ops
-from anfir.library.basics import arrays
-from anfir.library.model.examples import ask, example, order_of
+from anfir.library.basics import arrays, orders
+from anfir.library.model.examples import ask, example
 from anfir.library.model.registry import METHODS, PROPERTIES, rule
 from anfir.library.model.staging import call
 from anfir.library.model.values import Array, Value, is_python_number, lift
@@ -25,7 +25,9 @@ def _imag(val: Value) -> Value:
     if not isinstance(val, Array):
         return lift(model)
     zeros = arrays.stretched(ops.constant(val.dtype.type(0)), ops.shape(val.node))
-    return attrs.evolve(arrays.allocate(zeros, order_of(model)), writeable=False)
+    return orders.fortran_or_c(
+        val, lambda order: attrs.evolve(arrays.allocate(zeros, order), writeable=False)
+    )
 
 
 for _owner in (np.ndarray, np.generic, int, float):

@@ -8,7 +8,7 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, DType
-from anfir.library.basics import arrays, ufuncs
+from anfir.library.basics import arrays, orders, ufuncs
 from anfir.library.model.examples import ask, example, order_of
 from anfir.library.model.kinds import number_node
 from anfir.library.model.registry import METHODS, rule
@@ -33,6 +33,16 @@ def _power_of_ten(exponent: int) -> float:
     return power
 
 
+def rounded(a: Value, digits: int, dtype: DType) -> Node:
+    node = arrays.contents(a, dtype)
+    if dtype.kind != "f" and digits >= 0:
+        return node
+    node = node if dtype.kind == "f" else ops.cast(node, FLOAT.dtype)
+    scale = ops.cast(_power_of_ten(abs(digits)), node.numeric.dtype)
+    there, back = (ops.multiply, ops.divide) if digits >= 0 else (ops.divide, ops.multiply)
+    return ops.cast(back(ops.rint(there(node, scale)), scale), dtype)
+
+
 @rule(np.round, np.around, samples=["f(matrix, 1)", "f(vector)"])
 def _round(a: Value, decimals: Value = Known(0)) -> Value:
     a = arrays.numeric(a)
@@ -41,16 +51,12 @@ def _round(a: Value, decimals: Value = Known(0)) -> Value:
     model = ask(np.round, given, digits)
     if model is given and isinstance(a, Array):
         return a
-    dtype = checked_dtype(model.dtype)
-    node = arrays.contents(a, dtype)
-    if dtype.kind == "f" or digits < 0:
-        node = node if dtype.kind == "f" else ops.cast(node, FLOAT.dtype)
-        scale = ops.cast(_power_of_ten(abs(digits)), node.numeric.dtype)
-        there, back = (ops.multiply, ops.divide) if digits >= 0 else (ops.divide, ops.multiply)
-        node = ops.cast(back(ops.rint(there(node, scale)), scale), dtype)
-    if isinstance(model, np.ndarray):
-        return arrays.allocate(node, order_of(model))
-    return arrays.result(node)
+    node = rounded(a, digits, checked_dtype(model.dtype))
+    if not isinstance(a, Array) or not isinstance(model, np.ndarray):
+        return arrays.result(node)
+    if digits < 0 or (digits > 0 and a.dtype.kind == "f"):  # NumPy scales into a new array
+        return orders.fortran_or_c(a, lambda order: arrays.allocate(node, order))
+    return arrays.allocate(node, order_of(model))
 
 
 def _reachable(bound: Value, dtype: DType, is_lower: bool) -> Value:

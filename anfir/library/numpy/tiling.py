@@ -6,7 +6,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
+from anfir.library.basics import arrays, orders
 from anfir.library.basics.indexing import with_new_axis
 from anfir.library.model.control import branch
 from anfir.library.model.limits import refuse_if
@@ -93,20 +93,9 @@ def _resize(a: Any, new_shape: Any) -> Any:
 
 
 def new_like(array: Array, shape: Value) -> Value:
-    """An empty array, which is in Fortran order if `array` is contiguous in that order alone."""
-    sizes, c_order = given_sizes(shape), arrays.c_order(array.ndim)
+    sizes = given_sizes(shape)
     arrays.require_addressable(sizes, array.dtype)
-    if array.order == c_order:
-        return arrays.uninitialised(array.dtype, sizes, c_order)
-    is_fortran = ops.bitwise_and(
-        ops.is_contiguous(ops.transpose(array.node, c_order[::-1])),
-        ops.invert(ops.is_contiguous(array.node)),
-    )
-    return branch(
-        is_fortran,
-        lambda: arrays.uninitialised(array.dtype, sizes, c_order[::-1]),
-        lambda: arrays.uninitialised(array.dtype, sizes, c_order),
-    )
+    return orders.fortran_or_c(array, lambda order: arrays.uninitialised(array.dtype, sizes, order))
 
 
 rule(new_like)(new_like)

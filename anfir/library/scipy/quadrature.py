@@ -35,11 +35,13 @@ def cumulative_trapezoid(
         if widths.shape[-1] != heights.shape[-1] - 1:
             raise ValueError("`x` and `y` differ in length along the axis")
     areas = np.cumsum(widths * (heights[..., 1:] + heights[..., :-1]) / 2.0, axis=-1)
-    if initial is not None:
-        if initial != 0:
-            raise ValueError("`initial` can only be None or 0")
-        areas = np.concatenate((np.zeros_like(areas, shape=(*areas.shape[:-1], 1)), areas), -1)
-    return np.moveaxis(areas, -1, axis).copy()
+    areas = np.moveaxis(areas, -1, axis)
+    if initial is None:
+        return np.copy(areas)
+    if initial != 0:
+        raise ValueError("`initial` can only be None or 0")
+    start = np.moveaxis(np.zeros((*heights.shape[:-1], 1), areas.dtype), -1, axis)
+    return np.concatenate((start, areas), axis)
 
 
 STAND_INS.update({("scipy.integrate", f.__name__): f for f in (trapezoid, cumulative_trapezoid)})

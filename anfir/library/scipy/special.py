@@ -265,7 +265,7 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
         result = _log_sum(values, axis)
     else:
         weights = np.asarray(b, dtype)
-        zeros = np.zeros(np.broadcast_shapes(values.shape, weights.shape), dtype)
+        zeros = np.zeros_like(values * weights)
         result = _log_weighted_sum(values + zeros, weights + zeros, axis)
     return result if keepdims else np.sum(result, axis=axis)
 
