@@ -35,7 +35,7 @@ class Slope:
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 self._measure()
-        except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError):
+        except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError, MemoryError):
             self.is_reliable = False
 
     def _point(self) -> tuple[Any, ...]:
