@@ -135,12 +135,18 @@ class IsArray(Guard):
     writeable: bool
     dense: bool
 
+    @property
+    def is_c_order(self) -> bool:
+        """No other order fits an array whose strides are all 0, as those of a new empty one are."""
+        return self.order == tuple(range(len(self.order)))
+
     def holds(self, found: Any, arguments: Arguments) -> bool:
         return (
             type(found) is np.ndarray
             and (found.dtype, found.ndim) == (self.type.dtype, self.type.ndim)
             and (found.flags.aligned, found.flags.writeable) == (True, self.writeable)
             and (is_dense if self.dense else fits_order)(found, self.order)
+            and (self.is_c_order or any(found.strides))
         )
 
 

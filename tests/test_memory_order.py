@@ -132,3 +132,10 @@ def test_a_rounded_array_is_reshaped_as_a_view_when_numpy_does_so(jit):
 
     a = np.ones((3, 3), order="F")
     assert [jit(fn)(x) for x in (a, a[::-1])] == [fn(a), fn(a[::-1])] == [1.0, 7.0]
+
+
+def test_an_empty_argument_does_not_take_the_order_of_earlier_ones(jit):
+    compiled, whole = jit(lambda a: a.sum(axis=-1)), np.ones((2, 3, 4), order="F")
+    earlier = np.ones((3, 4, 5), order="F"), whole, np.ones((4, 5, 6), order="F")[::2]
+    for a in (*earlier, np.ones((2, 3, 0), order="F"), whole[..., :0]):
+        assert_same_layout(compiled(a), a.sum(axis=-1))

@@ -1,7 +1,9 @@
 """The guards of `passes.guards`, in machine code. A failed one jumps to the label `miss`."""
 
+import functools
 import importlib
 import itertools
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -150,6 +152,9 @@ class Guards:
             steps.append(code.select(shape.load(I64, axis) > 1, code.maximum(stride, -stride), 0))
         for outer, inner in itertools.combinations(steps, 2):
             self.require((outer >= inner) | (outer == 0))
+        if not guard.is_c_order:
+            each = (strides.load(I64, axis) for axis in guard.order)
+            self.require(functools.reduce(operator.or_, each) != 0)
 
 
 _FETCHES: dict[type, Callable[[Guards, Any], Val]] = {
