@@ -30,6 +30,9 @@ _DIFFERING = {
     "-clips]": _OLD_NUMPY,
     "test_element_wise_functions_at_the_edges": _OLD_NUMPY,
     "test_same_as_numpy[numpy.unwrap]": ("numpy", lambda release: release > (2, 4)),
+    "test_memory_order[numpy.unwrap]": ("numpy", lambda release: release > (2, 4)),
+    "test_memory_order[numpy.fft.": ("numpy", lambda release: release < (2, 1)),
+    "-real_fft]": ("numpy", lambda release: release < (2, 1)),
     "-phases]": ("numpy", lambda release: release > (2, 4)),
     "test_same_as_numpy[scipy.linalg.lstsq]": ("scipy", lambda release: release > (1, 17)),
 }

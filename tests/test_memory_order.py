@@ -115,7 +115,7 @@ def test_a_slice_of_one_item_has_no_say_past_the_budget(part, load, monkeypatch)
         lambda a: np.round((50 * a).astype(int)[::-1], -1),
         lambda a: a.imag,
         lambda a: a.copy("K"),
-        lambda a: np.fft.irfft(np.fft.rfft(a, axis=0), axis=1),
+        pytest.param(lambda a: np.fft.irfft(np.fft.rfft(a, axis=0), axis=1), id="real_fft"),
     ],
 )
 def test_arrays_that_are_not_contiguous(fn, jit):
