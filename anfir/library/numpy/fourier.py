@@ -49,6 +49,7 @@ def _as_complex(pairs: Any, given: Any) -> Any:
 @definition()
 def _as_pairs(a: Any) -> Any:
     z = np.asarray(a)
+    # The `imag` of a real array has an order that only the run tells, which would double the code.
     pairs = np.stack((z.real, z.imag if z.dtype.kind == "c" else np.zeros_like(z)), axis=-1)
     return pairs if pairs.dtype.kind == "f" else pairs.astype(np.float64)
 
