@@ -62,7 +62,7 @@ _machine = functools.cache(_new_machine)
 
 @functools.cache
 def _linker() -> Any:
-    linker = llvm.create_lljit_compiler(_new_machine(0))
+    linker = llvm.create_lljit_compiler(_new_machine(0), use_jit_link=True)
     keep_forever(linker)
     return linker
 
