@@ -83,7 +83,8 @@ class Compilation:
 
     @property
     def _of_values(self) -> Interface:
-        return Interface.of_values(self.interface.outline, self.interface.result)
+        of_values = Interface.of_values(self.interface.outline, self.interface.result)
+        return attrs.evolve(of_values, handled=self.interface.handled)
 
     @functools.cached_property
     def on_values(self) -> Callable[..., Any]:

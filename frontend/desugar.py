@@ -4,6 +4,7 @@ import ast
 import copy
 import importlib
 import itertools
+import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -78,8 +79,30 @@ class _Desugar(ast.NodeTransformer):
 
     visit_Lambda = visit_FunctionDef
 
+    def _unpacking(self, node: Any) -> Any:
+        """`[*x for ...]` and `{**x for ...}` get one more loop, over what they unpack."""
+        item = self._temporary("item")
+        if isinstance(node, ast.DictComp) and node.value is None:
+            # Only a mapping can be unpacked into a dict, which also evaluates it once.
+            iterable: ast.expr = call(call(getattr, ast.Dict([None], [node.key]), "items"))
+            node.key, node.value = placed(
+                [call(operator.getitem, load(item), k) for k in (0, 1)], node
+            )
+        elif isinstance(getattr(node, "elt", None), ast.Starred):
+            iterable, node.elt = node.elt.value, placed(load(item), node)
+        else:
+            return node
+        each = ast.comprehension(ast.Name(item, ast.Store()), iterable, [], 0)
+        node.generators.append(placed(each, node))
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Any:
+        return self.generic_visit(self._unpacking(node))
+
+    visit_SetComp = visit_DictComp = visit_ListComp
+
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
-        return self.generic_visit(generators.from_expression(node))
+        return self.generic_visit(generators.from_expression(self._unpacking(node)))
 
     def _mangled(self, name: str) -> str:
         is_private = self._owner and name.startswith("__") and not name.endswith("__")
@@ -141,7 +164,9 @@ class _Desugar(ast.NodeTransformer):
     def visit_ImportFrom(self, node: ast.ImportFrom) -> Any:
         package = load("__package__") if node.level else None
         module = call(importlib.import_module, "." * node.level + (node.module or ""), package)
-        bindings = [assign(x.asname or x.name, call(getattr, module, x.name)) for x in node.names]
+        bindings = [
+            assign(x.asname or x.name, call(syntax.import_from, module, x.name)) for x in node.names
+        ]
         return placed(bindings, node)
 
     def visit_Raise(self, node: ast.Raise) -> Any:
@@ -149,6 +174,8 @@ class _Desugar(ast.NodeTransformer):
             self._refuse(node, "a bare `raise` outside `except`")
         self.generic_visit(node)
         error = node.exc or load(self._handling[-1])
+        if node.exc and self._handling:
+            error = call(syntax.with_context, error, load(self._handling[-1]))
         node.exc = placed(call(syntax.with_cause, error, node.cause) if node.cause else error, node)
         node.cause = None
         return node
@@ -186,15 +213,10 @@ class _Desugar(ast.NodeTransformer):
                 unbind = ast.Delete([ast.Name(handler.name, ast.Del())])
                 handled = build(Finally, body=body, orelse=[unbind])
                 body = [assign(handler.name, load(error)), handled]
-            if handler.type:
-                body = [
-                    ast.If(
-                        call(syntax.is_caught_by, load(error), self.visit(handler.type)),
-                        body,
-                        otherwise,
-                    )
-                ]
-            otherwise = placed(body, handler)
+            classes = self.visit(handler.type) if handler.type else BaseException
+            test = call(syntax.is_caught_by, load(error), classes)
+            clause = [ast.If(test, body, otherwise)] if handler.type else [ast.Expr(test), *body]
+            otherwise = placed(clause, handler)
         return otherwise
 
     def visit_Try(self, node: ast.Try) -> Any:
@@ -230,7 +252,7 @@ class _Desugar(ast.NodeTransformer):
         manager, fine = self._temporary("manager"), self._temporary("fine")
 
         def method(name: str, *args: Any) -> ast.expr:
-            return call(call(getattr, load(manager), name), *args)
+            return call(call(syntax.context_method, load(manager), name), *args)
 
         def handle(error: str) -> list[ast.stmt]:
             swallowed = method(
@@ -252,4 +274,5 @@ class _Desugar(ast.NodeTransformer):
         enter = build(ast.Assign, targets=[target], value=method("__enter__"))
         leave = ast.If(load(fine), [ast.Expr(method("__exit__", None, None, None))], [])
         managed = build(Finally, body=[self._guarded(body, handle)], orelse=[leave])
-        return [assign(manager, item.context_expr), enter, assign(fine, True), managed]
+        can_leave = ast.Expr(call(syntax.context_method, load(manager), "__exit__"))
+        return [assign(manager, item.context_expr), can_leave, enter, assign(fine, True), managed]

@@ -46,18 +46,12 @@ _OTHERS: dict[type, Callable[..., Any]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
-_DESCRIPTIONS = {
-    "ClassDef": "a class definition",
-    "TryStar": "`except*`",
-    "AsyncFunctionDef": "`async def`",
-}
 Thunk = Callable[[], Node]
 
 
 class Expressions(Variables, ast.NodeVisitor, abc.ABC):
     def generic_visit(self, node: ast.AST) -> Node:
-        kind = type(node).__name__
-        self.refuse(node, _DESCRIPTIONS.get(kind, f"`{kind.lower()}`"))
+        self.refuse(node, f"`{type(node).__name__.lower()}` in this place")
 
     def value(self, node: ast.expr | None) -> Node:
         result: Node = ValueNode(None) if node is None else self.visit(node)

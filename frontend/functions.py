@@ -11,6 +11,7 @@ from anfir.errors import compile_error
 from anfir.frontend import syntax
 from anfir.frontend.comprehensions import give_private_names, parts_of
 from anfir.frontend.desugar import desugared
+from anfir.frontend.grammar import require_known_syntax
 from anfir.frontend.handlers import Handlers
 from anfir.frontend.recordings import Recording
 from anfir.frontend.scopes import assigned, defaults, parameters, scope_of
@@ -49,7 +50,9 @@ def parse(function: FunctionType | Recording) -> FuncGraph:
         if scopes
         else []
     )
-    tree = desugared(definition(code, function.__globals__), "".join(classes[-1:]), refuse)
+    tree = definition(code, function.__globals__)
+    require_known_syntax(tree, refuse)
+    tree = desugared(tree, "".join(classes[-1:]), refuse)
     give_private_names(tree)
     origin = Origin(code.co_filename, frozenset(code.co_freevars))
     graph = FuncGraph(GraphDebugInfo(code.co_name))

@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import functools
+import inspect
 import linecache
 import warnings
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ _OUTSIDE = {"<magic-timeit>": ", outside `%timeit`"}
 def definition(code: CodeType, namespace: dict[str, Any]) -> Function:
     """The `def` or `lambda` that `code` was compiled from."""
     here = Location(code.co_filename, code.co_firstlineno, 0, 0, 0, code.co_name)
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise compile_error("`async def` is not supported", [here])
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename, namespace))
     for candidate in [text] if text else timed_texts(code.co_filename):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import attrs
 
 from anfir import ops
-from anfir.errors import CompileError, compile_error
+from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -26,9 +26,9 @@ from anfir.ir.clone import clone_graphs
 from anfir.ir.effects import effect
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
-from anfir.library.basics.numbers import TOO_LARGE
 from anfir.ops.boxing import Layout
 from anfir.ops.effects import as_python_call
+from anfir.ops.limits import is_our_limit
 from anfir.passes.structure import called_function, functions, regions, substitute
 
 _LEAF, _NUMBER = ("leaf",), ("python",)
@@ -78,11 +78,19 @@ def _copy(function: FuncGraph, original: FuncGraph) -> FuncGraph:
     return copies[function]
 
 
-def _only_raises_again(handler: FuncGraph) -> bool:
-    acting = [node for node in handler.order if node.effect_info.observable]
+def _acts(node: CNode) -> bool:
+    """Unlike `effect_info`, this is right while a graph is being built."""
+    if node.prim is None or node.prim.effect_of(node).observable:
+        return True
+    return any(_acts(inner) for graph in node.subgraphs for inner in graph.order)
+
+
+def only_raises_again(handler: FuncGraph) -> bool:
+    acting = list(filter(_acts, handler.order))
     return (
         len(acting) == 1
         and acting[0].prim is ops.raise_
+        and acting[0].operands[0].value == _LEAF
         and acting[0].operands[1:] == (*handler.parameters,)
     )
 
@@ -112,7 +120,7 @@ class _Lowering:
     def _replace_try(self, node: CNode) -> None:
         body, handler = node.subgraphs
         types = [without_sizes(result.type) for result in body.results]
-        if _only_raises_again(handler):  # as most context managers do
+        if only_raises_again(handler):  # as most context managers do
             node.inputs = (
                 ops.cond.node,
                 ValueNode(True),
@@ -169,7 +177,7 @@ class _Lowering:
     def _attempt(self, node: CNode) -> Attempt | None:
         """Add the node. If it may raise: whether it did, the exception, and what must wait."""
         graph, prim = ops.current_builder().graph, node.prim
-        if prim is ops.check and not _is_our_limit(node):
+        if prim is ops.check and not is_our_limit(*(x.value for x in node.operands[1:3])):
             ok, kind, message, *details = node.operands
             text = "call", str.format, ("constant", message.value), *[_NUMBER] * len(details)
             return Attempt(
@@ -219,11 +227,6 @@ class _Lowering:
         node.type = Tuple((*node.type.items, BOOL, OBJECT))
         builder.graph.order.append(node)
         return builder.items(node)
-
-
-def _is_our_limit(check: CNode) -> bool:
-    """Python would have gone on here, so a handler must not make it look like a normal error."""
-    return check.operands[1].value is CompileError or check.operands[2].value == TOO_LARGE
 
 
 def _unreached(types: Sequence[Type]) -> FuncGraph:

@@ -57,6 +57,7 @@ class Interface:
     result: tuple[Any, ...] = ()  # the layout of what it returns
     changes: tuple[Any, ...] = ()  # the layout that writes what it publishes back to the caller
     outline: Outline = attrs.Factory(Outline)
+    handled: set[type[BaseException]] = attrs.Factory(set)  # what its `try` and `with` act on
 
     def fetch(self, arguments: Arguments) -> list[Any]:
         return [source.fetch(arguments) for source in self.inputs]

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from anfir.errors import CompileError
 from anfir.ir import Location
 from anfir.ir.tracebacks import raised_at
+from anfir.ops.limits import is_our_limit
 
 Layout: TypeAlias = tuple[Any, ...]
 _EMPTY = object()  # what an empty cell gives
@@ -83,9 +84,9 @@ class Assembler:
         """Whether it failed, and its exception or its result."""
         try:
             return False, self.build(layout, leaves)
-        except CompileError:
-            raise
-        except Exception as error:
+        except BaseException as error:
+            if is_our_limit(type(error), *error.args):
+                raise
             return True, error
 
     def _journalled(self, leaves: Iterator[Any], layout: Layout) -> Any:
@@ -97,6 +98,8 @@ class Assembler:
         try:
             raise self.build(layout, leaves)
         except BaseException as error:
+            if is_our_limit(type(error), *error.args):
+                raise
             return raised_at(error, Location(*place))
 
     def _shared(self, leaves: Iterator[Any], position: int, width: int, layout: Layout) -> Any:

@@ -108,6 +108,9 @@ PUBLISHED: ContextVar[list[Any]] = ContextVar("published")
 python, publish = _Python("python"), _Publish("publish")
 
 
+CATCHABLE = (check, raise_, print_, python)  # a `try` looks for the failures of these alone
+
+
 def as_python_call(node: CNode) -> tuple[Any, list[Node]]:
     """The layout and the leaves of a call of `python`, or of one that prints as `node` does."""
     layout, *leaves = node.operands

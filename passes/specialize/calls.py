@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-import attrs
-
 from anfir import ops
 from anfir.errors import CompileError, Unsupported
 from anfir.ir import (
@@ -30,7 +28,6 @@ from anfir.library.basics.python_calls import python_call
 from anfir.library.basics.transforms import PythonPullback, Transformed, callback
 from anfir.library.model.control import split
 from anfir.library.model.kinds import ITERATORS, kind_of, leaves
-from anfir.library.model.layouts import Internal
 from anfir.library.model.registry import DEFINITIONS, check_arguments, rule, stand_in
 from anfir.library.model.staging import Raises, Trip, Unreachable, known
 from anfir.library.model.values import (
@@ -58,7 +55,7 @@ from anfir.library.scipy import distributions
 from anfir.library.stdlib import reports
 from anfir.library.unregistered import call_unregistered
 from anfir.passes.specialize.binding import bind, defaults_of
-from anfir.passes.specialize.frames import Closure, Frame
+from anfir.passes.specialize.frames import Closure, Consumer, Frame
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.instances import call_instance
 from anfir.passes.specialize.state import Keywords, Specializer, require_room
@@ -76,13 +73,6 @@ _GATHERING: dict[object, type[TraceInfo]] = {
 def _derived(reason: type[TraceInfo]) -> TraceGuard:
     """Adds a link to the provenance that new nodes get now."""
     return TraceGuard(reason(NodeDebugInfo()))
-
-
-@attrs.frozen(eq=False)
-class Consumer(Internal):
-    """The body of the loop that a generator feeds."""
-
-    trip: Trip
 
 
 class Interpreter(Specializer):
@@ -213,9 +203,8 @@ class Interpreter(Specializer):
                 "recursion through a generator, an iterator or `__init__` is not supported"
             )
         free = self.parsed.free[graph]
-        frame = Frame(
-            self, dict(zip(free, given, strict=False)), is_user, self.origin if self.node else None
-        )
+        values, caller = dict(zip(free, given, strict=False)), self.origin if self.node else None
+        frame = Frame(self, values, is_user, caller, "generator" in graph.flags)
         self._inlined.append(graph)
         try:
             with self.within(
@@ -257,7 +246,10 @@ class Interpreter(Specializer):
         if any(map(self.is_function, bound)):  # it is built in, and leaves the signature
             origin = GraphDebugInfo(trace_info=TraceTransform(origin, "sp"))
         # Under a derivative a function may mean more: it takes up the rules that it is given.
-        instance = self.instances.get((graph, self.order), kind_of(arguments), body, origin)
+        key, stops = (graph, self.order), self.stops
+        instance = self.instances.get(key, kind_of(arguments), body, origin)
+        instance.may_stop |= self.stops != stops
+        self.stops += instance.may_stop
         return call_instance(instance, arguments, frameless=self.node is None)
 
     def _call_draw(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:

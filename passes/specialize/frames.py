@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from anfir import ops
@@ -29,12 +30,21 @@ from anfir.ir import (
 from anfir.ir.types import OBJECT
 from anfir.library.attributes import match_argument
 from anfir.library.basics import fields, flat, lists
-from anfir.library.basics.python_calls import python_call
 from anfir.library.model import control
-from anfir.library.model.kinds import ITERATORS, iterator_refusal, leaves, number_node
-from anfir.library.model.layouts import layout_of
+from anfir.library.model.kinds import ITERATORS, iterator_refusal, number_node
+from anfir.library.model.layouts import Internal
 from anfir.library.model.registry import without_unions
-from anfir.library.model.staging import Raises, Restart, Unreachable, call, known, require, settled
+from anfir.library.model.staging import (
+    Raises,
+    Restart,
+    Trip,
+    Unreachable,
+    call,
+    known,
+    refuse_unless,
+    require,
+    settled,
+)
 from anfir.library.model.values import (
     ABSENT,
     NONE,
@@ -52,15 +62,26 @@ from anfir.library.model.values import (
 from anfir.library.python import dicts, sequences, text
 from anfir.library.python.iteration import Counted, Streamed, for_a_loop, in_use, stream_or_items
 from anfir.ops.control import FOREVER
+from anfir.passes.exceptions import only_raises_again
 from anfir.passes.resolve import captured
+from anfir.passes.specialize import imports, raising
 from anfir.passes.specialize.state import Specializer, require_room
 
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
+_COMPOUND = (syntax.if_, syntax.while_, syntax.for_, syntax.try_)
+_RAISING = (syntax.raise_, syntax.with_cause, syntax.with_context)
 
 
 class Closure:
     """The form of a nested function: what it captured, then its defaults."""
+
+
+@attrs.frozen(eq=False)
+class Consumer(Internal):
+    """The body of the loop that a generator feeds."""
+
+    trip: Trip
 
 
 def _items(value: Value) -> tuple[Value, ...]:
@@ -83,12 +104,15 @@ class Frame:
         values: dict[Node, Value],
         is_user: bool,
         caller: DebugInfo | None = None,
+        is_generator: bool = False,
     ) -> None:
         """`caller` is the call in whose place a user's function runs, if it is inlined here."""
         self._caller = caller
         self.specializer, self.values, self.is_user = specializer, values, is_user
         self._loop_kinds: dict[CNode, list[Value]] = {}
         self._copies = 1  # of the code in hand, made by this function's own unrolled loops
+        self._leaves_generator = is_generator  # whether an exception here would, with no `try`
+        self._earlier_stops = specializer.stops
 
     def run(self, graph: FuncGraph, arguments: Sequence[Value] = ()) -> Value:
         self.values.update(zip(graph.parameters, arguments, strict=True))
@@ -96,7 +120,7 @@ class Frame:
             if self.is_user:
                 self._check_uses(parameter, argument)
         for node in graph.order:
-            self.values[node] = self._traced(node) if self.is_user else self._evaluate(node)
+            self.values[node] = self._traced(node) if self.is_user else self._step(node)
         return self.value(graph.output)
 
     def _check_uses(self, node: Node, value: Value) -> None:
@@ -125,7 +149,9 @@ class Frame:
         try:
             with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
                 try:
-                    value = settled(self._evaluate(node))
+                    value = settled(self._step(node))
+                    if raising.runs_python_when_made(value) and _is_kept(node):
+                        value = raising.made_now(value)
                 except Raises as failure:
                     control.emit_raise(failure.error)
                     raise Unreachable from None
@@ -140,6 +166,33 @@ class Frame:
             raise specializer.located(Unsupported(cause, "ANFIR_VERIFY=1 shows where")) from None
         finally:
             specializer.node, specializer.origin = outer, outer_origin
+
+    def _step(self, node: CNode) -> Value:
+        """In a generator, a step that may raise StopIteration gets a handler that replaces it."""
+        if not self._leaves_generator or node.prim in _COMPOUND or self._is_yield(node):
+            return self._evaluate(node)
+        specializer = self.specializer
+        if node in specializer.parsed.stopping:
+            graphs = FuncGraph(GraphDebugInfo()), FuncGraph(GraphDebugInfo())
+            return _attempt(
+                graphs,
+                lambda: settled(self._evaluate(node)),
+                lambda error: raising.leave_generator(error, self.is_user),
+            )
+        stops = specializer.stops
+        try:
+            value = self._evaluate(node)
+            if specializer.stops == stops:
+                return value
+        except Unreachable:
+            if specializer.stops == stops:
+                raise
+        specializer.parsed.stopping.add(node)
+        raise Restart
+
+    def _is_yield(self, node: CNode) -> bool:
+        callee = self.values.get(node.inputs[0])
+        return isinstance(callee, Known) and isinstance(callee.value, Consumer)
 
     def _evaluate(self, node: CNode) -> Value:
         if node.prim is None:
@@ -233,13 +286,35 @@ class Frame:
 
     def _try(self, node: CNode, body: Known, handler: Known) -> Value:
         graphs = [FuncGraph(self._info(graph.value)) for graph in (body, handler)]
-        error = Opaque(graphs[1].add_parameter(OBJECT), BaseException)
-        sides = lambda: self.run(body.value), lambda: self.run(handler.value, [error])
-        return control.either(graphs, sides, lambda: ops.try_(*graphs))
 
-    def _raise(self, node: CNode, error: Value) -> Value:
-        ops.raise_(layout_of(error, as_copy=True), *leaves(error))
-        raise Unreachable
+        def attempt() -> Value:
+            outer, self._leaves_generator = self._leaves_generator, False
+            try:
+                return self.run(body.value)
+            finally:
+                self._leaves_generator = outer
+
+        try:
+            return _attempt(graphs, attempt, lambda error: self.run(handler.value, [error]))
+        finally:
+            is_cleanup = all(x.prim is not syntax.is_caught_by for x in handler.value.order)
+            if is_cleanup and not only_raises_again(graphs[1]):
+                self.specializer.inputs.handled.add(BaseException)
+
+    def _is_caught_by(self, node: CNode, error: Value, classes: Value) -> Value:
+        kinds = raising.caught_classes(classes)
+        self.specializer.inputs.handled.update(kinds)
+        return raising.is_caught_by(error, kinds)
+
+    def _raising(self, node: CNode, error: Value, *earlier: Value) -> Value:
+        specializer = self.specializer
+        may_be_caught_stop = isinstance(error, Opaque) and specializer.stops != self._earlier_stops
+        if may_be_caught_stop or raising.names_stop_iteration(error):
+            specializer.stops += 1
+        if node.prim is syntax.raise_:
+            return raising.raise_value(error)
+        chain = raising.with_cause if node.prim is syntax.with_cause else raising.with_context
+        return chain(error, *earlier)
 
     def _if(self, node: CNode, test: Value, if_true: Known, if_false: Known) -> Value:
         a, b = if_true.value, if_false.value
@@ -254,16 +329,19 @@ class Frame:
         count = ops.select(number_node(test), FOREVER, 0)
         kinds = self._loop_kinds.setdefault(node, [])
         graph: FuncGraph = body.value
-        return tuple_of(
-            control.loop(
-                count,
-                initial,
-                lambda _, now: self._trip(graph, now),
-                lambda: self._info(graph),
-                kinds,
-                graph.parameters if self.is_user else (),
-            )
-        )
+        is_endless = False
+
+        def trip(_: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
+            nonlocal is_endless
+            go_on, carried = self._trip(graph, carried)
+            is_endless = ops.constant_or(go_on) is True
+            return go_on, carried
+
+        variables = graph.parameters if self.is_user else ()
+        final = control.loop(count, initial, trip, lambda: self._info(graph), kinds, variables)
+        if is_endless:  # one that has no effect is dead code, and the program would carry on
+            refuse_unless(ops.invert(number_node(test)), "this loop never ends")
+        return tuple_of(final)
 
     def _for(self, node: CNode, iterable: Value, body: Known, *initial: Value) -> Value:
         if iterable is ABSENT:
@@ -329,6 +407,21 @@ class Frame:
         return tuple_of(carried)
 
 
+def _attempt(
+    graphs: Sequence[FuncGraph], body: control.Thunk, handle: Callable[[Opaque], Value]
+) -> Value:
+    error = Opaque(graphs[1].add_parameter(OBJECT), BaseException)
+    return control.either(graphs, (body, lambda: handle(error)), lambda: ops.try_(*graphs))
+
+
+def _is_kept(node: CNode) -> bool:
+    """Whether it is a call whose result is not raised at once."""
+    assert node.func_graph is not None
+    raised = (x.operands[0] for x in node.func_graph.order if x.prim in _RAISING)
+    is_call = node.prim in (None, syntax.call_with)
+    return is_call and (bool(node.debug_info.name) or node not in raised)
+
+
 def _unbound_message(name: str) -> str:
     return f"cannot access variable '{name}' where it is not associated with a value"
 
@@ -340,21 +433,6 @@ def _keywords(value: Value) -> Mapping[str, Value]:
     if not all(isinstance(key, Known) and type(key.value) is str for key in _items(keys)):
         raise Raises(TypeError("keywords must be strings"))
     return {str(known(key, "a key")): call(operator.getitem, value, key) for key in _items(keys)}
-
-
-def _with_cause(error: Any, cause: Any) -> BaseException:
-    try:
-        raise error from cause
-    except BaseException as raised:
-        return raised.with_traceback(None)
-
-
-def _is_caught_by(error: Value, classes: Value) -> Value:
-    given: Any = known(classes, "the class of an exception")
-    for kind in given if isinstance(given, tuple) else [given]:
-        if kind in (RecursionError, MemoryError, KeyboardInterrupt):
-            raise Unsupported(f"compiled code cannot catch {kind.__name__}")
-    return call(isinstance, error, classes)
 
 
 _OPERATORS: dict[Any, Callable[..., Value]] = {
@@ -377,10 +455,15 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     syntax.match_argument: lambda frame, node, subject, cls, k: match_argument(
         subject, cls.value, k.value
     ),
-    syntax.is_caught_by: lambda frame, node, error, classes: _is_caught_by(error, classes),
-    syntax.with_cause: lambda frame, node, *both: python_call(_with_cause, both, like=object()),
+    syntax.is_caught_by: Frame._is_caught_by,
+    syntax.context_method: lambda frame, node, manager, name: without_unions(
+        [manager], lambda one: raising.context_method(one[0], name.value)
+    ),
+    syntax.import_from: lambda frame, node, module, name: imports.import_from(
+        frame.specializer, module, name.value
+    ),
     syntax.try_: Frame._try,
-    syntax.raise_: Frame._raise,
+    **dict.fromkeys(_RAISING, Frame._raising),
     syntax.if_: Frame._if,
     syntax.while_: Frame._while,
     syntax.for_: Frame._for,

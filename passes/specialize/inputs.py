@@ -4,6 +4,7 @@ import enum
 import functools
 import inspect
 import sys
+import types
 from collections.abc import Hashable
 from types import FunctionType, MethodType, ModuleType, UnionType
 from typing import Any
@@ -22,7 +23,7 @@ from anfir.library.distributed import DaskArray, is_dask_array
 from anfir.library.model.examples import order_of
 from anfir.library.model.layouts import Internal
 from anfir.library.model.registry import DEFINITIONS
-from anfir.library.model.staging import Facts
+from anfir.library.model.staging import Facts, Restart
 from anfir.library.model.values import (
     COMPLEX_SCALARS,
     Array,
@@ -48,6 +49,7 @@ from anfir.passes.specialize.sizes import SizeHistory
 
 _NATIVE_PACKAGES = ("numpy", "scipy", "math", "anfir")  # their functions are never parsed
 _BY_IDENTITY = (type, ModuleType, enum.Enum, type(sys.float_info), UnionType)
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)  # from Python 3.15 on
 _WRAPPERS: dict[type, tuple[Any, ...]] = {  # the form, and the attributes that are its parts
     MethodType: (Method, "__func__", "__self__"),
     property: (property, "fget", "fset"),
@@ -69,6 +71,14 @@ class UserFunction(Internal):
 def _is_native(value: object) -> bool:
     module = getattr(value, "__module__", None) or type(value).__module__
     return str(module).partition(".")[0] in _NATIVE_PACKAGES
+
+
+def _load_lazy_import(namespace: dict[str, Any], name: str) -> None:
+    try:
+        namespace[name] = namespace[name].resolve()
+    except Exception as error:
+        raise Unsupported(f"the lazy import of `{name}` fails: {error}") from None
+    raise Restart  # loading may have changed what has been read so far
 
 
 class Inputs(Reader):
@@ -97,6 +107,8 @@ class Inputs(Reader):
     def variable(self, source: Source, name: str, is_constant: bool = False) -> Value | None:
         """A global or a cell of an outer function. If compiled code assigns to it, a `Cell`."""
         assert isinstance(source, Entry | Attribute)
+        if type(source.fetch(self._arguments)) is _LAZY_IMPORT and isinstance(source, Entry):
+            _load_lazy_import(source.whole.fetch(self._arguments), source.key)
         value, storage = self.read(source, name, is_constant), self.storage(source)
         is_global = isinstance(source, Entry)
         if not is_global:

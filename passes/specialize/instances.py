@@ -36,6 +36,7 @@ class Instance:
     number: int
     result: Value = ABSENT
     was_reused: bool = False  # by another call; a recursive one assumed its result
+    may_stop: bool = False  # whether it holds a `raise StopIteration`
 
 
 class Instances:
@@ -79,7 +80,7 @@ class Instances:
         self._active.append(instance)
         self._settle(instance, body)
         self._active.pop()
-        if not instance.was_reused and _holds_rows(instance.result):
+        if not instance.was_reused and holds_rows(instance.result):
             del self._known[key, arguments]  # another caller's lists have a site of their own
         return instance
 
@@ -113,6 +114,6 @@ def call_instance(instance: Instance, arguments: Value, **marks: bool) -> Value:
     return from_leaves(instance.result, iter(builder.items(node)))
 
 
-def _holds_rows(kind: Value) -> bool:
+def holds_rows(kind: Value) -> bool:
     parts = kind.items if isinstance(kind, Record) else getattr(kind, "options", ())
-    return isinstance(kind, Heap) or any(map(_holds_rows, parts))
+    return isinstance(kind, Heap) or any(map(holds_rows, parts))

@@ -25,6 +25,7 @@ class Parsed:
         self.functions: dict[Source, UserFunction] = {}
         self._shared: dict[CodeType, FuncGraph] = {}
         self.free: dict[FuncGraph, list[Node]] = {}
+        self.stopping: set[Node] = set()  # the steps of generators that may raise StopIteration
         self._using_graphs: defaultdict[Node, list[FuncGraph]] = defaultdict(list)
 
     def user_graph(self, user: UserFunction) -> FuncGraph:

@@ -39,6 +39,7 @@ class Reader(abc.ABC):
         self._values: dict[Source, Value | None] = {}
         self._depth = 0
         self.guard = interface.guards.append
+        self.handled = interface.handled
         self.builder = ops.current_builder()
         self.prologue_length = 0  # the nodes at the start of the entry that set up its containers
 

@@ -51,6 +51,7 @@ class Specializer(abc.ABC):
         self.transforms = 0  # how many of any kind are around it
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
         self.unsettled: tuple[Value, Callable[[], Value]] | None = None
+        self.stops = 0  # how often code has been built that may raise StopIteration
         self.spent_on_orders = 0
         self.single_spans: set[Node] = set()
 
@@ -89,7 +90,10 @@ class Specializer(abc.ABC):
         found = source.fetch(())
         return None if found is UNDEFINED else lift(found)
 
-    def module_attribute(self, module: ModuleType, name: str) -> Value:
+    def module_attribute(
+        self, module: ModuleType, name: str, error: Exception | None = None
+    ) -> Value:
+        """`error` is what to raise, in place of AttributeError, if there is none."""
         exists = hasattr(module, name)  # this also loads a lazy submodule
         if exists and name not in vars(module):
             raise Unsupported(f"`{module.__name__}.{name}` is computed on each access")
@@ -97,7 +101,9 @@ class Specializer(abc.ABC):
         value = self.inputs.variable(source, name, module.__name__ in _CONSTANT_MODULES)
 
         def missing() -> Value:
-            raise Raises(AttributeError(f"module '{module.__name__}' has no attribute '{name}'"))
+            self.inputs.read(Entry(source.whole, "__getattr__"))  # guards that none is added
+            message = f"module '{module.__name__}' has no attribute '{name}'"
+            raise Raises(error or AttributeError(message))
 
         return fields.read_cell(value, missing) if isinstance(value, Cell) else value or missing()
 

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from anfir import ops
@@ -15,6 +15,8 @@ from anfir.backends.native.llvm.jit import Library, Object, compile_object
 from anfir.backends.native.runtime.memory import Context
 from anfir.ir import CNode, FuncGraph, Location
 from anfir.ir.tracebacks import frames_of, with_frames
+from anfir.ops.effects import CATCHABLE
+from anfir.ops.limits import past_handlers
 from anfir.passes.interface import Interface, Outline
 
 _NO_MEMORY = "unable to allocate {0:,} bytes"
@@ -27,14 +29,15 @@ class Site(NamedTuple):
     frames: list[Location]
     error: type[BaseException]
     message: str
+    is_catchable: bool = False
 
     @classmethod
     def of(cls, node: CNode) -> "Site":
         if node.prim is ops.check:
-            return cls(frames_of(node), node.operands[1].value, node.operands[2].value)
+            return cls(frames_of(node), node.operands[1].value, node.operands[2].value, True)
         if node.prim is None:
             return cls(frames_of(node), RecursionError, "maximum recursion depth exceeded")
-        return cls(frames_of(node), MemoryError, _NO_MEMORY)
+        return cls(frames_of(node), MemoryError, _NO_MEMORY, node.prim in CATCHABLE)
 
 
 class MachineCode(NamedTuple):
@@ -62,7 +65,7 @@ class _Entry(NativeCallable):
 class NativeProgram:
     def __init__(self, code: MachineCode, interface: Interface, otherwise: int) -> None:
         """Calls that fail the guards go on to the entry at the address `otherwise`."""
-        self._report = functools.partial(_report, code.sites)
+        self._report = functools.partial(_report, code.sites, interface.handled)
         self._room = room_for_frames(code.body.image)
         objects = code.body, self._entry_for(interface, otherwise)
         self._library = Library(objects, [ENTRY, MAIN], runtime.address)
@@ -82,7 +85,12 @@ class NativeProgram:
         return _Entry(Library([entry], [ENTRY], self._address), self)
 
 
-def _report(sites: Sequence[Site], error: BaseException | None, context: bytes) -> NoReturn:
+def _report(
+    sites: Sequence[Site],
+    handled: Collection[type[BaseException]],
+    error: BaseException | None,
+    context: bytes,
+) -> NoReturn:
     words = memoryview(context).cast("q")
     trail = [sites[k] for k in words[Context.TRAIL :][: words[Context.TRAIL_LENGTH]]]
     if error is None:
@@ -91,6 +99,8 @@ def _report(sites: Sequence[Site], error: BaseException | None, context: bytes) 
         error = trail[0].error(message.format(*numbers))
         if message == _NO_MEMORY and numbers[0] == _SATURATED:
             error = ValueError("array is too big")
+    if not (trail and trail[0].is_catchable):
+        error = past_handlers(error, handled)
     raise with_frames(error, (frame for site in trail for frame in site.frames))
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from anfir.backends.numpy.codegen import Generated, Watch
 from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.tracebacks import with_user_frames
 from anfir.ops.boxing import assemble
-from anfir.ops.effects import PUBLISHED
+from anfir.ops.effects import CATCHABLE, PUBLISHED
+from anfir.ops.limits import past_handlers
 from anfir.passes.interface import Interface
 from anfir.passes.sources import Arguments
 
@@ -22,16 +23,20 @@ class NumPyProgram:
         self._generated = generated = Generated(graph, _recorder() if record else None, watch)
         exec(compile("\n".join(generated.lines), "<anfir>", "exec"), generated.namespace)
 
-    def evaluate(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    def evaluate(
+        self, inputs: Sequence[Any], handled: Collection[type[BaseException]] = ()
+    ) -> tuple[Any, ...]:
         """From the graph's arguments to its results."""
         generated = self._generated
         try:
             with np.errstate(all="ignore"):
                 return generated.namespace[generated.entry](*inputs)  # type: ignore[no-any-return]
-        except Exception as error:
+        except BaseException as error:
             frames = traceback.walk_tb(error.__traceback__)
             lines = [line for frame, line in frames if frame.f_globals is generated.namespace]
-            nodes = filter(None, (generated.nodes[line - 1] for line in reversed(lines)))
+            nodes = [*filter(None, (generated.nodes[line - 1] for line in reversed(lines)))]
+            if isinstance(error, RecursionError) or not (nodes and nodes[0].prim in CATCHABLE):
+                error = past_handlers(error, handled)
             raise with_user_frames(error, nodes)  # noqa: B904
 
     def entered_by(self, interface: Interface) -> Callable[..., Any]:
@@ -41,11 +46,11 @@ class NumPyProgram:
         """The interface must accept the arguments."""
         inputs = interface.values(arguments)
         if not interface.changes:
-            return assemble(interface.result, *self.evaluate(inputs))
+            return assemble(interface.result, *self.evaluate(inputs, interface.handled))
         published: list[Any] = []
         token = PUBLISHED.set(published)
         try:
-            leaves = self.evaluate(inputs)
+            leaves = self.evaluate(inputs, interface.handled)
         except BaseException:
             if published:
                 assemble(interface.changes, *published)

@@ -25,8 +25,8 @@ from anfir.library.model.values import (
     python_number,
 )
 from anfir.library.model.values import python_type as type_of
+from anfir.ops.limits import TOO_LARGE
 
-TOO_LARGE = "the result does not fit in the 64 bits that compiled code has for an int"
 _EXACT_IN_FLOAT = 2**53
 _COMPARISONS = {
     operator.lt: ops.less,

@@ -1,6 +1,5 @@
 """Built-in functions."""
 
-import importlib
 import operator
 from typing import Any
 
@@ -17,7 +16,7 @@ from anfir.library.model.examples import ask, example, mismatch
 from anfir.library.model.kinds import leaves
 from anfir.library.model.layouts import layout_of
 from anfir.library.model.registry import METHODS, definition, rule
-from anfir.library.model.staging import call, known, require
+from anfir.library.model.staging import call, require
 from anfir.library.model.values import (
     NONE,
     Array,
@@ -109,12 +108,3 @@ def _pow(base: Value, exp: Value, mod: Value = NONE) -> Value:
 @definition(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
     return a // b, a % b
-
-
-@rule(importlib.import_module)
-def _import(name: Value, package: Value = NONE) -> Value:
-    """Modules are loaded when the function compiles, and not when the statement runs."""
-    try:
-        return Known(importlib.import_module(*(known(x, "a module") for x in (name, package))))  # type: ignore[arg-type]
-    except ImportError as error:
-        raise Unsupported(f"this import fails: {error}") from None

@@ -14,7 +14,7 @@ from anfir.ir import Node
 from anfir.ir.types import Rows
 from anfir.library.basics import flat, lists, slices
 from anfir.library.basics.indexing import subarray
-from anfir.library.basics.numbers import TOO_LARGE, index_node
+from anfir.library.basics.numbers import index_node
 from anfir.library.model.control import pick, split
 from anfir.library.model.examples import mismatch
 from anfir.library.model.kinds import (
@@ -55,6 +55,7 @@ from anfir.library.python import dicts
 from anfir.library.python.iterables import numbered as numbered_stream
 from anfir.library.python.iterables import zipped
 from anfir.library.python.objects import class_of, special_method
+from anfir.ops.limits import TOO_LARGE
 
 MAX_UNROLLED = 16  # a longer tuple or list of like items is walked by a real loop
 MAX_COPIES = 32
@@ -121,6 +122,22 @@ def items_of(value: Value) -> Items:
 @definition()
 def drained(generator: Any) -> list[Any]:
     return [item for item in generator]  # noqa: C416
+
+
+def leading_items(value: Value, count: int) -> Items:
+    """At least the first `count` items, if there are so many. A generator is asked for no more."""
+    items = stream_or_items(value)
+    return items_of(call(_taken, items.generator, count)) if isinstance(items, Streamed) else items
+
+
+@definition()
+def _taken(generator: Any, count: int) -> list[Any]:
+    items = []
+    for item in generator:
+        items.append(item)
+        if len(items) == count:
+            break
+    return items
 
 
 def counted(items: Items) -> Counted:

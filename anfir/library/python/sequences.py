@@ -36,6 +36,7 @@ from anfir.library.python.iteration import (
     counted,
     drained,
     items_of,
+    leading_items,
     stream_or_items,
 )
 from anfir.library.python.objects import class_of, special_method
@@ -146,7 +147,7 @@ def set_item(sequence: Value, key: Value, item: Value) -> Value:
 
 def unpack(iterable: Value, count: int, star: int | None) -> Value:
     """The values for `count` targets, of which the one at `star` takes a list."""
-    items = items_of(iterable)
+    items = leading_items(iterable, count + 1) if star is None else items_of(iterable)
     source, needed = counted(items), count - (star is not None)
     length = source.length()
     expected = f"expected {'' if star is None else 'at least '}{needed}"

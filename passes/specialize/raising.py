@@ -1,0 +1,130 @@
+"""What `raise`, `except` and `with` mean, and what leaves a generator in place of StopIteration."""
+
+from typing import Any
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.library.attributes import real_type
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.kinds import leaves, number_node
+from anfir.library.model.layouts import layout_of
+from anfir.library.model.staging import Raises, Unreachable, call, known, refuse_unless
+from anfir.library.model.values import (
+    TRUE,
+    Known,
+    Opaque,
+    Record,
+    Union,
+    Value,
+    is_record,
+    python_type,
+)
+from anfir.library.python.objects import special_method
+from anfir.passes.specialize.instances import holds_rows
+
+
+def raise_value(error: Value) -> Value:
+    ops.raise_(layout_of(error, as_copy=True), *leaves(error))
+    raise Unreachable
+
+
+def _with_cause(error: Any, cause: Any) -> BaseException:
+    try:
+        raise error from cause
+    except BaseException as raised:
+        return raised.with_traceback(None)
+
+
+def _with_context(error: Any, context: BaseException) -> BaseException:
+    try:
+        raise error
+    except BaseException as raised:
+        if raised is not context:
+            raised.__context__ = context
+        return raised if raised is error else raised.with_traceback(None)
+
+
+def with_cause(error: Value, cause: Value) -> Value:
+    return python_call(_with_cause, [error, cause], like=object())
+
+
+def with_context(error: Value, context: Value) -> Value:
+    return python_call(_with_context, [error, context], like=object())
+
+
+def caught_classes(classes: Value) -> tuple[type[BaseException], ...]:
+    """Those that an `except` clause names."""
+    given: Any = known(classes, "the class of an exception")
+    kinds = given if isinstance(given, tuple) else (given,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        message = "catching classes that do not inherit from BaseException is not allowed"
+        raise Raises(TypeError(message))
+    if KeyboardInterrupt in kinds:
+        raise Unsupported("compiled code cannot catch KeyboardInterrupt")
+    return kinds
+
+
+def _inherits(error: BaseException, kinds: tuple[type, ...]) -> bool:
+    """Unlike `isinstance`, `except` does not ask a metaclass."""
+    return any(kind in type(error).__mro__ for kind in kinds)
+
+
+def is_caught_by(error: Value, kinds: tuple[type[BaseException], ...]) -> Value:
+    return TRUE if BaseException in kinds else python_call(_inherits, [error, kinds], like=True)
+
+
+def context_method(manager: Value, name: str) -> Value:
+    """`with` looks its methods up on the class."""
+    if (method := special_method(manager, name)) is not None:
+        return method
+    if not hasattr(kind := real_type(manager), name):
+        message = f"'{kind.__name__}' object does not support the context manager protocol"
+        raise Raises(TypeError(message))
+    return call(getattr, manager, name)
+
+
+def runs_python_when_made(value: Value) -> bool:
+    """Whether it is an exception that is not made yet, of a class with a constructor in Python."""
+    if not is_record(value, BaseException):
+        return False
+    constructors = (getattr(python_type(value), name) for name in ("__new__", "__init__"))
+    return any(hasattr(constructor, "__code__") for constructor in constructors)
+
+
+def made_now(error: Value) -> Value:
+    """An exception is otherwise made where it is raised, and its constructor would run late."""
+    assert isinstance(error, Record)
+    if holds_rows(error):
+        raise Unsupported(
+            "keeping an exception that holds a container which changes is not supported",
+            "make it in the `raise` statement",
+        )
+    made = python_call(error.form, error.items, like=object())
+    assert isinstance(made, Opaque)
+    return Opaque(made.node, BaseException)
+
+
+def names_stop_iteration(value: Value) -> bool:
+    """Whether it is StopIteration, a subclass, or an instance of one."""
+    if isinstance(value, Union):
+        return any(map(names_stop_iteration, value.options))
+    is_class = isinstance(value, Known) and isinstance(value.value, type)
+    return issubclass(value.value if is_class else python_type(value), StopIteration)  # type: ignore[attr-defined]
+
+
+def _leaving_generator(error: BaseException) -> BaseException:
+    if not isinstance(error, StopIteration):
+        return error
+    replacement = RuntimeError("generator raised StopIteration")
+    replacement.__cause__ = replacement.__context__ = error
+    return replacement
+
+
+def leave_generator(error: Opaque, is_user: bool) -> Value:
+    """The library's generators stand for iterators such as `map`, which would end quietly."""
+    if not is_user:
+        stopped = number_node(is_caught_by(error, (StopIteration,)))
+        cause = "StopIteration from the function of `map`, `filter` or the like is not supported"
+        refuse_unless(ops.invert(stopped), cause, "give `next` a default")
+    ops.raise_(("call", _leaving_generator, layout_of(error)), error.node)
+    raise Unreachable
