@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.ir import Node
 from anfir.ops.arithmetic import bitwise_and, equal, less
-from anfir.ops.base import Leaf, Term, evaluated
-from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, primitive, select
+from anfir.ops.base import Term
+from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, cast, primitive, select
 
 _POSITIVE = (0.3, 1.7, 40.0)
 _INSIDE_ONE = (0.3, -0.8, 0.01)
@@ -208,28 +207,35 @@ BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2,
 SERIES_START = 10  # from here on the asymptotic series is exact to rounding
 
 
-def _digamma(x: Term) -> Term:
-    """Made of primitives, so that it has native code and derivatives of its own."""
-    is_reflected = less(x, 0)
+# The two roots of the digamma function that are nearest to 0, each as the sum of two floats.
+_ROOTS = (-0.5040830082644554, -8.15428206243813e-18), (1.4616321449683622, 9.549995429965697e-17)
+
+
+def digamma(x: Term) -> Term:
+    """Made of primitives, so that it has native code and derivatives of its own.
+
+    It is summed as its change from a root. All those terms have one sign, so none cancel.
+    """
+    is_reflected = less(x, -1)
     y = select(is_reflected, 1 - x, x)
-    z = y + SERIES_START
-    w = 1 / (z * z)
-    tail: Any = 0.0
-    for k, number in reversed(list(enumerate(BERNOULLI, 1))):
-        tail = w * (tail + number / (2 * k))
-    result: Term = log(z) - 0.5 / z - tail
-    for k in range(SERIES_START):
-        result -= 1 / (y + k)
+    root, rest = (cast(select(less(y, 0), *pair), x.dtype) for pair in zip(*_ROOTS, strict=True))
+    gap = y - root - rest
+    u, at_root = 1 / (y + SERIES_START), 1 / (root + SERIES_START)
+    # The asymptotic series is a polynomial in u. Horner's rule gives its divided difference too.
+    series = [0.5, *(c for k, b in enumerate(BERNOULLI, 1) for c in (b / (2 * k), 0.0))][:-1]
+    value: Any = 0.0
+    difference: Any = 0.0
+    for coefficient in reversed(series):
+        value = at_root * value + coefficient
+        difference = u * difference + value
+    total = gap * u * (at_root * difference)
+    for k in range(SERIES_START - 1, 0, -1):
+        total += gap / (y + k) / (root + k)
+    result = select(isinf(y), y, log1p(gap * at_root) + total + gap / y / root)
     return result - select(is_reflected, math.pi / tan((x - rint(x)) * math.pi), 0)
-
-
-def digamma_of(x: Node) -> Node:
-    return evaluated(_digamma(Leaf(x)), lambda leaf: leaf.node)
 
 
 erf = _from_math(math.erf, lambda b, x: b.math("erf", x), lambda d, out, x: d * _bell(x))
 erfc = _from_math(math.erfc, lambda b, x: b.math("erfc", x), lambda d, out, x: -(d * _bell(x)))
-gamma = _from_math(math.gamma, _gamma, lambda d, out, x: d * (out * _digamma(x)))
-lgamma = _from_math(
-    math.lgamma, lambda b, x: b.math("lgamma", x), lambda d, out, x: d * _digamma(x)
-)
+gamma = _from_math(math.gamma, _gamma, lambda d, out, x: d * (out * digamma(x)))
+lgamma = _from_math(math.lgamma, lambda b, x: b.math("lgamma", x), lambda d, out, x: d * digamma(x))

@@ -22,8 +22,15 @@ SLACK = 4
 
 
 def each(reference):
-    """The reference for an element-wise function, from one for scalars."""
-    return lambda *args: np.frompyfunc(reference, len(args), 1)(*args)
+    """The reference for an element-wise function, from one for scalars. It is NaN at a pole."""
+
+    def total(*args):
+        try:
+            return reference(*args)
+        except (ArithmeticError, ValueError):
+            return mpmath.nan
+
+    return lambda *args: np.frompyfunc(total, len(args), 1)(*args)
 
 
 def judge(function, args, reference=None, *, backend, normwise=False, ulps=ULPS, digits=DIGITS):
@@ -82,18 +89,21 @@ def judge_derivative(
     an array of 1, 0 and -1, for a derivative from one side. Where the true value is not a
     finite float, ours must not be finite either.
     """
-    with mpmath.workdps(digits):
-        truth = _differences(reference, args, wrt, order, side, elementwise)
-    truth = np.asarray(truth, float)
+
+    def estimate(digits):
+        with mpmath.workdps(digits):
+            return _differences(reference, args, wrt, order, side, elementwise)
+
+    truth = estimate(digits)
+    assert not np.isnan(truth).any(), "the reference has no value here"
     for derivative in _derivatives(function, wrt, order, elementwise):
         ours = np.asarray(anfir.compile(derivative, backend=backend)(*args)).reshape(truth.shape)
+        if np.any((ours == 0) & (truth != 0)):
+            # Where the derivative is 0, the estimate is all error, and shrinks with more digits.
+            truth = np.where(abs(estimate(digits + 30)) < abs(truth) / 100, 0, truth)
         finite = np.isfinite(truth)
         size = abs(np.where(finite, truth, 0))
         allowed = rtol * (size.max() if normwise else size) + np.finfo(ours.dtype).tiny
-        # The differences themselves are only this good where the derivative is 0.
-        allowed = allowed + np.where(size < 10.0 ** -(digits // 4), 10.0 ** -(digits // 4), 0) * (
-            ours == 0
-        )
         with np.errstate(all="ignore"):
             wrong = np.where(finite, ~(abs(ours - truth) <= allowed), np.isfinite(ours))
         _fail(wrong, args, ours, truth)
@@ -120,7 +130,7 @@ def _differences(reference, args, wrt, order, side, elementwise):
     """Finite differences, with steps so small that only the working precision limits them."""
     exact = [_exact(x) for x in args]
     point = np.asarray(exact[wrt], object)
-    relative_step = mpmath.mpf(10) ** -(mpmath.mp.dps // 3)
+    relative_step = mpmath.mpf(10) ** -(mpmath.mp.dps // 6)
     steps = each(lambda x: relative_step * (abs(x) or 1))(point) * np.ones(point.shape, object)
     steps, side = np.asarray(steps, object), np.broadcast_to(side, point.shape).astype(object)
 

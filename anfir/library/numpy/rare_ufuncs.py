@@ -21,9 +21,13 @@ from anfir.library.stdlib.math import BEYOND_ANY_EXPONENT, fractional_part
 @definition(np.sinc)
 def _sinc(x: Any) -> Any:
     angle = np.pi * np.asarray(x)
-    # The series gives the derivatives at zero, where the quotient has none.
-    small, safe = np.where(angle == 0, angle, 0) ** 2, np.where(angle == 0, 1, angle)
-    return np.where(angle == 0, 1 - small / 6 + small * small / 120, np.sin(safe) / safe)[()]
+    # Near zero, the derivatives of the quotient are differences of terms that cancel.
+    is_small = np.abs(angle) < 1
+    square, safe = np.where(is_small, angle, 0) ** 2, np.where(is_small, 1, angle)
+    series = 1.0
+    for k in (20, 18, 16, 14, 12, 10, 8, 6, 4, 2):
+        series = 1 - square * (1 / (k * (k + 1))) * series
+    return np.where(is_small, series, np.sin(safe) / safe)[()]
 
 
 @definition(np.divmod)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from anfir.library.basics.slopes import nan_unless
 from anfir.library.model.registry import STAND_INS, definition
 from anfir.library.scipy.special import ndtr
 from anfir.library.scipy.special_slopes import FUNCTIONS
@@ -22,7 +23,7 @@ def _standard(x: Any, loc: Any, scale: Any) -> Any:
 
 @definition()
 def _where_valid(values: Any, scale: Any) -> Any:
-    result = np.where(np.asarray(scale) > 0, values, np.nan)
+    result = np.asarray(nan_unless(np.asarray(scale) > 0, values))
     return np.ascontiguousarray(result) if result.ndim else result[()]
 
 
@@ -48,14 +49,19 @@ def sf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
     return _where_valid(ndtr(-_standard(x, loc, scale)), scale)
 
 
+@definition()
+def _log_share(z: Any) -> Any:
+    return np.where(z == np.inf, 0.0, _log_ndtr(z))  # where `log_ndtr` gives -0.0
+
+
 @_method
 def logcdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return _where_valid(_log_ndtr(_standard(x, loc, scale)), scale)
+    return _where_valid(_log_share(_standard(x, loc, scale)), scale)
 
 
 @_method
 def logsf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
-    return _where_valid(_log_ndtr(np.asarray(-_standard(x, loc, scale))), scale)
+    return _where_valid(_log_share(-_standard(x, loc, scale)), scale)
 
 
 @_method

@@ -1,56 +1,51 @@
 """`scipy.special`, in plain NumPy. SciPy is only asked for dtypes, and only if it is loaded."""
 
 import math
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from anfir import ops
-from anfir.errors import Unsupported
-from anfir.ir import Node
-from anfir.library.basics import arrays, ufuncs
+from anfir.library.basics.slopes import (
+    derivative_order,
+    differentiated_as,
+    nan_unless,
+    of_terms,
+    with_logarithm,
+)
 from anfir.library.basics.transforms import stop_gradient
-from anfir.library.model.examples import ask, example
 from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import STAND_INS, definition, rule
 from anfir.library.model.staging import call, known
-from anfir.library.model.values import Array, Number, Value
+from anfir.library.model.values import Value
 from anfir.library.numpy.intrinsics import operand
-from anfir.ops.transcendental import BERNOULLI, SERIES_START, digamma_of
+from anfir.library.scipy import gamma_terms
+from anfir.library.scipy.ufuncs import MODULE, special_primitive, stand_in_for_ufunc
+from anfir.ops.transcendental import BERNOULLI, SERIES_START, digamma
 
-MODULE = "scipy.special"
 _ROOT_HALF = math.sqrt(0.5)
 
 
-def _of_floats(evaluate: Callable[..., Any], build: Callable[[Node], Node]) -> Callable[..., Any]:
-    """A function of a float array that NumPy lacks."""
+def _also_in_python(prim: ops.Elementwise) -> Callable[..., Any]:
+    """For the layers of `anfir.nn`, which run uncompiled too."""
 
     def function(x: Any) -> Any:
-        return evaluate(np.asarray(x))
+        return prim.evaluate(np.asarray(x))
 
-    def compile_it(x: Value) -> Value:
-        x = arrays.numeric(x)
-        dtype = x.dtype if isinstance(x, Array | Number) else np.dtype(float)
-        return ufuncs.elementwise(build, [x], [dtype])
-
-    rule(function)(compile_it)
+    rule(function)(of_terms(prim))
     return function
 
 
-erf, erfc, _gamma, _lgamma = (
-    _of_floats(prim.evaluate, prim) for prim in (ops.erf, ops.erfc, ops.gamma, ops.lgamma)
+erf, erfc = of_terms(ops.erf), _also_in_python(ops.erfc)
+gamma = of_terms(
+    special_primitive("gamma", lambda out, x: out * digamma(x), native=ops.gamma.scalar)
 )
-
-
-def _digamma(x: Any) -> Any:
-    """For library code."""
-
-
-@rule(_digamma)
-def _compile_digamma(x: Value) -> Value:
-    return ufuncs.elementwise(digamma_of, [x], [np.dtype(float)])
+gammaln, xlogy, xlog1py = map(
+    of_terms, (gamma_terms.gammaln, gamma_terms.xlogy, gamma_terms.xlog1py)
+)
+_digamma, _stirling_rest = of_terms(digamma), of_terms(gamma_terms.stirling_rest)
+_beta = of_terms(special_primitive("beta", None, None))
 
 
 @definition()
@@ -59,39 +54,35 @@ def _is_pole(x: Any) -> Any:
 
 
 @definition()
-def gammaln(x: Any) -> Any:
-    return np.where(np.isinf(x), x, np.where(_is_pole(x), np.inf, _lgamma(x)))
-
-
-@definition()
-def gamma(x: Any) -> Any:
-    return np.where(x == 0, np.copysign(np.inf, x), np.where(_is_pole(x), np.nan, _gamma(x)))
-
-
-@definition()
 def psi(x: Any) -> Any:
-    return np.where(x == 0, np.copysign(np.inf, -x), np.where(_is_pole(x), np.nan, _digamma(x)))
+    return nan_unless((x == 0) | ~_is_pole(x), _digamma(x))
 
 
 @definition()
-def _stirling_rest(z: Any) -> Any:
-    """What `gammaln` has beyond Stirling's formula, for a large `z`."""
-    rest = 0.0
-    for k in (7, 6, 5, 4, 3, 2, 1):
-        rest = rest / (z * z) + BERNOULLI[k - 1] / (2 * k * (2 * k - 1))
-    return rest / z
+def log_beta(a: Any, b: Any) -> Any:
+    """Of two float64, away from the poles of gamma."""
+    large, small = np.where(a > b, a, b), np.where(a > b, b, a)
+    # Two large logarithms would cancel, so their difference is taken from the series.
+    is_large = np.minimum(large, a + b) >= SERIES_START
+    z, w = np.where(is_large, large, SERIES_START), np.where(is_large, small, 0.0)
+    leading = w - w * np.log(z + w) - (z - 0.5) * np.log1p(w / z)
+    series = leading + _stirling_rest(z) - _stirling_rest(z + w)
+    series = np.where(large == np.inf, -small * large, series)
+    return gammaln(small) + np.where(is_large, series, gammaln(large) - gammaln(a + b))
 
 
 @definition()
 def betaln(a: Any, b: Any) -> Any:
-    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     refuse_if(np.any(_is_pole(a) | _is_pole(b)), "`betaln` at a pole of gamma is not supported")
-    large, small = np.where(a > b, a, b), np.where(a > b, b, a)
-    # Two large logarithms would cancel, so their difference is taken from the series.
-    leading = small - small * np.log(a + b) - (large - 0.5) * np.log1p(small / large)
-    series = leading + _stirling_rest(large) - _stirling_rest(a + b)
-    is_large = np.minimum(large, a + b) >= SERIES_START
-    return gammaln(small) + np.where(is_large, series, gammaln(large) - gammaln(a + b))
+    return log_beta(a, b)
+
+
+@definition()
+def beta(a: Any, b: Any) -> Any:
+    value = _beta(stop_gradient(a), stop_gradient(b))
+    if derivative_order() == 0:
+        return value
+    return differentiated_as(value, with_logarithm(value, log_beta(a, b)))
 
 
 @definition()
@@ -108,7 +99,8 @@ def expit(x: Any) -> Any:
 
 @definition()
 def log_expit(x: Any) -> Any:
-    return -np.logaddexp(0, -x)
+    is_negative = x < 0
+    return np.where(is_negative, x, -0.0) - np.log1p(np.exp(np.where(is_negative, x, -x)))
 
 
 @definition()
@@ -117,58 +109,12 @@ def logit(p: Any) -> Any:
     return np.where(np.abs(centred) < 0.5, 2 * np.arctanh(centred), np.log(p / (1 - p)))
 
 
-@definition()
-def _times_logarithm(x: Any, y: Any, logarithm: Any) -> Any:
-    return np.where((x == 0) & ~np.isnan(y) & ~np.isfinite(logarithm), 0, x * logarithm + 0.0)
-
-
-@definition()
-def xlogy(x: Any, y: Any) -> Any:
-    return _times_logarithm(x, y, np.log(y))
-
-
-@definition()
-def xlog1py(x: Any, y: Any) -> Any:
-    return _times_logarithm(x, y, np.log1p(y))
-
-
-@definition()
-def _sign_of_gamma(x: Any) -> Any:
-    return np.where((x < 0) & (np.floor(x) % 2 == 1), -1.0, 1.0)
-
-
-@definition()
-def beta(a: Any, b: Any) -> Any:
-    return _sign_of_gamma(a) * _sign_of_gamma(b) * _sign_of_gamma(a + b) * np.exp(betaln(a, b))
-
-
-def stand_in_for_ufunc(
-    name: str, function: Callable[..., Any], samples: Sequence[str] = ()
-) -> None:
-    """`function` gets arrays of the dtype that SciPy's result has."""
-
-    def compile_it(*operands: Value) -> Value:
-        values, ufunc = list(map(arrays.numeric, operands)), getattr(sys.modules[MODULE], name)
-        if len(values) > ufunc.nin:
-            raise Unsupported(f"`out` is not supported in `{name}`")
-        dtype = ask(ufunc, *map(example, values)).dtype
-        result = call(function, *(call(np.asarray, value, dtype) for value in values))
-        return call(_scalar_if_single, call(np.asarray, result, dtype))
-
-    STAND_INS[MODULE, name] = rule(compile_it, samples=samples)(compile_it)
-
-
-@definition()
-def _scalar_if_single(x: Any) -> Any:
-    return x if x.ndim else x[()]
-
-
-stand_in_for_ufunc("erf", erf)
-stand_in_for_ufunc("erfc", erfc)
 stand_in_for_ufunc("beta", beta, ["f(vector, -other)"])
 stand_in_for_ufunc("betaln", betaln, ["f(30 * vector, other)"])
-for _function in (gammaln, gamma, psi, ndtr, expit, log_expit, logit, xlogy, xlog1py):
-    stand_in_for_ufunc(_function.__name__, _function)
+for _name in ("gammaln", "gamma", "psi", "ndtr"):
+    stand_in_for_ufunc(_name, globals()[_name])
+for _name in ("erf", "erfc", "expit", "log_expit", "logit", "xlogy", "xlog1py"):
+    stand_in_for_ufunc(_name, globals()[_name], widens=False)
 
 
 @definition()
@@ -189,7 +135,7 @@ def _polygamma(n: int, given: Any, terms: tuple[float, ...]) -> Any:
     total = z**-n * (1 / n + 0.5 / z + tail)
     for k in range(SERIES_START + n - 1, -1, -1):
         total = total + np.abs(x + k) ** -(n + 1)
-    return np.asarray((1 if n % 2 else -1) * math.gamma(n + 1) * total)
+    return np.asarray((1 if n % 2 else -1) * gamma(n + 1.0) * total)
 
 
 def _compile_polygamma(n: Value, x: Value) -> Value:
@@ -203,23 +149,32 @@ def _compile_polygamma(n: Value, x: Value) -> Value:
 
 
 @definition()
-def finite_peak(x: Any, axis: Any) -> Any:
-    """A shift that keeps exponentials in range. It cancels, so it needs no gradient."""
-    peak = np.max(stop_gradient(x), axis=axis, keepdims=True)
+def _peak(x: Any, axis: Any, order: int) -> Any:
+    """A shift that keeps exponentials in range. It cancels, so it needs no derivative in theory.
+
+    But derivatives from this `order` on hold `1 - p` for the largest share `p`, which rounds to
+    0. With a shift that moves with that term, they hold the sum of the other shares instead.
+    """
+    return np.max(x if derivative_order() >= order else stop_gradient(x), axis=axis, keepdims=True)
+
+
+@definition()
+def _finite_peak(x: Any, axis: Any, order: int) -> Any:
+    peak = _peak(x, axis, order)
     return np.where(np.isfinite(peak), peak, 0)
 
 
 @definition(samples=["f(matrix)", "f(matrix, axis=0)"])
 def softmax(x: Any, axis: Any = None) -> Any:
     values = np.asarray(x)
-    weights = np.exp(values - np.max(stop_gradient(values), axis=axis, keepdims=True))
+    weights = np.exp(values - _peak(values, axis, 1))
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
 @definition(samples=["f(matrix)", "f(matrix, axis=0)"])
 def log_softmax(x: Any, axis: Any = None) -> Any:
     refuse_if(np.asarray(x).dtype.kind == "b", "`log_softmax` of bools is not supported")
-    shifted = np.asarray(x) - finite_peak(np.asarray(x), axis)
+    shifted = np.asarray(x) - _finite_peak(np.asarray(x), axis, 1)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 
 
@@ -230,7 +185,7 @@ def softplus(x: Any) -> Any:
 
 @definition()
 def _log_weighted_sum(values: Any, b: Any, axis: Any) -> Any:
-    peak = finite_peak(np.where(b == 0, -np.inf, values), axis)
+    peak = _finite_peak(np.where(b == 0, -np.inf, values), axis, 2)
     # A term without weight counts for nothing, even if it is not finite.
     weights = np.exp(values - peak)
     terms = np.where((b == 0) & ~np.isfinite(weights), 0, b * weights)
@@ -242,18 +197,20 @@ def _log_weighted_sum(values: Any, b: Any, axis: Any) -> Any:
     divisor = np.where(unit > 0, unit, 1)
     result = peak + np.where(unit > 0, np.log(divisor) + np.log1p(rest / divisor), np.log(rest))
     plain = np.log(np.sum(stop_gradient(b * np.exp(values)), axis=axis, keepdims=True))
-    return np.where(np.isfinite(result), result, plain)
+    is_empty = np.all(values == -np.inf, axis=axis, keepdims=True)
+    value = np.where(np.isfinite(result), result, plain)
+    return differentiated_as(value, np.where(is_empty, plain, result))
 
 
 @definition()
 def _log_sum(values: Any, axis: Any) -> Any:
-    peak = finite_peak(values, axis)
+    peak = _finite_peak(values, axis, 2)
     # The largest terms are kept apart, or else the others would be lost beside their 1.
     is_peak, weights = values == peak, np.exp(values - peak)
     rest = np.sum(np.where(is_peak, weights - 1, weights), axis=axis, keepdims=True)
-    return peak + np.log1p(
-        rest + (np.sum(is_peak, axis=axis, keepdims=True) - 1).astype(rest.dtype)
-    )
+    rest = rest + (np.sum(is_peak, axis=axis, keepdims=True) - 1).astype(rest.dtype)
+    # A sum of nothing but -inf stays so, however its terms move.
+    return np.where(rest == -1, -np.inf, peak + np.log1p(rest))
 
 
 @definition(samples=["f(matrix, 1, keepdims=True)", "f(matrix, axis=1, b=line)", "f(number)"])

@@ -1,0 +1,119 @@
+"""`scipy.special` and `scipy.stats` on the hard inputs of `scipy_table`."""
+
+import operator
+import os
+
+import mpmath as mp
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import anfir
+from accuracy import scipy_table as table
+from accuracy.judge import ULPS, each, judge, judge_derivative
+from anfir.library.model.registry import STAND_INS
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def rows():
+    found = {f"special.{name}": row for name, row in table.ELEMENTWISE.items()}
+    found |= {f"stats.{name}": row for name, row in table.OTHER_METHODS.items()}
+    for family, row in table.DENSITIES.items():
+        kind = "pdf" if hasattr(getattr(stats, family), "pdf") else "pmf"
+        found[f"stats.{family}.{kind}"] = row
+        found[f"stats.{family}.log{kind}"] = row._replace(
+            reference=lambda *args, density=row.reference: mp.log(density(*args)),
+            edges=[edge for edge in row.edges if row.reference(*map(mp.mpf, edge[2])) > 0],
+        )
+    return found
+
+
+ROWS = rows()
+
+
+def called(name):
+    module, _, path = name.partition(".")
+    function = operator.attrgetter(path)({"special": special, "stats": stats}[module])
+    return lambda *args: function(*args)
+
+
+def columns(points, dtype=np.float64):
+    return list(np.array(points).T.astype(dtype, order="C"))
+
+
+def shared_out(names):
+    """The back ends share the derivative rules, so they take turns, unless ANFIR_TEST_ALL=1."""
+    backends, is_exhaustive = ("native", "numpy"), os.environ.get("ANFIR_TEST_ALL") == "1"
+    turns = (backends if is_exhaustive else [backends[k % 2]] for k in range(len(names)))
+    return [(name, backend) for name, turn in zip(names, turns, strict=True) for backend in turn]
+
+
+def test_every_function_has_hard_inputs():
+    judged = {*ROWS, "special.polygamma", *(f"special.{name}" for name in table.ALONG_AN_AXIS)}
+    modules = "scipy.special", "scipy.stats"
+    assert {f"{module[6:]}.{name}" for module, name in STAND_INS if module in modules} == judged
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_values(name, backend):
+    row, function = ROWS[name], called(name)
+    for dtype in (np.float64, np.float32) if name.startswith("special") else (np.float64,):
+        args, ulps = columns(row.values, dtype), ULPS
+        if name.removeprefix("stats.") in table.EXPONENTIATED:
+            ulps = ULPS + np.nan_to_num(abs(np.log(function(*args))), posinf=0)
+        judge(function, args, each(row.reference), backend=backend, ulps=ulps)
+
+
+@pytest.mark.parametrize(("name", "backend"), shared_out(ROWS))
+def test_two_derivatives(name, backend):
+    row = ROWS[name]
+    for wrt in row.wrt:
+        edges = [edge for edge in row.edges if edge[0] == wrt]
+        args = columns(row.slopes + [point for _, _, point in edges])
+        side = np.array([0] * len(row.slopes) + [side for _, side, _ in edges])
+        options = {"backend": backend, "wrt": wrt, "side": side, "elementwise": True}
+        for order in (1, 2):
+            judge_derivative(
+                called(name), args, each(row.reference), order=order, rtol=1e-9, **options
+            )
+
+
+@pytest.mark.parametrize("name", table.ALONG_AN_AXIS)
+def test_functions_of_a_vector(name, backend):
+    function, reference = called(f"special.{name}"), table.ALONG_AN_AXIS[name]
+    for vector in table.VECTORS:
+        for dtype in (np.float64, np.float32):
+            judge(function, [np.array(vector, dtype)], reference, backend=backend)
+    for vector in table.SMOOTH_VECTORS[::2]:
+        for order in (1, 2):
+            args = [np.array(vector, float)]
+            judge_derivative(function, args, reference, backend=backend, order=order, digits=200)
+
+
+@pytest.mark.parametrize("n", table.POLYGAMMA_ORDERS)
+def test_polygamma(n, backend):
+    def function(x):
+        return special.polygamma(n, x)
+
+    reference = each(lambda x: mp.psi(n, x))
+    judge(function, [np.array(table.POLYGAMMA_POINTS)], reference, backend=backend)
+    if n < 10:
+        args = [np.array([1e-3, 1.46, 1e9])]
+        judge_derivative(function, args, reference, backend=backend, elementwise=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: special.xlogy(x, x), 0.0),
+        (lambda x: special.gammaln(x), -2.0),
+        (lambda x: special.psi(x), -2.0),
+        (lambda x: stats.gamma.pdf(x, 1.5), 0.0),
+        (lambda x: stats.beta.pdf(x, 2, 1.5), 1.0),
+        (lambda x: stats.norm.pdf(1.0, 0, x), -1.0),
+        (lambda x: stats.poisson.pmf(1, x), -1.0),
+    ],
+)
+def test_a_slope_that_is_infinite_or_undefined_is_not_finite(function, x, jit):
+    assert not np.isfinite(jit(anfir.grad(function))(x))
