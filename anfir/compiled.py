@@ -21,7 +21,7 @@ from anfir.errors import CompileError, PassError, compile_error
 from anfir.explain import explain
 from anfir.ir import FuncGraph
 from anfir.library.basics.transforms import Compiled, Transformed
-from anfir.passes.guards import HUNTING_NANS
+from anfir.passes.ambient import HUNTING_NANS
 from anfir.passes.interface import Interface, Outline
 from anfir.passes.manager import Observer
 from anfir.passes.observers import Saver, Snapshots, snapshot

@@ -14,7 +14,7 @@ from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph
 from anfir.ir.tracebacks import with_user_frames
 from anfir.library.python.objects import attributes_of
-from anfir.passes.guards import HUNTING_NANS
+from anfir.passes.ambient import HUNTING_NANS
 from anfir.passes.interface import Interface
 from anfir.passes.sources import Arguments
 

@@ -12,7 +12,7 @@ from anfir.library.basics.transforms import Jvp, PythonPullback, Resumable, Tran
 from anfir.library.model.registry import rule
 from anfir.library.model.staging import current, known
 from anfir.library.model.values import FALSE, Record, Value
-from anfir.passes.guards import HUNTING_NANS
+from anfir.passes.ambient import HUNTING_NANS
 from anfir.passes.specialize.entry import innermost
 from anfir.passes.specialize.transforms.callbacks import follow
 from anfir.passes.specialize.transforms.pullbacks import Replay

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import abc
 import math
-from contextvars import ContextVar
 from typing import Any
 
 import attrs
@@ -15,10 +14,7 @@ import numpy as np
 
 from anfir.ir.types import DType, Ref
 from anfir.library.model.examples import fits_order
-from anfir.library.numpy.contexts import QUIET
 from anfir.passes.sources import UNDEFINED, Arguments, Source
-
-HUNTING_NANS = ContextVar("debug_nans", default=False)  # no program accepts a call meanwhile
 
 
 @attrs.frozen
@@ -104,17 +100,6 @@ class AreDistinct(Guard):
     def holds(self, found: Any, arguments: Arguments) -> bool:
         identities = {id(found), *(id(other.fetch(arguments)) for other in self.others)}
         return len(identities) == 1 + len(self.others)
-
-
-@attrs.frozen
-class ErrorsAreQuiet(Guard):
-    """NumPy is not set to raise on floating-point errors, which compiled code would not do.
-
-    It also fails under `debug_nans`, which is how those calls leave the fast path.
-    """
-
-    def holds(self, found: Any = None, arguments: Arguments = ()) -> bool:
-        return not HUNTING_NANS.get() and all(setting in QUIET for setting in np.geterr().values())
 
 
 @attrs.frozen

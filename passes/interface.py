@@ -14,6 +14,7 @@ from anfir.ir import FuncGraph, statements
 from anfir.ir.types import Ref, Scalar, Type
 from anfir.ops import publish
 from anfir.passes.aliases import Aliases, written_inputs
+from anfir.passes.ambient import Ambient
 from anfir.passes.guards import Guard, HasType
 from anfir.passes.sources import UNDEFINED, Argument, Arguments, Source
 
@@ -93,7 +94,8 @@ class Interface:
         for guard in self.guards:
             found = guard.source.fetch(arguments)
             if not guard.holds(found, arguments):
-                return f"{guard.source} became {_described(found)}"
+                change = "changed" if isinstance(guard, Ambient) else f"became {_described(found)}"
+                return f"{guard.source} {change}"
         inputs = self.fetch(arguments)
         named: dict[object, tuple[int, Source]] = {}
         for source, type_, array in zip(self.inputs, self.outline.parameters, inputs, strict=True):

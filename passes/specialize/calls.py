@@ -144,7 +144,7 @@ class Interpreter(Specializer):
             callers = (f"\n  called from {at.function}, {at}" for at in self.path if self.node)
             head, hint, advice = str(error).partition("\nhint: ")
             raise CompileError("".join([head, *callers, hint, advice])) from None
-        defaults = functools.cache(lambda: self.inputs.defaults(user, graph.flags["signature"]))
+        defaults = functools.cache(lambda: self.inputs.defaults(user))
 
         def default(name: str) -> Value | None:
             return self.inputs.require(defaults()[name], name) if name in defaults() else None

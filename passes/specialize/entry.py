@@ -19,7 +19,7 @@ from anfir.library.model.registry import LIBRARY_CLASSES
 from anfir.library.model.staging import Facts, Restart, current
 from anfir.library.model.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
 from anfir.library.python.objects import is_frozen
-from anfir.passes.guards import ErrorsAreQuiet
+from anfir.passes.ambient import ErrorsAreQuiet
 from anfir.passes.interface import Interface, any_overlap
 from anfir.passes.resolve import resolve_names
 from anfir.passes.sources import Argument, Arguments, Attribute, Fixed, Inherited, Source
@@ -149,7 +149,7 @@ class Request:
                 "NumPy is set to act on floating-point errors, and compiled code cannot",
                 "call it outside `np.errstate` and `np.seterr`",
             )
-        self.interface.guards.append(quiet)
+        specializer.inputs.guard_ambient(quiet)
         function = read(Fixed(self._target, "self"))
         args = [read(Argument(k, names.get(k, f"arg{k}"))) for k in range(count)]
         kwargs = {key: read(Argument(count + k, key)) for k, key in enumerate(keywords)}

@@ -144,7 +144,7 @@ class Inputs(Reader):
             self.guard(guard)
         return guard.is_unit
 
-    def defaults(self, user: UserFunction, signature: inspect.Signature) -> dict[str, Source]:
+    def defaults(self, user: UserFunction) -> dict[str, Source]:
         """Where the default of each optional parameter is found."""
         found: dict[str, Source] = {}
         positional, named = user.function.__defaults__, user.function.__kwdefaults__
@@ -157,7 +157,8 @@ class Inputs(Reader):
             if isinstance(given, dict):
                 found |= {key: Entry(source, key) for key in given}
             else:
-                names = list(signature.parameters)[: user.function.__code__.co_argcount]
+                code = user.function.__code__
+                names = code.co_varnames[: code.co_argcount]
                 pairs = zip(reversed(names), reversed(range(len(given))), strict=False)
                 found |= {name: Item(source, position) for name, position in pairs}
         return found

@@ -11,7 +11,7 @@ from anfir.ir import FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import OBJECT, Type
 from anfir.library.model.staging import Facts
 from anfir.library.model.values import Known, Opaque, Value
-from anfir.passes import guards
+from anfir.passes import ambient, guards
 from anfir.passes.interface import Interface
 from anfir.passes.sources import (
     UNDEFINED,
@@ -38,6 +38,7 @@ class Reader(abc.ABC):
         self.facts, self.history = facts, history
         self._values: dict[Source, Value | None] = {}
         self._depth = 0
+        self._classes: set[int] = set()
         self.guard = interface.guards.append
         self.handled = interface.handled
         self.builder = ops.current_builder()
@@ -57,6 +58,7 @@ class Reader(abc.ABC):
         """The value at `source`, or None if there is none."""
         if source not in self._values:
             found = source.fetch(self._arguments)
+            self._guard_class(found if isinstance(found, type) else type(found))
             if found is UNDEFINED:
                 self.guard(guards.IsUndefined(source))
                 self._values[source] = None
@@ -71,6 +73,18 @@ class Reader(abc.ABC):
                 finally:
                     self._depth -= 1
         return self._values[source]
+
+    def guard_ambient(self, guard: ambient.Ambient) -> None:
+        if guard not in self._interface.guards:
+            self._interface.guards.insert(0, guard)
+
+    def _guard_class(self, cls: type) -> None:
+        """What a class lacks, such as `__setattr__`, shapes the program as much as what it has."""
+        is_ours = str(cls.__module__).startswith("anfir.")
+        if id(cls) not in self._classes and ambient.can_change(cls) and not is_ours:
+            self._classes.add(id(cls))
+            source = Fixed(cls, f"the class {cls.__name__}")
+            self.guard_ambient(ambient.ClassIsUnchanged(source, ambient.outline_of(cls)))
 
     def require(self, source: Source, name: str = "") -> Value:
         value = self.read(source, name)

@@ -3,7 +3,8 @@
 import abc
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from types import ModuleType
+from types import FunctionType, ModuleType
+from typing import Any, get_args
 
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import (
@@ -14,12 +15,14 @@ from anfir.ir import (
     Node,
 )
 from anfir.library.basics import fields
+from anfir.library.model.examples import ask
 from anfir.library.model.registry import LIBRARY_CLASSES
 from anfir.library.model.staging import Facts, Raises, Trip
-from anfir.library.model.values import NONE, Cell, Record, Value, lift
+from anfir.library.model.values import ABSENT, NONE, Cell, Record, Value, lift
+from anfir.passes.ambient import IsNotRegistered
 from anfir.passes.guards import Is
 from anfir.passes.sources import UNDEFINED, Entry, Fixed, Inherited, Source
-from anfir.passes.specialize.inputs import Inputs
+from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.instances import Instances
 from anfir.passes.specialize.parsed import Parsed
 
@@ -35,6 +38,11 @@ def require_room(operations: int) -> None:
             f"this function grows to more than {MAX_NODES:,} operations",
             "loops over items of different types are unrolled; move the body into a function",
         )
+
+
+def _holds_abstract_class(classes: Any) -> bool:
+    parts = classes if isinstance(classes, tuple) else get_args(classes)
+    return isinstance(classes, abc.ABCMeta) or any(map(_holds_abstract_class, parts))
 
 
 class Specializer(abc.ABC):
@@ -115,6 +123,22 @@ class Specializer(abc.ABC):
             self.inputs.guard(Is(source, Fixed(found, name)))
             return NONE
         return self.inputs.read(source, name)
+
+    def is_subclass(self, cls: Any, classes: Any) -> bool:
+        answer = ask(issubclass, cls, classes)
+        if not answer and _holds_abstract_class(classes):
+            source = Fixed(cls, f"the abstract bases of {cls.__name__}")
+            self.inputs.guard_ambient(IsNotRegistered(source, classes))
+        return answer
+
+    def generated_default(self, function: FunctionType, name: str) -> Value | None:
+        user = UserFunction(function, Fixed(function, function.__qualname__))
+        if (source := self.inputs.defaults(user).get(name)) is None:
+            return None
+        if type(found := source.fetch(())).__module__ == "dataclasses":  # the mark of a factory
+            self.inputs.guard(Is(source, Fixed(found, name)))
+            return ABSENT
+        return self.inputs.require(source, name)
 
     def fixed(self, value: object) -> Value:
         return self.inputs.require(Fixed(value, type(value).__name__))

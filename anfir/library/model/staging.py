@@ -3,8 +3,8 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
-from types import ModuleType
-from typing import NoReturn, Protocol
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn, Protocol
 
 import attrs
 
@@ -116,6 +116,12 @@ class Stage(Protocol):
 
     def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
         """With `inherited`, it is only guarded to stay as it is, and stands for no value."""
+
+    def is_subclass(self, cls: Any, classes: Any) -> bool:
+        """`issubclass`, guarded against a later `register` of an abstract base class."""
+
+    def generated_default(self, function: FunctionType, name: str) -> Value | None:
+        """Of a method that `dataclass` or `namedtuple` wrote. It is ABSENT for a factory."""
 
     def fixed(self, value: object) -> Value:
         """The value of an object that the program will go on referring to."""

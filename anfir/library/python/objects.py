@@ -17,6 +17,7 @@ from anfir.library.model.layouts import Unusable
 from anfir.library.model.registry import LIBRARY_CLASSES, METHODS, rule, without_unions
 from anfir.library.model.staging import Raises, call, current, known
 from anfir.library.model.values import (
+    ABSENT,
     NONE,
     Known,
     Method,
@@ -219,8 +220,17 @@ def _is_generated(function: Any) -> bool:
 def _named_arguments(
     function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> dict[str, Value]:
-    bound = ask(inspect.signature(function).bind, None, *args, **kwargs)
-    return dict(list(bound.arguments.items())[1:])
+    """One for each parameter of a generated method, but for those that a factory fills."""
+    signature = inspect.signature(function)
+    given = ask(signature.bind_partial, None, *args, **kwargs).arguments
+    found = {}
+    for name in list(signature.parameters)[1:]:
+        value = given[name] if name in given else current.stage.generated_default(function, name)
+        if value is None:
+            raise Raises(TypeError(f"{function.__qualname__}() missing the argument '{name}'"))
+        if value is not ABSENT:
+            found[name] = value
+    return found
 
 
 def construct(cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
@@ -228,12 +238,7 @@ def construct(cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> V
         return Known(ask(cls, *(known(arg, "the value of an enum") for arg in args)))
     if is_named_tuple(cls) and _is_generated(cls.__new__):
         given = _named_arguments(cls.__new__, args, kwargs)
-        defaults = {
-            name: current.stage.fixed(value)
-            for name, value in cls._field_defaults.items()
-            if name not in given
-        }
-        return Record(cls, tuple((defaults | given)[name] for name in cls._fields))
+        return Record(cls, tuple(given.values()))
     if not is_plain_class(cls):
         raise Unsupported(f"making {a_or_an(cls.__name__)} is not supported")
     ask(object.__new__, cls) if cls is not types.SimpleNamespace else None  # it may be abstract
@@ -269,22 +274,22 @@ def _initialise_dataclass(instance: Record, owner: Any, given: dict[str, Value])
     declared = dataclasses.fields(owner)
     if set(given) - {field.name for field in declared}:
         raise Unsupported("`InitVar` is not supported")
+    # The method holds its defaults and factories. A later change to a `Field` does not reach it.
+    method = vars(owner)["__init__"]
+    held = inspect.getclosurevars(method).nonlocals
     for field in declared:
+        names = held.keys() & {f"_dflt_{field.name}", f"__dataclass_dflt_{field.name}__"}
         if field.name in given:
             value = given[field.name]
-        elif field.default_factory is not dataclasses.MISSING:
-            value = call(current.stage.fixed(field.default_factory))
-        elif field.init or (
-            field.default is not dataclasses.MISSING and may_be_missing(owner, field.name)
-        ):
-            value = current.stage.fixed(field.default)
+        elif names:
+            value = current.stage.fixed(held[names.pop()])
+            value = value if field.default_factory is dataclasses.MISSING else call(value)
         else:
             continue
         _set_field(instance, Known(field.name), value)
-    if hasattr(owner, "__post_init__"):
-        finish = current.stage.class_attribute(instance.form, "__post_init__")
-        assert finish is not None
-        current.stage.call(finish, [instance], {}, inline=True)
+    if "__post_init__" in method.__code__.co_names:
+        finish = class_attribute(instance.form, "__post_init__", instance)
+        current.stage.call(finish, [], {}, inline=True)
 
 
 def compared_fields(value: Value, method: str) -> Value | None:

@@ -1,20 +1,22 @@
 """The guards of `passes.guards`, in machine code. A failed one jumps to the label `miss`."""
 
+import abc
 import functools
 import importlib
 import itertools
 import operator
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from anfir.backends.native.calling.host import LENGTH, LIST_ITEMS, TUPLE_ITEMS
+from anfir.backends.native.calling.host import LENGTH, LIST_ITEMS, TUPLE_ITEMS, TYPE_VERSION
 from anfir.backends.native.llvm.code import Code, Val
 from anfir.backends.native.llvm.forms import I8, I32, I64, PTR, WORD
 from anfir.backends.native.runtime.ndarrays import ALIGNED, WRITEABLE, Descriptor, NDArray
-from anfir.passes import guards
+from anfir.passes import ambient, guards
 from anfir.passes.sources import Argument, Attribute, Entry, Fixed, Inherited, Item, Source
 
 _FOREIGN_ORDER = ord(">")
@@ -25,6 +27,8 @@ class Guards:
     def __init__(self, code: Code, arguments: Val, miss: str) -> None:
         self.code, self._arguments, self._miss = code, arguments, miss
         self._found: dict[Source, Val] = {}
+        self._stamps = itertools.count()
+        self._abc_token: Val | None = None
 
     def require(self, condition: Val) -> None:
         self.code.jump_if(~condition, self._miss, rare=True)
@@ -107,7 +111,41 @@ class Guards:
         with code.count(0, count) as first, code.count(first + 1, count) as second:
             self.require(objects.load(PTR, first) != objects.load(PTR, second))
 
-    def _quiet(self, guard: guards.ErrorsAreQuiet, found: Val) -> None:
+    def _ask_python(self, guard: ambient.Ambient) -> None:
+        code = self.code
+        answer = code.call(PTR, "PyObject_CallNoArgs", code.python_object(guard.holds))
+        with code.when(answer == 0):  # as when Ctrl-C arrives there
+            code.return_(0)
+        code.do("Py_DecRef", answer)
+        self.require(answer == code.python_object(True))
+
+    def _new_stamp(self) -> Val:
+        """A word that outlives the call. It starts as -1, which no version or token is."""
+        name = f"stamp{next(self._stamps)}"
+        return self.code.pointer(self.code.module.data(name, "internal global i64 -1"))
+
+    def _unchanged_class(self, guard: ambient.ClassIsUnchanged, found: Val) -> None:
+        """CPython clears the version when a class or a base changes, and a look-up renews it."""
+        code, stamp = self.code, self._new_stamp()
+        with code.when(found.load(I32, TYPE_VERSION).to(I64) != stamp.load(), rare=True):
+            self._inherited(Inherited(guard.source.value, "__init__"))
+            version = found.load(I32, TYPE_VERSION).to(I64)
+            self._ask_python(guard)
+            stamp.store(code.select(version == 0, code.const(-1), version))
+
+    def _not_registered(self, guard: ambient.IsNotRegistered, found: Val) -> None:
+        code, stamp = self.code, self._new_stamp()
+        if self._abc_token is None:
+            token = code.call(PTR, "PyObject_CallNoArgs", code.python_object(abc.get_cache_token))
+            with code.when(token == 0, rare=True):
+                code.return_(0)
+            self._abc_token = code.call(I64, "PyLong_AsLongLong", token)
+            code.do("Py_DecRef", token)
+        with code.when(self._abc_token != stamp.load(), rare=True):
+            self._ask_python(guard)
+            stamp.store(self._abc_token)
+
+    def _quiet(self, guard: ambient.ErrorsAreQuiet, found: Val) -> None:
         """Only if the settings were ever changed in this context is it worth asking NumPy."""
         code, settings = self.code, self.code.words(1)
         variable = importlib.import_module("numpy._core.umath")._extobj_contextvar
@@ -115,11 +153,26 @@ class Guards:
         code.call(I32, "PyContextVar_Get", code.python_object(variable), unset, settings)
         code.do("Py_DecRef", settings.load(PTR))
         with code.when(settings.load(PTR) != unset, rare=True):
-            answer = code.call(PTR, "PyObject_CallNoArgs", code.python_object(guard.holds))
-            with code.when(answer == 0):  # as when Ctrl-C arrives there
-                code.return_(0)
-            code.do("Py_DecRef", answer)
-            self.require(answer == code.python_object(True))
+            self._ask_python(guard)
+
+    def _same_faults(self, guard: ambient.FaultsRaise, found: Val) -> None:
+        """Where no filter raises, it is enough that the filters are the same objects."""
+        code, changed, done = self.code, self.code.label(), self.code.label()
+        if guard.faults is None and ambient.FILTERS_ARE_GLOBAL:
+            now = self._entry(Entry(Fixed(vars(warnings), "warnings"), "filters"))
+            before = code.python_object(guard.accepted_filters)
+            code.jump_if(now == 0, changed, rare=True)
+            code.jump_if(
+                now.load(PTR, NDArray.TYPE) != code.python_object(list), changed, rare=True
+            )
+            code.jump_if(now.load(I64, LENGTH) != before.load(I64, LENGTH), changed, rare=True)
+            items, accepted = now.load(PTR, LIST_ITEMS), before.load(PTR, LIST_ITEMS)
+            with code.count(0, now.load(I64, LENGTH)) as k:
+                code.jump_if(items.load(PTR, k) != accepted.load(PTR, k), changed, rare=True)
+            code.jump(done)
+        code.begin(changed)
+        self._ask_python(guard)
+        code.begin(done)
 
     def _unit_extent(self, guard: guards.HasUnitExtent, found: Val) -> None:
         is_unit = found.load(PTR, NDArray.SHAPE).load(I64, guard.axis) == 1
@@ -174,7 +227,10 @@ _CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
     guards.IsListOf: Guards._list_of,
     guards.HasKeys: Guards._keyed,
     guards.AreDistinct: Guards._distinct,
-    guards.ErrorsAreQuiet: Guards._quiet,
+    ambient.ClassIsUnchanged: Guards._unchanged_class,
+    ambient.IsNotRegistered: Guards._not_registered,
+    ambient.ErrorsAreQuiet: Guards._quiet,
+    ambient.FaultsRaise: Guards._same_faults,
     guards.IsArray: Guards._array,
     guards.HasUnitExtent: Guards._unit_extent,
 }

@@ -1,0 +1,112 @@
+"""A change to a class, its bases or a default after compiling is seen by the next call."""
+
+import contextlib
+import copy
+
+import pytest
+from conformance.compare import assert_same
+
+import anfir
+
+MODEL = """
+    import abc, collections, dataclasses, enum
+    from collections.abc import Sequence
+
+    class Root: pass
+    class Other(Root):
+        def size(self): return 100.0
+    class Base(Root):
+        rate = 1.0
+        def size(self): return 1.0
+    class Middle(Base): pass
+    class Thing(Middle):
+        def __init__(self): self.x = 2.0
+        def size(self): return 2 * super().size()
+    class Twin(Thing):
+        def size(self): return -1.0
+    class Shape(abc.ABC): pass
+    class Side(enum.Enum):
+        LEFT = 1
+
+    @dataclasses.dataclass
+    class Settings:
+        step: float = 0.5
+        terms: list = dataclasses.field(default_factory=lambda: [1.0])
+        scale: float = dataclasses.field(default=3.0, kw_only=True)
+
+    Point = collections.namedtuple("Point", "x y", defaults=[1.0])
+    thing = Thing()
+
+    def doubling(self, name, value): object.__setattr__(self, name, 2 * value)
+    def seven(self, *args): return 7.0
+    def never(self): return False
+    def finish(self): self.step = 0.0
+    def shifted(x, by=1.0, *, times=1.0): return (x + by) * times
+"""
+CHANGES = [
+    ("thing.x = 3.0; return thing.x", "Root.__setattr__ = doubling"),
+    ("return Thing().x", "Thing.__setattr__ = doubling"),
+    ("return thing.x", "Base.__getattribute__ = seven"),
+    ("return getattr(thing, 'y', 0.0)", "Base.__getattr__ = seven"),
+    ("return thing.x", "Root.x = property(seven)"),
+    ("thing.rate = 3.0; return thing.rate", "Middle.rate = property(seven, seven)"),
+    ("return 1 if thing else 0", "Root.__bool__ = never"),
+    ("return 1 if Side.LEFT else 0", "Side.__bool__ = never"),
+    ("return Point(1.0, 2.0)[0]", "Point.__getitem__ = seven"),
+    ("return callable(thing)", "Root.__call__ = seven"),
+    ("return thing.size()", "Middle.size = seven"),
+    ("return thing.size()", "del Thing.size"),
+    ("return thing.size()", "Middle.__bases__ = (Other,)"),
+    ("return isinstance(thing, Other)", "Middle.__bases__ = (Other,)"),
+    ("return issubclass(Thing, Base)", "Middle.__bases__ = (Other,)"),
+    ("return thing.size()", "thing.__class__ = Twin"),
+    ("return type(thing).__name__", "Thing.__name__ = 'Renamed'"),
+    ("return Settings().step", "Settings.__init__.__defaults__ = (9.0, [2.0])"),
+    ("return Settings().terms[0]", "Settings.__init__.__defaults__ = (9.0, [2.0])"),
+    ("return Settings().scale", "Settings.__init__.__kwdefaults__['scale'] = 9.0"),
+    ("return Settings(1.0) == Settings(2.0)", "Settings.__eq__ = seven"),
+    ("return Point(0.0).y", "Point.__new__.__defaults__ = (5.0, 6.0)"),
+    ("return shifted(1.0)", "shifted.__defaults__ = (5.0,)"),
+    ("return shifted(1.0)", "shifted.__kwdefaults__ = {'times': 5.0}"),
+    ("return shifted(1.0)", "shifted.__code__ = seven.__code__"),
+]
+HOOKS = "__setattr__", "__getattribute__", "__getattr__", "__getitem__"
+
+
+@pytest.mark.parametrize(("body", "change"), CHANGES)
+def test_a_change_is_seen(jit, load, body, change):
+    model = load(f"{MODEL}\n    def f():\n        {body}")
+    compiled = jit(model.f)
+    before = compiled()
+    assert_same(compiled(), model.f())
+    exec(change, vars(model))
+    assert model.f() != before
+    with contextlib.suppress(*[anfir.CompileError] * any(hook in change for hook in HOOKS)):
+        assert_same(compiled(), model.f())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "Settings.step = 9.0",
+        "Settings.__dataclass_fields__['step'].default = 9.0",
+        "Settings.__dataclass_fields__['terms'].default_factory = list",
+        "Settings.__post_init__ = finish",
+    ],
+)
+def test_what_the_generated_init_does_not_read_has_no_effect(jit, load, change):
+    model = load(f"{MODEL}\n    def f():\n        return Settings().step, Settings().terms")
+    exec(change, vars(model))
+    assert jit(model.f)() == model.f() == (0.5, [1.0])
+
+
+def test_the_data_of_a_class_changes_without_a_compilation(jit, load):
+    model = load(f"{MODEL}\n    def f():\n        return thing.rate * thing.x")
+    compiled = jit(model.f)
+    for rate in range(1100):  # past the number of versions that CPython gives one class
+        model.Base.rate = float(rate)
+        assert compiled() == 2.0 * rate
+        copy.copy(model.thing)
+    assert compiled.compilations == 1
+    model.Root.x = property(model.seven)
+    assert compiled() == model.f()
