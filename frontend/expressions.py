@@ -171,7 +171,19 @@ class Expressions(Variables, ast.NodeVisitor, abc.ABC):
         return result
 
     def visit_Set(self, node: ast.Set) -> Node:
-        return self.emit(node, set, self.visit_Tuple(node))
+        span = node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
+        if (constant := self.origin.constant_sets.get(span)) is not None:
+            members = ValueNode(constant.members)
+            return self.emit(node, set, members) if constant.is_copied else members
+        if not any(isinstance(item, ast.Starred) for item in node.elts):
+            return self.emit(node, set, self.visit_Tuple(node))
+        result = self.emit(node, set)
+        for item in node.elts:
+            if isinstance(item, ast.Starred):
+                self.emit(item, set.update, result, self.value(item.value))
+            else:
+                self.emit(item, set.add, result, self.value(item))
+        return result
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> Node:
         self.write(node.target, node.target.id, value := self.value(node.value))

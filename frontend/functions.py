@@ -15,6 +15,7 @@ from anfir.frontend.grammar import require_known_syntax
 from anfir.frontend.handlers import Handlers
 from anfir.frontend.recordings import Recording
 from anfir.frontend.scopes import assigned, defaults, parameters, scope_of
+from anfir.frontend.sets import constant_sets
 from anfir.frontend.source import Function, definition
 from anfir.frontend.statements import RESULT
 from anfir.frontend.syntax import Missing
@@ -54,7 +55,7 @@ def parse(function: FunctionType | Recording) -> FuncGraph:
     require_known_syntax(tree, refuse)
     tree = desugared(tree, "".join(classes[-1:]), refuse)
     give_private_names(tree)
-    origin = Origin(code.co_filename, frozenset(code.co_freevars))
+    origin = Origin(code.co_filename, frozenset(code.co_freevars), constant_sets(code))
     graph = FuncGraph(GraphDebugInfo(code.co_name))
     FunctionParser(origin, scope_of(tree), graph, {}, frozenset()).fill(tree)
     _name_captures(graph, origin)

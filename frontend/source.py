@@ -79,7 +79,7 @@ def nested_code(outer: CodeType, at: Location) -> CodeType | None:
         spans = [span for span in code.co_positions() if span[0] and span[2] != span[3]]
         return all(start <= (a or 0, c or 0) and (b or 0, d or 0) <= end for a, b, c, d in spans)
 
-    inner = (code for code in _codes(outer) if code is not outer and code.co_name == at.function)
+    inner = (code for code in all_codes(outer) if code is not outer and code.co_name == at.function)
     return next((code for code in inner if is_inside(code)), None)
 
 
@@ -97,7 +97,7 @@ def _covers(node: Function, code: CodeType) -> bool:
 
 
 def _compiles_to(code: CodeType, statement: ast.stmt, module: ast.Module) -> bool:
-    if "@pytest_ar" in {name for inner in _codes(code) for name in inner.co_names}:
+    if "@pytest_ar" in {name for inner in all_codes(code) for name in inner.co_names}:
         return True  # pytest rewrote its asserts, so no source compiles to it
     flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     # Imports change how attribute calls compile. A notebook compiles each statement alone.
@@ -106,13 +106,13 @@ def _compiles_to(code: CodeType, statement: ast.stmt, module: ast.Module) -> boo
     for body in (*attempts, module.body):
         with warnings.catch_warnings(action="ignore"):
             whole = compile(ast.Module(list(body), []), code.co_filename, "exec", flags, True)
-        if code in _codes(whole):
+        if code in all_codes(whole):
             return True
     return False
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def all_codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from all_codes(constant)

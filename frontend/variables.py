@@ -12,6 +12,7 @@ import attrs
 from anfir.errors import compile_error
 from anfir.frontend import syntax
 from anfir.frontend.scopes import Scope
+from anfir.frontend.sets import ConstantSet
 from anfir.frontend.syntax import Missing, Symbol
 from anfir.ir import (
     CNode,
@@ -33,6 +34,7 @@ class Origin:
 
     file: str
     cells: frozenset[str]  # the free variables of the outermost function
+    constant_sets: dict[object, ConstantSet]
     maybe_unbound: set[Node] = attrs.Factory(set)
     captures: dict[FuncGraph, dict[str, Node]] = attrs.Factory(dict)
 

@@ -3,17 +3,18 @@
 import enum
 import operator
 import sys
+from abc import ABCMeta
 from collections.abc import Hashable, Sequence
-from types import FunctionType, ModuleType
-from typing import Any
+from types import ModuleType, UnionType
+from typing import Any, Protocol
 
 import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.basics.python_calls import python_call
 from anfir.library.basics.transforms import Transformed
-from anfir.library.model.examples import ask
-from anfir.library.model.layouts import Internal
+from anfir.library.model.constants import is_written_in_python
+from anfir.library.model.examples import ask, example
 from anfir.library.model.registry import (
     DEFINITIONS,
     LIBRARY_CLASSES,
@@ -27,6 +28,7 @@ from anfir.library.model.registry import (
 )
 from anfir.library.model.staging import Raises, call, current, known
 from anfir.library.model.values import (
+    TRUE,
     Known,
     Method,
     Opaque,
@@ -34,35 +36,28 @@ from anfir.library.model.values import (
     Value,
     a_or_an,
     describe,
+    is_named_tuple,
+    is_numeric,
     lift,
     python_type,
 )
 from anfir.library.numpy import randomness
 from anfir.library.python import objects
+from anfir.library.python.classes import (
+    defining_class,
+    guarded_defining_class,
+    is_caught,
+    real_type,
+)
 from anfir.library.scipy import distributions
 from anfir.library.stdlib import reports
 
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, type(sys.float_info), range, slice)
+_MATCH_THEMSELVES = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
 
 class Draw:
     """The form of a method of a random generator: the generator, then the method's name."""
-
-
-def real_type(value: Value) -> type:
-    """The class that the object would have in Python."""
-    kind = python_type(value)
-    is_internal = isinstance(value, Known) and isinstance(value.value, Internal)
-    if current.stage.is_function(value):
-        return FunctionType
-    if (
-        is_internal
-        or kind is object
-        or (kind.__module__.startswith("anfir.") and kind not in LIBRARY_CLASSES)
-    ):
-        raise Unsupported("the class of this value is not known at compile time")
-    real: type = LIBRARY_CLASSES.get(kind, kind)
-    return real
 
 
 def _of_constant(owner: Any, name: str) -> Value | None:
@@ -71,9 +66,7 @@ def _of_constant(owner: Any, name: str) -> Value | None:
     if isinstance(owner, ModuleType):
         return current.stage.module_attribute(owner, name)
     if isinstance(owner, type) and (
-        objects.is_plain_class(owner)
-        or objects.is_named_tuple(owner)
-        or issubclass(owner, enum.Enum)
+        objects.is_plain_class(owner) or is_named_tuple(owner) or issubclass(owner, enum.Enum)
     ):
         return objects.class_attribute(owner, name)
     if isinstance(owner, _IMMUTABLE) or name == "__name__":
@@ -92,7 +85,7 @@ def _get_attribute(owner: Value, attribute: Value, default: Value | None = None,
     if default is not None:
         must_read = cls is not None and objects.may_be_missing(cls, name)
         return call(_read_or_default if must_read else _get_or_default, owner, name, default)
-    if _is_caught(owner) and name == "__traceback__":
+    if is_caught(owner) and name == "__traceback__":
         return python_call(getattr, [owner, name], like=object(), is_pure=True)
     if (method := distributions.method(owner, name) or reports.method(owner, name)) is not None:
         return method
@@ -111,14 +104,23 @@ def _get_attribute(owner: Value, attribute: Value, default: Value | None = None,
     ):
         return Record(Draw, (owner, Known(name)))
     for base in kind.__mro__:
-        if (base, name) in PROPERTIES:
+        if (base, name) in PROPERTIES and _is_in_force(PROPERTIES[base, name], kind, base, name):
             return call(PROPERTIES[base, name], owner)
-        if (base, name) in METHODS and hasattr(kind, name):
+        is_method = (base, name) in METHODS and hasattr(kind, name)  # some depend on the version
+        if is_method and _is_in_force(METHODS[base, name], kind, base, name):
             return Record(Method, (Known(METHODS[base, name]), owner))
-    if _has_fixed_attributes(owner) and not hasattr(kind, name):
+    if _has_fixed_attributes(owner) and defining_class(kind, name) is None:
         raise Raises(AttributeError(f"'{kind.__name__}' object has no attribute '{name}'"))
     shown = getattr(owner.value, "__name__", None) if isinstance(owner, Known) else None
     raise Unsupported(f"`{shown or kind.__name__}.{name}` is not supported")
+
+
+def _is_in_force(entry: object, kind: type, base: type, name: str) -> bool:
+    """Whether what the tables have for `base` holds for its subclass, which may have its own."""
+    if isinstance(entry, operator.methodcaller | operator.attrgetter):
+        return True
+    owner = guarded_defining_class(kind, name)
+    return kind is base or (owner is not None and not is_written_in_python(owner))
 
 
 @definition()
@@ -156,9 +158,13 @@ def _has_attribute(owner: Value, attribute: Value, /) -> Value:
         if objects.may_be_missing(cls, name):
             return call(_can_read, owner, name)
         return objects.has_attribute(owner, cls, name)
+    if isinstance(owner, Known) and isinstance(owner.value, np.dtype):
+        return Known(hasattr(owner.value, name))
     if cls is None and not _has_fixed_attributes(owner):
         raise Unsupported(f"`hasattr` of {a_or_an(describe(owner))} is not supported")
-    return Known(hasattr(real_type(owner), name))
+    if is_numeric(owner):  # NumPy keeps some attributes only to say that they are gone
+        return Known(ask(hasattr, example(owner), name))
+    return Known(defining_class(real_type(owner), name) is not None)
 
 
 @rule(setattr, takes_unions=True)
@@ -175,43 +181,71 @@ def _set_attribute(owner: Value, attribute: Value, value: Value, /) -> Value:
     return without_unions([owner], assign)
 
 
-def _is_caught(value: Value) -> bool:
-    """A caught exception, whose class is only known at run time."""
-    return isinstance(value, Opaque) and value.kind is BaseException
-
-
 @rule(type)
 def _type(value: Value, /) -> Value:
     return (
         python_call(type, [value], like=object(), is_pure=True)
-        if _is_caught(value)
+        if is_caught(value)
         else Known(real_type(value))
     )
 
 
 @rule(isinstance)
 def _isinstance(value: Value, classes: Value, /) -> Value:
-    if _is_caught(value):
+    if is_caught(value):
         return python_call(isinstance, [value, classes], like=True)
     wanted: Any = known(classes, "the class")
-    return Known(ask(issubclass, real_type(value), wanted))
+    kind = real_type(value)
+    if guarded_defining_class(kind, "__class__") is not object:  # as a mock or a proxy has
+        return python_call(isinstance, [value, classes], like=True)
+    listed = _each_class(wanted)
+    if any(cls is base for cls in listed[:1] for base in kind.__mro__):
+        return TRUE
+    if all(map(_goes_by_class, listed)):
+        return Known(ask(issubclass, kind, wanted))
+    if is_numeric(value) and all(_goes_by_class(cls) or _is_protocol(cls) for cls in listed):
+        return Known(ask(isinstance, example(value), wanted))
+    return python_call(isinstance, [value, classes], like=True)
+
+
+def _each_class(classes: object) -> list[object]:
+    parts = classes.__args__ if isinstance(classes, UnionType) else classes
+    return (
+        [cls for part in parts for cls in _each_class(part)]
+        if isinstance(parts, tuple)
+        else [parts]
+    )
+
+
+def _goes_by_class(cls: object) -> bool:
+    """Whether its instances are just those of its subclasses. A protocol looks at the object."""
+    checks = (defining_class(type(cls), x) for x in ("__instancecheck__", "__subclasscheck__"))
+    return all(owner in (type, ABCMeta, None) for owner in checks)
+
+
+def _is_protocol(cls: object) -> bool:
+    return type(cls) is type(Protocol)
 
 
 @rule(issubclass)
 def _issubclass(kind: Value, classes: Value, /) -> Value:
-    return Known(ask(issubclass, known(kind, "the class"), known(classes, "the class")))
+    given, wanted = known(kind, "the class"), known(classes, "the class")
+    if all(map(_goes_by_class, _each_class(wanted))):
+        return Known(ask(issubclass, given, wanted))
+    return python_call(issubclass, [kind, classes], like=True)
 
 
 @rule(callable)
 def _callable(value: Value, /) -> Value:
     is_wrapper = isinstance(value, Record) and value.form in (Method, Draw, Transformed)
-    return Known(is_wrapper or any("__call__" in vars(base) for base in real_type(value).__mro__))
+    return Known(is_wrapper or guarded_defining_class(real_type(value), "__call__") is not None)
 
 
 def match_argument(subject: Value, cls: Any, position: int) -> Value:
     """What a positional pattern inside `cls(...)` is matched against."""
-    if not hasattr(cls, "__match_args__") and cls.__module__ == "builtins" and position == 0:
+    names = getattr(cls, "__match_args__", None)
+    if names is None and issubclass(cls, _MATCH_THEMSELVES) and position == 0:
         return subject
-    return call(
-        getattr, subject, ask(operator.getitem, getattr(cls, "__match_args__", ()), position)
-    )
+    if position >= len(names or ()):
+        raise Raises(TypeError(f"{cls.__name__}() accepts fewer positional sub-patterns"))
+    return call(getattr, subject, cls.__match_args__[position])

@@ -7,10 +7,10 @@ import numpy as np
 
 from anfir.library.basics.python_calls import python_call
 from anfir.library.model.registry import METHODS, PROPERTIES, definition, rule
-from anfir.library.model.values import Known, Record, Value, tuple_of
+from anfir.library.model.values import Foreign, Known, Record, Value, tuple_of
 
 
-class DaskArray:
+class DaskArray(Foreign):
     """The form of one: its handle. The detail is its dtype and number of dimensions."""
 
 

@@ -4,26 +4,26 @@ import enum
 import functools
 import operator
 from collections.abc import Callable
-from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir import Node
 from anfir.ir.types import BOOL
 from anfir.library.basics import arrays, flat, indexing, numbers, ufuncs
 from anfir.library.basics.python_calls import python_call
+from anfir.library.model.constants import is_constant
 from anfir.library.model.control import split
 from anfir.library.model.examples import ask, example, mismatch
 from anfir.library.model.kinds import number_node
-from anfir.library.model.registry import LIBRARY_CLASSES, rule, without_inner_unions, without_unions
-from anfir.library.model.staging import call, known, require
+from anfir.library.model.registry import rule, without_inner_unions, without_unions
+from anfir.library.model.staging import Raises, call, require
 from anfir.library.model.values import (
     NONE,
+    TRUE,
     Array,
-    Dynamic,
+    Foreign,
     Known,
     Number,
     Opaque,
@@ -41,7 +41,17 @@ from anfir.library.model.values import (
     python_type,
 )
 from anfir.library.numpy.shorthands import subscripted
-from anfir.library.python import dicts, list_methods, objects, overloaded, sequences, text
+from anfir.library.python import (
+    comparisons,
+    dicts,
+    list_methods,
+    objects,
+    overloaded,
+    sequences,
+    text,
+)
+from anfir.library.python.classes import guarded_defining_class, has_unknown_class
+from anfir.library.python.comparisons import EQUALITY, ORDERING, SELF_CONTAINED, holds_nan
 
 _BINARY: dict[str, Any] = {
     "add": np.add,
@@ -73,33 +83,21 @@ _UNARY: dict[Callable[..., Any], np.ufunc] = {
     operator.abs: np.absolute,
     abs: np.absolute,
 }
-_EQUALITY = operator.eq, operator.ne
-_IMMUTABLE = (
-    bool,
-    int,
-    float,
-    str,
-    bytes,
-    type(None),
-    type,
-    np.dtype,
-    enum.Enum,
-    type(NotImplemented),
-)
+_COMPARING = *EQUALITY, *ORDERING
+_BITWISE = operator.and_, operator.or_, operator.xor
 
 
-def _is_plain(value: Value) -> bool:
-    return isinstance(value, Known) and isinstance(value.value, _IMMUTABLE)
-
-
-def _is_plain_enum(value: Value) -> bool:
-    kind = python_type(value)
-    return issubclass(kind, enum.Enum) and not issubclass(kind, int | float | str)
-
-
-def _as_its_int(value: Value) -> Value:
-    is_int_enum = isinstance(value, Known) and isinstance(value.value, enum.IntEnum)
-    return Known(int(value.value)) if is_int_enum and isinstance(value, Known) else value
+def _as_its_int(value: Value, other: Value, operation: Callable[..., Any]) -> Value:
+    """A member of an `IntEnum` or an `IntFlag` beside a number or a sequence."""
+    if not (isinstance(value, Known) and isinstance(value.value, enum.Enum) and is_constant(value)):
+        return value
+    if not isinstance(value.value, int):
+        return value
+    if is_numeric(other) and not is_python_number(other):  # NumPy takes it for no Python int
+        return lift(np.int64(value.value)) if operation in _COMPARING else value
+    is_flag_operation = isinstance(value.value, enum.Flag) and operation in _BITWISE
+    takes_int = is_python_number(other) or sequences.is_sequence(other)
+    return Known(int(value.value)) if takes_int and not is_flag_operation else value
 
 
 def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, /) -> Value:
@@ -111,13 +109,16 @@ def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, 
 
 
 def _built_in(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value:
-    if not any(isinstance(x, Dynamic) and not is_python_number(x) for x in (a, b)):
-        a, b = _as_its_int(a), _as_its_int(b)  # NumPy would not take one for a Python int
+    if is_constant(a) and is_constant(b) and not any(map(sequences.is_sequence, (a, b))):
+        return lift(ask(operation, example(a), example(b)))
+    a, b = _as_its_int(a, b, operation), _as_its_int(b, a, operation)
     if isinstance(a, Array) or isinstance(b, Array):
         return _with_an_array(operation, ufunc, a, b)
     for family in _FAMILIES:
         if (result := family(operation, ufunc, a, b)) is not None:
             return result
+    if operation in _COMPARING:
+        return comparisons.compare(operation, a, b)
     mismatch(operation, a, b)
 
 
@@ -135,45 +136,33 @@ def _on_numbers(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Val
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(operation, a, b)
     is_defined = is_numeric(a) and is_numeric(b) and ufunc is not np.matmul
+    if operation in _COMPARING and any(isinstance(x, Number) and not x.python for x in (a, b)):
+        is_defined |= sequences.is_sequence(a) or sequences.is_sequence(b)  # NumPy converts it
     return call(ufunc, a, b) if is_defined else None
 
 
 def _on_text(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value | None:
-    if not (text.is_text(a) or text.is_text(b)):
-        return None
-    types = {python_type(a), python_type(b)}
-    if operation in _EQUALITY and types != {str} and object not in types:
-        return Known(operation is operator.ne)
-    return text.binary(operation, a, b)
+    operands = text.is_text(a), text.is_text(b)
+    is_defined = all(operands) if operation in _COMPARING else any(operands)
+    return text.binary(operation, a, b) if is_defined else None
 
 
 def _on_dicts(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value) -> Value | None:
-    types = {python_type(a), python_type(b)}
-    if operation in _EQUALITY and all(LIBRARY_CLASSES.get(kind, kind) is dict for kind in types):
+    if not (dicts.is_dict(a) and dicts.is_dict(b)):
+        return None
+    if operation in EQUALITY:
         same = call(dicts.equal, a, b)
         return same if operation is operator.eq else _not(same)
-    is_merge = operation is operator.or_ and types <= {dict, dicts.Table}
-    return call(dicts.merged, a, b) if is_merge else None
+    return call(dicts.merged, a, b) if operation is operator.or_ else None
 
 
 def _on_sequences(
     operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
 ) -> Value | None:
-    has_sequence = sequences.is_sequence(a) or sequences.is_sequence(b)
-    return sequences.binary(operation, a, b) if has_sequence and ufunc is not np.matmul else None
+    return sequences.binary(operation, a, b)
 
 
-def _on_constants(
-    operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
-) -> Value | None:
-    if isinstance(a, Known) and isinstance(b, Known) and _is_plain(a) and _is_plain(b):
-        return lift(ask(operation, a.value, b.value))
-    types = {python_type(a), python_type(b)}
-    is_apart = object not in types and (NoneType in types or any(map(_is_plain_enum, (a, b))))
-    return Known(operation is operator.ne) if operation in _EQUALITY and is_apart else None
-
-
-_FAMILIES = _on_numbers, _on_text, _on_dicts, _on_sequences, _on_constants
+_FAMILIES = _on_numbers, _on_text, _on_dicts, _on_sequences
 
 
 def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, /) -> Value:
@@ -184,9 +173,11 @@ def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
             mismatch(operation, a, b)
         return ufuncs.apply(ufunc, a, b, out=a)
     if is_list(a) and operation is operator.add and not isinstance(b, Array):
+        if objects.special_method(b, "__radd__") is not None:  # Python asks it first
+            raise Unsupported(f"`+=` of a list and {a_or_an(describe(b))} is not supported")
         call(list.extend, a, b)
         return a
-    if operation is operator.or_ and python_type(a) in (dict, dicts.Table):
+    if operation is operator.or_ and dicts.is_dict(a):
         call(dict.update, a, b)
         return a
     if isinstance(a, Array) or is_list(a) or is_record(a, dict):
@@ -201,6 +192,8 @@ def _unary(operation: Callable[..., Any], ufunc: np.ufunc, value: Value, /) -> V
         return numbers.unary(operation, value)
     if (method := objects.special_method(value, f"__{operation.__name__}__")) is not None:
         return call(method)
+    if is_constant(value):
+        return lift(ask(operation, example(value)))
     return call(ufunc, value) if is_numeric(value) else mismatch(operation, value)
 
 
@@ -213,10 +206,6 @@ for _operation, _ufunc in _UNARY.items():
     rule(_operation)(functools.partial(_unary, _operation, _ufunc))
 
 
-def truth(value: Value) -> Node:
-    return number_node(call(operator.truth, value))
-
-
 @rule(operator.truth, bool)
 def _truth(value: Value = Known(False), /) -> Value:
     if isinstance(value, Array):
@@ -226,46 +215,27 @@ def _truth(value: Value = Known(False), /) -> Value:
     if isinstance(value, Number):
         return python_number(ops.cast(value.node, BOOL.dtype))
     if (method := objects.special_method(value, "__bool__")) is not None:
-        return call(bool, call(method))
-    if isinstance(value, Known):
-        return Known(bool(value.value))
-    has_length = objects.special_method(value, "__len__") or text.is_text(value)
+        return without_unions([call(method)], lambda one: _require_bool(one[0]))
+    if is_constant(value) and isinstance(value, Known):
+        return Known(ask(bool, value.value))
+    has_length = objects.special_method(value, "__len__") or python_type(value) is str
     if has_length or sequences.is_sequence(value) or is_record(value, range, dict, np.flatiter):
         return call(operator.gt, call(len, value), 0)
-    if isinstance(value, Record) and value.form is not slice:
-        return Known(True)
-    if isinstance(value, Opaque):
+    decides = any(guarded_defining_class(python_type(value), x) for x in ("__bool__", "__len__"))
+    if decides or is_record(value, Foreign) or has_unknown_class(value):
         return python_call(bool, [value], like=True)
-    raise Unsupported(f"the truth value of {a_or_an(describe(value))} is not supported")
+    return TRUE
+
+
+def _require_bool(result: Value) -> Value:
+    if python_type(result) is not bool:
+        raise Raises(TypeError(f"__bool__ should return bool, returned {describe(result)}"))
+    return result
 
 
 @rule(operator.not_)
 def _not(value: Value, /) -> Value:
-    return python_number(ops.invert(truth(value)))
-
-
-@rule(operator.is_)
-def _is(a: Value, b: Value, /) -> Value:
-    types = {python_type(a), python_type(b)}
-    if types == {bool}:
-        return call(operator.eq, a, b)
-    if isinstance(a, Known) and isinstance(b, Known) and not types & {int, float, str, bytes}:
-        return Known(a.value is b.value)
-    if all(isinstance(x, Opaque) or _is_plain(x) for x in (a, b)) and object in types:
-        return python_call(operator.is_, [a, b], like=True, is_pure=True)
-    if len(types) == 2 and (_is_plain(a) or _is_plain(b) or all(map(objects.class_of, (a, b)))):
-        return Known(False)
-    if isinstance(a, Record) and isinstance(b, Record) and a.sites and b.sites:
-        if isinstance(a.handle, Opaque) and isinstance(b.handle, Opaque):
-            return python_call(operator.is_, [a.handle, b.handle], like=True, is_pure=True)
-        if a is b or (a.sites.isdisjoint(b.sites) and NONE in (a.handle, b.handle)):
-            return Known(a is b)
-    raise Unsupported(f"`is` between {describe(a)} and {describe(b)} is not supported")
-
-
-@rule(operator.is_not)
-def _is_not(a: Value, b: Value, /) -> Value:
-    return _not(_is(a, b))
+    return python_number(ops.invert(number_node(call(operator.truth, value))))
 
 
 @rule(operator.contains)
@@ -274,23 +244,22 @@ def _contains(container: Value, item: Value, /) -> Value:
         return call(bool, call(method, item))
     if isinstance(container, Record) and container.form is dict:
         return dicts.contains(container, item)
-    if text.is_text(container):
-        return text.binary(operator.contains, container, item)
-    if python_type(container) in (set, frozenset):
-        if isinstance(container, Known) and _is_plain(item):
-            return Known(known(item, "a member") in container.value)
-        return python_call(operator.contains, [container, _hashed(item)], like=True)
-    if is_record(container, range) and issubclass(python_type(item), int | np.signedinteger):
-        return call(sequences.in_range, container, item)
+    if isinstance(container, Known):
+        if is_constant(container) and is_constant(item) and not holds_nan(example(item)):
+            return Known(ask(operator.contains, container.value, example(item)))
+        return comparisons.by_python(operator.contains, container, item)
+    if isinstance(container, Opaque) and issubclass(container.kind, SELF_CONTAINED):
+        return comparisons.by_python(operator.contains, container, item)
+    is_int = is_python_number(item) or isinstance(item, Number)
+    if (
+        is_record(container, range)
+        and is_int
+        and issubclass(python_type(item), int | np.signedinteger)
+    ):
+        return call(sequences.in_range, container, call(int, item))
     if isinstance(container, Array):
         return call(bool, call(np.any, call(operator.eq, container, item)))
-    return call(sequences.contains, container, item)
-
-
-def _hashed(item: Value) -> Value:
-    """Python gets a copy, so it must be something that is found by its value."""
-    example(item)
-    return item
+    return call(sequences.contains, sequences.as_built_in(container), item)
 
 
 @rule(slice, takes_unions=True)

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.attributes import real_type
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.constants import is_constant
 from anfir.library.model.examples import ask, example
 from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import METHODS, PROPERTIES, definition, rule
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import Known, Value, is_numeric, lift
+from anfir.library.model.staging import call, current, known
+from anfir.library.model.values import TRUE, Known, Value, is_numeric, lift
 from anfir.library.numpy.complex_calls import complex_rule
+from anfir.library.python.classes import real_type
 from anfir.library.python.sequences import is_sequence
 
 
@@ -43,7 +45,11 @@ def _isscalar(element: Value) -> Value:
 
 @complex_rule(np.iterable, always=True)
 def _iterable(y: Value) -> Value:
-    return Known(is_sequence(y) or real_type(y) in (dict, set, range) or np.iterable(example(y)))
+    if is_sequence(y) or real_type(y) in (dict, set, range):
+        return TRUE
+    if isinstance(y, Known) and not (is_constant(y) or current.stage.is_function(y)):
+        return python_call(np.iterable, [y], like=True)
+    return Known(np.iterable(example(y)))
 
 
 @complex_rule(np.iscomplexobj, always=True)

@@ -25,7 +25,7 @@ def call_unregistered(
         return long_tail.call_pure(target, args, kwargs)
     if randomness.is_source(type(owner := getattr(target, "__self__", None))):
         return randomness.draw(type(owner), name, Known(target), args, kwargs)
-    if name in ("default_rng", "RandomState", "seed") and target.__module__.startswith("numpy"):
+    if randomness.makes_source(target):
         return randomness.new_source(target, args, kwargs)
     if isinstance(target, type) and (
         target is SimpleNamespace or target.__module__ not in sys.stdlib_module_names | {"numpy"}

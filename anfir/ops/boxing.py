@@ -50,6 +50,13 @@ class Assembler:
             array.flags.writeable = False
         return array
 
+    def _stretched(self, leaves: Iterator[Any]) -> Any:
+        """As `np.broadcast_arrays` gives it: NumPy warns of a write, and lets it through."""
+        array = next(leaves).view()
+        array.flags.writeable = True
+        array.flags._warn_on_write = True
+        return array
+
     def _complex_array(self, leaves: Iterator[Any], layout: Layout) -> Any:
         """From a real array whose last axis holds the two parts."""
         pairs = self.build(layout, leaves)

@@ -28,7 +28,7 @@ from anfir.library.basics.python_calls import python_call
 from anfir.library.basics.transforms import PythonPullback, Transformed, callback
 from anfir.library.model.control import split
 from anfir.library.model.kinds import ITERATORS, kind_of, leaves
-from anfir.library.model.registry import DEFINITIONS, check_arguments, rule, stand_in
+from anfir.library.model.registry import DEFINITIONS, check_arguments, stand_in
 from anfir.library.model.staging import Raises, Trip, Unreachable, known
 from anfir.library.model.values import (
     ABSENT,
@@ -41,7 +41,6 @@ from anfir.library.model.values import (
     Value,
     a_or_an,
     describe,
-    dict_of,
     is_record,
     lift,
     python_type,
@@ -52,7 +51,7 @@ from anfir.library.numpy.complex_calls import complex_call
 from anfir.library.python import objects
 from anfir.library.python.iteration import in_use
 from anfir.library.scipy import distributions
-from anfir.library.stdlib import reports
+from anfir.library.stdlib import partials, reports
 from anfir.library.unregistered import call_unregistered
 from anfir.passes.specialize.binding import bind, defaults_of
 from anfir.passes.specialize.frames import Closure, Consumer, Frame
@@ -264,7 +263,9 @@ class Interpreter(Specializer):
         assert isinstance(leading, Record) and isinstance(named, Record)
         keywords = dict(zip(named.detail, named.items, strict=True))
         with _derived(TracePartialTransform):
-            return self.call(function, [*leading.items, *args], {**keywords, **kwargs})
+            return self.call(
+                function, partials.positional(leading.items, args), {**keywords, **kwargs}
+            )
 
 
 def _require_done_with(arguments: Sequence[Value], result: Value) -> None:
@@ -288,9 +289,3 @@ _CALLABLE_FORMS: dict[type, Callable[..., Value]] = {
     Transformed: call_transformed,
     Pullback: call_pullback,
 }
-
-
-@rule(functools.partial, takes_unions=True)
-def _partial(function: Value, /, *args: Value, **kwargs: Value) -> Value:
-    named = dict_of(kwargs)
-    return Record(functools.partial, (function, tuple_of(args), named))

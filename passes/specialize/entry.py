@@ -18,6 +18,7 @@ from anfir.library.model.layouts import layout_of
 from anfir.library.model.registry import LIBRARY_CLASSES
 from anfir.library.model.staging import Facts, Restart, current
 from anfir.library.model.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
+from anfir.library.python.classes import defining_class
 from anfir.library.python.objects import is_frozen
 from anfir.passes.ambient import ErrorsAreQuiet
 from anfir.passes.interface import Interface, any_overlap
@@ -174,7 +175,7 @@ def _keep_identities(result: Value, facts: Facts) -> None:
             if record.form is list or not record.items:
                 if record.form in (list, dict):
                     facts.restart_as_growing(record.sites)
-            elif not is_frozen(record.form):
+            elif not is_frozen(record.form) or defining_class(record.form, "__eq__") is object:
                 facts.changing.update((site, record.detail[0]) for site in record.sites)
                 facts.forget(record.sites)
                 raise Restart

@@ -35,9 +35,9 @@ from anfir.library.model.values import (
     Value,
     a_or_an,
     checked_dtype,
+    is_named_tuple,
     lift,
 )
-from anfir.library.python import objects
 from anfir.library.scipy import distributions
 from anfir.library.stdlib import reports
 from anfir.passes import guards
@@ -70,7 +70,9 @@ class UserFunction(Internal):
 
 def _is_native(value: object) -> bool:
     module = getattr(value, "__module__", None) or type(value).__module__
-    return str(module).partition(".")[0] in _NATIVE_PACKAGES
+    # `functools.wraps` copies the module's name, but a function's globals are its own.
+    home = value.__globals__.get("__name__") if type(value) is FunctionType else module
+    return all(str(name).partition(".")[0] in _NATIVE_PACKAGES for name in (module, home))
 
 
 def _load_lazy_import(namespace: dict[str, Any], name: str) -> None:
@@ -96,6 +98,7 @@ class Inputs(Reader):
         self._cells: dict[Hashable, Cell] = {}
         self._closure_cells: dict[Source, Hashable] = {}
         self._function_sources: dict[int, Source] = {}
+        self._compared: list[UserFunction] = []
         self._named_extents: dict[str, guards.HasUnitExtent] = {}
         self.containers = Containers(self)
         self.dense: dict[int, tuple[int, ...]] = {}  # inputs with no gaps, and their axes' order
@@ -139,6 +142,15 @@ class Inputs(Reader):
         if others:
             self.guard(guards.AreDistinct(first, tuple(others)))
 
+    def keep_distinct(self, user: UserFunction) -> None:
+        """A function is guarded by its code, which two closures share with one given twice."""
+        if user in self._compared:
+            return
+        for other in self._compared:
+            if other.function.__code__ is user.function.__code__:
+                self.guard(guards.AreDistinct(user.source, (other.source,)))
+        self._compared.append(user)
+
     def is_unit_extent(self, name: str) -> bool:
         if (guard := self._named_extents[name]) not in self._interface.guards:
             self.guard(guard)
@@ -171,7 +183,7 @@ class Inputs(Reader):
             return self._number(source, found, name)
         if isinstance(found, np.ndarray):
             return self._array(source, found, name)
-        if kind is tuple or objects.is_named_tuple(kind):
+        if kind is tuple or is_named_tuple(kind):
             self.guard(guards.HasLength(source, kind, len(found)))
             return Record(
                 kind, tuple(self.require(Item(source, k), f"{name}_{k}") for k in range(len(found)))

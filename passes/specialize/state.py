@@ -18,7 +18,7 @@ from anfir.library.basics import fields
 from anfir.library.model.examples import ask
 from anfir.library.model.registry import LIBRARY_CLASSES
 from anfir.library.model.staging import Facts, Raises, Trip
-from anfir.library.model.values import ABSENT, NONE, Cell, Record, Value, lift
+from anfir.library.model.values import ABSENT, NONE, Cell, Known, Record, Value, lift
 from anfir.passes.ambient import IsNotRegistered
 from anfir.passes.guards import Is
 from anfir.passes.sources import UNDEFINED, Entry, Fixed, Inherited, Source
@@ -142,6 +142,10 @@ class Specializer(abc.ABC):
 
     def fixed(self, value: object) -> Value:
         return self.inputs.require(Fixed(value, type(value).__name__))
+
+    def note_identity(self, value: Known) -> None:
+        if isinstance(value.value, UserFunction):
+            self.inputs.keep_distinct(value.value)
 
     def is_unit_extent(self, name: str) -> bool:
         return self.inputs.is_unit_extent(name)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import INT, DType
 from anfir.library.basics.numbers import converted, truncated
@@ -184,6 +185,9 @@ def assignable(value: Value, dtype: DType) -> Node:
 
 
 def require_writeable(array: Array, role: str = "assignment destination") -> None:
+    if array.writeable is None:
+        cause = "writing to a stretched result of `np.broadcast_arrays` is not supported"
+        raise Unsupported(cause, "write to a copy")
     if not array.writeable:
         raise Raises(ValueError(f"{role} is read-only"))
 

@@ -36,7 +36,7 @@ class Detail(NamedTuple):
 
     dtype: DType
     order: tuple[int, ...]
-    writeable: bool
+    writeable: bool | None
 
 
 def is_complex_array(value: Value) -> bool:

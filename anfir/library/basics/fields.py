@@ -4,7 +4,8 @@ A record starts as a draft, which can be edited at compile time by the graph tha
 has been passed on, a part that changes needs a cell, and specialisation starts again with one.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from anfir import ops
 from anfir.ir import Node
@@ -68,9 +69,16 @@ def make_record(
     return Record(form, tuple(items.values()), tuple(items), frozenset([site]), handle, home)
 
 
+def _position(keys: Sequence[Hashable], key: Hashable) -> int | None:
+    """As a dict finds it. A dtype equals its name, but is another key."""
+    wanted = hash(key)
+    return next((k for k, own in enumerate(keys) if hash(own) == wanted and own in (key,)), None)
+
+
 def part(record: Record, key: Hashable) -> Value | None:
     """The value or the cell."""
-    return record.items[record.detail.index(key)] if key in record.detail else None
+    position = _position(record.detail, key)
+    return None if position is None else record.items[position]
 
 
 def get_field(record: Record, key: Hashable, otherwise: Thunk) -> Value:
@@ -93,9 +101,9 @@ def _require_last(record: Record, position: int) -> None:
 
 
 def set_field(record: Record, key: Hashable, value: Value) -> Value:
-    found = part(record, key)
-    if isinstance(found, Cell):
-        return write_cell(found, value, lambda: _require_last(record, record.detail.index(key) + 1))
+    found, position = part(record, key), _position(record.detail, key)
+    if isinstance(found, Cell) and position is not None:
+        return write_cell(found, value, functools.partial(_require_last, record, position + 1))
     if found is value or (found == value and not isinstance(value, Record)):
         return NONE  # as after `self.array += x`
     if not is_draft(record):
@@ -116,11 +124,11 @@ def set_field(record: Record, key: Hashable, value: Value) -> Value:
         raise Restart
     keys, items = list(record.detail), list(record.items)
     (site,) = record.sites
-    if found is None:
+    if position is None:
         position = sum(not (isinstance(item, Cell) and item.may_be_empty) for item in items)
         _require_last(record, position)
         keys.insert(position, key)
         items.insert(position, value)
-    items[keys.index(key)] = _held(record.form, site, key, value)
+    items[position] = _held(record.form, site, key, value)
     record.detail, record.items = tuple(keys), tuple(items)
     return NONE

@@ -7,9 +7,10 @@ import numpy as np
 
 from anfir import ops
 from anfir.library.basics import arrays, ufuncs
-from anfir.library.model.examples import ask, example
+from anfir.library.model.examples import example, mismatch
 from anfir.library.model.registry import RULES, Rule
 from anfir.library.model.staging import known
+from anfir.library.model.trials import first_result
 from anfir.library.model.values import Number, Value, checked_dtype, is_numeric
 from anfir.ops.base import STANDS_FOR
 
@@ -28,7 +29,9 @@ def _elementwise(prim: ops.Elementwise, /, *operands: Value) -> Value:
     """The function itself is asked for its dtype, and whether it gives a Python number."""
     values = list(map(arrays.numeric, operands))
     examples = list(map(example, values))
-    model = ask(prim.evaluate, *examples)
+    if not (models := first_result(prim.evaluate, values, {})):
+        mismatch(prim.evaluate, *values)
+    (model,) = models
     dtype = checked_dtype(np.result_type(*examples) if prim.predicate else np.asarray(model).dtype)
     result = ufuncs.elementwise(prim, values, [dtype] * len(values))
     return (

@@ -2,12 +2,15 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from types import FunctionType, ModuleType
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from anfir.errors import Unsupported
+from anfir.library.model.constants import is_constant
+from anfir.library.model.layouts import Internal
 from anfir.library.model.staging import Raises
 from anfir.library.model.values import (
     COMPLEX_SCALARS,
@@ -26,30 +29,31 @@ from anfir.ops import inverse_order
 
 T = TypeVar("T")
 
-_MAX_ATTEMPTS, _LONG = 200, 64
-
 
 def laid_out(shape: Sequence[int], order: tuple[int, ...], dtype: Any) -> Any:
     return np.ones([shape[axis] for axis in order], dtype).transpose(inverse_order(order))
 
 
-def example(value: Value) -> Any:
+def example(value: Value, extent: int = 2) -> Any:
+    """`extent` stands for each one that is not known to be 1."""
     if isinstance(value, Known):
         return value.value
     if isinstance(value, Number):
         return python_type(value)(1)
     if isinstance(value, Array):
-        return laid_out([1 if n == 1 else 2 for n in value.type.shape], value.order, value.dtype)
+        return laid_out(
+            [1 if n == 1 else extent for n in value.type.shape], value.order, value.dtype
+        )
     if isinstance(value, Record) and value.form in (tuple, list):
-        return value.form(map(example, value.items))
+        return value.form(example(item, extent) for item in value.items)
     if isinstance(value, Record) and value.form is slice:
         return slice(*map(example, value.items))
     if isinstance(value, Record) and value.form in COMPLEX_SCALARS:
         return value.form(1)
     if isinstance(value, Record) and value.form is np.ndarray:
-        return example(value.items[0])[..., 0].astype(value.detail.dtype)
-    if isinstance(value, Opaque) and value.kind is str:
-        return ""
+        return example(value.items[0], extent)[..., 0].astype(value.detail.dtype)
+    if isinstance(value, Opaque) and value.kind in (str, np.str_):
+        return value.kind()
     if isinstance(value, Growing):
         return []
     raise Unsupported(f"this use of {a_or_an(describe(value))} is not supported")
@@ -64,14 +68,33 @@ def ask(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         raise Raises(error) from None
 
 
+def ask_about(function: Callable[..., T], *args: Value) -> T:
+    """`ask` with examples. Extents that were made up must not be the reason for a failure."""
+    try:
+        return ask(function, *map(example, args))
+    except Raises:
+        return ask(function, *(example(arg, extent=1) for arg in args))
+
+
+def _may_run_users_code(value: Value) -> bool:
+    if isinstance(value, Record):
+        return any(map(_may_run_users_code, value.items))
+    if not isinstance(value, Known) or isinstance(
+        value.value, Internal | FunctionType | ModuleType
+    ):
+        return False
+    is_users_class = isinstance(value.value, type) and hasattr(value.value, "__class_getitem__")
+    return is_users_class or not is_constant(value)
+
+
 def mismatch(function: Callable[..., Any], *args: Value) -> NoReturn:
     """No rule fits these arguments: a TypeError if Python says so, otherwise a refusal."""
-    examples = [example(arg) for arg in args]
-    try:
-        ask(function, *examples)
-    except Raises as failure:
-        if isinstance(failure.error, TypeError):
-            raise
+    if not any(map(_may_run_users_code, args)):
+        try:
+            ask_about(function, *args)
+        except Raises as failure:
+            if isinstance(failure.error, TypeError):
+                raise
     types = " and ".join(map(describe, args))
     raise Unsupported(f"`{function.__name__}` of {types} is not supported")
 
@@ -87,44 +110,3 @@ def order_of(array: Any) -> tuple[int, ...]:
     if fits_order(array, axes):
         return axes
     return tuple(sorted(axes, key=lambda axis: -abs(array.strides[axis])))
-
-
-def _filled(shape: Sequence[int], dtype: Any) -> Any:
-    """Floats sum to 1 along each row, as probabilities must. A square of numbers is invertible."""
-    diagonal = np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0
-    if dtype.kind != "f" or not shape or 0 in shape:
-        return np.asarray(np.full(shape, 2) - diagonal, dtype)
-    weights = np.ones(shape) + diagonal
-    return (weights / weights.sum(-1, keepdims=True)).astype(dtype)
-
-
-def _candidates(value: Value, sizes: Sequence[int]) -> Sequence[Any]:
-    """Stand-ins for an argument, of which some combination should be valid."""
-    if isinstance(value, Number):
-        numbers = (0.5, 2, 1e6, -1e6) if value.dtype.kind == "f" else (2, 1, 100)
-        return [python_type(value)(number) for number in numbers]
-    if isinstance(value, Array):
-        shapes = (
-            [n if isinstance(n, int) and n <= _LONG else size for n in value.type.shape]
-            for size in sizes
-        )
-        return [_filled(shape, value.dtype) for shape in shapes]
-    if isinstance(value, Record) and value.form in (tuple, list):
-        items = [_candidates(item, sizes) for item in value.items]
-        return [value.form(each[k % len(each)] for each in items) for k in range(3)]
-    return [example(value)]
-
-
-def trial_arguments(
-    args: Sequence[Value], kwargs: Mapping[str, Value]
-) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
-    """Made-up arguments for a function that we can only try, to see what it gives."""
-    values = [*args, *kwargs.values()]
-    given = [
-        v.value for v in values if isinstance(v, Known) and type(v.value) is int and v.value > 0
-    ]
-    combinations = itertools.product(
-        *(_candidates(value, [2, 1, *given, _LONG]) for value in values)
-    )
-    for each in itertools.islice(combinations, _MAX_ATTEMPTS):
-        yield each[: len(args)], dict(zip(kwargs, each[len(args) :], strict=True))

@@ -38,6 +38,7 @@ from anfir.library.model.values import (
     describe,
     is_python_number,
     python_type,
+    with_types,
 )
 
 MAX_OPTIONS = 12
@@ -158,7 +159,8 @@ def _alike(a: Value, b: Value) -> bool:
     """Whether two kinds differ only in what need not be known at compile time."""
     if isinstance(a, Record) and isinstance(b, Record):
         cells = ([x if isinstance(x, Cell) else None for x in record.items] for record in (a, b))
-        return (a.form, a.detail, next(cells)) == (b.form, b.detail, next(cells))
+        first, second = ((x.form, with_types(x.detail), next(cells)) for x in (a, b))
+        return first == second
     if isinstance(a, Array) and isinstance(b, Array):
         return (a.dtype, a.order, a.writeable) == (b.dtype, b.order, b.writeable)
     if _TEXT in (a, b):

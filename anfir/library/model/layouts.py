@@ -50,7 +50,7 @@ def layout_of(value: Value, as_copy: bool = False) -> Layout:
             *zip(map(tuple, slot_positions(value)), options, strict=True),
         )
     if isinstance(value, Array) and not value.writeable:
-        return "read_only", value.is_view
+        return ("stretched",) if value.writeable is None else ("read_only", value.is_view)
     if isinstance(value, Dynamic):
         is_view = isinstance(value, Array) and value.is_view
         return (

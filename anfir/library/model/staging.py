@@ -109,6 +109,9 @@ class Stage(Protocol):
 
     def is_function(self, value: Value) -> bool: ...
 
+    def note_identity(self, value: Known) -> None:
+        """The program depends on which object this is, and not only on what it does."""
+
     def is_unit_extent(self, name: str) -> bool:
         """Whether this extent of the inputs is 1, which the program then assumes."""
 

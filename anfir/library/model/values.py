@@ -73,7 +73,7 @@ class Number(Dynamic):
 @attrs.frozen
 class Array(Dynamic):
     order: tuple[int, ...]  # the axes, from the longest stride to the shortest
-    writeable: bool = True
+    writeable: bool | None = True  # None: NumPy lets a write through with a warning; we refuse
     is_view: bool = False  # so it is an object of its own, even if it covers all of its base
 
     @property
@@ -110,6 +110,13 @@ class Cell(Heap):
 ABSENT, NONE, TRUE, FALSE = Absent(), Known(None), Known(True), Known(False)
 
 
+def with_types(keys: object) -> Hashable:
+    """Tells apart the keys `1`, `1.0` and `True`, which are equal."""
+    if isinstance(keys, tuple):
+        return type(keys), *(key if type(key) is str else with_types(key) for key in keys)
+    return type(keys), keys.hex() if type(keys) is float else keys
+
+
 def _count_parts(record: Record, _: object, items: tuple[Value, ...]) -> None:
     record.parts = 1 + sum(item.parts for item in items)
     if record.parts > MAX_PARTS:
@@ -132,7 +139,7 @@ class Record(Value):
 
     form: type
     items: tuple[Value, ...] = attrs.field(validator=_count_parts)
-    detail: Any = None
+    detail: Any = attrs.field(default=None, eq=with_types)
     sites: frozenset[Hashable] = frozenset()
     handle: Value = NONE
     home: FuncGraph | None = attrs.field(default=None, eq=False)
@@ -151,6 +158,10 @@ class Method:
     """The form of a bound method: the function, then its receiver."""
 
 
+class Foreign:
+    """Base of the forms of another library's objects, whose operators we do not know."""
+
+
 class Generator:
     """The form of a generator that has not started: what it captured, then its arguments."""
 
@@ -165,12 +176,16 @@ def checked_dtype(dtype: DType) -> DType:
     return np.dtype(dtype.str)
 
 
+def is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
 def lift(value: object) -> Value:
     """The value of a constant."""
     if isinstance(value, Value):
         return value
-    if type(value) is tuple:
-        return Record(tuple, tuple(map(lift, value)))
+    if isinstance(value, tuple) and (type(value) is tuple or is_named_tuple(type(value))):
+        return Record(type(value), tuple(map(lift, value)))
     if type(value) in COMPLEX_SCALARS and isinstance(value, complex | np.complex64):
         return Record(type(value), (lift(value.real), lift(value.imag)))
     if isinstance(value, np.generic):

@@ -195,11 +195,15 @@ def _broadcast_arrays(*args: Value) -> Value:
     shape = _broadcast_shapes(*(call(np.shape, array) for array in given))
     target = given_sizes(shape)
 
+    def view(array: Array) -> Value:
+        whole = arrays.as_array(broadcast_to(array, shape))
+        return whole if array.writeable is False else attrs.evolve(whole, writeable=None)
+
     def stretched(array: Array) -> Value:
         if array.ndim < len(target):
-            return broadcast_to(array, shape)
+            return view(array)
         is_whole = arrays.all_of(list(map(arrays.same_size, ops.shape(array.node), target)))
-        return branch(is_whole, lambda: array, lambda: broadcast_to(array, shape))
+        return branch(is_whole, lambda: array, lambda: view(array))
 
     return tuple_of(map(stretched, given))
 

@@ -9,12 +9,16 @@ from anfir.library.model.staging import call
 from anfir.library.model.values import Array, Record, Value, is_numeric
 
 
-def _outline(value: Value) -> object:
-    """The same nesting with 0 for each block, so that NumPy can judge it."""
+def _depth(value: Value) -> int:
+    return 1 + max(map(_depth, value.items), default=0) if isinstance(value, Record) else 0
+
+
+def _outline(value: Value, depth: int) -> object:
+    """The same nesting, for NumPy to judge. Its blocks are empty, so that any number fit a row."""
     if is_numeric(value):
-        return 0
+        return np.empty((0,) * depth)
     if isinstance(value, Record) and value.form in (list, tuple):
-        return value.form(map(_outline, value.items))
+        return value.form(_outline(item, depth) for item in value.items)
     raise Unsupported("`np.block` takes nested lists of a fixed length")
 
 
@@ -34,7 +38,8 @@ def _joined(value: Value, depth: int, ndim: int) -> Value:
 @rule(np.block, samples=["f([[square, matrix], [matrix.T, np.eye(4)]])", "f([vector, number])"])
 def _block(arrays: Value) -> Value:
     def build(nested: Value) -> Value:
-        depth = ask(np.block, _outline(nested)).ndim
+        depth = _depth(nested)
+        ask(np.block, _outline(nested, depth))
         return (
             _joined(nested, depth, max(depth, _rank(nested))) if depth else call(np.array, nested)
         )

@@ -1,5 +1,6 @@
 """One array from several, or from repeats of its own elements."""
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -49,10 +50,14 @@ _NO_PARTS = "need at least one array to concatenate"
 def _model(function: Callable[..., Any], parts: Sequence[Value]) -> Any:
     """What NumPy makes of such parts. Whether their extents agree is a run-time matter."""
     examples = [np.asarray(example(part)) for part in parts]
-    try:
-        return ask(function, examples)
-    except Raises:
-        return ask(function, [np.ones_like(x, shape=(2,) * x.ndim) for x in examples])
+    for extent in (None, 2):
+        with contextlib.suppress(Raises):
+            return ask(function, [_resized(x, extent) if extent else x for x in examples])
+    return ask(function, [_resized(x, 1) for x in examples])  # as when a number meets a vector
+
+
+def _resized(model: Any, extent: int) -> Any:
+    return np.ones_like(model, shape=(extent,) * model.ndim)
 
 
 def _model_of_list(function: Callable[..., Any], parts: Growing) -> Any:

@@ -1,19 +1,21 @@
 """Pure functions of NumPy and SciPy that have no rule here. Python calls them, with no gradient."""
 
-import operator
-import warnings
+import functools
+import inspect
+import sys
 from collections.abc import Mapping, Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from anfir.errors import CompileError, Unsupported
 from anfir.library.basics.python_calls import python_call
-from anfir.library.model.examples import trial_arguments
+from anfir.library.model.constants import is_written_in_python
 from anfir.library.model.registry import without_unions
 from anfir.library.model.staging import call
-from anfir.library.model.values import Known, Record, Value, is_numeric, is_record
-from anfir.library.python.objects import is_named_tuple
+from anfir.library.model.trials import arrays_in, first_result
+from anfir.library.model.values import Known, Record, Value, is_named_tuple, is_numeric, is_record
 
 # A function is tried while compiling, so it must come from where none has an effect.
 _PURE_PACKAGES: tuple[str, ...] = (
@@ -28,35 +30,55 @@ _PURE_PACKAGES += ("scipy.integrate._quadrature",)
 _PURE_PARTS_OF_NUMPY = """_arraysetops _function_base _histograms _nanfunctions _polynomial
     _twodim_base _type_check _ufunclike"""
 _PURE = (*_PURE_PACKAGES, *(f"numpy.lib.{name}" for name in _PURE_PARTS_OF_NUMPY.split()))
+_CHANGE_SETTINGS = ("set_", "seterr", "register_", "seed")
+
+
+def _home(function: Any) -> str:
+    """The module in which the code of a function was written, whatever name it was given since."""
+    return str(getattr(function, "__globals__", {}).get("__name__", ""))
 
 
 def is_pure(function: Any) -> bool:
+    """Whether it is one of the library's own functions, and not something that imitates one."""
     if isinstance(function, np.ufunc):
         return function.types != [f"{'O' * function.nin}->{'O' * function.nout}"]  # `frompyfunc`
-    inner = getattr(function, "__wrapped__", function)
-    home = getattr(inner, "__globals__", {}).get("__name__", "")
-    return bool(home.startswith(_PURE))
+    if not inspect.isroutine(function) or inspect.ismethod(function):
+        return False
+    wrapper_homes, inner = [], function
+    while hasattr(inner, "__wrapped__"):
+        wrapper_homes.append("numpy." if type(inner) is type(np.sum) else _home(inner))
+        inner = inner.__wrapped__
+    name = getattr(function, "__name__", "")
+    holders = (sys.modules.get(x) for x in (_home(inner), getattr(function, "__module__", "")))
+    return (
+        _home(inner).startswith(_PURE)
+        and all(home.startswith(("numpy.", "scipy.")) for home in wrapper_homes)
+        and any(getattr(module, name, None) is function for module in holders)
+        and not name.startswith(_CHANGE_SETTINGS)
+    )
 
 
 def _is_data(value: Value) -> bool:
     if isinstance(value, Record):
         return is_record(value, tuple, list) and all(map(_is_data, value.items))
-    is_option = isinstance(value, Known) and isinstance(value.value, str | type | np.dtype | None)
-    return is_option or is_numeric(value)
-
-
-def _arrays_in(value: Any) -> list[Any]:
-    if isinstance(value, tuple | list):
-        return [array for item in value for array in _arrays_in(item)]
-    return [value] if isinstance(value, np.ndarray) else []
+    found = value.value if isinstance(value, Known) else value
+    if isinstance(found, type):  # one of the user's would be called
+        return not is_written_in_python(found)
+    return type(found) in (str, NoneType) or isinstance(found, np.dtype) or is_numeric(value)
 
 
 def _call_alone(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The result is copied into native memory, so it must not be a view of an argument."""
-    result, given = function(*args, **kwargs), _arrays_in([args, [*kwargs.values()]])
-    if any(np.may_share_memory(a, b) for a in _arrays_in(result) for b in given):
+    result, given = function(*args, **kwargs), arrays_in([args, [*kwargs.values()]])
+    if any(np.may_share_memory(a, b) for a in arrays_in(result) for b in given):
         raise CompileError(f"`{function.__name__}` gave a view here, which is not supported")
     return result
+
+
+def _part(whole: Any, kind: type[tuple[Any, ...]], length: int, position: int) -> Any:
+    if not isinstance(whole, kind) or len(whole) != length:
+        raise CompileError(f"this call was compiled to give {length} results, but it did not")
+    return whole[position]
 
 
 def _is_plain(model: Any) -> bool:
@@ -65,23 +87,13 @@ def _is_plain(model: Any) -> bool:
     return type(model) in (np.ndarray, bool, int, float) or isinstance(model, np.number | np.bool_)
 
 
-def _model(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Any:
-    for some_args, some_kwargs in trial_arguments(args, kwargs):
-        for array in _arrays_in([some_args, [*some_kwargs.values()]]):
-            array.flags.writeable = False  # so that a function that writes to it fails
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return _call_alone(function, *some_args, **some_kwargs)
-        except Exception:  # any library's complaint about arguments that were made up
-            continue
-    return None
-
-
 def _taken(model: Any, function: Any, args: Sequence[object], kwargs: Mapping[str, Value]) -> Value:
     like = object() if isinstance(model, tuple) else model
     result = python_call(function, args, kwargs, like=like, only_looks=False)
     if isinstance(model, tuple):
-        items = (_taken(x, operator.getitem, [result, k], {}) for k, x in enumerate(model))
+        items = (
+            _taken(x, _part, [result, type(model), len(model), k], {}) for k, x in enumerate(model)
+        )
         return Record(type(model), tuple(items))
     return call(np.asfortranarray, result) if np.isfortran(np.asarray(model)) else result
 
@@ -92,9 +104,12 @@ def call_pure(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value])
     def on(values: Sequence[Value]) -> Value:
         given, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
         may_write = any(key in ("out", "output") or "overwrite" in key for key in named)
-        model = _model(function, given, named) if all(map(_is_data, values)) else None
-        if may_write or not _is_plain(model):
+        may_try = not may_write and all(map(_is_data, values))
+        models = (
+            first_result(functools.partial(_call_alone, function), given, named) if may_try else []
+        )
+        if not (models and _is_plain(models[0])):
             raise Unsupported(f"this call of `{function.__name__}` is not supported")
-        return _taken(model, _call_alone, [function, *given], named)
+        return _taken(models[0], _call_alone, [function, *given], named)
 
     return without_unions([*args, *kwargs.values()], on)

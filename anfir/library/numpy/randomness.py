@@ -1,6 +1,7 @@
 """NumPy's random numbers. NumPy itself draws them, so the stream is its own and it advances."""
 
 import operator
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,17 +9,21 @@ import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.basics.python_calls import python_call
-from anfir.library.model.examples import trial_arguments
 from anfir.library.model.staging import call
-from anfir.library.model.values import Array, Value
+from anfir.library.model.trials import first_result
+from anfir.library.model.values import NONE, Array, Value
 
 
 def is_source(kind: type) -> bool:
     """Without loading np.random, which takes a while."""
-    return kind.__module__.startswith("numpy.random") and kind.__name__ in (
-        "Generator",
-        "RandomState",
-    )
+    random = sys.modules.get("numpy.random")
+    return random is not None and kind in (random.Generator, random.RandomState)
+
+
+def makes_source(function: object) -> bool:
+    random = sys.modules.get("numpy.random")
+    names = ("default_rng", "RandomState", "seed") if random else ()
+    return any(function is getattr(random, name) for name in names)
 
 
 def draw(
@@ -27,14 +32,10 @@ def draw(
     """Call a method of a generator. A scratch one shows the type of the result."""
     if "out" in kwargs:
         raise Unsupported(f"`{name}` with `out` is not supported")
+    if name == "shuffle":
+        return _shuffle(function, *args, *kwargs.values())
     scratch = getattr(kind(np.random.PCG64(0)) if name != "seed" else kind(), name)
-    for some_args, some_kwargs in trial_arguments(args, kwargs):
-        try:
-            model = scratch(*some_args, **some_kwargs)
-        except (TypeError, ValueError):
-            continue
-        if name == "shuffle":
-            return _shuffle(function, *args, *kwargs.values())
+    for model in first_result(scratch, args, kwargs):
         if model is None or isinstance(model, np.ndarray | np.generic | int | float):
             return python_call(function, args, kwargs, like=model, only_looks=False)
     raise Unsupported(f"the type of the result of this call of `{name}` cannot be worked out")
@@ -45,12 +46,12 @@ def _shuffled_positions(shuffle: Any, count: int) -> Any:
     return positions
 
 
-def _shuffle(function: Value, array: Value, *axis: Value) -> Value:
+def _shuffle(function: Value, array: Value = NONE, *axis: Value) -> Value:
     """The same swaps, made on positions, so that the data and its gradient stay native."""
     if axis:
         raise Unsupported("`shuffle` with an axis is not supported", "shuffle a transposed view")
-    if not isinstance(array, Array):
-        raise Unsupported("shuffling anything but an array is not supported")
+    if not (isinstance(array, Array) and array.ndim and array.writeable):
+        raise Unsupported("shuffling anything but a writeable array is not supported")
     order = python_call(_shuffled_positions, [function, call(len, array)], like=np.arange(1))
     return call(operator.setitem, array, ..., call(operator.getitem, array, order))
 

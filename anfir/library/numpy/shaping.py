@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from anfir import ops
 from anfir.ir import Node
 from anfir.library.basics import arrays
+from anfir.library.basics.complex_values import is_operand
 from anfir.library.basics.indexing import with_new_axis
 from anfir.library.model.examples import ask, example
 from anfir.library.model.registry import METHODS, PROPERTIES, rule
@@ -39,7 +40,8 @@ def _size(a: Value, axis: Value = NONE) -> Value:
 
 @rule(np.result_type)
 def _result_type(*operands: Value) -> Value:
-    return Known(ask(np.result_type, *map(example, operands)))
+    given = (example(x) if is_operand(x) else known(x, "a dtype") for x in operands)
+    return Known(ask(np.result_type, *given))
 
 
 def axes_of(axis: Value, ndim: int) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Built-in functions."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from anfir.library.basics.python_calls import python_call
 from anfir.library.model.examples import ask, example, mismatch
 from anfir.library.model.kinds import leaves
 from anfir.library.model.layouts import layout_of
-from anfir.library.model.registry import METHODS, definition, rule
-from anfir.library.model.staging import call, require
+from anfir.library.model.registry import METHODS, definition, rule, without_unions
+from anfir.library.model.staging import Raises, call, require
 from anfir.library.model.values import (
     NONE,
     Array,
@@ -25,12 +26,14 @@ from anfir.library.model.values import (
     Opaque,
     Record,
     Value,
+    describe,
     is_numeric,
     python_number,
     python_type,
     tuple_of,
 )
 from anfir.library.python.objects import special_method
+from anfir.library.python.text import is_text
 
 
 @rule(print, takes_unions=True)
@@ -41,11 +44,22 @@ def _print(*values: Value, sep: Value = NONE, end: Value = NONE, flush: Value = 
     return NONE
 
 
+def _converted_by(method: Value, kind: type) -> Value:
+    """What `__float__` or `__int__` returns must be an instance of that class."""
+
+    def exact(results: Sequence[Value]) -> Value:
+        if not issubclass(python_type(results[0]), kind):
+            raise Raises(TypeError(f"__{kind.__name__}__ returned {describe(results[0])}"))
+        return call(kind, results[0])
+
+    return without_unions([call(method)], exact)
+
+
 @rule(float)
 def _float(value: Value = Known(0.0), /) -> Value:
     if (method := special_method(value, "__float__")) is not None:
-        return call(method)
-    if isinstance(value, Opaque) and value.kind is str:
+        return _converted_by(method, float)
+    if isinstance(value, Opaque) and is_text(value):
         return python_call(float, [value], like=0.0, only_looks=False)
     if isinstance(value, Known):
         return Known(ask(float, value.value))
@@ -55,8 +69,8 @@ def _float(value: Value = Known(0.0), /) -> Value:
 @rule(int)
 def _int(value: Value = Known(0), /) -> Value:
     if (method := special_method(value, "__int__")) is not None:
-        return call(method)
-    if isinstance(value, Opaque) and value.kind is str:
+        return _converted_by(method, int)
+    if isinstance(value, Opaque) and is_text(value):
         return python_call(int, [value], like=0)
     if isinstance(value, Known):
         return Known(ask(int, value.value))

@@ -4,7 +4,7 @@ A dict whose keys are all constants is a record. Any other is a table: Python ha
 keys, and the keys and values themselves stay in native lists, with their gradients.
 """
 
-import inspect
+import functools
 import operator
 from collections.abc import Hashable, Iterator, Mapping, MappingView
 from typing import Any
@@ -16,6 +16,8 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.library.basics import fields
 from anfir.library.basics.python_calls import python_call
+from anfir.library.model.control import branch
+from anfir.library.model.examples import ask
 from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import LIBRARY_CLASSES, METHODS, definition, library_class, rule
 from anfir.library.model.staging import Raises, call, current
@@ -30,9 +32,10 @@ from anfir.library.model.values import (
     is_record,
     lift,
     python_number,
-    python_type,
     tuple_of,
 )
+from anfir.library.python.classes import guarded_defining_class, nominal_type
+from anfir.library.python.comparisons import holds_nan, may_hold_nan, nan_refusal
 
 
 def _new_index() -> dict[Any, int]:
@@ -60,14 +63,16 @@ def _rows(index: dict[Any, int]) -> Any:
 
 
 def _by_identity(key: Value) -> Value:
-    """Python hashes a plain object by its address, which only the caller's own objects have."""
+    """Python finds a plain object by its address, which only the caller's own objects have."""
     if isinstance(key, Union):
         if any(_by_identity(option) != option for option in key.options):
             raise Unsupported("a key that is only sometimes an object is not supported")
         return key
     if not isinstance(key, Record) or key.form in LIBRARY_CLASSES:
         return key
-    if not (key.sites and inspect.getattr_static(key.form, "__hash__") is object.__hash__):
+    hashing, equality = (guarded_defining_class(key.form, x) for x in ("__hash__", "__eq__"))
+    is_hashable = hashing is not None and vars(hashing)["__hash__"] is not None
+    if not (key.sites and is_hashable and object in (hashing, equality)):
         return attrs.evolve(key, items=tuple(map(_by_identity, key.items)))
     if not isinstance(key.handle, Opaque):
         raise Unsupported(
@@ -77,15 +82,26 @@ def _by_identity(key: Value) -> Value:
     return key.handle
 
 
-def calls_python(function: Any, like: Any) -> None:
+def _require_no_nan(keys: Any) -> None:
+    if holds_nan(keys):
+        raise nan_refusal()
+
+
+def calls_python(function: Any, like: Any, takes_key: bool = False) -> None:
+    """With `takes_key`, the arguments begin with the keys so far and the one to look for."""
+
     def call_it(*args: Value) -> Value:
+        if takes_key:
+            check = functools.partial(python_call, _require_no_nan, args[:1], like=None)
+            branch(may_hold_nan(args[1]), check, lambda: NONE)
         return python_call(function, list(map(_by_identity, args)), like=like)
 
     rule(function, takes_unions=True)(call_it)
 
 
-for _function in (_row_of, _claim_row, _forget, _size):
-    calls_python(_function, like=0)
+for _function in (_row_of, _claim_row, _forget):
+    calls_python(_function, like=0, takes_key=True)
+calls_python(_size, like=0)
 calls_python(_new_index, like={})
 calls_python(_rows, like=np.arange(1))
 
@@ -133,6 +149,11 @@ class Table:
         return {names[row]: contents[row] for row in index.values()}
 
 
+def is_dict(value: Value) -> bool:
+    """A plain dict that compiled code can look into."""
+    return isinstance(value, Record) and value.form in (dict, Table)
+
+
 def dict_at(site: Hashable, parts: Mapping[Hashable, Value], handle: Value = NONE) -> Value:
     if site not in current.stage.facts.growing:
         return fields.make_record(dict, parts, site, handle)
@@ -153,8 +174,14 @@ def constant_key(key: Value) -> list[Hashable]:
     if is_record(key, tuple):
         assert isinstance(key, Record)
         parts = list(map(constant_key, key.items))
-        return [tuple(part for (part,) in parts)] if all(parts) else []
-    return [key.value] if isinstance(key, Known) and key.value == key.value else []
+        is_plain = all(guarded_defining_class(key.form, x) is tuple for x in ("__hash__", "__eq__"))
+        is_fixed = is_plain and all(parts)
+        return [tuple.__new__(key.form, (part for (part,) in parts))] if is_fixed else []
+    if not isinstance(key, Known) or holds_nan(key.value):
+        return []
+    current.stage.note_identity(key)
+    ask(hash, key.value)
+    return [key.value]
 
 
 def become_table(record: Record) -> Value:
@@ -275,8 +302,7 @@ def _has_keys(value: object) -> bool:
 
 @rule(_has_keys)
 def _class_has_keys(value: Value) -> Value:
-    kind = python_type(value)
-    return Known(hasattr(LIBRARY_CLASSES.get(kind, kind), "keys"))
+    return Known(guarded_defining_class(nominal_type(value), "keys") is not None)
 
 
 @definition(dict.update)

@@ -13,13 +13,6 @@ class _NotGiven:
     pass
 
 
-@definition(sum)
-def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
-    for item in items:
-        start = start + item
-    return start
-
-
 @definition(any)
 def _any(items: Iterable[Any], /) -> bool:
     for item in items:  # noqa: SIM110

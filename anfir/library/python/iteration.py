@@ -49,6 +49,7 @@ from anfir.library.model.values import (
     Value,
     is_python_number,
     is_record,
+    lift,
     python_number,
 )
 from anfir.library.python import dicts
@@ -109,7 +110,7 @@ def stream_or_items(value: Value) -> Items | Streamed:
     if isinstance(value, Known) and isinstance(
         value.value, str | bytes | frozenset | enum.EnumType
     ):
-        return [Known(item) for item in value.value]
+        return list(map(lift, value.value))
     mismatch(iter, value)
 
 

@@ -1,17 +1,18 @@
 """The methods of lists and tuples, and sorting."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 import numpy as np
 
 from anfir import ops
-from anfir.ir.types import Scalar
+from anfir.errors import Unsupported
 from anfir.library.basics.lists import drop_last
-from anfir.library.model.kinds import leaves
 from anfir.library.model.registry import METHODS, definition, rule
 from anfir.library.model.staging import refuse_unless
 from anfir.library.model.values import NONE, Value
+from anfir.library.python.classes import nominal_type
+from anfir.library.python.comparisons import may_hold_nan
 from anfir.library.python.iterables import is_iterator
 
 
@@ -148,10 +149,10 @@ def require_ordered(key: object) -> None:
 
 @rule(require_ordered, takes_unions=True)
 def _require_ordered(key: Value) -> Value:
-    for leaf in leaves(key):
-        if isinstance(leaf.type, Scalar):
-            cause = "sorting NaN is not supported, since the result depends on the algorithm"
-            refuse_unless(ops.invert(ops.isnan(leaf)), cause)
+    cause = "sorting {} is not supported, since the result depends on the algorithm"
+    if any(issubclass(nominal_type(x), Set) for x in getattr(key, "options", [key])):
+        raise Unsupported(cause.format("sets"))
+    refuse_unless(ops.invert(may_hold_nan(key)), cause.format("NaN"))
     return NONE
 
 

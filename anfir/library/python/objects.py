@@ -5,6 +5,7 @@ import enum
 import functools
 import inspect
 import operator
+import sys
 import types
 from abc import ABC, ABCMeta
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any, Generic
 
 from anfir.errors import Unsupported
 from anfir.library.basics import fields
+from anfir.library.model.constants import is_constant_object, is_users_enum_method
 from anfir.library.model.examples import ask
 from anfir.library.model.layouts import Unusable
 from anfir.library.model.registry import LIBRARY_CLASSES, METHODS, rule, without_unions
@@ -25,19 +27,17 @@ from anfir.library.model.values import (
     Union,
     Value,
     a_or_an,
+    is_named_tuple,
     lift,
     python_number,
     python_type,
     tuple_of,
 )
 from anfir.library.python import dicts
+from anfir.library.python.classes import defining_class
 
 _PLAIN_BASES = (object, ABC, Generic, types.SimpleNamespace)
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__new__", "__del__")
-
-
-def is_named_tuple(cls: type) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
 def is_frozen(cls: type) -> bool:
@@ -72,11 +72,6 @@ def class_of(value: Value) -> type | None:
     return None
 
 
-def _owner(cls: type, name: str, after: type | None = None) -> type | None:
-    bases = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
-    return next((base for base in bases if name in vars(base)), None)
-
-
 def _bound(found: Value, instance: Value | None, cls: type) -> Value:
     """What the descriptor protocol makes of a class's attribute."""
     if isinstance(found, Record) and found.form is property:
@@ -105,11 +100,20 @@ def special_method(value: Value, name: str) -> Value | None:
     cls = class_of(value)
     if cls is None:
         return None
-    if _owner(cls, name) in (object, tuple, int, enum.Enum, types.SimpleNamespace):
+    if _is_built_in(cls, name):
         current.stage.class_attribute(cls, name, inherited=True)
         return None
     found = current.stage.class_attribute(cls, name)
-    return None if found is None or found == NONE else _bound(found, value, cls)
+    return None if found is None else _bound(found, value, cls)
+
+
+def _is_built_in(cls: type, name: str) -> bool:
+    """Whether the class inherits this method from Python itself."""
+    owner = defining_class(cls, name)
+    if owner is not None and issubclass(cls, enum.Enum):
+        method = vars(owner)[name]
+        return method is not None and not is_users_enum_method(method)
+    return owner in (object, tuple, types.SimpleNamespace)
 
 
 def _missing(cls: type, name: str) -> Value:
@@ -123,10 +127,12 @@ def class_attribute(cls: type, name: str, instance: Value | None = None) -> Valu
         return Known(cls)
     if issubclass(cls, enum.Enum) and name in cls.__members__:
         return Known(cls[name])
+    if instance is None and _comes_from_metaclass(cls, name):
+        raise Unsupported(f"`{cls.__name__}.{name}` is not supported")
     if instance is not None and (LIBRARY_CLASSES.get(cls), name) in METHODS:
         return Record(Method, (Known(METHODS[LIBRARY_CLASSES[cls], name]), instance))
     if instance is not None and isinstance(
-        vars(_owner(cls, name) or cls).get(name), types.MemberDescriptorType
+        vars(defining_class(cls, name) or cls).get(name), types.MemberDescriptorType
     ):
         return _missing(cls, name)  # an empty slot
     found = current.stage.class_attribute(cls, name)
@@ -135,22 +141,42 @@ def class_attribute(cls: type, name: str, instance: Value | None = None) -> Valu
     return _missing(cls, name) if found is None else _bound(found, instance, cls)
 
 
+def _comes_from_metaclass(cls: type, name: str) -> bool:
+    if name in ("__module__", "__doc__") or (owner := defining_class(type(cls), name)) is None:
+        return False
+    return defining_class(cls, name) is None or inspect.isdatadescriptor(vars(owner)[name])
+
+
 def _is_property(cls: type, name: str) -> bool:
-    if (owner := _owner(cls, name)) is None:
+    if (owner := defining_class(cls, name)) is None:
         current.stage.class_attribute(cls, name)  # guards that none is added
     return isinstance(vars(owner or cls).get(name), property)
 
 
 def may_be_missing(cls: type, name: str) -> bool:
     """Whether only reading it tells if an instance has it, as for a property or a slot."""
-    found = vars(_owner(cls, name) or cls).get(name)
-    return isinstance(found, property | functools.cached_property | types.MemberDescriptorType)
+    found = vars(defining_class(cls, name) or cls).get(name)
+    is_computed = isinstance(found, property | functools.cached_property) or _is_own_descriptor(
+        found
+    )
+    return is_computed or isinstance(found, types.MemberDescriptorType)
+
+
+def _is_own_descriptor(found: object) -> bool:
+    """An instance of a class of the user's that has `__get__`."""
+    owner = defining_class(type(found), "__get__")
+    return (
+        owner is not None
+        and owner.__module__ not in sys.stdlib_module_names
+        and not callable(found)
+    )
 
 
 def get_attribute(instance: Value, cls: Any, name: str) -> Value:
     if isinstance(instance, Known):
-        if name in ("name", "value"):
-            return lift(getattr(instance.value, name))
+        if name in ("name", "value") and defining_class(cls, name) is enum.Enum:
+            found = getattr(instance.value, name)
+            return lift(found) if is_constant_object(found) else current.stage.fixed(found)
         if name in vars(instance.value):
             return call(operator.getitem, current.stage.fixed(vars(instance.value)), name)
         return class_attribute(cls, name, instance)
@@ -158,20 +184,37 @@ def get_attribute(instance: Value, cls: Any, name: str) -> Value:
     if is_named_tuple(cls):
         if name in cls._fields:
             return instance.items[cls._fields.index(name)]  # type: ignore[no-any-return]
-        is_standard = _owner(cls, name) is tuple or (
+        is_standard = defining_class(cls, name) is tuple or (
             getattr(getattr(cls, name, None), "__module__", None) == "collections"
         )
         if (tuple, name) in METHODS and is_standard:
             return Record(Method, (Known(METHODS[tuple, name]), instance))
+        _require_no_instance_dict(cls, name)
         return class_attribute(cls, name, instance)
     if name == "__dict__":
         raise Unsupported("`__dict__` is not supported")
-    if _is_property(cls, name):
+    declared = vars(defining_class(cls, name) or cls).get(name)
+    if _is_property(cls, name) or (
+        _is_own_descriptor(declared) and inspect.isdatadescriptor(declared)
+    ):
         return class_attribute(cls, name, instance)
-    found = fields.get_field(instance, name, lambda: class_attribute(cls, name, instance))
-    if isinstance(found, Known) and isinstance(found.value, Unusable):
-        raise found.value.refusal
-    return found
+    return usable(fields.get_field(instance, name, lambda: class_attribute(cls, name, instance)))
+
+
+def usable(value: Value) -> Value:
+    for option in value.options if isinstance(value, Union) else [value]:
+        if isinstance(option, Known) and isinstance(option.value, Unusable):
+            raise option.value.refusal
+    return value
+
+
+def _require_no_instance_dict(cls: type, name: str) -> None:
+    """Only the items of a named tuple are read, so we cannot say that it lacks an attribute."""
+    if cls.__dictoffset__ and defining_class(cls, name) is None:
+        raise Unsupported(
+            f"looking up `{name}` on {a_or_an(cls.__name__)} is not supported",
+            "give the class `__slots__ = ()`",
+        )
 
 
 def has_attribute(instance: Value, cls: type, name: str) -> Value:
@@ -179,7 +222,10 @@ def has_attribute(instance: Value, cls: type, name: str) -> Value:
         return Known(True)
     if isinstance(instance, Record) and not is_named_tuple(cls):
         return python_number(fields.has_field(instance, name))
-    return Known(isinstance(instance, Known) and hasattr(instance.value, name))
+    if isinstance(instance, Known):
+        return call(operator.contains, current.stage.fixed(vars(instance.value)), name)
+    _require_no_instance_dict(cls, name)
+    return Known(False)
 
 
 def set_attribute(instance: Value, cls: type, name: str, value: Value) -> Value:
@@ -201,7 +247,7 @@ def _set_field(instance: Value, attribute: Value, value: Value, /) -> Value:
                 AttributeError(f"property '{name}' of '{cls.__name__}' object has no setter")
             )
         return call(found.items[1], instance, value)
-    descriptor = vars(_owner(cls, name) or cls).get(name)
+    descriptor = vars(defining_class(cls, name) or cls).get(name)
     is_slot = isinstance(descriptor, types.MemberDescriptorType)
     if hasattr(type(descriptor), "__set__") and not is_slot:
         raise Unsupported("this kind of descriptor is not supported")
@@ -244,7 +290,7 @@ def construct(cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> V
     ask(object.__new__, cls) if cls is not types.SimpleNamespace else None  # it may be abstract
     instance = fields.make_record(cls, {}, (current.stage.site, cls))
     current.stage.class_attribute(cls, "__init__", inherited=True)
-    initialise(instance, _owner(cls, "__init__"), args, kwargs)
+    initialise(instance, defining_class(cls, "__init__"), args, kwargs)
     return instance
 
 
@@ -297,7 +343,7 @@ def compared_fields(value: Value, method: str) -> Value | None:
     cls = class_of(value)
     if cls is None or not _is_generated(getattr(cls, method, None)):
         return None
-    if not dataclasses.is_dataclass(owner := _owner(cls, method)):
+    if not dataclasses.is_dataclass(owner := defining_class(cls, method)):
         return None
     names = [field.name for field in dataclasses.fields(owner) if field.compare]
     return tuple_of(get_attribute(value, cls, name) for name in names)
@@ -337,7 +383,7 @@ def super_attribute(proxy: Record, name: str) -> Value:
     cls, after = class_of(instance), known(start, "the class")
     if cls is None or not isinstance(after, type):
         raise Unsupported("`super()` is only supported in methods of instances")
-    if (owner := _owner(cls, name, after)) is None:
+    if (owner := defining_class(cls, name, after)) is None:
         return _missing(super, name)
     if name == "__init__":
         return Record(Method, (Record(Method, (Known(initialise), Known(owner))), instance))

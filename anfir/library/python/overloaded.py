@@ -2,14 +2,32 @@
 
 import operator
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from anfir.errors import Unsupported
+from anfir.library.model.constants import is_constant
 from anfir.library.model.control import Thunk
 from anfir.library.model.registry import LIBRARY_CLASSES, without_unions
 from anfir.library.model.staging import Raises, call
-from anfir.library.model.values import Array, Known, Number, Record, Value, describe, is_record
-from anfir.library.python.objects import class_of, compared_fields, special_method
+from anfir.library.model.values import (
+    TRUE,
+    Array,
+    Known,
+    Number,
+    Opaque,
+    Record,
+    Value,
+    describe,
+    is_record,
+    python_type,
+)
+from anfir.library.python import dicts
+from anfir.library.python.classes import defining_class, is_stand_in
+from anfir.library.python.comparisons import EQUALITY, declines
+from anfir.library.python.objects import class_of, compared_fields, special_method, usable
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _ARRAY_LIKE = ("__array__", "__array_ufunc__", "__len__")
@@ -30,12 +48,25 @@ def _attempt(name: str, receiver: Value, other: Value) -> Value:
         )
     if (found := special_method(receiver, method)) is not None:
         return call(found, other)
-    if name == "ne" and (same := _attempt("eq", receiver, other)) != Known(NotImplemented):
+    cls = class_of(receiver)
+    owner = defining_class(cls, method) if cls else None
+    if owner is SimpleNamespace and name in ("eq", "ne") and is_record(other, SimpleNamespace):
+        same = _same_attributes(receiver, other)
+        return same if name == "eq" else call(operator.not_, same)
+    negates = name == "ne" and owner is object  # `tuple` and the like have their own
+    if negates and (same := _attempt("eq", receiver, other)) != Known(NotImplemented):
         return without_unions(
             [same],
             lambda one: one[0] if one[0] == Known(NotImplemented) else call(operator.not_, one[0]),
         )
     return Known(NotImplemented)
+
+
+def _same_attributes(a: Value, b: Value) -> Value:
+    assert isinstance(a, Record) and isinstance(b, Record)
+    if a is b:
+        return TRUE
+    return call(dicts.equal, *(Record(dict, tuple(map(usable, x.items)), x.detail) for x in (a, b)))
 
 
 def _as_numpy_passes_it(scalar: Number, other: type) -> Value:
@@ -50,14 +81,41 @@ def _as_numpy_passes_it(scalar: Number, other: type) -> Value:
     return call(call(getattr, scalar, "item"))
 
 
+def _is_instance(value: Value) -> bool:
+    is_made = isinstance(value, Record) and bool(value.sites)
+    return is_made and python_type(value) not in (list, dict, *LIBRARY_CLASSES)
+
+
+def _has_declined(operation: Callable[..., Any], operand: Value, other: Value) -> bool:
+    """After all methods written in Python have: whether nothing built in takes the other."""
+    if operation is operator.mul and special_method(other, "__index__") is not None:
+        return not issubclass(python_type(operand), list | tuple | str | bytes)
+    if class_of(operand) is not None:
+        return True
+    if operation in EQUALITY:
+        return declines(operation, operand, other)
+    is_foreign = isinstance(operand, Opaque | Known) and python_type(operand) is not str
+    return is_constant(operand) or not (
+        is_foreign or is_stand_in(operand) or python_type(operand) is np.ndarray
+    )
+
+
 def binary(operation: Callable[..., Any], a: Value, b: Value, built_in: Thunk) -> Value:
     """`built_in` is what remains for named tuples, enums and the library's own classes."""
     name, left, right = operation.__name__.rstrip("_"), class_of(a), class_of(b)
-    if isinstance(a, Array) and not is_record(b, tuple):
+    if operation is operator.mod and python_type(a) in (str, bytes):
+        return built_in()  # formatting takes any object
+    if isinstance(a, Array) and not is_record(b, tuple) and not isinstance(b, Known):
         raise Unsupported(
             f"`{name}` of an array and an object is not supported", "swap the operands"
         )
-    if isinstance(a, Number) and not a.python and right and not is_record(b, tuple):
+    if (
+        isinstance(a, Number)
+        and not a.python
+        and isinstance(b, Record)
+        and right
+        and not is_record(b, tuple)
+    ):
         a = _as_numpy_passes_it(a, right)
     attempts = [(name, a, b)]
     if name in _MIRRORED or left is not right:
@@ -73,11 +131,10 @@ def binary(operation: Callable[..., Any], a: Value, b: Value, built_in: Thunk) -
     def starting_at(position: int) -> Value:
         if position < len(attempts):
             return unless_declined(_attempt(*attempts[position]), lambda: starting_at(position + 1))
-        if not any(
-            isinstance(x, Record) and x.sites and x.form not in (list, dict, *LIBRARY_CLASSES)
-            for x in (a, b)
-        ):
+        if not any(map(_is_instance, (a, b))):
             return built_in()
+        if not all(_has_declined(operation, x, y) for x, y in ((a, b), (b, a))):
+            raise Unsupported(f"`{name}` of {describe(a)} and {describe(b)} is not supported")
         if name in ("eq", "ne"):
             return call(operator.is_ if name == "eq" else operator.is_not, a, b)
         raise Raises(

@@ -4,31 +4,39 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library.basics import lists, slices
 from anfir.library.basics.numbers import index_node
-from anfir.library.model.control import loop
+from anfir.library.basics.python_calls import python_call
+from anfir.library.model.constants import is_constant
+from anfir.library.model.control import branch, loop
 from anfir.library.model.examples import ask, mismatch
 from anfir.library.model.kinds import is_draft, number_node
-from anfir.library.model.registry import METHODS, definition, rule
+from anfir.library.model.registry import LIBRARY_CLASSES, METHODS, definition, rule
 from anfir.library.model.staging import Raises, call, known, refuse_unless, require
 from anfir.library.model.values import (
     NONE,
+    TRUE,
     Array,
     Known,
-    Number,
+    Opaque,
     Record,
     Value,
     describe,
     is_list,
+    is_numeric,
     is_record,
     python_number,
     python_type,
     tuple_of,
 )
-from anfir.library.python import dicts, list_methods, text
+from anfir.library.python import dicts, list_methods
+from anfir.library.python.comparisons import EQUALITY, ORDERING, SELF_CONTAINED, may_hold_nan
+from anfir.library.python.identity import same_object
 from anfir.library.python.iteration import (
     Counted,
     Items,
@@ -87,19 +95,29 @@ def _tuple(iterable: Value = Record(tuple, ()), /) -> Value:
 @rule(len)
 def _len(value: Value, /) -> Value:
     if (method := special_method(value, "__len__")) is not None:
-        return call(method)
+        return call(_checked_length, call(method))
     if isinstance(value, Record) and value.form is dict:
         return dicts.length(value)
     if length := METHODS.get((python_type(value), "__len__")):
         return call(length, value)
-    if isinstance(value, Known):
+    if isinstance(value, Known) and is_constant(value):
         return Known(ask(len, value.value))
-    if text.is_text(value):
-        return text.evaluate(len, 0, value)
+    if isinstance(value, Known) or (
+        isinstance(value, Opaque) and issubclass(value.kind, SELF_CONTAINED)
+    ):
+        return python_call(len, [value], like=0)
     is_sized = is_list(value) or is_record(value, tuple, range)
     if not (is_sized or (isinstance(value, Array) and value.ndim)):
         mismatch(len, value)
     return python_number(counted(items_of(value)).length())
+
+
+@definition()
+def _checked_length(result: Any) -> int:
+    length = operator.index(result)
+    if length < 0:
+        raise ValueError("__len__() should return >= 0")
+    return length
 
 
 def _position(sequence: Value, key: Value, verb: str) -> Node:
@@ -170,24 +188,27 @@ def is_sequence(value: Value) -> bool:
     return is_list(value) or is_record(value, tuple)
 
 
-def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
-    alike = is_sequence(a) and is_sequence(b) and is_list(a) == is_list(b)
-    if operation is operator.add and alike:
+def as_built_in(value: Value) -> Value:
+    """The operators of `tuple` see a named tuple's items, whatever methods its class has."""
+    return tuple_of(value.items) if isinstance(value, Record) and is_record(value, tuple) else value
+
+
+def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value | None:
+    """None if the operation is not one that sequences define."""
+    a, b = as_built_in(a), as_built_in(b)
+    if operation is operator.mul and is_sequence(a) != is_sequence(b):
+        sequence, times = (a, b) if is_sequence(a) else (b, a)
+        return _repeated(sequence, times) if is_numeric(times) else None
+    if not (is_sequence(a) and is_sequence(b) and is_list(a) == is_list(b)):
+        return None
+    if operation is operator.add:
         if isinstance(a, Record) and isinstance(b, Record):
             return _like(a, a.items + b.items)
         return call(_joined, a, b)
-    if operation is operator.mul and is_sequence(a) != is_sequence(b):
-        return _repeated(*((a, b) if is_sequence(a) else (b, a)))
-    if operation in (operator.eq, operator.ne) and alike:
+    if operation in EQUALITY:
         same = _equal_records(a, b) if is_record(a, tuple) else call(_equal_lists, a, b)
         return same if operation is operator.eq else call(operator.not_, same)
-    if operation in (operator.lt, operator.le, operator.gt, operator.ge) and alike:
-        return call(_ordered, operation, a, b)
-    if operation in (operator.eq, operator.ne) and not isinstance(a, Number) | isinstance(
-        b, Number
-    ):
-        return Known(operation is operator.ne)
-    mismatch(operation, a, b)
+    return call(_ordered, operation, a, b) if operation in ORDERING else None
 
 
 def _like(model: Record, items: Sequence[Value]) -> Value:
@@ -229,15 +250,22 @@ def _same_item(a: object, b: object) -> bool:
 
 @rule(_same_item)
 def _compare_items(a: Value, b: Value) -> Value:
-    # Compiled values have no identity, and it matters just where one does not equal itself.
-    if isinstance(a, Array) or isinstance(b, Array):
+    if np.ndarray in (python_type(a), python_type(b)):
         raise Unsupported("comparing containers of arrays is not supported")
-    if isinstance(a, Number) and a.dtype.kind == "f" and issubclass(python_type(b), python_type(a)):
-        both = ops.bitwise_and(ops.isnan(a.node), ops.isnan(number_node(b)))
-        refuse_unless(ops.invert(both), "looking for NaN in a container is not supported")
-    if class_of(a) is not None and not is_record(a, tuple) and not isinstance(a, Known):
+    if issubclass(python_type(a), float | complex | np.inexact):
+        # A number has no identity here, which matters just where it does not equal itself.
+        if python_type(a) is python_type(b):
+            both = ops.bitwise_and(may_hold_nan(a), may_hold_nan(b))
+            refuse_unless(ops.invert(both), "looking for NaN in a container is not supported")
+    elif not is_numeric(a) and (is_same := same_object(a, b)) is not None:
+        return branch(number_node(is_same), lambda: TRUE, lambda: _equal(a, b))
+    elif class_of(a) not in (None, *LIBRARY_CLASSES) and not is_record(a, tuple):
         raise Unsupported("looking for an object in a container is not supported")
-    return call(operator.eq, a, b)
+    return _equal(a, b)
+
+
+def _equal(a: Value, b: Value) -> Value:
+    return call(bool, call(operator.eq, a, b))
 
 
 @definition()

@@ -9,7 +9,11 @@ import numpy as np
 from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import METHODS, definition, library_class, rule
 from anfir.library.model.values import Known, Value, is_record
+from anfir.library.python.classes import nominal_type
+from anfir.library.python.comparisons import holds_nan, nan_refusal
 from anfir.library.python.dicts import calls_python
+
+_RESERVED = -1  # the row of a member that is about to be added
 
 
 def _new_members() -> tuple[set[Any], dict[Any, int]]:
@@ -27,7 +31,17 @@ def _has(members: Any, item: Any) -> bool:
 def _admit(members: Any, item: Any, row: int) -> bool:
     """Whether it is new."""
     members[0].add(item)
-    return bool(members[1].setdefault(item, row) == row)
+    if members[1].setdefault(item, _RESERVED) == _RESERVED:
+        members[1][item] = row
+    return bool(members[1][item] == row)
+
+
+def _reserve(members: Any, items: Any) -> None:
+    """Python makes room for all of a frozenset or a dict at once, which shows in the order."""
+    source = items if type(items) is frozenset else dict.fromkeys(items)
+    members[0].update(source)
+    for item in source:
+        members[1].setdefault(item, _RESERVED)
 
 
 def _expel(members: Any, item: Any) -> None:
@@ -39,12 +53,20 @@ def _rows(members: Any) -> Any:
     return np.array([members[1][item] for item in members[0]], np.int64)
 
 
+def _require_one_nan_at_most(a: Any, b: Any) -> None:
+    smaller, larger = sorted((a[0], b[0]), key=len)
+    if holds_nan(smaller) and holds_nan(larger):
+        raise nan_refusal()
+
+
 def _compare(operation: Any, a: Any, b: Any) -> bool:
+    _require_one_nan_at_most(a, b)
     return bool(operation(a[0], b[0]))
 
 
 def _operate(operation: Any, a: Any, b: Any) -> Any:
     """Python does it, since the order of the result depends on how it is done."""
+    _require_one_nan_at_most(a, b)
     result = operation(a[0], b[0])
     return a if result is a[0] else (result, {})
 
@@ -67,12 +89,13 @@ for _function, _like in (
     (_adopt, np.arange(1)),
     (_new_members, ()),
     (_count, 0),
-    (_has, True),
-    (_admit, True),
-    (_expel, None),
+    (_reserve, None),
     (_rows, np.arange(1)),
 ):
     calls_python(_function, _like)
+calls_python(_has, True, takes_key=True)
+calls_python(_admit, True, takes_key=True)
+calls_python(_expel, None, takes_key=True)
 
 
 @library_class(set)
@@ -163,6 +186,15 @@ def _is_set_record(value: Value) -> Value:
     return Known(is_record(value, Set))
 
 
+def _is_hashed(value: object) -> bool:
+    return type(value) in (dict, frozenset)
+
+
+@rule(_is_hashed)
+def _is_dict_or_frozenset(value: Value) -> Value:
+    return Known(nominal_type(value) in (dict, frozenset))
+
+
 @definition()
 def _only_a_set(other: Any) -> Any:
     refuse_if(not _is_set(other), "this method needs a set that compiled code made")
@@ -217,9 +249,11 @@ def _discard(target: Any, item: Any, /) -> None:
 def _update(target: Any, items: Iterable[Any], /) -> None:
     if _is_set(items):  # Python makes room for all at once, which shows in the order
         target |= items
-    else:
-        for item in items:
-            target.add(item)
+        return
+    if _is_hashed(items):
+        _reserve(target.members, items if type(items) is frozenset else list(items))
+    for item in items:
+        target.add(item)
 
 
 @definition(set)

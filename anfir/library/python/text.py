@@ -4,8 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from anfir.errors import Unsupported
 from anfir.library.basics.python_calls import python_call
+from anfir.library.model.constants import is_constant
 from anfir.library.model.examples import ask, example
 from anfir.library.model.registry import METHODS, rule
 from anfir.library.model.staging import call
@@ -19,18 +22,12 @@ _METHODS = (
 
 
 def is_text(value: Value) -> bool:
-    return python_type(value) is str
-
-
-def _is_constant(value: Value) -> bool:
-    if isinstance(value, Record):
-        return value.form in (tuple, slice) and all(map(_is_constant, value.items))
-    return isinstance(value, Known) and isinstance(value.value, str | int | float | None)
+    return python_type(value) in (str, np.str_)
 
 
 def evaluate(function: Callable[..., Any], like: Any, /, *args: Value, **kwargs: Value) -> Value:
     """Now, if all is known; otherwise when the program runs. `like` is an example of the result."""
-    if all(map(_is_constant, [*args, *kwargs.values()])):
+    if all(map(is_constant, [*args, *kwargs.values()])):
         result = ask(function, *map(example, args), **{k: example(v) for k, v in kwargs.items()})
         return call(list, tuple(result)) if type(result) is list else lift(result)
     if type(like) not in (str, bool, int):

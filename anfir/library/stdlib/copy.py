@@ -24,6 +24,7 @@ from anfir.library.model.values import (
     Value,
     a_or_an,
     describe,
+    is_named_tuple,
     python_type,
 )
 from anfir.library.python import dicts, objects
@@ -69,7 +70,7 @@ def _rebuilt(record: Value, each: Callable[[Value], Value], number: int = 0) -> 
     own = (base for base in form.__mro__ if base not in (object, tuple, SimpleNamespace))
     if form in LIBRARY_CLASSES or any(hook in vars(base) for base in own for hook in _HOOKS):
         raise _refusal(record)
-    if form is tuple or objects.is_named_tuple(form):
+    if form is tuple or is_named_tuple(form):
         return Record(form, tuple(map(part, record.items)))
     if objects.class_of(record) is None:
         raise _refusal(record)

@@ -1,0 +1,33 @@
+"""`functools.partial`, and the placeholders that it takes from Python 3.14 on."""
+
+import functools
+from collections.abc import Sequence
+
+from anfir.errors import Unsupported
+from anfir.library.model.registry import rule
+from anfir.library.model.staging import Raises
+from anfir.library.model.values import Record, Union, Value, dict_of, python_type, tuple_of
+
+_PLACEHOLDERS = [type(vars(functools)["Placeholder"])] if "Placeholder" in vars(functools) else []
+
+
+def _is_placeholder(value: Value) -> bool:
+    if isinstance(value, Union) and any(map(_is_placeholder, value.options)):
+        raise Unsupported("an argument that is only sometimes a `Placeholder` is not supported")
+    return python_type(value) in _PLACEHOLDERS
+
+
+@rule(functools.partial, takes_unions=True)
+def _partial(function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    if any(map(_is_placeholder, [*args[-1:], *kwargs.values()])):
+        raise Raises(TypeError("a Placeholder cannot come last, nor be passed by keyword"))
+    return Record(functools.partial, (function, tuple_of(args), dict_of(kwargs)))
+
+
+def positional(stored: Sequence[Value], given: Sequence[Value]) -> list[Value]:
+    """The arguments of a call of a partial. The first that are given fill its placeholders."""
+    if (needed := sum(map(_is_placeholder, stored))) > len(given):
+        message = f"expected at least {needed}, got {len(given)}"
+        raise Raises(TypeError(f"missing positional arguments in 'partial' call; {message}"))
+    rest = iter(given)
+    return [*(next(rest) if _is_placeholder(value) else value for value in stored), *rest]
