@@ -54,6 +54,7 @@ from anfir.library.scipy import distributions
 from anfir.library.stdlib import partials, reports
 from anfir.library.unregistered import call_unregistered
 from anfir.passes.specialize.binding import bind, defaults_of
+from anfir.passes.specialize.faults import watched_call
 from anfir.passes.specialize.frames import Closure, Consumer, Frame
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.instances import call_instance
@@ -93,7 +94,10 @@ class Interpreter(Specializer):
         if (method := objects.special_method(function, "__call__")) is not None:
             return self.call(method, args, kwargs)
         if isinstance(function, Known):
-            return self._call_object(function.value, args, kwargs)
+            build = functools.partial(self._call_object, function.value)
+            if self.faults is None or self.is_in_routine:
+                return build(args, kwargs)
+            return watched_call(self, function.value, args, kwargs, build)
         if isinstance(function, Union):
             return split(function, lambda one: self.call(one, args, kwargs))
         if isinstance(function, Record) and function.form in _CALLABLE_FORMS:
@@ -245,7 +249,7 @@ class Interpreter(Specializer):
         if any(map(self.is_function, bound)):  # it is built in, and leaves the signature
             origin = GraphDebugInfo(trace_info=TraceTransform(origin, "sp"))
         # Under a derivative a function may mean more: it takes up the rules that it is given.
-        key, stops = (graph, self.order), self.stops
+        key, stops = (graph, self.order, self.faults), self.stops
         instance = self.instances.get(key, kind_of(arguments), body, origin)
         instance.may_stop |= self.stops != stops
         self.stops += instance.may_stop

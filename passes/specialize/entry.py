@@ -20,7 +20,7 @@ from anfir.library.model.staging import Facts, Restart, current
 from anfir.library.model.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
 from anfir.library.python.classes import defining_class
 from anfir.library.python.objects import is_frozen
-from anfir.passes.ambient import ErrorsAreQuiet
+from anfir.passes.ambient import ErrorsAreQuiet, FaultsRaise, raising_faults
 from anfir.passes.interface import Interface, any_overlap
 from anfir.passes.resolve import resolve_names
 from anfir.passes.sources import Argument, Arguments, Attribute, Fixed, Inherited, Source
@@ -151,6 +151,9 @@ class Request:
                 "call it outside `np.errstate` and `np.seterr`",
             )
         specializer.inputs.guard_ambient(quiet)
+        specializer.faults = raising_faults()
+        filters = Fixed(None, "the warnings filters")
+        specializer.inputs.guard_ambient(FaultsRaise(filters, specializer.faults))
         function = read(Fixed(self._target, "self"))
         args = [read(Argument(k, names.get(k, f"arg{k}"))) for k in range(count)]
         kwargs = {key: read(Argument(count + k, key)) for k, key in enumerate(keywords)}

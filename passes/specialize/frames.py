@@ -145,6 +145,7 @@ class Frame:
         if self._caller is not None:
             origin = NodeDebugInfo(trace_info=TraceCopy(origin, self._caller))
         outer_origin, specializer.origin = specializer.origin, origin
+        was_in_routine, specializer.is_in_routine = specializer.is_in_routine, False
         specializer.unsettled = None  # an array that was made earlier may have other names
         try:
             with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
@@ -166,6 +167,7 @@ class Frame:
             raise specializer.located(Unsupported(cause, "ANFIR_VERIFY=1 shows where")) from None
         finally:
             specializer.node, specializer.origin = outer, outer_origin
+            specializer.is_in_routine = was_in_routine
 
     def _step(self, node: CNode) -> Value:
         """In a generator, a step that may raise StopIteration gets a handler that replaces it."""

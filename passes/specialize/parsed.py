@@ -52,6 +52,16 @@ class Parsed:
             copies[shared].debug_info = GraphDebugInfo(shared.debug_info.name, trace_info=link)
         return copies[shared]
 
+    def module_of(self, file: str) -> str:
+        """The name of the module whose functions come from this file."""
+        for user in self.functions.values():
+            if (
+                isinstance(found := user.function, FunctionType)
+                and found.__code__.co_filename == file
+            ):
+                return str(found.__globals__.get("__name__"))
+        return "<string>"
+
     def library_graph(self, function: FunctionType) -> FuncGraph:
         return self._indexed(_library_graph(function))
 

@@ -57,6 +57,8 @@ class Specializer(abc.ABC):
         self._inlined: list[FuncGraph] = []
         self.order = 0  # how many derivatives are taken of the code in hand
         self.transforms = 0  # how many of any kind are around it
+        self.faults: frozenset[str] | None = None  # see `faults.py`
+        self.is_in_routine = False
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
         self.unsettled: tuple[Value, Callable[[], Value]] | None = None
         self.stops = 0  # how often code has been built that may raise StopIteration

@@ -86,6 +86,7 @@ class Stage(Protocol):
     facts: Facts
     order: int  # how many derivatives are taken of the code in hand
     unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
+    faults: frozenset[str] | None  # those that NumPy warns of here, if a filter makes that an error
     spent_on_orders: int
     single_spans: set[Node]  # the lengths of slices such as `:1`, which are 1 unless they are empty
 

@@ -1,4 +1,4 @@
-"""`np.errstate`. Compiled code never warns, so only the settings that ask for nothing are kept."""
+"""`np.errstate`. Its "ignore" and "warn" matter only where a filter makes warnings errors."""
 
 from typing import Any
 
@@ -6,27 +6,60 @@ import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.model.registry import library_class, rule
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import Value
+from anfir.library.model.staging import call, current, known
+from anfir.library.model.values import NONE, Known, Value
 
 QUIET = (None, "ignore", "warn")
 
 
 @library_class(np.errstate)
 class _Quiet:
+    def __init__(self, outside: Any, inside: Any) -> None:
+        self.outside, self.inside = outside, inside
+
     def __enter__(self) -> None:
-        pass
+        _enter(self.outside, self.inside)
 
     def __exit__(self, *details: Any) -> None:
-        pass
+        _leave(self.outside)
+
+
+def _enter(outside: object, inside: object) -> None:
+    """Stands for the change of the faults that NumPy warns of."""
+
+
+def _leave(outside: object) -> None:
+    """Stands for its undoing."""
+
+
+@rule(_enter)
+def _enter_block(outside: Known, inside: Known) -> Value:
+    if current.stage.faults != outside.value:
+        raise Unsupported("this `np.errstate` was made under other settings than it is used in")
+    current.stage.faults = inside.value
+    return NONE
+
+
+@rule(_leave)
+def _leave_block(outside: Known) -> Value:
+    """The handler of a `with` is compiled after its body, so this runs however the body ends."""
+    current.stage.faults = outside.value
+    return NONE
 
 
 @rule(np.errstate)
 def _errstate(**settings: Value) -> Value:
-    for name, setting in settings.items():
-        if name not in ("all", *np.geterr()) or known(setting, "a setting") not in QUIET:
-            raise Unsupported(
-                'np.errstate is only supported with "ignore" and "warn"',
-                "test the result with `np.isfinite` instead",
-            )
-    return call(_Quiet)
+    given = {name: known(setting, "a setting") for name, setting in settings.items()}
+    if not (given.keys() <= {"all", *np.geterr()} and all(x in QUIET for x in given.values())):
+        raise Unsupported(
+            'np.errstate is only supported with "ignore" and "warn"',
+            "test the result with `np.isfinite` instead",
+        )
+    outside = inside = current.stage.faults
+    if outside is not None:
+        before = {fault: "warn" if fault in outside else "ignore" for fault in np.geterr()}
+        after = {
+            fault: given.get(fault) or given.get("all") or old for fault, old in before.items()
+        }
+        inside = frozenset(fault for fault, setting in after.items() if setting == "warn")
+    return call(_Quiet, Known(outside), Known(inside))
