@@ -10,7 +10,6 @@ import anfir
 
 MODEL = """
     import abc, collections, dataclasses, enum
-    from collections.abc import Sequence
 
     class Root: pass
     class Other(Root):
@@ -60,6 +59,9 @@ CHANGES = [
     ("return isinstance(thing, Other)", "Middle.__bases__ = (Other,)"),
     ("return issubclass(Thing, Base)", "Middle.__bases__ = (Other,)"),
     ("return thing.size()", "thing.__class__ = Twin"),
+    ("return isinstance(thing, Shape)", "Shape.register(Base)"),
+    ("return isinstance(thing.x, (str, Shape))", "Shape.register(float)"),
+    ("return issubclass(Other, int | Shape)", "Shape.register(Root)"),
     ("return type(thing).__name__", "Thing.__name__ = 'Renamed'"),
     ("return Settings().step", "Settings.__init__.__defaults__ = (9.0, [2.0])"),
     ("return Settings().terms[0]", "Settings.__init__.__defaults__ = (9.0, [2.0])"),
@@ -101,12 +103,16 @@ def test_what_the_generated_init_does_not_read_has_no_effect(jit, load, change):
 
 
 def test_the_data_of_a_class_changes_without_a_compilation(jit, load):
-    model = load(f"{MODEL}\n    def f():\n        return thing.rate * thing.x")
+    model = load(
+        f"{MODEL}\n    def f():\n        return isinstance(thing, Shape) or thing.rate * thing.x"
+    )
     compiled = jit(model.f)
     for rate in range(1100):  # past the number of versions that CPython gives one class
         model.Base.rate = float(rate)
         assert compiled() == 2.0 * rate
         copy.copy(model.thing)
+    model.Shape.register(model.Other)
+    assert compiled() == model.f()
     assert compiled.compilations == 1
     model.Root.x = property(model.seven)
     assert compiled() == model.f()

@@ -202,7 +202,7 @@ def _isinstance(value: Value, classes: Value, /) -> Value:
     if any(cls is base for cls in listed[:1] for base in kind.__mro__):
         return TRUE
     if all(map(_goes_by_class, listed)):
-        return Known(ask(issubclass, kind, wanted))
+        return Known(current.stage.is_subclass(kind, wanted))
     if is_numeric(value) and all(_goes_by_class(cls) or _is_protocol(cls) for cls in listed):
         return Known(ask(isinstance, example(value), wanted))
     return python_call(isinstance, [value, classes], like=True)
@@ -231,7 +231,7 @@ def _is_protocol(cls: object) -> bool:
 def _issubclass(kind: Value, classes: Value, /) -> Value:
     given, wanted = known(kind, "the class"), known(classes, "the class")
     if all(map(_goes_by_class, _each_class(wanted))):
-        return Known(ask(issubclass, given, wanted))
+        return Known(current.stage.is_subclass(given, wanted))
     return python_call(issubclass, [kind, classes], like=True)
 
 

@@ -49,6 +49,7 @@ from anfir.library.model.values import (
 from anfir.library.numpy import randomness
 from anfir.library.numpy.complex_calls import complex_call
 from anfir.library.python import objects
+from anfir.library.python.classes import defining_class, real_type
 from anfir.library.python.iteration import in_use
 from anfir.library.scipy import distributions
 from anfir.library.stdlib import partials, reports
@@ -102,7 +103,9 @@ class Interpreter(Specializer):
             return split(function, lambda one: self.call(one, args, kwargs))
         if isinstance(function, Record) and function.form in _CALLABLE_FORMS:
             return _CALLABLE_FORMS[function.form](self, function, args, kwargs)
-        if isinstance(function, Opaque):
+        if isinstance(function, Record) and function.form is staticmethod:
+            return self.call(function.items[0], args, kwargs, inline)
+        if isinstance(function, Opaque) or defining_class(real_type(function), "__call__"):
             raise Unsupported(f"calling {a_or_an(describe(function))} is not supported")
         raise Raises(TypeError(f"'{describe(function)}' object is not callable"))
 

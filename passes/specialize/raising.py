@@ -4,7 +4,6 @@ from typing import Any
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.attributes import real_type
 from anfir.library.basics.python_calls import python_call
 from anfir.library.model.kinds import leaves, number_node
 from anfir.library.model.layouts import layout_of
@@ -19,6 +18,7 @@ from anfir.library.model.values import (
     is_record,
     python_type,
 )
+from anfir.library.python.classes import real_type
 from anfir.library.python.objects import special_method
 from anfir.passes.specialize.instances import holds_rows
 
