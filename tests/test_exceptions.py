@@ -59,12 +59,15 @@ def test_an_endless_loop_is_not_dropped_as_dead_code(jit):
     def f(n):
         if n > 0:
             list(forever(n))
+        while n < 0:
+            pass
         return 1
 
     compiled = jit(f)
     assert compiled(0) == 1
-    with pytest.raises(anfir.CompileError, match="never ends"):
-        compiled(1)
+    for n in (1, -1):
+        with pytest.raises(anfir.CompileError, match="never ends"):
+            compiled(n)
 
 
 def first_above(limit, count):
@@ -197,6 +200,29 @@ def test_our_overflow_is_not_caught_behind_a_callback(jit):
 
     with pytest.raises(OverflowError, match="64 bits"):
         jit(f)(2**40)
+
+
+def test_a_callback_of_another_type_is_not_the_programs_error(jit):
+    def f(n):
+        try:
+            return anfir.callback(np.ones, n, like=0.0)
+        except TypeError:
+            return -1
+
+    with pytest.raises(TypeError, match="`like` has"):
+        jit(f)(2)
+
+
+class Steps:
+    @staticmethod
+    def up(x):
+        return x + 1
+
+    by_name = (up,)
+
+
+def test_a_static_method_can_be_called_unbound(backend):
+    same_as_cpython(lambda x: Steps.by_name[0](x), 1, backend=backend)
 
 
 def test_a_raise_in_a_handler_has_a_context(jit):

@@ -336,7 +336,7 @@ class Frame:
         def trip(_: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
             nonlocal is_endless
             go_on, carried = self._trip(graph, carried)
-            is_endless = ops.constant_or(go_on) is True
+            is_endless = ops.constant_or(go_on) is True or go_on is number_node(test)
             return go_on, carried
 
         variables = graph.parameters if self.is_user else ()

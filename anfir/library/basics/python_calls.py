@@ -40,18 +40,21 @@ def python_call(
     like: Any,
     only_looks: bool = True,
     is_pure: bool = False,
+    is_catchable: bool = True,
 ) -> Value:
     """`like` is an example of the result, which is checked at run time. `object()` allows any.
 
     only_looks: no float that depends on the arguments comes out of the call, now or later, so a
         gradient may ignore it.
     is_pure: it has no effect and never raises.
+    is_catchable: the plain function could fail here too, so its handlers may see the exception.
     """
     named = Record(dict, tuple((kwargs or {}).values()), tuple(kwargs or ()))
     everything = tuple_of([lift(function), tuple_of(map(lift, args)), named])
     type_, kind = _type_like(like), type(like)
     layout = "invoke", kind, layout_of(everything, as_copy=True)
-    flags = {name: True for name, flag in (("opaque", not only_looks), ("pure", is_pure)) if flag}
+    marks = {"opaque": not only_looks, "pure": is_pure, "never_raises": not is_catchable}
+    flags = {name: True for name, is_set in marks.items() if is_set}
     node = ops.current_builder().emit(ops.python, layout, type_, *leaves(everything), **flags)
     if like is None:
         return NONE

@@ -66,9 +66,8 @@ def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
             return NONE
         sample = example(leaf)
         parts = Opaque(node, object), Known(path), Known(python_type(leaf))
-        return python_call(
-            _leaf_at, [*parts, np.asarray(sample).dtype, np.ndim(sample)], like=sample
-        )
+        wanted = np.asarray(sample).dtype, np.ndim(sample)
+        return python_call(_leaf_at, [*parts, *wanted], like=sample, is_catchable=False)
 
     return new.like(model, taken)
 
