@@ -138,6 +138,8 @@ def _on_numbers(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Val
     is_defined = is_numeric(a) and is_numeric(b) and ufunc is not np.matmul
     if operation in _COMPARING and any(isinstance(x, Number) and not x.python for x in (a, b)):
         is_defined |= sequences.is_sequence(a) or sequences.is_sequence(b)  # NumPy converts it
+    if is_defined and ufunc is np.power:
+        return ufuncs.scalar_power(a, b)
     return call(ufunc, a, b) if is_defined else None
 
 

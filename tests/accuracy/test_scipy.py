@@ -117,3 +117,59 @@ def test_polygamma(n, backend):
 )
 def test_a_slope_that_is_infinite_or_undefined_is_not_finite(function, x, jit):
     assert not np.isfinite(jit(anfir.grad(function))(x))
+
+
+def band_of_a_normal(scale):
+    return np.diff(stats.norm.cdf(np.array([-np.inf, 0, np.inf]), 0, scale)).sum()
+
+
+def entropy_with_an_impossible_state(x):
+    p = special.softmax(np.array([x, 0, -np.inf]))
+    return special.xlogy(p, p).sum()
+
+
+def chain_with_an_unreachable_state(x):
+    steps = special.logsumexp(np.array([[0, -np.inf], [-np.inf, -np.inf]]) + x * x, axis=1)
+    return special.logsumexp(steps)
+
+
+def counts_without_exposure(x):
+    return stats.poisson.logpmf(0, np.array([0.0, 1]) * x * x).sum()
+
+
+def density_at_zero_by_its_scale(x):
+    return stats.gamma.pdf(0.0, 1.5, scale=1 + x)
+
+
+def weighted_sum_with_a_weight_of_zero(x):
+    return special.logsumexp(np.zeros(2), b=np.array([1, x]))
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "slope", "curvature"),
+    [
+        (band_of_a_normal, 2.0, 0, 0),
+        (entropy_with_an_impossible_state, 0.0, 0, 0.25),
+        (chain_with_an_unreachable_state, 1.0, 2, 2),
+        (counts_without_exposure, 1.0, -2, -2),
+        (density_at_zero_by_its_scale, 1.0, 0, 0),
+        (weighted_sum_with_a_weight_of_zero, 0.0, 1, -1),
+    ],
+)
+def test_zeros_and_infinities_in_the_data_spoil_no_derivative(function, x, slope, curvature, jit):
+    both = jit(anfir.value_and_grad(anfir.grad(function)))
+    assert both(x) == pytest.approx((slope, curvature), abs=1e-14)
+
+
+def test_logsumexp_where_the_weights_decide_the_largest_term(backend):
+    def reference(x, b):
+        return mp.log(sum(b * each(mp.exp)(x)))
+
+    def function(x, b):
+        return special.logsumexp(x, b=b)
+
+    args = [np.array([0.0, -50]), np.array([1e-300, 1e10])]
+    judge(function, args, reference, backend=backend)
+    assert abs(anfir.compile(anfir.hessian(function), backend=backend)(*args)).max() < 1e-15
+    by_weight = anfir.compile(anfir.grad(function, 1), backend=backend)
+    assert by_weight(np.array([0.0, 800]), np.array([1.0, 0])).tolist() == [1, np.inf]

@@ -36,14 +36,14 @@ Compute = Callable[..., Node]
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
-def _power(x: Node, y: Node) -> Node:
+def _power(x: Node, y: Node, may_take_root: bool = True) -> Node:
     exponent = ops.constant_or(y)
     if x.numeric.dtype.kind != "f":
         valid = ops.reduce_min(ops.greater_equal(y, 0), arrays.c_order(y.numeric.ndim))
         if ops.constant_or(valid) is not True:
             valid = ops.bitwise_or(valid, ops.equal(arrays.product(ops.shape(x)), 0))
         require(valid, ValueError, "Integers to negative integer powers are not allowed.")
-    elif x.numeric.ndim and not y.numeric.ndim and exponent in (0.5, None):
+    elif may_take_root and not y.numeric.ndim and exponent in (0.5, None):
         # For one exponent of 0.5 NumPy takes the root, which -0.0 and -inf show.
         if exponent:
             return ops.sqrt(x)
@@ -227,6 +227,12 @@ def apply(
         raise Raises(ValueError("non-broadcastable output operand"))
     arrays.overwrite(out.node, ops.cast(node, out.dtype))
     return out
+
+
+def scalar_power(x: Value, y: Value) -> Value:
+    """`**` of NumPy's scalars, which unlike the ufunc never takes a root in place of `pow`."""
+    compute = functools.partial(_power, may_take_root=False)
+    return elementwise(compute, [x, y], loop_dtypes(np.power, [x, y], None))
 
 
 def _mask(where: Value) -> Node:

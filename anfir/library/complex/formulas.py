@@ -12,6 +12,7 @@ import numpy as np
 from anfir import ops
 from anfir.ir.types import BOOL
 from anfir.library.basics import ufuncs
+from anfir.library.basics.slopes import differentiated_as, power_of_zero
 from anfir.library.model.examples import example
 from anfir.library.model.registry import definition, rule
 from anfir.library.model.values import Known, Value
@@ -22,6 +23,8 @@ _BITS = (1, 2, 4, 8, 16, 32, 64)
 _TINY, _HUGE, _STRETCH = 1e-30, 1e30, 2.0**60
 _LOG_STRETCH = math.log(_STRETCH)
 _SAFE_EXPONENT = 80  # its exponential fits in a float32
+with np.errstate(all="ignore"):  # the real part is inf or NaN, by the release of NumPy
+    _RECIPROCAL_OF_ZERO = float(np.reciprocal(0j).real)
 
 
 def select(condition: Any, a: Any, b: Any) -> Any:
@@ -118,6 +121,33 @@ def isnan(z: Pair) -> Any:
 
 
 @definition()
+def is_lost(z: Pair) -> Any:
+    return np.isnan(z[0]) & np.isnan(z[1])
+
+
+@definition()
+def direction(z: Pair) -> Pair:
+    """Of an infinite `z`, in parts that are 0 or 1 with their signs."""
+    unit = one(z)[0]
+    return np.copysign(unit * np.isinf(z[0]), z[0]), np.copysign(unit * np.isinf(z[1]), z[1])
+
+
+@definition()
+def _tamed(z: Pair) -> Pair:
+    numbers = select(np.isnan(z[0]), 0, z[0]), select(np.isnan(z[1]), 0, z[1])
+    return either(isinf(z), direction(z), numbers)
+
+
+@definition()
+def multiply_infinities(z: Pair, w: Pair) -> Pair:
+    """The product as C defines it: one that is infinite is not lost as NaN in both parts."""
+    product, (re, im) = multiply(z, w), multiply(_tamed(z), _tamed(w))
+    overflows = isinf((z[0] * w[0], z[1] * w[1])) | isinf((z[0] * w[1], z[1] * w[0]))
+    is_infinite = is_lost(product) & (isinf(z) | isinf(w) | overflows)
+    return either(is_infinite, (math.inf * re, math.inf * im), product)
+
+
+@definition()
 def smith(z: Pair, w: Pair) -> tuple[Any, Any, Any]:
     """`z / w` as two numerators and a denominator, with no square that could overflow."""
     is_wide = abs(w[0]) >= abs(w[1])
@@ -133,6 +163,23 @@ def divide(z: Pair, w: Pair) -> Pair:
     re, im, denominator = smith(z, w)
     scale, zero = 1 / denominator, abs(w[0])  # NumPy rounds this reciprocal; Python does not
     return either(is_zero(w), (z[0] / zero, z[1] / zero), (re * scale, im * scale))
+
+
+@definition()
+def real_over(x: Any, w: Pair) -> Pair:
+    """`x / w` for a real `x`, which has no imaginary 0 to meet an infinity or set a sign."""
+    is_wide = abs(w[0]) >= abs(w[1])
+    large, small = either(is_wide, w, (w[1], w[0]))
+    ratio = small / large
+    re, im = either(is_wide, (x, -x * ratio), (x * ratio, -x))
+    denominator = large + small * ratio
+    return re / denominator, im / denominator
+
+
+@definition()
+def reciprocal(z: Pair) -> Pair:
+    re, im = real_over(one(z)[0], z)
+    return select(is_zero(z), _RECIPROCAL_OF_ZERO, re), im
 
 
 @definition()
@@ -179,7 +226,8 @@ def sqrt(z: Pair) -> Pair:
     # The larger part of the root is a sum with no cancellation, and the other follows from it.
     large = np.sqrt((select(x < 0, -scaled[0], scaled[0]) + absolute(scaled)) / 2)
     large = select(grew, large / _STRETCH**0.5, select(shrank, large * _STRETCH**0.5, large))
-    small, sign = select(large == 0, y, y / (2 * large)), np.copysign(1, y)
+    steep = differentiated_as(y, power_of_zero(y, 0.5, 0))
+    small, sign = select(large == 0, steep, y / (2 * large)), np.copysign(1, y)
     root = either(x < 0, (small * sign, large * sign), (large, small))
     return either(np.isinf(y), (abs(y), y), root)
 
@@ -208,6 +256,7 @@ def sin(z: Pair) -> Pair:
 @definition()
 def cos(z: Pair) -> Pair:
     re, im = _turned(z[1], z[0], np.cos(z[0]), -np.sin(z[0]))
+    im = select(np.isnan(re) & (im == 0), select(z[0] == 0, z[0], 0), im)
     return select(np.isinf(z[1]) & ~np.isfinite(z[0]), abs(z[1]), re), im
 
 
@@ -217,12 +266,12 @@ def one(z: Pair) -> Pair:
 
 
 @definition()
-def multiplied(z: Pair, n: Any, skips_one: Any) -> Pair:
+def multiplied(z: Pair, n: Any, skips_one: Any, times: Any) -> Pair:
     """`z ** n` by squaring, for a small whole `n >= 0`. A first factor 1 shows in inf and -0.0."""
     result = one(z)
     for bit in _BITS:
-        product = either(skips_one & (n % bit == 0), z, multiply(result, z))
-        result, z = either(n // bit % 2 == 1, product, result), square(z)
+        product = either(skips_one & (n % bit == 0), z, times(result, z))
+        result, z = either(n // bit % 2 == 1, product, result), times(z, z)
     return result
 
 
@@ -236,14 +285,35 @@ def with_slope(result: Pair, z: Pair, w: Pair) -> Pair:
 
 @definition()
 def whole_power(z: Pair, n: Any) -> Pair:
-    result = multiplied(z, abs(n), (n > 0) & (n <= 3))
+    result = multiplied(z, abs(n), (n > 0) & (n <= 3), multiply)
+    result = either(is_zero(z), (result[0] + 0.0, result[1] + 0.0), result)
     result = either(n < 0, divide(one(z), result), result)
     return either(is_zero(z) & (n < 0), (math.nan, math.nan), result)
 
 
 @definition()
+def zero_to_the(z: Pair, w: Pair) -> Any:
+    """Either part of `z ** w` at a `z` of 0, which is steep there for a small `w`."""
+    twin = power_of_zero(z[0], w[0], 0) + power_of_zero(z[1], w[0], 0)
+    return differentiated_as(abs(z[0]), twin)
+
+
+@definition()
 def power(z: Pair, w: Pair) -> Pair:
     is_whole = (w[1] == 0) & (w[0] == np.floor(w[0])) & (abs(w[0]) < MOST_MULTIPLIED)
-    of_zero = select(w[0] > 0, abs(z[0]), math.nan)
-    general = either(is_zero(z), (of_zero, of_zero), exp(multiply(w, log(z))))
+    of_zero = select(w[0] > 0, zero_to_the(z, w), math.nan)
+    general = either(is_zero(z), (of_zero, of_zero), exp(multiply_infinities(w, log(z))))
     return either(is_whole, with_slope(whole_power(z, w[0]), z, w), general)
+
+
+@definition()
+def array_to_an_int(z: Pair, w: Pair) -> Pair:
+    """`**` of an array takes a short cut for some Python numbers."""
+    return either(w[0] == -1, reciprocal(z), either(w[0] == 2, square(z), power(z, w)))
+
+
+@definition()
+def array_to_a_float(z: Pair, w: Pair) -> Pair:
+    general = power(z, w)
+    root = either(w[0] == 0.5, sqrt(z), general)
+    return differentiated_as(root[0], general[0]), differentiated_as(root[1], general[1])

@@ -61,6 +61,7 @@ _OPERATORS: dict[Callable[..., Any], str] = {
     operator.abs: "absolute",
     abs: "absolute",
 }
+_SHORTCUTS = {(int, -1): "reciprocal", (int, 2): "square", (float, 0.5): "sqrt"}
 
 
 def _model(function: Callable[..., Any], *operands: Value) -> Any:
@@ -74,6 +75,15 @@ def _small_whole(exponent: Value) -> int | None:
     return int(value) if value is not None and is_small and value == int(value) else None
 
 
+def _power_shortcut(base: Value, exponent: Value) -> str | None:
+    """The formula for `**` of an array, if the exponent may be one for which NumPy has its own."""
+    if not is_complex_array(base) or (kind := python_type(exponent)) not in (int, float):
+        return None
+    if isinstance(exponent, Known):
+        return _SHORTCUTS.get((kind, exponent.value))
+    return "array_to_an_int" if kind is int else "array_to_a_float"
+
+
 def _compute(function: Callable[..., Any], name: str, *operands: Value) -> Value:
     model = _model(function, *operands)
     is_python = type(model) in (bool, float, complex)
@@ -81,10 +91,15 @@ def _compute(function: Callable[..., Any], name: str, *operands: Value) -> Value
     if np.iscomplexobj(model):
         dtype = part_dtype(np.asarray(model).dtype)
     pairs: list[object] = [tuple_of(parts_in(x, dtype)) for x in operands]
-    if name == "power" and (whole := _small_whole(operands[1])) is not None:
+    if function is operator.pow and (shortcut := _power_shortcut(*operands)):
+        name, pairs = shortcut, pairs[: 1 if isinstance(operands[1], Known) else 2]
+    elif name == "power" and (whole := _small_whole(operands[1])) is not None:
         name, pairs[1] = "whole_power", whole
-    elif function is operator.pow and is_complex_array(operands[0]) and operands[1] == Known(0.5):
-        name, pairs = "sqrt", pairs[:1]
+    elif is_python and complex_python.KEEPS_REALS and name in complex_python.MIXED:
+        if not is_complex(operands[0]):
+            name = f"real_{name}"
+        elif not is_complex(operands[1]):
+            name = f"{name}_real"
     module = complex_python if is_python and hasattr(complex_python, name) else formulas
     result = call(getattr(module, name), *pairs)
     given = [real for x in operands if isinstance(real := parts(x)[0], Array)]

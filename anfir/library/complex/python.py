@@ -3,6 +3,7 @@
 import cmath
 import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -27,14 +28,88 @@ from anfir.library.model.values import Known, Record, Value, lift, python_number
 from anfir.library.numpy.complex_calls import complex_rule
 
 _OF_ZERO = "0.0 to a negative or complex power"
+# From 3.14 on, arithmetic follows C: a real operand is not made complex first, and a product or
+# quotient that is infinite or 0 does not come out as NaN.
+KEEPS_REALS = sys.version_info >= (3, 14)
+MIXED = ("add", "subtract", "multiply", "divide")
+
+
+@definition()
+def multiply(z: Pair, w: Pair) -> Pair:
+    product = formulas.multiply(z, w)
+    if KEEPS_REALS and formulas.is_lost(product):
+        return formulas.multiply_infinities(z, w)
+    return product
+
+
+@definition()
+def _require_divisor(w: Pair) -> None:
+    if formulas.is_zero(w):
+        raise ZeroDivisionError("complex division by zero")
 
 
 @definition()
 def divide(z: Pair, w: Pair) -> Pair:
-    if formulas.is_zero(w):
-        raise ZeroDivisionError("complex division by zero")
+    _require_divisor(w)
     re, im, denominator = formulas.smith(z, w)
-    return re / denominator, im / denominator
+    quotient = re / denominator, im / denominator
+    if KEEPS_REALS and formulas.is_lost(quotient):
+        if formulas.isinf(z) and formulas.isfinite(w):
+            re, im = formulas.multiply(formulas.direction(z), formulas.conjugate(w))
+            return math.inf * re, math.inf * im
+        if formulas.isinf(w) and formulas.isfinite(z):
+            re, im = formulas.multiply(z, formulas.conjugate(formulas.direction(w)))
+            return 0.0 * re, 0.0 * im
+    return quotient
+
+
+# In these, `x` is a real number. Its second part is not used.
+
+
+@definition()
+def add_real(z: Pair, x: Pair) -> Pair:
+    return z[0] + x[0], z[1]
+
+
+@definition()
+def real_add(x: Pair, z: Pair) -> Pair:
+    return add_real(z, x)
+
+
+@definition()
+def subtract_real(z: Pair, x: Pair) -> Pair:
+    return z[0] - x[0], z[1]
+
+
+@definition()
+def real_subtract(x: Pair, z: Pair) -> Pair:
+    return x[0] - z[0], -z[1]
+
+
+@definition()
+def multiply_real(z: Pair, x: Pair) -> Pair:
+    return z[0] * x[0], z[1] * x[0]
+
+
+@definition()
+def real_multiply(x: Pair, z: Pair) -> Pair:
+    return multiply_real(z, x)
+
+
+@definition()
+def divide_real(z: Pair, x: Pair) -> Pair:
+    _require_divisor(x)
+    return z[0] / x[0], z[1] / x[0]
+
+
+@definition()
+def real_divide(x: Pair, z: Pair) -> Pair:
+    _require_divisor(z)
+    quotient = formulas.real_over(x[0], z)
+    if formulas.is_lost(quotient) and np.isfinite(x[0]) and formulas.isinf(z):
+        re, im = formulas.direction(z)
+        return 0.0 * (x[0] * re), 0.0 * (-x[0] * im)
+    return quotient
 
 
 @definition()
@@ -54,7 +129,7 @@ def _in_range(z: Pair) -> Pair:
 
 @definition()
 def whole_power(z: Pair, n: Any) -> Pair:
-    result = formulas.multiplied(z, abs(n), False)
+    result = formulas.multiplied(z, abs(n), False, multiply)
     if n < 0:
         if formulas.is_zero(result):
             raise ZeroDivisionError(_OF_ZERO)
@@ -69,10 +144,12 @@ def power(z: Pair, w: Pair) -> Pair:
     if formulas.is_zero(z):
         if w[1] != 0 or w[0] < 0:
             raise ZeroDivisionError(_OF_ZERO)
-        return abs(z[0]), abs(z[1])
+        return formulas.zero_to_the(z, w), formulas.zero_to_the(z, w)
     size, angle = formulas.absolute(z), formulas.angle(z)
     length, phase = size ** w[0], angle * w[0]
-    if w[1] != 0 or formulas.isfinite(z):  # a zero changes nothing here, but has a derivative
+    if w[1] != 0:
+        length, phase = length / np.exp(angle * w[1]), phase + w[1] * np.log(size)
+    elif formulas.isfinite(z):  # a zero changes nothing here, but has a derivative
         length, phase = length / np.exp(angle * w[1]), phase - (0 - w[1] * np.log(size))
     if np.isinf(phase):  # Python takes the C library's domain error for this one
         raise ZeroDivisionError(_OF_ZERO)
@@ -160,8 +237,11 @@ for _test, _formula in (
 
 @complex_rule(cmath.log, always=True)
 def _log(z: Value, base: Value | None = None, /) -> Value:
-    result = _function(cmath.log, formulas.log, z)
-    return result if base is None else call(_in_base, result, base)
+    if base is None:
+        return _function(cmath.log, formulas.log, z)
+    _require_finite(cmath.log, pair := _pair(cmath.log, z))
+    # With a base, `cmath` reports the pole of the base's logarithm alone.
+    return call(_in_base, _from_pair(call(formulas.log, pair)), base)
 
 
 @definition()

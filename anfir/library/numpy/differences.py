@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from anfir.library.basics.slopes import differentiated_as
 from anfir.library.model.registry import definition
 from anfir.library.numpy.axes import along
 from anfir.library.numpy.intrinsics import all_axes, one_axis, operand, refuse, swapped
@@ -74,15 +75,33 @@ def _even_slopes(f: Any, h: Any, edge_order: int, out: Any) -> None:
 
 
 @definition()
+def _parabola_slope(f: Any, before: Any, after: Any, place: int) -> Any:
+    """At the first, middle or last of three neighbours `f`, which are these steps apart.
+
+    Each value has a weight, as in NumPy, so that inf and NaN spread in the same way.
+    """
+    span = before + after
+    if place == 0:
+        weights = -(before + span), span, -before
+    elif place == 1:
+        weights = -after, after - before, before
+    else:
+        weights = after, -span, after + span
+    first, middle = weights[0] / (before * span) * f[0], weights[1] / (before * after) * f[1]
+    return first + middle + weights[2] / (after * span) * f[2]
+
+
+@definition()
 def _uneven_slopes(f: Any, steps: Any, edge_order: int, out: Any) -> None:
-    """Each is the slope of the parabola through three neighbours."""
-    chords = (f[..., 1:] - f[..., :-1]) / steps
-    bends = (chords[..., 1:] - chords[..., :-1]) / (steps[1:] + steps[:-1])
-    out[..., 1:-1] = chords[..., :-1] + bends * steps[:-1]
-    out[..., 0], out[..., -1] = chords[..., 0], chords[..., -1]
-    if edge_order != 1:
-        out[..., 0] = chords[..., 0] - bends[..., 0] * steps[0]
-        out[..., -1] = chords[..., -1] + bends[..., -1] * steps[-1]
+    inner = f[..., :-2], f[..., 1:-1], f[..., 2:]
+    out[..., 1:-1] = _parabola_slope(inner, steps[:-1], steps[1:], 1)
+    if edge_order == 1:
+        out[..., 0] = (f[..., 1] - f[..., 0]) / steps[0]
+        out[..., -1] = (f[..., -1] - f[..., -2]) / steps[-1]
+    else:
+        out[..., 0] = _parabola_slope((f[..., 0], f[..., 1], f[..., 2]), steps[0], steps[1], 0)
+        last = f[..., -3], f[..., -2], f[..., -1]
+        out[..., -1] = _parabola_slope(last, steps[-2], steps[-1], 2)
 
 
 @definition()
@@ -99,6 +118,10 @@ def _slopes(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
         raise ValueError("when 1d, distances must match the length of the corresponding dimension")
     steps = np.diff(np.asarray(spacing) * 1.0)
     _uneven_slopes(swapped(f, axis, -1), steps, edge_order, swapped(out, axis, -1))
+    if np.all(steps == steps[0]):  # NumPy then takes the other formula, which skips the middle
+        even = np.empty_like(f)
+        _even_slopes(swapped(f, axis, -1), steps[0], edge_order, swapped(even, axis, -1))
+        out[...] = differentiated_as(even, out)
     return out
 
 

@@ -99,6 +99,10 @@ def _ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
 def _rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     pairs = _along(_as_pairs(a), n, axis, norm, False)
     rows = np.swapaxes(pairs, _position(pairs, axis), 0)
+    # The frequencies that are their own mirror image are real, and not just nearly so.
+    rows[0, ..., 1] = 0
+    if len(rows) % 2 == 0:
+        rows[len(rows) // 2, ..., 1] = 0
     half = np.swapaxes(rows[: len(rows) // 2 + 1], _position(pairs, axis), 0)
     return _as_complex(half.copy(), a)
 
@@ -112,6 +116,8 @@ def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     # Each frequency stands for its mirror image too, unless it is its own.
     rows = _resized(half[..., : length // 2 + 1, :], length)
     rows[..., 1 : (length + 1) // 2, :] *= 2
+    rows[..., :1, 1] = 0
+    rows[..., (length + 1) // 2 :, 1] = 0
     signal = _along(rows, None, -1, norm, True)[..., 0]
     return _in_order_of(np.asarray(a).real, np.swapaxes(signal, _position(pairs, axis), -1).copy())
 

@@ -10,6 +10,8 @@ from anfir.library.model.registry import definition
 from anfir.library.model.values import Value
 from anfir.library.numpy.intrinsics import from_numpy, integers_from, intrinsic, refuse
 
+_BLOCK = 1 << 16  # weights that are added in turn, before their sums are
+
 
 @definition(np.bincount, samples=["f(indices, vector, minlength=5)", "f(indices)"])
 def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
@@ -95,7 +97,11 @@ def _histogram(
             refuse_if(not np.isfinite(weights).all(), "`weights` must be finite with given edges")
         numbers = integers_from(_bin_numbers, 1, a.flatten(), edges)
         totals = np.zeros(len(edges), np.float64 if weights.dtype.kind == "f" else weights.dtype)
-        np.add.at(totals, numbers, weights.flatten())
+        flat = weights.flatten()
+        for start in np.arange(0, len(flat), _BLOCK):
+            block = np.zeros_like(totals)
+            np.add.at(block, numbers[start : start + _BLOCK], flat[start : start + _BLOCK])
+            totals += block
         totals = totals[1:].astype(weights.dtype)
     if fixed(density, "`density`"):
         return totals / np.diff(edges).astype(np.float64) / totals.sum(), edges

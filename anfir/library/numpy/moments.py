@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from anfir.library.basics.slopes import differentiated_as
 from anfir.library.model.limits import fixed, refuse_if
 from anfir.library.model.registry import definition
 from anfir.library.numpy.intrinsics import all_axes, is_known_to_be, one_axis, refuse
@@ -124,7 +125,8 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     if table.ndim == 0:
         return table / table
     spreads = np.sqrt(np.diag(table))
-    return np.clip(table / spreads[:, None] / spreads, -1, 1)
+    ratios = table / spreads[:, None] / spreads
+    return differentiated_as(np.clip(ratios, -1, 1), ratios)  # the clip only undoes rounding
 
 
 @definition(np.nanvar, samples=["f(matrix, 1, ddof=1, keepdims=True)"])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from anfir.library.basics import arrays
+from anfir.library.basics.slopes import differentiated_as
 from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import definition, rule
 from anfir.library.model.staging import call
@@ -67,6 +68,10 @@ def _at_position(ordered: Any, position: Any, method: str, dtype: Any) -> Any:
     if method == "midpoint":
         share = np.ceil(share) / 2
     low, high = ordered[..., below], ordered[..., min(below + 1, ordered.shape[-1] - 1)]
+    if method == "linear" and below == ordered.shape[-1] - 1 and below > 0:
+        # The top quantile has the slope from its left.
+        rise = np.nan_to_num(high - ordered[..., below - 1], posinf=0.0) * share.astype(dtype)
+        return differentiated_as(high - (high - low), high + rise)
     # Starting from the nearer end keeps the result exact at both.
     if share < 0.5:
         return low + (high - low) * share.astype(dtype)

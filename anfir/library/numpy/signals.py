@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from anfir.library.basics.slopes import differentiated_as
 from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import definition
 from anfir.library.numpy.intrinsics import refuse
+
+_SHORT_KERNEL = 64  # terms that may be added in turn
 
 
 @definition()
@@ -18,9 +21,12 @@ def _between_knots(x: Any, xp: Any, fp: Any) -> Any:
             low = middle
         else:
             high = middle
-    if x == xp[high]:
-        return fp[high]
     slope = (fp[high] - fp[low]) / (xp[high] - xp[low])
+    if x == xp[high]:
+        is_line = np.isfinite(slope)  # then the last knot has the slope from its left
+        return differentiated_as(
+            fp[high], fp[high] + slope * (x - xp[high]) if is_line else fp[high]
+        )
     found = slope * (x - xp[low]) + fp[low]
     if found == found or x != x:
         return found
@@ -87,6 +93,14 @@ def _convolved(a: Any, v: Any, mode: Any, leans_right: bool) -> Any:
     else:
         raise ValueError("mode must be one of 'valid', 'same', or 'full'")
     out = np.zeros(length, dtype)
+    if m > _SHORT_KERNEL and dtype.kind == "f":
+        backwards = kernel[::-1].copy()
+        for j in range(start, start + length):
+            low, high = max(0, j - m + 1), min(n, j + 1)
+            out[j - start] = np.sum(
+                signal[low:high] * backwards[low + m - 1 - j : high + m - 1 - j]
+            )
+        return out
     for k in range(m):
         low, high = max(start, k), min(start + length, k + n)
         out[low - start : high - start] += signal[low - k : high - k] * kernel[k]

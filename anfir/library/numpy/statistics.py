@@ -9,7 +9,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import FLOAT
+from anfir.ir.types import FLOAT, INT
 from anfir.library.basics import arrays
 from anfir.library.basics.numbers import float_argument
 from anfir.library.model.registry import METHODS, rule
@@ -34,8 +34,8 @@ def _nansum(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
 @rule(np.nanmean)
 def _nanmean(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
     def average(node: Node, axes: tuple[int, ...]) -> Node:
-        count = ops.reduce_sum(ops.cast(ops.equal(node, node), node.numeric.dtype), axes)
-        return ops.divide(_sum_of_numbers(node, axes), count)
+        count = ops.reduce_sum(ops.cast(ops.equal(node, node), INT.dtype), axes)
+        return ops.divide(_sum_of_numbers(node, axes), ops.cast(count, node.numeric.dtype))
 
     return reduce(np.nanmean, average, a, axis, keepdims)
 

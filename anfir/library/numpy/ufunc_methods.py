@@ -7,6 +7,7 @@ import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.basics import arrays
+from anfir.library.basics.slopes import differentiated_as
 from anfir.library.model.examples import ask, example
 from anfir.library.model.registry import METHODS, definition, rule
 from anfir.library.model.staging import Raises, call, known
@@ -21,6 +22,7 @@ from anfir.library.numpy.intrinsics import (
 )
 from anfir.library.numpy.scans import scan
 
+_SHORT_SEGMENT = 16  # terms that may be added in turn
 _REDUCTIONS: dict[np.ufunc, Any] = {
     np.add: np.sum,
     np.multiply: np.prod,
@@ -91,6 +93,18 @@ def _accumulate(ufunc: Value, array: Value, /, axis: Value = Known(0)) -> Value:
     return scan(function.accumulate, function, array, axis)
 
 
+@definition()
+def _long_sum(segment: Any) -> Any:
+    """Along the first axis. It is moved last, where a sum loses as few digits as NumPy's does."""
+    rows = np.ascontiguousarray(np.moveaxis(segment, 0, -1))
+    total = np.sum(rows, -1)
+    if np.any(total == 0):  # `sum` starts from 0.0, but `reduceat` keeps the sign of -0.0
+        return differentiated_as(
+            np.where(np.all(np.signbit(rows), -1), -abs(total), total)[()], total
+        )
+    return total
+
+
 @definition(np.ufunc.reduceat, samples=["f(np.add, line, indices)"])
 def _reduceat(ufunc: Any, array: Any, /, indices: Any, axis: int = 0) -> Any:
     a, starts = np.asarray(array), np.asarray(indices)
@@ -103,9 +117,13 @@ def _reduceat(ufunc: Any, array: Any, /, indices: Any, axis: int = 0) -> Any:
         raise IndexError("index out-of-bounds in reduceat")
     out = np.empty((len(starts), *source.shape[1:]), dtype_of(model))
     for k, start in enumerate(starts):
+        stop = int(starts[k + 1]) if k + 1 < len(starts) else len(source)
         out[k] = source[start]
-        for j in range(start + 1, int(starts[k + 1]) if k + 1 < len(starts) else len(source)):
-            out[k] = ufunc(out[k], source[j].astype(out.dtype))
+        if ufunc is np.add and out.dtype.kind == "f" and stop - start > _SHORT_SEGMENT:
+            out[k] = _long_sum(source[start:stop])
+        else:
+            for j in range(start + 1, stop):
+                out[k] = ufunc(out[k], source[j].astype(out.dtype))
     return finished(swapped(out, own, 0), model)
 
 

@@ -12,6 +12,7 @@ from anfir.library.basics.slopes import (
     differentiated_as,
     nan_unless,
     of_terms,
+    power_of_zero,
     with_logarithm,
 )
 from anfir.library.basics.transforms import stop_gradient
@@ -186,16 +187,18 @@ def softplus(x: Any) -> Any:
 @definition()
 def _log_weighted_sum(values: Any, b: Any, axis: Any) -> Any:
     peak = _finite_peak(np.where(b == 0, -np.inf, values), axis, 2)
-    # A term without weight counts for nothing, even if it is not finite.
+    # A term without weight counts for nothing, even if it is not finite. Then nor is its slope.
     weights = np.exp(values - peak)
-    terms = np.where((b == 0) & ~np.isfinite(weights), 0, b * weights)
+    terms = np.where((b == 0) & ~np.isfinite(weights), power_of_zero(b, 0.5, 0), b * weights)
     # As without weights, the largest terms are kept apart from the rest.
     at_peak = np.sum(np.where(values == peak, stop_gradient(b), 0), axis=axis, keepdims=True)
     unit = np.where((at_peak > 0) & np.isfinite(at_peak), at_peak, 0)
     own = np.where((values == peak) & (unit > 0), stop_gradient(b), 0)
     rest = np.sum(terms - own, axis=axis, keepdims=True)
-    divisor = np.where(unit > 0, unit, 1)
-    result = peak + np.where(unit > 0, np.log(divisor) + np.log1p(rest / divisor), np.log(rest))
+    is_largest = np.abs(rest) < unit
+    divisor = np.where(is_largest, unit, 1)
+    apart = np.log(divisor) + np.log1p(rest / divisor)
+    result = peak + np.where(is_largest, apart, np.log(unit + rest))
     plain = np.log(np.sum(stop_gradient(b * np.exp(values)), axis=axis, keepdims=True))
     is_empty = np.all(values == -np.inf, axis=axis, keepdims=True)
     value = np.where(np.isfinite(result), result, plain)

@@ -72,11 +72,12 @@ def _length(coordinates: Any) -> float:
             largest = abs(x)
     if math.isinf(largest):
         return largest
-    places, total = math.frexp(largest)[1], 0.0
+    places, total, lost = math.frexp(largest)[1], 0.0, 0.0
     for x in coordinates:
         scaled = _shifted(x, -places)
-        total += scaled * scaled
-    return _shifted(math.sqrt(total), places)
+        total, error = _sum_and_error(total, scaled * scaled)
+        lost += _held(error)
+    return _shifted(math.sqrt(total + lost), places)
 
 
 @rule(math.hypot)

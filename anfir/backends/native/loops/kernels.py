@@ -23,7 +23,7 @@ from anfir.ir.types import STATIC, Scalar
 MAX_ON_STACK = 48 << 10  # bytes of scratch
 _UNITS_UNWATCHED = 64  # between two looks for Ctrl-C
 _MAX_DUPLICATED = 24  # steps; a longer body is written once, and always runs under a mask
-_MAX_SHORT_SUM = 4096  # elements of float32 whose sum needs no float64
+_MAX_SHORT_SUM = 4096  # elements that are added in turn, in their own precision
 
 
 def wide_form(fold: Fold) -> Form:
@@ -191,7 +191,21 @@ class _PassWriter:
             if stream.strides[one.vector].constant == 0:
                 self.same[key] = splat(starts[stream].load(form_of(stream.dtype)), self.lanes)
         is_long = len(one.steps) > _MAX_DUPLICATED
-        each_vector(self.counts[one.vector], self.lanes, self._vector, is_long)
+        code, count = self.code, self.counts[one.vector]
+        is_short = count.constant is not None and count.constant <= _MAX_SHORT_SUM
+        sums = [x for x in self.sums if x.prim is ops.reduce_sum and x.node.numeric.dtype == float]
+        if is_short or self.kernel.plan.is_bounded or not sums:
+            each_vector(count, self.lanes, self._vector, is_long)
+            return
+        # No wider type holds a long sum of float64, so its stretches are summed apart.
+        with code.count(0, count, _MAX_SHORT_SUM) as start:
+            earlier = {fold: self.sums[fold].get() for fold in sums}
+            for fold, total in earlier.items():
+                self.sums[fold].set(identity(code, fold, total.form))
+            length = code.minimum(count - start, _MAX_SHORT_SUM)
+            each_vector(length, self.lanes, lambda j, mask: self._vector(start + j, mask), is_long)
+            for fold, total in earlier.items():
+                self.sums[fold].set(total + self.sums[fold].get())
 
     def _at(self, stream: Stream, j: Val) -> tuple[Val, Val | None]:
         """The address of a vector, and its stride unless that is one element."""
