@@ -5,7 +5,7 @@ import math
 import mpmath as mp
 import numpy as np
 import pytest
-from checks import normal, same_as_cpython
+from checks import gradient_agrees, normal, same_as_cpython
 
 import anfir
 from accuracy import scipy_table as table
@@ -56,6 +56,14 @@ def test_a_long_kernel(mode, backend):
         return np.convolve(a, v, mode), np.correlate(v, a, mode)
 
     same_as_cpython(both, normal(90), normal(70, seed=1), backend=backend)
+
+
+def test_gradients_of_long_sums(backend):
+    def score(a, v):
+        segments = np.add.reduceat(a.reshape(-1, 2), np.array([0, 3]))
+        return np.sum(np.convolve(a, v) ** 2) + np.sum(segments**2)
+
+    gradient_agrees(score, normal(90), normal(70, seed=1), backend=backend, wrt=(0, 1))
 
 
 def test_reduceat_keeps_a_negative_zero(backend):

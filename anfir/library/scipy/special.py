@@ -42,9 +42,8 @@ erf, erfc = of_terms(ops.erf), _also_in_python(ops.erfc)
 gamma = of_terms(
     special_primitive("gamma", lambda out, x: out * digamma(x), native=ops.gamma.scalar)
 )
-gammaln, xlogy, xlog1py = map(
-    of_terms, (gamma_terms.gammaln, gamma_terms.xlogy, gamma_terms.xlog1py)
-)
+gammaln = of_terms(gamma_terms.gammaln)
+xlogy, xlog1py = of_terms(gamma_terms.xlogy), of_terms(gamma_terms.xlog1py)
 _digamma, _stirling_rest = of_terms(digamma), of_terms(gamma_terms.stirling_rest)
 _beta = of_terms(special_primitive("beta", None, None))
 
