@@ -34,7 +34,6 @@ _DIFFERING = {
     "test_memory_order[numpy.fft.": ("numpy", lambda release: release < (2, 1)),
     "-real_fft]": ("numpy", lambda release: release < (2, 1)),
     "-phases]": ("numpy", lambda release: release > (2, 4)),
-    "test_same_as_numpy[scipy.linalg.lstsq]": ("scipy", lambda release: release > (1, 17)),
 }
 
 

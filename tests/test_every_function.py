@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
+import scipy.linalg
 from checks import normal
 from conformance.compare import assert_same, children
 
@@ -80,7 +81,7 @@ def inputs_for(samples, variant="float64"):
 
 def evaluate(function, sample, inputs):
     with warnings.catch_warnings(action="ignore"):
-        return eval(sample, {"np": np, "anfir": anfir, "f": function, **inputs})
+        return eval(sample, {"np": np, "anfir": anfir, "scipy": scipy, "f": function, **inputs})
 
 
 def error_of(function, sample, variant="float64"):
@@ -168,7 +169,7 @@ def program(load, monkeypatch):
     def build(subject, samples, more=""):
         names = "".join(f"{name}, " for name in inputs_for(samples))
         values = "".join(f"{sample}, " for sample in samples)
-        head = f"import anfir\nimport numpy as np\n\ndef results({names}):\n"
+        head = f"import anfir\nimport numpy as np\nimport scipy.linalg\n\ndef results({names}):\n"
         module = load(f"{head}    return ({values}), ({names})\n{more}")
         module.f = subject.function
         return module

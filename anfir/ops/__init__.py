@@ -1,5 +1,6 @@
 """The primitives of the typed IR, and the builder that emits them."""
 
+from anfir.ops import scipy_routines  # noqa: F401  (it registers its routines)
 from anfir.ops.arithmetic import (
     absolute,
     add,
@@ -36,15 +37,9 @@ from anfir.ops.builder import Builder, constant, current_builder, dim, shape, si
 from anfir.ops.control import FOREVER, Applies, Control, branch, cond, fused, loop, repeat, try_
 from anfir.ops.effects import check, print_, publish, python, raise_
 from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
-from anfir.ops.factorisations import (
-    are_distinct,
-    decompose,
-    factor,
-    lapack_fails,
-    linear_solve,
-    pseudo_inverse,
-)
+from anfir.ops.factorisations import decompose, factor, lapack_fails, pseudo_inverse
 from anfir.ops.fourier import fourier
+from anfir.ops.gaps import are_distinct
 from anfir.ops.memory import (
     Holds,
     Read,
@@ -93,6 +88,7 @@ from anfir.ops.shapes import (
     transpose,
     windows,
 )
+from anfir.ops.solving import linear_solve
 from anfir.ops.stacks import as_every_row, leading_columns, main_diagonal, provided, weigh_triangles
 from anfir.ops.transcendental import (
     arccos,

@@ -1,4 +1,4 @@
-"""What LAPACK computes, through NumPy, on matrices or stacks of them.
+"""What LAPACK computes, on matrices or stacks of them.
 
 These primitives are pure: a failure gives NaNs, and `lapack_fails` tells those from the data's.
 A primitive has one result, so `decompose` packs a routine's into a vector and `factor` takes one
@@ -14,253 +14,147 @@ import attrs
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.types import BOOL, Tensor, Type, static_shape, value_type
+from anfir.ir.types import BOOL, Tensor, Type, value_type
 from anfir.ops import eigenproblem
-from anfir.ops.arithmetic import equal
+from anfir.ops import factor_tangents as tangents
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
-from anfir.ops.products import flipped, times
-from anfir.ops.reductions import reduce_sum
-from anfir.ops.stacks import as_every_row, leading_columns, main_diagonal, provided, weigh_triangles
 
 
 @attrs.frozen
 class Routine:
-    compute: Callable[[Any], Any]
-    shapes: tuple[str, ...]  # of each result for an m by n matrix; k is the lesser of the two
-    # (which result, the matrix's tangent, the matrix, *the results of `basis`) -> its tangent
+    """A function of an m by n matrix, and perhaps of more operands."""
+
+    compute: Callable[..., Any]
+    # Of each result. k is the lesser of m and n, and r counts the second operand's columns.
+    shapes: tuple[str, ...]
+    # (which result, the matrix's tangent, *the operands, *the results of `basis`) -> its tangent
     jvp: Callable[..., Term | None]
     basis: str
+    second_jvp: Callable[..., Term | None] | None = None  # the same for the second operand
 
-    def shapes_for(self, a: Any) -> list[tuple[int, ...]]:
+    def shapes_for(self, a: Any, *more: Any) -> list[tuple[Any, ...]]:
+        """From arrays, or from their types."""
         *stack, m, n = a.shape
-        sizes = {"m": m, "n": n, "k": min(m, n)}
+        is_known = isinstance(m, int) and isinstance(n, int)
+        sizes = {"m": m, "n": n, "k": min(m, n) if is_known else None}
+        if "r" in self.shapes:
+            sizes["r"] = more[0].shape[-1]
         return [(*stack, *(sizes[letter] for letter in shape)) for shape in self.shapes]
-
-
-def _chain(*matrices: Term) -> Term:
-    return functools.reduce(lambda a, b: times(a, b), matrices)
-
-
-def _mirrored(d: Term) -> Term:
-    """The symmetric matrix that LAPACK sees, as it reads only the lower triangle."""
-    return weigh_triangles(d, (1, 1, 0)) + flipped(weigh_triangles(d, (1, 0, 0)))
-
-
-def _inverse_gaps(values: Term) -> Term:
-    rows = as_every_row(values)
-    return weigh_triangles(1 / (rows - flipped(rows)), (1, 0, 1))
-
-
-def _inv_jvp(which: int, d: Term, a: Term, inverse: Term) -> Term:
-    return -_chain(inverse, d, inverse)
-
-
-def _slogdet_jvp(which: int, d: Term, a: Term, inverse: Term) -> Term | None:
-    return reduce_sum(d * flipped(inverse), (a.ndim - 2, a.ndim - 1)) if which else None
-
-
-def _cholesky_jvp(which: int, d: Term, a: Term, lower: Term) -> Term:
-    whitened = linear_solve(lower, flipped(linear_solve(lower, _mirrored(d))))
-    return weigh_triangles(times(lower, weigh_triangles(whitened, (2, 1, 0))), (1, 1, 0)) * 0.5
-
-
-def _eigh_jvp(which: int, d: Term, a: Term, w: Term, v: Term) -> Term:
-    rotated = _chain(flipped(v), _mirrored(d), v)
-    if not which:
-        return main_diagonal(rotated)
-    message = "no gradient through the eigenvectors of a matrix with a repeated eigenvalue"
-    return provided(times(v, rotated * _inverse_gaps(w)), are_distinct(w, False), message)
-
-
-def _upper_eigh_jvp(which: int, d: Term, a: Term, w: Term, v: Term) -> Term:
-    return _eigh_jvp(which, flipped(d), a, w, v)
-
-
-def _singular_values_jvp(which: int, d: Term, a: Term, u: Term, s: Term, vh: Term) -> Term:
-    return main_diagonal(_chain(flipped(u), d, flipped(vh)))
-
-
-def _left_vectors_jvp(d: Term, u: Term, s: Term, v: Term) -> Term:
-    moved = times(d, v)
-    inside = times(flipped(u), moved)
-    weighted = inside * as_every_row(s)
-    turn = times(u, (weighted + flipped(weighted)) * _inverse_gaps(s * s))
-    return turn + times(moved - times(u, inside), weigh_triangles(as_every_row(1 / s), (0, 1, 0)))
-
-
-def _svd_jvp(which: int, d: Term, a: Term, u: Term, s: Term, vh: Term) -> Term:
-    if which == 1:
-        return _singular_values_jvp(0, d, a, u, s, vh)
-    if which == 0:
-        tangent = _left_vectors_jvp(d, u, s, flipped(vh))
-    else:
-        tangent = flipped(_left_vectors_jvp(flipped(d), flipped(vh), s, u))
-    message = "no gradient through singular vectors where a singular value is repeated or zero"
-    return provided(tangent, are_distinct(s, True), message)
-
-
-def _full_svd_jvp(which: int, d: Term, a: Term, *reduced: Term) -> Term:
-    """The vectors that complete a basis are LAPACK's choice, so they have no derivative."""
-    tangent = _svd_jvp(which, d, a, *reduced)
-    message = "no gradient through all singular vectors of an oblong matrix; "
-    message += "pass `full_matrices=False`"
-    return tangent if which == 1 else provided(tangent, equal(*a.shape[-2:]), message)
-
-
-def _qr_jvp(which: int, d: Term, a: Term, q: Term, r: Term) -> Term:
-    cut = leading_columns(r)
-    moved = flipped(linear_solve(flipped(times(r, cut)), flipped(times(d, cut))))
-    inside = times(flipped(q), moved)
-    below = weigh_triangles(inside, (1, 0, 0))
-    turn = below - flipped(below)
-    if which:
-        return weigh_triangles(times(flipped(q), d) - times(turn, r), (0, 1, 1))
-    return times(q, turn - inside) + moved
 
 
 _reduced_svd = functools.partial(np.linalg.svd, full_matrices=False)
 _upper_eigh = functools.partial(np.linalg.eigh, UPLO="U")
 _upper_eigvalsh = functools.partial(np.linalg.eigvalsh, UPLO="U")
+# NumPy's. `least_squares` and `scipy_routines` add theirs.
 ROUTINES = {
-    "inv": Routine(np.linalg.inv, ("mn",), _inv_jvp, "inv"),
-    "slogdet": Routine(np.linalg.slogdet, ("", ""), _slogdet_jvp, "inv"),
-    "cholesky": Routine(np.linalg.cholesky, ("mn",), _cholesky_jvp, "cholesky"),
-    "eigh": Routine(np.linalg.eigh, ("m", "mn"), _eigh_jvp, "eigh"),
-    "eigvalsh": Routine(np.linalg.eigvalsh, ("m",), _eigh_jvp, "eigh"),
-    "eigh_upper": Routine(_upper_eigh, ("m", "mn"), _upper_eigh_jvp, "eigh_upper"),
-    "eigvalsh_upper": Routine(_upper_eigvalsh, ("m",), _upper_eigh_jvp, "eigh_upper"),
-    "svd": Routine(_reduced_svd, ("mk", "k", "kn"), _svd_jvp, "svd"),
-    "full_svd": Routine(np.linalg.svd, ("mm", "k", "nn"), _full_svd_jvp, "svd"),
-    "svdvals": Routine(np.linalg.svdvals, ("k",), _singular_values_jvp, "svd"),
+    "inv": Routine(np.linalg.inv, ("mn",), tangents.inverse, "inv"),
+    "slogdet": Routine(np.linalg.slogdet, ("", ""), tangents.slogdet, "inv"),
+    "cholesky": Routine(np.linalg.cholesky, ("mn",), tangents.cholesky, "cholesky"),
+    "eigh": Routine(np.linalg.eigh, ("m", "mn"), tangents.eigh, "eigh"),
+    "eigvalsh": Routine(np.linalg.eigvalsh, ("m",), tangents.eigh, "eigh"),
+    "eigh_upper": Routine(_upper_eigh, ("m", "mn"), tangents.upper_eigh, "eigh_upper"),
+    "eigvalsh_upper": Routine(_upper_eigvalsh, ("m",), tangents.upper_eigh, "eigh_upper"),
+    "svd": Routine(_reduced_svd, ("mk", "k", "kn"), tangents.svd, "svd"),
+    "full_svd": Routine(np.linalg.svd, ("mm", "k", "nn"), tangents.full_svd, "svd"),
+    "svdvals": Routine(np.linalg.svdvals, ("k",), tangents.singular_values, "svd"),
     "eig": Routine(eigenproblem.compute, eigenproblem.SHAPES, eigenproblem.jvp, "eig"),
-    "qr": Routine(np.linalg.qr, ("mk", "kn"), _qr_jvp, "qr"),
+    "eigvals": Routine(eigenproblem.values_alone, ("m", "m"), eigenproblem.jvp, "eig_as_eigvals"),
+    "eig_as_eigvals": Routine(
+        eigenproblem.ordered_as_eigvals, eigenproblem.SHAPES, eigenproblem.jvp, "eig_as_eigvals"
+    ),
+    "qr": Routine(np.linalg.qr, ("mk", "kn"), tangents.qr, "qr"),
 }
 
 
 class _Decompose(Primitive):
-    """`decompose(a, routine)`: the elements of all the results, end to end."""
+    """`decompose(a, routine, *more)`: the elements of all the results, end to end."""
 
     samples = ("np.linalg.slogdet(square)",)
 
-    def infer(self, a: Node, routine: Node) -> Type:
-        if static_shape(a.type) is None:
-            return Tensor(a.numeric.dtype, (None,))
-        shapes = ROUTINES[routine.value].shapes_for(a.numeric)
-        return Tensor(a.numeric.dtype, (sum(map(math.prod, shapes)),))
+    def infer(self, a: Node, routine: Node, *more: Node) -> Type:
+        shapes = ROUTINES[routine.value].shapes_for(a.numeric, *(x.type for x in more))
+        sizes = [*a.numeric.shape, *(size for shape in shapes for size in shape)]
+        is_known = all(isinstance(size, int) for size in sizes)
+        return Tensor(a.numeric.dtype, (sum(map(math.prod, shapes)) if is_known else None,))
 
-    def evaluate(self, a: Any, routine: str) -> Any:
+    def evaluate(self, a: Any, routine: str, *more: Any) -> Any:
         try:
-            results = ROUTINES[routine].compute(a)
-        except np.linalg.LinAlgError:
-            return np.full(sum(map(math.prod, ROUTINES[routine].shapes_for(a))), np.nan, a.dtype)
-        return np.concatenate(results, None) if isinstance(results, tuple) else results.ravel()
+            results = ROUTINES[routine].compute(a, *more)
+        except ValueError:  # `LinAlgError` is one
+            shapes = ROUTINES[routine].shapes_for(a, *more)
+            return np.full(sum(map(math.prod, shapes)), np.nan, a.dtype)
+        if isinstance(results, tuple):
+            return np.concatenate(results, None, dtype=a.dtype)
+        return results.ravel()
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> None:
         return None
 
 
 class _Factor(Primitive):
-    """`factor(a, decompose(a, routine), routine, which)`: one result, as a function of `a`."""
+    """`factor(a, packed, routine, which, *more)`: one result, as a function of `a` and `more`."""
 
     samples = ("np.linalg.svdvals(matrix)",)
 
-    def infer(self, a: Node, packed: Node, routine: Node, which: Node) -> Type:
-        *stack, m, n = a.numeric.shape
-        sizes = {
-            "m": m,
-            "n": n,
-            "k": min(m, n) if isinstance(m, int) and isinstance(n, int) else None,
-        }
-        own = (sizes[letter] for letter in ROUTINES[routine.value].shapes[which.value])
-        return value_type(a.numeric.dtype, (*stack, *own))
+    def infer(self, a: Node, packed: Node, routine: Node, which: Node, *more: Node) -> Type:
+        shapes = ROUTINES[routine.value].shapes_for(a.numeric, *(x.type for x in more))
+        return value_type(a.numeric.dtype, shapes[which.value])
 
-    def evaluate(self, a: Any, packed: Any, routine: str, which: int) -> Any:
-        shapes = ROUTINES[routine].shapes_for(a)
+    def evaluate(self, a: Any, packed: Any, routine: str, which: int, *more: Any) -> Any:
+        shapes = ROUTINES[routine].shapes_for(a, *more)
         start = sum(map(math.prod, shapes[:which]))
         return packed[start : start + math.prod(shapes[which])].reshape(shapes[which]).copy()[()]
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin | None:
-        a, _, routine, which = operands
+        a, _, routine, which, *more = operands
         stack = a.numeric.ndim - 2
         if axis < stack:
             return a, axis
         letter = ROUTINES[routine.value].shapes[which.value][axis - stack]
+        if letter == "r":
+            return more[0], stack + 1
         return None if letter == "k" else (a, stack + "mn".index(letter))
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
-        if position:
-            return None
-        a, packed, name, which = operands
+        a, packed, name, which, *more = operands
         routine = ROUTINES[name.value]
-        if routine.basis != name.value:
-            packed = decompose(a, routine.basis)
-        count = len(ROUTINES[routine.basis].shapes)
-        results = [self(a, packed, routine.basis, k) for k in range(count)]
+        rule = {0: routine.jvp, 4: routine.second_jvp}.get(position)
+        if rule is None:
+            return None
         if routine.basis == name.value:
+            results = [self(a, packed, name, k, *more) for k in range(len(routine.shapes))]
             results[which.value] = out
-        return routine.jvp(which.value, tangent, a, *results)
+        else:
+            results = results_of(routine.basis, a, *more)
+        return rule(which.value, tangent, a, *more, *results)
 
 
-class _LapackFails(Primitive):
-    """`lapack_fails(a, routine)`: whether NumPy raises `LinAlgError`."""
+def results_of(routine: str, a: Term, *more: Term) -> list[Term]:
+    packed = decompose(a, routine, *more)
+    return [factor(a, packed, routine, k, *more) for k in range(len(ROUTINES[routine].shapes))]
 
-    samples = ("np.linalg.inv(square)",)
 
-    def infer(self, a: Node, routine: Node) -> Type:
+class _Raises(Primitive):
+    """Whether a routine raises exactly this error. It has the operands of `decompose`."""
+
+    def __init__(self, name: str, error: type[ValueError], sample: str) -> None:
+        super().__init__(name)
+        self._error, self.samples = error, (sample,)
+
+    def infer(self, a: Node, routine: Node, *more: Node) -> Type:
         return BOOL
 
-    def evaluate(self, a: Any, routine: str) -> Any:
+    def evaluate(self, a: Any, routine: str, *more: Any) -> Any:
         try:
-            ROUTINES[routine].compute(a)
-        except np.linalg.LinAlgError:
-            return np.True_
+            ROUTINES[routine].compute(a, *more)
+        except ValueError as error:
+            return np.bool_(type(error) is self._error)
         return np.False_
 
 
-class _AreDistinct(Primitive):
-    """`are_distinct(values, and_from_zero)`: whether no gap in a sorted row is mere rounding."""
-
-    samples = ("np.linalg.svd(square)",)
-
-    def infer(self, values: Node, and_from_zero: Node) -> Type:
-        return BOOL
-
-    def evaluate(self, values: Any, and_from_zero: bool) -> Any:
-        gaps = np.diff(values, append=0) if and_from_zero else np.diff(values)
-        noise = 16 * np.finfo(values.dtype).eps * abs(values).max(-1, keepdims=True, initial=0)
-        return ~np.any(abs(gaps) <= noise)
-
-
-class _LinearSolve(Primitive):
-    """`linear_solve(a, b)`, for matrices or for stacks of one shape."""
-
-    samples = ("np.linalg.solve(square, matrix)",)
-
-    def infer(self, a: Node, b: Node) -> Type:
-        return Tensor(b.numeric.dtype, b.numeric.shape)
-
-    def evaluate(self, a: Any, b: Any) -> Any:
-        try:
-            return np.ascontiguousarray(np.linalg.solve(a, b))
-        except np.linalg.LinAlgError:
-            return np.full(b.shape, np.nan, b.dtype)
-
-    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
-        return operands[1], axis
-
-    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
-        return self(operands[0], tangent if position else -times(tangent, out))
-
-    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        return self(flipped(operands[0]), cotangent)
-
-
 class _PseudoInverse(Primitive):
-    """`pseudo_inverse(a, rcond, has_full_rank)`. Only the derivative needs the last.
-
-    That is not taken through the singular vectors, which have none where values repeat.
-    """
+    """`pseudo_inverse(a, rcond, has_full_rank)`. Only the derivative needs the last."""
 
     samples = ("np.linalg.pinv(matrix.T)",)
 
@@ -278,13 +172,10 @@ class _PseudoInverse(Primitive):
         if position:
             return None
         a, _, has_full_rank = operands
-        left = times(times(out, flipped(out)), flipped(tangent))
-        right = _chain(flipped(tangent), flipped(out), out)
-        outside = (left - _chain(left, a, out)) + (right - _chain(out, a, right))
-        message = "no gradient through the pseudo-inverse of a matrix that lacks full rank"
-        return provided(outside - _chain(out, tangent, out), has_full_rank, message)
+        return tangents.pseudo_inverse(tangent, a, out, has_full_rank)
 
 
 decompose, factor = _Decompose("decompose"), _Factor("factor")
-lapack_fails, linear_solve = _LapackFails("lapack_fails"), _LinearSolve("linear_solve")
-pseudo_inverse, are_distinct = _PseudoInverse("pseudo_inverse"), _AreDistinct("are_distinct")
+lapack_fails = _Raises("lapack_fails", np.linalg.LinAlgError, "np.linalg.inv(square)")
+lapack_rejects = _Raises("lapack_rejects", ValueError, "scipy.linalg.svdvals(square)")
+pseudo_inverse = _PseudoInverse("pseudo_inverse")

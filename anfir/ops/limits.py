@@ -1,11 +1,20 @@
 """Failures that Python would not have had, and those that reach no handler in compiled code."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from anfir.errors import CompileError
+from anfir.errors import CompileError, compile_error
+from anfir.ir import Location
 
 TOO_LARGE = "the result does not fit in the 64 bits that compiled code has for an int"
 _SKIPPED = "compiled code cannot run its `except`, `finally` or `with` blocks for this"
+
+
+class DataRefusal(CompileError):
+    """A primitive refuses the data at hand. The back end knows the user's line, and adds it."""
+
+
+def located(error: BaseException, path: Sequence[Location]) -> BaseException:
+    return compile_error(str(error), path) if isinstance(error, DataRefusal) else error
 
 
 def is_our_limit(kind: type[BaseException], *args: object) -> bool:

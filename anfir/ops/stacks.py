@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from anfir.errors import CompileError
 from anfir.ir import Node
 from anfir.ir.types import Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
+from anfir.ops.limits import DataRefusal
 from anfir.ops.reductions import reduce_sum
 from anfir.ops.shapes import OverLeadingAxes
 
@@ -84,7 +84,7 @@ class _Provided(_SelfAdjoint):
 
     def evaluate(self, x: Any, ok: bool, message: str) -> Any:
         if not ok:
-            raise CompileError(message)
+            raise DataRefusal(message)
         return x.copy()
 
 

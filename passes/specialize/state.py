@@ -63,6 +63,7 @@ class Specializer(abc.ABC):
         self.unsettled: tuple[Value, Callable[[], Value]] | None = None
         self.stops = 0  # how often code has been built that may raise StopIteration
         self.spent_on_orders = 0
+        self.long_forms: dict[Node, Value] = {}
         self.single_spans: set[Node] = set()
 
     @property

@@ -16,7 +16,7 @@ from anfir.backends.native.runtime.memory import Context
 from anfir.ir import CNode, FuncGraph, Location
 from anfir.ir.tracebacks import frames_of, with_frames
 from anfir.ops.effects import CATCHABLE
-from anfir.ops.limits import past_handlers
+from anfir.ops.limits import located, past_handlers
 from anfir.passes.interface import Interface, Outline
 
 _NO_MEMORY = "unable to allocate {0:,} bytes"
@@ -101,7 +101,8 @@ def _report(
             error = ValueError("array is too big")
     if not (trail and trail[0].is_catchable):
         error = past_handlers(error, handled)
-    raise with_frames(error, (frame for site in trail for frame in site.frames))
+    frames = [frame for site in trail for frame in site.frames]
+    raise with_frames(located(error, frames), frames)
 
 
 def llvm_text(graph: FuncGraph) -> str:

@@ -1,13 +1,16 @@
 """Factorisations of one tiny matrix, in registers and in float64, as NumPy's are.
 
-Near a singular matrix rounding decides the outcome, so there NumPy is asked.
+Near a singular matrix rounding decides the outcome, so there the original routine is asked. So it
+is where that may take a more accurate way than elimination, as SciPy does for a triangle.
 """
 
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from anfir.backends.native.arrays import shape_of
 from anfir.backends.native.boxing import call_numpy
@@ -19,10 +22,14 @@ from anfir.backends.native.vector_math.floats import fma
 from anfir.backends.native.vectors import folded, joined, shuffled
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, Scalar, is_tiny
-from anfir.ops.determinants import cofactors, determinant
-from anfir.ops.factorisations import ROUTINES, decompose, factor, linear_solve
+from anfir.ops.determinants import cofactors, determinant, scipy_determinant
+from anfir.ops.factorisations import ROUTINES, decompose, factor
+from anfir.ops.solving import METHODS, linear_solve, solve_by
 
 _LEAST_PIVOT = 1e-11  # as a fraction of the sum of the upper triangle
+_LEAST_SINGLE_PIVOT = 1e-4  # the same, where the original works in float32
+_AMPLE_PIVOT = 1e-3  # the same, for every method to be about as accurate
+_LEAST_NUMBER = 1e-290  # so that no reciprocal overflows, and no product loses digits
 _LEAST_PRODUCT = 1e-30  # and the reciprocal of the largest, so that a determinant is safe
 
 
@@ -55,11 +62,23 @@ def _exchange(rows: list[Val], i: int, k: int, is_swapped: Val) -> None:
     rows[k], rows[i] = select(is_swapped, rows[i], rows[k]), select(is_swapped, rows[k], rows[i])
 
 
+def _both(tests: Iterable[Val]) -> Val:
+    return functools.reduce(operator.and_, tests)
+
+
+def _is_finite(vector: Val) -> Val:
+    return folded(vector - vector, [[k] for k in range(vector.form.lanes)], operator.add) == 0
+
+
+def _least_scipy_pivot(matrix: Node) -> float:
+    return _LEAST_SINGLE_PIVOT if matrix.numeric.dtype == np.float32 else _LEAST_PIVOT
+
+
 class _Elimination:
     """With partial pivoting. It keeps its steps, to repeat them on any right-hand side."""
 
     def __init__(self, f: Function, matrix: Node) -> None:
-        self._f, rows = f, _rows(f, matrix)
+        self._f, self._matrix, rows = f, matrix, _rows(f, matrix)
         self.sign = f.code.const(1, F64)
         self._swaps: dict[tuple[int, int], Val] = {}
         self._multiples: dict[tuple[int, int], Val] = {}
@@ -79,7 +98,8 @@ class _Elimination:
         # A pivot may be only the rounding error of the entries above it, however large it is.
         columns = functools.reduce(operator.add, map(self._size, rows))
         total = folded(columns, [[k] for k in range(len(rows))], operator.add)
-        self.is_regular = least > total * _LEAST_PIVOT  # false with any NaN or infinity
+        self._least, self._total = least, total
+        self.is_regular = self.has_pivots_above(_LEAST_PIVOT)
         self.is_moderate = self.is_regular & (least > _LEAST_PRODUCT) & (total < 1 / _LEAST_PRODUCT)
 
     @classmethod
@@ -91,6 +111,33 @@ class _Elimination:
 
     def _size(self, x: Val) -> Val:
         return self._f.elements.math("fabs", x)
+
+    def has_pivots_above(self, fraction: float) -> Val:
+        """False with any NaN or infinity."""
+        return self._least > self._total * fraction + _LEAST_NUMBER
+
+    def is_like_any_method(self) -> Val:
+        """Without swaps, elimination takes the steps of substitution or of Cholesky's method."""
+        is_ample = self.has_pivots_above(_AMPLE_PIVOT)
+        unswapped = _both([self.is_regular, *(~swap for swap in self._swaps.values())])
+        return is_ample | unswapped
+
+    def is_like_scipy(self, method: str) -> Val:
+        """Unless told the method, SciPy looks for a triangular or symmetric matrix."""
+        is_safe = self.has_pivots_above(_least_scipy_pivot(self._matrix))
+        if method == "scipy_gen":
+            return is_safe
+        if "pos" in method:
+            return (
+                _cholesky_factor(self._f, self._matrix, _least_scipy_pivot(self._matrix))[0]
+                & is_safe
+                & self.is_like_any_method()
+            )
+        rows, n = _rows(self._f, self._matrix), len(self.pivots)
+        pairs = [(_entry(rows[k], i), _entry(rows[i], k)) for i in range(n) for k in range(i)]
+        is_lower = _both([is_safe, *(above == 0 for above, _ in pairs)])
+        is_symmetric = _both([is_safe, *(above == below for above, below in pairs)])
+        return is_safe & (self.is_like_any_method() | ~(is_lower | is_symmetric))
 
     def determinant(self) -> Val:
         return functools.reduce(operator.mul, self.pivots, self.sign)
@@ -123,9 +170,37 @@ def _solve(f: Function, node: CNode, a: Node, b: Node) -> object:
     return _provided(f, node, steps.is_regular, steps.solved(_rows(f, b)))
 
 
+def _substitute(f: Function, node: CNode, a: Node, b: Node, reads: Sequence[int]) -> object:
+    matrix, rows, (is_lower, has_diagonal, _) = _rows(f, a), _rows(f, b), reads
+    order = range(len(rows))[:: 1 if is_lower else -1]
+    for done, k in enumerate(order, 1):
+        if has_diagonal:
+            rows[k] /= splat(_entry(matrix[k], k), rows[k].form.lanes)
+        for i in order[done:]:
+            rows[i] = _less(rows[i], _entry(matrix[i], k), rows[k])
+    solution = joined(rows)
+    return _provided(f, node, _is_finite(solution.to(form_of(node.numeric.dtype))), solution)
+
+
+def _solve_by(f: Function, node: CNode, a: Node, b: Node, method: Node) -> object:
+    if not all(reads := METHODS[method.value].reads):
+        return _substitute(f, node, a, b, reads)
+    steps = _Elimination.of(f, node)
+    is_complex = method.value == "complex"
+    is_safe = steps.is_like_any_method() if is_complex else steps.is_like_scipy(method.value)
+    solution = steps.solved(_rows(f, b))
+    return _provided(f, node, is_safe & _is_finite(solution), solution)
+
+
 def _determinant(f: Function, node: CNode, a: Node) -> object:
     steps = _Elimination.of(f, node)
     return _provided(f, node, steps.is_moderate, steps.determinant())
+
+
+def _scipy_determinant(f: Function, node: CNode, a: Node) -> object:
+    """SciPy may eliminate in the transpose."""
+    steps = _Elimination.of(f, node)
+    return _provided(f, node, steps.is_moderate & steps.is_like_any_method(), steps.determinant())
 
 
 def _cofactors(f: Function, node: CNode, a: Node) -> object:
@@ -139,6 +214,11 @@ def _inverse(f: Function, node: CNode) -> object:
     return _provided(f, node, steps.is_regular, steps.inverse())
 
 
+def _scipy_inverse(f: Function, node: CNode) -> object:
+    steps = _Elimination.of(f, node)
+    return _provided(f, node, steps.is_like_scipy("scipy_any"), steps.inverse())
+
+
 def _slogdet(f: Function, node: CNode) -> object:
     steps, math_ = _Elimination.of(f, node), f.elements.math
     whole = steps.determinant()
@@ -146,8 +226,9 @@ def _slogdet(f: Function, node: CNode) -> object:
     return _provided(f, node, steps.is_moderate, joined(parts))
 
 
-def _cholesky(f: Function, node: CNode) -> object:
-    rows, code = _rows(f, node.operands[0]), f.code
+def _cholesky_factor(f: Function, matrix: Node, least_pivot: float) -> tuple[Val, Val]:
+    """Whether the matrix is safely positive definite, and its factor."""
+    rows, code = _rows(f, matrix), f.code
     lower: dict[tuple[int, int], Val] = {}
     is_safe = code.const(0) == 0
     for k in range(len(rows)):
@@ -157,26 +238,45 @@ def _cholesky(f: Function, node: CNode) -> object:
             for j in range(k):
                 rest = _less(rest, lower[i, j], lower[k, j])
             rests.append(rest)
-        is_safe &= (rests[0] > _entry(rows[k], k) * _LEAST_PIVOT) & (rests[0] > 0)
+        is_safe &= (rests[0] > _entry(rows[k], k) * least_pivot) & (rests[0] > _LEAST_NUMBER)
         lower[k, k] = f.elements.math("sqrt", rests[0])
         reciprocal = 1 / lower[k, k]
         lower.update(((i, k), rest * reciprocal) for i, rest in enumerate(rests[1:], k + 1))
     each, zero = range(len(rows)), code.const(0, F64)
-    return _provided(
-        f, node, is_safe, joined([lower.get((i, k), zero) for i in each for k in each])
-    )
+    return is_safe, joined([lower.get((i, k), zero) for i in each for k in each])
 
 
-def _factor(f: Function, node: CNode, a: Node, packed: Node, routine: Node, which: Node) -> Val:
-    sizes = list(map(math.prod, ROUTINES[routine.value].shapes_for(a.numeric)))
+def _cholesky(f: Function, node: CNode) -> object:
+    return _provided(f, node, *_cholesky_factor(f, node.operands[0], _LEAST_PIVOT))
+
+
+def _scipy_cholesky(f: Function, node: CNode) -> object:
+    matrix = node.operands[0]
+    return _provided(f, node, *_cholesky_factor(f, matrix, _least_scipy_pivot(matrix)))
+
+
+def _factor(
+    f: Function, node: CNode, a: Node, packed: Node, routine: Node, which: Node, *more: Node
+) -> Val:
+    shapes = ROUTINES[routine.value].shapes_for(a.numeric, *(x.type for x in more))
+    sizes = list(map(math.prod, shapes))
     start = sum(sizes[: which.value])
     return shuffled(f.scalar(packed), range(start, start + sizes[which.value]))
 
 
-_ROUTINES = {"inv": _inverse, "slogdet": _slogdet, "cholesky": _cholesky}
+_ROUTINES = {
+    "inv": _inverse,
+    "slogdet": _slogdet,
+    "cholesky": _cholesky,
+    "scipy_inv": _scipy_inverse,
+    "scipy_cholesky": _scipy_cholesky,
+    "scipy_cholesky_upper": _scipy_cholesky,
+}
 EMITTERS: dict[Any, Callable[..., object]] = {
     linear_solve: _solve,
+    solve_by: _solve_by,
     determinant: _determinant,
+    scipy_determinant: _scipy_determinant,
     cofactors: _cofactors,
     decompose: lambda f, node, a, routine: _ROUTINES[routine.value](f, node),
     factor: _factor,

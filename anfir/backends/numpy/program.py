@@ -9,10 +9,10 @@ import numpy as np
 
 from anfir.backends.numpy.codegen import Generated, Watch
 from anfir.ir import CNode, FuncGraph, ValueNode
-from anfir.ir.tracebacks import with_user_frames
+from anfir.ir.tracebacks import frames_of, with_user_frames
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import CATCHABLE, PUBLISHED
-from anfir.ops.limits import past_handlers
+from anfir.ops.limits import located, past_handlers
 from anfir.passes.interface import Interface
 from anfir.passes.sources import Arguments
 
@@ -37,6 +37,7 @@ class NumPyProgram:
             nodes = [*filter(None, (generated.nodes[line - 1] for line in reversed(lines)))]
             if isinstance(error, RecursionError) or not (nodes and nodes[0].prim in CATCHABLE):
                 error = past_handlers(error, handled)
+            error = located(error, [frame for node in nodes for frame in frames_of(node)])
             raise with_user_frames(error, nodes)  # noqa: B904
 
     def entered_by(self, interface: Interface) -> Callable[..., Any]:

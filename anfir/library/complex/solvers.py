@@ -1,4 +1,4 @@
-"""Complex linear systems, as real ones of twice the size."""
+"""Complex linear systems, differentiated as real ones of twice the size."""
 
 import functools
 from typing import Any
@@ -9,6 +9,7 @@ from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import definition
 from anfir.library.model.staging import call
 from anfir.library.numpy.complex_calls import complex_rule
+from anfir.library.numpy.linear_algebra import by_method
 
 
 @definition()
@@ -20,7 +21,11 @@ def _solve(a: Any, b: Any) -> Any:
     dtype = np.complex64 if is_single and is_inexact else np.complex128
     z, w, n = matrix.astype(np.complex128), sides.astype(np.complex128), len(matrix)
     system = np.block([[z.real, -z.imag], [z.imag, z.real]])
-    parts = np.linalg.solve(system, np.concatenate((w.real, w.imag)))
+    if matrix.shape[1] != n:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    if len(sides) != n:
+        raise ValueError("solve: mismatch in the core dimension")
+    parts = by_method("complex", system, np.concatenate((w.real, w.imag)))
     result = np.empty(sides.shape, dtype)
     result.real, result.imag = parts[:n], parts[n:]
     return result

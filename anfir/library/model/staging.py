@@ -88,6 +88,7 @@ class Stage(Protocol):
     unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
     faults: frozenset[str] | None  # those that NumPy warns of here, if a filter makes that an error
     spent_on_orders: int
+    long_forms: dict[Node, Value]  # see `leading_zeros`
     single_spans: set[Node]  # the lengths of slices such as `:1`, which are 1 unless they are empty
 
     @property

@@ -26,24 +26,28 @@ from anfir.library.model.values import (
     tuple_of,
 )
 from anfir.library.numpy.contraction import stack_stand_in, stand_in
+from anfir.library.numpy.intrinsics import intrinsic
 from anfir.library.numpy.products import with_common_stack
 from anfir.ops.factorisations import (
     ROUTINES,
     decompose,
     factor,
     lapack_fails,
-    linear_solve,
+    lapack_rejects,
     pseudo_inverse,
 )
-from anfir.ops.products import flipped, times
+from anfir.ops.products import flipped
+from anfir.ops.solving import METHODS, linear_solve, solve_by, solve_fails
 
+# By a part of the routine's name. The other routines cannot fail.
 _FAILURES = {
+    "pinv": "SVD did not converge",
     "inv": "Singular matrix",
     "cholesky": "Matrix is not positive definite",
-    **dict.fromkeys(
-        ["eig", "eigh", "eigvalsh", "eigh_upper", "eigvalsh_upper"], "Eigenvalues did not converge"
-    ),
-    **dict.fromkeys(["svd", "full_svd", "svdvals"], "SVD did not converge"),
+    "pencil": "The second matrix is not positive definite, or eigenvalues did not converge",
+    "eig": "Eigenvalues did not converge",
+    "svd": "SVD did not converge",
+    **dict.fromkeys(["lstsq", "polyfit"], "SVD did not converge in Linear Least Squares"),
 }
 
 
@@ -56,21 +60,50 @@ def require_square(node: Node) -> None:
     require(arrays.same_size(*ops.shape(node)[-2:]), np.linalg.LinAlgError, message)
 
 
-def _require_success(a: Node, routine: str, result: Node) -> None:
+def _require_unless(
+    result: Node, fails: Callable[[], Node], error: type[Exception], message: str
+) -> None:
     """A failure leaves NaNs, so only with those, or with no elements, is LAPACK asked again."""
     has_nan = ops.reduce_max(ops.isnan(result), arrays.c_order(result.numeric.ndim))
     doubtful = ops.bitwise_or(has_nan, ops.equal(arrays.product(ops.shape(result)), 0))
-    (failed,) = ops.branch(
-        doubtful, lambda: [lapack_fails(a, routine)], lambda: [ops.constant(False)]
-    )
-    require(ops.invert(failed), np.linalg.LinAlgError, _FAILURES[routine])
+    (failed,) = ops.branch(doubtful, lambda: [fails()], lambda: [ops.constant(False)])
+    require(ops.invert(failed), error, message)
 
 
-def factors(a: Node, routine: str) -> list[Node]:
-    packed = decompose(a, routine)
-    if routine in _FAILURES:
-        _require_success(a, routine, packed)
-    return [factor(a, packed, routine, k) for k in range(len(ROUTINES[routine].shapes))]
+def _require_success(a: Node, routine: str, result: Node, *more: Node) -> None:
+    message = next((text for part, text in _FAILURES.items() if part in routine), None)
+    if message is None:
+        return
+    _require_unless(result, lambda: lapack_fails(a, routine, *more), np.linalg.LinAlgError, message)
+    if routine.startswith("scipy"):
+        message = "the matrix has an illegal value"
+        _require_unless(result, lambda: lapack_rejects(a, routine, *more), ValueError, message)
+
+
+def factors(a: Node, routine: str, *more: Node) -> list[Node]:
+    packed = decompose(a, routine, *more)
+    _require_success(a, routine, packed, *more)
+    return [factor(a, packed, routine, k, *more) for k in range(len(ROUTINES[routine].shapes))]
+
+
+@intrinsic
+def by_routine(routine: Value, *operands: Value) -> Value:
+    """The tuple of a routine's results, for library code. Its matrices have one float dtype."""
+    a, *more = map(arrays.contents, operands)
+    return tuple_of(map(arrays.result, factors(a, str(known(routine, "a routine")), *more)))
+
+
+@intrinsic
+def by_method(method: Value, a: Value, b: Value) -> Value:
+    """Solves a system, for library code. The arrays have one float dtype and fitting shapes."""
+    name, is_vector = str(known(method, "a method")), arrays.as_array(b).ndim == 1
+    x, y = arrays.contents(a), arrays.contents(b)
+    y = ops.expand_dims(y, 1) if is_vector else y
+    solution = solve_by(x, y, name)
+    if all(METHODS[name].reads):  # substitution cannot fail
+        message = _FAILURES["cholesky" if "pos" in name else "inv"]
+        _require_unless(solution, lambda: solve_fails(x, y, name), np.linalg.LinAlgError, message)
+    return arrays.result(ops.squeeze(solution, 1) if is_vector else solution)
 
 
 def _like(model: Any, nodes: Sequence[Node]) -> Value:
@@ -208,18 +241,16 @@ def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
     return arrays.result(_count_above(values, _tolerance(tol)), order)
 
 
-def _pseudo_inverse(a: Node, rcond: Node, values: Node) -> Node:
-    is_full = ops.equal(_rank(values, rcond), ops.shape(values)[-1])
-    return pseudo_inverse(a, rcond, ops.reduce_min(is_full, arrays.c_order(is_full.numeric.ndim)))
-
-
 @rule(np.linalg.pinv)
 def _pinv(a: Value, rcond: Value = NONE) -> Value:
     array = arrays.as_array(a)
     model, node = ask(np.linalg.pinv, stand_in(array)), _floats(array)
     # Left unchecked, these are computed only for a gradient.
     values = factor(node, decompose(node, "svdvals"), "svdvals", 0)
-    inverse = _pseudo_inverse(node, _tolerance(Known(1e-15) if rcond == NONE else rcond), values)
+    cutoff = _tolerance(Known(1e-15) if rcond == NONE else rcond)
+    is_full = ops.equal(_rank(values, cutoff), ops.shape(values)[-1])
+    are_full = ops.reduce_min(is_full, arrays.c_order(is_full.numeric.ndim))
+    inverse = pseudo_inverse(node, cutoff, are_full)
     _require_success(node, "svd", inverse)
     return _like(model, [inverse])
 
@@ -233,12 +264,8 @@ def _lstsq(a: Value, b: Value, rcond: Value = NONE) -> Value:
     m, n = ops.shape(x)
     require(arrays.same_size(m, ops.size(y, 0)), np.linalg.LinAlgError, "Incompatible dimensions")
     cutoff = _rounding_level(x) if rcond == NONE else _tolerance(rcond)
-    is_fraction = ops.bitwise_and(ops.greater(cutoff, 0), ops.less(cutoff, 1))
-    cutoff = ops.select(is_fraction, cutoff, 2.0**-53)  # as LAPACK does
-    (values,) = factors(x, "svdvals")
-    rank, solution = _rank(values, cutoff), times(_pseudo_inverse(x, cutoff, values), y)
-    errors = ops.subtract(y, times(x, solution))
-    squares = arrays.allocate(ops.cast(ops.reduce_sum(ops.multiply(errors, errors), (0,)), dtype))
+    solution, sums, rank, values = factors(x, "lstsq", y, cutoff)
+    rank, squares = ops.cast(rank, INT.dtype), arrays.allocate(ops.cast(sums, dtype))
     count = ops.select(ops.bitwise_and(ops.equal(rank, n), ops.greater(m, n)), ops.size(y, 1), 0)
     residuals = ops.load(ops.slice_(squares.node, 0, 0, count, 1))
     solution = ops.squeeze(solution, 1) if sides.ndim == 1 else solution
@@ -262,6 +289,8 @@ def _power(a: Any, n: int) -> Any:
         identity[...] = np.eye(a.shape[-1], dtype=a.dtype)
         return identity
     square, left = np.linalg.inv(a) if n < 0 else a, abs(n)
+    if left == 3:  # NumPy's grouping, which shows where a product overflows or cancels
+        return square @ square @ square
     while left % 2 == 0:
         square, left = square @ square, left // 2
     result = square

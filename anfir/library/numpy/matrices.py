@@ -22,7 +22,6 @@ from anfir.library.model.values import (
     NONE,
     Array,
     Known,
-    Record,
     Value,
     checked_dtype,
     python_number,
@@ -32,7 +31,7 @@ from anfir.library.numpy.contraction import stand_in
 from anfir.library.numpy.linear_algebra import factors, require_square
 from anfir.library.numpy.reductions import count_of, reduce, require_elements
 from anfir.library.numpy.shaping import axes_of
-from anfir.ops.determinants import MAX_ORDER, determinant
+from anfir.ops.determinants import determinant
 
 
 def diagonal_view(array: Array, offset: Node) -> Array:
@@ -149,68 +148,10 @@ def _det(a: Value) -> Value:
         results = arrays.uninitialised(dtype, ops.shape(array.node)[:-2], order)
         call(_fill_determinants, results, array)
         return results
-    if array.type.shape[0] == array.type.shape[1] in range(1, MAX_ORDER + 1):
-        return arrays.result(determinant(arrays.contents(array, dtype)))
-    parts = call(_eliminate, arrays.allocate(arrays.contents(array, FLOAT.dtype)))
-    assert isinstance(parts, Record)
-    mantissa, exponent = (arrays.contents(part, FLOAT.dtype) for part in parts.items)
-    return arrays.result(ops.cast(ops.ldexp(mantissa, exponent), dtype))
+    return arrays.result(determinant(arrays.contents(array, dtype)))
 
 
 @definition()
 def _fill_determinants(results: Any, stack: Any) -> None:
     for k in range(len(stack)):
         results[k] = np.linalg.det(stack[k])
-
-
-@definition()
-def _eliminate(a: Any) -> tuple[float, int]:
-    """The determinant as a mantissa and an exponent, so that no partial product overflows.
-
-    Complete pivoting leaves the zero pivots to the end, so that nothing is divided by them.
-    """
-    n, mantissa, exponent = len(a), 1.0, 0
-    for k in range(n):
-        p, q = _largest(a, k)
-        if a[p, q] == 0:
-            rest = _vanishing_determinant(a[k : k + 8, k : k + 8].copy())
-            return mantissa * rest + 0.0, exponent
-        for j in range(k, n):
-            a[k, j], a[p, j] = a[p, j], a[k, j]
-        for i in range(k, n):
-            a[i, k], a[i, q] = a[i, q], a[i, k]
-        pivot = a[k, k]
-        for i in range(k + 1, n):
-            factor = a[i, k] / pivot
-            for j in range(k + 1, n):
-                a[i, j] -= factor * a[k, j]
-        mantissa, shift = math.frexp(mantissa * (pivot if (p == k) == (q == k) else -pivot))
-        exponent += shift
-    return mantissa, exponent
-
-
-@definition()
-def _largest(a: Any, k: int) -> tuple[int, int]:
-    p, q, best = k, k, abs(a[k, k])
-    for i in range(k, len(a)):
-        for j in range(k, len(a)):
-            size = abs(a[i, j])
-            if size > best or size != size:
-                p, q, best = i, j, size
-    return p, q
-
-
-@definition()
-def _vanishing_determinant(zeros: Any) -> float:
-    """Zero, but with a determinant's derivatives: Bird's recurrence has no division.
-
-    Those of an order below the size are zero, so that 8 rows can stand for more.
-    """
-    x = zeros.copy()
-    for _ in range(len(x) - 1):
-        below = 0.0
-        for i in range(len(x) - 1, -1, -1):
-            x[i, :i] = 0.0
-            x[i, i], below = -below, below + float(x[i, i])
-        x = x @ zeros
-    return float(x[0, 0] if len(x) % 2 else -x[0, 0])

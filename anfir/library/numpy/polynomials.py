@@ -1,19 +1,32 @@
 """Polynomials, as arrays of coefficients from the highest power down."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition
+from anfir.library.model.registry import definition, rule
 from anfir.library.model.staging import call
+from anfir.library.model.values import Known, Value
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.intrinsics import refuse
+from anfir.library.numpy.leading_zeros import (
+    is_differentiated,
+    keeping_long_forms,
+    long_form,
+    with_long_form,
+    zero_for_dropped,
+)
+from anfir.library.numpy.linear_algebra import by_routine
 
 
-@definition(np.polyval, samples=["f(vector, matrix)", "f(line, number)"])
-def _polyval(p: Any, x: Any) -> Any:
+@rule(np.polyval, samples=["f(vector, matrix)", "f(line, number)"])
+def _polyval(p: Value, x: Value) -> Value:
+    return call(_horner, long_form(p), x)
+
+
+@definition()
+def _horner(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     refuse_if(len(p) == 0, "a polynomial without coefficients is not supported")
     total = np.zeros_like(x) * x + p[0]
@@ -44,8 +57,14 @@ def _coefficients(p: Any) -> Any:
     return p if p.ndim else p[None]
 
 
-@definition(np.polyder)
-def _polyder(p: Any, m: int = 1) -> Any:
+@rule(np.polyder)
+def _polyder(p: Value, m: Value = Known(1)) -> Value:
+    is_copy = isinstance(m, Known) and m.value != 0  # of order 0 it is `p` itself
+    return keeping_long_forms(_derivative, p, m) if is_copy else call(_derivative, p, m)
+
+
+@definition()
+def _derivative(p: Any, m: int) -> Any:
     if m < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
     p = np.asarray(p)
@@ -55,8 +74,14 @@ def _polyder(p: Any, m: int = 1) -> Any:
     return p
 
 
-@definition(np.polyint)
-def _polyint(p: Any, m: int = 1) -> Any:
+@rule(np.polyint)
+def _polyint(p: Value, m: Value = Known(1)) -> Value:
+    is_copy = isinstance(m, Known) and m.value != 0
+    return keeping_long_forms(_integral, p, m) if is_copy else call(_integral, p, m)
+
+
+@definition()
+def _integral(p: Any, m: int) -> Any:
     if m < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
     p = np.asarray(p)
@@ -70,40 +95,75 @@ def _padded(p: Any, length: int) -> Any:
     return np.concatenate((np.zeros(max(length - len(p), 0), p.dtype), p))
 
 
-@definition(np.polyadd, samples=["f(vector, line)", "f(line, [number])"])
-def _polyadd(a1: Any, a2: Any) -> Any:
+@rule(np.polyadd, samples=["f(vector, line)", "f(line, [number])"])
+def _polyadd(a1: Value, a2: Value) -> Value:
+    return keeping_long_forms(_sum, a1, a2)
+
+
+@definition()
+def _sum(a1: Any, a2: Any) -> Any:
     p, q = _coefficients(a1), _coefficients(a2)
     return _padded(p, len(q)) + _padded(q, len(p))
 
 
-@definition(np.polymul, samples=["f(vector, line)", "f([0, 0, number], vector)"])
-def _polymul(a1: Any, a2: Any) -> Any:
-    return np.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2))
+@rule(np.polymul, samples=["f(vector, line)", "f([0, 0, number], vector)"])
+def _polymul(a1: Value, a2: Value) -> Value:
+    longer = long_form(a1), long_form(a2)
+    return with_long_form(call(_product, a1, a2), _long_product, *longer)
+
+
+@definition()
+def _product(a1: Any, a2: Any) -> Any:
+    (p, first), (q, second) = _without_leading_zeros(a1), _without_leading_zeros(a2)
+    product = np.convolve(p, q)
+    return product - first - second if is_differentiated(product) else product
+
+
+@definition()
+def _long_product(a1: Any, a2: Any) -> Any:
+    p, q = _coefficients(a1), _coefficients(a2)
+    if len(p) and len(q) and np.all(np.isfinite(p)) and np.all(np.isfinite(q)):
+        return np.convolve(p, q)
+    return _product(p, q)
 
 
 @definition()
 def _without_leading_zeros(given: Any) -> Any:
+    """Also a zero that stands for them in a derivative."""
     p = _coefficients(given)
     used = np.flatnonzero(p)
-    return p[used[0] :].copy() if len(used) else np.zeros(1, p.dtype)
+    count, zero = used[0] if len(used) else max(len(p) - 1, 0), p.dtype.type(0)
+    if is_differentiated(p) and count:
+        zero = zero_for_dropped(p[:count])
+    return _padded(p[count:], 1), zero
 
 
-@definition(np.polysub, samples=["f(vector, line)", "f(line, [number])"])
-def _polysub(a1: Any, a2: Any) -> Any:
+@rule(np.polysub, samples=["f(vector, line)", "f(line, [number])"])
+def _polysub(a1: Value, a2: Value) -> Value:
+    return keeping_long_forms(_difference, a1, a2)
+
+
+@definition()
+def _difference(a1: Any, a2: Any) -> Any:
     p, q = _coefficients(a1), _coefficients(a2)
     return _padded(p, len(q)) - _padded(q, len(p))
 
 
 @definition()
-def _least_squares(columns: Any, target: Any) -> Any:
-    """By modified Gram-Schmidt, which is stable when the target is reduced with the columns."""
+def _well_conditioned_fit(columns: Any, target: Any) -> Any:
+    """By modified Gram-Schmidt, which is stable when the target is reduced with the columns.
+
+    It is NaN unless the columns are so far from dependent that NumPy would drop none.
+    """
     count = len(columns)
     basis, rest = columns.copy(), target.copy()
     triangle, solution = np.zeros((count, count)), np.zeros(count)
+    volume = 1.0  # of the normalised columns. Their least singular value exceeds half of it
     for k in range(count):
         length = np.sqrt(np.sum(basis[k] * basis[k]))
-        is_sound = length > 1e-6 * np.sqrt(np.sum(columns[k] * columns[k]))
-        refuse_if(not is_sound, "a poorly conditioned `polyfit` is not supported")
+        volume *= length / np.sqrt(np.sum(columns[k] * columns[k]))
+        if not (volume > max(1e-9, len(target) * 1e-14) and length > 1e-140):
+            return np.full(count, np.nan)
         unit = basis[k] / length
         triangle[k, k], solution[k] = length, np.sum(unit * rest)
         rest -= solution[k] * unit
@@ -116,21 +176,37 @@ def _least_squares(columns: Any, target: Any) -> Any:
     return solution
 
 
-@definition(np.polyfit, samples=["f(rising, other, 1)", "f(rising, other, 1, w=vector)"])
+@definition()
+def _any_fit(table: Any, targets: Any, rcond: float) -> Any:
+    """As NumPy fits: by `lstsq` on columns of unit length, for each column of the targets."""
+    lengths = np.sqrt(np.sum(table * table, axis=0))
+    return by_routine("polyfit", table / lengths, targets, rcond)[0] / lengths[:, None]
+
+
+@definition(
+    np.polyfit,
+    samples=["f(rising, other, 1)", "f(rising, other, 1, w=vector)", "f(rising, matrix, 1)"],
+)
 def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
     x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
     if deg < 0:
         raise ValueError("expected deg >= 0")
-    if y.ndim == 2 or x.dtype.itemsize < 8:
-        refuse("`polyfit` is supported for one series, with `x` in float64 or ints")
-    if x.ndim != 1 or x.size == 0 or y.shape != x.shape:
+    if x.ndim != 1 or x.size == 0 or y.ndim not in (1, 2) or len(y) != len(x):
         raise TypeError("expected x and y to be non-empty vectors of the same length")
-    columns, target = np.vander(x, int(deg) + 1).T, y.astype(np.float64)
+    table, targets = np.vander(x, int(deg) + 1), y if y.ndim == 2 else y[:, None]
     if w is not None:
         if np.shape(w) != x.shape:
             raise TypeError("expected w and y to have the same length")
-        columns, target = columns * np.asarray(w), target * np.asarray(w)
-    return _least_squares(columns, target)
+        weights = (np.asarray(w) + 0.0)[:, None]
+        table, targets = table * weights, (targets * weights).astype(y.dtype)
+    targets, rcond = targets.astype(np.float64), float(len(x) * np.finfo(x.dtype).eps)
+    if y.ndim == 2:
+        return _any_fit(table, targets, rcond)
+    if x.dtype == np.float64:
+        found = _well_conditioned_fit(table.T, targets[:, 0])
+        if np.all(np.isfinite(found)):
+            return found
+    return _any_fit(table, targets, rcond)[:, 0].copy()
 
 
-complex_rule(np.polyval)(functools.partial(call, _polyval))
+complex_rule(np.polyval)(_polyval)

@@ -1,6 +1,7 @@
-"""The common parts of `scipy.linalg`, for single real matrices, in terms of `np.linalg`.
+"""The common parts of `scipy.linalg`, for single real matrices.
 
-Any other call of these functions goes to SciPy itself, and so has no gradient.
+Their arguments are checked here, and SciPy's routines compute, as primitives that have derivatives.
+Any other call of these functions is a call of Python, and so has no gradient.
 """
 
 import inspect
@@ -11,24 +12,40 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from anfir.ir.types import has_few_elements
+from anfir.library.basics import arrays
 from anfir.library.basics.transforms import stop_gradient
 from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import STAND_INS, definition, rule
 from anfir.library.model.staging import call, known
 from anfir.library.model.values import Array, Known, Value, is_numeric
 from anfir.library.numpy.intrinsics import intrinsic
+from anfir.library.numpy.linear_algebra import by_method, by_routine
 from anfir.library.numpy.long_tail import call_pure
+from anfir.ops.determinants import scipy_determinant
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# The Padé approximant of degree 13 is exact to rounding up to this norm (Higham, 2005).
-_PADE = tuple(math.comb(13, k) / math.perm(26, k) for k in range(14))
-_PADE_NORM = 5.37
+# The Padé approximant of degree 9. Up to the norm 1 it is exact to rounding, and needs no pivoting.
+_PADE = tuple(math.comb(9, k) / math.perm(18, k) for k in range(10))
+_MODERATE_NORM = 16.0  # beyond it, squaring would cost digits
 
 
 @intrinsic
-def _by_scipy(name: Value, /, *args: Value, **kwargs: Value) -> Value:
-    return call_pure(getattr(sys.modules["scipy.linalg"], str(known(name, "a name"))), args, kwargs)
+def _has_batched_results() -> Value:
+    """From release 1.18 on, a few results have the form that they have for a stack of matrices."""
+    release = sys.modules["scipy"].__version__.split(".")
+    return Known((int(release[0]), int(release[1])) >= (1, 18))
+
+
+@intrinsic
+def _is_tiny(a: Value) -> Value:
+    return Known(has_few_elements(arrays.as_array(a).type))
+
+
+@intrinsic
+def _determinant(a: Value) -> Value:
+    return arrays.result(scipy_determinant(arrays.contents(a)))
 
 
 def _is_ordinary(parameter: str, value: Value, options: Mapping[str, Sequence[object]]) -> bool:
@@ -51,7 +68,7 @@ def _stands_in(*samples: str, **options: Sequence[object]) -> Callable[[F], F]:
                 given = {}
             if given and all(_is_ordinary(*argument, options) for argument in given.items()):
                 return call(function, *args, **kwargs)
-            return _by_scipy(Known(function.__name__), *args, **kwargs)  # type: ignore[no-any-return]
+            return call_pure(getattr(sys.modules["scipy.linalg"], function.__name__), args, kwargs)
 
         STAND_INS["scipy.linalg", function.__name__] = rule(compile_it, samples=samples)(compile_it)
         return definition()(function)
@@ -66,6 +83,13 @@ def _checked(given: Any, check_finite: bool) -> Any:
     if check_finite and not np.all(np.isfinite(array)):
         raise ValueError("array must not contain infs or NaNs")
     return array
+
+
+@definition()
+def _floats(array: Any, other: Any = None) -> Any:
+    """In the dtype in which LAPACK works on both."""
+    peer = array if other is None else other
+    return np.asarray(array, np.result_type(array.dtype, peer.dtype, np.float32))
 
 
 @definition()
@@ -84,20 +108,46 @@ def _square(given: Any, check_finite: bool) -> Any:
     return matrix
 
 
+@definition()
+def _system(a: Any, b: Any, check_finite: bool) -> Any:
+    matrix, sides = _square(a, check_finite), _checked(b, check_finite)
+    if len(matrix) != len(sides):
+        raise ValueError("the shapes of the matrix and `b` are incompatible")
+    return _floats(matrix, sides), _floats(sides, matrix)
+
+
 @_stands_in("f(definite)", "f(definite, lower=True)")
 def cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
-    matrix = _square(a, check_finite)
+    matrix = _floats(_square(a, check_finite))
     if lower:
-        return np.asfortranarray(np.linalg.cholesky(matrix))
-    return np.linalg.cholesky(matrix.T).T
+        return np.asfortranarray(by_routine("scipy_cholesky", matrix)[0])
+    return by_routine("scipy_cholesky_upper", matrix.T)[0].T
 
 
-@_stands_in("np.triu(f(definite)[0])", "np.tril(f(definite, True)[0])")
+@_stands_in("f(definite)", "f(definite, True)")
 def cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
-    """SciPy leaves the other triangle unspecified. Here it is that of `a`."""
     factor = cholesky(a, lower, check_finite=check_finite)
+    if _has_batched_results():
+        return factor, np.array(lower)
     factor += np.triu(a, 1) if lower else np.tril(a, -1)
     return factor, lower
+
+
+@definition()
+def _substituted(
+    triangle: Any, sides: Any, trans: Any, lower: bool, has_unit_diagonal: bool
+) -> Any:
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError('trans must be 0, 1, 2, "N", "T" or "C"')
+    is_plain = trans in (0, "N")
+    system = triangle if is_plain else triangle.T
+    if bool(lower) == is_plain:
+        if has_unit_diagonal:
+            return by_method("scipy_unit_lower", system, sides)
+        return by_method("scipy_lower", system, sides)
+    if has_unit_diagonal:
+        return by_method("scipy_unit_upper", system, sides)
+    return by_method("scipy_upper", system, sides)
 
 
 @_stands_in("f(square, vector)", "f(square, matrix, 'T', lower=True, unit_diagonal=True)")
@@ -110,25 +160,20 @@ def solve_triangular(
     *,
     check_finite: bool = True,
 ) -> Any:
-    matrix, sides = _square(a, check_finite), _checked(b, check_finite)
-    if trans not in (0, 1, 2, "N", "T", "C"):
-        raise ValueError('trans must be 0, 1, 2, "N", "T" or "C"')
-    triangle = np.tril(matrix) if lower else np.triu(matrix)
-    if unit_diagonal:
-        np.fill_diagonal(triangle, 1)
-    is_plain = trans in (0, "N")
-    system = triangle if is_plain else triangle.T
-    # Given an upper triangle, elimination has nothing to do, and what is left is substitution.
-    if bool(lower) == is_plain:
-        return np.linalg.solve(system[::-1, ::-1], sides[::-1])[::-1].copy("F")
-    return np.asfortranarray(np.linalg.solve(system, sides))
+    matrix, sides = _system(a, b, check_finite)
+    solution = _substituted(matrix, sides, trans, lower, unit_diagonal)
+    if sides.size and not unit_diagonal and np.any(np.diag(matrix) == 0):
+        raise np.linalg.LinAlgError("singular matrix: a zero is on the diagonal")
+    return np.asfortranarray(solution)
 
 
 @_stands_in("f((definite, True), vector)", "f((definite, False), matrix)")
 def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
-    factor, lower = c_and_lower
-    half = solve_triangular(factor, b, int(not lower), lower, check_finite=check_finite)
-    return solve_triangular(factor, half, int(bool(lower)), lower, check_finite=False)
+    given, lower = c_and_lower
+    factor, sides = _system(given, b, check_finite)
+    upper = factor.T if lower else factor
+    half = by_method("scipy_lower", upper.T, sides)
+    return np.asfortranarray(by_method("scipy_upper", upper, half))
 
 
 @_stands_in(
@@ -140,39 +185,37 @@ def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
 def solve(
     a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: Any = None
 ) -> Any:
-    matrix, sides = _square(a, check_finite), _checked(b, check_finite)
-    refuse_if(matrix.size == 1 and len(sides) != 1, "`solve` cannot broadcast a 1 by 1 matrix")
+    refuse_if(np.size(a) == 1 and len(b) != 1, "`solve` cannot broadcast a 1 by 1 matrix")
+    matrix, sides = _system(a, b, check_finite)
+    if assume_a is None:  # SciPy looks for a structure
+        return by_method("scipy_any", matrix, sides)
+    if assume_a == "gen":
+        return by_method("scipy_gen", matrix, sides)
+    stored = matrix if lower else matrix.T
+    whole = np.tril(stored) + np.tril(stored, -1).T
     if assume_a == "pos":
-        common = matrix.astype(np.result_type(matrix, sides))
-        factor = cholesky(common, lower, check_finite=False)
-        return np.ascontiguousarray(cho_solve((factor, lower), sides, check_finite=False))
-    if assume_a == "sym":
-        stored = matrix if lower else matrix.T
-        return np.linalg.solve(np.tril(stored) + np.tril(stored, -1).T, sides)
-    return np.linalg.solve(matrix, sides)
+        if lower:
+            return by_method("scipy_pos_lower", whole, sides)
+        return by_method("scipy_pos_upper", whole, sides)
+    if lower:
+        return by_method("scipy_sym_lower", whole, sides)
+    return by_method("scipy_sym_upper", whole, sides)
 
 
 @_stands_in("f(square)")
 def inv(a: Any, *, check_finite: bool = True) -> Any:
-    return np.linalg.inv(_square(a, check_finite))
+    return by_routine("scipy_inv", _floats(_square(a, check_finite)))[0]
 
 
 @_stands_in("f(square)")
 def det(a: Any, *, check_finite: bool = True) -> Any:
-    return np.float64(np.linalg.det(_square(a, check_finite)))
+    return _determinant(np.asarray(_square(a, check_finite), np.float64))
 
 
-@_stands_in("f(square)", "f(matrix)")
+@_stands_in("f(square)", "f(matrix)", "f(matrix.T)")
 def lu_factor(a: Any, *, check_finite: bool = True) -> Any:
-    """The pivots are SciPy's, since rounding decides between equal candidates."""
-    matrix = _matrix(a, check_finite)
-    found, pivots = _by_scipy("lu_factor", stop_gradient(matrix), check_finite=False)
-    factors = matrix.astype(found.dtype)[_rows_after(pivots, len(matrix))]
-    for k in range(len(pivots)):
-        if factors[k, k] != 0:
-            factors[k + 1 :, k] /= factors[k, k]
-        factors[k + 1 :, k + 1 :] -= factors[k + 1 :, k, None] * factors[k, k + 1 :]
-    return np.asfortranarray(factors), pivots
+    factors, pivots = by_routine("scipy_lu", _floats(_matrix(a, check_finite)))
+    return np.asfortranarray(factors), pivots.astype(np.int32)
 
 
 @definition()
@@ -192,36 +235,37 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, *, check_finite: bool = Tr
     refuse_if(
         factors.shape != (len(pivots),) * 2, "`lu_solve` needs square factors, each row pivoted"
     )
-    refuse_if(np.any(np.diag(factors.copy()) == 0), "`lu_solve` needs a regular matrix")
-    rows = _rows_after(pivots, len(sides))
+    both, sides, rows = (
+        _floats(factors, sides),
+        _floats(sides, factors),
+        _rows_after(pivots, len(sides)),
+    )
     if trans == 0:
-        half = solve_triangular(factors, sides[rows], 0, True, True, check_finite=False)
-        return solve_triangular(factors, half, check_finite=False)
-    half = solve_triangular(factors, sides, trans, check_finite=False)
-    whole = solve_triangular(factors, half, trans, True, True, check_finite=False)
+        half = _substituted(both, sides[rows], 0, True, True)
+        return np.asfortranarray(_substituted(both, half, 0, False, False))
+    whole = _substituted(both, _substituted(both, sides, trans, False, False), trans, True, True)
     return np.asfortranarray(whole[np.argsort(rows)])
 
 
 @definition()
-def _standard_form(a: Any, b: Any, lower: bool, check_finite: bool) -> Any:
-    """With `b = L @ L.T`, the matrix `inv(L) @ a @ inv(L).T` has the same eigenvalues. Also `L`."""
+def _pencil(a: Any, b: Any, check_finite: bool) -> Any:
     first, second = _square(a, check_finite), _square(b, check_finite)
     if first.shape != second.shape:
         raise ValueError("the two matrices must have the same shape")
-    stored = first if lower else first.T
-    whole = np.tril(stored) + np.tril(stored, -1).T
-    factor = np.linalg.cholesky(
-        (second if lower else second.T).astype(np.result_type(first, second))
-    )
-    return np.linalg.solve(factor, np.linalg.solve(factor, whole).T), factor
+    return _floats(first, second), _floats(second, first)
 
 
 @_stands_in("f(definite, lower=False)", "f(square, definite)")
 def eigvalsh(a: Any, b: Any = None, *, lower: bool = True, check_finite: bool = True) -> Any:
-    if b is not None:
-        return np.linalg.eigvalsh(_standard_form(a, b, lower, check_finite)[0])
-    matrix = _square(a, check_finite)
-    return np.linalg.eigvalsh(matrix if lower else matrix.T)
+    if b is None:
+        matrix = _floats(_square(a, check_finite))
+        if lower:
+            return by_routine("scipy_eigvalsh", matrix)[0]
+        return by_routine("scipy_eigvalsh_upper", matrix.T)[0]
+    matrix, metric = _pencil(a, b, check_finite)
+    if lower:
+        return by_routine("scipy_eigvalsh_pencil", matrix, metric)[0]
+    return by_routine("scipy_eigvalsh_pencil_upper", matrix.T, metric.T)[0]
 
 
 @_stands_in("f(definite)[1] ** 2", "f(definite, eigvals_only=True)", "f(square, definite)[1] ** 2")
@@ -233,25 +277,26 @@ def eigh(
     eigvals_only: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    """SciPy's routine chooses other signs and bases than NumPy's, which only lends its slope."""
     if eigvals_only:
         return eigvalsh(a, b, lower=lower, check_finite=check_finite)
-    matrix, metric = _square(a, check_finite), None
     if b is None:
-        values, vectors = np.linalg.eigh(matrix if lower else matrix.T)
+        matrix = _floats(_square(a, check_finite))
+        if lower:
+            values, vectors = by_routine("scipy_eigh", matrix)
+        else:
+            values, vectors = by_routine("scipy_eigh_upper", matrix.T)
     else:
-        standard, factor = _standard_form(a, b, lower, check_finite)
-        values, vectors = np.linalg.eigh(standard)
-        vectors, metric = np.linalg.solve(factor.T, vectors), stop_gradient(np.asarray(b))
-    chosen = _by_scipy("eigh", stop_gradient(matrix), metric, lower=lower, check_finite=False)[1]
-    frozen = stop_gradient(vectors)
-    slope = (vectors - frozen) * np.sign(np.sum(frozen * chosen, axis=0))
-    return values, np.asfortranarray(chosen + slope)
+        matrix, metric = _pencil(a, b, check_finite)
+        if lower:
+            values, vectors = by_routine("scipy_eigh_pencil", matrix, metric)
+        else:
+            values, vectors = by_routine("scipy_eigh_pencil_upper", matrix.T, metric.T)
+    return values, np.asfortranarray(vectors)
 
 
 @_stands_in("f(matrix)")
 def svdvals(a: Any, *, check_finite: bool = True) -> Any:
-    return np.linalg.svdvals(_matrix(a, check_finite))
+    return by_routine("scipy_svdvals", _floats(_matrix(a, check_finite)))[0]
 
 
 @_stands_in("f(matrix, full_matrices=False)", "f(matrix, compute_uv=False)")
@@ -260,25 +305,23 @@ def svd(
 ) -> Any:
     if not compute_uv:
         return svdvals(a, check_finite=check_finite)
-    left, values, right = np.linalg.svd(_matrix(a, check_finite), full_matrices)
+    matrix = _floats(_matrix(a, check_finite))
+    if full_matrices:
+        left, values, right = by_routine("scipy_full_svd", matrix)
+    else:
+        left, values, right = by_routine("scipy_svd", matrix)
     return np.asfortranarray(left), values, np.asfortranarray(right)
 
 
 @_stands_in("f(matrix.T, mode='economic')", mode=["economic"])
 def qr(a: Any, *, mode: str, check_finite: bool = True) -> Any:
-    q, r = np.linalg.qr(_matrix(a, check_finite))
+    q, r = by_routine("scipy_qr", _floats(_matrix(a, check_finite)))
     return np.asfortranarray(q), r
-
-
-@definition()
-def _epsilon(a: Any) -> float:
-    return float(np.finfo(np.float32 if a.dtype == np.float32 else np.float64).eps)
 
 
 @_stands_in("f(matrix)")
 def pinv(a: Any, *, check_finite: bool = True) -> Any:
-    matrix = _matrix(a, check_finite)
-    return np.asfortranarray(np.linalg.pinv(matrix, max(matrix.shape) * _epsilon(matrix)))
+    return np.asfortranarray(by_routine("scipy_pinv", _floats(_matrix(a, check_finite)))[0])
 
 
 @_stands_in("f(matrix.T, line)", "f(square, matrix, cond=1e-9)")
@@ -286,10 +329,20 @@ def lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> Any
     matrix, sides = _matrix(a, check_finite), _checked(b, check_finite)
     if len(matrix) != len(sides):
         raise ValueError("`a` and `b` must have the same number of rows")
-    epsilon = min(_epsilon(matrix), _epsilon(sides))
-    x, squares, rank, values = np.linalg.lstsq(matrix, sides, epsilon if cond is None else cond)
-    residues = squares[0] if sides.ndim == 1 and len(squares) else squares
-    return np.asfortranarray(x), residues, int(rank), values
+    matrix, columns = (
+        _floats(matrix, sides),
+        _floats(sides if sides.ndim == 2 else sides[:, None], matrix),
+    )
+    refuse_if(columns.size == 0, "`lstsq` needs a right-hand side that is not empty")
+    cutoff = float(np.finfo(matrix.dtype).eps if cond is None else cond)
+    x, squares, rank, values = by_routine("scipy_lstsq", matrix, columns, cutoff)
+    solution, (m, n) = np.asfortranarray(x if sides.ndim == 2 else x[:, 0]), matrix.shape
+    count = np.int64(rank) if _has_batched_results() else int(rank)
+    if m <= n or (rank < n and not _has_batched_results()):
+        return solution, np.zeros(0, x.dtype), count, values
+    if sides.ndim == 2:
+        return solution, squares, count, values
+    return solution, np.array(squares[0]) if _has_batched_results() else squares[0], count, values
 
 
 @_stands_in("f(vector)", "f(matrix, 1, axis=0)", "f(matrix)")
@@ -301,10 +354,11 @@ def norm(
     if is_whole and array.ndim == 2:  # its type would depend on the matrix's strides
         refuse_if(ord in (1, np.inf), "this norm is only supported in `np.linalg.norm`")
     if is_whole and array.ndim == 1 and ord in (None, 2):
-        # As BLAS does, it keeps the squares in range.
-        largest = np.max(np.abs(stop_gradient(array)))
-        unit = largest if 0 < largest < np.inf else array.dtype.type(1)
-        return float(unit * np.linalg.norm(array / unit))
+        # As BLAS does, it keeps the squares in range. A power of two scales without rounding.
+        wide = np.asarray(array, np.float64)
+        largest = np.max(np.abs(stop_gradient(wide)))
+        unit = 2.0**600 if largest > 1e140 else 2.0**-600 if largest < 1e-140 else 1.0
+        return float(array.dtype.type(unit * np.linalg.norm(wide / unit)))
     return np.linalg.norm(array, ord, axis, keepdims)
 
 
@@ -317,26 +371,33 @@ def toeplitz(c: Any, r: Any = None) -> Any:
     return diagonals[np.arange(len(column))[::-1, None] + np.arange(len(row))]
 
 
-@_stands_in("f(3 * square)")
+@_stands_in("f(3 * square)", "f(30 * square - 70 * np.eye(3))")
 def expm(A: Any) -> Any:
-    """By scaling and squaring."""
     given = _matrix(A, False)
     if given.shape[0] != given.shape[1]:
         raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
-    matrix = given.astype(np.float64)
-    size = np.max(np.sum(np.abs(stop_gradient(matrix)), axis=0))
-    refuse_if(not np.isfinite(size), "`expm` of a matrix with inf or NaN is not supported")
-    halvings = math.ceil(math.log2(size / _PADE_NORM)) if size > _PADE_NORM else 0
+    matrix = _floats(given)
+    if _is_tiny(matrix):
+        size = float(np.max(np.sum(np.abs(stop_gradient(matrix)), axis=0)))
+        if size <= _MODERATE_NORM:
+            return _moderate_expm(matrix.astype(np.float64), size).astype(matrix.dtype)
+    return by_routine("scipy_expm", matrix)[0]
+
+
+@definition()
+def _moderate_expm(matrix: Any, norm: float) -> Any:
+    """By scaling and squaring, which for a tiny matrix stays in registers."""
+    halvings = max(math.frexp(norm)[1], 0)
     scaled = matrix * 0.5**halvings
     square, identity = scaled @ scaled, np.eye(len(matrix))
-    even, odd = _PADE[12] * identity, _PADE[13] * identity
-    for k in (10, 8, 6, 4, 2, 0):
+    even, odd = _PADE[8] * identity, _PADE[9] * identity
+    for k in (6, 4, 2, 0):
         even, odd = even @ square + _PADE[k] * identity, odd @ square + _PADE[k + 1] * identity
     odd = odd @ scaled
     result = np.linalg.solve(even - odd, even + odd)
     for _ in range(halvings):
         result = result @ result
-    return result.astype(np.float32) if given.dtype == np.float32 else result
+    return result
 
 
 @definition(samples=["f(matrix, 2, vector)"])

@@ -1,0 +1,62 @@
+"""Derivatives by the leading zeros that `polymul` drops.
+
+Under a derivative, a polynomial function also computes its result with those zeros kept: the *long
+form*. The next polynomial function starts from that, unless the program may have changed the
+short one. So `polyval(polymul(p, q), x)` has its gradient at `p = 0`. Other uses of the short form
+have no derivative by what was dropped.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from anfir import ops
+from anfir.ir import CNode, Node, statements
+from anfir.library.basics import arrays
+from anfir.library.model.staging import call, current
+from anfir.library.model.values import Array, Known, Value
+from anfir.library.numpy.intrinsics import intrinsic
+from anfir.ops.dropped import dropped
+
+
+@intrinsic
+def is_differentiated(value: Value) -> Value:
+    return Known(current.stage.order > 0 and arrays.as_array(value).dtype.kind == "f")
+
+
+@intrinsic
+def zero_for_dropped(zeros: Value) -> Value:
+    return arrays.result(dropped(arrays.contents(zeros)))
+
+
+def _users(buffer: Node) -> Iterator[CNode]:
+    order = ops.current_builder().graph.order
+    for later in order[order.index(buffer) :]:  # type: ignore[arg-type]
+        inner = (node for graph in later.subgraphs for node in statements(graph))
+        yield from (node for node in (later, *inner) if buffer in node.operands)
+
+
+def long_form(value: Value) -> Value:
+    if not (isinstance(value, Array) and value.node in current.stage.long_forms):
+        return value
+    is_here = value.node.func_graph is ops.current_builder().graph
+    is_untouched = is_here and all(node.prim in (ops.load, ops.dim) for node in _users(value.node))
+    return current.stage.long_forms[value.node] if is_untouched else value
+
+
+def with_long_form(short: Value, function: Callable[..., Any], *args: Value) -> Value:
+    """`short`, whose long form is what `function` gives for these arguments."""
+    if not (current.stage.order and isinstance(short, Array) and short.dtype.kind == "f"):
+        return short
+    whole = call(function, *args)
+    result = arrays.allocate(arrays.contents(short))
+    current.stage.long_forms[result.node] = whole
+    return result
+
+
+def keeping_long_forms(function: Callable[..., Any], *args: Value) -> Value:
+    """Calls a function that gives a new polynomial, and that leading zeros only lengthen."""
+    longer = [long_form(arg) for arg in args]
+    short = call(function, *args)
+    if all(a is b for a, b in zip(args, longer, strict=True)):
+        return short
+    return with_long_form(short, function, *longer)
