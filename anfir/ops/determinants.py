@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.types import Tensor, Type, scalar_type
+from anfir.ir.types import FLOAT, Tensor, Type, scalar_type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
+from anfir.ops.elementwise import cast
 from anfir.ops.reductions import reduce_sum
 from anfir.ops.solving import scipy_linalg
 
@@ -32,10 +33,19 @@ class _Determinant(Primitive):
 
 
 class _ScipyDeterminant(_Determinant):
+    """It is in float64 whatever the matrix is."""
+
     samples = ("scipy.linalg.det(square)",)
+
+    def infer(self, a: Node) -> Type:
+        return FLOAT
 
     def evaluate(self, a: Any) -> Any:
         return scipy_linalg().det(a, check_finite=False)
+
+    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
+        wide = [cast(operands[0], FLOAT.dtype)]
+        return super().jvp(position, cast(tangent, FLOAT.dtype), out, wide)
 
 
 def _signed_minors(a: Any) -> Any:
@@ -78,7 +88,8 @@ def _products_without(diagonal: Any, count: int) -> Any:
     """
     is_zero = diagonal == 0
     mantissas, exponents = np.frexp(np.where(is_zero, 1, diagonal))
-    product, exponent, zeros = 1.0, exponents.sum(), is_zero.sum()
+    product: Any = 1.0
+    exponent, zeros = exponents.sum(), is_zero.sum()
     for mantissa in mantissas:
         product, shift = math.frexp(product * mantissa)
         exponent += shift

@@ -9,7 +9,7 @@ from anfir.ops.base import Term
 from anfir.ops.gaps import divided, tolerance
 from anfir.ops.products import matmul
 from anfir.ops.shapes import transpose
-from anfir.ops.stacks import as_every_row, main_diagonal, provided, weigh_triangles
+from anfir.ops.stacks import OFF, ON, as_every_row, main_diagonal, provided, weigh_triangles
 from anfir.ops.transcendental import hypot
 
 Parts = tuple[Term, Term]
@@ -73,11 +73,11 @@ def _scaled(a: Parts, b: Parts) -> Parts:
 def _vectors_jvp(rotated: Parts, values: Parts, vectors: Parts, pivots: Term) -> Parts:
     re, im = (as_every_row(part) - transpose(as_every_row(part), (1, 0)) for part in values)
     column_sums = pivots * 0.0 + 1.0
-    gaps = hypot(re + weigh_triangles(column_sums, (0, 1, 0)), im)
+    gaps = hypot(re + weigh_triangles(column_sums, ON), im)
     sizes = as_every_row(hypot(*values))
     noise = (sizes + transpose(sizes, (1, 0))) * (float(np.finfo(pivots.dtype).eps) / 2)
     turned = _scaled(rotated, (re / gaps, -im / gaps))
-    real, imaginary = (divided(part, gaps, weigh_triangles(noise, (1, 0, 1))) for part in turned)
+    real, imaginary = (divided(part, gaps, weigh_triangles(noise, OFF)) for part in turned)
     moved = _product(vectors, (real, imaginary))
     # Each vector must keep its length, and its real component.
     stretch = matmul(column_sums, moved[0] * vectors[0] + moved[1] * vectors[1])

@@ -14,9 +14,19 @@ from anfir.ops.gaps import are_distinct, divided, gap_noise
 from anfir.ops.products import flipped, times
 from anfir.ops.reductions import reduce_sum
 from anfir.ops.solving import solve_by
-from anfir.ops.stacks import as_every_row, leading_columns, main_diagonal, provided, weigh_triangles
-
-BELOW, LOWER, ON, UPPER, OFF = (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 1, 1), (1, 0, 1)
+from anfir.ops.stacks import (
+    ABOVE,
+    BELOW,
+    LOWER,
+    OFF,
+    ON,
+    UPPER,
+    as_every_row,
+    leading_columns,
+    main_diagonal,
+    provided,
+    weigh_triangles,
+)
 
 
 def chain(*matrices: Term) -> Term:
@@ -56,13 +66,16 @@ def _over_gaps(x: Term, values: Term, noise: Term) -> Term:
 def _over_triangle(x: Term, like: Term, upper: Term, sizes: Term) -> Term:
     """`x @ inv(upper)`. Each pivot is what cancellation left of its element of `sizes`.
 
-    The division by the pivots comes last, so a spoilt last pivot affects only the last column.
+    A column with nothing below its diagonal has no effect on the factors. So the last pivot of a
+    square matrix may be zero, and that column of the result is arbitrary.
     """
-    pivots = main_diagonal(upper)
-    divisors = flipped(as_every_row(select(equal(pivots, 0), 1, pivots)))
-    unit = weigh_triangles(upper / divisors, (0, 0, 1)) + weigh_triangles(divisors * 0.0 + 1.0, ON)
-    undivided = flipped(solve_by(flipped(unit), flipped(x), "lower"))
-    return _columns_over(undivided, like, pivots, sizes * float(np.finfo(upper.dtype).eps))
+    below = weigh_triangles(like * 0.0 + 1.0, BELOW)
+    is_used = greater(main_diagonal(times(flipped(below), below)), 0)
+    pivots = select(is_used, main_diagonal(upper), 1)
+    noise = select(is_used, sizes, 0) * float(np.finfo(upper.dtype).eps)
+    unit = upper / flipped(as_every_row(pivots))
+    unit = weigh_triangles(unit, ABOVE) + weigh_triangles(upper * 0.0 + 1.0, ON)
+    return _columns_over(flipped(solve_by(flipped(unit), flipped(x), "lower")), like, pivots, noise)
 
 
 def inverse(which: int, d: Term, a: Term, result: Term) -> Term:

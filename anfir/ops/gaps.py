@@ -102,7 +102,7 @@ class _OverGaps(Primitive):
         return None
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        return self(cotangent, *operands[1:4], True)
+        return self(cotangent, *operands[1:4], not operands[4].value)
 
 
 are_distinct, gap_noise = _AreDistinct("are_distinct"), _GapNoise("gap_noise")

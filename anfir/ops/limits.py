@@ -14,7 +14,11 @@ class DataRefusal(CompileError):
 
 
 def located(error: BaseException, path: Sequence[Location]) -> BaseException:
-    return compile_error(str(error), path) if isinstance(error, DataRefusal) else error
+    if not isinstance(error, DataRefusal):
+        return error
+    refusal = compile_error(str(error), path)
+    refusal.__suppress_context__ = True
+    return refusal
 
 
 def is_our_limit(kind: type[BaseException], *args: object) -> bool:

@@ -1,5 +1,6 @@
 """Linear systems. A failure gives NaNs, so these primitives are pure."""
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Callable, Sequence
@@ -13,7 +14,10 @@ from anfir.ir.types import BOOL, Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
 from anfir.ops.products import flipped, times
-from anfir.ops.stacks import weigh_triangles
+from anfir.ops.stacks import ABOVE, BELOW, LOWER, UPPER, weigh_triangles
+
+# Whether it has the elements below, on and above the diagonal. Without the diagonal, that is ones.
+Triangle = tuple[int, int, int]
 
 
 def scipy_linalg() -> Any:
@@ -27,8 +31,8 @@ class Method:
 
     compute: Callable[[Any, Any], Any]
     transposed: str  # the method for the transposed matrix
-    # Whether it reads below, on and above the diagonal. An unread diagonal counts as ones.
-    reads: tuple[int, int, int] = (1, 1, 1)
+    # The triangles of `a` whose product is the system's matrix. Without any, it is `a` itself.
+    triangles: tuple[Triangle, ...] = ()
 
 
 def _upper(a: Any, b: Any) -> Any:
@@ -40,49 +44,102 @@ def _lower(a: Any, b: Any) -> Any:
     return _upper(a[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :]
 
 
-def _complex(a: Any, b: Any) -> Any:
+def _adjoint(a: Any, b: Any) -> Any:
+    """The system of an adjoint, whose transpose is the one that the program solved.
+
+    Pivoting may suit that one and spoil this, as for a triangle or columns of unlike size. NumPy
+    cannot reuse its factors, but it can invert with them.
+    """
+    with contextlib.suppress(np.linalg.LinAlgError):
+        x = np.linalg.solve(a, b)
+        allowed = 16 * a.shape[-1] * np.finfo(a.dtype).eps * (abs(a) @ abs(x) + abs(b))
+        if np.all(abs(b - a @ x) <= allowed):
+            return x
+    return np.linalg.inv(a.mT).mT @ b
+
+
+def _complex(a: Any, b: Any, *, solve: Callable[[Any, Any], Any]) -> Any:
     """The real system `[[re, -im], [im, re]] @ x = b` stands for a complex one of half the size."""
     n = len(a) // 2
     matrix, sides = np.empty((n, n), complex), np.empty((n, b.shape[1]), complex)
     matrix.real, matrix.imag, sides.real, sides.imag = a[:n, :n], a[n:, :n], b[:n], b[n:]
-    x = np.linalg.solve(matrix, sides)
+    x = solve(matrix, sides)
     return np.concatenate((x.real, x.imag))
 
 
+def _lapack(name: str, a: Any) -> Any:
+    return getattr(scipy_linalg().lapack, ("s" if a.dtype == np.float32 else "d") + name)
+
+
 def _scipy_triangle(a: Any, b: Any, *, lower: bool, unit: bool) -> Any:
-    """A zero on the diagonal gives infinities, as it does in `cho_solve` and `lu_solve`."""
-    linalg, prefix = scipy_linalg(), "s" if a.dtype == np.float32 else "d"
-    if b.size == 0:
-        return b.copy()
-    x, zero_at = getattr(linalg.lapack, f"{prefix}trtrs")(a.T, b, not lower, 1, unit)
+    x, zero_at = _lapack("trtrs", a)(a.T, b, not lower, 1, unit)
     if zero_at:
-        return getattr(linalg.blas, f"{prefix}trsm")(1, a.T, b, lower=not lower, trans_a=1)
+        raise np.linalg.LinAlgError
     return x
+
+
+def _scipy_cholesky(a: Any, b: Any, *, lower: bool) -> Any:
+    return _lapack("potrs", a)(a.T, b, lower)[0]
+
+
+def _scipy_lu(a: Any, b: Any, *, trans: bool) -> Any:
+    return _lapack("getrs", a)(a.T if trans else a, np.arange(len(a), dtype=np.int32), b, trans)[0]
 
 
 def _scipy_solve(a: Any, b: Any, **options: Any) -> Any:
     return scipy_linalg().solve(a, b, check_finite=False, **options)
 
 
+def _scipy_adjoint(a: Any, b: Any, **options: Any) -> Any:
+    return _scipy_solve(a.T, b, transposed=True, **options)
+
+
+def _method(
+    compute: Callable[..., Any], transposed: str, *triangles: Triangle, **options: Any
+) -> Method:
+    return Method(functools.partial(compute, **options), transposed, triangles)
+
+
+# An adjoint's method pivots as for the transposed matrix.
 METHODS = {
-    "lower": Method(_lower, "upper", (1, 1, 0)),
-    "upper": Method(_upper, "lower", (0, 1, 1)),
-    "complex": Method(_complex, "complex"),
-    "scipy_any": Method(_scipy_solve, "scipy_any"),
-    "scipy_gen": Method(functools.partial(_scipy_solve, assume_a="gen"), "scipy_gen"),
+    "lower": _method(_lower, "upper", LOWER),
+    "upper": _method(_upper, "lower", UPPER),
+    "general": _method(np.linalg.solve, "general_adjoint"),
+    "general_adjoint": _method(_adjoint, "general"),
+    "complex": _method(_complex, "complex_adjoint", solve=np.linalg.solve),
+    "complex_adjoint": _method(_complex, "complex", solve=_adjoint),
+    "scipy_any": _method(_scipy_solve, "scipy_any_adjoint"),
+    "scipy_any_adjoint": _method(_scipy_adjoint, "scipy_any"),
+    "scipy_gen": _method(_scipy_solve, "scipy_gen_adjoint", assume_a="gen"),
+    "scipy_gen_adjoint": _method(_scipy_adjoint, "scipy_gen", assume_a="gen"),
+    "scipy_lower": _method(_scipy_triangle, "scipy_upper", LOWER, lower=True, unit=False),
+    "scipy_upper": _method(_scipy_triangle, "scipy_lower", UPPER, lower=False, unit=False),
+    "scipy_unit_lower": _method(_scipy_triangle, "scipy_unit_upper", BELOW, lower=True, unit=True),
+    "scipy_unit_upper": _method(_scipy_triangle, "scipy_unit_lower", ABOVE, lower=False, unit=True),
+    "scipy_lu": _method(_scipy_lu, "scipy_lu_transposed", BELOW, UPPER, trans=False),
+    "scipy_lu_transposed": _method(_scipy_lu, "scipy_lu", LOWER, ABOVE, trans=True),
 }
-for _side, _other, _is_lower in (("lower", "upper", True), ("upper", "lower", False)):
-    for _prefix, _is_unit in (("scipy", False), ("scipy_unit", True)):
-        METHODS[f"{_prefix}_{_side}"] = Method(
-            functools.partial(_scipy_triangle, lower=_is_lower, unit=_is_unit),
-            f"{_prefix}_{_other}",
-            (int(_is_lower), int(not _is_unit), int(not _is_lower)),
-        )
-    for _kind in ("sym", "pos"):  # of a symmetric matrix, for which the side affects only rounding
+# These take a symmetric `a`, so the side that SciPy reads affects only rounding.
+for _side, _is_lower in (("lower", True), ("upper", False)):
+    _name = f"scipy_cho_{_side}"
+    METHODS[_name] = _method(_scipy_cholesky, _name, LOWER, UPPER, lower=_is_lower)
+    for _kind in ("sym", "pos"):
         _name = f"scipy_{_kind}_{_side}"
-        METHODS[_name] = Method(
-            functools.partial(_scipy_solve, assume_a=_kind, lower=_is_lower), _name
-        )
+        METHODS[_name] = _method(_scipy_solve, _name, assume_a=_kind, lower=_is_lower)
+
+
+def _triangle_times(a: Term, triangle: Triangle, x: Term) -> Term:
+    product = times(weigh_triangles(a, triangle), x)
+    return product if triangle[1] else product + x
+
+
+def _tangent_times(d: Term, a: Term, triangles: Sequence[Triangle], x: Term) -> Term:
+    """The tangent of the system's matrix, times `x`."""
+    if len(triangles) < 2:
+        return times(weigh_triangles(d, *triangles) if triangles else d, x)
+    first, second = triangles
+    inner = _triangle_times(a, first, _tangent_times(d, a, [second], x))
+    return inner + _tangent_times(d, a, [first], _triangle_times(a, second, x))
 
 
 def _solution(compute: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
@@ -112,7 +169,7 @@ class _LinearSolve(_Solver):
         return self(operands[0], tangent if position else -times(tangent, out))
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        return self(flipped(operands[0]), cotangent)
+        return solve_by(flipped(operands[0]), cotangent, "general_adjoint")
 
 
 class _SolveBy(_Solver):
@@ -121,15 +178,13 @@ class _SolveBy(_Solver):
     samples = ("np.linalg.solve(square + 1j, matrix)",)
 
     def evaluate(self, a: Any, b: Any, method: str) -> Any:
-        return _solution(METHODS[method].compute, a, b)
+        return _solution(METHODS[method].compute, a, b) if b.size else b.copy()
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
         a, _, method = operands
         if position:
             return self(a, tangent, method)
-        reads = METHODS[method.value].reads
-        seen = tangent if all(reads) else weigh_triangles(tangent, reads)
-        return self(a, -times(seen, out), method)
+        return self(a, -_tangent_times(tangent, a, METHODS[method.value].triangles, out), method)
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         a, _, method = operands
@@ -145,6 +200,8 @@ class _SolveFails(Primitive):
         return BOOL
 
     def evaluate(self, a: Any, b: Any, method: str) -> Any:
+        if b.size == 0 and method.startswith("scipy"):  # SciPy then has no look at the matrix
+            return np.False_
         try:
             METHODS[method].compute(a, b)
         except np.linalg.LinAlgError:

@@ -13,6 +13,10 @@ from anfir.ops.limits import DataRefusal
 from anfir.ops.reductions import reduce_sum
 from anfir.ops.shapes import OverLeadingAxes
 
+# Weights for `weigh_triangles`.
+BELOW, ON, ABOVE = (1, 0, 0), (0, 1, 0), (0, 0, 1)
+LOWER, UPPER, OFF = (1, 1, 0), (0, 1, 1), (1, 0, 1)
+
 
 class _MainDiagonal(OverLeadingAxes):
     """Of square matrices."""

@@ -24,12 +24,14 @@ from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, Scalar, is_tiny
 from anfir.ops.determinants import cofactors, determinant, scipy_determinant
 from anfir.ops.factorisations import ROUTINES, decompose, factor
-from anfir.ops.solving import METHODS, linear_solve, solve_by
+from anfir.ops.shapes import transpose
+from anfir.ops.solving import METHODS, Triangle, linear_solve, solve_by
 
 _LEAST_PIVOT = 1e-11  # as a fraction of the sum of the upper triangle
 _LEAST_SINGLE_PIVOT = 1e-4  # the same, where the original works in float32
 _AMPLE_PIVOT = 1e-3  # the same, for every method to be about as accurate
 _LEAST_NUMBER = 1e-290  # so that no reciprocal overflows, and no product loses digits
+_LEAST_SINGLE_NUMBER = 1e-30
 _LEAST_PRODUCT = 1e-30  # and the reciprocal of the largest, so that a determinant is safe
 
 
@@ -44,9 +46,10 @@ def emitter(node: CNode) -> Callable[..., object] | None:
     return EMITTERS[node.prim] if (is_single and is_gradient) or node.prim is factor else None
 
 
-def _rows(f: Function, matrix: Node) -> list[Val]:
+def _rows(f: Function, matrix: Node, of_transpose: bool = False) -> list[Val]:
     (count, width), whole = shape_of(matrix.type), f.scalar(matrix).to(F64)
-    return [shuffled(whole, range(k * width, (k + 1) * width)) for k in range(count)]
+    lanes = np.arange(count * width).reshape(count, width)
+    return [shuffled(whole, row) for row in (lanes.T if of_transpose else lanes)]
 
 
 def _entry(row: Val, k: int) -> Val:
@@ -62,6 +65,13 @@ def _exchange(rows: list[Val], i: int, k: int, is_swapped: Val) -> None:
     rows[k], rows[i] = select(is_swapped, rows[i], rows[k]), select(is_swapped, rows[k], rows[i])
 
 
+def _is_flip(node: Node) -> bool:
+    """Whether it transposes a matrix whose value is at hand."""
+    if not (isinstance(node, CNode) and node.prim is transpose):
+        return False
+    return node.operands[1].value == (1, 0) and is_tiny(node.operands[0].type)
+
+
 def _both(tests: Iterable[Val]) -> Val:
     return functools.reduce(operator.and_, tests)
 
@@ -74,11 +84,16 @@ def _least_scipy_pivot(matrix: Node) -> float:
     return _LEAST_SINGLE_PIVOT if matrix.numeric.dtype == np.float32 else _LEAST_PIVOT
 
 
+def _least_scipy_number(matrix: Node) -> float:
+    return _LEAST_SINGLE_NUMBER if matrix.numeric.dtype == np.float32 else _LEAST_NUMBER
+
+
 class _Elimination:
     """With partial pivoting. It keeps its steps, to repeat them on any right-hand side."""
 
-    def __init__(self, f: Function, matrix: Node) -> None:
-        self._f, self._matrix, rows = f, matrix, _rows(f, matrix)
+    def __init__(self, f: Function, matrix: Node, of_transpose: bool) -> None:
+        self._f, self._matrix, rows = f, matrix, _rows(f, matrix, of_transpose)
+        self._given = list(rows)
         self.sign = f.code.const(1, F64)
         self._swaps: dict[tuple[int, int], Val] = {}
         self._multiples: dict[tuple[int, int], Val] = {}
@@ -103,10 +118,14 @@ class _Elimination:
         self.is_moderate = self.is_regular & (least > _LEAST_PRODUCT) & (total < 1 / _LEAST_PRODUCT)
 
     @classmethod
-    def of(cls, f: Function, node: CNode) -> "_Elimination":
-        key = node.func_graph, node.operands[0]
+    def of(cls, f: Function, node: CNode, of_transpose: bool = False) -> "_Elimination":
+        matrix = node.operands[0]
+        if of_transpose and matrix.func_graph is node.func_graph and _is_flip(matrix):
+            assert isinstance(matrix, CNode)
+            matrix, of_transpose = matrix.operands[0], False
+        key = node.func_graph, matrix, of_transpose
         if key not in f.shared_work:
-            f.shared_work[key] = cls(f, node.operands[0])
+            f.shared_work[key] = cls(f, matrix, of_transpose)
         return f.shared_work[key]  # type: ignore[no-any-return]
 
     def _size(self, x: Val) -> Val:
@@ -116,6 +135,10 @@ class _Elimination:
         """False with any NaN or infinity."""
         return self._least > self._total * fraction + _LEAST_NUMBER
 
+    def is_regular_for_scipy(self) -> Val:
+        is_in_range = self._least > _least_scipy_number(self._matrix)
+        return is_in_range & self.has_pivots_above(_least_scipy_pivot(self._matrix))
+
     def is_like_any_method(self) -> Val:
         """Without swaps, elimination takes the steps of substitution or of Cholesky's method."""
         is_ample = self.has_pivots_above(_AMPLE_PIVOT)
@@ -124,16 +147,13 @@ class _Elimination:
 
     def is_like_scipy(self, method: str) -> Val:
         """Unless told the method, SciPy looks for a triangular or symmetric matrix."""
-        is_safe = self.has_pivots_above(_least_scipy_pivot(self._matrix))
+        is_safe = self.is_regular_for_scipy()
         if method == "scipy_gen":
             return is_safe
         if "pos" in method:
-            return (
-                _cholesky_factor(self._f, self._matrix, _least_scipy_pivot(self._matrix))[0]
-                & is_safe
-                & self.is_like_any_method()
-            )
-        rows, n = _rows(self._f, self._matrix), len(self.pivots)
+            is_definite, _ = _cholesky_factor(self._f, self._matrix, is_scipys=True)
+            return is_safe & is_definite & self.is_like_any_method()
+        rows, n = self._given, len(self.pivots)
         pairs = [(_entry(rows[k], i), _entry(rows[i], k)) for i in range(n) for k in range(i)]
         is_lower = _both([is_safe, *(above == 0 for above, _ in pairs)])
         is_symmetric = _both([is_safe, *(above == below for above, below in pairs)])
@@ -155,6 +175,20 @@ class _Elimination:
                 rows[i] = _less(rows[i], _entry(self._upper[i], k), rows[k])
         return joined(rows)
 
+    def solved_transposed(self, sides: Sequence[Val]) -> Val:
+        """The steps of `solved`, each transposed, in reverse order."""
+        rows, count = list(sides), len(sides)
+        for k in range(count):
+            for i in range(k):
+                rows[k] = _less(rows[k], _entry(self._upper[i], k), rows[i])
+            rows[k] *= splat(self._reciprocals[k], rows[k].form.lanes)
+        for k in reversed(range(count)):
+            for i in range(k + 1, count):
+                rows[k] = _less(rows[k], self._multiples[i, k], rows[i])
+            for i in reversed(range(k + 1, count)):
+                _exchange(rows, i, k, self._swaps[i, k])
+        return joined(rows)
+
     def inverse(self) -> Val:
         code, each = self._f.code, range(len(self.pivots))
         return self.solved([joined([code.const(i == k, F64) for k in each]) for i in each])
@@ -170,25 +204,35 @@ def _solve(f: Function, node: CNode, a: Node, b: Node) -> object:
     return _provided(f, node, steps.is_regular, steps.solved(_rows(f, b)))
 
 
-def _substitute(f: Function, node: CNode, a: Node, b: Node, reads: Sequence[int]) -> object:
-    matrix, rows, (is_lower, has_diagonal, _) = _rows(f, a), _rows(f, b), reads
-    order = range(len(rows))[:: 1 if is_lower else -1]
-    for done, k in enumerate(order, 1):
-        if has_diagonal:
-            rows[k] /= splat(_entry(matrix[k], k), rows[k].form.lanes)
-        for i in order[done:]:
-            rows[i] = _less(rows[i], _entry(matrix[i], k), rows[k])
+def _substitute(
+    f: Function, node: CNode, a: Node, b: Node, triangles: Sequence[Triangle]
+) -> object:
+    matrix, rows, fabs = _rows(f, a), _rows(f, b), functools.partial(f.elements.math, "fabs")
+    tests = []
+    for is_lower, has_diagonal, _ in triangles:
+        order = range(len(rows))[:: 1 if is_lower else -1]
+        for done, k in enumerate(order, 1):
+            if has_diagonal:
+                pivot = _entry(matrix[k], k)
+                tests.append(fabs(pivot) > _least_scipy_number(a))
+                rows[k] /= splat(pivot, rows[k].form.lanes)
+            for i in order[done:]:
+                rows[i] = _less(rows[i], _entry(matrix[i], k), rows[k])
     solution = joined(rows)
-    return _provided(f, node, _is_finite(solution.to(form_of(node.numeric.dtype))), solution)
+    tests.append(_is_finite(solution.to(form_of(node.numeric.dtype))))
+    return _provided(f, node, _both(tests), solution)
 
 
 def _solve_by(f: Function, node: CNode, a: Node, b: Node, method: Node) -> object:
-    if not all(reads := METHODS[method.value].reads):
-        return _substitute(f, node, a, b, reads)
-    steps = _Elimination.of(f, node)
-    is_complex = method.value == "complex"
-    is_safe = steps.is_like_any_method() if is_complex else steps.is_like_scipy(method.value)
-    solution = steps.solved(_rows(f, b))
+    if triangles := METHODS[method.value].triangles:
+        return _substitute(f, node, a, b, triangles)
+    name = method.value.removesuffix("_adjoint")
+    is_adjoint = name != method.value
+    steps, sides = _Elimination.of(f, node, is_adjoint), _rows(f, b)
+    solution = steps.solved_transposed(sides) if is_adjoint else steps.solved(sides)
+    if name == "general":
+        return _provided(f, node, steps.is_regular, solution)
+    is_safe = steps.is_like_any_method() if name == "complex" else steps.is_like_scipy(name)
     return _provided(f, node, is_safe & _is_finite(solution), solution)
 
 
@@ -200,7 +244,8 @@ def _determinant(f: Function, node: CNode, a: Node) -> object:
 def _scipy_determinant(f: Function, node: CNode, a: Node) -> object:
     """SciPy may eliminate in the transpose."""
     steps = _Elimination.of(f, node)
-    return _provided(f, node, steps.is_moderate & steps.is_like_any_method(), steps.determinant())
+    is_safe = steps.is_moderate & steps.is_regular_for_scipy() & steps.is_like_any_method()
+    return _provided(f, node, is_safe, steps.determinant())
 
 
 def _cofactors(f: Function, node: CNode, a: Node) -> object:
@@ -226,11 +271,13 @@ def _slogdet(f: Function, node: CNode) -> object:
     return _provided(f, node, steps.is_moderate, joined(parts))
 
 
-def _cholesky_factor(f: Function, matrix: Node, least_pivot: float) -> tuple[Val, Val]:
+def _cholesky_factor(f: Function, matrix: Node, is_scipys: bool) -> tuple[Val, Val]:
     """Whether the matrix is safely positive definite, and its factor."""
     rows, code = _rows(f, matrix), f.code
+    least_pivot = _least_scipy_pivot(matrix) if is_scipys else _LEAST_PIVOT
+    least = _least_scipy_number(matrix) if is_scipys else _LEAST_NUMBER
     lower: dict[tuple[int, int], Val] = {}
-    is_safe = code.const(0) == 0
+    is_safe, least_kept = code.const(0) == 0, code.const(1, F64)
     for k in range(len(rows)):
         rests = []
         for i in range(k, len(rows)):
@@ -238,7 +285,10 @@ def _cholesky_factor(f: Function, matrix: Node, least_pivot: float) -> tuple[Val
             for j in range(k):
                 rest = _less(rest, lower[i, j], lower[k, j])
             rests.append(rest)
-        is_safe &= (rests[0] > _entry(rows[k], k) * least_pivot) & (rests[0] > _LEAST_NUMBER)
+        # Cancellation in an earlier pivot magnifies the error of this one.
+        kept = rests[0] / _entry(rows[k], k)
+        is_safe &= (kept * least_kept > least_pivot) & (rests[0] > least)
+        least_kept = code.minimum(least_kept, kept)
         lower[k, k] = f.elements.math("sqrt", rests[0])
         reciprocal = 1 / lower[k, k]
         lower.update(((i, k), rest * reciprocal) for i, rest in enumerate(rests[1:], k + 1))
@@ -247,12 +297,8 @@ def _cholesky_factor(f: Function, matrix: Node, least_pivot: float) -> tuple[Val
 
 
 def _cholesky(f: Function, node: CNode) -> object:
-    return _provided(f, node, *_cholesky_factor(f, node.operands[0], _LEAST_PIVOT))
-
-
-def _scipy_cholesky(f: Function, node: CNode) -> object:
-    matrix = node.operands[0]
-    return _provided(f, node, *_cholesky_factor(f, matrix, _least_scipy_pivot(matrix)))
+    matrix, routine = node.operands
+    return _provided(f, node, *_cholesky_factor(f, matrix, routine.value.startswith("scipy")))
 
 
 def _factor(
@@ -269,8 +315,8 @@ _ROUTINES = {
     "slogdet": _slogdet,
     "cholesky": _cholesky,
     "scipy_inv": _scipy_inverse,
-    "scipy_cholesky": _scipy_cholesky,
-    "scipy_cholesky_upper": _scipy_cholesky,
+    "scipy_cholesky": _cholesky,
+    "scipy_cholesky_upper": _cholesky,
 }
 EMITTERS: dict[Any, Callable[..., object]] = {
     linear_solve: _solve,

@@ -13,14 +13,15 @@ from anfir import ops
 from anfir.ir import CNode, Node, statements
 from anfir.library.basics import arrays
 from anfir.library.model.staging import call, current
-from anfir.library.model.values import Array, Known, Value
+from anfir.library.model.values import TRUE, Array, Known, Value
 from anfir.library.numpy.intrinsics import intrinsic
 from anfir.ops.dropped import dropped
 
 
 @intrinsic
 def is_differentiated(value: Value) -> Value:
-    return Known(current.stage.order > 0 and arrays.as_array(value).dtype.kind == "f")
+    is_floats = isinstance(value, Array) and value.dtype.kind == "f"
+    return Known(is_floats and current.stage.order > 0)
 
 
 @intrinsic
@@ -43,20 +44,25 @@ def long_form(value: Value) -> Value:
     return current.stage.long_forms[value.node] if is_untouched else value
 
 
-def with_long_form(short: Value, function: Callable[..., Any], *args: Value) -> Value:
-    """`short`, whose long form is what `function` gives for these arguments."""
-    if not (current.stage.order and isinstance(short, Array) and short.dtype.kind == "f"):
+def with_long_form(
+    function: Callable[..., Any], *args: Value, for_long: Callable[..., Any] | None = None
+) -> Value:
+    """Calls a function that gives a new polynomial, and notes the long form of the result.
+
+    for_long: computes that form, if the function itself drops zeros.
+    """
+    longer = list(map(long_form, args))
+    has_long_form = [a is not b for a, b in zip(args, longer, strict=True)]
+    # A view of an argument would count as a change to it.
+    short = call(
+        function, *(_copy(x) if k else x for x, k in zip(args, has_long_form, strict=True))
+    )
+    if not ((for_long or any(has_long_form)) and is_differentiated(short) == TRUE):
         return short
-    whole = call(function, *args)
-    result = arrays.allocate(arrays.contents(short))
+    whole, result = call(for_long or function, *longer), _copy(short)
     current.stage.long_forms[result.node] = whole
     return result
 
 
-def keeping_long_forms(function: Callable[..., Any], *args: Value) -> Value:
-    """Calls a function that gives a new polynomial, and that leading zeros only lengthen."""
-    longer = [long_form(arg) for arg in args]
-    short = call(function, *args)
-    if all(a is b for a, b in zip(args, longer, strict=True)):
-        return short
-    return with_long_form(short, function, *longer)
+def _copy(value: Value) -> Array:
+    return arrays.allocate(arrays.contents(value))

@@ -37,7 +37,7 @@ from anfir.ops.factorisations import (
     pseudo_inverse,
 )
 from anfir.ops.products import flipped
-from anfir.ops.solving import METHODS, linear_solve, solve_by, solve_fails
+from anfir.ops.solving import linear_solve, solve_by, solve_fails
 
 # By a part of the routine's name. The other routines cannot fail.
 _FAILURES = {
@@ -100,9 +100,8 @@ def by_method(method: Value, a: Value, b: Value) -> Value:
     x, y = arrays.contents(a), arrays.contents(b)
     y = ops.expand_dims(y, 1) if is_vector else y
     solution = solve_by(x, y, name)
-    if all(METHODS[name].reads):  # substitution cannot fail
-        message = _FAILURES["cholesky" if "pos" in name else "inv"]
-        _require_unless(solution, lambda: solve_fails(x, y, name), np.linalg.LinAlgError, message)
+    message = _FAILURES["cholesky" if "pos" in name else "inv"]
+    _require_unless(solution, lambda: solve_fails(x, y, name), np.linalg.LinAlgError, message)
     return arrays.result(ops.squeeze(solution, 1) if is_vector else solution)
 
 

@@ -12,7 +12,6 @@ from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.intrinsics import refuse
 from anfir.library.numpy.leading_zeros import (
     is_differentiated,
-    keeping_long_forms,
     long_form,
     with_long_form,
     zero_for_dropped,
@@ -60,7 +59,7 @@ def _coefficients(p: Any) -> Any:
 @rule(np.polyder)
 def _polyder(p: Value, m: Value = Known(1)) -> Value:
     is_copy = isinstance(m, Known) and m.value != 0  # of order 0 it is `p` itself
-    return keeping_long_forms(_derivative, p, m) if is_copy else call(_derivative, p, m)
+    return with_long_form(_derivative, p, m) if is_copy else call(_derivative, p, m)
 
 
 @definition()
@@ -77,7 +76,7 @@ def _derivative(p: Any, m: int) -> Any:
 @rule(np.polyint)
 def _polyint(p: Value, m: Value = Known(1)) -> Value:
     is_copy = isinstance(m, Known) and m.value != 0
-    return keeping_long_forms(_integral, p, m) if is_copy else call(_integral, p, m)
+    return with_long_form(_integral, p, m) if is_copy else call(_integral, p, m)
 
 
 @definition()
@@ -97,7 +96,7 @@ def _padded(p: Any, length: int) -> Any:
 
 @rule(np.polyadd, samples=["f(vector, line)", "f(line, [number])"])
 def _polyadd(a1: Value, a2: Value) -> Value:
-    return keeping_long_forms(_sum, a1, a2)
+    return with_long_form(_sum, a1, a2)
 
 
 @definition()
@@ -108,8 +107,7 @@ def _sum(a1: Any, a2: Any) -> Any:
 
 @rule(np.polymul, samples=["f(vector, line)", "f([0, 0, number], vector)"])
 def _polymul(a1: Value, a2: Value) -> Value:
-    longer = long_form(a1), long_form(a2)
-    return with_long_form(call(_product, a1, a2), _long_product, *longer)
+    return with_long_form(_product, a1, a2, for_long=_long_product)
 
 
 @definition()
@@ -140,7 +138,7 @@ def _without_leading_zeros(given: Any) -> Any:
 
 @rule(np.polysub, samples=["f(vector, line)", "f(line, [number])"])
 def _polysub(a1: Value, a2: Value) -> Value:
-    return keeping_long_forms(_difference, a1, a2)
+    return with_long_form(_difference, a1, a2)
 
 
 @definition()

@@ -224,6 +224,16 @@ def _multi_dot(operands: Value, /) -> Value:
         raise Unsupported("`multi_dot` needs a list or tuple whose length is fixed")
     chain = list(map(arrays.as_array, operands.items))
     ask(np.linalg.multi_dot, list(map(stand_in, chain)))
+    if len(chain) == 2:
+        return _dot(*chain)
+    one = ops.constant(1)
+    # Matrix k has the extents k and k + 1. A vector at an end is a row or a column.
+    extents = [ops.size(chain[0].node, 0) if chain[0].ndim > 1 else one]
+    extents += [ops.size(x.node, 0) for x in chain[1:-1]]
+    extents += [
+        ops.size(chain[-2].node, 1),
+        ops.size(chain[-1].node, 1) if chain[-1].ndim > 1 else one,
+    ]
     links: list[Value] = [*chain]
 
     def from_left() -> Value:
@@ -232,13 +242,33 @@ def _multi_dot(operands: Value, /) -> Value:
     def from_right() -> Value:
         return functools.reduce(lambda rest, x: _dot(x, rest), links[::-1])
 
-    if len(chain) == 2 or chain[0].ndim == 1:
-        return from_left()
-    if chain[-1].ndim == 1:
-        return from_right()
-    # Every partial product keeps the extent of the end at which the work starts.
-    is_short = ops.less_equal(ops.size(chain[0].node, 0), ops.size(chain[-1].node, 1))
-    return branch(is_short, from_left, from_right)
+    sizes = list(map(ops.constant_or, extents))
+    if None not in sizes:
+        return _cheapest_product(links, sizes)
+    # For three matrices this is NumPy's choice. A longer chain is also taken from one end.
+    first, second, *_, third, last = extents
+    left = arrays.product([first, third, ops.add(second, last)])
+    right = arrays.product([second, last, ops.add(first, third)])
+    return branch(ops.less(left, right), from_left, from_right)
+
+
+def _cheapest_product(chain: Sequence[Value], sizes: Sequence[int]) -> Value:
+    """NumPy's grouping, which shows where a partial product cancels or overflows."""
+
+    @functools.cache
+    def plan(start: int, stop: int) -> tuple[int, int]:
+        """The least count of multiplications, and the first split that has it."""
+        costs = (
+            (plan(start, k)[0] + plan(k, stop)[0] + sizes[start] * sizes[k] * sizes[stop], k)
+            for k in range(start + 1, stop)
+        )
+        return min(costs, default=(0, start))
+
+    def product(start: int, stop: int) -> Value:
+        _, split = plan(start, stop)
+        return chain[start] if split == start else _dot(product(start, split), product(split, stop))
+
+    return product(0, len(chain))
 
 
 METHODS[np.ndarray, "trace"] = np.trace

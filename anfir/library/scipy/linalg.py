@@ -134,20 +134,27 @@ def cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any
 
 
 @definition()
-def _substituted(
-    triangle: Any, sides: Any, trans: Any, lower: bool, has_unit_diagonal: bool
-) -> Any:
+def _is_transposed(trans: Any) -> bool:
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ValueError('trans must be 0, 1, 2, "N", "T" or "C"')
-    is_plain = trans in (0, "N")
-    system = triangle if is_plain else triangle.T
-    if bool(lower) == is_plain:
+    return trans not in (0, "N")
+
+
+@definition()
+def _mirrored(matrix: Any, lower: bool) -> Any:
+    stored = matrix if lower else matrix.T
+    return np.where(np.tri(len(matrix), dtype=np.bool_), stored, stored.T)
+
+
+@definition()
+def _substituted(triangle: Any, sides: Any, lower: bool, has_unit_diagonal: bool) -> Any:
+    if lower:
         if has_unit_diagonal:
-            return by_method("scipy_unit_lower", system, sides)
-        return by_method("scipy_lower", system, sides)
+            return by_method("scipy_unit_lower", triangle, sides)
+        return by_method("scipy_lower", triangle, sides)
     if has_unit_diagonal:
-        return by_method("scipy_unit_upper", system, sides)
-    return by_method("scipy_upper", system, sides)
+        return by_method("scipy_unit_upper", triangle, sides)
+    return by_method("scipy_upper", triangle, sides)
 
 
 @_stands_in("f(square, vector)", "f(square, matrix, 'T', lower=True, unit_diagonal=True)")
@@ -161,19 +168,18 @@ def solve_triangular(
     check_finite: bool = True,
 ) -> Any:
     matrix, sides = _system(a, b, check_finite)
-    solution = _substituted(matrix, sides, trans, lower, unit_diagonal)
-    if sides.size and not unit_diagonal and np.any(np.diag(matrix) == 0):
-        raise np.linalg.LinAlgError("singular matrix: a zero is on the diagonal")
-    return np.asfortranarray(solution)
+    if _is_transposed(trans):
+        return np.asfortranarray(_substituted(matrix.T, sides, not lower, unit_diagonal))
+    return np.asfortranarray(_substituted(matrix, sides, lower, unit_diagonal))
 
 
 @_stands_in("f((definite, True), vector)", "f((definite, False), matrix)")
 def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
     given, lower = c_and_lower
     factor, sides = _system(given, b, check_finite)
-    upper = factor.T if lower else factor
-    half = by_method("scipy_lower", upper.T, sides)
-    return np.asfortranarray(by_method("scipy_upper", upper, half))
+    if lower:
+        return np.asfortranarray(by_method("scipy_cho_lower", _mirrored(factor, True), sides))
+    return np.asfortranarray(by_method("scipy_cho_upper", _mirrored(factor, False), sides))
 
 
 @_stands_in(
@@ -191,8 +197,7 @@ def solve(
         return by_method("scipy_any", matrix, sides)
     if assume_a == "gen":
         return by_method("scipy_gen", matrix, sides)
-    stored = matrix if lower else matrix.T
-    whole = np.tril(stored) + np.tril(stored, -1).T
+    whole = _mirrored(matrix, lower)
     if assume_a == "pos":
         if lower:
             return by_method("scipy_pos_lower", whole, sides)
@@ -209,7 +214,7 @@ def inv(a: Any, *, check_finite: bool = True) -> Any:
 
 @_stands_in("f(square)")
 def det(a: Any, *, check_finite: bool = True) -> Any:
-    return _determinant(np.asarray(_square(a, check_finite), np.float64))
+    return _determinant(_floats(_square(a, check_finite)))
 
 
 @_stands_in("f(square)", "f(matrix)", "f(matrix.T)")
@@ -235,16 +240,11 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, *, check_finite: bool = Tr
     refuse_if(
         factors.shape != (len(pivots),) * 2, "`lu_solve` needs square factors, each row pivoted"
     )
-    both, sides, rows = (
-        _floats(factors, sides),
-        _floats(sides, factors),
-        _rows_after(pivots, len(sides)),
-    )
-    if trans == 0:
-        half = _substituted(both, sides[rows], 0, True, True)
-        return np.asfortranarray(_substituted(both, half, 0, False, False))
-    whole = _substituted(both, _substituted(both, sides, trans, False, False), trans, True, True)
-    return np.asfortranarray(whole[np.argsort(rows)])
+    both, sides = _floats(factors, sides), _floats(sides, factors)
+    rows = _rows_after(pivots, len(sides))
+    if _is_transposed(trans):
+        return np.asfortranarray(by_method("scipy_lu_transposed", both.T, sides)[np.argsort(rows)])
+    return np.asfortranarray(by_method("scipy_lu", both, sides[rows]))
 
 
 @definition()
