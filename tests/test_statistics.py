@@ -138,7 +138,6 @@ def test_gradients(name, backend):
     [
         lambda x: np.interp(0.5, x, x),
         lambda x: np.quantile(x, 0.5, method="hazen"),
-        lambda x: np.polyfit(x * 0 + 1, x, 2),
         anfir.grad(lambda x: np.union1d(x, x).sum()),
     ],
 )

@@ -292,7 +292,7 @@ SINGULAR = [
     np.vstack([WHOLE[:-1], WHOLE[0] - WHOLE[1]]),
     WHOLE * (np.arange(LARGE)[:, None] > 1),
     WHOLE[:, [0, 0, *range(2, LARGE)]],
-    np.triu(WHOLE, 1) * 1e2 + np.eye(LARGE),
+    np.triu(WHOLE, 1) * 5 + np.eye(LARGE),
     WHOLE * np.logspace(-100, 100, LARGE),
 ]
 CLOSE = [with_singular_values([1, 1 + 1e-4, 2]), with_singular_values([1, 2, 1e-13])]

@@ -123,7 +123,7 @@ class _Elimination:
         if of_transpose and matrix.func_graph is node.func_graph and _is_flip(matrix):
             assert isinstance(matrix, CNode)
             matrix, of_transpose = matrix.operands[0], False
-        key = node.func_graph, matrix, of_transpose
+        key = (node.func_graph, of_transpose), matrix
         if key not in f.shared_work:
             f.shared_work[key] = cls(f, matrix, of_transpose)
         return f.shared_work[key]  # type: ignore[no-any-return]
