@@ -11,7 +11,7 @@ import pytest
 import anfir
 from accuracy.judge import each, judge, judge_derivative
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("unverified")]
 
 REALS = [0.0, -0.0, 1.0, -2.0, 0.5, math.inf, -math.inf, math.nan]
 NUMBERS = [complex(re, im) for re in REALS for im in REALS]

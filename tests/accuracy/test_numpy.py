@@ -11,7 +11,7 @@ import anfir
 from accuracy import scipy_table as table
 from accuracy.judge import each, judge, judge_derivative
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("unverified")]
 
 LONG = 2_000_000
 # Native code adds up to 4,096 terms in turn, spread over the lanes of a vector.

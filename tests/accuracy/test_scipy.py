@@ -13,7 +13,7 @@ from accuracy import scipy_table as table
 from accuracy.judge import ULPS, each, judge, judge_derivative
 from anfir.library.model.registry import STAND_INS
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("unverified")]
 
 
 def rows():
