@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import sys
 
 import pytest
 from conformance.compare import assert_same
@@ -100,6 +101,18 @@ def test_what_the_generated_init_does_not_read_has_no_effect(jit, load, change):
     model = load(f"{MODEL}\n    def f():\n        return Settings().step, Settings().terms")
     exec(change, vars(model))
     assert jit(model.f)() == model.f() == (0.5, [1.0])
+
+
+def test_the_native_entry_runs_no_python_while_nothing_changes(load):
+    model = load(f"{MODEL}\n    def f():\n        return isinstance(thing, Shape) or thing.size()")
+    compiled, called = anfir.compile(model.f), []
+    compiled()
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+    try:
+        compiled()
+    finally:
+        sys.setprofile(None)
+    assert called == []
 
 
 def test_the_data_of_a_class_changes_without_a_compilation(jit, load):

@@ -44,6 +44,8 @@ def agree(compiled, function, *inputs):
         "return x[x < 0].mean()",
         "return x.var() + x @ x",
         "return sum(t * t for t in x)",
+        "return sum(np.minimum(t, 1.0) * 1e308 for t in x)",
+        "return functools.reduce(operator.mul, (x[1], x[1]))",
         "return list(map(np.log, x))",
         "return np.sinc(x[0] - 1) + np.logaddexp(x[1], -np.inf)",
         "return (x + 0j)[0] / (x[1] + 0j)",
@@ -54,7 +56,7 @@ def agree(compiled, function, *inputs):
     ],
 )
 def test_faults_raise_and_nothing_else_does(jit, load, body):
-    f = load(f"import anfir, numpy as np\ndef f(x):\n    {body}").f
+    f = load(f"import anfir, functools, operator, numpy as np\ndef f(x):\n    {body}").f
     agree(jit(f), f, FINE, ZERO, NEGATIVE, HUGE, NAN, INFINITE)
 
 

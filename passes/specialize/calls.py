@@ -222,7 +222,13 @@ class Interpreter(Specializer):
 
     def run_generator(self, generator: Record, trip: Trip, state: Value) -> Value:
         graph, is_user = generator.detail
-        return self._run_here(graph, [*generator.items, Known(Consumer(trip)), state], is_user)
+        is_in_routine = self.is_in_routine
+
+        def consume(item: Value, state: Value) -> Value:
+            with self.in_routine(is_in_routine):
+                return trip(item, state)
+
+        return self._run_here(graph, [*generator.items, Known(Consumer(consume)), state], is_user)
 
     def _call_graph(
         self, graph: FuncGraph, captured: Sequence[Value], bound: list[Value], is_direct: bool

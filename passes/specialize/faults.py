@@ -10,7 +10,6 @@ Our own definitions of NumPy's functions compute values that they discard, so th
 inside such a *routine* are not watched.
 """
 
-import contextlib
 import copy
 import functools
 import math
@@ -103,15 +102,6 @@ def _numbers(value: Value) -> list[Value]:
     return [value] if is_numeric(value) else []
 
 
-@contextlib.contextmanager
-def _routine(specializer: Specializer) -> Iterator[None]:
-    outer, specializer.is_in_routine = specializer.is_in_routine, True
-    try:
-        yield
-    finally:
-        specializer.is_in_routine = outer
-
-
 def watched_call(
     specializer: Specializer, target: Any, args: Sequence[Value], kwargs: Keywords, build: Build
 ) -> Value:
@@ -130,7 +120,7 @@ def watched_call(
         can_repeat = any(map(_is_numpys, parts)) and not changes_list
     else:
         can_repeat = module.startswith(("numpy", "scipy")) and "random" not in module
-    with _routine(specializer):
+    with specializer.in_routine(True):
         if not (is_data and can_repeat):
             return build(args, kwargs)
 

@@ -79,6 +79,14 @@ class Specializer(abc.ABC):
         finally:
             self.node, self.callers, self.instance_number = outer
 
+    @contextlib.contextmanager
+    def in_routine(self, is_inside: bool) -> Iterator[None]:
+        outer, self.is_in_routine = self.is_in_routine, is_inside
+        try:
+            yield
+        finally:
+            self.is_in_routine = outer
+
     def callee_context(self, number: object) -> Context:
         return self.node, [*self.callers, self.node] if self.node else self.callers, number
 

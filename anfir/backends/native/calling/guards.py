@@ -52,8 +52,11 @@ class Guards:
 
     def _entry(self, source: Entry) -> Val:
         code, whole = self.code, self.fetch(source.whole)
-        key = sys.intern(source.key) if type(source.key) is str else source.key
-        return code.call(PTR, "PyDict_GetItem", whole, code.python_object(key))
+        if type(source.key) is not str:
+            return code.call(PTR, "PyDict_GetItem", whole, code.python_object(source.key))
+        # A string's look-up cannot fail, and this does not set the current exception aside.
+        key = code.python_object(sys.intern(source.key))
+        return code.call(PTR, "PyDict_GetItemWithError", whole, key)
 
     def _attribute(self, source: Attribute) -> Val:
         code, whole = self.code, self.fetch(source.whole)
@@ -167,8 +170,8 @@ class Guards:
             )
             code.jump_if(now.load(I64, LENGTH) != before.load(I64, LENGTH), changed, rare=True)
             items, accepted = now.load(PTR, LIST_ITEMS), before.load(PTR, LIST_ITEMS)
-            with code.count(0, now.load(I64, LENGTH)) as k:
-                code.jump_if(items.load(PTR, k) != accepted.load(PTR, k), changed, rare=True)
+            size = now.load(I64, LENGTH) * WORD
+            code.jump_if(code.call(I32, "memcmp", items, accepted, size) != 0, changed, rare=True)
             code.jump(done)
         code.begin(changed)
         self._ask_python(guard)

@@ -22,7 +22,7 @@ from anfir.errors import CompileError
 
 LENGTH, LIST_ITEMS = 2, 3  # words of a list; a tuple and a dict have their length there too
 TUPLE_ITEMS = tuple.__basicsize__ // WORD
-TYPE_VERSION = 96  # the 32-bit word of a class that holds `tp_version_tag`
+TYPE_VERSION = 48  # the word of a class that starts with `tp_version_tag`
 SCALAR_VALUE = 2  # the word that holds a Python float or a NumPy scalar
 _NUMPY_ABI = 0x02000000
 _ABI_VERSION, _ARRAY_TYPE, _GET_HANDLER = 0, 2, 305  # slots of NumPy's table
@@ -65,7 +65,7 @@ def _python() -> Iterator[_Finding]:
     yield _word(_word(id(items), LIST_ITEMS), 1) == id(number), need
     yield hasattr(ctypes.pythonapi, "_PyType_Lookup"), "CPython's function `_PyType_Lookup`"
     cls: Any = type("Probe", (), {"number": number})
-    version = ctypes.c_uint32.from_address(id(cls) + 4 * TYPE_VERSION)
+    version = ctypes.c_uint32.from_address(id(cls) + WORD * TYPE_VERSION)
     yield cls.number is number and (first := version.value) != 0, need
     cls.number = None
     yield version.value != first, need
