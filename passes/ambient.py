@@ -48,7 +48,7 @@ def _behaviour(name: str, value: object) -> object:
 
 def outline_of(cls: type) -> tuple[object, ...]:
     """The objects that decide how a class and its instances behave. Its plain data is left out."""
-    outline: list[object] = [type(cls), sys.intern(cls.__name__)]
+    outline: list[object] = [type(cls)]
     for base in cls.__mro__:
         outline.append(base)
         for name, value in list(vars(base).items()) if can_change(base) else ():

@@ -110,7 +110,7 @@ def watched_call(
     is_data = all(map(_is_data, parts))
     is_library = module.startswith(("numpy", "scipy", "anfir", "math", "cmath"))
     is_plumbing = module.startswith(("anfir.library.python", "anfir.library.stdlib"))
-    if not is_data and (is_plumbing or not is_library or target is math.prod):
+    if is_plumbing or (not is_data and (not is_library or target is math.prod)):
         return build(args, kwargs)  # as `sum` of a generator does, it runs the user's operations
     if target is callback and args:
         bound = tuple_of([Known(specializer.faults), args[0]])

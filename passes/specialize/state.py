@@ -19,9 +19,9 @@ from anfir.library.model.examples import ask
 from anfir.library.model.registry import LIBRARY_CLASSES
 from anfir.library.model.staging import Facts, Raises, Trip
 from anfir.library.model.values import ABSENT, NONE, Cell, Known, Record, Value, lift
-from anfir.passes.ambient import IsNotRegistered
+from anfir.passes.ambient import IsNotRegistered, can_change
 from anfir.passes.guards import Is
-from anfir.passes.sources import UNDEFINED, Entry, Fixed, Inherited, Source
+from anfir.passes.sources import UNDEFINED, Attribute, Entry, Fixed, Inherited, Source
 from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.instances import Instances
 from anfir.passes.specialize.parsed import Parsed
@@ -134,6 +134,11 @@ class Specializer(abc.ABC):
             self.inputs.guard(Is(source, Fixed(found, name)))
             return NONE
         return self.inputs.read(source, name)
+
+    def class_name(self, cls: type, attribute: str) -> Value:
+        if not can_change(cls):
+            return Known(getattr(cls, attribute))
+        return self.inputs.require(Attribute(Fixed(cls, cls.__name__), attribute))
 
     def is_subclass(self, cls: Any, classes: Any) -> bool:
         answer = ask(issubclass, cls, classes)

@@ -122,6 +122,9 @@ class Stage(Protocol):
     def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
         """With `inherited`, it is only guarded to stay as it is, and stands for no value."""
 
+    def class_name(self, cls: type, attribute: str) -> Value:
+        """Its `__name__` or `__qualname__`, which are not among a class's own attributes."""
+
     def is_subclass(self, cls: Any, classes: Any) -> bool:
         """`issubclass`, guarded against a later `register` of an abstract base class."""
 

@@ -122,7 +122,7 @@ def _missing(cls: type, name: str) -> Value:
 
 def class_attribute(cls: type, name: str, instance: Value | None = None) -> Value:
     if name in ("__name__", "__qualname__") and instance is None:
-        return Known(getattr(cls, name))
+        return current.stage.class_name(cls, name)
     if name == "__class__" and instance is not None:
         return Known(cls)
     if issubclass(cls, enum.Enum) and name in cls.__members__:
