@@ -1,5 +1,6 @@
 """`getattr`, `setattr`, `hasattr`, `type` and `isinstance`, for every kind of value."""
 
+import contextlib
 import enum
 import operator
 import sys
@@ -28,7 +29,6 @@ from anfir.library.model.registry import (
 )
 from anfir.library.model.staging import Raises, call, current, known
 from anfir.library.model.values import (
-    TRUE,
     Known,
     Method,
     Opaque,
@@ -53,7 +53,7 @@ from anfir.library.scipy import distributions
 from anfir.library.stdlib import reports
 
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, type(sys.float_info), range, slice)
-_MATCH_THEMSELVES = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
+_MATCHES_ITSELF = 1 << 22  # the flag of `int`, `str` and the like, and of their subclasses
 
 
 class Draw:
@@ -199,12 +199,13 @@ def _isinstance(value: Value, classes: Value, /) -> Value:
     if guarded_defining_class(kind, "__class__") is not object:  # as a mock or a proxy has
         return python_call(isinstance, [value, classes], like=True)
     listed = _each_class(wanted)
-    if any(cls is base for cls in listed[:1] for base in kind.__mro__):
-        return TRUE
     if all(map(_goes_by_class, listed)):
         return Known(current.stage.is_subclass(kind, wanted))
-    if is_numeric(value) and all(_goes_by_class(cls) or _is_protocol(cls) for cls in listed):
-        return Known(ask(isinstance, example(value), wanted))
+    if all(_goes_by_class(cls) or _is_protocol(cls) for cls in listed):
+        with contextlib.suppress(Raises):  # a protocol with data members takes no class
+            is_subclass = current.stage.is_subclass(kind, wanted)
+            if is_subclass or _has_fixed_attributes(value):
+                return Known(is_subclass)
     return python_call(isinstance, [value, classes], like=True)
 
 
@@ -244,7 +245,7 @@ def _callable(value: Value, /) -> Value:
 def match_argument(subject: Value, cls: Any, position: int) -> Value:
     """What a positional pattern inside `cls(...)` is matched against."""
     names = getattr(cls, "__match_args__", None)
-    if names is None and issubclass(cls, _MATCH_THEMSELVES) and position == 0:
+    if names is None and cls.__flags__ & _MATCHES_ITSELF and position == 0:
         return subject
     if position >= len(names or ()):
         raise Raises(TypeError(f"{cls.__name__}() accepts fewer positional sub-patterns"))

@@ -26,7 +26,6 @@ from anfir.library.model.values import (
     Foreign,
     Known,
     Number,
-    Opaque,
     Record,
     Union,
     Value,
@@ -51,7 +50,7 @@ from anfir.library.python import (
     text,
 )
 from anfir.library.python.classes import guarded_defining_class, has_unknown_class
-from anfir.library.python.comparisons import EQUALITY, ORDERING, SELF_CONTAINED, holds_nan
+from anfir.library.python.comparisons import EQUALITY, ORDERING
 
 _BINARY: dict[str, Any] = {
     "add": np.add,
@@ -136,7 +135,8 @@ def _on_numbers(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Val
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(operation, a, b)
     is_defined = is_numeric(a) and is_numeric(b) and ufunc is not np.matmul
-    if operation in _COMPARING and any(isinstance(x, Number) and not x.python for x in (a, b)):
+    has_numpy = any(isinstance(x, Number) and not x.python for x in (a, b))
+    if has_numpy and ufunc not in (np.multiply, np.matmul):
         is_defined |= sequences.is_sequence(a) or sequences.is_sequence(b)  # NumPy converts it
     if is_defined and ufunc is np.power:
         return ufuncs.scalar_power(a, b)
@@ -246,11 +246,12 @@ def _contains(container: Value, item: Value, /) -> Value:
         return call(bool, call(method, item))
     if isinstance(container, Record) and container.form is dict:
         return dicts.contains(container, item)
-    if isinstance(container, Known):
-        if is_constant(container) and is_constant(item) and not holds_nan(example(item)):
-            return Known(ask(operator.contains, container.value, example(item)))
-        return comparisons.by_python(operator.contains, container, item)
-    if isinstance(container, Opaque) and issubclass(container.kind, SELF_CONTAINED):
+    if isinstance(container, Known) and is_constant(container) and is_constant(item):
+        return Known(ask(comparisons.checked, operator.contains, container.value, example(item)))
+    if python_type(container) in (set, frozenset):
+        operands = [operator.contains, container, dicts.as_key(item)]
+        return python_call(comparisons.checked, operands, like=True)
+    if comparisons.only_python_sees_into(container):
         return comparisons.by_python(operator.contains, container, item)
     is_int = is_python_number(item) or isinstance(item, Number)
     if (

@@ -1,11 +1,11 @@
 """Questions about dtypes and the classes of values. All are answered at compile time."""
 
 import functools
+import numbers
 from typing import Any
 
 import numpy as np
 
-from anfir.errors import Unsupported
 from anfir.library.basics.python_calls import python_call
 from anfir.library.model.constants import is_constant
 from anfir.library.model.examples import ask, example
@@ -36,11 +36,9 @@ def _dtype(dtype: Value, /) -> Value:
 
 @complex_rule(np.isscalar, always=True)
 def _isscalar(element: Value) -> Value:
-    scalars = (np.generic, int, float, complex, str, bytes)
     kind = real_type(element)
-    if not issubclass(kind, (*scalars, np.ndarray, list, tuple, dict, range, type(None))):
-        raise Unsupported(f"`np.isscalar` of a `{kind.__name__}` is not supported")
-    return Known(issubclass(kind, scalars))
+    is_built_in = issubclass(kind, np.generic) or kind in np.ScalarType
+    return Known(is_built_in or current.stage.is_subclass(kind, numbers.Number))
 
 
 @complex_rule(np.iterable, always=True)

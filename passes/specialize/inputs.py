@@ -185,6 +185,10 @@ class Inputs(Reader):
             return self._array(source, found, name)
         if kind is tuple or is_named_tuple(kind):
             self.guard(guards.HasLength(source, kind, len(found)))
+            if getattr(found, "__dict__", None):
+                self.facts.tuples_with_attributes.add(kind)
+            elif kind.__dictoffset__:
+                self.guard(guards.HasKeys(Attribute(source, "__dict__"), ()))
             return Record(
                 kind, tuple(self.require(Item(source, k), f"{name}_{k}") for k in range(len(found)))
             )

@@ -20,6 +20,7 @@ from anfir.library.model.values import (
     Array,
     Known,
     Number,
+    Opaque,
     Value,
     is_python_number,
     python_number,
@@ -75,7 +76,7 @@ def index_node(value: Value) -> Node:
         value = Number(ops.get(value.node), python=False)
     if isinstance(value, Number) and value.dtype == np.uint64:
         require(ops.less(value.node, 2**63), OverflowError, TOO_LARGE)
-    if not issubclass(type_of(value), int | np.integer):
+    if isinstance(value, Opaque) or not issubclass(type_of(value), int | np.integer):
         mismatch(operator.index, value)
     return ops.cast(number_node(value), INT.dtype)
 

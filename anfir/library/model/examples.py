@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.model.constants import is_constant
+from anfir.library.model.constants import is_constant, is_written_in_python
 from anfir.library.model.layouts import Internal
 from anfir.library.model.staging import Raises
 from anfir.library.model.values import (
@@ -83,8 +83,8 @@ def _may_run_users_code(value: Value) -> bool:
         value.value, Internal | FunctionType | ModuleType
     ):
         return False
-    is_users_class = isinstance(value.value, type) and hasattr(value.value, "__class_getitem__")
-    return is_users_class or not is_constant(value)
+    is_users_class = isinstance(value.value, type) and is_written_in_python(value.value)
+    return (is_users_class and hasattr(value.value, "__class_getitem__")) or not is_constant(value)
 
 
 def mismatch(function: Callable[..., Any], *args: Value) -> NoReturn:

@@ -240,7 +240,9 @@ def number_node(value: Value) -> Node:
     assert isinstance(value, Known)
     if type(value.value) is int and not -(2**63) <= value.value < 2**63:
         raise Unsupported(f"the int {value.value} does not fit in 64 bits")
-    return ops.constant(int(value.value) if isinstance(value.value, enum.IntEnum) else value.value)
+    return ops.constant(
+        int(value.value) if isinstance(value.value, enum.IntEnum | enum.IntFlag) else value.value
+    )
 
 
 def as_leaves(value: Value, kind: Value) -> list[Node]:

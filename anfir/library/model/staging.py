@@ -47,6 +47,7 @@ class Facts:
     spelled_out: set[Hashable] = attrs.Factory(set)  # those of them whose length must be known
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
     steady: set[Hashable] = attrs.Factory(set)  # inputs that are constants until they vary
+    tuples_with_attributes: set[type] = attrs.Factory(set)  # classes of such inputs
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
     follows_units: bool = True  # whether a computed extent of 1 may change a memory order

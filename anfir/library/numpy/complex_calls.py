@@ -25,7 +25,7 @@ from anfir.library.model.values import (
     is_list,
     is_record,
 )
-from anfir.library.python import objects
+from anfir.library.python import objects, summation
 
 F = TypeVar("F", bound=Callable[..., Any])
 COMPLEX_RULES: dict[object, Callable[..., Value | None]] = {}
@@ -36,6 +36,7 @@ _CARRIERS = {
     *(list, tuple, zip, enumerate, reversed, list.append, functools.partial),
     *(np.result_type, np.dtype, np.issubdtype, np.finfo, np.can_cast, np.promote_types),
     *(operator.not_, operator.is_, operator.is_not, math.prod),
+    *(summation.require_no_text, summation.add_term, summation.corrected),
     *(object.__setattr__, objects.initialise, dataclasses.replace),
 }
 

@@ -95,7 +95,7 @@ def _taken(model: Any, function: Any, args: Sequence[object], kwargs: Mapping[st
             _taken(x, _part, [result, type(model), len(model), k], {}) for k, x in enumerate(model)
         )
         return Record(type(model), tuple(items))
-    return call(np.asfortranarray, result) if np.isfortran(np.asarray(model)) else result
+    return call(np.asfortranarray, result) if np.asarray(model).flags.fnc else result
 
 
 def call_pure(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:

@@ -31,26 +31,28 @@ from anfir.library.model.values import (
     Known,
     Method,
     Number,
+    Opaque,
     Record,
     Union,
     Value,
     describe,
-    is_python_number,
     is_record,
     lift,
     python_number,
     python_type,
 )
 from anfir.library.python.classes import (
+    defining_class,
     guarded_defining_class,
     has_unknown_class,
+    is_stand_in,
     nominal_type,
 )
 
 EQUALITY = operator.eq, operator.ne
 ORDERING = operator.lt, operator.le, operator.gt, operator.ge
 BUILT_IN_CONTAINERS = (tuple, list, dict, set, frozenset, collections.deque)
-SELF_CONTAINED = (*BUILT_IN_CONTAINERS, str, bytes, bytearray)  # no view of what we may change
+_SELF_CONTAINED = (*BUILT_IN_CONTAINERS, str, bytes, bytearray)  # no view of what we may change
 
 # The `==` of each of these built-in classes declines all but instances of its own group.
 _GROUPS: tuple[tuple[type, ...], ...] = (
@@ -133,11 +135,18 @@ def compares_like_its_copy(value: Value) -> bool:
     return python_type(value) is not np.ndarray
 
 
-def _compared(operation: Callable[..., Any], a: Any, b: Any) -> Any:
+def checked(operation: Callable[..., Any], a: Any, b: Any) -> Any:
+    """The operation on real objects, unless the identity of a NaN could decide it."""
     is_search = operation is operator.contains or isinstance(b, Collection)
     if isinstance(a, BUILT_IN_CONTAINERS) and is_search and holds_nan(b) and holds_nan(a):
         raise nan_refusal()
     return operation(a, b)
+
+
+def only_python_sees_into(container: Value) -> bool:
+    if isinstance(container, Known):
+        return not is_stand_in(container)
+    return isinstance(container, Opaque) and issubclass(container.kind, _SELF_CONTAINED)
 
 
 def by_python(operation: Callable[..., Any], a: Value, b: Value) -> Value:
@@ -146,37 +155,43 @@ def by_python(operation: Callable[..., Any], a: Value, b: Value) -> Value:
         raise Unsupported(
             f"`{operation.__name__}` of {describe(a)} and {describe(b)} is not supported"
         )
-    has_numpy = any(issubclass(python_type(x), np.number | np.bool_) for x in (a, b))
+    has_numpy = _is_numpy_number(a) or _is_numpy_number(b)
     like = np.True_ if has_numpy and operation is not operator.contains else True
-    return python_call(_compared, [operation, a, b], like=like)
+    return python_call(checked, [operation, a, b], like=like)
+
+
+def _is_numpy_number(value: Value) -> bool:
+    return issubclass(python_type(value), np.number | np.bool_)
+
+
+def _has_fixed_order(value: Value) -> bool:
+    """Whether its class alone says if `<` can take it."""
+    if isinstance(value, Known):
+        return is_stand_in(value) or (is_constant(value) and type(value.value) is not frozenset)
+    return isinstance(value, Number) or is_record(value, tuple, list)
 
 
 def _is_never_a_number(value: Value) -> bool:
     """NumPy compares its scalars with these without looking at the numbers."""
-    if python_type(value) in (str, bytes):
-        return True
-    return isinstance(value, Known) and declines(operator.eq, value, Known(0))
+    if isinstance(value, Known) and not isinstance(value.value, str | bytes):
+        is_converted = any(
+            defining_class(type(value.value), x) for x in ("__getitem__", "__array__")
+        )
+        return declines(operator.eq, value, Known(0)) and not is_converted
+    return python_type(value) in (str, bytes) or (is_constant(value) and isinstance(value, Known))
 
 
 def compare(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     if is_constant(a) and is_constant(b):
         return lift(ask(operation, example(a), example(b)))
     if operation not in EQUALITY:
-        is_plain = all(
-            is_constant(x) or isinstance(x, Number) or is_record(x, tuple, list, dict)
-            for x in (a, b)
-        )
-        if is_plain and not any(python_type(x) is frozenset for x in (a, b)):
+        if all(map(_has_fixed_order, (a, b))):
             mismatch(operation, a, b)
         return by_python(operation, a, b)
     if declines(operation, a, b) and declines(operation, b, a):
         return call(operator.is_ if operation is operator.eq else operator.is_not, a, b)
     for number, other in ((a, b), (b, a)):
-        if (
-            isinstance(number, Number)
-            and not is_python_number(number)
-            and _is_never_a_number(other)
-        ):
-            stand_in = example(other) if python_type(other) in (str, bytes) else None
+        if _is_numpy_number(number) and _is_never_a_number(other):
+            stand_in = example(other) if issubclass(python_type(other), str | bytes) else None
             return lift(ask(operation, example(number), stand_in))
     return by_python(operation, a, b)

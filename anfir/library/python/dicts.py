@@ -62,10 +62,10 @@ def _rows(index: dict[Any, int]) -> Any:
     return np.array(list(index.values()), np.int64)
 
 
-def _by_identity(key: Value) -> Value:
+def as_key(key: Value) -> Value:
     """Python finds a plain object by its address, which only the caller's own objects have."""
     if isinstance(key, Union):
-        if any(_by_identity(option) != option for option in key.options):
+        if any(as_key(option) != option for option in key.options):
             raise Unsupported("a key that is only sometimes an object is not supported")
         return key
     if not isinstance(key, Record) or key.form in LIBRARY_CLASSES:
@@ -73,7 +73,7 @@ def _by_identity(key: Value) -> Value:
     hashing, equality = (guarded_defining_class(key.form, x) for x in ("__hash__", "__eq__"))
     is_hashable = hashing is not None and vars(hashing)["__hash__"] is not None
     if not (key.sites and is_hashable and object in (hashing, equality)):
-        return attrs.evolve(key, items=tuple(map(_by_identity, key.items)))
+        return attrs.evolve(key, items=tuple(map(as_key, key.items)))
     if not isinstance(key.handle, Opaque):
         raise Unsupported(
             "an object that compiled code made cannot be a key or a member of a set",
@@ -94,7 +94,7 @@ def calls_python(function: Any, like: Any, takes_key: bool = False) -> None:
         if takes_key:
             check = functools.partial(python_call, _require_no_nan, args[:1], like=None)
             branch(may_hold_nan(args[1]), check, lambda: NONE)
-        return python_call(function, list(map(_by_identity, args)), like=like)
+        return python_call(function, list(map(as_key, args)), like=like)
 
     rule(function, takes_unions=True)(call_it)
 

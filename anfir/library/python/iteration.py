@@ -108,7 +108,7 @@ def stream_or_items(value: Value) -> Items | Streamed:
     if isinstance(value, Record) and value.form in _WALKS:
         return _WALKS[value.form](*value.items)
     if isinstance(value, Known) and isinstance(
-        value.value, str | bytes | frozenset | enum.EnumType
+        value.value, str | bytes | frozenset | enum.EnumType | enum.Flag
     ):
         return list(map(lift, value.value))
     mismatch(iter, value)

@@ -124,7 +124,9 @@ def class_attribute(cls: type, name: str, instance: Value | None = None) -> Valu
     if name in ("__name__", "__qualname__") and instance is None:
         return current.stage.class_name(cls, name)
     if name == "__class__" and instance is not None:
-        return Known(cls)
+        return Known(LIBRARY_CLASSES.get(cls, cls))
+    if name in ("__doc__", "__module__") and cls in LIBRARY_CLASSES:
+        raise Unsupported(f"`{LIBRARY_CLASSES[cls].__name__}.{name}` is not supported")
     if issubclass(cls, enum.Enum) and name in cls.__members__:
         return Known(cls[name])
     if instance is None and _comes_from_metaclass(cls, name):
@@ -209,12 +211,10 @@ def usable(value: Value) -> Value:
 
 
 def _require_no_instance_dict(cls: type, name: str) -> None:
-    """Only the items of a named tuple are read, so we cannot say that it lacks an attribute."""
-    if cls.__dictoffset__ and defining_class(cls, name) is None:
-        raise Unsupported(
-            f"looking up `{name}` on {a_or_an(cls.__name__)} is not supported",
-            "give the class `__slots__ = ()`",
-        )
+    """Only the items of a named tuple are read."""
+    if cls in current.stage.facts.tuples_with_attributes:
+        cause = f"looking up `{name}` on {a_or_an(cls.__name__)} with attributes of its own"
+        raise Unsupported(f"{cause} is not supported")
 
 
 def has_attribute(instance: Value, cls: type, name: str) -> Value:

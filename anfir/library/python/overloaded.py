@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.errors import Unsupported
+from anfir.errors import CompileError, Unsupported
+from anfir.library.basics.python_calls import python_call
 from anfir.library.model.constants import is_constant
 from anfir.library.model.control import Thunk
 from anfir.library.model.registry import LIBRARY_CLASSES, without_unions
@@ -15,6 +16,7 @@ from anfir.library.model.staging import Raises, call
 from anfir.library.model.values import (
     TRUE,
     Array,
+    Foreign,
     Known,
     Number,
     Opaque,
@@ -26,7 +28,7 @@ from anfir.library.model.values import (
 )
 from anfir.library.python import dicts
 from anfir.library.python.classes import defining_class, is_stand_in
-from anfir.library.python.comparisons import EQUALITY, declines
+from anfir.library.python.comparisons import declines
 from anfir.library.python.objects import class_of, compared_fields, special_method, usable
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -48,6 +50,10 @@ def _attempt(name: str, receiver: Value, other: Value) -> Value:
         )
     if (found := special_method(receiver, method)) is not None:
         return call(found, other)
+    if _is_foreign(receiver):
+        if not (name in ("eq", "ne") and declines(getattr(operator, name), receiver, other)):
+            python_call(_expect_declined, [method, receiver, other], like=None)
+        return Known(NotImplemented)
     cls = class_of(receiver)
     owner = defining_class(cls, method) if cls else None
     if owner is SimpleNamespace and name in ("eq", "ne") and is_record(other, SimpleNamespace):
@@ -86,18 +92,33 @@ def _is_instance(value: Value) -> bool:
     return is_made and python_type(value) not in (list, dict, *LIBRARY_CLASSES)
 
 
-def _has_declined(operation: Callable[..., Any], operand: Value, other: Value) -> bool:
-    """After all methods written in Python have: whether nothing built in takes the other."""
-    if operation is operator.mul and special_method(other, "__index__") is not None:
-        return not issubclass(python_type(operand), list | tuple | str | bytes)
-    if class_of(operand) is not None:
-        return True
-    if operation in EQUALITY:
-        return declines(operation, operand, other)
-    is_foreign = isinstance(operand, Opaque | Known) and python_type(operand) is not str
-    return is_constant(operand) or not (
-        is_foreign or is_stand_in(operand) or python_type(operand) is np.ndarray
-    )
+def _is_foreign(value: Value) -> bool:
+    """An object whose methods only Python can run."""
+    if isinstance(value, Known):
+        return not (is_constant(value) or class_of(value) or is_stand_in(value))
+    return isinstance(value, Opaque) and value.kind is not str
+
+
+def _expect_declined(method: str, receiver: Any, other: Any) -> None:
+    found = getattr(type(receiver), method) if defining_class(type(receiver), method) else None
+    if found is not None and found(receiver, other) is not NotImplemented:
+        kinds = f"{type(receiver).__name__} and {type(other).__name__}"
+        raise CompileError(f"`{method.strip('_')}` of {kinds} is not supported")
+
+
+def _has_built_in_say(operation: Callable[..., Any], operand: Value, other: Value) -> bool:
+    """Whether an operator that is not written in Python may take an instance."""
+    if operation is operator.mul and issubclass(python_type(operand), list | tuple | str | bytes):
+        return special_method(other, "__index__") is not None
+    is_numpy = issubclass(python_type(operand), np.ndarray | np.generic | np.dtype)
+    return is_numpy or is_record(operand, Foreign)
+
+
+def _goes_to_numpy(a: Value, b: Value) -> bool:
+    """NumPy converts a named tuple or a plain enum before their methods are asked."""
+    is_numpy = isinstance(a, Array) or (isinstance(a, Number) and not a.python)
+    stands_back = any(hasattr(python_type(b), x) for x in ("__array_ufunc__", "__array_priority__"))
+    return is_numpy and (is_constant(b) or is_record(b, tuple)) and not stands_back
 
 
 def binary(operation: Callable[..., Any], a: Value, b: Value, built_in: Thunk) -> Value:
@@ -105,17 +126,13 @@ def binary(operation: Callable[..., Any], a: Value, b: Value, built_in: Thunk) -
     name, left, right = operation.__name__.rstrip("_"), class_of(a), class_of(b)
     if operation is operator.mod and python_type(a) in (str, bytes):
         return built_in()  # formatting takes any object
-    if isinstance(a, Array) and not is_record(b, tuple) and not isinstance(b, Known):
+    if _goes_to_numpy(a, b):
+        return built_in()
+    if isinstance(a, Array):
         raise Unsupported(
             f"`{name}` of an array and an object is not supported", "swap the operands"
         )
-    if (
-        isinstance(a, Number)
-        and not a.python
-        and isinstance(b, Record)
-        and right
-        and not is_record(b, tuple)
-    ):
+    if isinstance(a, Number) and not a.python and right:
         a = _as_numpy_passes_it(a, right)
     attempts = [(name, a, b)]
     if name in _MIRRORED or left is not right:
@@ -128,12 +145,21 @@ def binary(operation: Callable[..., Any], a: Value, b: Value, built_in: Thunk) -
         )
         attempts.insert(0 if goes_first else 1, (reflected, b, a))
 
+    methods = {f"__{each}__" for each, _, _ in attempts} | ({"__eq__"} if name == "ne" else set())
+    has_own = (
+        _is_instance(x) or any(special_method(x, method) for method in methods)
+        for x in (a, b)
+        if python_type(x) not in LIBRARY_CLASSES
+    )
+    if any(map(_is_foreign, (a, b))) and not any(has_own):
+        return built_in()  # which leaves all of it to Python
+
     def starting_at(position: int) -> Value:
         if position < len(attempts):
             return unless_declined(_attempt(*attempts[position]), lambda: starting_at(position + 1))
         if not any(map(_is_instance, (a, b))):
             return built_in()
-        if not all(_has_declined(operation, x, y) for x, y in ((a, b), (b, a))):
+        if _has_built_in_say(operation, a, b) or _has_built_in_say(operation, b, a):
             raise Unsupported(f"`{name}` of {describe(a)} and {describe(b)} is not supported")
         if name in ("eq", "ne"):
             return call(operator.is_ if name == "eq" else operator.is_not, a, b)

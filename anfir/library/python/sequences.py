@@ -23,7 +23,6 @@ from anfir.library.model.values import (
     TRUE,
     Array,
     Known,
-    Opaque,
     Record,
     Value,
     describe,
@@ -35,7 +34,12 @@ from anfir.library.model.values import (
     tuple_of,
 )
 from anfir.library.python import dicts, list_methods
-from anfir.library.python.comparisons import EQUALITY, ORDERING, SELF_CONTAINED, may_hold_nan
+from anfir.library.python.comparisons import (
+    EQUALITY,
+    ORDERING,
+    may_hold_nan,
+    only_python_sees_into,
+)
 from anfir.library.python.identity import same_object
 from anfir.library.python.iteration import (
     Counted,
@@ -102,9 +106,7 @@ def _len(value: Value, /) -> Value:
         return call(length, value)
     if isinstance(value, Known) and is_constant(value):
         return Known(ask(len, value.value))
-    if isinstance(value, Known) or (
-        isinstance(value, Opaque) and issubclass(value.kind, SELF_CONTAINED)
-    ):
+    if only_python_sees_into(value):
         return python_call(len, [value], like=0)
     is_sized = is_list(value) or is_record(value, tuple, range)
     if not (is_sized or (isinstance(value, Array) and value.ndim)):

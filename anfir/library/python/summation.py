@@ -24,34 +24,34 @@ Lost = tuple[float, float]  # what rounding has taken from the real and the imag
 
 @definition(sum)
 def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
-    _require_no_text(start)
+    require_no_text(start)
     if not _COMPENSATES:
         for item in items:
             start = start + item
         return start
     lost, is_tracked = (0.0, 0.0), True
     for item in items:
-        start, lost, is_tracked = _add_term(start, lost, is_tracked, item)
-    return _corrected(start, lost)
+        start, lost, is_tracked = add_term(start, lost, is_tracked, item)
+    return corrected(start, lost)
 
 
-def _require_no_text(start: object) -> None:
+def require_no_text(start: object) -> None:
     """For `_sum`."""
 
 
-@rule(_require_no_text)
+@rule(require_no_text)
 def _check_start(start: Value) -> Value:
     if issubclass(python_type(start), str | bytes | bytearray):
         raise Raises(TypeError(f"sum() can't sum {python_type(start).__name__} objects"))
     return NONE
 
 
-def _add_term(total: Any, lost: Lost, is_tracked: bool, term: Any) -> tuple[Any, Lost, bool]:
+def add_term(total: Any, lost: Lost, is_tracked: bool, term: Any) -> tuple[Any, Lost, bool]:
     """The new total, what it has lost, and whether losses are still kept."""
     return total + term, lost, is_tracked
 
 
-@rule(_add_term)
+@rule(add_term)
 def _add_by_type(total: Value, lost: Value, is_tracked: Value, term: Value) -> Value:
     kind, other = python_type(total), python_type(term)
     if kind is float and (other is float or (issubclass(other, int) and _COMPENSATES_ALL)):
@@ -97,12 +97,12 @@ def _add_complex(total: complex, lost: Lost, is_tracked: bool, term: Any, has_im
     return complex(total.real + real, imag), lost, is_tracked
 
 
-def _corrected(total: Any, lost: Lost) -> Any:
+def corrected(total: Any, lost: Lost) -> Any:
     """The total, with what it has lost."""
     return total
 
 
-@rule(_corrected)
+@rule(corrected)
 def _correct_by_type(total: Value, lost: Value) -> Value:
     if python_type(total) is complex and _COMPENSATES_ALL:
         return call(_corrected_complex, total, lost)

@@ -1,0 +1,153 @@
+"""Calls on made-up data have no effect, and their failures do not become raises."""
+
+import functools
+import warnings
+from unittest import mock
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.linalg
+import scipy.signal
+from checks import gradient_agrees, normal
+from exact import agrees
+
+import anfir
+
+
+def recording(seen):
+    original = scipy.signal.lfilter
+
+    @functools.wraps(original)
+    def recorded(b, a, x):
+        seen.append(x.copy())
+        return original(b, a, x)
+
+    return recorded
+
+
+def test_a_wrapper_of_scipy_sees_only_the_real_data(jit):
+    seen = []
+    recorded, x = recording(seen), np.arange(3.0)
+    found = jit(lambda x: recorded([1.0], [1.0, -0.5], x))(x)
+    np.testing.assert_equal((found, seen), (scipy.signal.lfilter([1.0], [1.0, -0.5], x), [x]))
+
+
+def test_so_does_one_that_is_patched_into_scipy(jit):
+    seen = []
+    with mock.patch.object(scipy.signal, "lfilter", recording(seen)):
+        jit(lambda x: scipy.signal.lfilter([1.0], [1.0, -0.5], x))(np.arange(3.0))
+    np.testing.assert_equal(seen, [np.arange(3.0)])
+
+
+def test_a_cached_function_of_scipy_is_not_tried(jit):
+    cached = functools.cache(scipy.signal.get_window)
+    with pytest.raises(anfir.CompileError):
+        jit(lambda n: cached("hann", n))(4)
+    assert cached.cache_info().misses == 0
+
+
+def test_a_class_that_scipy_would_call_is_not_tried(jit):
+    made = []
+
+    class Window:
+        def __init__(self, frequencies):
+            made.append(frequencies)
+
+    with pytest.raises(anfir.CompileError):
+        jit(lambda x: scipy.signal.resample(x, 4, window=Window))(np.ones(8))
+    assert not made
+
+
+def test_compiling_does_not_advance_the_global_stream(jit):
+    def sketch(a):
+        return scipy.linalg.clarkson_woodruff_transform(a, 2)
+
+    def run(function):
+        np.random.seed(0)
+        np.random.normal()  # leaves a second normal number waiting
+        return function(np.ones((4, 3))), np.random.normal(), np.random.rand()
+
+    np.testing.assert_equal(run(jit(sketch)), run(sketch))
+
+
+def test_a_trial_prints_and_warns_of_nothing(jit, capsys):
+    def shown(y, rng):
+        return scipy.integrate.romb(y, show=True), rng.random_integers(3)
+
+    def run(function):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            result = function(np.arange(5.0), np.random.RandomState(0))
+        return result, capsys.readouterr(), len(caught)
+
+    assert run(jit(shown)) == run(shown)
+
+
+def test_a_setting_is_not_changed_by_a_refused_call(jit):
+    before = str(np.polynomial.Polynomial([1, 2, 3]))
+    with pytest.raises(anfir.CompileError):
+        jit(lambda: np.polynomial.set_default_printstyle("ascii"))()
+    assert str(np.polynomial.Polynomial([1, 2, 3])) == before
+
+
+def test_a_result_with_other_parts_than_the_trial_is_refused(jit):
+    def decomposed(a, separate):
+        return scipy.linalg.hessenberg(a, separate)[0]
+
+    compiled = jit(decomposed)
+    np.testing.assert_equal(compiled(np.eye(3), True), np.eye(3))
+    with pytest.raises(anfir.CompileError):
+        compiled(np.eye(3), False)
+
+
+def rows_of_different_counts(turn, shift):
+    try:
+        return np.sum(np.block([[turn, shift], [np.ones((1, 3))]]) ** 2)
+    except ValueError:
+        return -1.0
+
+
+def test_the_rows_of_a_block_may_have_different_counts(backend):
+    agrees(rows_of_different_counts, backend, np.eye(2), np.ones((2, 1)))
+    agrees(rows_of_different_counts, backend, np.eye(2), np.ones((2, 2)))
+    gradient_agrees(rows_of_different_counts, np.eye(2), normal(2, 1), backend=backend, wrt=(1,))
+
+
+@pytest.mark.parametrize(
+    "nest", [lambda x: [], lambda x: [[x], x], lambda x: ([x],), lambda x: [[x], []], lambda x: x]
+)
+def test_numpy_judges_the_nesting_of_a_block(nest, backend):
+    agrees(lambda x: np.block(nest(x)), backend, np.ones(2))
+
+
+@pytest.mark.parametrize("x", [np.array([1.0, -1.0]), np.ones(2)])
+def test_a_number_joins_a_vector_that_turns_out_to_have_one_element(x, backend):
+    agrees(lambda x: np.vstack([2.0, x[x > 0]]), backend, x)
+    agrees(lambda x: np.column_stack([2.0, x[x > 0]]), backend, x)
+
+
+def test_a_growing_list_is_not_taken_for_an_empty_one(backend):
+    agrees(lambda k, n: k | [i for i in range(n)], backend, np.int8(4), 3)
+
+
+def test_stretched_arrays_are_not_reported_read_only(jit):
+    def written(a, b):
+        stretched, _ = np.broadcast_arrays(a, b)
+        stretched[0, 0] = 5.0
+
+    with pytest.raises(anfir.CompileError, match="stretched"):
+        jit(written)(np.zeros(3), np.ones((2, 3)))
+    a = np.zeros(3)
+    stretched = jit(lambda a, b: np.broadcast_arrays(a, b)[0])(a, np.ones((2, 3)))
+    with pytest.warns(DeprecationWarning):
+        stretched[1, 0] = 5.0
+    assert a[0] == stretched[0, 0] == 5.0
+
+
+def test_the_whole_one_of_two_broadcast_arrays_takes_writes(backend):
+    def written(a, b):
+        _, whole = np.broadcast_arrays(a, b[b[:, 0] > 0])
+        whole[0, 0] = 5.0
+        return whole
+
+    agrees(written, backend, np.zeros(3), np.ones((2, 3)))
