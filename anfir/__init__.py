@@ -6,7 +6,7 @@ with collector.making_long_lived():
     from anfir import ir, nn, ops, passes, random, trace
     from anfir.api import compile
     from anfir.checking import check_grad
-    from anfir.errors import CompileError, PassError
+    from anfir.errors import CompileError, InternalError, PassError
     from anfir.library.basics.transforms import callback, grad_into, stop_gradient
     from anfir.nans import debug_nans
     from anfir.plugins import hookimpl
@@ -26,6 +26,7 @@ with collector.making_long_lived():
 __version__ = "0.1.0"
 __all__ = [
     "CompileError",
+    "InternalError",
     "PassError",
     "callback",
     "check_grad",

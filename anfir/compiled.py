@@ -1,23 +1,22 @@
 """What `compile` returns: a callable that keeps one program for each signature."""
 
-import contextlib
 import functools
 import os
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import MethodType
 from typing import Any, ClassVar
 
 import attrs
 
-from anfir import collector, nans
+from anfir import nans, standalone
 from anfir.backends.native import MachineCode, NativeCallable, NativeProgram, slow_path
 from anfir.backends.native.calling.host import require_known_host
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.backends.numpy import NumPyProgram
-from anfir.errors import CompileError, PassError, compile_error
+from anfir.compiling import compiling, lock
+from anfir.errors import CompileError, compile_error
 from anfir.explain import explain
 from anfir.ir import FuncGraph
 from anfir.library.basics.transforms import Compiled, Transformed
@@ -32,32 +31,6 @@ from anfir.plugins import Plugins, installed
 from anfir.stored import Stored
 
 MAX_COMPILATIONS = 256
-_COMPILER_FRAMES = 20_000  # parsing and specialising recurse as deep as the program nests
-_lock = threading.RLock()  # LLVM's context, and the recursion limit, belong to the process
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
-
-
-@contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    with _lock, collector.paused():
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _COMPILER_FRAMES)
-        try:
-            yield
-        except RecursionError:
-            raise CompileError(
-                "the program, or one of its arguments, is nested too deeply"
-            ) from None
-        except PassError:
-            raise
-        except CompileError as error:  # it is about the user's code, so our frames are noise
-            raise CompileError(*error.args) from None
-        finally:
-            if sys.getrecursionlimit() == limit + _COMPILER_FRAMES:  # or another thread has set it
-                sys.setrecursionlimit(limit)
 
 
 @attrs.frozen
@@ -77,7 +50,7 @@ class Compilation:
         """For a program from the disk cache, the later passes run only when this is asked for."""
         with compiling():
             if not self._is_finished:
-                typed_pipeline().run(self._graph)
+                typed_pipeline(backend=standalone.to_native).run(self._graph)
                 self._is_finished = True
         return self._graph
 
@@ -89,7 +62,7 @@ class Compilation:
     @functools.cached_property
     def on_values(self) -> Callable[..., Any]:
         """Takes the graph's own arguments, and writes nothing back to the caller's objects."""
-        with _lock:
+        with lock:
             return self.program.entered_by(self._of_values)  # type: ignore[no-any-return]
 
     def watched(self, *values: Any) -> Any:
@@ -99,6 +72,7 @@ class Compilation:
 
 class CompiledFunction(Compiled):
     backend: ClassVar[str]
+    compile_graph: ClassVar["staticmethod[[FuncGraph], Any]"]
 
     def __init__(self, function: Any, options: Options) -> None:
         original = function
@@ -148,13 +122,15 @@ class CompiledFunction(Compiled):
         """Run the pipeline."""
         with compiling(), nans.hunting(False):
             request = Request(self.function, arguments, keywords, history)
-            graph = Plugins(self.options.plugins).compile(request, observers)
+            graph = Plugins(self.options.plugins).compile(
+                request, observers, type(self).compile_graph
+            )
             request.interface.outline = Outline.of(graph)
         return graph, request.interface
 
     def compilation(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         """The one for this call, which is made if there is none."""
-        with _lock, nans.hunting(False):
+        with lock, nans.hunting(False):
             reasons = []
             for known in reversed(self._compilations):
                 reasons.append(known.interface.objection(arguments, keywords))
@@ -207,6 +183,7 @@ def _flat(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tup
 
 class NumPyFunction(CompiledFunction):
     backend = "numpy"
+    compile_graph = staticmethod(standalone.to_numpy)
 
     def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         compilation = self._lowered(arguments, keywords)
@@ -233,6 +210,7 @@ class NativeFunction(NativeCallable, CompiledFunction):
     """The newest program's entry is called first, and each hands a miss to the one before."""
 
     backend = "native"
+    compile_graph = staticmethod(standalone.to_native)
 
     def __new__(cls, function: Any, options: Options) -> Any:
         try:
@@ -243,7 +221,7 @@ class NativeFunction(NativeCallable, CompiledFunction):
 
     def __init__(self, function: Any, options: Options) -> None:
         CompiledFunction.__init__(self, function, options)
-        with _lock:
+        with lock:
             self._entry = slow_path()
 
     def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:

@@ -10,16 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from anfir.backends.native import MachineCode, NativeProgram, slow_path
 from anfir.backends.native.calling.host import require_known_host
-from anfir.compiled import compiling
 from anfir.ir import statements
 from anfir.ir.packing import unpack
 from anfir.ir.types import OBJECT, Scalar
 from anfir.ops import python
-from anfir.passes.interface import Interface
 from anfir.passes.mapping.parts import Job
-from anfir.passes.pipeline import typed_pipeline
+from anfir.standalone import to_native
 
 _FAN_IN = 8  # parts that one task adds
 _lock = threading.Lock()  # so that the threads of a worker wait for one compilation
@@ -30,13 +27,8 @@ def compiled_part(program: bytes) -> Callable[..., Any]:
     """On a worker. Its `cache_info` says how often that has compiled."""
     require_known_host()
     graph = unpack(pickle.loads(program))
-    graph.flags["typed"] = True
     types = [parameter.type for parameter in graph.parameters]
-    with compiling():
-        typed_pipeline().run(graph)
-        code = MachineCode.of(graph)
-        interface = Interface.of_values(code.outline, ("tuple", *[("leaf",)] * len(graph.results)))
-        run = NativeProgram(code, interface, slow_path()).entered_by(interface)
+    run = to_native(graph)
 
     def conformed(value: Any, type_: Any) -> Any:
         if type_ == OBJECT:

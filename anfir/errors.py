@@ -17,6 +17,12 @@ class PassError(CompileError):
     __module__ = "anfir"
 
 
+class InternalError(Exception):
+    """A fault of anfir's own, whatever the program. Its `__cause__` has the details."""
+
+    __module__ = "anfir"
+
+
 def compile_error(cause: str, path: Sequence[Location], hint: str = "") -> CompileError:
     """`path` is the place of the fault, then the calls that led there."""
     lines = [cause]

@@ -36,6 +36,9 @@ def explain(graph: FuncGraph, is_native: bool, recompilations: Sequence[str]) ->
 def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
     kernels = 0
     for graph in (graph for graph in graphs(root) if "segment" not in graph.flags):
+        if retry := next((node for node in graph.order if node.prim is ops.retry), None):
+            yield retry.debug_info, "a derivative that comes out as NaN is taken again as a limit"
+            continue
         for node in graph.order:
             half = "gradient: " if node.primal_debug_infos else ""
             if is_loopless(node):

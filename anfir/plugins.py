@@ -15,6 +15,7 @@ from anfir.passes import Pass, Pipeline, Rule
 from anfir.passes.blame import blaming, raised
 from anfir.passes.manager import Observer
 from anfir.passes.pipeline import standard_pipeline
+from anfir.passes.retries import Backend
 from anfir.passes.specialize import Request
 
 hookimpl = pluggy.HookimplMarker("anfir")
@@ -98,18 +99,20 @@ class Plugins:
             who = _culprits(hooks, error)
             raise PassError(f"the hook `{hook}` of {who} {raised(error)}") from error
 
-    def pipeline(self, request: Request) -> Pipeline:
+    def pipeline(self, request: Request, backend: Backend | None = None) -> Pipeline:
         rules = self._call("anfir_rewrite_rules")
         for rule in rules:
             if not isinstance(rule, Rule):
                 raise PassError(f"`anfir_rewrite_rules` gave {rule!r}, which @rewrite did not make")
-        pipeline = standard_pipeline(request, rules)
+        pipeline = standard_pipeline(request, rules, backend)
         self._call("anfir_pipeline", pipeline=pipeline)
         pipeline.check()
         return pipeline
 
-    def compile(self, request: Request, observers: Sequence[Observer] = ()) -> FuncGraph:
-        return self.pipeline(request).run(FuncGraph(), [self, *observers])
+    def compile(
+        self, request: Request, observers: Sequence[Observer], backend: Backend
+    ) -> FuncGraph:
+        return self.pipeline(request, backend).run(FuncGraph(), [self, *observers])
 
     def before(self, name: str, graph: FuncGraph) -> None:
         self._call("anfir_before_pass", name=name, graph=graph)

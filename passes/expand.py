@@ -19,6 +19,7 @@ from anfir.ir.inference import detect_effects
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff import differentiate, push_forward, sealed
 from anfir.passes.mapping import map_items, map_parts
+from anfir.passes.retries import Backend, plan_retries, with_retry
 from anfir.passes.structure import call_arguments, replace_nodes
 
 _MARKERS = ops.stop_gradient, ops.grad_into  # which only a derivative would act on
@@ -29,14 +30,25 @@ def awaits_expansion(node: CNode) -> bool:
     return isinstance(node.prim, ops.Transform | ops.Sealed) or node.prim in _MARKERS
 
 
-def expand_j(root: FuncGraph) -> bool:
-    """Replace the innermost transforms with ordinary graphs."""
-    if any(awaits_expansion(node) or node.attrs.get("checkpoint") for node in statements(root)):
+def expander(backend: Backend | None) -> Callable[[FuncGraph], bool]:
+    has_started = False
+
+    @on_statements
+    def expand(root: FuncGraph) -> bool:
+        nonlocal has_started
+        if backend is not None and not has_started:
+            plan_retries(root, backend)
+        has_started = True
         return _expand(root)
-    return False
+
+    def expand_j(root: FuncGraph) -> bool:
+        """Replace the innermost transforms with ordinary graphs."""
+        nodes = statements(root)
+        return any(awaits_expansion(x) or x.attrs.get("checkpoint") for x in nodes) and expand(root)
+
+    return expand_j
 
 
-@on_statements
 def _expand(root: FuncGraph) -> bool:
     with sealed(root):
         pending = _transforms(root)
@@ -65,6 +77,8 @@ def _replace(node: CNode) -> None:
     assert node.prim is not None
     with TraceGuard(TraceExpandJ(node.debug_info)):
         function, arguments = _EXPANSIONS[node.prim](node)
+        if job := node.attrs.pop("retry", None):
+            function = with_retry(function, job)
     name, origin = node.prim.name, node.debug_info
     if node.prim is ops.j:
         name, origin = "grad", NodeDebugInfo(trace_info=TraceGradFpropApp(origin))

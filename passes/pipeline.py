@@ -9,11 +9,12 @@ from anfir.passes.auto_monad import auto_monad
 from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
 from anfir.passes.exceptions import lower_try
-from anfir.passes.expand import awaits_expansion, expand_j
+from anfir.passes.expand import awaits_expansion, expander
 from anfir.passes.freezing import find_aliases
 from anfir.passes.fusion import fuse
 from anfir.passes.inline import inline
 from anfir.passes.manager import Pass, Pipeline, Repeat
+from anfir.passes.retries import Backend
 from anfir.passes.rewriting import Rule
 from anfir.passes.rules import RULES
 from anfir.passes.simplification import simplifier
@@ -31,8 +32,10 @@ def _pass(
     return Pass(run, needs=needs, gives=gives, tidy=True)
 
 
-def standard_pipeline(request: Request, rules: Sequence[Rule] = ()) -> Pipeline:
-    steps = *source_pipeline(request).steps, *typed_pipeline(rules).steps
+def standard_pipeline(
+    request: Request, rules: Sequence[Rule] = (), backend: Backend | None = None
+) -> Pipeline:
+    steps = *source_pipeline(request).steps, *typed_pipeline(rules, backend).steps
     return Pipeline(*steps, goal=[ORDERED, CLOSED, EXPANDED])
 
 
@@ -44,8 +47,8 @@ def source_pipeline(request: Request) -> Pipeline:
     )
 
 
-def typed_pipeline(rules: Sequence[Rule] = ()) -> Pipeline:
-    """The part that needs no Python source."""
+def typed_pipeline(rules: Sequence[Rule] = (), backend: Backend | None = None) -> Pipeline:
+    """The part that needs no Python source. Without `backend`, derivatives take no limits."""
     optimize = [
         _pass(inline, needs=[ORDERED]),  # first, so that aliases are told apart at each call
         _pass(lift_closures, needs=[ORDERED], gives=[CLOSED]),
@@ -56,7 +59,9 @@ def typed_pipeline(rules: Sequence[Rule] = ()) -> Pipeline:
         _pass(lower_try, needs=[TYPED], gives=[STRUCTURED]),
         _pass(auto_monad, needs=[STRUCTURED], gives=[ORDERED]),
         *optimize,  # before differentiation: less code, and less to save
-        Repeat([_pass(expand_j, needs=[CLOSED], gives=[EXPANDED]), *optimize]),  # innermost first
+        Repeat(
+            [_pass(expander(backend), needs=[CLOSED], gives=[EXPANDED]), *optimize]
+        ),  # innermost first
         _pass(fuse, needs=[EXPANDED]),
         _pass(plan_buffers, needs=[EXPANDED]),
     )

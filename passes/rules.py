@@ -32,6 +32,7 @@ WHOLE = CondVar(lambda node: node.numeric.dtype.kind in "biu", "x")
 SCALAR = CondVar(lambda node: type(node.type) is Scalar, "x")
 FLAG = CondVar(lambda node: node.type == BOOL, "x")
 ORDINARY = _constant_where(lambda value: value != 0 and math.isfinite(value), "k")
+POSITIVE = _constant_where(lambda value: 0 < value < math.inf, "k")
 ZERO = _constant_where(lambda value: value == 0, "zero")
 _VALUE_VIEWS: dict[Any, ops.Primitive] = {
     ops.transpose: ops.transpose,
@@ -76,7 +77,7 @@ def compare_chosen_constant(node: CNode, test: Node, a: Node, b: Node, k: Node) 
     return ops.select(test, node.prim(a, k), node.prim(b, k))
 
 
-@rewrite(ops.scale(X, ORDINARY), ops.scale(ORDINARY, X))
+@rewrite(ops.scale(X, ORDINARY), ops.scale(ORDINARY, X), ops.scale_cotangent(X, POSITIVE, Y))
 def scale_by_constant(x: Node, k: Node) -> Node:
     """Neither zero nor inf nor NaN, so an ordinary product is the same."""
     return ops.multiply(x, k)

@@ -51,8 +51,8 @@ def as_reference(value: Node, writeable: bool = False) -> Node:
     return ref
 
 
-def zeros(type_: Numeric, sizes: Sequence[Node]) -> Node:
-    return ops.broadcast_to(ops.constant(type_.dtype.type(0)), *sizes)
+def zeros(type_: Numeric, sizes: Sequence[Node], zero: float = 0.0) -> Node:
+    return ops.broadcast_to(ops.constant(type_.dtype.type(zero)), *sizes)
 
 
 def zeros_as(node: Node) -> Node:
@@ -72,14 +72,21 @@ def closed(function: FuncGraph) -> tuple[FuncGraph, list[Node]]:
     return copy, captured
 
 
-def weighted(function: FuncGraph, outputs: Sequence[int]) -> FuncGraph:
-    """`(*arguments, *cotangents) -> float`. Its gradient is the vector-Jacobian product."""
+def weighted(
+    function: FuncGraph, outputs: Sequence[int], counts: Callable[[Node], Node] | None = None
+) -> FuncGraph:
+    """`(*arguments, *cotangents) -> float`. Its gradient is the vector-Jacobian product.
+
+    `counts(cotangent)` may say which elements take part.
+    """
     count = len(function.parameters)
 
     def build(*given: Node) -> list[Node]:
         results = call(function, given[:count])
-        pairs = zip(outputs, given[count:], strict=True)
-        products = (ops.multiply(as_value(results[k]), cotangent) for k, cotangent in pairs)
+        products = []
+        for k, cotangent in zip(outputs, given[count:], strict=True):
+            product = ops.multiply(as_value(results[k]), cotangent)
+            products.append(ops.select(counts(cotangent), product, 0) if counts else product)
         sums = (ops.reduce_sum(x, tuple(range(x.numeric.ndim))) for x in products)
         totals = [ops.cast(total, FLOAT.dtype) for total in sums]
         return [functools.reduce(ops.add, totals, ops.constant(0.0))]

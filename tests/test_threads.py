@@ -10,7 +10,7 @@ import pytest
 from checks import normal, run_python, same_as_cpython, write_script
 
 import anfir
-from anfir.compiled import compiling
+from anfir.compiling import compiling
 
 
 def shifted(a):
@@ -89,7 +89,7 @@ def test_fork_while_another_thread_compiles(tmp_path):
         """
         import os, signal, threading, time
         import anfir
-        from anfir.compiled import compiling
+        from anfir.compiling import compiling
 
         def compile_slowly():
             with compiling():

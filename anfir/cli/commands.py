@@ -17,7 +17,8 @@ from anfir.backends.native.program import llvm_text
 from anfir.cli import arguments, output
 from anfir.cli.catalogue import catalogue, markdown
 from anfir.cli.page import Page
-from anfir.compiled import BACKENDS, CompiledFunction, Options, compiling
+from anfir.compiled import BACKENDS, CompiledFunction, Options
+from anfir.compiling import compiling
 from anfir.explain import explain as explanation
 from anfir.ir.export import dump_dot, dump_json
 from anfir.ir.structural import describe_side, follow

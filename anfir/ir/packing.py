@@ -26,8 +26,9 @@ def info_at(path: list[Location]) -> NodeDebugInfo:
     return info or NodeDebugInfo()
 
 
-def pack(root: FuncGraph) -> Packed:
-    """Of its provenance only the call paths are kept. It has no monads."""
+def pack(root: FuncGraph, at: DebugInfo | None = None) -> Packed:
+    """Of its provenance only the call paths are kept, or only that of `at`. It has no monads."""
+    common = at and places(at)
     everything = graphs(root)
     nodes: list[Node] = [x for graph in everything for x in (*graph.parameters, *graph.order)]
     numbers = {thing: k for things in (everything, nodes) for k, thing in enumerate(things)}
@@ -40,10 +41,13 @@ def pack(root: FuncGraph) -> Packed:
 
     return [
         (
-            graph.flags,
-            places(graph.debug_info),
+            dict(graph.flags),
+            common or places(graph.debug_info),
             [parameter.type for parameter in graph.parameters],
-            [(x.type, x.attrs, places(x.debug_info), [*map(edge, x.inputs)]) for x in graph.order],
+            [
+                (x.type, dict(x.attrs), common or places(x.debug_info), [*map(edge, x.inputs)])
+                for x in graph.order
+            ],
         )
         for graph in everything
     ]

@@ -3,6 +3,7 @@
 from anfir.ops import scipy_routines  # noqa: F401  (it registers its routines)
 from anfir.ops.arithmetic import (
     absolute,
+    absolute_from_right,
     add,
     add_overflows,
     bitwise_and,
@@ -27,7 +28,6 @@ from anfir.ops.arithmetic import (
     remainder,
     right_shift,
     round_decimal,
-    scale,
     sign,
     subtract,
     subtract_overflows,
@@ -35,7 +35,7 @@ from anfir.ops.arithmetic import (
 from anfir.ops.base import PRIMITIVES, Primitive, Term, constant_or
 from anfir.ops.builder import Builder, constant, current_builder, dim, shape, size
 from anfir.ops.control import FOREVER, Applies, Control, branch, cond, fused, loop, repeat, try_
-from anfir.ops.effects import check, print_, publish, python, raise_
+from anfir.ops.effects import check, print_, publish, python, raise_, retry
 from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.factorisations import decompose, factor, lapack_fails, pseudo_inverse
 from anfir.ops.fourier import fourier
@@ -67,7 +67,16 @@ from anfir.ops.memory import (
 )
 from anfir.ops.positions import argmax, argmin, argsort, nonzero, permute, sort
 from anfir.ops.products import matmul, matmul_add, matmul_stacks
-from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum
+from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
+from anfir.ops.scaling import (
+    Scaling,
+    inf_to_nan,
+    scale,
+    scale_at_pole,
+    scale_cotangent,
+    scale_tangent,
+    tangent_at_kink,
+)
 from anfir.ops.shapes import (
     View,
     broadcast_size,
@@ -156,12 +165,14 @@ __all__ = [
     "Primitive",
     "Read",
     "Reduction",
+    "Scaling",
     "Sealed",
     "Term",
     "Transform",
     "View",
     "Write",
     "absolute",
+    "absolute_from_right",
     "add",
     "add_overflows",
     "arccos",
@@ -227,6 +238,7 @@ __all__ = [
     "greater_equal",
     "hypot",
     "index",
+    "inf_to_nan",
     "inverse_order",
     "invert",
     "iota",
@@ -282,6 +294,7 @@ __all__ = [
     "remainder",
     "repeat",
     "reshape",
+    "retry",
     "right_shift",
     "rint",
     "round_decimal",
@@ -292,6 +305,9 @@ __all__ = [
     "rows_pop",
     "rows_set",
     "scale",
+    "scale_at_pole",
+    "scale_cotangent",
+    "scale_tangent",
     "select",
     "set_",
     "shape",
@@ -308,8 +324,10 @@ __all__ = [
     "store",
     "subtract",
     "subtract_overflows",
+    "sum_cotangents",
     "sum_to",
     "tan",
+    "tangent_at_kink",
     "tanh",
     "transpose",
     "trunc",

@@ -10,6 +10,7 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, cast, primitive, select
+from anfir.ops.scaling import tangent_at_kink
 
 _PAIRS = ((0.3, 1.7), (-2.5, 0.6), (1.2, -0.7))
 
@@ -48,28 +49,6 @@ divide = primitive(
     lambda b, x, y: x / y,
     jvp=[lambda d, out, x, y: d / y, lambda d, out, x, y: -(d * (out * (1 / y)))],
     costly=True,
-    samples=_PAIRS,
-)
-
-
-def _scale(b: ScalarBuilder, x: Element, y: Element) -> Element:
-    product = x * y
-    return b.rarely(product != product, lambda: b.select((x != 0) & (y != 0), product, 0), product)
-
-
-def _scale_arrays(x: Any, y: Any) -> Any:
-    product = x * y
-    return np.where(np.isnan(product) & ((x == 0) | (y == 0)), 0, product)[()]
-
-
-# The product in derivative rules. Zero times anything is zero, so that a value that the program
-# discards cannot poison the gradient.
-scale: Elementwise = Elementwise(
-    "scale",
-    _scale_arrays,
-    _scale,
-    jvp=[lambda d, out, x, y: d * y, lambda d, out, x, y: d * x],
-    transpose=[lambda g, x, y: scale(g, y)],
     samples=_PAIRS,
 )
 
@@ -119,7 +98,17 @@ def _absolute(b: ScalarBuilder, x: Element) -> Element:
     return b.select(x < 0, -x, x) if x.kind == "i" else x
 
 
-absolute = primitive(np.absolute, _absolute, jvp=[lambda d, out, x: d * sign(x)])
+def _slope_from_right(x: Term) -> Term:
+    return select(equal(x, 0), 1, sign(x))
+
+
+absolute = primitive(
+    np.absolute, _absolute, jvp=[lambda d, out, x: tangent_at_kink(d, x) * _slope_from_right(x)]
+)
+# What `absolute` becomes once it has been differentiated. Its slope at 0 is 1.
+absolute_from_right = Elementwise(
+    "absolute_from_right", np.absolute, _absolute, jvp=[lambda d, out, x: d * _slope_from_right(x)]
+)
 sign: Elementwise = primitive(
     np.sign,
     lambda b, x: b.select(x > 0, 1, b.select(x < 0, -1, b.select(x == 0, 0, x))),

@@ -137,7 +137,7 @@ class Term:
         return Term(PRIMITIVES["negative"], (self,))
 
     def __mul__(self, other: Term | float) -> Term:
-        if isinstance(other, Term) and other.is_linear:
+        if isinstance(other, Term) and other.is_linear and not self.is_linear:
             return other * self
         return Term(PRIMITIVES["scale" if self.is_linear else "multiply"], (self, other))
 

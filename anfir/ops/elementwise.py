@@ -1,6 +1,7 @@
 """The family of element-wise primitives, and the three members that are not NumPy ufuncs."""
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -25,6 +26,18 @@ class ScalarBuilder(Protocol):
     def math(self, name: str, *operands: Element) -> Element: ...
     def overflows(self, operation: str, x: Element, y: Element) -> Element: ...
     def rarely(self, condition: Element, a: Callable[[], Element], b: Element) -> Element: ...
+
+
+_ON_ARRAYS = SimpleNamespace(
+    select=np.where,
+    math=lambda name, *operands: getattr(np, name)(*operands),
+    rarely=lambda condition, rare, usual: np.where(condition, rare(), usual),
+)
+
+
+def evaluator(scalar: Callable[..., Element]) -> Callable[..., Any]:
+    """The NumPy implementation of a scalar form that needs only `select`, `math` and `rarely`."""
+    return lambda *operands: np.asarray(scalar(_ON_ARRAYS, *operands))[()]
 
 
 def numpy_value(node: Node) -> Any:
@@ -83,6 +96,9 @@ class Elementwise(Primitive):
     @property
     def is_differentiable(self) -> bool:
         return bool(self._jvps) or self.predicate
+
+    def is_linear_in(self, position: int) -> bool:
+        return position < len(self._transposes) and self._transposes[position] is not None
 
     def result_dtype(self, operands: Sequence[Node]) -> DType:
         dtypes = {x.numeric.dtype for x in operands[self.condition_operands :]}
@@ -144,7 +160,7 @@ class Elementwise(Primitive):
         return rule(tangent, out, *operands) if rule else None
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        rule = self._transposes[position] if self._transposes else None
+        rule = self._transposes[position] if position < len(self._transposes) else None
         if rule is None:
             raise NoDerivative(self.name)
         return rule(cotangent, *operands)

@@ -92,17 +92,20 @@ class _Empty(Primitive):
 
 
 class _ZerosLike(_SameShape):
-    """A dense buffer of zeros whose axes lie in memory in the order and direction of another's."""
+    """A dense buffer of zeros whose axes lie in memory in the order and direction of another's.
+
+    An optional second operand is the zero to fill it with, which may be -0.0.
+    """
 
     fresh = True
     samples = ("vector[indices]",)
 
-    def infer(self, ref: Node) -> Type:
+    def infer(self, ref: Node, *zero: Node) -> Type:
         return ref.type
 
-    def evaluate(self, ref: Any) -> Any:
+    def evaluate(self, ref: Any, zero: float = 0) -> Any:
         forwards = tuple(slice(None, None, -1 if step < 0 else 1) for step in ref.strides)
-        return np.zeros_like(ref)[(*forwards, ...)]
+        return np.full_like(ref, zero)[(*forwards, ...)]
 
 
 class Read(Primitive):

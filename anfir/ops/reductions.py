@@ -77,5 +77,7 @@ def _limit(dtype: DType, highest: bool) -> Any:
 
 
 reduce_sum = _Sum("reduce_sum", add, lambda dtype: dtype.type(0))
+# A sum of negative zeros stays negative. See Note [Zeros and poles].
+sum_cotangents = _Sum("sum_cotangents", add, lambda dtype: dtype.type(-0.0))
 reduce_max = _Extremum("reduce_max", maximum, lambda dtype: _limit(dtype, highest=False))
 reduce_min = _Extremum("reduce_min", minimum, lambda dtype: _limit(dtype, highest=True))

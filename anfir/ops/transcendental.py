@@ -8,7 +8,15 @@ import numpy as np
 
 from anfir.ops.arithmetic import bitwise_and, equal, less
 from anfir.ops.base import Term
-from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, cast, primitive, select
+from anfir.ops.elementwise import (
+    Element,
+    Elementwise,
+    ScalarBuilder,
+    cast,
+    evaluator,
+    primitive,
+    select,
+)
 
 _POSITIVE = (0.3, 1.7, 40.0)
 _INSIDE_ONE = (0.3, -0.8, 0.01)
@@ -42,9 +50,30 @@ cos: Elementwise = _function(np.cos, "cos", lambda d, out, x: -(d * sin(x)))
 tan = _function(np.tan, "tan", lambda d, out, x: d * (1 + out * out))
 sinh = _function(np.sinh, "sinh", lambda d, out, x: d * cosh(x))
 cosh: Elementwise = _function(np.cosh, "cosh", lambda d, out, x: d * sinh(x))
-tanh = _function(np.tanh, "tanh", lambda d, out, x: d * (1 - out * out))
-arcsin = _function(np.arcsin, "asin", lambda d, out, x: d / sqrt(1 - x * x), samples=_INSIDE_ONE)
-arccos = _function(np.arccos, "acos", lambda d, out, x: -d / sqrt(1 - x * x), samples=_INSIDE_ONE)
+tanh = _function(np.tanh, "tanh", lambda d, out, x: d * sech_squared(x))
+
+
+def _sech_squared(b: ScalarBuilder, x: Element) -> Element:
+    decay = b.math("exp", b.math("fabs", x) * -2)
+    return decay * 4 / ((decay + 1) * (decay + 1))
+
+
+# The slope of `tanh`. In the tails, `1 - tanh(x) ** 2` would lose all of its digits.
+sech_squared: Elementwise = Elementwise(
+    "sech_squared",
+    evaluator(_sech_squared),
+    _sech_squared,
+    jvp=[lambda d, out, x: d * (out * tanh(x) * -2)],
+    costly=True,
+)
+
+
+def _cosine(sine: Term) -> Term:
+    return sqrt((1 - sine) * (1 + sine))
+
+
+arcsin = _function(np.arcsin, "asin", lambda d, out, x: d / _cosine(x), samples=_INSIDE_ONE)
+arccos = _function(np.arccos, "acos", lambda d, out, x: -(d / _cosine(x)), samples=_INSIDE_ONE)
 arctan = _function(np.arctan, "atan", lambda d, out, x: d / (1 + x * x))
 arcsinh = _function(np.arcsinh, "asinh", lambda d, out, x: d / hypot(x, 1))
 arccosh = _function(

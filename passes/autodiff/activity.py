@@ -41,10 +41,10 @@ class Activity:
         self._reaches: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for source, target in flows(function):
             if is_float(target.type):
-                self._reaches[self._key(source)].append(self._key(target))
+                self._reaches[self.key(source)].append(self.key(target))
         for node in statements(function):
             self._connect(node)
-        self._active = _reached(map(self._key, wrt), self._reaches)
+        self._active = _reached(map(self.key, wrt), self._reaches)
         self.graphs = self._graphs_to_reverse(function)
         for node in statements(function):
             is_opaque = node.prim is ops.python and "opaque" in node.attrs
@@ -64,7 +64,8 @@ class Activity:
             return memory.written or memory.in_pieces
         return type(node.type) is Rows
 
-    def _key(self, node: Node) -> Hashable:
+    def key(self, node: Node) -> Hashable:
+        """What the analysis knows a node by: itself, or its memory if that has a shadow."""
         return self.aliases[node] if self._is_shadowed(node) else node
 
     def _connect(self, node: CNode) -> None:
@@ -73,7 +74,7 @@ class Activity:
             rows: Memory = self.aliases[node.operands[0]]
             for field, held in fields:
                 if has_memory(held):
-                    reaches[self._key(held)].append(rows)
+                    reaches[self.key(held)].append(rows)
                 elif is_float(held.type):
                     ends = [(rows, field), held] if held is node else [held, (rows, field)]
                     reaches[ends[0]].append(ends[1])
@@ -84,22 +85,22 @@ class Activity:
                 raise compile_error(cause, node.debug_info.call_path, "write to a copy of it")
         elif prim is ops.python:  # text made of a float can be read back
             for operand in node.operands:
-                reaches[self._key(operand)] += [_IN_PYTHON, *[node] * ("holds" in node.attrs)]
+                reaches[self.key(operand)] += [_IN_PYTHON, *[node] * ("holds" in node.attrs)]
         elif isinstance(prim, ops.Sealed):
             for operand in node.operands:
-                reaches[self._key(operand)].append(node)
+                reaches[self.key(operand)].append(node)
         elif prim is tuple_getitem:
             whole = node.operands[0]
             if isinstance(whole, CNode) and isinstance(whole.prim, ops.Sealed):
                 reaches[whole] += [node] * is_float(node.type)
         elif prim in (ops.new_like, ops.grad_into):
-            reaches[self._key(node.operands[0])].append(self._key(node))
+            reaches[self.key(node.operands[0])].append(self.key(node))
         elif prim in (ops.store, ops.set_):
-            reaches[node.operands[1]].append(self._key(node.operands[0]))
+            reaches[node.operands[1]].append(self.key(node.operands[0]))
         elif isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_float(node.type):
             for operand in node.operands:
                 if is_float(operand.type):
-                    reaches[self._key(operand)].append(self._key(node))
+                    reaches[self.key(operand)].append(self.key(node))
 
     def has_shadow(self, node: Node) -> bool:
         return self._is_shadowed(node) and self.aliases[node] in self._active
@@ -113,7 +114,10 @@ class Activity:
         for source in self._active:
             for target in self._reaches.get(source, ()):
                 sources[target].append(source)
-        return _reached([self._key(result)], sources) & self._active
+        return _reached([self.key(result)], sources) & self._active
+
+    def computed_from(self, sources: Iterable[Node]) -> set[Hashable]:
+        return _reached(map(self.key, sources), self._reaches)
 
     def holds_shadows(self, rows: Node) -> bool:
         return any(memory.root in self._active for memory in self.aliases[rows].fields.values())

@@ -24,6 +24,7 @@ from anfir.ir.types import Tuple
 from anfir.ops.transforms import value_of
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.cotangents import Cotangents
+from anfir.passes.autodiff.poles import UNUSED, Rules
 from anfir.passes.autodiff.residuals import ForwardEdits, Residuals, Scope
 from anfir.passes.wrappers import zeros
 
@@ -32,7 +33,7 @@ from anfir.passes.wrappers import zeros
 class Checkpoint:
     function: FuncGraph  # which gets a tape
     arguments: int  # how many are primal; the others are shadows
-    shadows: list[int]  # the positions of those among the results
+    shadows: dict[int, int]  # the position of each among the results, and of its primal
 
 
 @attrs.define
@@ -40,6 +41,7 @@ class Program:
     """What the functions of one differentiated program share."""
 
     activity: Activity
+    rules: Rules
     useful: set[Hashable]  # what feeds the differentiated result
     shadows: dict[Node, Node]
     late: set[Node]  # those of them that only the backward pass has
@@ -73,12 +75,22 @@ class Backward:
 
     def add(self, node: Node, cotangent: Node) -> None:
         """The others would only get zeros, which a matrix rule turns to NaN if they overflowed."""
-        if node in self.program.useful:
-            self.cotangents.add(node, cotangent)
+        if node not in self.program.useful:
+            return
+        if node.numeric.ndim == 0:  # it was applied to every element
+            total = ops.sum_cotangents if self.program.rules.is_singular(node) else ops.reduce_sum
+            cotangent = total(cotangent, tuple(range(cotangent.numeric.ndim)))
+        self.cotangents.add(node, cotangent)
 
-    def zeros(self, node: Node) -> Node:
+    def add_foreign(self, node: Node, cotangent: Node) -> None:
+        """One from code that knows nothing of Note [Zeros and poles]."""
+        is_singular = self.program.rules.is_singular(node)
+        self.add(node, ops.subtract(cotangent, UNUSED) if is_singular else cotangent)
+
+    def zeros(self, node: Node, holder: Node | None = None) -> Node:
+        """Of the shape of `node`, as the cotangent of `holder` or else of itself."""
         extents = [self.residuals.extent(node, axis) for axis in range(node.numeric.ndim)]
-        return zeros(node.numeric, extents)
+        return zeros(node.numeric, extents, self.program.rules.zero_for(holder or node))
 
     def total(self, node: Node) -> Node:
         return self.cotangents.get(node) or self.zeros(node)
@@ -99,7 +111,7 @@ class Backward:
     def result_cotangent(self, call: CNode, position: int, like: Node) -> Node:
         if found := self.arrived(call, position):
             return found
-        return self.zeros(self.result(call, position) if like.numeric.ndim else like)
+        return self.zeros(self.result(call, position) if like.numeric.ndim else like, like)
 
     def call_backward(self, node: CNode, callee: FuncGraph, record: Sequence[Node]) -> None:
         """`record` is the row that the forward call added, then the tapes."""

@@ -19,7 +19,7 @@ from anfir.passes.autodiff.sealing import with_own_forward_rules
 from anfir.passes.autodiff.shadows import Shadows
 from anfir.passes.journal import keep_journal, needs_journal
 from anfir.passes.structure import inserting_before
-from anfir.passes.wrappers import as_value, require_separate, written_parameters, zeros_as
+from anfir.passes.wrappers import as_value, require_separate, written_parameters, zeros
 
 
 def _calls(root: FuncGraph) -> list[CNode]:
@@ -63,7 +63,7 @@ def detach_checkpoints(
     for node in calls:
         function = node.subgraphs[0]
         count = len(function.parameters) - sum(p in shadows.of for p in function.parameters)
-        returned = [position for (call, _), position in shadows.positions.items() if call is node]
+        returned = {k: primal for (call, primal), k in shadows.positions.items() if call is node}
         found[node] = Checkpoint(function, count, returned)
         node.set_input(0, ValueNode(plain[function]))
         del node.attrs["checkpoint"]
@@ -85,11 +85,13 @@ def pull_back(backward: Backward, node: CNode) -> None:
     again = builder.call(checkpoint.function, arguments, Tuple((*node.type.items, INT)))
     again.attrs["frameless"] = True
     *results, row = builder.items(again)
+    owners = {k: checkpoint.function.results[primal] for k, primal in checkpoint.shadows.items()}
     for k in checkpoint.shadows:  # the arrays that it returns are new ones this time
         if not isinstance(results[k].type, Rows):
             old, new = backward.residuals.value(backward.result(node, k)), results[k]
             cotangent = as_value(old)
-            ops.write(old, zeros_as(old))
+            zero = backward.program.rules.zero_for(owners[k])
+            ops.write(old, zeros(old.numeric, ops.shape(old), zero))
             ops.write(new, ops.add(as_value(new), cotangent))
     backward.call_backward(node, checkpoint.function, [row, *tapes])
     for k, fields in lists.items():

@@ -31,8 +31,6 @@ class Cotangents:
         return self.sums[node]
 
     def add(self, node: Node, cotangent: Node) -> None:
-        if node.numeric.ndim == 0:  # it was applied to every element
-            cotangent = ops.reduce_sum(cotangent, tuple(range(cotangent.numeric.ndim)))
         so_far = self.get(node)
         self.sums[node] = cotangent if so_far is None else ops.add(so_far, cotangent)
 

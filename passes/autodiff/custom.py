@@ -33,7 +33,7 @@ def pull_back(backward: Backward, node: CNode) -> None:
     _use_up(node, backward.program.activity)
     gradients = call(rule, [*backward.residuals.values(saved), *cotangents])
     for argument, gradient in zip(arguments[:inputs], gradients, strict=True):
-        backward.add(argument, gradient)
+        backward.add_foreign(argument, gradient)
 
 
 def push_forward(tangents: Twins, node: CNode) -> None:

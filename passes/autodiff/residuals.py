@@ -186,7 +186,8 @@ class Residuals:
         if node.prim is not ops.zeros_like:
             return self._again(node)
         extents = [self.extent(node, axis) for axis in range(node.numeric.ndim)]
-        return as_reference(zeros(node.numeric, extents), writeable=True)
+        fill = zeros(node.numeric, extents, *(zero.value for zero in node.operands[1:]))
+        return as_reference(fill, writeable=True)
 
     def _again(self, node: CNode) -> Node:
         operands = self.values(node.operands)

@@ -28,6 +28,7 @@ from anfir.passes.autodiff.backward import (
     sensitivity,
 )
 from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
+from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
 from anfir.passes.autodiff.sweep import Sweep
@@ -56,7 +57,8 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     prepare_checkpoints(root)
     mark_stopped(root)
     activity = Activity(root, [*wrt, *taps])
-    shadows = Shadows(root, activity)
+    rules = Rules(root, activity)
+    shadows = Shadows(root, activity, rules)
     checkpoints = detach_checkpoints(root, activity, shadows)
     replayed = [checkpoint.function for checkpoint in checkpoints.values()]
     forward_graphs = list(dict.fromkeys(g for start in (root, *replayed) for g in graphs(start)))
@@ -68,6 +70,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     edits, tapes = ForwardEdits(), {callee: Tape() for callee in callees}
     program = Program(
         activity,
+        rules,
         activity.feeding(root.results[0]),
         shadows.of,
         shadows.late,

@@ -12,6 +12,7 @@ from anfir.ir import (
 from anfir.ir.types import Ref, has_few_elements, is_float
 from anfir.passes.aliases import Aliases, row_fields
 from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.poles import UNUSED, Rules
 from anfir.passes.autodiff.twins import Twins
 from anfir.passes.structure import inserting_before
 from anfir.passes.wrappers import zeros
@@ -37,12 +38,16 @@ class Shadows(Twins):
     So it takes no memory until then, and no place on a tape.
     """
 
-    def __init__(self, root: FuncGraph, activity: Activity) -> None:
+    def __init__(self, root: FuncGraph, activity: Activity, rules: Rules) -> None:
         self.late: set[Node] = set()
+        self._rules = rules
         super().__init__(root, activity)
 
     def has_twin(self, node: Node) -> bool:
         return self.activity.has_shadow(node)
+
+    def blank(self, ref: Node) -> Node:
+        return ops.zeros_like(ref, UNUSED) if self._rules.is_singular(ref) else ops.zeros_like(ref)
 
     def _simple(self, node: CNode) -> None:
         prim, operands = node.prim, node.operands
@@ -53,7 +58,7 @@ class Shadows(Twins):
         elif not self.activity.has_shadow(node):
             return
         elif isinstance(prim, ops.Holds) or prim in (ops.empty, ops.zeros_like, ops.stop_gradient):
-            self.of[node] = ops.zeros_like(node)
+            self.of[node] = self.blank(node)
             is_c_ordered = prim in (ops.new, ops.empty) or (
                 prim is ops.as_ref and has_few_elements(node.type)
             )
@@ -69,7 +74,7 @@ class Shadows(Twins):
         rows, fields = node.operands[0], []
         for field, held in row_fields(node):
             if self.activity.field_has_cotangent(rows, field):
-                fields.append(zeros(held.numeric, ops.shape(held)))
+                fields.append(zeros(held.numeric, ops.shape(held), self._rules.zero_for(rows)))
             else:
                 fields.append(self.of.get(held) or ops.filler(held.type))
         if node.prim is ops.rows_append:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
 from anfir.ir.types import Tuple, is_float
-from anfir.passes import wrappers
 from anfir.passes.autodiff.backward import Backward
+from anfir.passes.autodiff.poles import PART_OF_A_DERIVATIVE, is_used
 from anfir.passes.autodiff.sealing import Hidden, graph_at
 from anfir.passes.autodiff.twins import Twins
 from anfir.passes.structure import call_arguments
-from anfir.passes.wrappers import applied, call, function_of, types, with_gradients
+from anfir.passes.wrappers import applied, call, function_of, types, weighted, with_gradients
 
 
 def _widen(node: CNode, function: FuncGraph, sums: Sequence[bool]) -> range:
@@ -27,6 +27,7 @@ def push_forward(tangents: Twins, node: CNode) -> None:
     splits, sums = (operand.value for operand in node.operands[1:3])
     wrt = tuple(k for k, argument in enumerate(arguments) if argument in tangents.of)
     outputs = tuple(k for k, result in enumerate(function.results) if is_float(result.type))
+    function.flags[PART_OF_A_DERIVATIVE] = True
 
     def with_tangents(*given: Node) -> list[Node]:
         return applied(
@@ -49,7 +50,7 @@ def pull_back(backward: Backward, node: CNode) -> None:
     else:
         gradients = _in_a_second_pass(backward, node, wrt, cotangents)
     for k, gradient in zip(wrt, gradients, strict=True):
-        backward.add(call_arguments(node)[k], gradient)
+        backward.add_foreign(call_arguments(node)[k], gradient)
 
 
 def _in_one_pass(
@@ -63,7 +64,7 @@ def _in_one_pass(
     )
     added = _widen(node, wider, [splits[k] is None for k in wrt])
     gradients = backward.residuals.values([backward.result(node, k) for k in added])
-    return [ops.scale(ops.cast(cotangent, x.numeric.dtype), x) for x in gradients]
+    return [ops.scale_at_pole(ops.cast(cotangent, x.numeric.dtype), x) for x in gradients]
 
 
 def _in_a_second_pass(
@@ -78,8 +79,11 @@ def _in_a_second_pass(
         return [*results, *(ops.expand_dims(ops.size(results[k], 0), 0) for k in joined)]
 
     def gradients(*given: Node) -> list[Node]:
-        parts = dict(zip(cotangents, given[count:], strict=False))
-        return wrappers.pull_back(function, wrt, given[:count], parts)
+        arguments = given[: count + len(cotangents)]
+        # With the weights among its inputs, the gradient takes a zero in them for a computed one.
+        inputs = *wrt, *range(count, len(arguments))
+        objective = weighted(function, list(cotangents), is_used)
+        return applied(ops.j, objective, inputs, *arguments)[1 : 1 + len(wrt)]
 
     wider = function_of(types(function.parameters), with_lengths)
     lengths = [backward.result(node, k) for k in _widen(node, wider, [False] * len(joined))]

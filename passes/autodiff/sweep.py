@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from anfir import ops
-from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -18,7 +17,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.types import INT, Tuple
-from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term, evaluated
+from anfir.ops.base import Extent, Leaf, evaluated
 from anfir.passes.aliases import row_fields
 from anfir.passes.autodiff import checkpoints, custom, shards
 from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
@@ -88,27 +87,11 @@ class Sweep(Backward):
     # Primitives: the rule for tangents, transposed.
 
     def _primitive(self, node: CNode) -> None:
-        prim, operands = node.prim, list(map(Leaf, node.operands))
-        assert isinstance(prim, ops.Primitive)
         cotangent = Leaf(self.cotangents.sums[node])
-        try:
-            with TraceGuard(TraceTrasformK(node.debug_info)):
-                for k in self.program.varying(node.operands):
-                    if term := prim.jvp(k, Tangent(node.operands[k]), Leaf(node), operands):
-                        self._transpose(term, cotangent)
-        except NoDerivative:
-            raise compile_error(f"`{prim}` has no derivative", node.debug_info.call_path) from None
-
-    def _transpose(self, term: Term, cotangent: Term) -> None:
-        if isinstance(term, Tangent):
-            self.add(term.node, evaluated(cotangent, self._restored))
-            return
-        assert term.prim is not None
-        operands = [x if isinstance(x, Term) else Leaf(ops.constant(x)) for x in term.operands]
-        for position, operand in enumerate(operands):
-            if operand.is_linear:
-                given = term.operands if isinstance(term.prim, ops.Elementwise) else operands
-                self._transpose(operand, term.prim.transpose(position, cotangent, given))
+        with TraceGuard(TraceTrasformK(node.debug_info)):
+            for k in self.program.varying(node.operands):
+                for term in self.program.rules.cotangents(node, k, cotangent):
+                    self.add(node.operands[k], evaluated(term, self._restored))
 
     def _restored(self, leaf: Leaf) -> Node:
         if isinstance(leaf, Extent):
@@ -116,6 +99,9 @@ class Sweep(Backward):
         return self.residuals.value(leaf.node)
 
     # Memory: a read adds to the shadow; a write takes what the shadow holds, and clears it.
+
+    def _zero_in(self, write: CNode) -> float:
+        return self.program.rules.zero_for(write.operands[0])
 
     def _new(self, node: CNode) -> None:
         if self.program.varying(node.operands[:1]):
@@ -131,7 +117,7 @@ class Sweep(Backward):
     def _store(self, node: CNode) -> None:
         shadow, value = self.shadow(node.operands[0]), node.operands[1]
         self.add(value, ops.load(shadow))
-        ops.store(shadow, zeros(value.numeric, ops.shape(shadow)))
+        ops.store(shadow, zeros(value.numeric, ops.shape(shadow), self._zero_in(node)))
 
     def _get(self, node: CNode) -> None:
         shadow, at = self.shadow(node.operands[0]), self.residuals.values(node.operands[1:])
@@ -141,7 +127,7 @@ class Sweep(Backward):
         ref, value, *indices = node.operands
         shadow, at = self.shadow(ref), self.residuals.values(indices)
         self.add(value, ops.get(shadow, *at))
-        ops.set_(shadow, zeros(value.numeric, ()), *at)
+        ops.set_(shadow, zeros(value.numeric, (), self._zero_in(node)), *at)
 
     def _rows_get(self, node: CNode) -> None:
         shadow, at = self.shadow(node.operands[0]), self.residuals.values(node.operands[1:])
@@ -164,7 +150,7 @@ class Sweep(Backward):
             if node.prim is ops.rows_set:  # the value that was replaced starts from zero
                 self._clear_field(node, shadow, at, field)
             elif held.numeric.ndim == 0:  # and so does one that was popped from this row
-                ops.rows_set(shadow, at, field, self.zeros(held))
+                ops.rows_set(shadow, at, field, self.zeros(held, rows))
 
     def _clear_field(self, node: CNode, shadow: Node, at: Node, field: int) -> None:
         edits, replaced = self.program.edits, node.operands[3]
@@ -173,7 +159,7 @@ class Sweep(Backward):
             replaced = edits.make(
                 edits.before[node], node.func_graph, ops.rows_get, *node.operands[:3]
             )
-        ops.rows_set(shadow, at, field, self.zeros(replaced))
+        ops.rows_set(shadow, at, field, self.zeros(replaced, node.operands[0]))
 
     # Control: the same structure, run the other way.
 

@@ -4,14 +4,14 @@ import functools
 from collections.abc import Sequence
 
 from anfir import ops
-from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, TraceGuard, TraceTrasformK
 from anfir.ir.types import Type
-from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, evaluated
+from anfir.ops.base import Extent, Leaf, Tangent, evaluated
 from anfir.ops.transforms import value_of
 from anfir.passes.aliases import row_fields
 from anfir.passes.autodiff import custom, shards
 from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.twins import Twins, working_copy
 from anfir.passes.wrappers import as_reference, as_value, zeros_as
 
@@ -28,7 +28,9 @@ class Tangents(Twins):
 
     def __init__(self, root: FuncGraph, wrt: Sequence[Node], outputs: Sequence[int]) -> None:
         self._wrt, self._outputs = wrt, outputs
-        super().__init__(root, Activity(root, wrt))
+        activity = Activity(root, wrt)
+        self._rules = Rules(root, activity)
+        super().__init__(root, activity)
 
     def has_twin(self, node: Node) -> bool:
         return self.activity.has_shadow(node) or self.activity.has_cotangent(node)
@@ -71,7 +73,7 @@ class Tangents(Twins):
             return
         elif is_shadowed and isinstance(prim, ops.Read):
             self.of[node] = prim(self.of[operands[0]], *operands[1:])
-        elif tangent := self._by_rule(node, prim):
+        elif tangent := self._by_rule(node):
             self.of[node] = tangent
 
     def _written(self, node: CNode) -> list[Node]:
@@ -98,26 +100,23 @@ class Tangents(Twins):
             return ops.zeros_like(node)
         return self.of[first] if prim is ops.grad_into else prim(self.of.get(first, first), *rest)
 
-    def _by_rule(self, node: CNode, prim: ops.Primitive) -> Node | None:
+    def _by_rule(self, node: CNode) -> Node | None:
         def leaf(term: Leaf) -> Node:
             if isinstance(term, Extent):
                 return ops.size(term.node, term.axis)
             return self.of[term.node] if isinstance(term, Tangent) else term.node
 
-        operands, parts = list(map(Leaf, node.operands)), []
-        try:
-            with TraceGuard(TraceTrasformK(node.debug_info)):
-                for k, operand in enumerate(node.operands):
-                    if operand in self.of and not self.activity.has_shadow(operand):
-                        term = prim.jvp(k, Tangent(operand), Leaf(node), operands)
-                        parts += [evaluated(term, leaf)] if term else []
-                if not parts:
-                    return None
-                total = functools.reduce(ops.add, parts)
-                is_single = total.numeric.ndim < node.numeric.ndim
-                return ops.broadcast_to(total, *ops.shape(node)) if is_single else total
-        except NoDerivative:
-            raise compile_error(f"`{prim}` has no derivative", node.debug_info.call_path) from None
+        parts = []
+        with TraceGuard(TraceTrasformK(node.debug_info)):
+            for k, operand in enumerate(node.operands):
+                if operand in self.of and not self.activity.has_shadow(operand):
+                    term = self._rules.tangent(node, k)
+                    parts += [evaluated(term, leaf)] if term else []
+            if not parts:
+                return None
+            total = functools.reduce(ops.add, parts)
+            is_single = total.numeric.ndim < node.numeric.ndim
+            return ops.broadcast_to(total, *ops.shape(node)) if is_single else total
 
 
 def _shadow_with(tangent: Node, primal: Node) -> Node:

@@ -70,6 +70,10 @@ class Twins:
         """Of a node that flows to one with a twin."""
         return self.of[node]
 
+    def blank(self, ref: Node) -> Node:
+        """The twin of a buffer before anything has reached it."""
+        return ops.zeros_like(ref)
+
     def _finish(self, results: Sequence[Node]) -> list[Node]:
         """What else the root returns."""
         return []
@@ -119,7 +123,7 @@ class Twins:
             if parameter in self.of:
                 continue
             if not isinstance(parameter.type, Rows):
-                self.of[parameter] = ops.zeros_like(parameter)
+                self.of[parameter] = self.blank(parameter)
             elif not activity.holds_shadows(parameter):
                 self.of[parameter] = _zero_rows(parameter, parameter.type)
             else:

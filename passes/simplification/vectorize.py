@@ -19,8 +19,17 @@ MIN_TRIPS = 16  # of a loop whose count is known
 # Not powers, `log2` or `log10`: programs rely on their exact results at whole numbers.
 _WORTH_IT = {ops.exp, ops.expm1, ops.log, ops.log1p, ops.sin, ops.cos, ops.tan, ops.tanh}
 _ON_THE_WAY = {
-    *(ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.absolute, ops.sqrt),
-    *(ops.maximum, ops.minimum, ops.cast),
+    *(
+        ops.add,
+        ops.subtract,
+        ops.multiply,
+        ops.divide,
+        ops.negative,
+        ops.absolute,
+        ops.absolute_from_right,
+        ops.sqrt,
+    ),
+    *(ops.maximum, ops.minimum, ops.cast, ops.absolute_from_right),
 }
 
 

@@ -29,7 +29,7 @@ _MAX_SHORT_SUM = 4096  # elements that are added in turn, in their own precision
 def wide_form(fold: Fold) -> Form:
     """Long sums of float32 are kept in float64."""
     form = form_of(fold.node.numeric.dtype)
-    return F64 if form.kind == "f" and fold.prim is ops.reduce_sum else form
+    return F64 if form.kind == "f" and fold.prim.combine is ops.add else form
 
 
 def identity(code: Code, fold: Fold, form: Form) -> Val:

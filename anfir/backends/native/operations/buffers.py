@@ -9,8 +9,10 @@ from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import borrows
 from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.llvm.forms import form_of
+from anfir.backends.native.llvm.jit import vector_bits
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Context, nothing
+from anfir.backends.native.vectors import each_vector, store_lanes
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, is_tiny
 
@@ -42,10 +44,18 @@ def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
 
 
 @native(ops.zeros_like)
-def _zeros_like(f: Function, node: CNode, x: Node) -> Array:
+def _zeros_like(f: Function, node: CNode, x: Node, zero: Node | None = None) -> Array:
     buffer = _buffer(f, node, f.array(x).sizes)
     length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
-    f.code.clear(buffer.data, length)
+    if zero is None:
+        f.code.clear(buffer.data, length)
+    else:
+        size = buffer.dtype.itemsize
+        lanes = vector_bits() // (8 * size)
+        fill = f.code.const(zero.value, form_of(buffer.dtype).times(lanes))
+        each_vector(
+            length / size, lanes, lambda j, mask: store_lanes(buffer.data + j * size, fill, mask)
+        )
     return _laid_out_like(f, buffer, x)
 
 

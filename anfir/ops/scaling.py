@@ -1,0 +1,84 @@
+"""The products in derivative code: a tangent or a cotangent, times a partial derivative.
+
+They differ from `multiply` only where a zero meets an inf or a NaN. Rules are written with
+`scale`. `passes/autodiff/poles.py` chooses the others, and says why.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from anfir.ops.base import Term
+from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, evaluator
+
+Formula = Callable[..., Element]
+
+
+class Scaling(Elementwise):
+    """The product of its first two operands."""
+
+    def __init__(self, name: str, formula: Formula, **rules: Any) -> None:
+        slopes = [lambda d, out, x, y, *_: d * y, lambda d, out, x, y, *_: d * x, None]
+        super().__init__(name, evaluator(formula), formula, jvp=slopes, **rules)
+
+
+def _scale(b: ScalarBuilder, x: Element, y: Element) -> Element:
+    """Zero times anything is zero."""
+    product = x * y
+    return b.rarely(product != product, lambda: b.select((x != 0) & (y != 0), product, 0), product)
+
+
+def _scale_tangent(b: ScalarBuilder, tangent: Element, y: Element) -> Element:
+    """As `scale`, but a tangent that is NaN stays so."""
+    product = tangent * y
+
+    def unless_zero() -> Element:
+        return b.select((tangent != 0) & ((y != 0) | (tangent != tangent)), product, 0)
+
+    return b.rarely(product != product, unless_zero, product)
+
+
+def _scale_cotangent(b: ScalarBuilder, cotangent: Element, y: Element, zero: Element) -> Element:
+    """A cotangent of zero keeps its sign. A factor of zero gives `zero`."""
+    return b.select(cotangent == 0, cotangent, b.select(y == 0, zero, cotangent * y))
+
+
+def _scale_at_pole(b: ScalarBuilder, cotangent: Element, y: Element) -> Element:
+    """As `scale_cotangent`, but +0.0 times inf is NaN."""
+    product = cotangent * y
+
+    def with_zeros() -> Element:
+        is_computed = b.math("copysign", y, cotangent) == math.inf
+        at_zero = b.select(is_computed, product, cotangent)
+        return b.select(cotangent == 0, at_zero, b.select(y == 0, 0, product))
+
+    return b.rarely(~(b.math("fabs", product) > 0), with_zeros, product)
+
+
+scale: Scaling = Scaling("scale", _scale, transpose=[lambda g, x, y: scale(g, y)])
+scale_tangent = Scaling("scale_tangent", _scale_tangent)
+scale_cotangent = Scaling("scale_cotangent", _scale_cotangent)
+scale_at_pole = Scaling("scale_at_pole", _scale_at_pole)
+
+
+def _amendment(name: str, formula: Formula, **rules: Any) -> Elementwise:
+    """Changes its first operand at single points, which a further derivative ignores."""
+
+    def unchanged(d: Term, *_: Term) -> Term:
+        return d
+
+    return Elementwise(name, evaluator(formula), formula, jvp=[unchanged, None], **rules)
+
+
+inf_to_nan = _amendment(
+    "inf_to_nan", lambda b, x: b.select(b.math("fabs", x) == math.inf, math.nan, x)
+)
+# `abs` has the slope 0 at 0. These two give that to a tangent and to a cotangent.
+cotangent_at_kink = _amendment(
+    "cotangent_at_kink", lambda b, g, x: b.select((x == 0) & (g != 0), 0, g)
+)
+tangent_at_kink = _amendment(
+    "tangent_at_kink",
+    lambda b, d, x: b.select((x == 0) & (d == d), 0, d),
+    transpose=[lambda g, d, x: cotangent_at_kink(g, x)],
+)

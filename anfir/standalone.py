@@ -1,0 +1,30 @@
+"""Compiles typed graphs that have no Python function behind them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from anfir.backends.native import MachineCode, NativeProgram, slow_path
+from anfir.backends.numpy import NumPyProgram
+from anfir.compiling import compiling
+from anfir.ir import FuncGraph
+from anfir.passes.interface import Interface
+from anfir.passes.pipeline import typed_pipeline
+
+
+def _finished(graph: FuncGraph) -> FuncGraph:
+    graph.flags["typed"] = True
+    return typed_pipeline().run(graph)
+
+
+def to_native(graph: FuncGraph) -> Callable[..., Sequence[Any]]:
+    """The result takes the values of the graph's arguments, and gives its results."""
+    with compiling():
+        code = MachineCode.of(_finished(graph))
+        interface = Interface.of_values(code.outline, ("tuple", *[("leaf",)] * len(graph.results)))
+        return NativeProgram(code, interface, slow_path()).entered_by(interface)
+
+
+def to_numpy(graph: FuncGraph) -> Callable[..., Sequence[Any]]:
+    with compiling():
+        program = NumPyProgram(_finished(graph))
+    return lambda *values: program.evaluate(values)

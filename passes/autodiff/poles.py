@@ -1,0 +1,217 @@
+"""Applies the primitives' derivative rules, and decides what zero times inf is.
+
+Note [Zeros and poles]
+----------------------
+A *pole* is a point where a partial derivative is infinite, as that of `sqrt` is at 0. The chain
+rule multiplies it with other factors, and one of those may be zero. There are three cases:
+
+    where(x > 0, sqrt(x), 0)    The program discards the root. The slope is 0.
+    sqrt(sum(d * d)) at d = 0   The root's operand does not move. This is the kink of a norm, or
+                                the diagonal of a distance matrix. The slope is 0.
+    cos(2 * sqrt(k)) at k = 0   The zero, `sin(0)`, is computed from the root. The slope is a
+                                limit, here -2, which the product alone cannot tell. So is that
+                                of `cbrt(x ** 3)`, although it looks like the second case.
+
+The third must give NaN, for `limits.py` to resolve. Only *singular* values are concerned: those
+computed from an operation that may have a pole. All others use `scale`, for which zero always wins.
+
+Forward mode meets the factors in program order. A tangent of zero stays zero. A pole turns any
+other into NaN, which only a `select` or a constant factor of zero removes. An overflow gives inf
+instead, which any zero removes, so that a saturated sigmoid has the slope 0.
+
+Reverse mode meets the zero first, so it must remember where that came from. The cotangent of a
+singular value is -0.0 if nothing uses the value, and +0.0 if the zero was computed. Addition keeps
+this for free: a sum is -0.0 only if all of its terms are. At a pole, +0.0 gives NaN. A factor of
+zero further back turns that into +0.0 again, which is the second case.
+
+Invariant: the cotangent of a singular value is never -0.0 unless the value is unused. The reverse
+may fail, as it does after a matrix product, and that only costs the taking of a limit.
+"""
+
+import functools
+import math
+from typing import Any
+
+from anfir import ops
+from anfir.errors import compile_error
+from anfir.ir import CNode, FuncGraph, Node, ValueNode, statements
+from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
+from anfir.ops.linearity import require_linear
+from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.factors import constant_of, is_positive, undone_powers
+
+UNUSED, COMPUTED = -0.0, 0.0
+PART_OF_A_DERIVATIVE = "singular"  # the flag of a function whose arguments may be singular
+AT_POLES = ops.scale_at_pole, ops.inf_to_nan  # in derivative code that may need a limit
+# Their transposes only move or add cotangents.
+_KEEP_SIGNS = ops.add, ops.cast, ops.ldexp, ops.permute, ops.reduce_sum, ops.tangent_at_kink
+
+
+def is_used(cotangent: Node) -> Node:
+    """Whether the cotangent of a singular value is anything but `UNUSED`."""
+    return ops.bitwise_or(ops.not_equal(cotangent, 0), ops.greater(ops.copysign(1, cotangent), 0))
+
+
+class Rules:
+    """The derivative rules of the calls in one function, which it may edit."""
+
+    def __init__(self, root: FuncGraph, activity: Activity) -> None:
+        self._activity = activity
+        self._varies = functools.cache(self._depends_on_inputs)
+        self._is_pole = functools.cache(self._may_be_infinite)
+        self._singular: set[object] = set()
+        active = [node for node in statements(root) if activity.has_cotangent(node)]
+        # A further derivative must see the slope 1 at the kink, or `abs(x) ** 2` would be flat.
+        self._kinks = {node for node in active if node.prim is ops.absolute}
+        for node in self._kinks:
+            node.set_input(0, ops.absolute_from_right.node)
+        self._undone = {use for node in active for use in undone_powers(node)}
+        sources: list[Node] = [x for x in active if x.prim is ops.shard or self._has_pole(x)]
+        sources += root.parameters if root.flags.get(PART_OF_A_DERIVATIVE) else []
+        self._singular.update(activity.computed_from(sources))
+
+    def is_singular(self, node: Node) -> bool:
+        return self._activity.key(node) in self._singular
+
+    def zero_for(self, node: Node) -> float:
+        """The cotangent of `node` before anything has used it."""
+        return UNUSED if self.is_singular(node) else 0.0
+
+    def tangent(self, node: CNode, position: int) -> Term | None:
+        """What the tangent of one operand adds to the result's."""
+        term = self._rule(node, position)
+        return term and self._strict(term)
+
+    def cotangents(self, node: CNode, position: int, cotangent: Term) -> list[Term]:
+        """What the result's cotangent adds to one operand's."""
+        term = self._rule(node, position)
+        try:
+            return self._transposed(term, cotangent) if term else []
+        except NoDerivative:
+            raise _no_derivative(node) from None
+
+    def _rule(self, node: CNode, position: int) -> Term | None:
+        prim = ops.absolute if node in self._kinks else node.prim
+        assert isinstance(prim, ops.Primitive)
+        operands = list(map(Leaf, node.operands))
+        tangent: Term = Tangent(node.operands[position])
+        if isinstance(prim, ops.Scaling) and self.is_singular(node.operands[position]):
+            # Where a zero has removed the other factor, it removes its derivative too.
+            is_removed = ops.equal(operands[1 - position], 0)
+            if position == 0:
+                is_removed = ops.bitwise_and(is_removed, ops.invert(ops.isfinite(operands[0])))
+            tangent = ops.select(is_removed, 0, tangent)
+        try:
+            term = prim.jvp(position, tangent, Leaf(node), operands)
+        except NoDerivative:
+            raise _no_derivative(node) from None
+        term = term and require_linear(prim, term)
+        if term and (node, position) in self._undone:
+            term += tangent * ops.select(
+                ops.equal(operands[position], 0),
+                math.nan,
+                Leaf(ValueNode(node.numeric.dtype.type(0))),
+            )
+        return term
+
+    def _has_pole(self, node: CNode) -> bool:
+        if not (isinstance(node.prim, ops.Elementwise) and node.prim.is_differentiable):
+            return False
+        varying = (k for k, x in enumerate(node.operands) if self._activity.has_cotangent(x))
+        return any(map(self._meets_pole, filter(None, (self._rule(node, k) for k in varying))))
+
+    def _depends_on_inputs(self, term: Term) -> bool:
+        """Smoothly. A mask that is made by comparing them does not."""
+        if isinstance(term, Leaf):
+            return not isinstance(term, Extent) and self._activity.has_cotangent(term.node)
+        is_step = isinstance(term.prim, ops.Elementwise) and term.prim.predicate
+        return not is_step and any(map(self._varies, _terms_in(term)))
+
+    def _may_be_infinite(self, factor: Term) -> bool:
+        """For finite operands, and other than by overflow."""
+        prim, operands = factor.prim, factor.operands
+        if prim is ops.divide:
+            divisor = operands[1]
+        elif prim is ops.power:
+            divisor = None if (constant_of(operands[1]) or 0) > 0 else operands[0]
+        else:  # nothing is known of a function that only NumPy or SciPy can compute
+            is_opaque = isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
+            divisor = factor if is_opaque else None
+        if isinstance(divisor, Term) and self._varies(divisor) and not is_positive(divisor):
+            return True
+        return any(map(self._is_pole, _terms_in(factor)))
+
+    def _meets_pole(self, term: Term) -> bool:
+        """Whether the value of a linear term is singular."""
+        if isinstance(term, Tangent):
+            return self.is_singular(term.node)
+        if term.prim is ops.scale and self._is_pole_factor(term.operands[1]):
+            return True
+        return any(self._meets_pole(part) for part in _terms_in(term) if part.is_linear)
+
+    def _is_pole_factor(self, factor: object) -> bool:
+        return isinstance(factor, Term) and self._is_pole(factor)
+
+    def _is_mask(self, factor: object) -> bool:
+        """Whether a zero in it stays one when the inputs move."""
+        return not (isinstance(factor, Term) and self._varies(factor))
+
+    def _strict(self, term: Any) -> Any:
+        """A linear term, with the products that forward mode needs."""
+        if not (isinstance(term, Term) and term.is_linear and term.prim):
+            return term
+        operands = list(map(self._strict, term.operands))
+        if term.prim is ops.scale and self._meets_pole(term) and not self._is_mask(operands[1]):
+            tangent, factor = operands
+            is_pole = self._is_pole(factor)
+            return Term(ops.scale_tangent, (tangent, ops.inf_to_nan(factor) if is_pole else factor))
+        return Term(term.prim, operands)
+
+    def _transposed(self, term: Term, cotangent: Term) -> list[Term]:
+        if isinstance(term, Tangent):
+            return [cotangent]
+        found = []
+        for position, operand in enumerate(term.operands):
+            if isinstance(operand, Term) and operand.is_linear:
+                found += self._transposed(operand, self._step_back(term, position, cotangent))
+        return found
+
+    def _step_back(self, term: Term, position: int, cotangent: Term) -> Term:
+        """The cotangent of one operand of a linear term."""
+        prim, operands = term.prim, term.operands
+        assert prim is not None
+        if prim is ops.scale and self._is_pole_factor(operands[1]):
+            return ops.scale_at_pole(cotangent, operands[1])
+        if not isinstance(prim, ops.Elementwise):
+            operands = [x if isinstance(x, Term) else Leaf(ops.constant(x)) for x in operands]
+        plain = prim.transpose(position, cotangent, operands)
+        if not self._meets_pole(operands[position]) or plain is cotangent:
+            return plain
+        if prim is ops.scale:
+            zero = UNUSED if self._is_mask(operands[1]) else COMPUTED
+            return ops.scale_cotangent(cotangent, operands[1], zero)
+        if plain.prim is ops.negative:
+            return ops.scale_cotangent(cotangent, -1.0, COMPUTED)
+        if prim is ops.select:
+            sides = (cotangent, UNUSED) if position == 1 else (UNUSED, cotangent)
+            return Term(ops.select, (operands[0], *sides))
+        if plain.prim is ops.sum_to:
+            return _sum_to_shape_of(operands[0], cotangent)
+        return plain if prim.is_view or prim in _KEEP_SIGNS else plain - UNUSED
+
+
+def _terms_in(term: Term) -> list[Term]:
+    return [operand for operand in term.operands if isinstance(operand, Term)]
+
+
+def _sum_to_shape_of(source: Term, cotangent: Term) -> Term:
+    """As `sum_to`, but over the axes that are known to be broadcast, -0.0 stays -0.0."""
+    axes = tuple(k for k, extent in enumerate(source.like.numeric.shape) if extent == 1)
+    total = ops.sum_cotangents(cotangent, axes)
+    for axis in axes:
+        total = ops.expand_dims(total, axis)
+    return ops.sum_to(total, *source.shape)
+
+
+def _no_derivative(node: CNode) -> Exception:
+    return compile_error(f"`{node.prim}` has no derivative", node.debug_info.call_path)
