@@ -86,7 +86,8 @@ def test_gradient_by_a_container_reached_by_two_attributes(backend):
 
     layer = {"w": 3.0}
     model = SimpleNamespace(layers=[layer], first=layer)
-    assert anfir.grad(anfir.compile(f, backend=backend))(model).layers[0]["w"] == 6.0
+    slopes = anfir.grad(anfir.compile(f, backend=backend))(model)
+    assert (slopes.layers[0]["w"], slopes.first["w"]) == (0.0, 6.0)
 
 
 def test_gradient_by_a_part_used_through_its_bound_method(backend):

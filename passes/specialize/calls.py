@@ -153,7 +153,8 @@ class Interpreter(Specializer):
         defaults = functools.cache(lambda: self.inputs.defaults(user))
 
         def default(name: str) -> Value | None:
-            return self.inputs.require(defaults()[name], name) if name in defaults() else None
+            source = defaults().get(name)
+            return source and self.from_source(self.inputs.require(source, name), source)
 
         return graph, bind(graph, args, kwargs, default)
 
@@ -258,7 +259,7 @@ class Interpreter(Specializer):
         if any(map(self.is_function, bound)):  # it is built in, and leaves the signature
             origin = GraphDebugInfo(trace_info=TraceTransform(origin, "sp"))
         # Under a derivative a function may mean more: it takes up the rules that it is given.
-        key, stops = (graph, self.order, self.faults), self.stops
+        key, stops = (graph, self.order, self.redirections, self.faults), self.stops
         instance = self.instances.get(key, kind_of(arguments), body, origin)
         instance.may_stop |= self.stops != stops
         self.stops += instance.may_stop

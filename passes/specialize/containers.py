@@ -2,7 +2,8 @@
 
 import enum
 import types
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence, Set
 from typing import Any
 
 import attrs
@@ -68,6 +69,7 @@ class Containers:
         self._attribute_dicts: set[int] = set()
         self._kinds: dict[Source, type] = {}
         self._changed_kinds: set[type] = set()
+        self._compared_sites: set[Hashable] = set()
         self.changes: list[Change] = []
 
     def observe(self, source: Source, found: Any, name: str) -> Value:
@@ -192,12 +194,23 @@ class Containers:
         except Unsupported as refusal:
             return Known(Unusable(refusal))
 
+    def keep_apart(self, sites: Set[Hashable]) -> None:
+        """The program depends on which of the containers from these sites are one object."""
+        self._compared_sites |= sites
+
+    def is_one_object(self, sites: Set[Hashable]) -> bool:
+        """Whether these are the site of a single object of the caller's."""
+        return len(sites) == 1 and sum(site_of(source) in sites for source in self._kinds) == 1
+
     def guard_identities(self) -> None:
         """An object that changes must not turn up, in a later call, as another of its type."""
-        for kind in self._changed_kinds:
-            sources = [source for source, found in self._kinds.items() if found is kind]
-            if len(sources) > 1:
-                self._inputs.guard(guards.AreDistinct(sources[0], tuple(sources[1:])))
+        groups: defaultdict[type, list[Source]] = defaultdict(list)
+        for source, kind in self._kinds.items():
+            if kind in self._changed_kinds or site_of(source) in self._compared_sites:
+                groups[kind].append(source)
+        for first, *others in groups.values():
+            if others:
+                self._inputs.guard(guards.AreDistinct(first, tuple(others)))
 
 
 def _is_plain_key(key: object) -> bool:

@@ -161,9 +161,9 @@ class Request:
 
 
 def _publish(entry: FuncGraph, inputs: Inputs, interface: Interface) -> None:
+    inputs.guard_identities()
     if not (changes := inputs.containers.changes):
         return
-    inputs.guard_identities()
     interface.changes = "changes", *(change.layout for change in changes)
     ops.publish(*(leaf for change in changes for leaf in change.leaves))
     entry.order.insert(inputs.prologue_length, entry.order.pop())

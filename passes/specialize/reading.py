@@ -7,7 +7,7 @@ from typing import Any
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir import FuncGraph, Node, NodeDebugInfo
+from anfir.ir import FuncGraph, Node, NodeDebugInfo, Parameter
 from anfir.ir.types import OBJECT, Type
 from anfir.library.model.staging import Facts
 from anfir.library.model.values import Known, Opaque, Value
@@ -98,6 +98,19 @@ class Reader(abc.ABC):
     def _identical(self, source: Source, found: object) -> Value:
         self.guard(guards.Is(source, Fixed(found, getattr(found, "__name__", "constant"))))
         return Known(found)
+
+    def source_of(self, node: Node) -> Source | None:
+        """If it is an input of the program."""
+        is_input = isinstance(node, Parameter) and node.func_graph is self._entry
+        return self._interface.inputs[self._entry.parameters.index(node)] if is_input else None
+
+    def is_same_array(self, a: Node, b: Node) -> bool:
+        """Whether two inputs are one object, which they must then be in later calls too."""
+        first, second = self.source_of(a), self.source_of(b)
+        if not (first and second and first.fetch(self._arguments) is second.fetch(self._arguments)):
+            return False
+        self.guard(guards.Is(first, second))
+        return True
 
     def _parameter(self, source: Source, type_: Type, name: str) -> Node:
         if len(self._interface.inputs) == MAX_INPUTS:

@@ -4,7 +4,7 @@ import abc
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import FunctionType, ModuleType
-from typing import Any, get_args
+from typing import Any, Protocol, get_args
 
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import (
@@ -18,7 +18,7 @@ from anfir.library.basics import fields
 from anfir.library.model.examples import ask
 from anfir.library.model.registry import LIBRARY_CLASSES
 from anfir.library.model.staging import Facts, Raises, Trip
-from anfir.library.model.values import ABSENT, NONE, Cell, Known, Record, Value, lift
+from anfir.library.model.values import ABSENT, NONE, Cell, Heap, Known, Record, Value, lift
 from anfir.passes.ambient import IsNotRegistered, can_change
 from anfir.passes.guards import Is
 from anfir.passes.sources import UNDEFINED, Attribute, Entry, Fixed, Inherited, Source
@@ -45,6 +45,17 @@ def _holds_abstract_class(classes: Any) -> bool:
     return isinstance(classes, abc.ABCMeta) or any(map(_holds_abstract_class, parts))
 
 
+class Redirection(Protocol):
+    """Leads each route to a differentiated object to the same nodes. See Note [Routes]."""
+
+    @property
+    def has_parts(self) -> bool: ...
+
+    def from_source(self, value: Value, source: Source) -> Value: ...
+
+    def from_heap(self, value: Value, heap: Heap) -> Value: ...
+
+
 class Specializer(abc.ABC):
     """The state of one attempt at specialising a program. The library sees it as its `Stage`."""
 
@@ -56,6 +67,8 @@ class Specializer(abc.ABC):
         self.instance_number: object = 0
         self._inlined: list[FuncGraph] = []
         self.order = 0  # how many derivatives are taken of the code in hand
+        self.redirections: tuple[Redirection, ...] = ()  # of those derivatives, outermost first
+        self.cells_read: dict[int, tuple[Record, Hashable]] = {}  # by the id of what each gave
         self.transforms = 0  # how many of any kind are around it
         self.faults: frozenset[str] | None = None  # see `faults.py`
         self.is_in_routine = False
@@ -103,9 +116,31 @@ class Specializer(abc.ABC):
     def located(self, refusal: Unsupported) -> CompileError:
         return compile_error(refusal.cause, self.path, refusal.hint)
 
+    @contextlib.contextmanager
+    def redirecting(self, redirection: Redirection) -> Iterator[None]:
+        outer = self.redirections
+        self.redirections += (redirection,) if redirection.has_parts else ()
+        try:
+            yield
+        finally:
+            self.redirections = outer
+
+    def from_source(self, value: Value | None, source: Source) -> Value | None:
+        """What the code in hand sees of a value from outside."""
+        for redirection in self.redirections:
+            value = value and redirection.from_source(value, source)
+        return value
+
+    def from_heap(self, value: Value, heap: Heap) -> Value:
+        for redirection in self.redirections:
+            value = redirection.from_heap(value, heap)
+        if isinstance(heap, Cell) and isinstance(value, Record):
+            self.cells_read[id(value)] = value, heap.site
+        return value
+
     def read(self, source: Source, name: str, guarded: bool) -> Value | None:
         if guarded:
-            return self.inputs.variable(source, name)
+            return self.from_source(self.inputs.variable(source, name), source)
         found = source.fetch(())
         return None if found is UNDEFINED else lift(found)
 
@@ -117,7 +152,8 @@ class Specializer(abc.ABC):
         if exists and name not in vars(module):
             raise Unsupported(f"`{module.__name__}.{name}` is computed on each access")
         source = Entry(Fixed(vars(module), module.__name__), name)
-        value = self.inputs.variable(source, name, module.__name__ in _CONSTANT_MODULES)
+        is_constant = module.__name__ in _CONSTANT_MODULES
+        value = self.from_source(self.inputs.variable(source, name, is_constant), source)
 
         def missing() -> Value:
             self.inputs.read(Entry(source.whole, "__getattr__"))  # guards that none is added
@@ -133,7 +169,7 @@ class Specializer(abc.ABC):
         if inherited and (found := source.fetch(())) is not UNDEFINED:
             self.inputs.guard(Is(source, Fixed(found, name)))
             return NONE
-        return self.inputs.read(source, name)
+        return self.from_source(self.inputs.read(source, name), source)
 
     def class_name(self, cls: type, attribute: str) -> Value:
         if not can_change(cls):
@@ -154,7 +190,7 @@ class Specializer(abc.ABC):
         if type(found := source.fetch(())).__module__ == "dataclasses":  # the mark of a factory
             self.inputs.guard(Is(source, Fixed(found, name)))
             return ABSENT
-        return self.inputs.require(source, name)
+        return self.from_source(self.inputs.require(source, name), source)
 
     def fixed(self, value: object) -> Value:
         return self.inputs.require(Fixed(value, type(value).__name__))

@@ -93,7 +93,8 @@ def read(rows: Heap, i: Node) -> Value:
     if kind is ABSENT:  # nothing is ever put in
         raise Unreachable
     fields = range(len(leaf_types(kind)))
-    return from_leaves(kind, (ops.rows_get(rows.node, i, field) for field in fields))
+    item = from_leaves(kind, (ops.rows_get(rows.node, i, field) for field in fields))
+    return current.stage.from_heap(item, rows)
 
 
 def write(rows: Heap, i: Node, item: Value) -> Value:

@@ -11,7 +11,17 @@ import attrs
 from anfir import ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import Location, Node
-from anfir.library.model.values import ABSENT, Known, Number, Record, Union, Value, describe, lift
+from anfir.library.model.values import (
+    ABSENT,
+    Heap,
+    Known,
+    Number,
+    Record,
+    Union,
+    Value,
+    describe,
+    lift,
+)
 
 Trip = Callable[[Value, Value], Value]  # (item, state) -> (go_on, state)
 
@@ -109,6 +119,9 @@ class Stage(Protocol):
 
     def run_generator(self, generator: Record, trip: Trip, state: Value) -> Value:
         """Gives `(whether it ran to its end, state)`."""
+
+    def from_heap(self, value: Value, heap: Heap) -> Value:
+        """What the code in hand sees of an item that it has read from rows or a cell."""
 
     def is_function(self, value: Value) -> bool: ...
 

@@ -1,8 +1,8 @@
 """`grad` and `jvp`, and the staging of a function by some of its arguments that all modes share."""
 
+import functools
 import itertools
-import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -24,7 +24,6 @@ from anfir.library.model.values import (
     Array,
     Heap,
     Known,
-    Method,
     Number,
     Record,
     Union,
@@ -37,6 +36,7 @@ from anfir.library.model.values import (
     tuple_of,
 )
 from anfir.passes.specialize.transforms import trees
+from anfir.passes.specialize.transforms.routes import Routes
 from anfir.passes.specialize.transforms.snapshots import Snapshot, is_bookkeeping
 from anfir.passes.specialize.transforms.staged import Call, Staged
 from anfir.passes.specialize.transforms.trees import Trees, is_branch, items
@@ -44,12 +44,10 @@ from anfir.passes.wrappers import applied
 
 
 class Float(NamedTuple):
-    """One way to reach a float of an argument. A container may be reached by several."""
+    """One number or array of an argument."""
 
     leaf: int
     kind: Number | Array
-    place: Hashable  # the innermost mutable container that holds it, and where in there
-    is_shown: bool  # in the gradient; what is reached through a bound method is not
 
 
 @attrs.frozen(eq=False)
@@ -71,7 +69,7 @@ class Differentiated:
 
     @property
     def outputs(self) -> tuple[int, ...]:
-        return tuple(one.leaf for one in _floats(self.tree, self.tree, 0))
+        return tuple(one.leaf for one in _floats(self.tree, 0))
 
     def finish(self, results: Iterator[Node]) -> tuple[Value, Value]:
         """The tree, and what the function returned."""
@@ -82,7 +80,10 @@ class Differentiated:
     def gradients(self, nodes: Iterator[Node], new: Trees) -> list[Value]:
         """One tree for each argument, from a number or a reference for each float."""
         pairs = zip(self.kinds, self.floats, strict=True)
-        return [new.of_floats(kind, _totals(floats, nodes)) for kind, floats in pairs]
+        return [
+            new.of_floats(kind, (_as_gradient(next(nodes), one.kind) for one in floats))
+            for kind, floats in pairs
+        ]
 
 
 def differentiating(
@@ -94,20 +95,25 @@ def differentiating(
     """`choose` gives the tree to differentiate, from what the function returns."""
     originals, snapshot = [target.args[position] for position in positions], Snapshot()
 
-    def objective(everything: Record) -> Value:
+    def objective(outer: Call, everything: Record) -> Value:
         inner = target.unpacked(everything)
         own = snapshot.with_own_cells(originals, [inner.args[k] for k in positions])
-        returned = _with_arguments(inner, positions, own).run()
+        routes = Routes(target.specializer, snapshot.originals)
+        redirected = routes.redirected(outer, _with_arguments(inner, positions, own), positions)
+        with target.specializer.redirecting(routes):
+            returned = redirected.run()
         return tuple_of([choose(returned), returned, snapshot.assigned()])
 
     def stage(chosen: Value) -> Value:
-        everything = _with_arguments(target, positions, items(chosen)).packed()
+        outer = _with_arguments(target, positions, items(chosen))
+        everything = outer.packed()
         each = enumerate(items(kind_of(everything)))
         kinds = [_variable(kind) if k in positions else kind for k, kind in each]
         starts = list(itertools.accumulate((len(leaf_types(kind)) for kind in kinds), initial=0))
-        floats = [_floats(everything.items[k], kinds[k], starts[k]) for k in positions]
+        floats = [_floats(kinds[k], starts[k]) for k in positions]
+        body = functools.partial(objective, outer)
         with target.unchanging(snapshot.sites):
-            staged = target.stage(everything, objective, TraceGradOperation, 1, tuple_of(kinds))
+            staged = target.stage(everything, body, TraceGradOperation, 1, tuple_of(kinds))
         return use(Differentiated(staged, [kinds[k] for k in positions], floats, snapshot))
 
     return without_inner_unions(tuple_of(map(snapshot.take, originals)), stage)
@@ -190,11 +196,12 @@ def jvp(outer: Call, options: Jvp) -> Value:
             require_floats(found, list(moving))
         operands, nodes, role = found.staged.operands, [], "a tangent"
         for kind, floats, given in zip(found.kinds, found.floats, moving.values(), strict=True):
-            places = (one.place for one in floats if one.is_shown)
-            by_place = dict(zip(places, trees.matched(kind, given, role), strict=True))
-            for leaf, primal, place, _ in floats:
-                sizes = ops.shape(operands[leaf])
-                nodes.append(trees.conformed(by_place[place], primal.dtype, sizes, role))
+            for (leaf, primal), tangent in zip(
+                floats, trees.matched(kind, given, role), strict=True
+            ):
+                nodes.append(
+                    trees.conformed(tangent, primal.dtype, ops.shape(operands[leaf]), role)
+                )
         graph = found.staged.graph
         results = iter(applied(ops.jvp, graph, found.wrt, found.outputs, *nodes, *operands))
         tree, returned = found.finish(results)
@@ -225,38 +232,21 @@ def _variable(kind: Value) -> Value:
     return generalised(kind) if isinstance(kind, Known) and type(kind.value) is float else kind
 
 
-def _floats(argument: Value, kind: Value, start: int) -> list[Float]:
-    def walk(value: Value, kind: Value, leaf: int, place: Hashable, is_shown: bool) -> None:
-        if isinstance(kind, Number | Array) and is_float(kind.type):
-            found.append(Float(leaf, kind, place, is_shown))
-        elif is_branch(kind) or is_record(kind, Method):
-            assert isinstance(kind, Record)
-            whole, is_shown = id(value) if kind.sites else place, is_shown and is_branch(kind)
-            for k, (item, part) in enumerate(zip(items(value), kind.items, strict=True)):
-                walk(item, part, leaf, (whole, k), is_shown)
-                leaf += len(leaf_types(part))
-
-    found: list[Float] = []
-    walk(argument, kind, start, (), True)
-    shown = {one.place for one in found if one.is_shown}
-    return [one for one in found if one.place in shown]
+def _floats(kind: Value, start: int) -> list[Float]:
+    """`start` is the position of its first leaf."""
+    if isinstance(kind, Number | Array) and is_float(kind.type):
+        return [Float(start, kind)]
+    found = []
+    for part in items(kind) if is_branch(kind) else ():
+        found += _floats(part, start)
+        start += len(leaf_types(part))
+    return found
 
 
-def _totals(floats: Sequence[Float], nodes: Iterator[Node]) -> Iterator[Value]:
-    """The gradient by each float that is shown: the sum over every way to reach it."""
-    totals: dict[Hashable, Value] = {}
-    for _, kind, place, _ in floats:
-        node = next(nodes)
-        part = (
-            Array(node, c_order(node.numeric.ndim))
-            if type(node.type) is Ref
-            else Number(node, isinstance(kind, Number) and kind.python)
-        )
-        if place in totals and isinstance(part, Array):
-            call(operator.iadd, totals[place], part)
-        else:
-            totals[place] = call(operator.add, totals[place], part) if place in totals else part
-    return (totals[one.place] for one in floats if one.is_shown)
+def _as_gradient(node: Node, like: Value) -> Value:
+    if type(node.type) is Ref:
+        return Array(node, c_order(node.numeric.ndim))
+    return Number(node, isinstance(like, Number) and like.python)
 
 
 def _one_float(value: Value) -> Value:

@@ -59,6 +59,12 @@ class Snapshot:
         self._copies: dict[int, tuple[Value, Value]] = {}  # the original keeps its id in use
         self._cells: dict[int, tuple[Cell, Cell]] = {}  # the caller's, and the function's own
 
+    @property
+    def originals(self) -> dict[int, Value]:
+        """By the id of each copy, the innermost container or list that it was taken from."""
+        copies = reversed(self._copies.values())
+        return {id(copy): original for original, copy in copies if not isinstance(original, Cell)}
+
     def take(self, value: Value) -> Value:
         """What is reached twice is still one container."""
         if id(value) not in self._copies:
