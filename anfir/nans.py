@@ -74,7 +74,8 @@ def _tagged(value: Any, tags: Any) -> Any:
 
 
 def _has_nan(value: Any) -> bool:
-    return getattr(value, "dtype", np.dtype(int)).kind == "f" and bool(np.isnan(value).any())
+    is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
+    return is_float and bool(np.isnan(value).any())
 
 
 class _Watcher:

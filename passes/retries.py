@@ -221,7 +221,7 @@ class _Limits(_Job):
         suspects = np.isnan(at.slopes) if self._is_gradient else np.ones(point.size, bool)
         itemsize = min(x.dtype.itemsize for x in (*inputs, *results))
         found = limits.resolved(evaluate, point, suspects, at, itemsize)
-        return list(_split(np.where(is_defined, found, at.slopes), slopes))
+        return list(_split(np.where(is_defined & ~np.isnan(found), found, at.slopes), slopes))
 
     def _sample(self, results: Sequence[Any]) -> limits.Sample:
         count = len(self.slopes)

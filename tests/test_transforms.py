@@ -628,7 +628,7 @@ def test_debug_nans_names_the_line_that_made_it(jit, capsys):
 
 def test_debug_nans_in_the_backward_pass(jit):
     def f(x):
-        return np.sum(np.arccos(x) + np.arcsin(x) * 2)  # makes one going backward
+        return np.sqrt(x[0] - 1) * np.sqrt(x[1] - 1)  # makes one going backward
 
     place = rf"(?s)derivative of.*test_transforms.py:{line_with('# makes one going backward')}\b"
     with anfir.debug_nans(), pytest.raises(FloatingPointError, match=place):

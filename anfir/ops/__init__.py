@@ -70,7 +70,7 @@ from anfir.ops.products import matmul, matmul_add, matmul_stacks
 from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
 from anfir.ops.scaling import (
     Scaling,
-    inf_to_nan,
+    nan_at_pole,
     scale,
     scale_at_pole,
     scale_cotangent,
@@ -238,7 +238,6 @@ __all__ = [
     "greater_equal",
     "hypot",
     "index",
-    "inf_to_nan",
     "inverse_order",
     "invert",
     "iota",
@@ -271,6 +270,7 @@ __all__ = [
     "minimum",
     "multiply",
     "multiply_overflows",
+    "nan_at_pole",
     "negative",
     "new",
     "new_like",

@@ -12,6 +12,7 @@ from anfir.ops.base import Term
 from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, evaluator
 
 Formula = Callable[..., Element]
+_TINY_DIVISOR = 1e-18  # not only 0: near a pole, other factors underflow
 
 
 class Scaling(Elementwise):
@@ -43,13 +44,18 @@ def _scale_cotangent(b: ScalarBuilder, cotangent: Element, y: Element, zero: Ele
     return b.select(cotangent == 0, cotangent, b.select(y == 0, zero, cotangent * y))
 
 
-def _scale_at_pole(b: ScalarBuilder, cotangent: Element, y: Element) -> Element:
-    """As `scale_cotangent`, but +0.0 times inf is NaN."""
+def _is_pole(b: ScalarBuilder, y: Element, divisor: Element) -> Element:
+    """An infinite `y` with an ordinary divisor comes from infinite data, or from an overflow."""
+    return (y == math.inf) & (b.math("fabs", divisor) < _TINY_DIVISOR)
+
+
+def _scale_at_pole(b: ScalarBuilder, cotangent: Element, y: Element, divisor: Element) -> Element:
+    """As `scale_cotangent`, but +0.0 at a pole of `y` is NaN."""
     product = cotangent * y
 
     def with_zeros() -> Element:
-        is_computed = b.math("copysign", y, cotangent) == math.inf
-        at_zero = b.select(is_computed, product, cotangent)
+        is_undefined = _is_pole(b, b.math("copysign", y, cotangent), divisor)
+        at_zero = b.select(is_undefined, product, cotangent)
         return b.select(cotangent == 0, at_zero, b.select(y == 0, 0, product))
 
     return b.rarely(~(b.math("fabs", product) > 0), with_zeros, product)
@@ -70,8 +76,9 @@ def _amendment(name: str, formula: Formula, **rules: Any) -> Elementwise:
     return Elementwise(name, evaluator(formula), formula, jvp=[unchanged, None], **rules)
 
 
-inf_to_nan = _amendment(
-    "inf_to_nan", lambda b, x: b.select(b.math("fabs", x) == math.inf, math.nan, x)
+nan_at_pole = _amendment(
+    "nan_at_pole",
+    lambda b, y, divisor: b.select(_is_pole(b, b.math("fabs", y), divisor), math.nan, y),
 )
 # `abs` has the slope 0 at 0. These two give that to a tangent and to a cotangent.
 cotangent_at_kink = _amendment(

@@ -171,7 +171,9 @@ def _logaddexp(b: ScalarBuilder, x: Element, y: Element) -> Element:
 
 def _weight(x: Term, y: Term) -> Term:
     """The share of `exp(x)` in the sum. Equal infinities get half each."""
-    return 1 / (1 + exp(select(bitwise_and(isinf(x), equal(x, y)), 0, y - x)))
+    gap = select(bitwise_and(isinf(x), equal(x, y)), 0, x - y)
+    decay = exp(select(less(gap, 0), gap, -gap))  # so that no later derivative overflows
+    return select(less(gap, 0), decay, 1) / (1 + decay)
 
 
 logaddexp = primitive(

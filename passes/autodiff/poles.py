@@ -37,12 +37,13 @@ from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, statements
 from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
 from anfir.ops.linearity import require_linear
+from anfir.ops.slopes import power_of_zero
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.factors import constant_of, is_positive, undone_powers
 
 UNUSED, COMPUTED = -0.0, 0.0
 PART_OF_A_DERIVATIVE = "singular"  # the flag of a function whose arguments may be singular
-AT_POLES = ops.scale_at_pole, ops.inf_to_nan  # in derivative code that may need a limit
+AT_POLES = ops.scale_at_pole, ops.nan_at_pole  # in derivative code that may need a limit
 # Their transposes only move or add cotangents.
 _KEEP_SIGNS = ops.add, ops.cast, ops.ldexp, ops.permute, ops.reduce_sum, ops.tangent_at_kink
 
@@ -58,7 +59,7 @@ class Rules:
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
         self._activity = activity
         self._varies = functools.cache(self._depends_on_inputs)
-        self._is_pole = functools.cache(self._may_be_infinite)
+        self._divisor = functools.cache(self._least_divisor)
         self._singular: set[object] = set()
         active = [node for node in statements(root) if activity.has_cotangent(node)]
         # A further derivative must see the slope 1 at the kink, or `abs(x) ** 2` would be flat.
@@ -127,30 +128,32 @@ class Rules:
         is_step = isinstance(term.prim, ops.Elementwise) and term.prim.predicate
         return not is_step and any(map(self._varies, _terms_in(term)))
 
-    def _may_be_infinite(self, factor: Term) -> bool:
-        """For finite operands, and other than by overflow."""
-        prim, operands = factor.prim, factor.operands
+    def _least_divisor(self, factor: object) -> Term | None:
+        """What is zero at the poles of a factor, if it may have any."""
+        if not isinstance(factor, Term):
+            return None
+        prim, operands, divisor = factor.prim, factor.operands, None
         if prim is ops.divide:
             divisor = operands[1]
-        elif prim is ops.power:
-            divisor = None if (constant_of(operands[1]) or 0) > 0 else operands[0]
-        else:  # nothing is known of a function that only NumPy or SciPy can compute
-            is_opaque = isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
-            divisor = factor if is_opaque else None
-        if isinstance(divisor, Term) and self._varies(divisor) and not is_positive(divisor):
-            return True
-        return any(map(self._is_pole, _terms_in(factor)))
+        elif prim is ops.power and (constant_of(operands[1]) or 0) <= 0:
+            divisor = operands[0]
+        elif prim is power_of_zero or (
+            isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
+        ):
+            divisor = 1 / factor  # nothing is known of it, so any infinity counts
+        may_vanish = (
+            isinstance(divisor, Term) and self._varies(divisor) and not is_positive(divisor)
+        )
+        found = [*filter(None, map(self._divisor, operands)), *[divisor] * may_vanish]
+        return functools.reduce(_nearer_to_zero, dict.fromkeys(found)) if found else None
 
     def _meets_pole(self, term: Term) -> bool:
         """Whether the value of a linear term is singular."""
         if isinstance(term, Tangent):
             return self.is_singular(term.node)
-        if term.prim is ops.scale and self._is_pole_factor(term.operands[1]):
+        if term.prim is ops.scale and self._divisor(term.operands[1]):
             return True
         return any(self._meets_pole(part) for part in _terms_in(term) if part.is_linear)
-
-    def _is_pole_factor(self, factor: object) -> bool:
-        return isinstance(factor, Term) and self._is_pole(factor)
 
     def _is_mask(self, factor: object) -> bool:
         """Whether a zero in it stays one when the inputs move."""
@@ -163,8 +166,9 @@ class Rules:
         operands = list(map(self._strict, term.operands))
         if term.prim is ops.scale and self._meets_pole(term) and not self._is_mask(operands[1]):
             tangent, factor = operands
-            is_pole = self._is_pole(factor)
-            return Term(ops.scale_tangent, (tangent, ops.inf_to_nan(factor) if is_pole else factor))
+            if divisor := self._divisor(factor):
+                factor = ops.nan_at_pole(factor, divisor)
+            return Term(ops.scale_tangent, (tangent, factor))
         return Term(term.prim, operands)
 
     def _transposed(self, term: Term, cotangent: Term) -> list[Term]:
@@ -180,8 +184,8 @@ class Rules:
         """The cotangent of one operand of a linear term."""
         prim, operands = term.prim, term.operands
         assert prim is not None
-        if prim is ops.scale and self._is_pole_factor(operands[1]):
-            return ops.scale_at_pole(cotangent, operands[1])
+        if prim is ops.scale and (divisor := self._divisor(operands[1])):
+            return ops.scale_at_pole(cotangent, operands[1], divisor)
         if not isinstance(prim, ops.Elementwise):
             operands = [x if isinstance(x, Term) else Leaf(ops.constant(x)) for x in operands]
         plain = prim.transpose(position, cotangent, operands)
@@ -202,6 +206,10 @@ class Rules:
 
 def _terms_in(term: Term) -> list[Term]:
     return [operand for operand in term.operands if isinstance(operand, Term)]
+
+
+def _nearer_to_zero(a: Any, b: Any) -> Term:
+    return Term(ops.minimum, [ops.absolute(a), ops.absolute(b)])
 
 
 def _sum_to_shape_of(source: Term, cotangent: Term) -> Term:

@@ -64,7 +64,7 @@ def _in_one_pass(
     )
     added = _widen(node, wider, [splits[k] is None for k in wrt])
     gradients = backward.residuals.values([backward.result(node, k) for k in added])
-    return [ops.scale_at_pole(ops.cast(cotangent, x.numeric.dtype), x) for x in gradients]
+    return [ops.scale_at_pole(ops.cast(cotangent, x.numeric.dtype), x, 0) for x in gradients]
 
 
 def _in_a_second_pass(

@@ -154,7 +154,7 @@ class Interpreter(Specializer):
 
         def default(name: str) -> Value | None:
             source = defaults().get(name)
-            return source and self.from_source(self.inputs.require(source, name), source)
+            return self.from_source(self.inputs.require(source, name), source) if source else None
 
         return graph, bind(graph, args, kwargs, default)
 

@@ -101,8 +101,9 @@ class Reader(abc.ABC):
 
     def source_of(self, node: Node) -> Source | None:
         """If it is an input of the program."""
-        is_input = isinstance(node, Parameter) and node.func_graph is self._entry
-        return self._interface.inputs[self._entry.parameters.index(node)] if is_input else None
+        if not (isinstance(node, Parameter) and node.func_graph is self._entry):
+            return None
+        return self._interface.inputs[self._entry.parameters.index(node)]
 
     def is_same_array(self, a: Node, b: Node) -> bool:
         """Whether two inputs are one object, which they must then be in later calls too."""

@@ -45,7 +45,7 @@ def _holds_abstract_class(classes: Any) -> bool:
     return isinstance(classes, abc.ABCMeta) or any(map(_holds_abstract_class, parts))
 
 
-class Redirection(Protocol):
+class Redirection(Hashable, Protocol):
     """Leads each route to a differentiated object to the same nodes. See Note [Routes]."""
 
     @property

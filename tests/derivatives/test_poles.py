@@ -234,6 +234,30 @@ def test_a_saturated_sigmoid_is_flat(jit):
     assert both_modes(jit, switch, 1.0) == (0, 0)
 
 
+def test_infinite_data_is_no_pole(jit):
+    times = np.array([1.0, np.inf])
+
+    def survival(p):
+        return np.sum(np.exp(-((times / p[0]) ** p[1])))
+
+    def hill(p):
+        return 1 / (1 + (p[0] * 20) ** (p[1] * 400))
+
+    p = np.array([0.5, 2.0])
+    assert_allclose(
+        jit(anfir.grad(counted(survival)))(p, np.zeros(1)),
+        np.exp(-4) * np.array([16, -4 * np.log(2)]),
+    )
+    assert_array_equal(both_modes(jit, hill, p), 0)
+
+
+def test_softplus_keeps_its_curvature_in_the_tails(jit):
+    curvature = jit(anfir.hessian(lambda x: np.logaddexp(0, x)))
+    assert_allclose(
+        [curvature(x) for x in (-400.0, 0.0, 400.0)], [np.exp(-400), 0.25, np.exp(-400)]
+    )
+
+
 DESIGN = np.array([[1.0, 2.0], [3.0, 4.0], [5.0, 7.0]])
 
 
