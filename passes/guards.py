@@ -66,8 +66,8 @@ class HasLength(Guard):
     length: int
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
-        kind = type(found)
-        return kind is self.type and len(found) == self.length
+        measure: Any = tuple.__len__ if isinstance(found, tuple) else len
+        return type(found) is self.type and measure(found) == self.length
 
 
 @attrs.frozen

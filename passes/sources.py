@@ -52,7 +52,9 @@ class Item(Source):
     position: int
 
     def fetch(self, arguments: Arguments) -> Any:
-        return self.whole.fetch(arguments)[self.position]
+        whole = self.whole.fetch(arguments)
+        is_tuple = isinstance(whole, tuple)  # a named one may have its own `__getitem__`
+        return tuple.__getitem__(whole, self.position) if is_tuple else whole[self.position]
 
     def __repr__(self) -> str:
         return f"{self.whole}[{self.position}]"

@@ -357,3 +357,34 @@ def test_sets_have_the_order_that_python_gives_them(jit):
 
 def test_arrays_compare_with_members_of_an_int_enum(jit):
     agrees(lambda labels: operator.eq(labels, Level.HIGH), jit, np.arange(3))
+
+
+def test_a_named_tuple_keeps_its_items_whatever_its_length_says(jit):
+    class Batch(typing.NamedTuple):
+        x: np.ndarray
+        weight: float
+
+        def __len__(self):
+            return len(self.x)
+
+    agrees(lambda b: (len(b), b.weight, len(b + (1,)), bool(b)), jit, Batch(np.ones(1), 2.0))
+    agrees(lambda b: (len(b), b.weight, bool(b)), jit, Batch(np.ones(5), 2.0))
+
+
+def test_a_subclass_of_namespace_compares_like_one(jit):
+    class Options(types.SimpleNamespace):
+        pass
+
+    agrees(lambda n: (Options(a=n) == types.SimpleNamespace(a=1), Options() != Options()), jit, 1)
+
+
+def test_a_class_that_we_only_imitate_is_not_reported(jit):
+    is_refused(lambda: type(reversed([1])), jit)
+    is_refused(lambda: isinstance(operator.itemgetter(0), types.FunctionType), jit)
+    agrees(lambda: (callable(get := operator.itemgetter(0)), isinstance(get, str)), jit)
+
+
+def test_an_array_in_a_frozen_object_stays_one_array(jit):
+    first, second = jit(lambda n: (key := Key(np.zeros(n)), key))(2)
+    first.x[0] = 1.0
+    assert second.x[0] == 1.0

@@ -6,6 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.integrate
 import scipy.linalg
 import scipy.signal
@@ -151,3 +152,12 @@ def test_the_whole_one_of_two_broadcast_arrays_takes_writes(backend):
         return whole
 
     agrees(written, backend, np.zeros(3), np.ones((2, 3)))
+
+
+def test_a_list_that_may_be_empty_is_not_reported_ragged(jit):
+    with pytest.raises(anfir.CompileError):
+        jit(lambda n: np.array([[], [[k] for k in range(n)]]))(0)
+
+
+def test_a_function_that_scipy_wraps_itself_is_tried(backend):
+    agrees(lambda x: scipy.fft.dstn(x, type=4), backend, np.eye(3), rtol=1e-14)

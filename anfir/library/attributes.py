@@ -38,6 +38,7 @@ from anfir.library.model.values import (
     describe,
     is_named_tuple,
     is_numeric,
+    is_record,
     lift,
     python_type,
 )
@@ -183,11 +184,16 @@ def _set_attribute(owner: Value, attribute: Value, value: Value, /) -> Value:
 
 @rule(type)
 def _type(value: Value, /) -> Value:
-    return (
-        python_call(type, [value], like=object(), is_pure=True)
-        if is_caught(value)
-        else Known(real_type(value))
-    )
+    if is_caught(value):
+        return python_call(type, [value], like=object(), is_pure=True)
+    _require_exact_class(value)
+    return Known(real_type(value))
+
+
+def _require_exact_class(value: Value) -> None:
+    """`reversed` gives iterators of several classes, and `itemgetter` compiles to a lambda."""
+    if is_record(value, reversed) or current.stage.is_library_closure(value):
+        raise Unsupported("the class of this value is not known at compile time")
 
 
 @rule(isinstance)
@@ -199,6 +205,8 @@ def _isinstance(value: Value, classes: Value, /) -> Value:
     if guarded_defining_class(kind, "__class__") is not object:  # as a mock or a proxy has
         return python_call(isinstance, [value, classes], like=True)
     listed = _each_class(wanted)
+    if any(cls is kind for cls in listed):
+        _require_exact_class(value)
     if all(map(_goes_by_class, listed)):
         return Known(current.stage.is_subclass(kind, wanted))
     if all(_goes_by_class(cls) or _is_protocol(cls) for cls in listed):

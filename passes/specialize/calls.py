@@ -82,6 +82,9 @@ class Interpreter(Specializer):
             return isinstance(value.value, UserFunction | FunctionType)
         return isinstance(value, Record) and value.form in (Closure, Transformed)
 
+    def is_library_closure(self, value: Value) -> bool:
+        return isinstance(value, Record) and value.form is Closure and not value.detail[1]
+
     def call(
         self, function: Value, args: Sequence[Value], kwargs: Keywords, inline: bool = False
     ) -> Value:

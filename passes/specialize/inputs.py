@@ -184,13 +184,14 @@ class Inputs(Reader):
         if isinstance(found, np.ndarray):
             return self._array(source, found, name)
         if kind is tuple or is_named_tuple(kind):
-            self.guard(guards.HasLength(source, kind, len(found)))
+            length = tuple.__len__(found)  # its class may count something else
+            self.guard(guards.HasLength(source, kind, length))
             if getattr(found, "__dict__", None):
                 self.facts.tuples_with_attributes.add(kind)
             elif kind.__dictoffset__:
                 self.guard(guards.HasKeys(Attribute(source, "__dict__"), ()))
             return Record(
-                kind, tuple(self.require(Item(source, k), f"{name}_{k}") for k in range(len(found)))
+                kind, tuple(self.require(Item(source, k), f"{name}_{k}") for k in range(length))
             )
         if kind in (str, bytes) or isinstance(found, np.dtype):
             self.guard(guards.Equals(source, found))

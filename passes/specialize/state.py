@@ -206,6 +206,9 @@ class Specializer(abc.ABC):
     def is_function(self, value: Value) -> bool: ...
 
     @abc.abstractmethod
+    def is_library_closure(self, value: Value) -> bool: ...
+
+    @abc.abstractmethod
     def call(
         self, function: Value, args: Sequence[Value], kwargs: Keywords, inline: bool = False
     ) -> Value: ...

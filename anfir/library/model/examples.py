@@ -68,7 +68,7 @@ def ask(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         raise Raises(error) from None
 
 
-def ask_about(function: Callable[..., T], *args: Value) -> T:
+def _ask_about(function: Callable[..., T], *args: Value) -> T:
     """`ask` with examples. Extents that were made up must not be the reason for a failure."""
     try:
         return ask(function, *map(example, args))
@@ -91,7 +91,7 @@ def mismatch(function: Callable[..., Any], *args: Value) -> NoReturn:
     """No rule fits these arguments: a TypeError if Python says so, otherwise a refusal."""
     if not any(map(_may_run_users_code, args)):
         try:
-            ask_about(function, *args)
+            _ask_about(function, *args)
         except Raises as failure:
             if isinstance(failure.error, TypeError):
                 raise

@@ -125,6 +125,8 @@ class Stage(Protocol):
 
     def is_function(self, value: Value) -> bool: ...
 
+    def is_library_closure(self, value: Value) -> bool: ...
+
     def note_identity(self, value: Known) -> None:
         """The program depends on which object this is, and not only on what it does."""
 

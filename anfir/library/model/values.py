@@ -185,7 +185,7 @@ def lift(value: object) -> Value:
     if isinstance(value, Value):
         return value
     if isinstance(value, tuple) and (type(value) is tuple or is_named_tuple(type(value))):
-        return Record(type(value), tuple(map(lift, value)))
+        return Record(type(value), tuple(map(lift, tuple.__iter__(value))))
     if type(value) in COMPLEX_SCALARS and isinstance(value, complex | np.complex64):
         return Record(type(value), (lift(value.real), lift(value.imag)))
     if isinstance(value, np.generic):

@@ -132,11 +132,17 @@ def _dtypes(value: Value) -> set[DType]:
     return set().union(*map(_dtypes, _parts(value)))
 
 
+def _holds_growing(value: Value) -> bool:
+    """Such a list may be empty, and then its rank is 1 whatever its items would be."""
+    parts = value.items if isinstance(value, Record) else getattr(value, "options", ())
+    return isinstance(value, Growing) or any(map(_holds_growing, parts))
+
+
 def _depth(value: Value) -> int:
     if is_numeric(value):
         return value.ndim if isinstance(value, Array) else 0
     depths = set(map(_depth, _parts(value))) or {0}
-    if len(depths) > 1 and isinstance(value, Record):
+    if len(depths) > 1 and isinstance(value, Record) and not _holds_growing(value):
         raise Raises(ValueError(_RAGGED))
     if len(depths) > 1:
         raise Unsupported("making an array from items whose rank may differ is not supported")

@@ -1,5 +1,6 @@
 """Making arrays from a shape or from another array."""
 
+import enum
 import functools
 import operator
 from collections.abc import Sequence
@@ -52,6 +53,8 @@ def axes_in(order: Value, ndim: int) -> tuple[int, ...]:
 
 
 def given_sizes(shape: Value) -> list[Node]:
+    if isinstance(shape, Known) and isinstance(shape.value, bytes | enum.EnumType):
+        raise Unsupported("a shape must be an int, a tuple, a list or an array")
     is_several = is_sequence(shape) or (isinstance(shape, Array) and shape.ndim)
     items = call(tuple, shape) if is_several else Record(tuple, (shape,))
     assert isinstance(items, Record)

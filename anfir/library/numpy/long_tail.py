@@ -1,7 +1,6 @@
 """Pure functions of NumPy and SciPy that have no rule here. Python calls them, with no gradient."""
 
 import functools
-import inspect
 import sys
 from collections.abc import Mapping, Sequence
 from types import NoneType
@@ -30,6 +29,7 @@ _PURE_PACKAGES += ("scipy.integrate._quadrature",)
 _PURE_PARTS_OF_NUMPY = """_arraysetops _function_base _histograms _nanfunctions _polynomial
     _twodim_base _type_check _ufunclike"""
 _PURE = (*_PURE_PACKAGES, *(f"numpy.lib.{name}" for name in _PURE_PARTS_OF_NUMPY.split()))
+_WRAPPING_PACKAGES = ("numpy", "scipy", "uarray")  # the last dispatches `scipy.fft`
 _CHANGE_SETTINGS = ("set_", "seterr", "register_", "seed")
 
 
@@ -42,17 +42,15 @@ def is_pure(function: Any) -> bool:
     """Whether it is one of the library's own functions, and not something that imitates one."""
     if isinstance(function, np.ufunc):
         return function.types != [f"{'O' * function.nin}->{'O' * function.nout}"]  # `frompyfunc`
-    if not inspect.isroutine(function) or inspect.ismethod(function):
-        return False
     wrapper_homes, inner = [], function
     while hasattr(inner, "__wrapped__"):
-        wrapper_homes.append("numpy." if type(inner) is type(np.sum) else _home(inner))
+        wrapper_homes.append(_home(inner) or type(inner).__module__)
         inner = inner.__wrapped__
     name = getattr(function, "__name__", "")
     holders = (sys.modules.get(x) for x in (_home(inner), getattr(function, "__module__", "")))
     return (
         _home(inner).startswith(_PURE)
-        and all(home.startswith(("numpy.", "scipy.")) for home in wrapper_homes)
+        and all(home.partition(".")[0] in _WRAPPING_PACKAGES for home in wrapper_homes)
         and any(getattr(module, name, None) is function for module in holders)
         and not name.startswith(_CHANGE_SETTINGS)
     )

@@ -190,7 +190,8 @@ def get_attribute(instance: Value, cls: Any, name: str) -> Value:
             getattr(getattr(cls, name, None), "__module__", None) == "collections"
         )
         if (tuple, name) in METHODS and is_standard:
-            return Record(Method, (Known(METHODS[tuple, name]), instance))
+            receiver = tuple_of(instance.items) if hasattr(tuple, name) else instance
+            return Record(Method, (Known(METHODS[tuple, name]), receiver))
         _require_no_instance_dict(cls, name)
         return class_attribute(cls, name, instance)
     if name == "__dict__":
@@ -287,7 +288,8 @@ def construct(cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> V
         return Record(cls, tuple(given.values()))
     if not is_plain_class(cls):
         raise Unsupported(f"making {a_or_an(cls.__name__)} is not supported")
-    ask(object.__new__, cls) if cls is not types.SimpleNamespace else None  # it may be abstract
+    if not issubclass(cls, types.SimpleNamespace):
+        ask(object.__new__, cls)  # it may be abstract
     instance = fields.make_record(cls, {}, (current.stage.site, cls))
     current.stage.class_attribute(cls, "__init__", inherited=True)
     initialise(instance, defining_class(cls, "__init__"), args, kwargs)
