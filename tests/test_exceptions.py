@@ -275,6 +275,39 @@ def test_an_exception_that_is_kept_is_made_at_once(jit, capsys):
     assert capsys.readouterr().out == "made 1\nbetween\n"
 
 
+def give_up(history):
+    history.append(2)
+    raise ValueError(history)
+
+
+def test_an_exception_is_not_used_after_its_list_has_changed(jit):
+    def shown_late(history):
+        try:
+            give_up(history)
+        except ValueError as error:
+            history.append(3)
+            return str(error)
+
+    def cleaned(history):
+        try:
+            give_up(history)
+        finally:
+            history.clear()
+
+    def shown_first(history):
+        try:
+            give_up(history)
+        except ValueError as error:
+            text = str(error)
+            history.append(3)
+            return text
+
+    assert jit(shown_first)([1]) == shown_first([1])
+    for f in (shown_late, cleaned):
+        with pytest.raises(anfir.CompileError, match="that the exception holds"):
+            jit(f)([1])
+
+
 class NoExit:
     def __enter__(self):
         pass

@@ -296,12 +296,19 @@ class Frame:
             finally:
                 self._leaves_generator = outer
 
-        try:
-            return _attempt(graphs, attempt, lambda error: self.run(handler.value, [error]))
-        finally:
+        def handle(error: Opaque) -> Value:
+            value = control.outcome(lambda: self.run(handler.value, [error]))
             is_cleanup = all(x.prim is not syntax.is_caught_by for x in handler.value.order)
             if is_cleanup and not only_raises_again(graphs[1]):
                 self.specializer.inputs.handled.add(BaseException)
+            if sites := self.specializer.raised_sites:
+                heaps = (heap for x in self.values.values() for heap in raising.heaps_in(x))
+                raising.require_current_copies(
+                    graphs[1], {x.node for x in heaps if x.site in sites}
+                )
+            return value
+
+        return _attempt(graphs, attempt, handle)
 
     def _is_caught_by(self, node: CNode, error: Value, classes: Value) -> Value:
         kinds = raising.caught_classes(classes)
@@ -313,6 +320,7 @@ class Frame:
         may_be_caught_stop = isinstance(error, Opaque) and specializer.stops != self._earlier_stops
         if may_be_caught_stop or raising.names_stop_iteration(error):
             specializer.stops += 1
+        specializer.raised_sites.update(heap.site for heap in raising.heaps_in(error))
         if node.prim is syntax.raise_:
             return raising.raise_value(error)
         chain = raising.with_cause if node.prim is syntax.with_cause else raising.with_context

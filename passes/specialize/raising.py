@@ -1,15 +1,18 @@
 """What `raise`, `except` and `with` mean, and what leaves a generator in place of StopIteration."""
 
+from collections.abc import Iterator, Set
 from typing import Any
 
 from anfir import ops
 from anfir.errors import Unsupported
+from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.library.basics.python_calls import python_call
 from anfir.library.model.kinds import leaves, number_node
 from anfir.library.model.layouts import layout_of
 from anfir.library.model.staging import Raises, Unreachable, call, known, refuse_unless
 from anfir.library.model.values import (
     TRUE,
+    Heap,
     Known,
     Opaque,
     Record,
@@ -20,7 +23,10 @@ from anfir.library.model.values import (
 )
 from anfir.library.python.classes import real_type
 from anfir.library.python.objects import special_method
+from anfir.ops.effects import CATCHABLE
 from anfir.passes.specialize.instances import holds_rows
+
+_EDITS = (ops.rows_append, ops.rows_set, ops.rows_pop)
 
 
 def raise_value(error: Value) -> Value:
@@ -102,6 +108,36 @@ def made_now(error: Value) -> Value:
     made = python_call(error.form, error.items, like=object())
     assert isinstance(made, Opaque)
     return Opaque(made.node, BaseException)
+
+
+def heaps_in(value: Value) -> Iterator[Heap]:
+    if isinstance(value, Heap):
+        yield value
+    elif isinstance(value, Record):
+        for item in value.items:
+            yield from heaps_in(item)
+
+
+def require_current_copies(handler: FuncGraph, copied: Set[Node]) -> None:
+    """An exception holds copies of the `copied` rows, so it must not be used once they change."""
+
+    def edits(node: CNode) -> bool:
+        inside = statements(node.callee) if node.callee else [node]
+        return not copied.isdisjoint(node.operands) and any(x.prim in _EDITS for x in inside)
+
+    def is_stale_after(graph: FuncGraph, is_stale: bool) -> bool:
+        for node in graph.order:
+            is_use = node.prim in (None, *CATCHABLE) and handler.parameters[0] in node.operands
+            if is_stale and is_use:
+                raise Unsupported(
+                    "this changes a container that the exception holds, which is not supported",
+                    "give the exception a copy",
+                )
+            regions = [is_stale_after(inner, is_stale) for inner in node.subgraphs if node.prim]
+            is_stale = is_stale or any(regions) or edits(node)
+        return is_stale
+
+    is_stale_after(handler, False)
 
 
 def names_stop_iteration(value: Value) -> bool:

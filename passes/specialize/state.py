@@ -75,6 +75,7 @@ class Specializer(abc.ABC):
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
         self.unsettled: tuple[Value, Callable[[], Value]] | None = None
         self.stops = 0  # how often code has been built that may raise StopIteration
+        self.raised_sites: set[Hashable] = set()  # of the rows that exceptions hold copies of
         self.spent_on_orders = 0
         self.long_forms: dict[Node, Value] = {}
         self.single_spans: set[Node] = set()
