@@ -8,7 +8,7 @@ import collections
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from types import BuiltinFunctionType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -87,7 +87,7 @@ def _method_name(operation: Callable[..., Any]) -> str:
 
 def holds_nan(found: object) -> bool:
     """Of a real object."""
-    if isinstance(found, Mapping):
+    if isinstance(found, dict):
         return any(map(holds_nan, found.items()))
     if isinstance(found, BUILT_IN_CONTAINERS):
         return any(map(holds_nan, found))

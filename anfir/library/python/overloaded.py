@@ -50,7 +50,7 @@ def _attempt(name: str, receiver: Value, other: Value) -> Value:
         )
     if (found := special_method(receiver, method)) is not None:
         return call(found, other)
-    if _is_foreign(receiver):
+    if _is_opaque(receiver):
         if not (name in ("eq", "ne") and declines(getattr(operator, name), receiver, other)):
             python_call(_expect_declined, [method, receiver, other], like=None)
         return Known(NotImplemented)
@@ -92,7 +92,7 @@ def _is_instance(value: Value) -> bool:
     return is_made and python_type(value) not in (list, dict, *LIBRARY_CLASSES)
 
 
-def _is_foreign(value: Value) -> bool:
+def _is_opaque(value: Value) -> bool:
     """An object whose methods only Python can run."""
     if isinstance(value, Known):
         return not (is_constant(value) or class_of(value) or is_stand_in(value))
@@ -151,7 +151,7 @@ def binary(operation: Callable[..., Any], a: Value, b: Value, built_in: Thunk) -
         for x in (a, b)
         if python_type(x) not in LIBRARY_CLASSES
     )
-    if any(map(_is_foreign, (a, b))) and not any(has_own):
+    if any(map(_is_opaque, (a, b))) and not any(has_own):
         return built_in()  # which leaves all of it to Python
 
     def starting_at(position: int) -> Value:
