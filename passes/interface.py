@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from anfir.ir import FuncGraph, statements
+from anfir.ir import FuncGraph, Location, statements
 from anfir.ir.types import Ref, Scalar, Type
 from anfir.ops import publish
 from anfir.passes.aliases import Aliases, written_inputs
@@ -45,6 +45,12 @@ class Outline(NamedTuple):
         )
 
     @property
+    def arrays(self) -> list[int]:
+        """The positions of all, with those that are written first."""
+        others = (k for k, x in enumerate(self.parameters) if type(x) is Ref)
+        return list(dict.fromkeys([*self.written, *others]))
+
+    @property
     def separate(self) -> Sequence[int]:
         return () if self.may_overlap else self.written
 
@@ -57,6 +63,7 @@ class Interface:
     inputs: list[Source] = attrs.Factory(list)  # one for each parameter of the graph
     result: tuple[Any, ...] = ()  # the layout of what it returns
     changes: tuple[Any, ...] = ()  # the layout that writes what it publishes back to the caller
+    path: Sequence[Location] = ()  # of the function, for what is refused at its entry
     outline: Outline = attrs.Factory(Outline)
     handled: set[type[BaseException]] = attrs.Factory(set)  # what its `try` and `with` act on
 
@@ -76,7 +83,9 @@ class Interface:
         numbers = ((x, t) for x, t in zip(inputs, types, strict=True) if isinstance(t, Scalar))
         guards: list[Guard] = [HasType(source, type_.dtype.type) for source, type_ in numbers]
         dropped = ("call", len, ("tuple", *[("leaf",)] * count)) if count else ()
-        return cls(len(types), (), guards, inputs, result, dropped, outline._replace(written=()))
+        return cls(
+            len(types), (), guards, inputs, result, dropped, outline=outline._replace(written=())
+        )
 
     def copied(self, inputs: Sequence[Any], only_written: bool = False) -> list[Any]:
         """For a later run. The buffers of `grad_into` stay the caller's."""

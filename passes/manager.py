@@ -11,8 +11,8 @@ import attrs
 
 from anfir.errors import PassError
 from anfir.ir import FuncGraph, VerifyError, graphs, name_nodes, verify
-from anfir.passes.blame import blaming
-from anfir.passes.repair import Promises, repair
+from anfir.passes.blame import blaming, is_ours, owning
+from anfir.passes.repair import Promises, repair, take_tuples_apart
 
 MAX_ROUNDS = 64
 
@@ -133,6 +133,7 @@ class Pipeline:
     def run(self, graph: FuncGraph, observers: Sequence[Observer] = ()) -> FuncGraph:
         """A pass that runs again is observed as `name.2`, and so on."""
         runs = Counter[str]()
+        take_tuples_apart(graph)  # one from IR text may have any
 
         def apply(step: Pass) -> bool:
             runs[step.name] += 1
@@ -143,7 +144,7 @@ class Pipeline:
             changed = (_run_tidy if step.tidy else _run_and_repair)(step, name, graph)
             seconds = time.perf_counter() - start
             if step.tidy and os.environ.get("ANFIR_VERIFY") == "1":
-                _blame(name, lambda: verify(graph))
+                _verify_after(step, name, graph)
             for observer in observers:
                 observer.after(name, graph, changed, seconds)
             return changed
@@ -180,10 +181,16 @@ def _blame(name: str, check: Callable[[], None]) -> None:
 
 
 def _run_tidy(step: Pass, name: str, graph: FuncGraph) -> bool:
-    if not graph.flags.get("typed"):  # these raise what Python would, as for a missing argument
+    with (owning if is_ours(step.run) else blaming)(f"the pass `{name}`"):
         return step.run(graph)
-    with blaming(f"the pass `{name}`", spare=RecursionError):  # that means: nested too deeply
-        return step.run(graph)
+
+
+def _verify_after(step: Pass, name: str, graph: FuncGraph) -> None:
+    if is_ours(step.run):
+        with owning(f"verifying the graph after the pass `{name}`"):
+            verify(graph)
+    else:
+        _blame(name, lambda: verify(graph))
 
 
 def _run_and_repair(step: Pass, name: str, graph: FuncGraph) -> bool:

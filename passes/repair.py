@@ -4,6 +4,7 @@ from typing import Self
 
 import attrs
 
+from anfir import ops
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -16,6 +17,7 @@ from anfir.ir import (
     make_tuple,
     reschedule,
     statements,
+    tuple_getitem,
     update_state,
     verify,
     walk,
@@ -68,10 +70,31 @@ def _check_edges(root: FuncGraph) -> None:
                 )
 
 
+def take_tuples_apart(root: FuncGraph) -> None:
+    """`TupleGetItem(MakeTuple(a, b), 0)` becomes `a`. Passes expect only calls to give tuples."""
+
+    def item(node: Node) -> Node:
+        if not (isinstance(node, CNode) and node.prim is tuple_getitem and node.size == 3):
+            return node
+        whole, position = item(node.operands[0]), ops.constant_or(node.operands[1])
+        if isinstance(whole, CNode) and whole.prim is make_tuple:
+            return item(whole.operands[position])
+        return node
+
+    nodes = list(statements(root)) if root.flags.get("typed") else []
+    if found := {node: source for node in nodes if (source := item(node)) is not node}:
+        for node in nodes:
+            node.inputs = [found.get(used, used) for used in node.inputs]
+        for graph in graphs(root):
+            graph.output = found.get(graph.output, graph.output)
+        reschedule(root)
+
+
 def repair(root: FuncGraph, before: Promises | None) -> None:
     """Order, provenance, types and monads are worked out again. Raises VerifyError."""
     _check_edges(root)
     reschedule(root)
+    take_tuples_apart(root)
     everything, has_monads = graphs(root), "monads" in root.flags
     for graph in everything:
         _trace_new_nodes(graph)

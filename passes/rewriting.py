@@ -13,7 +13,7 @@ from anfir.ir.patterns import Match, is_pattern
 from anfir.ir.types import UNKNOWN, without_sizes
 from anfir.ir.visitor import as_node
 from anfir.ops import current_builder
-from anfir.passes.blame import raised
+from anfir.passes.blame import internal_error, is_ours, raised
 
 Replace = Callable[..., object]
 
@@ -54,7 +54,9 @@ class Rule:
                 infer(new)
         return None if result is None else builder.node(as_node(result, node))
 
-    def fault(self, node: CNode, what: str) -> PassError:
+    def fault(self, node: CNode, what: str) -> Exception:
+        if is_ours(self.replace):
+            return internal_error(f"the rule `{self.name}` {what}", node.debug_info.call_path)
         at = node.debug_info.source_location
         return PassError(f"the rewrite rule `{self.name}` {what}\n  while rewriting {at}")
 

@@ -228,7 +228,7 @@ def _user_errors() -> Iterator[None]:
     """What the user's function raises is shown with the user's frames alone."""
     try:
         yield
-    except (anfir.CompileError, BrokenPipeError):
+    except (anfir.CompileError, anfir.InternalError, BrokenPipeError):
         raise
     except Exception as error:
         ours = str(Path(anfir.__file__).parent)

@@ -3,7 +3,7 @@
 from anfir.ir.inference import INFERENCE_ERRORS, inferred_type
 from anfir.ir.nodes import CNode, FuncGraph, Node, make_tuple, tuple_getitem, update_state
 from anfir.ir.traversal import free_variables, graphs
-from anfir.ir.types import UNKNOWN, Monad, Type, without_sizes
+from anfir.ir.types import UNKNOWN, Monad, Tuple, Type, without_sizes
 
 
 class VerifyError(Exception):
@@ -51,9 +51,16 @@ def _check_scope(graph: FuncGraph, free: dict[FuncGraph, list[Node]], typed: boo
         raise _fault(graph.output, "is returned but never computed")
 
 
+def _holds_values(type_: Type) -> bool:
+    return isinstance(type_, Tuple) and bool(type_.items)
+
+
 def _check_type(node: CNode) -> None:
     if node.prim is tuple_getitem and node.operands[0].func_graph is not node.func_graph:
         raise _fault(node, "must be in the graph of the call whose result it takes")
+    is_result = node.prim is make_tuple and node.func_graph and node is node.func_graph.result
+    if (is_result or node.subgraphs) and any(_holds_values(x.type) for x in node.operands):
+        raise _fault(node, "passes a tuple to or from a graph; pass its items")
     try:
         expected = inferred_type(node)
     except INFERENCE_ERRORS as error:

@@ -168,6 +168,9 @@ class _Sweep:
 
     def _folded(self, node: CNode) -> Node | None:
         prim, operands, builder = node.prim, node.operands, self.builder
+        if prim is tuple_getitem and operands[0].is_apply(make_tuple):  # a rule has built it
+            assert isinstance(operands[0], CNode)
+            return operands[0].operands[int(operands[1].value)]
         if prim is ops.dim:
             asked = operands[0], operands[1].value
             if builder.size_origin(*asked) == asked:

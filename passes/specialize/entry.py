@@ -108,6 +108,7 @@ class Request:
         link = TraceSpecialize(untyped.debug_info, 0)
         entry = FuncGraph(GraphDebugInfo(trace_info=link))
         interface = self.interface = Interface(self.interface.count, self.interface.keywords)
+        interface.path = untyped.debug_info.call_path
         with ops.Builder(entry):
             inputs = Inputs(
                 entry, interface, self._arguments, facts, self._history, parsed.functions

@@ -2,7 +2,6 @@
 
 import contextlib
 import operator
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -62,6 +61,7 @@ from anfir.library.model.values import (
 from anfir.library.python import dicts, sequences, text
 from anfir.library.python.iteration import Counted, Streamed, for_a_loop, in_use, stream_or_items
 from anfir.ops.control import FOREVER
+from anfir.passes.blame import NOT_FAULTS, fault
 from anfir.passes.exceptions import only_raises_again
 from anfir.passes.resolve import captured
 from anfir.passes.specialize import imports, raising
@@ -160,11 +160,10 @@ class Frame:
             return value
         except Unsupported as refusal:
             raise specializer.located(refusal) from None
-        except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as fault:
-            if os.environ.get("ANFIR_VERIFY") == "1":
-                raise
-            cause = f"anfir failed on this, by a fault of its own ({type(fault).__name__}: {fault})"
-            raise specializer.located(Unsupported(cause, "ANFIR_VERIFY=1 shows where")) from None
+        except (*NOT_FAULTS, Raises, Restart, Unreachable):
+            raise
+        except Exception as error:
+            raise fault("compiling this line", error, specializer.path) from error
         finally:
             specializer.node, specializer.origin = outer, outer_origin
             specializer.is_in_routine = was_in_routine

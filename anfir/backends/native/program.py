@@ -17,8 +17,10 @@ from anfir.ir import CNode, FuncGraph, Location
 from anfir.ir.tracebacks import frames_of, with_frames
 from anfir.ops.effects import CATCHABLE
 from anfir.ops.limits import located, past_handlers
+from anfir.passes.blame import owning
 from anfir.passes.interface import Interface, Outline
 
+_BACKEND = "the native back end"
 _NO_MEMORY = "unable to allocate {0:,} bytes"
 _SATURATED = 2**63 - 1  # a length whose computation overflowed
 
@@ -49,8 +51,9 @@ class MachineCode(NamedTuple):
 
     @classmethod
     def of(cls, graph: FuncGraph) -> "MachineCode":
-        unit = translate(graph)
-        body = compile_object(unit.module, is_hot=True, is_cached=False)
+        with owning(_BACKEND):
+            unit = translate(graph)
+            body = compile_object(unit.module, is_hot=True, is_cached=False)
         return cls(body, list(map(Site.of, unit.sites)), Outline.of(graph))
 
 
@@ -67,8 +70,9 @@ class NativeProgram:
         """Calls that fail the guards go on to the entry at the address `otherwise`."""
         self._report = functools.partial(_report, code.sites, interface.handled)
         self._room = room_for_frames(code.body.image)
-        objects = code.body, self._entry_for(interface, otherwise)
-        self._library = Library(objects, [ENTRY, MAIN], runtime.address)
+        with owning(_BACKEND):
+            objects = code.body, self._entry_for(interface, otherwise)
+            self._library = Library(objects, [ENTRY, MAIN], runtime.address)
         self.entry = self._library.addresses[ENTRY]
         weakref.finalize(self, runtime.trim).atexit = False
 

@@ -13,15 +13,18 @@ from anfir.ir.tracebacks import frames_of, with_user_frames
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import CATCHABLE, PUBLISHED
 from anfir.ops.limits import located, past_handlers
+from anfir.passes.blame import owning
 from anfir.passes.interface import Interface
+from anfir.passes.mappings import require_one_mapping_each
 from anfir.passes.sources import Arguments
 
 
 class NumPyProgram:
     def __init__(self, graph: FuncGraph, record: bool = False, watch: Watch | None = None) -> None:
         """With `record`, a run leaves each node's latest value in its `forward`."""
-        self._generated = generated = Generated(graph, _recorder() if record else None, watch)
-        exec(compile("\n".join(generated.lines), "<anfir>", "exec"), generated.namespace)
+        with owning("the NumPy back end"):
+            self._generated = generated = Generated(graph, _recorder() if record else None, watch)
+            exec(compile("\n".join(generated.lines), "<anfir>", "exec"), generated.namespace)
 
     def evaluate(
         self, inputs: Sequence[Any], handled: Collection[type[BaseException]] = ()
@@ -45,7 +48,10 @@ class NumPyProgram:
 
     def call(self, interface: Interface, arguments: Arguments) -> Any:
         """The interface must accept the arguments."""
-        inputs = interface.values(arguments)
+        inputs, outline = interface.values(arguments), interface.outline
+        if outline.written:
+            arrays = (inputs[k] for k in outline.arrays)
+            require_one_mapping_each(interface.path, len(outline.written), *arrays)
         if not interface.changes:
             return assemble(interface.result, *self.evaluate(inputs, interface.handled))
         published: list[Any] = []

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.boxing import Boxer, unbox_array, unbox_pairs
@@ -23,11 +25,13 @@ from anfir.backends.native.runtime.memory import (
     is_stack_full,
     start_context,
 )
+from anfir.backends.native.runtime.ndarrays import NDArray
 from anfir.backends.native.runtime.strides import meet
 from anfir.ir.types import OBJECT, Numeric, Ref, Scalar, Type
 from anfir.ops.boxing import Layout, assemble
 from anfir.passes.guards import HasElements, HasType
-from anfir.passes.interface import Interface
+from anfir.passes.interface import Interface, Outline
+from anfir.passes.mappings import require_one_mapping_each
 from anfir.passes.sources import Pairs, Part
 
 ENTRY = "anfir_entry"
@@ -59,6 +63,10 @@ def entry_module(interface: Interface, otherwise: int, report: Report, room: int
         with code.when(answer != code.python_object(True), rare=True):
             give_back()
             code.jump_if(answer != 0, miss)
+            code.return_(0)
+    if interface.outline.written and len(interface.outline.arrays) > 1:
+        with code.when(_has_two_mappings(code, inputs, interface), rare=True):
+            give_back()
             code.return_(0)
     context = code.words(Context.SIZE)
     if interface.outline.has_calls or room > _UNCHECKED_ROOM:
@@ -123,7 +131,7 @@ def _accept(guards: Guards, interface: Interface) -> tuple[list[Held], list[Val]
                     size == (wanted if isinstance(wanted, int) else named.setdefault(wanted, size))
                 )
     if interface.outline.separate:
-        _require_separate(guards, inputs, interface.outline.separate)
+        _require_separate(guards, inputs, interface.outline)
     return inputs, borrowed
 
 
@@ -136,14 +144,47 @@ def _unbox_number(found: Val, kind: type, dtype: Any) -> Val:
     return found.load(form_of(dtype), SCALAR_VALUE)
 
 
-def _require_separate(guards: Guards, inputs: Sequence[Held], written: Sequence[int]) -> None:
-    code = guards.code
-    positions = sorted(range(len(inputs)), key=lambda k: k not in written)
-    given = [array for k in positions if isinstance(array := inputs[k], Array)]
+def _arrays(inputs: Sequence[Held], outline: Outline) -> list[Array]:
+    return [array for k in outline.arrays if isinstance(array := inputs[k], Array)]
+
+
+def _has_two_mappings(code: Code, inputs: Sequence[Held], interface: Interface) -> Val:
+    """If so, an exception is set. Python is asked only if memory that is written is not NumPy's."""
+    outline = interface.outline
+    objects = [array.block.load(PTR, Block.NDARRAY) for array in _arrays(inputs, outline)]
+    count, has_failed = len(outline.written), code.variable(code.const(0, BIT))
+    is_foreign, written = code.variable(code.const(0, BIT)), code.packed(objects[:count])
+    with code.count(0, count) as k:
+        owner = code.variable(written.load(PTR, k))
+        with code.forever() as done:
+            owner.set(owner.get().load(PTR, NDArray.BASE))
+            code.jump_if(owner.get() == 0, done)
+            with code.when(owner.get().load(PTR, NDArray.TYPE) != code.python_object(np.ndarray)):
+                is_foreign.set(True)
+                code.jump(done)
+    with code.when(is_foreign.get(), rare=True):
+        check = code.python_object(
+            functools.partial(require_one_mapping_each, interface.path, count)
+        )
+        answer = code.call(
+            PTR,
+            "PyObject_Vectorcall",
+            check,
+            code.packed(objects),
+            len(objects),
+            code.const(0, PTR),
+        )
+        code.do("Py_DecRef", answer)
+        has_failed.set(answer == 0)
+    return has_failed.get()
+
+
+def _require_separate(guards: Guards, inputs: Sequence[Held], outline: Outline) -> None:
+    code, given = guards.code, _arrays(inputs, outline)
     ranges = code.words(2 * len(given))
     for k, array in enumerate(given):
         reach(array, ranges + 2 * WORD * k)
-    with code.count(0, len(written)) as first, code.count(first + 1, len(given)) as second:
+    with code.count(0, len(outline.written)) as first, code.count(first + 1, len(given)) as second:
         guards.require(~meet(ranges + first * (2 * WORD), ranges + second * (2 * WORD)))
 
 
