@@ -4,7 +4,7 @@ import itertools
 import mmap
 import os
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 

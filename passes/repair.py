@@ -82,7 +82,8 @@ def take_tuples_apart(root: FuncGraph) -> None:
         return node
 
     nodes = list(statements(root)) if root.flags.get("typed") else []
-    if found := {node: source for node in nodes if (source := item(node)) is not node}:
+    found: dict[Node, Node] = {x: source for x in nodes if (source := item(x)) is not x}
+    if found:
         for node in nodes:
             node.inputs = [found.get(used, used) for used in node.inputs]
         for graph in graphs(root):
