@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, Node, graphs, statements
+from anfir.ir import CNode, FuncGraph, Node, graphs, make_tuple, statements
 from anfir.ir.packing import pack, unpack
 from anfir.ir.types import (
     INT,
@@ -28,6 +28,7 @@ from anfir.ir.types import (
     without_sizes,
 )
 from anfir.ops.transforms import value_of
+from anfir.passes.aliases import Aliases
 from anfir.passes.autodiff import limits
 from anfir.passes.autodiff.poles import AT_POLES
 from anfir.passes.wrappers import (
@@ -67,7 +68,19 @@ def _can_run_again(function: FuncGraph) -> bool:
         node.prim is ops.grad_into or (node.prim is ops.python and "pure" not in node.attrs)
         for node in statements(function)
     )
-    return not has_effects and not written_parameters(function)
+    if has_effects:
+        return False
+    # The second run gets copies of lists, so one that it only adds to does no harm.
+    aliases, written = Aliases(function), written_parameters(function)
+    read = {
+        aliases[x]
+        for node in statements(function)
+        if node.prim not in (None, ops.loop, ops.rows_append, make_tuple)
+        for x in node.operands
+        if isinstance(x.type, Rows)
+    }
+    changed = (function.parameters[k] for k in written)
+    return all(isinstance(x.type, Rows) and aliases[x] not in read for x in changed)
 
 
 def with_retry(function: FuncGraph, job: object) -> FuncGraph:

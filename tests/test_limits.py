@@ -3,7 +3,7 @@
 import pytest
 
 import anfir
-from anfir import compiled, ir
+from anfir import compiling, ir
 from anfir.ir import parse
 from anfir.passes import inline
 from anfir.passes.specialize import state
@@ -85,7 +85,7 @@ def chain(depth, call):
 def test_depth_of_calls(load, monkeypatch):
     model = load(chain(300, "f(x)"))
     assert anfir.compile(model.f300)(4.0) == 3.0
-    monkeypatch.setattr(compiled, "_COMPILER_FRAMES", 100)
+    monkeypatch.setattr(compiling, "_COMPILER_FRAMES", 100)
     with pytest.raises(anfir.CompileError, match="nested too deeply"):
         anfir.compile(model.f300)(4.0)
 

@@ -137,11 +137,16 @@ class Assembler:
             elif how == "attributes":
                 for name, value in self.build(layout, iter(own)).items():
                     object.__setattr__(original, name, value)
-            elif how != "same":
+            elif how in ("table", "entries"):
                 contents = self.build(layout, iter(own))
                 if how == "table":
                     original.clear()
                 original.update(contents)
+        for (how, _, layout), (_, own) in zip(changes, parts, strict=True):
+            for owner, fields in self.build(layout, iter(own)) if how == "unfinished" else ():
+                assign = dict.__setitem__ if type(owner) is dict else object.__setattr__
+                for key, value in fields.items() if owner is not None else ():
+                    assign(owner, key, value)
 
     def _then(self, leaves: Iterator[Any], first: Layout, second: Layout) -> Any:
         self.build(first, leaves)

@@ -101,12 +101,12 @@ class _Shard(Sealed):
 
 
 class _Identity(Primitive):
-    """Gives its first operand, a value or a reference."""
+    """Gives its first operand: a value, a reference or rows."""
 
     is_view = True
 
     def infer(self, x: Node, *rest: Node) -> Type:
-        return x.numeric
+        return x.type
 
     def evaluate(self, x: object, *rest: object) -> object:
         return x

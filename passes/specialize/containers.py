@@ -23,7 +23,7 @@ from anfir.library.python import dicts, objects
 from anfir.library.python.iteration import counted, items_of
 from anfir.ops.boxing import Layout
 from anfir.passes import guards
-from anfir.passes.sources import Attribute, Entry, Item, Source
+from anfir.passes.sources import Attribute, Entry, Fixed, Item, Source
 from anfir.passes.specialize.reading import Reader
 
 MAX_SPELLED_OUT = 64  # numbers in a list that each become an input
@@ -70,6 +70,7 @@ class Containers:
         self._kinds: dict[Source, type] = {}
         self._changed_kinds: set[type] = set()
         self._compared_sites: set[Hashable] = set()
+        self._unfinished: dict[Hashable, Growing] = {}
         self.changes: list[Change] = []
 
     def observe(self, source: Source, found: Any, name: str) -> Value:
@@ -106,6 +107,18 @@ class Containers:
             self._note(
                 how, record.form, record.handle, Record(dict, tuple(cells.values()), tuple(cells))
             )
+
+    def unfinished(self, site: Hashable) -> Growing:
+        if site not in self._unfinished:
+            with self._inputs.prologue():
+                rows = self._unfinished[site] = lists.empty_rows(("unfinished", site))
+                self._inputs.facts.edited.add(rows.site)
+                self.changes.append(
+                    Change(
+                        "unfinished", self._inputs.handle(Fixed(None, "None"), object, "none"), rows
+                    )
+                )
+        return self._unfinished[site]
 
     def _list(self, source: Source, found: list[Any], name: str) -> Value:
         inputs = self._inputs

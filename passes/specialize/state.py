@@ -18,7 +18,7 @@ from anfir.library.basics import fields
 from anfir.library.model.examples import ask
 from anfir.library.model.registry import LIBRARY_CLASSES
 from anfir.library.model.staging import Facts, Raises, Trip
-from anfir.library.model.values import ABSENT, NONE, Cell, Heap, Known, Record, Value, lift
+from anfir.library.model.values import ABSENT, NONE, Cell, Growing, Heap, Known, Record, Value, lift
 from anfir.passes.ambient import IsNotRegistered, can_change
 from anfir.passes.guards import Is
 from anfir.passes.sources import UNDEFINED, Attribute, Entry, Fixed, Inherited, Source
@@ -138,6 +138,9 @@ class Specializer(abc.ABC):
         if isinstance(heap, Cell) and isinstance(value, Record):
             self.cells_read[id(value)] = value, heap.site
         return value
+
+    def unfinished(self, site: Hashable) -> Growing:
+        return self.inputs.containers.unfinished(site)
 
     def read(self, source: Source, name: str, guarded: bool) -> Value | None:
         if guarded:

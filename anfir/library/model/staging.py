@@ -13,6 +13,7 @@ from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import Location, Node
 from anfir.library.model.values import (
     ABSENT,
+    Growing,
     Heap,
     Known,
     Number,
@@ -122,6 +123,9 @@ class Stage(Protocol):
 
     def from_heap(self, value: Value, heap: Heap) -> Value:
         """What the code in hand sees of an item that it has read from rows or a cell."""
+
+    def unfinished(self, site: Hashable) -> Growing:
+        """Rows of `(object, {key: cell})`, which are assigned if the call ends while they last."""
 
     def is_function(self, value: Value) -> bool: ...
 

@@ -9,7 +9,7 @@ import attrs
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir import Node, TraceGradOperation
+from anfir.ir import CNode, Node, TraceGradOperation
 from anfir.ir.types import FLOAT, Ref, is_float
 from anfir.library.basics import lists
 from anfir.library.basics.arrays import c_order
@@ -35,6 +35,7 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.routes import Routes
 from anfir.passes.specialize.transforms.snapshots import Snapshot, is_bookkeeping
@@ -70,6 +71,14 @@ class Differentiated:
     @property
     def outputs(self) -> tuple[int, ...]:
         return tuple(one.leaf for one in _floats(self.tree, 0))
+
+    def duplicates(self, operands: Sequence[Node]) -> list[Node]:
+        """Of the graph's operands, or of earlier duplicates, for it to run again on."""
+        copies = wrappers.duplicates(operands)
+        for copy, operand in zip(copies, self.staged.operands, strict=True):
+            if self.snapshot.lists_unfinished(operand) and isinstance(copy, CNode):
+                copy.attrs["shallow"] = True
+        return copies
 
     def finish(self, results: Iterator[Node]) -> tuple[Value, Value]:
         """The tree, and what the function returned."""

@@ -82,7 +82,7 @@ def _of_arrays(
 ) -> tuple[Value, Value, list[Node]]:
     found = replayable(target, staged)
     graph, operands = found.staged.graph, found.staged.operands
-    saved = wrappers.duplicates(operands)
+    saved = found.duplicates(operands)
     tree, returned = found.finish(iter(wrappers.call(graph, operands)))
     inputs = _Side([operands[k] for k in found.wrt])
     outputs = _Side([x.node for x in trees.floats_of(tree)])
@@ -104,7 +104,7 @@ def _blocks(
     graph = found.staged.graph
 
     def derivative(i: Node, first: Node) -> list[Node]:
-        unit, arguments = seeds.unit(ops.add(first, i)), wrappers.duplicates(saved)
+        unit, arguments = seeds.unit(ops.add(first, i)), found.duplicates(saved)
         if is_forward:
             results = wrappers.applied(ops.jvp, graph, found.wrt, found.outputs, *unit, *arguments)
             return results[len(graph.results) :]

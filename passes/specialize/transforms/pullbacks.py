@@ -61,7 +61,7 @@ def vjp(target: Call, options: Vjp) -> Value:
     def record(found: Differentiated) -> Value:
         _require_any_float(found)
         found = replayable(target, found)
-        saved = wrappers.duplicates(found.staged.operands)
+        saved = found.duplicates(found.staged.operands)
         tree, returned = found.finish(
             iter(wrappers.call(found.staged.graph, found.staged.operands))
         )
@@ -94,7 +94,7 @@ def call_pullback(
         for (leaf, output), shape in zip(given, shapes, strict=True)
     ]
     new = Trees((Pullback, specializer.transforms))
-    return _pulled(found, wrappers.duplicates(leaves(saved)), cotangents, new)
+    return _pulled(found, found.duplicates(leaves(saved)), cotangents, new)
 
 
 def _is_replay(log: Replay) -> bool:

@@ -1,26 +1,25 @@
 """The arguments of a gradient as they are at its call, whatever changes them before or during it.
 
 A differentiated value must be a parameter, so a cell's contents take its place. If the function
-assigns to it, the function gets a cell of its own, which is copied back afterwards.
+assigns to it, the function gets a cell of its own, which is copied back afterwards. Until then,
+that cell is listed as *unfinished*, so that the entry can write it back if the function raises.
 """
 
 import operator
 from collections.abc import Hashable, Sequence
 
 import attrs
-import numpy as np
 
 from anfir import ops
+from anfir.ir import Node
 from anfir.library.basics import fields, lists
 from anfir.library.basics.lists import require_fixed_length
-from anfir.library.model.control import branch
 from anfir.library.model.layouts import Internal
 from anfir.library.model.registry import LIBRARY_CLASSES, without_unions
-from anfir.library.model.staging import call, current, refuse_unless
+from anfir.library.model.staging import current, refuse_unless
 from anfir.library.model.values import (
     ABSENT,
     NONE,
-    Array,
     Cell,
     Growing,
     Heap,
@@ -58,6 +57,8 @@ class Snapshot:
         self.sites: set[Hashable] = set()  # of what must not change behind the snapshot's back
         self._copies: dict[int, tuple[Value, Value]] = {}  # the original keeps its id in use
         self._cells: dict[int, tuple[Cell, Cell]] = {}  # the caller's, and the function's own
+        self._added: dict[int, Value] = {}  # what the cells of attributes that may be missing hold
+        self._unfinished: list[Growing] = []  # the list in which each of those cells is entered
 
     @property
     def originals(self) -> dict[int, Value]:
@@ -74,6 +75,8 @@ class Snapshot:
     def _copy(self, value: Value) -> Value:
         if _is_copied_back(value) and isinstance(value, Cell):
             self.sites.add(value.site)
+            if value.may_be_empty:
+                self._added[id(value)] = fields.read_cell(value, lambda: _UNSET)
         if is_bookkeeping(value):
             return value
         if isinstance(value, Cell) and not value.may_be_empty:
@@ -104,17 +107,33 @@ class Snapshot:
     def with_own_cells(self, originals: Sequence[Value], given: Sequence[Value]) -> list[Value]:
         """Inside the function: its parameters, with a cell for each field that it assigns."""
         self._cells.clear()
+        self._unfinished.clear()
         return list(map(self._with_own_cells, originals, given))
 
     def _with_own_cells(self, original: Value, given: Value) -> Value:
-        if isinstance(original, Record) and isinstance(given, Record):
-            items = tuple(map(self._with_own_cells, original.items, given.items))
-            return attrs.evolve(given, items=items)
-        if not (isinstance(original, Cell) and _is_copied_back(original)):
+        if not (isinstance(original, Record) and isinstance(given, Record)):
             return given
-        if id(original) not in self._cells:
-            self._cells[id(original)] = original, _own_cell(("own", original.site), given)
-        return self._cells[id(original)][1]
+        items = list(map(self._with_own_cells, original.items, given.items))
+        for k, cell in enumerate(original.items):
+            if isinstance(cell, Cell) and _is_copied_back(cell):
+                if id(cell) not in self._cells:
+                    own = _own_cell(("own", cell.site), cell, self._added.get(id(cell), items[k]))
+                    self._cells[id(cell)] = cell, own
+                    self._note_unfinished(given, given.detail[k], own)
+                items[k] = self._cells[id(cell)][1]
+        return attrs.evolve(given, items=tuple(items))
+
+    def _note_unfinished(self, owner: Record, key: Hashable, own: Cell) -> None:
+        """No handler can catch what a transform raises, so only the caller's objects matter."""
+        if owner.handle != NONE:
+            rows = current.stage.unfinished(own.site)
+            shown = attrs.evolve(own, leaf=ops.stop_gradient(own.node))
+            lists.append(rows, tuple_of([owner.handle, Record(dict, (shown,), (key,))]))
+            self._unfinished.append(rows)
+
+    def lists_unfinished(self, node: Node) -> bool:
+        """Whether it is a list of unfinished cells, which the function never reads."""
+        return any(rows.node is node for rows in self._unfinished)
 
     def assigned(self) -> Value:
         """At the end of the function: what its cells hold."""
@@ -129,21 +148,15 @@ class Snapshot:
         assert isinstance(assigned, Record)
         for (cell, _), value in zip(self._cells.values(), assigned.items, strict=True):
             store(cell, value)
+        for rows in self._unfinished:
+            ops.rows_pop(rows.node)
 
 
-def _own_cell(site: Hashable, given: Value) -> Cell:
-    if not isinstance(given, Cell):
-        return fields.new_cell(site, given)
-    own, outer = fields.new_cell(site), given
-
-    def start_with(held: Sequence[Value]) -> Value:
-        # A copy, or else the caller's rows would seem to hold what the function stores later.
-        return lists.append(own, call(np.copy, *held) if isinstance(held[0], Array) else held[0])
-
-    def inherit() -> Value:
-        return without_unions([lists.read(outer, ops.constant(0))], start_with)
-
-    branch(fields.is_set(outer), inherit, lambda: NONE)
+def _own_cell(site: Hashable, outer: Cell, held: Value) -> Cell:
+    if not outer.may_be_empty:
+        return fields.new_cell(site, held)
+    own = fields.new_cell(site)
+    without_unions([held], lambda one: NONE if one[0] == _UNSET else lists.append(own, one[0]))
     return own
 
 
