@@ -14,10 +14,10 @@ from accuracy.judge import each, judge, judge_derivative
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("unverified")]
 
 LONG = 2_000_000
-# Native code adds up to 4,096 terms in turn, spread over the lanes of a vector.
-BLOCK_ULPS = 128
+ROUNDING_ULPS = 4  # for where NumPy's own errors happen to cancel
 LONG_SUMS = {
     "sum": lambda x: x.sum(),
+    "sum of short rows": lambda x: (x.reshape(-1, 4) * np.ones(4, x.dtype)).sum(),
     "sum of rows": lambda x: x.reshape(2, -1).sum(1),
     "sum of columns in Fortran order": lambda x: (2 * x.reshape(2, -1).T).sum(0),
     "mean": lambda x: x.reshape(2, -1).mean(1),
@@ -46,7 +46,7 @@ def test_long_sums(name, dtype, backend, jit):
     function, x = LONG_SUMS[name], np.full(LONG // 100 if is_loop else LONG, 0.1, dtype)
     ours, theirs, truth = jit(function)(x), function(x), function(x.astype(np.longdouble))
     assert np.asarray(ours).dtype == np.asarray(theirs).dtype
-    allowed = 4 * abs(theirs - truth) + BLOCK_ULPS * np.finfo(dtype).eps * abs(truth)
+    allowed = 4 * abs(theirs - truth) + ROUNDING_ULPS * np.finfo(dtype).eps * abs(truth)
     assert np.all(abs(ours - truth) <= allowed), (ours, theirs, truth)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from anfir import ops
 from anfir.backends.native.elements import Elements, splat
@@ -23,7 +23,8 @@ from anfir.ir.types import STATIC, Scalar
 MAX_ON_STACK = 48 << 10  # bytes of scratch
 _UNITS_UNWATCHED = 64  # between two looks for Ctrl-C
 _MAX_DUPLICATED = 24  # steps; a longer body is written once, and always runs under a mask
-_MAX_SHORT_SUM = 4096  # elements that are added in turn, in their own precision
+_MAX_SHORT_SUM = 4096  # elements of float32 whose sum needs no float64
+_STRETCH = 32  # vectors that are added in turn, with no compensation
 
 
 def wide_form(fold: Fold) -> Form:
@@ -40,6 +41,28 @@ def combine(fold: Fold, a: Val, b: Val) -> Val:
     return fold.prim.combine.scalar(Elements(a.code), a, b.to(a.form))  # type: ignore[no-any-return]
 
 
+class Total:
+    """The running result of a fold. A sum of floats is compensated, by Kahan's method."""
+
+    def __init__(self, code: Code, fold: Fold, start: Val) -> None:
+        self._fold, self._value = fold, code.variable(start)
+        is_sum = start.kind == "f" and fold.prim.combine is ops.add
+        self._excess = code.variable(code.const(0, start.form)) if is_sum else None
+
+    def get(self) -> Val:
+        return self._value.get()
+
+    def add(self, part: Val) -> None:
+        old = self.get()
+        if self._excess is None:
+            self._value.set(combine(self._fold, old, part))
+            return
+        part = part.to(old.form) - self._excess.get()
+        self._value.set(new := old + part)
+        excess = (new - old) - part
+        self._excess.set(old.code.select(excess - excess == 0, excess, 0))  # not inf or NaN
+
+
 def _across_lanes(fold: Fold, vector: Val) -> Val:
     columns = [[k] for k in range(vector.form.lanes)]
     return folded(vector, columns, functools.partial(combine, fold))
@@ -53,7 +76,7 @@ class Kernel:
         self.frame, self.chunk, self.thread = code.parameters
         self.captured: list[Val] = []
         self._own: dict[str, Val] = {}
-        self._totals = {x: code.variable(identity(code, x, wide_form(x))) for x in plan.totals}
+        self._totals = {x: Total(code, x, identity(code, x, wide_form(x))) for x in plan.totals}
 
     def own(self, value: Val) -> Val:
         """One of the caller's values, as this function has it."""
@@ -127,7 +150,7 @@ class Kernel:
         return address
 
     def add_to_total(self, fold: Fold, value: Val) -> None:
-        self._totals[fold].set(combine(fold, self._totals[fold].get(), value))
+        self._totals[fold].add(value)
 
 
 class _PassWriter:
@@ -171,10 +194,16 @@ class _PassWriter:
             self._row(starts)
         else:
             loop = self.loops[depth]
-            with code.count(0, self.counts[loop]) as i:
-                self._nest(
-                    depth + 1, {x: at + i * own(x.strides[loop]) for x, at in starts.items()}
-                )
+
+            def each_index(start: Val, length: Val) -> None:
+                with code.count(start, start + length) as i:
+                    moved = {x: at + i * own(x.strides[loop]) for x, at in starts.items()}
+                    self._nest(depth + 1, moved)
+
+            inner = [self.counts[k] for k in self.loops[depth + 1 :]]
+            vectors = math.prod(inner, start=code.units(self.counts[self.one.vector], self.lanes))
+            stretch = code.maximum(code.const(_STRETCH) / code.maximum(vectors, 1), 1)
+            self._in_stretches(self.counts[loop], stretch, depth, each_index)
         for fold in folds:
             total = _across_lanes(fold, self.sums[fold].get())
             if fold.stream is None:
@@ -191,21 +220,38 @@ class _PassWriter:
             if stream.strides[one.vector].constant == 0:
                 self.same[key] = splat(starts[stream].load(form_of(stream.dtype)), self.lanes)
         is_long = len(one.steps) > _MAX_DUPLICATED
-        code, count = self.code, self.counts[one.vector]
-        is_short = count.constant is not None and count.constant <= _MAX_SHORT_SUM
-        sums = [x for x in self.sums if x.prim is ops.reduce_sum and x.node.numeric.dtype == float]
-        if is_short or self.kernel.plan.is_bounded or not sums:
-            each_vector(count, self.lanes, self._vector, is_long)
-            return
-        # No wider type holds a long sum of float64, so its stretches are summed apart.
-        with code.count(0, count, _MAX_SHORT_SUM) as start:
-            earlier = {fold: self.sums[fold].get() for fold in sums}
-            for fold, total in earlier.items():
-                self.sums[fold].set(identity(code, fold, total.form))
-            length = code.minimum(count - start, _MAX_SHORT_SUM)
+
+        def each_element(start: Val, length: Val) -> None:
             each_vector(length, self.lanes, lambda j, mask: self._vector(start + j, mask), is_long)
-            for fold, total in earlier.items():
-                self.sums[fold].set(total + self.sums[fold].get())
+
+        stretch = self.code.const(_STRETCH * self.lanes)
+        self._in_stretches(self.counts[one.vector], stretch, len(self.loops), each_element)
+
+    def _in_stretches(
+        self, count: Val, stretch: Val, depth: int, body: Callable[[Val, Val], None]
+    ) -> None:
+        """`body(start, length)` writes a loop. Along a long one, rounding would pile up."""
+        code = self.code
+        sums = [x for x in self.sums if self._depth(x) <= depth and self._rounds(x)]
+        if not sums or (count <= stretch).constant:
+            body(code.const(0), count)
+            return
+        totals = {fold: Total(code, fold, self.sums[fold].get()) for fold in sums}
+        with code.count(0, code.units(count, stretch)) as k:
+            for fold in sums:
+                self.sums[fold].set(identity(code, fold, self.sums[fold].form))
+            is_even = count.constant and stretch.constant and not count.constant % stretch.constant
+            body(k * stretch, stretch if is_even else code.minimum(count - k * stretch, stretch))
+            for fold, total in totals.items():
+                total.add(self.sums[fold].get())
+        for fold, total in totals.items():
+            self.sums[fold].set(total.get())
+
+    def _rounds(self, fold: Fold) -> bool:
+        """Whether it is a sum of floats that is kept in their own precision."""
+        dtype = fold.node.numeric.dtype
+        is_narrow = self.sums[fold].form.bits == 8 * dtype.itemsize
+        return fold.prim.combine is ops.add and dtype.kind == "f" and is_narrow
 
     def _at(self, stream: Stream, j: Val) -> tuple[Val, Val | None]:
         """The address of a vector, and its stride unless that is one element."""

@@ -6,7 +6,14 @@ from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.function import Function
 from anfir.backends.native.llvm.code import Val
 from anfir.backends.native.llvm.forms import BIT, I64, PTR, form_of
-from anfir.backends.native.loops.kernels import MAX_ON_STACK, Kernel, combine, identity, wide_form
+from anfir.backends.native.loops.kernels import (
+    MAX_ON_STACK,
+    Kernel,
+    Total,
+    combine,
+    identity,
+    wide_form,
+)
 from anfir.backends.native.loops.loop_nest import cost_of
 from anfir.backends.native.loops.planning import Planner, product
 from anfir.backends.native.loops.streams import Fold, Pass, Plan, Stream
@@ -55,10 +62,9 @@ def run_segment(f: Function, node: CNode) -> list[Held]:
             code.do("anfir_release", block)
         results[result] = f.converted(node, array, Ref(array.dtype), result.type)
     for k, fold in enumerate(plan.totals):
-        total = code.variable(identity(code, fold, wide_form(fold)))
+        total = Total(code, fold, identity(code, fold, wide_form(fold)))
         with code.count(0, chunks) as chunk:
-            part = totals.load(total.form, chunk * len(plan.totals) + k)
-            total.set(combine(fold, total.get(), part))
+            total.add(totals.load(wide_form(fold), chunk * len(plan.totals) + k))
         results[fold.node] = total.get().to(form_of(fold.node.numeric.dtype))
     return [results[result] for result in planner.segment.results]
 
