@@ -1,9 +1,11 @@
 import functools
 import importlib.metadata
 import importlib.util
+import inspect
 import os
 import tempfile
 import textwrap
+import zlib
 from unittest import mock
 
 import hypothesis
@@ -12,6 +14,7 @@ import pytest
 import anfir
 from anfir.ir.nodes import OPERATORS
 from anfir.ops.base import PRIMITIVES, STANDS_FOR
+from anfir.stored import Stored
 
 os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)
@@ -52,6 +55,36 @@ def backend(request):
 @pytest.fixture
 def jit(backend):
     return functools.partial(anfir.compile, backend=backend)
+
+
+@pytest.fixture
+def unverified(monkeypatch):
+    """Compile as users do: through the disk cache, and with no check after each pass."""
+    monkeypatch.delenv("ANFIR_VERIFY")
+
+
+@pytest.fixture
+def users_path(request):
+    """Native code is `unverified`. The same test on the NumPy back end still checks the passes."""
+    if _is_native(request.node):
+        request.getfixturevalue("unverified")
+
+
+def _is_native(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("backend") == "native"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """One in four tests on the users' path runs again, and must find all its code on disk."""
+    result = yield
+    is_chosen = os.environ.get("ANFIR_TEST_ALL") or zlib.crc32(pyfuncitem.name.encode()) % 4 == 0
+    if is_chosen and "users_path" in pyfuncitem.fixturenames and _is_native(pyfuncitem):
+        test = pyfuncitem.obj
+        with mock.patch.object(Stored, "save") as save:
+            test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters})
+        assert not save.called, "the second run missed the disk cache"
+    return result
 
 
 @pytest.fixture

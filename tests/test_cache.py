@@ -19,9 +19,8 @@ from anfir.cli import main
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, unverified):
     monkeypatch.setenv("ANFIR_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.delenv("ANFIR_VERIFY")
     return tmp_path / "cache"
 
 

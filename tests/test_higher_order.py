@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 
 import anfir
 
+pytestmark = pytest.mark.usefixtures("users_path")
+
 
 def swapped_buffers(x, c, n):
     def damp(v, k):

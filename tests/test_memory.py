@@ -248,3 +248,26 @@ def test_kernels_tapes_and_failures_stay_within_their_blocks(tmp_path):
         """,
     )
     assert run_python(script, ANFIR_GUARD_PAGES="1", ANFIR_NUM_THREADS="3") == "raised\n" * 3
+
+
+def test_many_compilations_beside_a_large_array(tmp_path):
+    """Code and data that are mapped over 2 GiB apart must still link, or the linker aborts."""
+    script = write_script(
+        tmp_path,
+        """
+        import numpy as np
+        import anfir
+
+        def f(x):
+            return np.sum(np.exp(x * 0.5) + np.sin(x) * 1.25)
+
+        x, kept = np.linspace(0, 1, 100), []
+        for k in range(100):
+            if k % 20 == 0:
+                kept.append(np.zeros(int(2.3 * 2**27)))  # never touched, so it takes only addresses
+            kept.append(anfir.compile(f))
+            assert np.isclose(kept[-1](x), f(x))
+        """,
+    )
+    for _ in range(3):  # where memory is mapped differs from one process to the next
+        run_python(script, ANFIR_VERIFY="0")

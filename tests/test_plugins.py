@@ -303,8 +303,7 @@ def other_parameters(graph):
     ],
     ids=lambda x: getattr(x, "__name__", ""),
 )
-def test_faulty_pass_is_named(run, complaint, monkeypatch):
-    monkeypatch.delenv("ANFIR_VERIFY")
+def test_faulty_pass_is_named(run, complaint, unverified):
     message = fault(inserting(run))
     assert message.startswith(f"the pass `{run.__name__}` ") and complaint in message
 

@@ -20,8 +20,7 @@ import anfir
 
 
 @pytest.mark.parametrize("program", [epidemic, rates, truss], ids=lambda each: each.__name__)
-def test_value_and_gradient(program, monkeypatch):
-    monkeypatch.delenv("ANFIR_VERIFY")  # it would double the time
+def test_value_and_gradient(program, unverified):
     x, step = program.start(), 1e-6 * normal(len(program.start()))
     value, gradient = anfir.value_and_grad(program.loss)(x)
     assert value == pytest.approx(program.loss(x), rel=1e-11)

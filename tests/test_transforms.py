@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import anfir
 from anfir import ir, ops
 
+pytestmark = pytest.mark.usefixtures("users_path")
+
 W = normal(4, 3, seed=5)
 
 

@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
+import pytest
 
 import anfir
 from conformance.compare import Mismatch, assert_same, assert_slope, directional_slopes
@@ -73,19 +74,18 @@ def observe(fn: Callable[..., Any], call: Args, case: Case) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _refusal_allowed(case: Case) -> Iterator[None]:
-    try:
+def _listed_refusal(case: Case, words: str) -> Iterator[None]:
+    if not words:
         yield
-    except anfir.CompileError as error:
-        if not case.may_refuse:
-            raise
-        if not re.search(rf"{Path(inspect.getfile(case.fn)).name}:\d+", str(error)):
-            raise Mismatch("refused without naming the source as file.py:line") from error
+        return
+    place = rf"{Path(inspect.getfile(case.fn)).name}:\d+"
+    with pytest.raises(anfir.CompileError, match=f"(?s){re.escape(words)}.*{place}"):
+        yield
 
 
 def check_values(case: Case, backend: str) -> None:
     jit = functools.partial(anfir.compile, backend=backend)
-    with _refusal_allowed(case):
+    with _listed_refusal(case, case.refusal):
         if case.is_scenario:
             assert_same(case.fn(jit), case.fn(lambda fn: fn), case.rtol)
             return
@@ -99,7 +99,7 @@ def check_values(case: Case, backend: str) -> None:
 
 def check_gradients(case: Case, backend: str) -> None:
     gradient = Watched(anfir.compile(anfir.grad(case.fn, case.wrt), backend=backend), case.fn)
-    with _refusal_allowed(case), contextlib.redirect_stdout(io.StringIO()):
+    with _listed_refusal(case, case.gradient_refusal), contextlib.redirect_stdout(io.StringIO()):
         for call in case.calls:
             if not observe(case.fn, call, case)["raised"]:
                 _check_gradient(case, call, gradient(*fresh(call)))

@@ -17,7 +17,8 @@ class Case:
     wrt: tuple[int, ...] = ()
     gradient: Callable[..., tuple[Any, ...]] | None = None
     rtol: float | None = None
-    may_refuse: bool = False
+    refusal: str = ""
+    gradient_refusal: str = ""
     raises: bool = False
 
     @property
@@ -46,7 +47,8 @@ def case(*calls: Args, **fields: Any) -> Callable[..., Any]:
         must agree with central differences.
     gradient: arguments -> one exact gradient per `wrt`, where differences cannot serve.
     rtol: replaces the tolerance of the dtype, for ill-conditioned programs.
-    may_refuse: a CompileError that names a line of this file passes too.
+    refusal: the case must end in a CompileError that has these words, and names a line of its file.
+    gradient_refusal: the same for its gradient alone.
     raises: CPython raises on at least one call; the same exception type must come out.
     """
     return lambda fn: _register(fn, calls=calls, **fields)

@@ -4,9 +4,11 @@ from conformance import all_cases
 from conformance.harness import check_gradients, check_values
 
 CASES = all_cases()
-pytestmark = pytest.mark.filterwarnings(  # NumPy's own, from the oracle
-    "ignore::RuntimeWarning", "ignore:the matrix subclass"
-)
+pytestmark = [
+    # NumPy's own, from the oracle
+    pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:the matrix subclass"),
+    pytest.mark.usefixtures("users_path"),
+]
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

@@ -17,7 +17,10 @@ import anfir
 from conformance import all_cases
 from conformance.harness import fresh, observe
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:the matrix subclass")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:the matrix subclass"),
+    pytest.mark.usefixtures("users_path"),
+]
 
 # Where differences of the gradient say nothing about the second derivative, and why.
 ON_A_KINK = {
@@ -27,6 +30,11 @@ ON_A_KINK = {
     "gradients.maximum_splits_a_tie_evenly": "any step breaks the tie",
     "gradients.max_shares_among_equal_elements": "any step breaks the tie",
     "programs.bundle_adjustment": "the branch for zero rotation is right to first order only",
+    "traps.variance_component_at_zero": "a step down leaves the domain",
+    "traps.saturation_curve_at_zero": "only a limit gives the slope",
+    "traps.masses_at_the_edge_of_their_parameter": "a step down leaves the domain",
+    "traps.slope_of_a_density_at_the_edge_of_its_support": "any step leaves the domain",
+    "traps.zero_times_infinity_is_not_passed_off_as_a_slope_of_zero": "it is on an edge",
 }
 # The case and the check, and the words of the refusal.
 REFUSED = {
@@ -35,7 +43,7 @@ REFUSED = {
     ("programs.model_written_as_a_class", "check_hessian"): "a container that changes",
     ("programs.model_written_as_a_class", "check_vmap"): "a container that changes",
 }
-CASES = [case for case in all_cases() if case.wrt and not case.is_scenario]
+CASES = [case for case in all_cases() if case.wrt and not case.gradient_refusal]
 BACKENDS = "native", "numpy"
 if os.environ.get("ANFIR_TEST_ALL"):
     RUNS = list(itertools.product(CASES, BACKENDS))
@@ -157,12 +165,7 @@ def check_vmap(problem):
 @pytest.mark.parametrize(("case", "backend"), RUNS, ids=str)
 def test_transforms_agree(case, backend):
     with contextlib.redirect_stdout(io.StringIO()):
-        try:
-            problem = Problem(case, backend)
-        except anfir.CompileError:
-            if case.may_refuse:
-                pytest.skip("its gradient is refused")
-            raise
+        problem = Problem(case, backend)
         checks = [check_jvp, check_vmap, *([] if case.name in ON_A_KINK else [check_hessian])]
         for check in checks:
             words = REFUSED.get((case.name, check.__name__))

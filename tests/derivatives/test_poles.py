@@ -9,7 +9,10 @@ from scipy import special, stats
 
 import anfir
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
+    pytest.mark.usefixtures("users_path"),
+]
 
 DATA = np.array([2.0, -3.0, 2.5])
 TIMES = np.array([0.0, 1.0, 4.0])
@@ -328,8 +331,7 @@ def test_a_function_with_effects_gets_nan_and_runs_once(jit):
     assert calls == 1
 
 
-def test_a_program_from_the_disk_cache_takes_limits(monkeypatch):
-    monkeypatch.delenv("ANFIR_VERIFY", raising=False)
+def test_a_program_from_the_disk_cache_takes_limits(unverified):
     for _ in range(2):
         assert anfir.grad(lens)(0.0) == pytest.approx(-2)
 

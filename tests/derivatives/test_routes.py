@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import anfir
 
+pytestmark = pytest.mark.usefixtures("users_path")
+
 
 class Spring:
     def __init__(self, k):

@@ -319,7 +319,7 @@ def globals_attributes_and_helpers_are_read_at_each_call(jit):
     return seen, f(1.0)
 
 
-@scenario(may_refuse=True)
+@scenario()
 def writing_a_global(jit):
     global CALLS
 

@@ -57,7 +57,7 @@ def a_product_in_a_loop_never_wraps(jit):
         return falling(30, 5), math.perm(30, 25)
 
 
-@case(lambda r: (12345,), may_refuse=True)
+@case(lambda r: (12345,), refusal="does not fit in 64 bits")
 def constants_beyond_64_bits(n):
     modulus = 2**89 - 1
     return (n * 10**30) % modulus % 1000
@@ -73,12 +73,16 @@ def powers_of_python_numbers(base, exponent):
     return base**exponent, -(base**2), (base + 4) ** -2, pow(7, 3, 5)
 
 
-@case(lambda r: (2, 3), lambda r: (2, -3), may_refuse=True)
+@case(lambda r: (2, 3), lambda r: (2, -3))
 def a_negative_exponent_makes_an_int_power_a_float(base, exponent):
     return base**exponent
 
 
-@case(lambda r: (8.0, 0.5), lambda r: (-8.0, 0.5), may_refuse=True)
+@case(
+    lambda r: (8.0, 0.5),
+    lambda r: (-8.0, 0.5),
+    refusal="a fractional power of a negative float is complex",
+)
 def a_negative_base_makes_a_float_power_complex(base, exponent):
     return base**exponent
 
@@ -162,7 +166,7 @@ def a_write_casts_to_the_dtype_of_the_array(x):
     return counts, single, flags, np.full(2, 3), np.zeros_like(counts) + x, x.astype(np.int32)
 
 
-@scenario(may_refuse=True)
+@scenario()
 def adding_floats_in_place_to_ints_is_an_error(jit):
     @jit
     def f(x, k):
@@ -187,7 +191,9 @@ def complex_numbers(z, c):
     return w, np.abs(w), w.real, w.conj() @ z, np.sqrt(z), abs(c), c.imag, c**2
 
 
-@case(lambda r: (np.array([2048.0, 300.0], np.float16),), may_refuse=True)
+@case(
+    lambda r: (np.array([2048.0, 300.0], np.float16),), refusal="the dtype float16 is not supported"
+)
 def half_precision_rounds_at_every_step(x):
     return x + 1 - x, x * x, np.sqrt(x.astype(np.int16).astype(np.uint8))
 
@@ -297,7 +303,7 @@ def only_one_element_has_a_truth_value(x):
     return 0
 
 
-@case(lambda r: (np.ones((2, 2, 2)), 5.0), lambda r: (np.ones((2, 2, 2)), 0.0), may_refuse=True)
+@case(lambda r: (np.ones((2, 2, 2)), 5.0), lambda r: (np.ones((2, 2, 2)), 0.0))
 def rank_changes_in_a_loop_on_the_data(a, level):
     while a.max() < level and a.ndim > 0:
         a = a.sum(axis=0)
@@ -336,20 +342,23 @@ def a_zero_dimensional_array_is_mutable_and_a_scalar_is_not(x):
 @case(
     lambda r: (np.arange(4.0).astype(">f8"),),
     lambda r: (np.arange(4, dtype=">i2"),),
-    may_refuse=True,
+    refusal="the dtype >f8 is not supported",
 )
 def big_endian_input(x):
     x[0] = x[3] + 1
     return x * 2, x.sum()
 
 
-@case(lambda r: (np.ma.array([1.0, 50.0, 3.0], mask=[False, True, False]),), may_refuse=True)
+@case(
+    lambda r: (np.ma.array([1.0, 50.0, 3.0], mask=[False, True, False]),),
+    refusal="`x` is a MaskedArray",
+)
 def a_mask_is_honoured(x):
     y = x * 2
     return y.sum(), np.mean(y)
 
 
-@case(lambda r: (np.arange(4.0).reshape(2, 2).view(np.matrix),), may_refuse=True)
+@case(lambda r: (np.arange(4.0).reshape(2, 2).view(np.matrix),), refusal="`m` is a matrix")
 def a_matrix_multiplies_as_a_matrix(m):
     square = m * m
     return square, m[0].shape
