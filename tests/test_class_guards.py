@@ -1,6 +1,5 @@
 """A change to a class, its bases or a default after compiling is seen by the next call."""
 
-import contextlib
 import copy
 import sys
 
@@ -73,7 +72,12 @@ CHANGES = [
     ("return shifted(1.0)", "shifted.__kwdefaults__ = {'times': 5.0}"),
     ("return shifted(1.0)", "shifted.__code__ = seven.__code__"),
 ]
-HOOKS = "__setattr__", "__getattribute__", "__getattr__", "__getitem__"
+REFUSED = {
+    "Root.__setattr__ = doubling": "assigning to `.x` of a Thing",
+    "Thing.__setattr__ = doubling": "making a Thing",
+    "Base.__getattribute__ = seven": "`Thing.x` is not supported",
+    "Base.__getattr__ = seven": "`hasattr` of a Thing",
+}
 
 
 @pytest.mark.parametrize(("body", "change"), CHANGES)
@@ -84,7 +88,10 @@ def test_a_change_is_seen(jit, load, body, change):
     assert_same(compiled(), model.f())
     exec(change, vars(model))
     assert model.f() != before
-    with contextlib.suppress(*[anfir.CompileError] * any(hook in change for hook in HOOKS)):
+    if change in REFUSED:
+        with pytest.raises(anfir.CompileError, match=REFUSED[change]):
+            compiled()
+    else:
         assert_same(compiled(), model.f())
 
 

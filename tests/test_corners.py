@@ -33,13 +33,6 @@ def agrees(function, backend, *args):
         assert (found.dtype, found.strides) == (wanted.dtype, wanted.strides)
 
 
-def agrees_or_refuses(function, backend, *args):
-    try:
-        agrees(function, backend, *args)
-    except anfir.CompileError:
-        pass
-
-
 def load(directory, source):
     path = directory / f"generated_{len(list(directory.iterdir()))}.py"
     path.write_text("import numpy as np\n" + source)
@@ -81,7 +74,7 @@ def test_recursion_may_go_as_deep_as_the_recursion_limit():
         sys.setrecursionlimit(limit)
 
 
-def test_a_def_in_a_loop_calls_the_latest_binding_of_its_own_name(backend):
+def test_a_def_in_a_loop_that_would_call_a_later_binding_of_its_name_is_refused(backend):
     def f():
         made = []
         for i in (10, 20):
@@ -92,7 +85,8 @@ def test_a_def_in_a_loop_calls_the_latest_binding_of_its_own_name(backend):
             made.append(g)
         return made[0](1)
 
-    agrees_or_refuses(f, backend)
+    with pytest.raises(anfir.CompileError, match="function that can hold one of its own kind"):
+        anfir.compile(f, backend=backend)()
 
 
 def test_reversed_takes_the_length_of_a_list_when_it_is_called(backend):
@@ -102,7 +96,7 @@ def test_reversed_takes_the_length_of_a_list_when_it_is_called(backend):
         items.append(k)
         return list(backwards)
 
-    agrees_or_refuses(f, backend, 3)
+    agrees(f, backend, 3)
 
 
 def test_in_place_update_of_an_array_that_overlaps_itself():
@@ -214,15 +208,15 @@ def test_a_bad_format_raises_where_the_text_is_made(backend):
         text = f"{x:d}"
         return x
 
-    agrees_or_refuses(f, backend, 1.5)
+    agrees(f, backend, 1.5)
 
 
 def test_matmul_operator_on_scalars_is_a_type_error(backend):
-    agrees_or_refuses(lambda a, b: a @ b, backend, np.float64(2), 3)
+    agrees(lambda a, b: a @ b, backend, np.float64(2), 3)
 
 
 def test_round_takes_no_array(backend):
-    agrees_or_refuses(lambda a: round(a), backend, np.array(7))
+    agrees(lambda a: round(a), backend, np.array(7))
 
 
 def test_choosing_an_array_in_a_loop_costs_its_gradient_no_array_work():

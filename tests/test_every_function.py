@@ -21,6 +21,7 @@ import pytest
 import scipy.linalg
 from checks import normal
 from conformance.compare import assert_same, children
+from refused_samples import REFUSED, refusal_of
 
 import anfir
 from anfir import ir, ops
@@ -161,10 +162,10 @@ def share_of(subject, choices, count=1):
 
 
 @pytest.fixture
-def program(load, monkeypatch):
+def program(load, request):
     """A module whose `results` gives the samples' values, and the inputs as they are then."""
     if not IS_EXHAUSTIVE:
-        monkeypatch.delenv("ANFIR_VERIFY")
+        request.getfixturevalue("unverified")
 
     def build(subject, samples, more=""):
         names = "".join(f"{name}, " for name in inputs_for(samples))
@@ -191,15 +192,6 @@ def aliasing(outcome):
     return [[np.shares_memory(x, given) for given in inputs] for x in results]
 
 
-def is_refused(run, *args):
-    try:
-        run(*args)
-    except anfir.CompileError as refusal:
-        assert "fault of its own" not in str(refusal)
-        return True
-    return False
-
-
 def check_values(program, subject, samples, variant, backend):
     results = program(subject, samples).results
     got = anfir.compile(results, backend=backend)(*inputs_for(samples, variant).values())
@@ -210,19 +202,42 @@ def check_values(program, subject, samples, variant, backend):
 
 def check_error(program, subject, sample, variant, backend):
     compiled = anfir.compile(program(subject, [sample]).results, backend=backend)
-    with pytest.raises((error_of(subject.function, sample, variant), anfir.CompileError)) as raised:
+    if words := refusal_of(subject.name, sample, variant):
+        expected = pytest.raises(anfir.CompileError, match=re.escape(words))
+    else:
+        expected = pytest.raises(error_of(subject.function, sample, variant))
+    with expected:
         compiled(*inputs_for([sample], variant).values())
-    assert "fault of its own" not in str(raised.value)
 
 
 def check_variant(program, subject, variant, backend):
-    """Beyond float64 a sample may be refused, which must not hide the others."""
-    valid = [each for each in subject.samples if not error_of(subject.function, each, variant)]
-    if valid and is_refused(check_values, program, subject, valid, variant, backend):
-        for sample in valid if len(valid) > 1 else ():
-            is_refused(check_values, program, subject, [sample], variant, backend)
-    for sample in [each for each in subject.samples if each not in valid][:1]:
+    """All the samples that have a value, and the first that raises."""
+    invalid = [each for each in subject.samples if error_of(subject.function, each, variant)]
+    valid = [
+        each
+        for each in subject.samples
+        if each not in invalid and not refusal_of(subject.name, each, variant)
+    ]
+    if valid:
+        check_values(program, subject, valid, variant, backend)
+    for sample in invalid[:1]:
         check_error(program, subject, sample, variant, backend)
+
+
+@pytest.mark.parametrize(
+    ("variant", "entry"),
+    [
+        (variant, x)
+        for variant, groups in REFUSED.items()
+        for x in itertools.chain(*groups.values())
+    ],
+)
+def test_what_is_listed_is_still_refused(variant, entry, program):
+    name, _, only = entry.partition(": ")
+    (subject,) = (each for each in SUBJECTS if each.name == name)
+    for sample in [only] if only else subject.samples:
+        for backend in share_of(subject, ("numpy", "native")):
+            check_error(program, subject, sample, variant, backend)
 
 
 @every_subject
@@ -251,6 +266,7 @@ def samples_on_matrices(subject):
         for sample in dict.fromkeys([*subject.samples, *grown])
         if any(np.ndim(x) > 1 for x in inputs_for([sample]).values())
         and not error_of(subject.function, sample)
+        and not refusal_of(subject.name, sample, "float64")
     ]
 
 
@@ -264,8 +280,7 @@ ON_MATRICES = [
 @pytest.mark.parametrize("subject", ON_MATRICES, ids=lambda subject: subject.name)
 def test_memory_order(subject, program):
     """Some of NumPy's functions keep Fortran order only if the array is contiguous."""
-
-    def check(sample):
+    for sample in samples_on_matrices(subject):
         results = program(subject, [sample]).results
         compiled = anfir.compile(results, backend="numpy")
         for step in (1, -1):
@@ -274,9 +289,6 @@ def test_memory_order(subject, program):
                 for x in inputs_for([sample]).values()
             ]
             assert layouts(compiled(*given)[0]) == layouts(results(*given)[0]), (sample, step)
-
-    refused = {sample for sample in samples_on_matrices(subject) if is_refused(check, sample)}
-    assert refused.isdisjoint(subject.samples)
 
 
 @pytest.mark.parametrize("method", [x for x in ATTRIBUTES if x.is_alias], ids=lambda x: x.name)

@@ -1,7 +1,5 @@
 """Linear algebra and polynomials on hard inputs, against the originals and mpmath."""
 
-import contextlib
-
 import mpmath
 import numpy as np
 import pytest
@@ -455,23 +453,27 @@ TRIPLE_ROOT = PLAIN @ (np.eye(3) + np.eye(3, k=1)) @ linalg.inv(PLAIN)
 
 
 @pytest.mark.parametrize(
-    ("function", "a"),
+    ("function", "a", "forward_refusal"),
     [
-        (polar, with_singular_values([1, 1 + 1e-12, 2])),
+        (polar, with_singular_values([1, 1 + 1e-12, 2]), None),
         (
             lambda a: polar(a[:, :2])[:, :1] + polar(a[:, :2])[:, 1:],
             PLAIN[:, [0, 0, 1]] + 1e-13 * PLAIN,
+            None,
         ),
-        (whitening, with_eigenvalues([1, 1 + 1e-12, 2])),
-        (lambda a: linalg.eigvals(a).real, TRIPLE_ROOT),
-        (lambda a: linalg.qr(a)[0], PLAIN[:, [0, 0, 1]] + 1e-14 * PLAIN),
-        (lambda a: linalg.lstsq(a, RIGHT)[0], np.ones((3, 3))),
+        (whitening, with_eigenvalues([1, 1 + 1e-12, 2]), None),
+        (lambda a: linalg.eigvals(a).real, TRIPLE_ROOT, "nearly repeated, eigenvalue"),
+        (lambda a: linalg.qr(a)[0], PLAIN[:, [0, 0, 1]] + 1e-14 * PLAIN, None),
+        (lambda a: linalg.lstsq(a, RIGHT)[0], np.ones((3, 3)), "lacks full rank"),
     ],
 )
-def test_derivative_that_rounding_would_decide_is_withheld(function, a, jit):
+def test_derivative_that_rounding_would_decide_is_withheld(function, a, forward_refusal, jit):
     with pytest.raises(anfir.CompileError, match=r"no gradient(?s:.*)test_linear_algebra.py:\d+"):
         jit(anfir.grad(scored(function)))(a)
-    with contextlib.suppress(anfir.CompileError):
+    if forward_refusal:
+        with pytest.raises(anfir.CompileError, match=forward_refusal):
+            jit(along)(scored(function), a)
+    else:
         assert np.isnan(jit(along)(scored(function), a))
 
 
@@ -480,8 +482,7 @@ def test_second_derivative_needs_a_wider_gap(jit):
     assert np.isfinite(jit(slope)(a)).all()
     with pytest.raises(anfir.CompileError, match="nearly repeat"):
         jit(along)(slope, a)
-    with contextlib.suppress(anfir.CompileError):
-        assert np.isnan(jit(anfir.grad(scored(slope)))(a)).any()
+    assert np.isnan(jit(anfir.grad(scored(slope)))(a)).any()
 
 
 def test_close_values_do_not_spoil_the_other_vectors(jit, backend):
