@@ -55,7 +55,7 @@ class Equals(Guard):
     value: Any
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
-        return type(found) is type(self.value) and bool(found == self.value)
+        return is_same_constant(found, self.value)
 
 
 @attrs.frozen
@@ -90,7 +90,7 @@ class HasKeys(Guard):
     def holds(self, found: Any, arguments: Arguments) -> bool:
         if type(found) is not dict or len(found) != len(self.keys):
             return False
-        return all(type(a) is type(b) and a == b for a, b in zip(found, self.keys, strict=True))
+        return all(map(is_same_constant, found, self.keys))
 
 
 @attrs.frozen
@@ -144,6 +144,16 @@ class HasUnitExtent(Guard):
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
         return bool(found.shape[self.axis] == 1) == self.is_unit
+
+
+def is_same_constant(found: Any, value: Any) -> bool:
+    """Unlike `==`, it tells `(1, 2)` from `(1.0, 2.0)`, and 0.0 from -0.0."""
+    if type(found) is not type(value):
+        return False
+    if isinstance(value, tuple):
+        items, wanted = (tuple(tuple.__iter__(x)) for x in (found, value))
+        return len(items) == len(wanted) and all(map(is_same_constant, items, wanted))
+    return bool(found.hex() == value.hex() if type(value) is float else found == value)
 
 
 def is_dense(array: Any, order: tuple[int, ...]) -> bool:

@@ -247,3 +247,9 @@ def test_other_byte_order_is_not_taken_for_ours(jit):
 def test_int_beyond_64_bits_is_not_truncated(jit):
     f = jit(lambda n: n > 5)
     assert (f(1), f(2**64 + 1)) == (False, True)
+
+
+def test_keys_that_are_equal_but_not_alike(backend):
+    keys = anfir.compile(lambda table: list(table), backend=backend)
+    for key in ((1, 2), (1.0, 2.0), (True, 2), ((1,), 2), ((1.0,), 2), 0.0, -0.0, (0.0,), (-0.0,)):
+        assert repr(keys({key: 1})) == repr([key])

@@ -12,7 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from anfir.backends.native.calling.host import LENGTH, LIST_ITEMS, TUPLE_ITEMS, TYPE_VERSION
+from anfir.backends.native.calling.host import (
+    LENGTH,
+    LIST_ITEMS,
+    SCALAR_VALUE,
+    TUPLE_ITEMS,
+    TYPE_VERSION,
+)
 from anfir.backends.native.llvm.code import Code, Val
 from anfir.backends.native.llvm.forms import I8, I32, I64, PTR, WORD
 from anfir.backends.native.runtime.ndarrays import ALIGNED, WRITEABLE, Descriptor, NDArray
@@ -77,9 +83,18 @@ class Guards:
 
     def equals(self, found: Val, value: object) -> None:
         code = self.code
-        self.has_type(found, type(value))
-        operands = found, code.python_object(value), code.const(_EQUAL, I32)
-        self.require(code.call(I32, "PyObject_RichCompareBool", *operands) == 1)
+        wanted = code.python_object(value)
+        with code.when(found != wanted):
+            self.has_type(found, type(value))
+            if isinstance(value, tuple):
+                self.require(found.load(I64, LENGTH) == tuple.__len__(value))
+                for k, item in enumerate(tuple.__iter__(value)):
+                    self.equals(found.load(PTR, TUPLE_ITEMS + k), item)
+            elif type(value) is float:
+                self.require(found.load(I64, SCALAR_VALUE) == wanted.load(I64, SCALAR_VALUE))
+            else:
+                operands = found, wanted, code.const(_EQUAL, I32)
+                self.require(code.call(I32, "PyObject_RichCompareBool", *operands) == 1)
 
     def _typed(self, guard: guards.HasType, found: Val) -> None:
         self.has_type(found, guard.type)
@@ -105,8 +120,7 @@ class Guards:
         cursor, key = code.packed([0]), code.words(1)
         for wanted in guard.keys:
             code.call(I32, "PyDict_Next", found, cursor, key, code.const(0, PTR))
-            with code.when(key.load(PTR) != code.python_object(wanted)):
-                self.equals(key.load(PTR), wanted)
+            self.equals(key.load(PTR), wanted)
 
     def _distinct(self, guard: guards.AreDistinct, found: Val) -> None:
         code, count = self.code, 1 + len(guard.others)
