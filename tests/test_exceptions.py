@@ -322,3 +322,82 @@ def test_with_needs_both_methods_before_it_starts(jit, manager):
     with pytest.raises(TypeError, match="context manager"):
         jit(f)(state := np.zeros(1))
     assert state[0] == 0.0
+
+
+def test_a_kept_exception_does_not_go_stale(jit):
+    def kept(x, grows):
+        items = [x]
+        items.append(x)
+        try:
+            raise ValueError(items)
+        except ValueError as error:
+            last = error
+        if grows:
+            items.append(2.0)
+        return str(last)
+
+    def kept_in_a_loop(x):
+        items, errors = [], []
+        for _ in range(int(x)):
+            items.append(x)
+            try:
+                raise ValueError(items)
+            except ValueError as error:
+                errors.append(error)
+        return str(errors[0])
+
+    assert jit(lambda x: kept(x, False))(1.0) == "[1.0, 1.0]"
+    for function in (lambda x: kept(x, True), kept_in_a_loop):
+        with pytest.raises(anfir.CompileError, match="that the exception holds"):
+            jit(function)(2.0)
+
+
+def test_a_constructor_may_not_change_the_copy_that_it_gets(jit):
+    class Noted(Exception):
+        def __init__(self, notes, adds):
+            if adds:
+                notes.append(1.0)
+
+    def count(x, adds):
+        notes = [x]
+        try:
+            raise Noted(notes, adds)
+        except Noted:
+            return len(notes)
+
+    assert jit(count)(1.0, False) == 1
+    with pytest.raises(anfir.CompileError, match="changed an argument"):
+        jit(count)(1.0, True)
+
+
+def test_stop_iteration_from_a_callback_in_a_generator(jit):
+    def take(n):
+        if n > 1:
+            raise StopIteration
+        return 1.0
+
+    def items(kind):
+        for n in range(4):
+            try:
+                item = anfir.callback(take, n, like=1.0)
+            except kind:
+                return
+            yield item
+
+    def step(n):
+        return anfir.grad(lambda x: x * np.ones(2)[n % 2])(anfir.callback(take, n, like=1.0))
+
+    assert jit(lambda: sum(items(StopIteration)))() == 2.0
+    with pytest.raises(RuntimeError, match="generator raised StopIteration"):
+        jit(lambda: sum(items(KeyError)))()
+    total = jit(lambda count: sum(step(n) for n in range(count)))
+    assert total(2) == 2.0
+    with pytest.raises(anfir.CompileError, match="StopIteration from a callback"):
+        total(3)
+
+
+def test_next_of_the_callers_iterator_is_no_type_error(jit):
+    with pytest.raises(anfir.CompileError, match="`next` of"):
+        jit(lambda items: next(items))(iter([1.0]))
+    with pytest.raises(TypeError):
+        jit(lambda items: next(items))([1.0])

@@ -2,7 +2,7 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import attrs
@@ -30,7 +30,7 @@ from anfir.ir.types import OBJECT
 from anfir.library.attributes import match_argument
 from anfir.library.basics import fields, flat, lists
 from anfir.library.model import control
-from anfir.library.model.kinds import ITERATORS, iterator_refusal, number_node
+from anfir.library.model.kinds import ITERATORS, iterator_refusal, kind_of, number_node
 from anfir.library.model.layouts import Internal
 from anfir.library.model.registry import without_unions
 from anfir.library.model.staging import (
@@ -147,6 +147,8 @@ class Frame:
         outer_origin, specializer.origin = specializer.origin, origin
         was_in_routine, specializer.is_in_routine = specializer.is_in_routine, False
         specializer.unsettled = None  # an array that was made earlier may have other names
+        graph, kept = ops.current_builder().graph, specializer.kept_sites
+        start = len(graph.order)
         try:
             with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
                 try:
@@ -157,6 +159,13 @@ class Frame:
                     control.emit_raise(failure.error)
                     raise Unreachable from None
             self._check_uses(node, value)
+            if node.prim in (
+                syntax.while_,
+                syntax.for_,
+            ):  # its next trip comes later
+                kept = specializer.kept_sites
+            if kept:
+                raising.require_unchanged(graph.order[start:], self._rows_made_at(kept))
             return value
         except Unsupported as refusal:
             raise specializer.located(refusal) from None
@@ -182,7 +191,8 @@ class Frame:
             )
         stops = specializer.stops
         try:
-            value = self._evaluate(node)
+            with specializer.in_generator(True):
+                value = self._evaluate(node)
             if specializer.stops == stops:
                 return value
         except Unreachable:
@@ -291,7 +301,8 @@ class Frame:
         def attempt() -> Value:
             outer, self._leaves_generator = self._leaves_generator, False
             try:
-                return self.run(body.value)
+                with self.specializer.in_generator(False):
+                    return self.run(body.value)
             finally:
                 self._leaves_generator = outer
 
@@ -301,13 +312,16 @@ class Frame:
             if is_cleanup and not only_raises_again(graphs[1]):
                 self.specializer.inputs.handled.add(BaseException)
             if sites := self.specializer.raised_sites:
-                heaps = (heap for x in self.values.values() for heap in raising.heaps_in(x))
-                raising.require_current_copies(
-                    graphs[1], {x.node for x in heaps if x.site in sites}
-                )
+                raising.require_current_copies(graphs[1], self._rows_made_at(sites))
+                if raising.escapes(graphs[1], error.node, value):
+                    self.specializer.kept_sites |= sites
             return value
 
         return _attempt(graphs, attempt, handle)
+
+    def _rows_made_at(self, sites: Set[Hashable]) -> set[Node]:
+        heaps = (heap for x in self.values.values() for heap in raising.heaps_in(x))
+        return {heap.node for heap in heaps if heap.site in sites}
 
     def _is_caught_by(self, node: CNode, error: Value, classes: Value) -> Value:
         kinds = raising.caught_classes(classes)
@@ -319,6 +333,7 @@ class Frame:
         may_be_caught_stop = isinstance(error, Opaque) and specializer.stops != self._earlier_stops
         if may_be_caught_stop or raising.names_stop_iteration(error):
             specializer.stops += 1
+        kind_of(error)  # this ends the drafts in it, so that a later change to one is seen
         specializer.raised_sites.update(heap.site for heap in raising.heaps_in(error))
         if node.prim is syntax.raise_:
             return raising.raise_value(error)

@@ -1,11 +1,15 @@
 """What `raise`, `except` and `with` mean, and what leaves a generator in place of StopIteration."""
 
-from collections.abc import Iterator, Set
+import operator
+from collections import deque
+from collections.abc import Iterable, Iterator, Set
+from types import ModuleType
 from typing import Any
 
 from anfir import ops
-from anfir.errors import Unsupported
+from anfir.errors import CompileError, Unsupported
 from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.ir.tracebacks import call_back
 from anfir.library.basics.python_calls import python_call
 from anfir.library.model.kinds import leaves, number_node
 from anfir.library.model.layouts import layout_of
@@ -30,6 +34,7 @@ _EDITS = (ops.rows_append, ops.rows_set, ops.rows_pop)
 
 
 def raise_value(error: Value) -> Value:
+    error = _made_with_care(error)
     ops.raise_(layout_of(error, as_copy=True), *leaves(error))
     raise Unreachable
 
@@ -51,11 +56,11 @@ def _with_context(error: Any, context: BaseException) -> BaseException:
 
 
 def with_cause(error: Value, cause: Value) -> Value:
-    return python_call(_with_cause, [error, cause], like=object())
+    return python_call(_with_cause, [_made_with_care(error), cause], like=object())
 
 
 def with_context(error: Value, context: Value) -> Value:
-    return python_call(_with_context, [error, context], like=object())
+    return python_call(_with_context, [_made_with_care(error), context], like=object())
 
 
 def caught_classes(classes: Value) -> tuple[type[BaseException], ...]:
@@ -105,9 +110,40 @@ def made_now(error: Value) -> Value:
             "keeping an exception that holds a container which changes is not supported",
             "make it in the `raise` statement",
         )
-    made = python_call(error.form, error.items, like=object())
+    return _made(error)
+
+
+def _made_with_care(error: Value) -> Value:
+    """A constructor in Python could change the copy of a container that it is given."""
+    if not (isinstance(error, Record) and runs_python_when_made(error)):
+        return error
+    return _made(error) if any(isinstance(x, Record | Heap | Union) for x in error.items) else error
+
+
+def _made(error: Record) -> Value:
+    made = python_call(_construct, [error.form, *error.items], like=object())
     assert isinstance(made, Opaque)
     return Opaque(made.node, BaseException)
+
+
+def _construct(kind: type[BaseException], *args: Any) -> BaseException:
+    before = _contents(args, set())
+    error = call_back(kind, *args)
+    after = _contents(args, set())
+    if len(before) != len(after) or not all(map(operator.is_, before, after)):
+        cause = "changed an argument, of which compiled code gives it a copy"
+        raise CompileError(f"the constructor of `{kind.__name__}` {cause}")
+    return error  # type: ignore[no-any-return]
+
+
+def _contents(value: Any, seen: set[int]) -> list[Any]:
+    """The object and all that it holds, in containers and attributes."""
+    if id(value) in seen or callable(value) or isinstance(value, ModuleType):
+        return [value]
+    seen.add(id(value))
+    held = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    items = value if isinstance(value, tuple | list | set | deque) else ()
+    return [value, *(x for part in (*items, *held, *held.values()) for x in _contents(part, seen))]
 
 
 def heaps_in(value: Value) -> Iterator[Heap]:
@@ -118,23 +154,48 @@ def heaps_in(value: Value) -> Iterator[Heap]:
             yield from heaps_in(item)
 
 
+def _edits(node: CNode, rows: Set[Node]) -> bool:
+    inside = statements(node.callee) if node.callee else [node]
+    return not rows.isdisjoint(node.operands) and any(x.prim in _EDITS for x in inside)
+
+
+def _stale_copy() -> Unsupported:
+    return Unsupported(
+        "this changes a container that the exception holds, which is not supported",
+        "give the exception a copy",
+    )
+
+
+def _with_regions(nodes: Iterable[CNode]) -> Iterator[CNode]:
+    for node in nodes:
+        yield node
+        for region in node.subgraphs if node.prim else ():
+            yield from _with_regions(region.order)
+
+
+def escapes(handler: FuncGraph, error: Node, outcome: Value | None) -> bool:
+    """Whether the exception may be used after its handler has ended with this outcome."""
+    is_given = outcome is not None and error in leaves(outcome)
+    users = (node for node in _with_regions(handler.order) if error in node.operands)
+    return is_given or any(node.prim not in CATCHABLE for node in users)
+
+
+def require_unchanged(nodes: Iterable[CNode], copied: Set[Node]) -> None:
+    """For code that runs while an exception with copies of the `copied` rows is kept."""
+    if any(_edits(node, copied) for node in _with_regions(nodes)):
+        raise _stale_copy()
+
+
 def require_current_copies(handler: FuncGraph, copied: Set[Node]) -> None:
     """An exception holds copies of the `copied` rows, so it must not be used once they change."""
-
-    def edits(node: CNode) -> bool:
-        inside = statements(node.callee) if node.callee else [node]
-        return not copied.isdisjoint(node.operands) and any(x.prim in _EDITS for x in inside)
 
     def is_stale_after(graph: FuncGraph, is_stale: bool) -> bool:
         for node in graph.order:
             is_use = node.prim in (None, *CATCHABLE) and handler.parameters[0] in node.operands
             if is_stale and is_use:
-                raise Unsupported(
-                    "this changes a container that the exception holds, which is not supported",
-                    "give the exception a copy",
-                )
+                raise _stale_copy()
             regions = [is_stale_after(inner, is_stale) for inner in node.subgraphs if node.prim]
-            is_stale = is_stale or any(regions) or edits(node)
+            is_stale = is_stale or any(regions) or _edits(node, copied)
         return is_stale
 
     is_stale_after(handler, False)

@@ -75,7 +75,9 @@ class Specializer(abc.ABC):
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
         self.unsettled: tuple[Value, Callable[[], Value]] | None = None
         self.stops = 0  # how often code has been built that may raise StopIteration
+        self.is_in_generator = False  # whether an exception would leave one before it met a `try`
         self.raised_sites: set[Hashable] = set()  # of the rows that exceptions hold copies of
+        self.kept_sites: frozenset[Hashable] = frozenset()  # where such a one outlives its handler
         self.spent_on_orders = 0
         self.long_forms: dict[Node, Value] = {}
         self.single_spans: set[Node] = set()
@@ -100,6 +102,14 @@ class Specializer(abc.ABC):
             yield
         finally:
             self.is_in_routine = outer
+
+    @contextlib.contextmanager
+    def in_generator(self, is_inside: bool) -> Iterator[None]:
+        outer, self.is_in_generator = self.is_in_generator, is_inside
+        try:
+            yield
+        finally:
+            self.is_in_generator = outer
 
     def callee_context(self, number: object) -> Context:
         return self.node, [*self.callers, self.node] if self.node else self.callers, number

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from anfir.library.model.kinds import ITERATORS
+from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import definition, rule
 from anfir.library.model.values import Known, Value, is_record
 
@@ -67,6 +68,9 @@ def _iter(items: Iterable[Any], /) -> Iterator[Any]:
 def _next(iterator: Iterator[Any], /, *default: Any) -> Any:
     """An iterator is used once, so nothing can ask it for a second item."""
     if not is_iterator(iterator):
+        refuse_if(
+            isinstance(iterator, Iterator), "`next` of this kind of iterator is not supported"
+        )
         raise TypeError("this object is not an iterator")
     for item in iterator:
         return item

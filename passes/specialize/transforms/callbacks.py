@@ -55,7 +55,10 @@ def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
     copied = tuple(isinstance(x, Growing) for x in trees.items(given)[1:])
     cause = "this callback changed an argument, of which compiled code gives it a copy"
     refusal = str(compile_error(cause, specializer.path, "let it return the new value"))
-    layout = "call", _call, ("constant", refusal), ("constant", copied), layout_of(given)
+    # A generator catches the stops that are counted, but its handler could hold no transform.
+    specializer.stops += not specializer.is_in_generator
+    caller = _call_in_generator if specializer.is_in_generator else _call
+    layout = "call", caller, ("constant", refusal), ("constant", copied), layout_of(given)
     marks = {"opaque": True} if trees.floats_of(model) else {}
     node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(given), **marks)
     paths = iter(trees.with_paths(model))
@@ -83,6 +86,15 @@ def _call(refusal: str, copied: Sequence[bool], given: Sequence[Any]) -> Any:
         if is_copy and _state(old) != _state(new):
             raise CompileError(refusal)
     return result
+
+
+def _call_in_generator(*args: Any) -> Any:
+    try:
+        return _call(*args)
+    except StopIteration as error:
+        raise CompileError(
+            "StopIteration from a callback, leaving a generator or `map`, is not supported"
+        ) from error
 
 
 def _state(value: Any) -> Any:
