@@ -137,3 +137,17 @@ def test_a_filter_that_the_function_sets_is_refused(jit):
 
     with pytest.raises(anfir.CompileError, match="catch_warnings"):
         jit(f)(NEGATIVE)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "norm.pdf(x)",
+        "norm(0, x[1]).logpdf(1.0)",
+        "norm.cdf(1.0, scale=x[1])",
+        "gumbel_r(loc=x[1]).sf(0.0)",
+    ],
+)
+def test_distributions_are_watched(jit, load, call):
+    f = load(f"from scipy import stats\ndef f(x):\n    return stats.{call}").f
+    agree(jit(f), f, FINE, ZERO, NEGATIVE, HUGE, NAN, INFINITE)

@@ -23,6 +23,7 @@ import numpy as np
 from anfir.library.basics.python_calls import python_call
 from anfir.library.basics.transforms import callback
 from anfir.library.model.control import branch
+from anfir.library.model.examples import example
 from anfir.library.model.kinds import number_node
 from anfir.library.model.layouts import Internal
 from anfir.library.model.registry import definition, without_inner_unions
@@ -45,6 +46,7 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.scipy import distributions
 from anfir.passes.specialize.state import Keywords, Specializer
 
 Build = Callable[[Sequence[Value], Keywords], Value]
@@ -106,6 +108,8 @@ def watched_call(
     specializer: Specializer, target: Any, args: Sequence[Value], kwargs: Keywords, build: Build
 ) -> Value:
     """`build` compiles the call itself."""
+    if target is distributions.call_method and not isinstance(args[1], Union):
+        return _watched_method(specializer, args, kwargs, build)
     module, parts = _module(target), list(_parts(tuple_of([*args, *kwargs.values()])))
     is_data = all(map(_is_data, parts))
     is_library = module.startswith(("numpy", "scipy", "anfir", "math", "cmath"))
@@ -130,6 +134,19 @@ def watched_call(
             return _watched(specializer, target, given.items[: len(args)], named, build)
 
         return without_inner_unions(tuple_of([*args, *kwargs.values()]), watched)
+
+
+def _watched_method(
+    specializer: Specializer, args: Sequence[Value], kwargs: Keywords, build: Build
+) -> Value:
+    """Of a distribution. It is SciPy's own method that has to be repeated."""
+    name, owner, *given = args
+    family, args, kwargs = distributions.thawed(owner, given, kwargs)
+
+    def on_family(args: Sequence[Value], kwargs: Keywords) -> Value:
+        return build([name, Known(family), *args], kwargs)
+
+    return watched_call(specializer, getattr(family, example(name)), args, kwargs, on_family)
 
 
 def _watched(
@@ -180,6 +197,8 @@ def _signs(
             is_simple = are_scalars and isinstance(result, Number) and len(operands) in (1, 2)
             is_simple &= _is_among(target, _OPERATIONS)
             yield call(_is_new_extreme, made, *operands) if is_simple else call(_has_extreme, made)
+        if _module(target).startswith("scipy.stats"):
+            yield call(_has_saturated, made)
         if isinstance(made, Array) or not made.python:
             yield from _conversion_signs(operands, made.dtype)
         if made.dtype.kind in "iu" and _is_among(target, _DIVIDING):
@@ -206,6 +225,12 @@ def _conversion_signs(operands: Sequence[Value], dtype: Any) -> Iterator[Value]:
 @definition()
 def _has_extreme(x: Any) -> Any:
     return not np.all(np.isfinite(x))
+
+
+@definition()
+def _has_saturated(probability: Any) -> Any:
+    """An overflow on the way ends in one of these."""
+    return np.any((probability == 0) | (probability == 1))
 
 
 @definition()

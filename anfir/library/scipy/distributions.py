@@ -40,21 +40,26 @@ def freeze(family: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> V
     return Record(Frozen, (Known(family), tuple_of(args), named))
 
 
-def _call_method(name: Known, owner: Value, /, *args: Value, **kwargs: Value) -> Value:
-    if isinstance(owner, Record):
-        owner, leading, named = owner.items
-        assert isinstance(leading, Record) and isinstance(named, Record)
-        args, kwargs = (
-            (*args, *leading.items),
-            dict(zip(named.detail, named.items, strict=True), **kwargs),
-        )
-    family = example(owner)
+def thawed(
+    owner: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> tuple[Any, Sequence[Value], Mapping[str, Value]]:
+    """The family, and the arguments for its own method: a frozen distribution adds parameters."""
+    if not isinstance(owner, Record):
+        return example(owner), args, kwargs
+    family, leading, named = owner.items
+    assert isinstance(leading, Record) and isinstance(named, Record)
+    parameters = dict(zip(named.detail, named.items, strict=True))
+    return example(family), (*args, *leading.items), {**parameters, **kwargs}
+
+
+def call_method(name: Known, owner: Value, /, *given: Value, **named: Value) -> Value:
+    family, args, kwargs = thawed(owner, given, named)
     if (compiled := method_stand_in(family, name.value)) is not None:
         return call(compiled, *args, **kwargs)
     return call_pure(getattr(family, name.value), args, kwargs)
 
 
-rule(_call_method)(_call_method)
+rule(call_method)(call_method)
 
 
 def method(owner: Value, name: str) -> Value | None:
@@ -65,4 +70,4 @@ def method(owner: Value, name: str) -> Value | None:
     if name not in _PURE or not hasattr(family.value, name):
         hint = "draw from a `np.random.Generator`" if name == "rvs" else ""
         raise Unsupported(f"`scipy.stats.{family.value.name}.{name}` is not supported", hint)
-    return Record(Method, (Record(Method, (Known(_call_method), Known(name))), owner))
+    return Record(Method, (Record(Method, (Known(call_method), Known(name))), owner))
