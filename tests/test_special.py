@@ -41,6 +41,12 @@ def test_betaln_does_not_cancel(backend):
     gradient_agrees(applied("betaln"), 15.0, 15.0, backend=backend, wrt=(0, 1))
 
 
+def test_the_slope_of_betaln_beside_a_tiny_argument(backend):
+    slope = anfir.compile(anfir.grad(applied("betaln")), backend=backend)
+    for a in (1e-3, 2.5, 9.9, 10.0, 1e6):
+        np.testing.assert_allclose(slope(a, 1e-30), -1e-30 * special.polygamma(1, a), 1e-14)
+
+
 @pytest.mark.parametrize("order", [0, 1, 2, 5])
 def test_polygamma(order, backend):
     def f(x):

@@ -12,9 +12,10 @@ from anfir import ops
 from anfir.library.scipy.ufuncs import special_primitive
 from anfir.ops.base import Term
 from anfir.ops.slopes import power_of_zero
-from anfir.ops.transcendental import BERNOULLI, digamma
+from anfir.ops.transcendental import BERNOULLI, SERIES_START, digamma
 
 _LARGE_COUNT = 30  # from here on, `k * log(x)` and `log(k!)` would cancel
+_STIRLING = [number / (2 * k * (2 * k - 1)) for k, number in enumerate(BERNOULLI, 1)]
 
 gammaln = special_primitive(
     "gammaln",
@@ -67,9 +68,28 @@ def stirling_rest(z: Term) -> Term:
     inverse = 1 / z
     square = inverse * inverse
     rest: Any = 0.0
-    for k, number in reversed(list(enumerate(BERNOULLI, 1))):
-        rest = square * rest + number / (2 * k * (2 * k - 1))
+    for coefficient in reversed(_STIRLING):
+        rest = square * rest + coefficient
     return inverse * rest  # type: ignore[no-any-return]
+
+
+def stirling_drop(z: Term, w: Term) -> Term:
+    """`stirling_rest(z) - stirling_rest(z + w)`, with `w` factored out so that nothing cancels."""
+    u, v = 1 / z, 1 / (z + w)
+    u_square, v_square = u * u, v * v
+    rest: Any = _STIRLING[-1]
+    divided: Any = 0.0  # the divided difference of that polynomial between the two squares
+    for coefficient in reversed(_STIRLING[:-1]):
+        divided, rest = v_square * divided + rest, u_square * rest + coefficient
+    return w * u * v * (v * (u + v) * divided + rest)  # type: ignore[no-any-return]
+
+
+def log_rising_ratio(z: Term, w: Term) -> Term:
+    """The sum of `log1p(w / (z + k))` for each `k` below `SERIES_START`."""
+    excess = w / z
+    for k in range(1, SERIES_START):
+        excess = excess + w / (z + k) * (1 + excess)
+    return ops.log1p(excess)
 
 
 def _log_density(a: Term, x: Term, exponent: Term, base: Term) -> Term:

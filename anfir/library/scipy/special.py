@@ -44,7 +44,8 @@ gamma = of_terms(
 )
 gammaln = of_terms(gamma_terms.gammaln)
 xlogy, xlog1py = of_terms(gamma_terms.xlogy), of_terms(gamma_terms.xlog1py)
-_digamma, _stirling_rest = of_terms(digamma), of_terms(gamma_terms.stirling_rest)
+_digamma, _stirling_drop = of_terms(digamma), of_terms(gamma_terms.stirling_drop)
+_log_rising_ratio = of_terms(gamma_terms.log_rising_ratio)
 _beta = of_terms(special_primitive("beta", None, None))
 
 
@@ -59,16 +60,32 @@ def psi(x: Any) -> Any:
 
 
 @definition()
+def _log_gamma_drop(z: Any, w: Any) -> Any:
+    """`gammaln(z) - gammaln(z + w)`, where both are in the range of Stirling's series."""
+    return w - w * np.log(z + w) - (z - 0.5) * np.log1p(w / z) + _stirling_drop(z, w)
+
+
+@definition()
+def _shifted_drop(z: Any, w: Any) -> Any:
+    """The same for any positive `z`, which the recurrence of gamma moves into that range."""
+    return _log_gamma_drop(z + SERIES_START, w) + _log_rising_ratio(z, w)
+
+
+@definition()
 def log_beta(a: Any, b: Any) -> Any:
     """Of two float64, away from the poles of gamma."""
     large, small = np.where(a > b, a, b), np.where(a > b, b, a)
     # Two large logarithms would cancel, so their difference is taken from the series.
     is_large = np.minimum(large, a + b) >= SERIES_START
     z, w = np.where(is_large, large, SERIES_START), np.where(is_large, small, 0.0)
-    leading = w - w * np.log(z + w) - (z - 0.5) * np.log1p(w / z)
-    series = leading + _stirling_rest(z) - _stirling_rest(z + w)
-    series = np.where(large == np.inf, -small * large, series)
-    return gammaln(small) + np.where(is_large, series, gammaln(large) - gammaln(a + b))
+    series = np.where(large == np.inf, -small * large, _log_gamma_drop(z, w))
+    drop = gammaln(large) - gammaln(a + b)
+    if derivative_order() > 0:
+        # For a tiny `small`, the slopes of those two terms cancel as well.
+        is_near = ~is_large & (small > 0) & (small < 0.5 * large)
+        shifted = _shifted_drop(np.where(is_near, large, 1.0), np.where(is_near, small, 0.0))
+        drop = differentiated_as(drop, np.where(is_near, shifted, drop))
+    return gammaln(small) + np.where(is_large, series, drop)
 
 
 @definition()
