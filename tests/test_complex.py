@@ -260,3 +260,18 @@ def test_a_complex_argument_may_be_a_constant_of_a_gradient(backend):
 def test_no_gradient_by_a_complex_argument(z):
     with pytest.raises(anfir.CompileError, match="by a complex argument"):
         anfir.grad(lambda z: np.abs(np.sum(z)))(z)
+
+
+@pytest.mark.parametrize("shape", [(3,), (40, 5), (0,)])
+def test_a_new_array_owns_its_data(shape):
+    def twice(x):
+        z = x * 1j
+        return z, z
+
+    x = np.ones(shape, np.float32)
+    z, same = anfir.compile(twice)(x)
+    assert z is same and z.flags.owndata and z.base is None
+    del same
+    np.testing.assert_array_equal(z, x * 1j, strict=True)
+    z.resize(500, refcheck=False)
+    assert z.sum() == x.size * 1j

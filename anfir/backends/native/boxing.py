@@ -10,11 +10,12 @@ from anfir import ops
 from anfir.backends.native.arrays import Array, Held, forms, load_all, word_count
 from anfir.backends.native.function import Function
 from anfir.backends.native.llvm.code import Code, Val
-from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR, WORD, form_of
+from anfir.backends.native.llvm.forms import BIT, F64, I32, I64, PTR, WORD, form_of
+from anfir.backends.native.runtime import special
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api
 from anfir.ir import CNode
-from anfir.ir.types import OBJECT, STATIC, Numeric, Ref, Rows, Scalar, Type, is_tiny
+from anfir.ir.types import FLOAT, OBJECT, STATIC, Numeric, Ref, Rows, Scalar, Type, is_tiny
 
 
 class Boxer:
@@ -45,8 +46,7 @@ class Boxer:
         """As the NumPy back end would hold it."""
         code = self.code
         if isinstance(held, Array):
-            dtype = code.python_object(held.dtype), held.dtype.itemsize
-            return code.call(PTR, "anfir_box", held.block, *dtype, *held.layout(), held.data)
+            return self._array(held)
         if isinstance(type_, Rows):
             return self._rows(type_, held)
         if not isinstance(type_, Scalar):
@@ -54,6 +54,17 @@ class Boxer:
             return self.shared(code.select(found == 0, code.python_object(None), found))
         operands = code.packed([held]), code.python_object(type_.dtype), code.const(0, PTR)
         return code.call(PTR, api(code, "PyArray_Scalar"), *operands)
+
+    def complex_array(self, pairs: Array) -> Val:
+        """From a real array whose last axis holds the two parts."""
+        dtype = np.result_type(pairs.dtype, np.complex64)
+        return self._array(
+            pairs._replace(dtype=dtype, sizes=pairs.sizes[:-1], strides=pairs.strides[:-1])
+        )
+
+    def _array(self, array: Array) -> Val:
+        dtype = self.code.python_object(array.dtype), array.dtype.itemsize
+        return self.code.call(PTR, "anfir_box", array.block, *dtype, *array.layout(), array.data)
 
     def sequence(self, kind: str, items: Sequence[Callable[[], Val]]) -> Val:
         """A "Tuple" or a "List"."""
@@ -141,6 +152,11 @@ def call_numpy(function: Function, node: CNode) -> Held | None:
     evaluate = functools.partial(_evaluate, prim, constants, type_)
     may_enter = code.call(BIT, "anfir_enter_python", function.context)
     function.fail_if(~may_enter, node)
+    if type_ == FLOAT and special.address(prim.name):
+        numbers = function.scalars(dynamic)
+        value = code.call(F64, api(code, prim.name), *numbers, code.const(0, I32))
+        function.fail_if(code.call(PTR, "PyErr_Occurred") != 0, node)  # under `special.errstate`
+        return value
     boxer, types = Boxer(code), [x.type for x in dynamic]
     values = [function.array(x) if is_tiny(x.type) else function.held(x) for x in dynamic]
     boxer.prepare(types)

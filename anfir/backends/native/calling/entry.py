@@ -37,6 +37,7 @@ from anfir.passes.sources import Pairs, Part
 ENTRY = "anfir_entry"
 _UNCHECKED_ROOM = 8 << 10  # bytes of stack that any C function might take
 _NO_STACK = "too little of this thread's stack is left for the compiled function"
+_WHOLE_COMPLEX_ARRAY = "complex_array", ("leaf",)
 Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
 
 
@@ -226,7 +227,7 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
 def _is_plain(layout: Layout) -> bool:
     if layout[0] in ("tuple", "list"):
         return all(map(_is_plain, layout[1:]))
-    return layout[0] in ("constant", "python", "leaf")
+    return layout[0] in ("constant", "python", "leaf") or layout == _WHOLE_COMPLEX_ARRAY
 
 
 def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
@@ -246,6 +247,8 @@ def _box_plain(boxer: Boxer, layout: Layout, leaves: Iterator[tuple[Type, Any]])
     if form == "constant":
         return boxer.constant(details[0])
     type_, held = next(leaves)
+    if layout == _WHOLE_COMPLEX_ARRAY:
+        return boxer.complex_array(held)
     return boxer.python_number(held) if form == "python" else boxer.leaf(type_, held)
 
 

@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterable
 
 from anfir.backends.native.llvm.code import Module
 from anfir.backends.native.llvm.jit import Library, compile_object, keep_forever
-from anfir.backends.native.runtime import gemm, gil, memory, ndarrays, strides, threads, trips
+from anfir.backends.native.runtime import (
+    gemm,
+    gil,
+    memory,
+    ndarrays,
+    special,
+    strides,
+    threads,
+    trips,
+)
 
 _Addresses = dict[str, int]
 
@@ -18,7 +27,9 @@ def address(name: str) -> int | None:
         return _product(name)[name]
     if name in _PARTS:
         return _PARTS[name]()[name]
-    return _core().get(name) if name.startswith("anfir_") else ndarrays.api_address(name)
+    if name.startswith("anfir_"):
+        return _core().get(name)
+    return ndarrays.api_address(name) or special.address(name)
 
 
 def trim() -> None:

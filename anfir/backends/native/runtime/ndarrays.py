@@ -30,11 +30,14 @@ class Descriptor:
     KIND, BYTE_ORDER, TYPE_NUMBER = 24, 26, 28
 
 
+def capsule_pointer(capsule: object, name: bytes | None = None) -> int:
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name))
+
+
 @functools.cache
 def _api_table() -> int:
-    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return int(prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None))
+    return capsule_pointer(importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API)
 
 
 def api(code: Code, name: str) -> Val:
