@@ -26,17 +26,11 @@ hypothesis.settings.register_profile("explore", max_examples=5000, derandomize=F
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None)
 hypothesis.settings.load_profile("repeatable")
 
-# Corners in which other releases differ from the one that anfir follows: docs/reliability.md.
-_OLD_NUMPY = "numpy", lambda release: release < (2, 4)
+# Memory orders in which other releases differ from the one that anfir follows: docs/reliability.md.
 _DIFFERING = {
-    "-norms]": _OLD_NUMPY,
-    "-clips]": _OLD_NUMPY,
-    "test_element_wise_functions_at_the_edges": _OLD_NUMPY,
-    "test_same_as_numpy[numpy.unwrap]": ("numpy", lambda release: release > (2, 4)),
     "test_memory_order[numpy.unwrap]": ("numpy", lambda release: release > (2, 4)),
     "test_memory_order[numpy.fft.": ("numpy", lambda release: release < (2, 1)),
     "-real_fft]": ("numpy", lambda release: release < (2, 1)),
-    "-phases]": ("numpy", lambda release: release > (2, 4)),
 }
 
 

@@ -112,10 +112,8 @@ def functions():
         found |= {f: (f"{module.__name__}.{name}", f) for f, name in named.items()}
     del found[np.errstate]  # it needs a statement
     for (module, path), target in STAND_INS.items():
-        found[target] = (
-            f"{module}.{path}",
-            operator.attrgetter(path)(importlib.import_module(module)),
-        )
+        if hasattr(home := importlib.import_module(module), path.partition(".")[0]):  # or is newer
+            found[target] = f"{module}.{path}", operator.attrgetter(path)(home)
     return [Subject(name, f, samples_of(target, f)) for target, (name, f) in found.items()]
 
 

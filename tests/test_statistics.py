@@ -23,7 +23,7 @@ def calculus(a):
 
 
 def phases(a):
-    return np.unwrap(a * 3)
+    return np.unwrap(a * 3).copy()  # test_every_function.py checks the memory order
 
 
 def averages(a):

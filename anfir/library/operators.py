@@ -128,6 +128,8 @@ def _with_an_array(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: 
         mismatch(operation, a, b)
     if operation is operator.pow and b == Known(2):
         return call(np.square, a)  # as NumPy does; for bools it shows in the dtype
+    if operation is operator.pow and isinstance(a, Array):
+        return ufuncs.array_power(a, b)
     return call(ufunc, a, b)
 
 
@@ -173,6 +175,8 @@ def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
     if isinstance(a, Array) and ufunc is not np.matmul:
         if not (is_numeric(b) or sequences.is_sequence(b)):
             mismatch(operation, a, b)
+        if ufunc is np.power:
+            return ufuncs.array_power(a, b, out=a)
         return ufuncs.apply(ufunc, a, b, out=a)
     if is_list(a) and operation is operator.add and not isinstance(b, Array):
         if objects.special_method(b, "__radd__") is not None:  # Python asks it first

@@ -14,6 +14,7 @@ from anfir.library.basics import integers
 from anfir.library.model.examples import ask, example, mismatch
 from anfir.library.model.kinds import number_node
 from anfir.library.model.registry import definition
+from anfir.library.model.releases import complaint
 from anfir.library.model.staging import call, refuse_unless, require
 from anfir.library.model.values import (
     NONE,
@@ -133,10 +134,8 @@ def _is_huge(operation: Callable[..., Any], a: float, b: float) -> bool:
 
 
 def _divide(operation: Callable[..., Any], a: Value, b: Value, x: Node, y: Node) -> Node:
-    try:  # each version of Python has its own words for it
-        operation(type_of(a)(1), type_of(b)(0))
-    except ZeroDivisionError as error:
-        require(ops.not_equal(y, 0), ZeroDivisionError, str(error))
+    message = complaint(operation, type_of(a)(1), type_of(b)(0))
+    require(ops.not_equal(y, 0), ZeroDivisionError, message)
     if x.type == INT and operation is operator.truediv:
         small = ops.bitwise_and(*(within(n, -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT) for n in (x, y)))
         return ops.branch(
@@ -189,7 +188,7 @@ def _power(a: Value, b: Value, is_float: bool) -> Value:
     result = small_power(x, ops.constant_or(y))
     if result is None:
         pole = ops.bitwise_and(ops.equal(x, 0), ops.bitwise_and(ops.less(y, 0), finite))
-        require(ops.invert(pole), ZeroDivisionError, "0.0 cannot be raised to a negative power")
+        require(ops.invert(pole), ZeroDivisionError, complaint(pow, 0.0, -1.0))
         if type_of(b) is float:
             root = ops.bitwise_and(ops.less(x, 0), ops.not_equal(ops.floor(y), y))
             refuse_unless(
@@ -198,7 +197,7 @@ def _power(a: Value, b: Value, is_float: bool) -> Value:
             )
         result = ops.power(x, y)
     overflowed = ops.bitwise_and(ops.isinf(result), finite)
-    require(ops.invert(overflowed), OverflowError, "(34, 'Numerical result out of range')")
+    require(ops.invert(overflowed), OverflowError, complaint(pow, 1e300, 2.0))
     return python_number(result)
 
 

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node, NodeDebugInfo, TraceDoSignature, TraceGuard
-from anfir.ir.types import BOOL, DType
+from anfir.ir.types import BOOL, FLOAT, DType
 from anfir.library.basics import arrays, orders
 from anfir.library.basics.numbers import small_power
+from anfir.library.model import releases
 from anfir.library.model.examples import ask, example, order_of
 from anfir.library.model.kinds import number_node
 from anfir.library.model.registry import rule
-from anfir.library.model.staging import Raises, known, require
+from anfir.library.model.staging import Raises, known, refuse_unless, require
 from anfir.library.model.values import (
     NONE,
     TRUE,
@@ -33,23 +35,41 @@ from anfir.library.model.values import (
 from anfir.ops.base import STANDS_FOR
 
 Compute = Callable[..., Node]
+_SHORT_CUTS = (-1.0, 0.0, 0.5, 1.0, 2.0)  # the exponents for which `**` may call another ufunc
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
-def _power(x: Node, y: Node, may_take_root: bool = True) -> Node:
+def _power(x: Node, y: Node, takes_root: Node | bool = False) -> Node:
+    """For an exponent of 0.5 NumPy may take the root, which -0.0 and -inf show."""
     exponent = ops.constant_or(y)
     if x.numeric.dtype.kind != "f":
         valid = ops.reduce_min(ops.greater_equal(y, 0), arrays.c_order(y.numeric.ndim))
         if ops.constant_or(valid) is not True:
             valid = ops.bitwise_or(valid, ops.equal(arrays.product(ops.shape(x)), 0))
         require(valid, ValueError, "Integers to negative integer powers are not allowed.")
-    elif may_take_root and not y.numeric.ndim and exponent in (0.5, None):
-        # For one exponent of 0.5 NumPy takes the root, which -0.0 and -inf show.
-        if exponent:
+    elif takes_root is not False and exponent in (0.5, None):
+        if exponent and takes_root is True:
             return ops.sqrt(x)
         shows = ops.bitwise_and(ops.equal(y, 0.5), ops.bitwise_or(ops.equal(x, 0), ops.isinf(x)))
+        shows = shows if takes_root is True else ops.bitwise_and(shows, takes_root)
         return ops.select(shows, ops.sqrt(x), ops.power(x, y))
     return small_power(x, exponent) or ops.power(x, y)
+
+
+def _is_one_exponent(base: Value, exponent: Value) -> Node | bool:
+    """Whether NumPy's loop is handed one exponent for all elements, and not an array of them."""
+    if not (isinstance(exponent, Array) and exponent.ndim):
+        return True
+    extents = exponent.type.shape
+    is_longer = any(isinstance(n, int) and n != 1 for n in extents)
+    if is_longer or not (isinstance(base, Array) and base.ndim):
+        return False
+    count, whole = (arrays.product(ops.shape(x.node)) for x in (exponent, base))
+    if base.ndim != exponent.ndim:
+        return ops.equal(count, 1)
+    if None not in extents and extents == base.type.shape:
+        return False
+    return ops.bitwise_and(ops.equal(count, 1), ops.not_equal(whole, 1))
 
 
 def _square(x: Node) -> Node:
@@ -207,7 +227,19 @@ def apply(
     values, compute = list(map(arrays.numeric, operands)), computation(ufunc)
     if ufunc in _COMPARISONS:
         values = _comparable(values)
-    wanted = known(dtype, "a dtype")
+    if ufunc is np.power and releases.POWER_TAKES_ROOT:
+        compute = functools.partial(_power, takes_root=_is_one_exponent(*values))
+    return _applied(ufunc, compute, values, out, where, known(dtype, "a dtype"))
+
+
+def _applied(
+    ufunc: np.ufunc,
+    compute: Compute,
+    values: Sequence[Value],
+    out: Value,
+    where: Value = TRUE,
+    wanted: object = None,
+) -> Value:
     if out == NONE and where == TRUE:
         return elementwise(compute, values, loop_dtypes(ufunc, values, None, wanted))
     if out == NONE:
@@ -231,8 +263,32 @@ def apply(
 
 def scalar_power(x: Value, y: Value) -> Value:
     """`**` of NumPy's scalars, which unlike the ufunc never takes a root in place of `pow`."""
-    compute = functools.partial(_power, may_take_root=False)
-    return elementwise(compute, [x, y], loop_dtypes(np.power, [x, y], None))
+    return elementwise(_power, [x, y], loop_dtypes(np.power, [x, y], None))
+
+
+def array_power(x: Array, y: Value, out: Value = NONE) -> Value:
+    """`**` of an array, which has short cuts of its own for a single exponent."""
+    y = arrays.numeric(y)
+    if isinstance(y, Array) and y.ndim:
+        return apply(np.power, x, y, out=out)
+    if out == NONE and not (isinstance(y, Known) and y.value not in _SHORT_CUTS):
+        for exponent in _retyping_exponents(x, y):
+            is_other = ops.not_equal(arrays.contents(y, FLOAT.dtype), exponent)
+            cause = f"the dtype of this power changes when the exponent is {exponent:g}"
+            refuse_unless(is_other, cause, "use `np.power`")
+    return _applied(np.power, functools.partial(_power, takes_root=True), [x, y], out)
+
+
+def _retyping_exponents(x: Array, y: Value) -> Iterator[float]:
+    """Those for which `**` gives another dtype than `np.power` does."""
+    base, model = example(x, extent=1), example(y)
+    dtype = np.asarray(model).dtype
+    least = 0 if dtype.kind in "bu" or "f" not in (dtype.kind, x.dtype.kind) else -1
+    for exponent in _SHORT_CUTS:
+        if exponent >= least and (number := np.array(exponent, dtype)) == exponent:
+            given = number if isinstance(y, Array) else type(model)(number)
+            if ask(operator.pow, base, given).dtype != ask(np.power, base, given).dtype:
+                yield exponent
 
 
 def _mask(where: Value) -> Node:

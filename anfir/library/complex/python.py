@@ -3,6 +3,7 @@
 import cmath
 import functools
 import math
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -23,11 +24,12 @@ from anfir.library.complex.formulas import MOST_MULTIPLIED, Pair
 from anfir.library.model.examples import ask, example, mismatch
 from anfir.library.model.kinds import number_node
 from anfir.library.model.registry import METHODS, PROPERTIES, definition
+from anfir.library.model.releases import complaint
 from anfir.library.model.staging import call, refuse_unless
 from anfir.library.model.values import Known, Record, Value, lift, python_number, tuple_of
 from anfir.library.numpy.complex_calls import complex_rule
 
-_OF_ZERO = "0.0 to a negative or complex power"
+_OF_ZERO, _BY_ZERO = complaint(pow, 0j, -1), complaint(operator.truediv, 1j, 0j)
 # From 3.14 on, arithmetic follows C: a real operand is not made complex first, and a product or
 # quotient that is infinite or 0 does not come out as NaN.
 KEEPS_REALS = sys.version_info >= (3, 14)
@@ -45,7 +47,7 @@ def multiply(z: Pair, w: Pair) -> Pair:
 @definition()
 def _require_divisor(w: Pair) -> None:
     if formulas.is_zero(w):
-        raise ZeroDivisionError("complex division by zero")
+        raise ZeroDivisionError(_BY_ZERO)
 
 
 @definition()

@@ -6,6 +6,7 @@ import numpy as np
 
 from anfir.library.basics.slopes import differentiated_as
 from anfir.library.model.registry import definition
+from anfir.library.model.releases import UNWRAP_CONVERTS_FIRST
 from anfir.library.numpy.axes import along
 from anfir.library.numpy.intrinsics import all_axes, one_axis, operand, refuse, swapped
 
@@ -170,8 +171,8 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 @definition(np.unwrap, samples=["f(9 * matrix)", "f(matrix, axis=0, period=1.0)"])
 def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
     p = np.asarray(p)
-    steps = np.diff(p, axis=axis)
-    dtype = np.result_type(steps, period)
+    dtype = np.result_type(p, period)
+    steps = np.diff(p.astype(dtype) if UNWRAP_CONVERTS_FIRST else p, axis=axis)
     if dtype.kind != "f":
         refuse("`unwrap` of ints with an int period is not supported")
     half = period / 2

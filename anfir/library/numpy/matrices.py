@@ -14,6 +14,7 @@ from anfir.ir.types import FLOAT
 from anfir.library.basics import arrays
 from anfir.library.basics.complex_values import operand
 from anfir.library.basics.numbers import index_node
+from anfir.library.model import releases
 from anfir.library.model.examples import ask, example, order_of
 from anfir.library.model.registry import definition, rule
 from anfir.library.model.staging import Raises, call, known
@@ -90,6 +91,8 @@ def _vector_norm(order: object, node: Node, axes: tuple[int, ...]) -> Node:
         require_elements(node, axes, "minimum")
         return ops.reduce_min(sizes, axes)
     if order == math.inf:
+        if not releases.EMPTY_HAS_MAXIMUM_NORM:
+            require_elements(node, axes, "maximum")
         return ops.select(ops.greater(count_of(node, axes), 0), ops.reduce_max(sizes, axes), 0)
     return ops.power(
         ops.reduce_sum(ops.power(sizes, order), axes), ops.divide(1, ops.cast(order, dtype))

@@ -9,6 +9,7 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, DType
 from anfir.library.basics import arrays, orders, ufuncs
+from anfir.library.model import releases
 from anfir.library.model.examples import ask, example, order_of
 from anfir.library.model.kinds import number_node
 from anfir.library.model.registry import METHODS, rule
@@ -61,7 +62,11 @@ def _round(a: Value, decimals: Value = Known(0)) -> Value:
 
 def _reachable(bound: Value, dtype: DType, is_lower: bool) -> Value:
     """A Python int beyond the range of the dtype is no limit at all."""
-    if python_type(bound) is not int or dtype.kind not in "iu":
+    if (
+        python_type(bound) is not int
+        or dtype.kind not in "iu"
+        or not releases.CLIP_IGNORES_WIDE_INTS
+    ):
         return bound
     limit = np.iinfo(dtype).min if is_lower else np.iinfo(dtype).max
     if isinstance(bound, Known):
@@ -72,7 +77,7 @@ def _reachable(bound: Value, dtype: DType, is_lower: bool) -> Value:
 
 def _between(x: Node, low: Node, high: Node) -> Node:
     # The order of the operands decides between 0.0 and -0.0.
-    if low.numeric.ndim or high.numeric.ndim:
+    if low.numeric.ndim or high.numeric.ndim or not releases.CLIP_KEEPS_ZEROS_SIGN:
         return ops.minimum(ops.maximum(x, low), high)
     return ops.minimum(high, ops.maximum(low, x))
 
@@ -83,6 +88,7 @@ def _clip_method(a: Value, /, min: Value = NONE, max: Value = NONE, out: Value =
     own = np.asarray(example(x)).dtype
     low, high = _reachable(min, own, is_lower=True), _reachable(max, own, is_lower=False)
     if low == NONE and high == NONE:
+        ask(np.ndarray.clip, np.zeros(1))
         return call(np.positive, x, out=out)
     if NONE in (low, high):
         return call(*((np.minimum, x, high) if low == NONE else (np.maximum, x, low)), out=out)
@@ -103,6 +109,7 @@ def _clip(
     max: Value | None = None,
 ) -> Value:
     if not (a_min or a_max):
+        ask(np.clip, 0, min=0)  # older releases have no such names
         return _clip_method(a, min or NONE, max or NONE, out)
     if not (a_min and a_max) or min or max:
         raise Unsupported("give `np.clip` both `a_min` and `a_max`, or else `min` and `max`")

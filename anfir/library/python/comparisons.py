@@ -192,6 +192,7 @@ def compare(operation: Callable[..., Any], a: Value, b: Value) -> Value:
         return call(operator.is_ if operation is operator.eq else operator.is_not, a, b)
     for number, other in ((a, b), (b, a)):
         if _is_numpy_number(number) and _is_never_a_number(other):
-            stand_in = example(other) if issubclass(python_type(other), str | bytes) else None
+            is_special = issubclass(python_type(other), str | bytes | None)
+            stand_in = example(other) if is_special else object()
             return lift(ask(operation, example(number), stand_in))
     return by_python(operation, a, b)

@@ -5,10 +5,14 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from anfir.library.basics.numbers import index_node
+from anfir.library.model.examples import ask
 from anfir.library.model.limits import refuse_if
 from anfir.library.model.registry import definition, rule
-from anfir.library.model.values import Value, python_number
+from anfir.library.model.staging import call
+from anfir.library.model.values import Value, python_number, python_type
 
 
 class _NotGiven:
@@ -27,6 +31,9 @@ def _reduce(function: Any, items: Iterable[Any], initial: Any = _NotGiven, /) ->
 
 @rule(operator.index)
 def _index(number: Value, /) -> Value:
+    if python_type(number) is np.bool_:  # older releases of NumPy allow it
+        ask(operator.index, np.True_)
+        return call(int, number)
     return python_number(index_node(number))
 
 

@@ -15,6 +15,7 @@ from anfir.library.basics import integers
 from anfir.library.basics.numbers import float_argument, index_node, truncated
 from anfir.library.model.examples import ask, example
 from anfir.library.model.registry import METHODS, rule
+from anfir.library.model.releases import complaint
 from anfir.library.model.staging import Raises, call, require
 from anfir.library.model.values import NONE, Known, Value, python_number, python_type, tuple_of
 
@@ -83,7 +84,8 @@ def _apply(function: Callable[..., float], compute: Compute, value: Value, /) ->
         return Known(ask(function, value.value))
     x = float_argument(value)
     if function in _OUTSIDE_DOMAIN:
-        require(ops.invert(_OUTSIDE_DOMAIN[function](x)), ValueError, "math domain error")
+        message = complaint(function, -2.0) or complaint(function, math.inf)
+        require(ops.invert(_OUTSIDE_DOMAIN[function](x)), ValueError, message)
     result = compute(x)
     if function in _MAY_OVERFLOW:
         _require_in_range(result, x)
