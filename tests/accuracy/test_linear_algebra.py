@@ -200,6 +200,12 @@ def test_value(name, backend):
     assert not faults, "\n".join(faults)
 
 
+def test_logarithm_of_a_determinant_near_one(backend):
+    function, reference = FUNCTIONS["slogdet"]
+    a = np.eye(TINY) + np.triu(normal(TINY, TINY)) * 1e-9
+    judge(function, (a, a[0]), exactly(reference), backend=backend)
+
+
 def fit(x, y):
     return np.polyfit(x, y, 5)
 

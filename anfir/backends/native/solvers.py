@@ -266,8 +266,13 @@ def _scipy_inverse(f: Function, node: CNode) -> object:
 
 def _slogdet(f: Function, node: CNode) -> object:
     steps, math_ = _Elimination.of(f, node), f.elements.math
-    whole = steps.determinant()
-    parts = math_("copysign", whole.like(1), whole), math_("log", math_("fabs", whole))
+    # Near 1, the rounding error of the product would take the leading digits of its logarithm.
+    whole, lost = steps.sign, steps.sign.like(0)
+    for pivot in steps.pivots:
+        product = whole * pivot
+        whole, lost = product, fma(lost, pivot, fma(whole, pivot, -product))
+    logarithm = math_("log", math_("fabs", whole)) + lost / whole
+    parts = math_("copysign", whole.like(1), whole), logarithm
     return _provided(f, node, steps.is_moderate, joined(parts))
 
 
