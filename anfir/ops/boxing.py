@@ -84,6 +84,8 @@ class Assembler:
         result = function(*args, **kwargs)
         if expected is not object and type(result) is not expected:
             got, wanted = type(result).__name__, expected.__name__
+            if got == wanted:  # as with Python's bool and NumPy's
+                got, wanted = f"{type(result).__module__}.{got}", f"{expected.__module__}.{wanted}"
             raise CompileError(f"this call was compiled to give {wanted}, but it gave {got}")
         return result
 
