@@ -17,7 +17,7 @@ check: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 fuzz: $(VENV)/.installed-dev
-	PYTHONPATH=tests $(BIN)/python -m fuzz $(if $(SECONDS),--seconds $(SECONDS)) \
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(if $(KIND),--kind $(KIND)) $(if $(SECONDS),--seconds $(SECONDS)) \
 		$(if $(COUNT),--count $(COUNT)) $(if $(SEED),--seed $(SEED)) $(FUZZ_FLAGS)
 
 docs: $(VENV)/.installed

@@ -15,7 +15,7 @@ def outcome(function, args):
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return function(*args), args
-    except anfir.CompileError:
+    except (anfir.CompileError, anfir.InternalError):
         raise
     except Exception as error:
         return type(error), args

@@ -7,19 +7,41 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from fuzz.__main__ import main
-from fuzz.campaign import Tally, description, save, shrunk
-from fuzz.generator import generate
-from fuzz.oracle import AGREED, FAILED, INVALID, REFUSED
+from fuzz.campaign import Tally, description, exposing, save, shrunk
+from fuzz.kinds import KINDS
 from fuzz.planted import BUGS
 from fuzz.program import Parameter, Program
 from fuzz.reference import Reference
+from fuzz.trial import AGREED, FAILED, INVALID, REFUSED
 from fuzz.worker import Worker
 
 import anfir
 from anfir import ir, ops
 from anfir.passes import Pass
 
-SEEDS_PER_TEST = 20
+SLICES = [
+    *(("arrays", range(first, first + 20)) for first in range(0, 80, 20)),
+    ("comparisons", range(90)),
+    ("edges", range(40, 60)),
+    ("matrices", range(24)),
+]
+# Every other program of the slices must compile.
+REFUSALS = {
+    ("comparisons", 7): "of complex values",
+    ("comparisons", 10): "compiled to give numpy.bool",
+    ("comparisons", 17): "handing a function or an iterator back to Python",
+    ("comparisons", 53): "this use of a SimpleNamespace",
+    ("comparisons", 62): "this use of a Key",
+    ("comparisons", 64): "compiled to give numpy.bool",
+    ("comparisons", 77): "`ge` of float32 and complex",
+}
+# Where to start looking for a planted bug so that it is soon found, and in which way.
+EXPOSED = {
+    "unlike-types-never-equal": (184, "numpy"),
+    "computed-zero-beats-a-pole": (24, "numpy reverse reverse"),
+    "discarded-value-poisons": (33, "numpy reverse forward"),
+    "pivots-too-seldom": (161, "native"),
+}
 
 
 def program_of(*lines, is_smooth=False):
@@ -34,18 +56,23 @@ def worker():
         yield worker
 
 
-@pytest.mark.parametrize("first", range(0, 4 * SEEDS_PER_TEST, SEEDS_PER_TEST))
-def test_random_programs_agree_with_cpython(worker, first):
+@pytest.mark.parametrize(("kind", "seeds"), SLICES, ids=str)
+def test_random_programs_agree_with_cpython(worker, kind, seeds):
     tally = Tally()
-    for program in map(generate, range(first, first + SEEDS_PER_TEST)):
+    for program in map(KINDS[kind].generate, seeds):
         verdict = worker.judge(program)
         assert verdict.status != FAILED, description(*shrunk(worker, program, verdict))
+        words = REFUSALS.get((kind, program.seed))
+        assert (verdict.status == REFUSED) == bool(words), description(program, verdict)
+        assert not words or words in verdict.detail
         tally.add(program, verdict)
-    assert tally.statuses[AGREED] >= 0.9 * SEEDS_PER_TEST
+    assert tally.statuses[INVALID] <= 0.1 * len(seeds)
     assert tally.excused <= 0.1 * tally.calls
 
 
-def test_a_seed_always_gives_one_program_and_its_text_reads_back():
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_seed_always_gives_one_program_and_its_text_reads_back(kind):
+    generate = KINDS[kind].generate
     for seed in range(50):
         assert Program.from_text(generate(seed).text()) == generate(seed)
 
@@ -85,10 +112,16 @@ def test_a_wrong_answer_is_found_shrunk_and_saved(tmp_path):
     assert Program.from_text(save(tmp_path, small, verdict).read_text()) == small
 
 
-@pytest.mark.parametrize("name", BUGS)
+@pytest.mark.parametrize("name", [name for name in BUGS if name not in EXPOSED])
 def test_a_bug_can_still_be_planted(name):
     with Worker(bug=BUGS[name], patience=300) as worker:
         assert worker.judge(program_of("return 1.0"), ["numpy"]).status == AGREED
+
+
+@pytest.mark.parametrize("name", EXPOSED)
+def test_a_planted_bug_is_found_by_its_kind_of_program(name):
+    bug, (first, way) = BUGS[name], EXPOSED[name]
+    assert exposing(bug, map(KINDS[bug.kind].generate, range(first, first + 200)), (way,))
 
 
 def test_a_wrong_derivative_is_found():
@@ -150,3 +183,19 @@ def test_only_a_product_that_overflows_may_be_nan_for_infinite(factor, is_excuse
     reference = Reference(program, program.calls[0])
     found = reference.outcome | {"result": np.full(4, np.nan)}
     assert (reference.difference(found) is None) == is_excused
+
+
+@pytest.mark.parametrize(("mixed", "is_excused"), [("y.T.copy()", True), ("y.T", False)])
+def test_only_a_reused_temporary_excuses_a_memory_order(mixed, is_excused):
+    program = program_of(f"y = np.ones((300, 300)); return y.T * 2 + {mixed}")
+    reference = Reference(program, program.calls[0])
+    found = reference.outcome | {"order of result": "C: True, F: False"}
+    assert found != reference.outcome
+    assert (reference.difference(found) is None) == is_excused
+
+
+def test_a_wide_int_may_raise_but_not_wrap():
+    program = program_of("return len(x) * 2**62 // 2**62")
+    reference = Reference(program, program.calls[0])
+    assert reference.difference(reference.outcome | {"exception": "OverflowError"}) is None
+    assert reference.difference(reference.outcome | {"result": 0})

@@ -11,10 +11,10 @@ import click
 
 from fuzz import coverage
 from fuzz.campaign import Tally, applicable, description, exposing, save, shrunk
-from fuzz.generator import generate
-from fuzz.oracle import FAILED
+from fuzz.kinds import KINDS
 from fuzz.planted import BUGS
 from fuzz.program import Program
+from fuzz.trial import FAILED
 from fuzz.worker import Worker
 
 _DEFAULT_SECONDS = 60
@@ -23,6 +23,7 @@ _PROGRAMS_PER_BUG = 2000
 
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--kind", type=click.Choice(list(KINDS)), default="arrays", help="Of the programs.")
 @click.option("--seconds", type=click.FloatRange(0), help="Start no program after this long.")
 @click.option("--count", type=click.IntRange(1), help="Stop after this many programs.")
 @click.option("--seed", type=click.IntRange(0), help="Of the first program; the others count up.")
@@ -32,7 +33,7 @@ _PROGRAMS_PER_BUG = 2000
 @click.option("--show", is_flag=True, help="Print each program before it runs.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="fuzz-findings")
 @click.option("--plant", type=click.Choice(["all", *BUGS]), multiple=True, help="Find this bug.")
-def main(files, seconds, count, seed, ways, covers, shrink, show, out, plant):
+def main(files, kind, seconds, count, seed, ways, covers, shrink, show, out, plant):
     """Compare anfir with CPython on random programs, or on FILES that an earlier run saved."""
     if plant:
         seeds = range(seed or 0, (seed or 0) + (count or _PROGRAMS_PER_BUG))
@@ -44,7 +45,7 @@ def main(files, seconds, count, seed, ways, covers, shrink, show, out, plant):
     else:
         seed = random.randrange(10**9) if seed is None else seed
         seconds = _DEFAULT_SECONDS if seconds is None and count is None else seconds
-        programs = map(generate, itertools.count(seed))
+        programs = map(KINDS[kind].generate, itertools.count(seed))
         click.echo(f"starting at seed {seed}")
     tally, start, shrinking = Tally(), time.monotonic(), 0.0
     with Worker(covers) as worker, contextlib.suppress(KeyboardInterrupt):
@@ -70,7 +71,8 @@ def main(files, seconds, count, seed, ways, covers, shrink, show, out, plant):
 
 
 def _is_found(name: str, seeds: range, ways: tuple[str, ...]) -> bool:
-    if finding := exposing(BUGS[name], map(generate, seeds), ways):
+    bug = BUGS[name]
+    if finding := exposing(bug, map(KINDS[bug.kind].generate, seeds), ways):
         program, verdict = finding
         click.echo(f"{name}: seed {program.seed}, {verdict.way}, {verdict.symptom}")
     else:

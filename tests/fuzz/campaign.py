@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from fuzz.oracle import AGREED, FAILED, INVALID, REFUSED, Verdict
 from fuzz.planted import Bug
 from fuzz.program import Program
 from fuzz.shrinker import shrink
+from fuzz.trial import AGREED, FAILED, INVALID, REFUSED, Verdict
 from fuzz.worker import Worker
 
 

@@ -16,6 +16,7 @@ class Bug(NamedTuple):
     function: str
     old: str
     new: str
+    kind: str = "arrays"  # of the programs that find it
 
     def plant(self) -> None:
         module = importlib.import_module(f"anfir.{self.module}")
@@ -60,7 +61,7 @@ BUGS = {
     "shadow-not-cleared": Bug(
         "passes.autodiff.sweep",
         "Sweep._set",
-        "ops.set_(shadow, zeros(value.numeric, ()), *at)",
+        "ops.set_(shadow, zeros(value.numeric, (), self._zero_in(node)), *at)",
         "pass",
     ),
     "stretching-taken-for-plain": Bug(
@@ -74,5 +75,33 @@ BUGS = {
     ),
     "last-partial-sum-dropped": Bug(
         "backends.native.loops.segments", "_join_partials", "chunks - 1", "chunks - 2"
+    ),
+    "unlike-types-never-equal": Bug(
+        "library.python.comparisons",
+        "compare",
+        "a, b) and declines(",
+        "a, b) or declines(",
+        "comparisons",
+    ),
+    "computed-zero-beats-a-pole": Bug(
+        "passes.autodiff.poles",
+        "Rules._step_back",
+        "if self._is_mask(operands[1]) else COMPUTED",
+        "",
+        "edges",
+    ),
+    "discarded-value-poisons": Bug(
+        "passes.autodiff.poles",
+        "Rules._step_back",
+        "(cotangent, UNUSED)",
+        "(cotangent, COMPUTED)",
+        "edges",
+    ),
+    "pivots-too-seldom": Bug(
+        "backends.native.solvers",
+        "_Elimination.__init__",
+        "there > here",
+        "there > here * 1e6",
+        "matrices",
     ),
 }

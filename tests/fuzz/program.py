@@ -70,6 +70,7 @@ class Program:
     """`source` defines `f`, which is called once for each item of `calls`.
 
     is_smooth: `f` takes float64 and gives one number, so its derivatives are checked too.
+    kind: a key of `kinds.KINDS`. All but "arrays" make their own inputs, and have no `parameters`.
     """
 
     source: str
@@ -77,6 +78,7 @@ class Program:
     calls: tuple[Sizes, ...]
     seed: int
     is_smooth: bool
+    kind: str = "arrays"
 
     def arguments(self, sizes: Sizes) -> list[Any]:
         values: dict[str, Any] = {}
@@ -91,6 +93,7 @@ class Program:
             "calls": self.calls,
             "seed": self.seed,
             "is_smooth": self.is_smooth,
+            "kind": self.kind,
         }
         return f"{HEADER}{self.source}\n\n{_INPUTS}{pprint.pformat(inputs, sort_dicts=False)}\n"
 

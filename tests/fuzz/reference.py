@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import re
 import signal
 import warnings
 from collections.abc import Callable, Iterator
@@ -23,8 +24,6 @@ _TOLERANCES = (1e-13, 1e-11, 1e-9, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
 _MARGIN = 10
 _FIRST_TRIALS, _ALL_TRIALS = 2, 24
 _CPU_SECONDS = 3
-# From this size NumPy may write a result into a temporary operand, whose order it then has.
-_REUSED_BYTES = 256 * 1024
 
 
 class _PlainTransforms:
@@ -78,7 +77,7 @@ def outcome(function: Callable[..., Any], program: Program, sizes: Sizes) -> Out
     ):
         try:
             result = function(*args)
-        except anfir.CompileError:
+        except (anfir.CompileError, anfir.InternalError):
             raise
         except Exception as error:
             raised = type(error).__name__
@@ -87,9 +86,7 @@ def outcome(function: Callable[..., Any], program: Program, sizes: Sizes) -> Out
     found = {"exception": raised, **results, **arguments, "printed": printed.getvalue()}
     arrays = {name: x for name, x in results.items() if isinstance(x, np.ndarray) and x.size}
     for name, array in arrays.items():
-        if array.nbytes < _REUSED_BYTES:
-            flags = array.flags
-            found[f"order of {name}"] = f"C: {flags.c_contiguous}, F: {flags.f_contiguous}"
+        found[f"order of {name}"] = f"C: {array.flags.c_contiguous}, F: {array.flags.f_contiguous}"
         sharing = (k for k, x in (arrays | arguments).items() if np.may_share_memory(array, x))
         found[f"aliases of {name}"] = ", ".join(sharing)
     return found
@@ -147,7 +144,7 @@ class Reference:
                 continue
             for count in (_FIRST_TRIALS, _ALL_TRIALS):
                 self._run_trials(count)
-                if self._has_other_course():
+                if self._has_other_course(found):
                     self.is_excused = True
                     return None
                 if (rtol := self._tolerance(where)) is None:
@@ -171,10 +168,15 @@ class Reference:
             function = _defined(instrumented(self.program.source), noise=noise)
             self._trials.append((noise, outcome(function, self.program, self.sizes)))
 
-    def _has_other_course(self) -> bool:
+    def _has_other_course(self, found: Outcome) -> bool:
         """Compiled code may raise OverflowError for an int beyond 64 bits, and catch it."""
-        raised = self.outcome["exception"]
-        return any(noise.has_wide_int or t["exception"] != raised for noise, t in self._trials)
+        can_catch = re.search(r"\b(try|with)\b", self.program.source)
+        may_have_overflowed = can_catch or found["exception"] == "OverflowError"
+        return any(
+            (noise.has_wide_int and may_have_overflowed)
+            or t["exception"] != self.outcome["exception"]
+            for noise, t in self._trials
+        )
 
     def _tolerance(self, where: str) -> float | None:
         want = self.outcome[where]

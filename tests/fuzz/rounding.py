@@ -41,8 +41,14 @@ class _Instrument(ast.NodeTransformer):
             return ast.Call(_method("call"), [_method(name), node.left, node.right], [])
         return ast.Call(_method("watch"), [node], [])
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+    def visit_UnaryOp(self, node: ast.expr) -> ast.expr:
         return ast.Call(_method("watch"), [self.generic_visit(node)], [])
+
+    visit_Compare = visit_UnaryOp
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        return ast.Call(_method("watch"), [node], []) if isinstance(node.ctx, ast.Load) else node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         watch = ast.parse(f"noise.watch({ast.unparse(node.target)})").body

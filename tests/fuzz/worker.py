@@ -13,9 +13,10 @@ from typing import Any, Self
 from unittest import mock
 
 from fuzz.coverage import Coverage
-from fuzz.oracle import FAILED, Trial, Verdict, ways_for
+from fuzz.kinds import KINDS
 from fuzz.planted import Bug
 from fuzz.program import Program
+from fuzz.trial import FAILED, Verdict
 
 _PROGRAMS_PER_PROCESS = 300  # so that a finding depends on little that came before
 
@@ -35,7 +36,9 @@ def _serve(
             program, ways = connection.recv()
             path = Path(folder, f"program{number}.py")
             observers = [*plugins, *[coverage] * covers]
-            trial = Trial(program, path, lambda *place: connection.send(place), observers)
+            trial = KINDS[program.kind].trial(
+                program, path, lambda *place: connection.send(place), observers
+            )
             verdict = trial.judge(ways)
             verdict.reached = coverage.reached
             path.unlink()
@@ -67,7 +70,7 @@ class Worker:
         if self._process is None or self._served == _PROGRAMS_PER_PROCESS:
             self._start()
         self._served += 1
-        self._connection.send((program, ways or ways_for(program)))
+        self._connection.send((program, ways or KINDS[program.kind].trial.ways_for(program)))
         way, call = "CPython", 0
         try:
             while self._connection.poll(self._patience):

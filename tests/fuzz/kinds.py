@@ -1,0 +1,21 @@
+"""The kinds of program, each with its generator and its oracle."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fuzz import comparisons, edges, generator, matrices, oracle
+from fuzz.program import Program
+from fuzz.trial import Trial
+
+
+class Kind(NamedTuple):
+    generate: Callable[[int], Program]
+    trial: type[Trial]
+
+
+KINDS = {
+    "arrays": Kind(generator.generate, oracle.ArrayTrial),
+    "comparisons": Kind(comparisons.generate, comparisons.ComparisonTrial),
+    "edges": Kind(edges.generate, edges.EdgeTrial),
+    "matrices": Kind(matrices.generate, matrices.MatrixTrial),
+}
