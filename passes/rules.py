@@ -66,8 +66,12 @@ def or_with_true(x: Node) -> bool:
 
 @rewrite(ops.select(TEST, A, B))
 def select_between_bools(test: Node, a: Node, b: Node) -> Node | None:
-    """select(t, True, False) -> t."""
-    return (test if a.value else ops.invert(test)) if a.type == BOOL else None
+    """select(t, True, False) -> t. Between equal bools, the test gives only the shape."""
+    if a.type != BOOL:
+        return None
+    if a.value == b.value:
+        return ops.broadcast_to(a, *ops.shape(test))
+    return test if a.value else ops.invert(test)
 
 
 @rewrite(*(compare(ops.select(TEST, A, B), K) for compare in (ops.equal, ops.less)))
@@ -78,9 +82,9 @@ def compare_chosen_constant(node: CNode, test: Node, a: Node, b: Node, k: Node) 
 
 
 @rewrite(ops.scale(X, ORDINARY), ops.scale(ORDINARY, X), ops.scale_cotangent(X, POSITIVE, Y))
-def scale_by_constant(x: Node, k: Node) -> Node:
+def scale_by_constant(node: CNode, x: Node, k: Node) -> Node | None:
     """Neither zero nor inf nor NaN, so an ordinary product is the same."""
-    return ops.multiply(x, k)
+    return ops.multiply(x, k) if x.numeric.ndim == node.numeric.ndim else None
 
 
 @rewrite(ops.scale(SCALAR, ZERO), ops.scale(ZERO, SCALAR))
