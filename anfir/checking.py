@@ -39,7 +39,8 @@ def _captured(function: Any, found: dict[int, Any]) -> dict[int, Any]:
     """All that a function holds, by id."""
     held: Sequence[Any] = ()
     if isinstance(function, FunctionType):
-        held = function.__closure__, function.__defaults__, function.__kwdefaults__
+        named = [function.__globals__.get(name) for name in function.__code__.co_names]
+        held = function.__closure__, function.__defaults__, function.__kwdefaults__, named
     elif isinstance(function, CellType | MethodType | BuiltinMethodType | functools.partial):
         held = gc.get_referents(function)
     for part in _parts(tuple(held), {}).values():

@@ -72,7 +72,7 @@ class Compilation:
 
 class CompiledFunction(Compiled):
     backend: ClassVar[str]
-    compile_graph: ClassVar["staticmethod[[FuncGraph], Any]"]
+    compile_graph: ClassVar["staticmethod[..., Any]"]
 
     def __init__(self, function: Any, options: Options) -> None:
         original = function

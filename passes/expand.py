@@ -18,6 +18,7 @@ from anfir.ir import (
 from anfir.ir.inference import detect_effects
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff import differentiate, push_forward, sealed
+from anfir.passes.autodiff.moved import at_moved_inputs
 from anfir.passes.mapping import map_items, map_parts
 from anfir.passes.retries import Backend, plan_retries, with_retry
 from anfir.passes.structure import call_arguments, replace_nodes
@@ -96,12 +97,17 @@ def _drop_markers(root: FuncGraph) -> None:
     replace_nodes(root, {node: node.operands[0] for node in nodes if node.prim in _MARKERS})
 
 
+def _function(node: CNode) -> FuncGraph:
+    function: FuncGraph = node.operands[0].value
+    return at_moved_inputs(function, node.attrs.pop("moved")) if "moved" in node.attrs else function
+
+
 def _reverse(node: CNode) -> tuple[FuncGraph, tuple[Node, ...]]:
-    return differentiate(node.operands[0].value, node.operands[1].value), node.operands[2:]
+    return differentiate(_function(node), node.operands[1].value), node.operands[2:]
 
 
 def _forward(node: CNode) -> tuple[FuncGraph, tuple[Node, ...]]:
-    return push_forward(*(operand.value for operand in node.operands[:3])), node.operands[3:]
+    return push_forward(_function(node), *(x.value for x in node.operands[1:3])), node.operands[3:]
 
 
 _EXPANSIONS: dict[object, Expansion] = {

@@ -22,7 +22,7 @@ def _copy_rows(rows: Node, type_: Rows) -> Node:
     return copy
 
 
-def _copy(source: Node) -> Node:
+def copy_of(source: Node) -> Node:
     if isinstance(source.type, Rows):
         return _copy_rows(source, source.type)
     if source.numeric.ndim:
@@ -47,7 +47,7 @@ def _replace_duplicates(root: FuncGraph, aliases: Aliases, nodes: list[CNode]) -
             )
         if (aliases[source].written or aliases[node].written) and not aliases[node].collects:
             with inserting_before(node), TraceGuard(TraceOpt(node.debug_info)):
-                replacements[node] = _copy(source)
+                replacements[node] = copy_of(source)
     replace_nodes(root, replacements)
 
 

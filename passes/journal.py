@@ -40,6 +40,11 @@ def needs_journal(function: FuncGraph) -> bool:
     return any(map(_is_unrecorded, statements(function)))
 
 
+def starts_replay(node: CNode) -> bool:
+    """Whether it makes a cursor, with which a run begins at the start of a journal."""
+    return node.prim is ops.python and node.operands[0].value[:2] == ("call", Cursor)
+
+
 def new_journal() -> Node:
     return ops.python(("call", Journal), OBJECT)
 

@@ -11,12 +11,16 @@ from anfir.passes.sources import Attribute, Entry, Fixed, Item, Source
 captured = syntax.Syntax("captured")
 
 
+def globals_of(function: FunctionType) -> Source:
+    return Fixed(function.__globals__, function.__module__ or "globals")
+
+
 def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:
     """`origin` is where `function` itself is found. Its cells are reached from there."""
     names = [node for node in statements(graph) if node.prim in (syntax.resolve, syntax.rebind)]
     if not names:
         return False
-    module = Fixed(function.__globals__, function.__module__ or "globals")
+    module = globals_of(function)
     builtins = Fixed(cast("Any", function).__builtins__, "builtins")
     for node in names:
         symbol: syntax.Symbol = node.operands[0].value

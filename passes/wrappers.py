@@ -59,6 +59,11 @@ def zeros_as(node: Node) -> Node:
     return zeros(node.numeric, ops.shape(node))
 
 
+def holds_nan(value: Node) -> Node:
+    """Or infinities of both signs, since it is tested by a sum."""
+    return ops.isnan(ops.reduce_sum(value, tuple(range(value.numeric.ndim))))
+
+
 def duplicates(nodes: Sequence[Node]) -> list[Node]:
     return [ops.duplicate(node) if has_memory(node) else node for node in nodes]
 

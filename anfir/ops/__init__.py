@@ -70,12 +70,15 @@ from anfir.ops.products import matmul, matmul_add, matmul_stacks
 from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
 from anfir.ops.scaling import (
     Scaling,
+    as_pole,
     nan_at_pole,
     scale,
     scale_at_pole,
     scale_cotangent,
     scale_tangent,
     tangent_at_kink,
+    zero_at_pole,
+    zero_if_infinite,
 )
 from anfir.ops.shapes import (
     View,
@@ -187,6 +190,7 @@ __all__ = [
     "argmin",
     "argsort",
     "as_every_row",
+    "as_pole",
     "as_ref",
     "bitwise_and",
     "bitwise_or",
@@ -337,5 +341,7 @@ __all__ = [
     "weigh_triangles",
     "windows",
     "write",
+    "zero_at_pole",
+    "zero_if_infinite",
     "zeros_like",
 ]

@@ -99,7 +99,7 @@ def _absolute(b: ScalarBuilder, x: Element) -> Element:
 
 
 def _slope_from_right(x: Term) -> Term:
-    return select(equal(x, 0), 1, sign(x))
+    return sign(sign(x) + 0.5)
 
 
 absolute = primitive(

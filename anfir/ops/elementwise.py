@@ -27,16 +27,19 @@ class ScalarBuilder(Protocol):
     def overflows(self, operation: str, x: Element, y: Element) -> Element: ...
     def rarely(self, condition: Element, a: Callable[[], Element], b: Element) -> Element: ...
 
+    def unless_plain(self, x: Element, general: Callable[[], Element]) -> Element: ...
+
 
 _ON_ARRAYS = SimpleNamespace(
     select=np.where,
     math=lambda name, *operands: getattr(np, name)(*operands),
     rarely=lambda condition, rare, usual: np.where(condition, rare(), usual),
+    unless_plain=lambda x, general: general(),
 )
 
 
 def evaluator(scalar: Callable[..., Element]) -> Callable[..., Any]:
-    """The NumPy implementation of a scalar form that needs only `select`, `math` and `rarely`."""
+    """The NumPy implementation of a scalar form that needs no `convert` or `overflows`."""
     return lambda *operands: np.asarray(scalar(_ON_ARRAYS, *operands))[()]
 
 

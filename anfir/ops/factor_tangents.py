@@ -13,6 +13,7 @@ from anfir.ops.elementwise import select
 from anfir.ops.gaps import are_distinct, divided, gap_noise
 from anfir.ops.products import flipped, times
 from anfir.ops.reductions import reduce_sum
+from anfir.ops.scaling import as_pole
 from anfir.ops.solving import solve_by
 from anfir.ops.stacks import (
     ABOVE,
@@ -83,7 +84,7 @@ def inverse(which: int, d: Term, a: Term, result: Term) -> Term:
 
 
 def slogdet(which: int, d: Term, a: Term, inverted: Term) -> Term | None:
-    return reduce_sum(d * flipped(inverted), (a.ndim - 2, a.ndim - 1)) if which else None
+    return reduce_sum(d * as_pole(flipped(inverted)), (a.ndim - 2, a.ndim - 1)) if which else None
 
 
 def cholesky(which: int, d: Term, a: Term, lower: Term) -> Term:

@@ -41,7 +41,10 @@ def _scale_tangent(b: ScalarBuilder, tangent: Element, y: Element) -> Element:
 
 def _scale_cotangent(b: ScalarBuilder, cotangent: Element, y: Element, zero: Element) -> Element:
     """A cotangent of zero keeps its sign. A factor of zero gives `zero`."""
-    return b.select(cotangent == 0, cotangent, b.select(y == 0, zero, cotangent * y))
+    product = cotangent * y
+    return b.unless_plain(
+        product, lambda: b.select(cotangent == 0, cotangent, b.select(y == 0, zero, product))
+    )
 
 
 def _is_pole(b: ScalarBuilder, y: Element, divisor: Element) -> Element:
@@ -58,7 +61,7 @@ def _scale_at_pole(b: ScalarBuilder, cotangent: Element, y: Element, divisor: El
         at_zero = b.select(is_undefined, product, cotangent)
         return b.select(cotangent == 0, at_zero, b.select(y == 0, 0, product))
 
-    return b.rarely(~(b.math("fabs", product) > 0), with_zeros, product)
+    return b.unless_plain(product, with_zeros)
 
 
 scale: Scaling = Scaling("scale", _scale, transpose=[lambda g, x, y: scale(g, y)])
@@ -79,6 +82,17 @@ def _amendment(name: str, formula: Formula, **rules: Any) -> Elementwise:
 nan_at_pole = _amendment(
     "nan_at_pole",
     lambda b, y, divisor: b.select(_is_pole(b, b.math("fabs", y), divisor), math.nan, y),
+)
+# For a pole that stays where it is when all inputs move, as on the diagonal of a distance matrix.
+zero_at_pole = _amendment(
+    "zero_at_pole",
+    lambda b, y, divisor: b.select((b.math("fabs", y) == math.inf) & (divisor == 0), 0, y),
+)
+# Marks a factor that may have a pole although it divides by nothing. There it may also be NaN.
+as_pole = _amendment("as_pole", lambda b, y: b.select(y != y, math.inf, y))
+# For a cotangent that only multiplies `x`, in a product in which zero does not win.
+zero_if_infinite = _amendment(
+    "zero_if_infinite", lambda b, g, x: b.select((x == 0) & (g - g != 0), 0, g)
 )
 # `abs` has the slope 0 at 0. These two give that to a tangent and to a cotangent.
 cotangent_at_kink = _amendment(

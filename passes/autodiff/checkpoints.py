@@ -76,7 +76,8 @@ def pull_back(backward: Backward, node: CNode) -> None:
     assert graph is not None and isinstance(node.type, Tuple)
     saved, lists = list(node.operands), _lists_of_shadows(backward, node)
     for k, operand in enumerate(node.operands):
-        if k in lists or (k < checkpoint.arguments and has_memory(operand)):
+        is_state = has_memory(operand) and not backward.program.activity.aliases[operand].collects
+        if k in lists or (k < checkpoint.arguments and is_state):
             saved[k] = copy = edits.make(edits.before[node], graph, ops.duplicate, operand)
             if k in lists:
                 copy.attrs["shallow"] = True

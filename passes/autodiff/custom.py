@@ -1,14 +1,17 @@
 """Both modes through a `custom_vjp`."""
 
+import math
+
 from anfir import ops
 from anfir.errors import compile_error
 from anfir.ir import CNode, ValueNode
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.backward import Backward
+from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.sealing import graph_at
 from anfir.passes.autodiff.twins import Twins
 from anfir.passes.structure import call_arguments
-from anfir.passes.wrappers import applied, call, weighted, zeros_as
+from anfir.passes.wrappers import applied, call, holds_nan, weighted, zeros_as
 
 
 def _use_up(node: CNode, activity: Activity) -> None:
@@ -36,15 +39,18 @@ def pull_back(backward: Backward, node: CNode) -> None:
         backward.add_foreign(argument, gradient)
 
 
-def push_forward(tangents: Twins, node: CNode) -> None:
+def push_forward(tangents: Twins, node: CNode, rules: Rules) -> None:
     """The rule is linear in the cotangents, so its own gradient by them is its transpose."""
     rule, (inputs, outputs) = graph_at(node, 1), node.operands[2].value
-    given = {
-        k: tangents.of[x] for k, x in enumerate(call_arguments(node)[:inputs]) if x in tangents.of
-    }
+    arguments = call_arguments(node)[:inputs]
+    given = {k: tangents.of[x] for k, x in enumerate(arguments) if x in tangents.of}
     _use_up(node, tangents.activity)
     results = ops.current_builder().items(node)
     wrt = tuple(range(len(results) - outputs, len(results)))
     operands = *results[outputs:], *map(zeros_as, results[:outputs]), *given.values()
     found = applied(ops.j, ValueNode(weighted(rule, list(given))), wrt, *operands)[1:]
+    # That gradient lets a zero remove a NaN, which a tangent from a pole must survive.
+    singular = [given[k] for k in given if rules.is_singular(arguments[k])]
+    for has_nan in map(holds_nan, singular):
+        found = [ops.select(ops.equal(x, 0), ops.select(has_nan, math.nan, x), x) for x in found]
     tangents.of_results.update(((node, k), tangent) for k, tangent in enumerate(found))

@@ -1,7 +1,5 @@
 """What is known of the factors in a derivative without running it: signs, and powers."""
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +7,8 @@ from anfir import ops
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ops.base import Extent, Leaf, Term
 
-_MAX_DEPTH, _MAX_FACTORS = 12, 64
-_FACTORS: dict[Any, tuple[int, ...]] = {  # the operands that are
-    ops.multiply: (0, 1),
-    **dict.fromkeys((ops.divide, ops.negative, ops.cast, ops.power), (0,)),
-}
-_KEEP_SIGNS = ops.sqrt, ops.cast, ops.copy, ops.reduce_sum, ops.reduce_max, ops.reduce_min
+_MAX_DEPTH = 12
+_SIGN_OF_OPERAND = ops.sqrt, ops.cast, ops.copy, ops.reduce_sum, ops.reduce_max, ops.reduce_min
 _NEVER_NEGATIVE = ops.exp, ops.exp2, ops.absolute, ops.absolute_from_right, ops.sqrt, ops.hypot
 
 
@@ -49,7 +43,7 @@ def is_positive(x: object, or_zero: bool = False, depth: int = _MAX_DEPTH) -> bo
     def holds(operand: object, or_zero: bool = or_zero) -> bool:
         return is_positive(operand, or_zero, depth - 1)
 
-    if prim in _KEEP_SIGNS or isinstance(prim, ops.View):
+    if prim in _SIGN_OF_OPERAND or isinstance(prim, ops.View):
         return holds(operands[0])
     if prim in (ops.maximum, ops.hypot):
         return any(map(holds, operands))
@@ -60,31 +54,44 @@ def is_positive(x: object, or_zero: bool = False, depth: int = _MAX_DEPTH) -> bo
     return prim in (ops.multiply, ops.divide, ops.minimum) and all(map(holds, operands))
 
 
-def undone_powers(root: CNode) -> list[tuple[CNode, int]]:
-    """Where a power is flat at 0, but this root of it is not, as in `cbrt(c * x ** 3)`.
+def degree_of_root(node: CNode) -> float | None:
+    """The exponent of a call that may be a root. One that is not known counts as 0."""
+    if node.prim is ops.power:
+        exponent = constant_of(node.operands[1])
+        return 0 if exponent is None else exponent if 0 < exponent < 1 else None
+    return 1 / 2 if node.prim is ops.sqrt else 1 / 3 if node.prim is ops.cbrt else None
 
-    Each is a call, and the position of the base in it. An even power has a kink instead.
+
+def flat_powers(node: CNode) -> dict[int, float]:
+    """The operands that a call raises to a power which is flat at 0, and the least it may be.
+
+    Even powers are left out: a root of one has a kink, where the slope is 0.
     """
-    degrees: dict[Any, float] = {ops.sqrt: 1 / 2, ops.cbrt: 1 / 3}
-    degree = constant_of(root.operands[1]) if root.prim is ops.power else degrees.get(root.prim, 1)
-    if degree is not None and not 0 < degree < 1:
-        return []
-    exponents: defaultdict[Node, float] = defaultdict(float)
-    first_uses: dict[Node, tuple[CNode, int]] = {}
-    work = [(root, 0, 1.0)]
-    for user, position, exponent in work:
-        factor = user.operands[position]
-        prim, operands = _parts(factor)
-        if isinstance(factor, CNode) and prim in _FACTORS and len(work) < _MAX_FACTORS:
-            own = constant_of(operands[1]) if prim is ops.power else 1
-            work += [
-                (factor, k, exponent * (math.nan if own is None else own)) for k in _FACTORS[prim]
-            ]
-        else:
-            exponents[factor] += exponent
-            first_uses.setdefault(factor, (user, position))
-    return [
-        first_uses[base]
-        for base, n in exponents.items()
-        if math.isnan(n) or (n > 1 and n % 2 and n * (degree or 0) < 1 + 1e-9)
-    ]
+    if node.prim is ops.power:
+        exponent = constant_of(node.operands[1])
+        found = {0: 1.0} if exponent is None else {0: exponent} if exponent > 1 else {}
+    elif node.prim is ops.multiply:
+        factors = _factors(node)
+        found = {k: factors.count(x) for k, x in enumerate(node.operands) if factors.count(x) > 1}
+    else:
+        found = {}
+    return {k: n for k, n in found.items() if n % 2 and not is_positive(node.operands[k], True)}
+
+
+def _factors(node: Node, depth: int = 4) -> list[Node]:
+    prim, operands = _parts(node)
+    if prim is not ops.multiply or not depth:
+        return [node]
+    return [x for operand in operands for x in _factors(operand, depth - 1)]
+
+
+def under_root(root: CNode) -> list[CNode]:
+    """The calls from which a root's operand comes, back to the first that is no view or clamp."""
+    found: list[CNode] = []
+    node = root.operands[0]
+    while isinstance(node, CNode):
+        found.append(node)
+        if not (node.is_view or node.prim in (ops.load, ops.new, ops.maximum)):
+            break
+        node = next((x for x in node.operands if isinstance(x, CNode)), node.operands[0])
+    return found

@@ -12,11 +12,12 @@ rule multiplies it with other factors, and one of those may be zero. There are t
                                 limit, here -2, which the product alone cannot tell. So is that
                                 of `cbrt(x ** 3)`, although it looks like the second case.
 
-The third must give NaN, for `limits.py` to resolve. Only *singular* values are concerned: those
+The third must give NaN, for `retries` to resolve. Only *singular* values are concerned: those
 computed from an operation that may have a pole. All others use `scale`, for which zero always wins.
+A zero that is not singular itself counts as the first case: `x * sqrt(x)` has the slope 0 at 0.
 
 Forward mode meets the factors in program order. A tangent of zero stays zero. A pole turns any
-other into NaN, which only a `select` or a constant factor of zero removes. An overflow gives inf
+other into NaN, which only a `select` or a zero of the first case removes. An overflow gives inf
 instead, which any zero removes, so that a saturated sigmoid has the slope 0.
 
 Reverse mode meets the zero first, so it must remember where that came from. The cotangent of a
@@ -25,11 +26,12 @@ this for free: a sum is -0.0 only if all of its terms are. At a pole, +0.0 gives
 zero further back turns that into +0.0 again, which is the second case.
 
 Invariant: the cotangent of a singular value is never -0.0 unless the value is unused. The reverse
-may fail, as it does after a matrix product, and that only costs the taking of a limit.
+may fail, as it does after a matrix product, which gives a NaN for `retries`.
 """
 
 import functools
 import math
+from collections import defaultdict
 from typing import Any
 
 from anfir import ops
@@ -39,7 +41,13 @@ from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
 from anfir.ops.linearity import require_linear
 from anfir.ops.slopes import power_of_zero
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.factors import constant_of, is_positive, undone_powers
+from anfir.passes.autodiff.factors import (
+    constant_of,
+    degree_of_root,
+    flat_powers,
+    is_positive,
+    under_root,
+)
 
 UNUSED, COMPUTED = -0.0, 0.0
 PART_OF_A_DERIVATIVE = "singular"  # the flag of a function whose arguments may be singular
@@ -53,12 +61,15 @@ def is_used(cotangent: Node) -> Node:
     return ops.bitwise_or(ops.not_equal(cotangent, 0), ops.greater(ops.copysign(1, cotangent), 0))
 
 
+class _Own(Leaf):
+    """The operand that a rule is for, or the result. A pole of the rule must involve one."""
+
+
 class Rules:
-    """The derivative rules of the calls in one function, which it may edit."""
+    """The derivative rules of the calls in one function. It replaces `absolute` there."""
 
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
         self._activity = activity
-        self._varies = functools.cache(self._depends_on_inputs)
         self._divisor = functools.cache(self._least_divisor)
         self._singular: set[object] = set()
         active = [node for node in statements(root) if activity.has_cotangent(node)]
@@ -66,10 +77,30 @@ class Rules:
         self._kinks = {node for node in active if node.prim is ops.absolute}
         for node in self._kinks:
             node.set_input(0, ops.absolute_from_right.node)
-        self._undone = {use for node in active for use in undone_powers(node)}
+        roots = {x: degree for x in active if (degree := degree_of_root(x)) is not None}
+        self._under_roots = {node for x in roots for node in under_root(x)}
+        self._undone, self._undoing = self._undone_powers(active, roots)
         sources: list[Node] = [x for x in active if x.prim is ops.shard or self._has_pole(x)]
         sources += root.parameters if root.flags.get(PART_OF_A_DERIVATIVE) else []
         self._singular.update(activity.computed_from(sources))
+
+    def _undone_powers(
+        self, active: list[CNode], roots: dict[CNode, float]
+    ) -> tuple[set[tuple[CNode, int]], set[CNode]]:
+        """The powers that a later root may undo, as in `cbrt(x ** 3)`, and those roots."""
+        powers: defaultdict[float, list[tuple[CNode, int]]] = defaultdict(list)
+        for node in active if roots else ():
+            for position, exponent in flat_powers(node).items():
+                powers[exponent].append((node, position))
+        undone: set[tuple[CNode, int]] = set()
+        undoing: set[CNode] = set()
+        for exponent, uses in powers.items():
+            later = self._activity.computed_from(node for node, _ in uses)
+            steep = (x for x, degree in roots.items() if exponent * degree < 1 + 1e-9)
+            if found := {x for x in steep if x.operands[0] in later}:
+                undone.update(uses)
+                undoing |= found
+        return undone, undoing
 
     def is_singular(self, node: Node) -> bool:
         return self._activity.key(node) in self._singular
@@ -80,22 +111,36 @@ class Rules:
 
     def tangent(self, node: CNode, position: int) -> Term | None:
         """What the tangent of one operand adds to the result's."""
-        term = self._rule(node, position)
-        return term and self._strict(term)
+        if not (term := self._rule(node, position)):
+            return None
+        if node in self._undoing and position == 0:  # even a tangent of zero is no answer
+            term = ops.multiply(term, _nan_where(ops.equal(Leaf(node), 0), node, 1.0))
+        return self._strict(term)  # type: ignore[no-any-return]
 
     def cotangents(self, node: CNode, position: int, cotangent: Term) -> list[Term]:
         """What the result's cotangent adds to one operand's."""
-        term = self._rule(node, position)
+        if not (term := self._rule(node, position)):
+            return []
+        if node.prim is ops.matmul and node in self._under_roots:
+            cotangent = ops.zero_if_infinite(cotangent, _sizes_of_factors(node, 1 - position))
         try:
-            return self._transposed(term, cotangent) if term else []
+            found = self._transposed(term, cotangent)
         except NoDerivative:
             raise _no_derivative(node) from None
+        if (node, position) in self._undone:
+            is_flat = ops.equal(Leaf(node.operands[position]), 0)
+            is_lost = ops.bitwise_and(is_flat, ops.invert(ops.isfinite(cotangent)))
+            found.append(_nan_where(is_lost, node, UNUSED))
+        return found
 
     def _rule(self, node: CNode, position: int) -> Term | None:
         prim = ops.absolute if node in self._kinks else node.prim
         assert isinstance(prim, ops.Primitive)
-        operands = list(map(Leaf, node.operands))
+        operands = [_Own(x) if k == position else Leaf(x) for k, x in enumerate(node.operands)]
         tangent: Term = Tangent(node.operands[position])
+        if prim is ops.maximum and node in self._under_roots and node.numeric.ndim > 1:
+            # The clamped diagonal of a matrix of squared distances: the bound wins a tie.
+            tangent = ops.select(ops.equal(Leaf(node), 0), 0, tangent)
         if isinstance(prim, ops.Scaling) and self.is_singular(node.operands[position]):
             # Where a zero has removed the other factor, it removes its derivative too.
             is_removed = ops.equal(operands[1 - position], 0)
@@ -103,48 +148,37 @@ class Rules:
                 is_removed = ops.bitwise_and(is_removed, ops.invert(ops.isfinite(operands[0])))
             tangent = ops.select(is_removed, 0, tangent)
         try:
-            term = prim.jvp(position, tangent, Leaf(node), operands)
+            term = prim.jvp(position, tangent, _Own(node), operands)
         except NoDerivative:
             raise _no_derivative(node) from None
-        term = term and require_linear(prim, term)
-        if term and (node, position) in self._undone:
-            term += tangent * ops.select(
-                ops.equal(operands[position], 0),
-                math.nan,
-                Leaf(ValueNode(node.numeric.dtype.type(0))),
-            )
-        return term
+        return term and require_linear(prim, term)
 
     def _has_pole(self, node: CNode) -> bool:
-        if not (isinstance(node.prim, ops.Elementwise) and node.prim.is_differentiable):
+        prim = node.prim
+        if not (
+            prim is ops.factor or (isinstance(prim, ops.Elementwise) and prim.is_differentiable)
+        ):
             return False
         varying = (k for k, x in enumerate(node.operands) if self._activity.has_cotangent(x))
         return any(map(self._meets_pole, filter(None, (self._rule(node, k) for k in varying))))
-
-    def _depends_on_inputs(self, term: Term) -> bool:
-        """Smoothly. A mask that is made by comparing them does not."""
-        if isinstance(term, Leaf):
-            return not isinstance(term, Extent) and self._activity.has_cotangent(term.node)
-        is_step = isinstance(term.prim, ops.Elementwise) and term.prim.predicate
-        return not is_step and any(map(self._varies, _terms_in(term)))
 
     def _least_divisor(self, factor: object) -> Term | None:
         """What is zero at the poles of a factor, if it may have any."""
         if not isinstance(factor, Term):
             return None
-        prim, operands, divisor = factor.prim, factor.operands, None
+        prim: object = factor.prim
+        operands, divisor = factor.operands, None
+        if isinstance(factor, _Own) and isinstance(factor.node, CNode):
+            prim = factor.node.prim if _is_opaque(factor.node.prim) else None
         if prim is ops.divide:
             divisor = operands[1]
         elif prim is ops.power and (constant_of(operands[1]) or 0) <= 0:
             divisor = operands[0]
-        elif prim is power_of_zero or (
-            isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
-        ):
-            divisor = 1 / factor  # nothing is known of it, so any infinity counts
-        may_vanish = (
-            isinstance(divisor, Term) and self._varies(divisor) and not is_positive(divisor)
-        )
-        found = [*filter(None, map(self._divisor, operands)), *[divisor] * may_vanish]
+        elif _is_opaque(prim):
+            divisor = 1 / factor
+        is_own = any(isinstance(leaf, _Own) for leaf in _smooth_leaves(divisor))
+        found = [divisor] if is_own and not is_positive(divisor) else []
+        found += filter(None, map(self._divisor, operands))
         return functools.reduce(_nearer_to_zero, dict.fromkeys(found)) if found else None
 
     def _meets_pole(self, term: Term) -> bool:
@@ -155,20 +189,20 @@ class Rules:
             return True
         return any(self._meets_pole(part) for part in _terms_in(term) if part.is_linear)
 
-    def _is_mask(self, factor: object) -> bool:
-        """Whether a zero in it stays one when the inputs move."""
-        return not (isinstance(factor, Term) and self._varies(factor))
+    def _is_singular_factor(self, factor: object) -> bool:
+        return any(self.is_singular(leaf.node) for leaf in _smooth_leaves(factor))
 
     def _strict(self, term: Any) -> Any:
         """A linear term, with the products that forward mode needs."""
         if not (isinstance(term, Term) and term.is_linear and term.prim):
             return term
         operands = list(map(self._strict, term.operands))
-        if term.prim is ops.scale and self._meets_pole(term) and not self._is_mask(operands[1]):
+        if term.prim is ops.scale:
             tangent, factor = operands
             if divisor := self._divisor(factor):
-                factor = ops.nan_at_pole(factor, divisor)
-            return Term(ops.scale_tangent, (tangent, factor))
+                return Term(ops.scale_tangent, (tangent, ops.nan_at_pole(factor, divisor)))
+            if self._meets_pole(term) and self._is_singular_factor(factor):
+                return Term(ops.scale_tangent, operands)
         return Term(term.prim, operands)
 
     def _transposed(self, term: Term, cotangent: Term) -> list[Term]:
@@ -192,7 +226,7 @@ class Rules:
         if not self._meets_pole(operands[position]) or plain is cotangent:
             return plain
         if prim is ops.scale:
-            zero = UNUSED if self._is_mask(operands[1]) else COMPUTED
+            zero = COMPUTED if self._is_singular_factor(operands[1]) else UNUSED
             return ops.scale_cotangent(cotangent, operands[1], zero)
         if plain.prim is ops.negative:
             return ops.scale_cotangent(cotangent, -1.0, COMPUTED)
@@ -206,6 +240,32 @@ class Rules:
 
 def _terms_in(term: Term) -> list[Term]:
     return [operand for operand in term.operands if isinstance(operand, Term)]
+
+
+def _smooth_leaves(factor: object) -> list[Leaf]:
+    """Those with which it varies. A mask that is made by comparing them does not."""
+    parts = {factor: None} if isinstance(factor, Term) else {}
+    for part in (work := list(parts)):
+        if not (isinstance(part.prim, ops.Elementwise) and part.prim.predicate):
+            work += [x for x in _terms_in(part) if x not in parts]
+            parts |= dict.fromkeys(_terms_in(part))
+    return [x for x in parts if isinstance(x, Leaf) and not isinstance(x, Extent)]
+
+
+def _is_opaque(prim: object) -> bool:
+    """Whether any infinity that it gives must count as a pole."""
+    is_foreign = isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
+    return is_foreign or prim in (power_of_zero, ops.as_pole)
+
+
+def _nan_where(condition: Term, like: Node, otherwise: float) -> Term:
+    return ops.select(condition, math.nan, Leaf(ValueNode(like.numeric.dtype.type(otherwise))))
+
+
+def _sizes_of_factors(product: CNode, position: int) -> Term:
+    """For each element of a matrix product, what is 0 if all its factors from one operand are."""
+    sizes = ops.reduce_max(ops.absolute(Leaf(product.operands[position])), (1 - position,))
+    return ops.broadcast_to(ops.expand_dims(sizes, 1 - position), *Leaf(product).shape)
 
 
 def _nearer_to_zero(a: Any, b: Any) -> Term:

@@ -80,9 +80,10 @@ def _in_a_second_pass(
 
     def gradients(*given: Node) -> list[Node]:
         arguments = given[: count + len(cotangents)]
-        # With the weights among its inputs, the gradient takes a zero in them for a computed one.
+        # With the weights among its singular inputs, a zero in them counts as a computed one.
         inputs = *wrt, *range(count, len(arguments))
         objective = weighted(function, list(cotangents), is_used)
+        objective.flags[PART_OF_A_DERIVATIVE] = True
         return applied(ops.j, objective, inputs, *arguments)[1 : 1 + len(wrt)]
 
     wider = function_of(types(function.parameters), with_lengths)

@@ -58,8 +58,10 @@ class Tangents(Twins):
     def _simple(self, node: CNode) -> None:
         prim, operands = node.prim, node.operands
         if isinstance(prim, ops.Sealed):
-            if any(map(self.has_twin, operands)):
-                (custom if prim is ops.custom_vjp else shards).push_forward(self, node)
+            if any(map(self.has_twin, operands)) and prim is ops.shard:
+                shards.push_forward(self, node)
+            elif any(map(self.has_twin, operands)):
+                custom.push_forward(self, node, self._rules)
             return
         if not isinstance(prim, ops.Primitive):
             return

@@ -104,3 +104,20 @@ def test_a_function_that_keeps_results_still_gets_limits(jit):
     model, log = SimpleNamespace(k=0.0), []
     assert_allclose(jit(anfir.grad(lens))(model, log).k, -2)
     assert (model.root, log) == (0.0, [1])
+
+
+def tapped(x, buffer):
+    return np.sum(anfir.grad_into(2 * x, buffer) ** 2)
+
+
+def test_grad_into_reaches_its_buffer_from_a_checkpoint(jit):
+    jit(anfir.grad(anfir.checkpoint(tapped)))(np.ones(2), buffer := np.zeros(2))
+    assert_array_equal(buffer, [4.0, 4.0])
+
+
+@pytest.mark.parametrize(
+    "fn", [anfir.shard(tapped, out_axes="sum", parts=2), anfir.mixed_precision(tapped, np.float32)]
+)
+def test_grad_into_a_buffer_that_a_transform_copies_is_refused(fn, jit):
+    with pytest.raises(anfir.CompileError, match="cannot reach its buffer"):
+        jit(anfir.grad(fn))(np.ones(2), np.zeros(2))

@@ -1,6 +1,7 @@
 """Where a zero meets an infinite partial derivative: discarded values, kinks and limits."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -49,6 +50,30 @@ def through_shards(k):
     return np.sum(anfir.shard(lambda roots: np.cos(roots), parts=2)(roots))
 
 
+def lens(k):
+    return np.cos(2 * np.sqrt(k))
+
+
+def prolonged(rate):
+    steps = 1
+    while rate > 0 and steps * rate < 1:
+        steps += 1
+    return lens(rate) / steps
+
+
+def level_tanks(h):
+    speed = np.sqrt(np.maximum(h[:-1] - h[1:], 0))
+    return np.sum(speed**3)
+
+
+@anfir.custom_vjp
+def own_cos(x):
+    return np.cos(x)
+
+
+own_cos.defvjp(lambda x: (np.cos(x), x), lambda x, g: (-g * np.sin(x),))
+
+
 LIMITS = {
     "cosine": (lambda k: np.cos(2 * np.sqrt(k)), 0.0, -2.0),
     "variance": (
@@ -86,6 +111,16 @@ LIMITS = {
     "memory": (through_memory, 0.0, 3.0),
     "list": (through_a_list, 0.0, 9.0),
     "shards": (through_shards, np.zeros(2), -0.5),
+    "fast growth": (lambda k: np.cosh(np.sqrt(1e9 * k)), 0.0, 5e8),
+    "beside a large slope": (lambda x: 1e15 * x[0] + lens(x[1]), np.array([1.0, 0]), [1e15, -2]),
+    "branch that is taken": (lambda k: 1 + 5 * k if k > 0 else np.cos(np.sqrt(-k)), 0.0, 0.5),
+    "loop that a step would prolong": (prolonged, 0.0, -2.0),
+    "quantile": (lambda p: special.ndtr(special.ndtri(p)), np.float64(0), 1.0),
+    "slogdet": (lambda q: np.exp(np.linalg.slogdet(np.diag(q))[1]), np.array([0.0, 2]), [2, 0]),
+    "custom rule": (lambda k: own_cos(2 * np.sqrt(k)), 0.0, -2.0),
+    "two drops": (lambda r: np.cbrt(r**3 + (2 * r) ** 3), 0.0, 9 ** (1 / 3)),
+    "sum of powers": (lambda x: np.sum(DATA**2 * x**1.5) ** (2 / 3), 0.0, 19.25 ** (2 / 3)),
+    "level tanks": (level_tanks, np.ones(6), 0.0),
     "cube": (lambda x: np.cbrt(x**3), 0.0, 1.0),
     "radius": (lambda r: (8 * r * r * r) ** (1 / 3), 0.0, 2.0),
     "infinite": (lambda x: np.sqrt(x), 0.0, np.inf),
@@ -160,11 +195,11 @@ DISCARDED = {
 
 
 def counted(fn):
-    """A function with an effect cannot run again, so its derivative gets no limit."""
+    """A function that collects a gradient cannot run again, so its derivative gets no limit."""
 
     def run(x, calls):
         calls += 1
-        return fn(x)
+        return anfir.grad_into(fn(x), np.zeros(1))
 
     return run
 
@@ -199,6 +234,28 @@ def matern(points):
     return np.sum((1 + r) * np.exp(-r))
 
 
+def from_a_gram_matrix(x):
+    squares = np.sum(x * x, 1)
+    return np.sum(np.exp(-(np.sqrt(np.maximum(squares[:, None] + squares - 2 * x @ x.T, 0)) ** 2)))
+
+
+def test_a_kernel_from_a_gram_matrix_needs_no_limit(jit):
+    points = np.round(np.random.default_rng(0).normal(size=(9, 2)) * 8) / 8
+    want = anfir.grad(lambda p: np.sum(np.exp(-np.sum((p[:, None] - p) ** 2, -1))))(points)
+    assert_allclose(jit(anfir.grad(counted(from_a_gram_matrix)))(points, np.zeros(1)), want, 1e-9)
+
+
+def test_a_kernel_with_weights_from_a_matrix_product_needs_no_limit(jit):
+    points, weights = np.random.default_rng(0).normal(size=(9, 2)), np.array([2.0, 0.5])
+
+    def by_product(w):
+        r = np.sqrt((points[:, None] - points) ** 2 @ w)
+        return np.sum((1 + r) * np.exp(-r))
+
+    want = anfir.grad(lambda w: matern(points * np.sqrt(w)))(weights)
+    assert_allclose(jit(anfir.grad(counted(by_product)))(weights, np.zeros(1)), want)
+
+
 @pytest.mark.parametrize(
     "fn",
     [lambda p: distances(p).sum(), lambda p: np.sum(distances(p) ** 0.5), coulomb, matern],
@@ -227,6 +284,21 @@ def test_the_diagonal_of_a_distance_matrix_needs_no_limit(fn, jit):
 def test_a_norm_is_flat_at_zero(fn, jit):
     assert_array_equal(jit(anfir.grad(counted(fn)))(np.zeros(3), np.zeros(1)), 0)
     assert_array_equal(both_modes(jit, lambda x: fn(x), np.zeros(3)), 0)
+
+
+def test_a_zero_that_no_pole_has_made_needs_no_limit(jit):
+    def weir(h):
+        return np.sum(h * np.sqrt(h))
+
+    def option(p):
+        return np.sum(special.ndtr((np.log(p[0]) + p[1] ** 2 * TIMES) / (p[1] * np.sqrt(TIMES))))
+
+    assert_allclose(jit(anfir.grad(counted(weir)))(TIMES, np.zeros(1)), [0, 1.5, 3])
+    assert np.isfinite(jit(anfir.grad(counted(option)))(np.array([2.0, 3.0]), np.zeros(1))).all()
+
+
+def test_partial_derivatives_where_there_is_no_gradient(jit):
+    assert_array_equal(jit(anfir.grad(lambda x: x[0] ** 0.3 * x[1] ** 0.7))(np.zeros(2)), 0)
 
 
 def test_a_saturated_sigmoid_is_flat(jit):
@@ -296,10 +368,6 @@ def test_second_derivatives_at_a_kink(case, jit):
     assert_allclose(first_row(x), want[0], 1e-9, 1e-12)
 
 
-def lens(k):
-    return np.cos(2 * np.sqrt(k))
-
-
 def test_a_second_derivative_whose_terms_cancel_is_no_wrong_number(jit):
     got = jit(anfir.grad(anfir.grad(lens)))(0.0)
     assert not np.isfinite(got) or got == pytest.approx(4 / 3)
@@ -325,10 +393,39 @@ def test_limits_inside_other_code(jit, capsys):
     assert jit(anfir.grad(anfir.checkpoint(lens)))(0.0) == pytest.approx(-2)
 
 
-def test_a_function_with_effects_gets_nan_and_runs_once(jit):
-    calls = np.zeros(1)
-    assert np.isnan(jit(anfir.grad(counted(lens)))(0.0, calls))
-    assert calls == 1
+def test_a_limit_starts_from_the_arguments_as_they_were_and_repeats_no_effect(jit, capsys):
+    def stateful(k, clock, out):
+        clock += 1
+        out[:] = lens(k * clock)
+        print(f"k = {k:.1f}")
+        return out.sum()
+
+    clock, out = np.ones(1), np.zeros(1)
+    assert jit(anfir.grad(stateful))(0.0, clock, out) == pytest.approx(-4)
+    assert (clock, out, capsys.readouterr().out) == (2, 1, "k = 0.0\n")
+
+
+def test_a_function_that_draws_gets_nan_and_draws_once(jit):
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    assert np.isnan(jit(anfir.grad(lambda k, rng: lens(k) * rng.normal()))(0.0, ours))
+    assert ours.normal() == theirs.normal(size=2)[1]
+
+
+def test_a_jacobian_replays_its_draws_for_a_limit(jit):
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    got = jit(anfir.jacobian(lambda k, rng: lens(k) * rng.normal(size=2)))(0.0, ours)
+    assert_allclose(got, -2 * theirs.normal(size=2))
+    assert ours.normal() == theirs.normal()
+
+
+def test_limits_in_parts_under_a_filter_and_with_a_mask(jit):
+    k = np.array([0.0, np.pi**2])
+    assert_allclose(
+        jit(anfir.shard(anfir.grad(lambda k: lens(k).sum()), parts=2))(k), [-2, 0], atol=1e-12
+    )
+    assert_allclose(anfir.jvp(jit(lambda k: lens(k)[k <= 0]), (k,), (np.ones(2),))[1], [-2])
+    with warnings.catch_warnings(action="error"):
+        assert jit(anfir.grad(lens))(0.0) == pytest.approx(-2)
 
 
 def test_a_program_from_the_disk_cache_takes_limits(unverified):

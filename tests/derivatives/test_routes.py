@@ -256,6 +256,25 @@ def test_an_array_in_a_global_is_a_constant(jit):
     assert_array_equal(jit(anfir.grad(lambda p: p["x"] @ START))({"x": START})["x"], START)
 
 
+def test_a_global_array_that_a_held_function_names(jit):
+    layer = Layer(START, lambda x: START @ x)
+    assert_allclose(jit(anfir.grad(lambda m: m.apply(m.weights)))(layer).weights, 2 * START)
+    anfir.check_grad(lambda m: m.apply(m.weights), layer)
+
+
+@pytest.mark.parametrize("note", [np.nan, np.zeros(0)])
+def test_an_object_does_not_differ_from_itself(note, jit):
+    def descend(k, steps):
+        p = {"k": k, "note": note}
+        loss, slope = lambda q: q["k"] + 3 * p["k"], 0.0
+        for _ in range(steps):
+            slope = anfir.grad(loss)(p)["k"]
+            p = {"k": p["k"] - 0.1 * slope, "note": p["note"]}
+        return slope
+
+    assert jit(descend)(2.0, 2) == 4.0
+
+
 def test_check_grad_sees_a_gradient_that_a_closure_loses():
     model = Spring(1.0)
     model.rhs = lambda u: -anfir.stop_gradient(model.k) * u

@@ -58,3 +58,9 @@ class Elements:
         with self.code.when(condition, rare=True):
             result.set(a())
         return result.get()
+
+    def unless_plain(self, x: Val, general: Callable[[], Val]) -> Val:
+        """`general()`, which is known to equal `x` where that is neither zero nor NaN."""
+        if x.form.lanes > 1:
+            return general()
+        return self.rarely(~((x > 0) | (x < 0)), general, x)

@@ -52,6 +52,8 @@ def mixed_precision(target: Call, options: MixedPrecision) -> Value:
     pairs = list(zip(originals, trees.floats_of(tuple_of(lowered)), strict=True))
     if sources := {copy.node: x.node for x, copy in pairs if copy is not x}:
         uncast = [sources.get(x, x) for x in staged.operands]
+        copied = [k for k in positions if staged.operands[k] in sources]
+        target.require_no_buffer(staged.graph, copied, "mixed_precision")
         wrappers.require_separate(uncast, positions, target.specializer.path)
     result = from_leaves(staged.result, iter(wrappers.call(staged.graph, staged.operands)))
     written = [staged.operands[k] for k in positions]

@@ -22,6 +22,7 @@ the first place of the object.
 import functools
 import operator
 from collections.abc import Hashable, Iterator, Sequence
+from types import FunctionType
 from typing import NamedTuple
 
 import attrs
@@ -29,6 +30,7 @@ import attrs
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
+from anfir.library.basics import arrays
 from anfir.library.model.control import branch, split
 from anfir.library.model.kinds import number_node
 from anfir.library.model.staging import refuse_unless
@@ -45,7 +47,8 @@ from anfir.library.model.values import (
     python_type,
 )
 from anfir.library.python.identity import same_object
-from anfir.passes.sources import Source
+from anfir.passes.resolve import globals_of
+from anfir.passes.sources import Entry, Source
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.staged import Call
@@ -213,14 +216,14 @@ class Routes:
 
     def _captured_array(self, value: Array, outer: Value) -> Value:
         """A function in an argument may hold one of the argument's arrays, but no view of one."""
-        inputs, arrays = self._specializer.inputs, []
+        inputs, others = self._specializer.inputs, []
         assert isinstance(outer, Array)
         for _, given, own in self._parts:
             if isinstance(given, Array) and isinstance(own, Array) and own.dtype == value.dtype:
                 if given.node is outer.node or inputs.is_same_array(given.node, outer.node):
                     return own
-                arrays.append(own)
-        for own in arrays:
+                others.append(own)
+        for own in others:
             refuse_unless(
                 ops.invert(ops.overlaps(value.node, own.node)),
                 "a function in a differentiated argument holds a view of one of its arrays",
@@ -246,8 +249,12 @@ def _with_items(record: Record, new: Iterator[Value]) -> Record:
 
 
 def _functions_in(value: Value) -> Iterator[Source]:
+    """Where each is found, and so its closure and defaults, and the globals that it names."""
     if isinstance(value, Known) and isinstance(value.value, UserFunction):
         yield value.value.source
+        if type(function := value.value.function) is FunctionType:
+            module = globals_of(function)
+            yield from (Entry(module, name) for name in function.__code__.co_names)
     for item in value.items if isinstance(value, Record) else ():
         yield from _functions_in(item)
 
@@ -259,7 +266,9 @@ def _differ(a: Value, b: Value) -> Node:
             return ops.constant(is_branch(a))
         return functools.reduce(ops.bitwise_or, map(_differ, a.items, b.items), ops.constant(False))
     if isinstance(a, Array) and isinstance(b, Array):
-        return ops.invert(ops.overlaps(a.node, b.node))
+        has_elements = ops.greater(arrays.product(ops.shape(a.node)), 0)
+        return ops.bitwise_and(has_elements, ops.invert(ops.overlaps(a.node, b.node)))
     if is_numeric(a) and is_numeric(b) and python_type(a) is python_type(b) is not int:
-        return ops.not_equal(number_node(a), number_node(b))
+        x, y = number_node(a), number_node(b)
+        return ops.bitwise_or(ops.less(x, y), ops.greater(x, y))  # a NaN may be itself
     return ops.constant(False)

@@ -129,6 +129,7 @@ def _run(
             "a part of this `shard` writes to an argument that all parts share, or to a Dask array",
             'return what it computes instead; `out_axes="sum"` adds up the parts',
         )
+    target.require_no_buffer(staged.graph, written, "shard")
     wrappers.require_separate(wholes, written, target.specializer.path)
     function = _on_values(staged.graph, written, lengths)
     splits = (*(len(wholes) if x in parts.wholes else None for x in staged.operands), None)

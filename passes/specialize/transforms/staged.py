@@ -11,6 +11,7 @@ from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceInfo, graphs
 from anfir.library.model.kinds import as_leaves, kind_of
 from anfir.library.model.values import ABSENT, Record, Value, dict_of, tuple_of
 from anfir.passes import wrappers
+from anfir.passes.aliases import Aliases
 from anfir.passes.specialize.instances import Instance, call_instance
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.trees import Trees
@@ -81,6 +82,14 @@ class Call:
             raise Unsupported("recursion through this transform is not supported")
         graph, captured = wrappers.closed(staged.graph)
         return Staged(graph, [*staged.operands, *captured], staged.result)
+
+    def require_no_buffer(self, graph: FuncGraph, copied: Sequence[int], transform: str) -> None:
+        """A gradient would come too late for the copies that `graph` gets at these positions."""
+        aliases = Aliases(graph) if self.specializer.order and copied else None
+        if aliases and any(aliases[graph.parameters[k]].collects for k in copied):
+            raise Unsupported(
+                f"`grad_into` cannot reach its buffer from inside `{transform}`", "call it outside"
+            )
 
     @contextlib.contextmanager
     def unchanging(self, sites: Set[Hashable]) -> Iterator[None]:

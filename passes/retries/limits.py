@@ -3,28 +3,30 @@
 Note [Limits]
 -------------
 The gradient of `cos(2 * sqrt(k))` is NaN at `k = 0`, and tends to -2. To find that, the same
-derivative is taken again with the *inputs* moved by ever smaller steps. Moving the root's operand
-instead would be wrong for `sqrt(k) * sqrt(4 * k)`, whose operands must move in proportion.
+derivative is taken again with the *inputs* moved by ever smaller steps, on the same branches
+(`autodiff/moved.py`). Moving the root's operand instead would be wrong for `sqrt(k) * sqrt(4 * k)`,
+whose operands must move in proportion. A pole that stays when the inputs move does not depend on
+them, and is ignored.
 
 A NaN is replaced only if all of these hold, and otherwise stays:
 
-- The function is continuous along the way, so no branch has made it another function.
-- A second direction gives the same value. `sqrt(x) * sqrt(y)` has no limit at the origin.
+- The function is continuous along the way, which one with `floor` or `sign` need not be.
+- A second direction gives the same value, or the entry's own input is the only one that moves.
 - The samples approach the value gradually. A jump means that rounding has swallowed the step, as
   in `exp(sqrt(k)) - 1`, or that large terms have cancelled.
 
 Samples that grow without bound give an infinity.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from anfir.errors import InternalError
-
 Array = Any
+_MAX_ALONE = 8  # entries of a gradient that are tried one by one
 _MAX_FREE_SIGNS = 4  # inputs for which every combination of sides is tried
 
 
@@ -49,18 +51,31 @@ _PRECISIONS = {
 
 
 def resolved(
-    evaluate: Callable[[Array], Sample], point: Array, suspects: Array, at: Sample, itemsize: int
+    evaluate: Callable[..., Sample],
+    point: Array,
+    at: Sample,
+    is_gradient: bool,
+    itemsize: int,
 ) -> Array:
-    """`at.slopes`, with limits for NaNs. `suspects` marks the inputs that may lie on an edge."""
-    precision, slopes = _PRECISIONS[itemsize], at.slopes.copy()
+    """`at.slopes`, with limits for NaNs. `evaluate` takes a point, and whether to ignore poles."""
+    slopes = at.slopes.copy()
+
+    def approach(moved: Array, ignores_poles: bool, wanted: Array = True) -> None:
+        if moved.any() and (pending := np.isnan(slopes) & wanted).any():
+            sample = functools.partial(evaluate, ignores_poles=ignores_poles)
+            found = _Approach(sample, point, moved, at, pending, _PRECISIONS[itemsize])
+            slopes[pending] = found.limits()
+
     finite = np.isfinite(point)
-    choices = [suspects & (point == 0), suspects & finite, finite]
-    for k, moved in enumerate(choices):
-        if moved.any() and not any(np.array_equal(moved, earlier) for earlier in choices[:k]):
-            pending = np.isnan(slopes)
-            slopes[pending] = _Approach(evaluate, point, moved, at, pending, precision).limits()
-            if not np.isnan(slopes).any():
-                break
+    suspects = finite & (np.isnan(slopes) if is_gradient else True)
+    approach(suspects & (point == 0), False)
+    if point[suspects].any():
+        approach(suspects, False)
+    approach(finite, True)
+    if is_gradient and np.isnan(slopes).sum() <= _MAX_ALONE:
+        for k in np.flatnonzero(np.isnan(slopes) & finite):
+            alone = np.arange(point.size) == k
+            approach(alone, True, alone)
     return slopes
 
 
@@ -94,9 +109,18 @@ class _Approach:
             if not self._is_continuous(nearest, first):
                 continue
             other = self._sample(second, -1) if signs.size > 1 else nearest
-            if not (np.isnan(nearest.slopes) | np.isnan(other.slopes)).all():
-                return self._judged(self._ladder(first, nearest.slopes), other.slopes)
+            if (np.isnan(nearest.slopes) | np.isnan(other.slopes)).all():
+                continue
+            found = self._judged(self._ladder(first, nearest.slopes))
+            agrees = self._are_close(other.slopes, nearest.slopes)
+            if not (agrees | np.isnan(found)).all():
+                agrees |= self._are_close(self._judged(self._ladder(second, other.slopes)), found)
+            return np.where(agrees, found, np.nan)
         return np.nan
+
+    def _are_close(self, a: Array, b: Array) -> Array:
+        allowed = self._precision.tolerance * np.abs(b) + self._noise([a], b)
+        return (a == b) | (np.isfinite(b) & (np.abs(a - b) <= allowed))
 
     def _sides(self) -> Iterator[Array]:
         """Most domains lie above 0, or between -1 and 1."""
@@ -110,12 +134,7 @@ class _Approach:
     def _sample(self, step: Array, rung: int) -> Sample:
         point = self._point.copy()
         point[self._moved] += np.ldexp(step, -self._powers[rung])
-        try:
-            values, slopes = self._evaluate(point)
-        except InternalError:
-            raise
-        except Exception:  # the function rejects the point, in whatever way it likes
-            values, slopes = (np.full_like(x, np.nan) for x in self._at)
+        values, slopes = self._evaluate(point)
         return Sample(values, slopes[self._pending])
 
     def _is_continuous(self, nearest: Sample, step: Array) -> bool:
@@ -135,37 +154,36 @@ class _Approach:
         rows: list[Array] = []
         for rung in range(len(self._powers) - 1):
             rows.append(self._sample(step, rung).slopes)
-            if rung > 1 and (np.abs(rows[-1] - nearest) <= self._noise([*rows, nearest])).all():
+            if rung > 1 and (np.abs(rows[-1] - nearest) <= self._noise(rows, nearest)).all():
                 break
         return np.array([*rows, nearest])
 
-    def _noise(self, rows: Sequence[Array]) -> Array:
-        """A slope of 0 has the rounding errors of the larger ones beside it."""
-        sizes = np.concatenate([np.fmin.reduce(np.abs(rows)), np.abs(self._at.slopes)])
-        largest = sizes[np.isfinite(sizes)].max(initial=0)
-        return self._precision.noise * (_size(rows) + 0.1 * largest)
+    def _noise(self, rows: Sequence[Array], nearest: Array) -> Array:
+        """A slope that is 0 all along has the rounding errors of the others that are pending."""
+        least, most = np.fmin.reduce(np.abs([*rows, nearest])), np.abs([*rows, nearest]).max(0)
+        floor = self._precision.noise / 10 * least[np.isfinite(least)].max(initial=0)
+        return np.where(most <= floor, 2 * floor, self._precision.noise * np.abs(nearest))
 
-    def _judged(self, rows: Array, other: Array) -> Array:
-        nearest, noise = rows[-1], self._noise(rows)
-        allowed = self._precision.tolerance * _size(rows) + noise
+    def _judged(self, rows: Array) -> Array:
+        nearest, noise = rows[-1], self._noise(rows[:-1], rows[-1])
+        allowed = self._precision.tolerance * np.abs(nearest) + noise
         last_error = np.zeros_like(nearest)
         for errors in np.abs(rows[:-1] - nearest):
             last_error = np.where(errors <= noise, last_error, errors)
         limits = np.where(last_error <= allowed, nearest, np.nan)
+        # An error like `sqrt(step)` may not be gone by the last step, so its series is summed.
         changes = np.diff(rows, axis=0)
-        if self._is_relative:
-            # These steps end before an error like `sqrt(step)` is gone, so its series is summed.
-            ratios = changes[1:] / changes[:-1]
-            ratio = ratios[-1]
-            is_series = (np.abs(ratios / ratio - 1) < 0.25).all(axis=0) & (np.abs(ratio) < 0.6)
-            limits = np.where(is_series, nearest + changes[-1] * ratio / (1 - ratio), limits)
-            allowed = allowed + np.where(is_series, np.abs(changes[-1]), 0)
-        limits = np.where(np.abs(other - nearest) <= allowed, limits, np.nan)
-        limits = np.where(np.abs(limits) <= noise, 0, limits)
-        grows = (rows[-2:] / rows[-3:-1] > 1.5).all(axis=0) & (other / nearest > 0)
+        is_series = _falls_steadily(changes)
+        ratio = changes[-1] / changes[-2]
+        limits = np.where(is_series, nearest + changes[-1] * ratio / (1 - ratio), limits)
+        limits = np.where(_falls_steadily(rows), 0, limits)
+        grows = (rows[-2:] / rows[-3:-1] > 1.5).all(axis=0)
         return np.where(grows & np.isnan(limits), nearest * np.inf, limits)
 
 
-def _size(rows: Sequence[Array]) -> Array:
-    """What errors are measured against. The first row stands in where the limit is 0."""
-    return np.fmax(np.abs(rows[0]), np.abs(rows[-1]))
+def _falls_steadily(rows: Array) -> Array:
+    """Whether the last rows are a geometric series towards 0, and no earlier one fell faster."""
+    ratios = np.abs(rows[1:] / rows[:-1])
+    last = ratios[-1]
+    is_geometric = (np.abs(ratios[-3:] / last - 1) < 0.25).all(axis=0) & (last < 0.6)
+    return is_geometric & ~(ratios < last**3).any(axis=0)

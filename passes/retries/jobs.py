@@ -1,0 +1,192 @@
+"""The copy that a transform keeps of itself, and the calls of it that find a limit."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import CompileError
+from anfir.ir import CNode, FuncGraph, Node, ValueNode, Var, graphs, statements
+from anfir.ir.packing import pack, unpack
+from anfir.ir.types import INT, OBJECT, Numeric, Ref, Rows, Tensor, Type, value_type
+from anfir.passes.journal import starts_replay
+from anfir.passes.retries import limits
+from anfir.passes.rewriting import Rule, rewrite
+from anfir.passes.wrappers import applied, as_reference, as_value, call, function_of, types
+
+FIRST_ARGUMENT: dict[object, int] = {ops.j: 2, ops.jvp: 3, ops.vmap: 1, ops.shard: 3}
+Program = Callable[..., Sequence[Any]]
+Backend = Callable[[FuncGraph, Sequence[Rule]], Program]  # compiles a typed graph
+_Y, _DIVISOR = Var("y"), Var("divisor")
+
+
+@rewrite(ops.scale_at_pole(Var("cotangent"), _Y, _DIVISOR), ops.nan_at_pole(_Y, _DIVISOR))
+def ignore_poles(node: CNode, y: Node, divisor: Node) -> Node | None:
+    """An infinite factor at a pole becomes 0."""
+    if y.is_apply(ops.zero_at_pole) or type(y) is ValueNode:
+        return None
+    assert isinstance(node.prim, ops.Primitive)
+    return node.prim(*node.operands[:-2], ops.zero_at_pole(y, divisor), divisor)
+
+
+class Job:
+    """A transform as it was before expansion. It pickles, for the disk cache.
+
+    state: the arguments that must be saved before the first run, counted from the end.
+    slopes: the results that may be replaced.
+    values: the results that help to judge that.
+    """
+
+    def __init__(
+        self,
+        node: CNode,
+        backend: Backend,
+        state: Sequence[int],
+        slopes: Sequence[int],
+        values: Sequence[int],
+    ) -> None:
+        self.backend, self.state, self.slopes, self.values = backend, state, slopes, values
+        given = self.inputs(node)
+
+        def build(*boxed: Node) -> list[Node]:
+            results = self.apply(node, list(map(_unboxed, boxed, given)))
+            wanted = [as_value(results[k]) for k in (*slopes, *values)]
+            return [ops.new(x) if x.numeric.ndim else x for x in wanted]
+
+        self._packed = pack(function_of(list(map(_boxed_type, given)), build), at=node.debug_info)
+        self._programs: dict[tuple[Rule, ...], Program | None] = {}
+
+    def inputs(self, node: CNode) -> list[Type]:
+        return types(node.operands[FIRST_ARGUMENT[node.prim] :])
+
+    def apply(self, node: CNode, arguments: Sequence[Node]) -> list[Node]:
+        assert isinstance(node.prim, ops.Primitive)
+        return applied(node.prim, *node.operands[: FIRST_ARGUMENT[node.prim]], *arguments)
+
+    def prepare(self, transform: CNode) -> None:
+        """Edit the copy before it is compiled."""
+
+    def program(self, *rules: Rule) -> Program | None:
+        """None if the results depend on a call of Python, which must not be made twice."""
+        if rules not in self._programs:
+            graph = unpack(self._packed)
+            _silence(graph)
+            self.prepare(next(node for node in graph.order if node.prim in FIRST_ARGUMENT))
+            program = self.backend(graph, rules)
+            has_effects = any("silenced" in node.attrs for node in statements(graph))
+            self._programs[rules] = None if has_effects else program
+        return self._programs[rules]
+
+    def __repr__(self) -> str:
+        return "job"
+
+
+def _silence(root: FuncGraph) -> None:
+    """Drop the prints, and let the calls of Python go wherever their results are not needed."""
+    is_replayed = any(map(starts_replay, statements(root)))
+    for graph in graphs(root):
+        graph.order = [node for node in graph.order if node.prim is not ops.print_]
+        for node in graph.order:
+            is_harmless = "pure" in node.attrs or (is_replayed and "journalled" in node.attrs)
+            if node.prim is ops.python and not is_harmless:
+                node.attrs |= {"pure": True, "silenced": True}
+
+
+class Limits(Job):
+    """Of a gradient or a `jvp`. Its programs take the arguments, and then the moved inputs."""
+
+    def __init__(self, node: CNode, backend: Backend, state: Sequence[int]) -> None:
+        count, self._wrt = len(node.subgraphs[0].results), node.operands[1].value
+        self._is_gradient = node.prim is ops.j
+        self._tangents = 0 if self._is_gradient else len(self._wrt)
+        values = (0,) if self._is_gradient else node.operands[2].value
+        slopes = range(count, count + len(self._wrt if self._is_gradient else values))
+        super().__init__(node, backend, state, slopes, values)
+
+    def inputs(self, node: CNode) -> list[Type]:
+        own = super().inputs(node)
+        return [*own, *(own[self._tangents + k] for k in self._wrt)]
+
+    def apply(self, node: CNode, arguments: Sequence[Node]) -> list[Node]:
+        assert isinstance(node.prim, ops.Primitive)
+        function, count = node.subgraphs[0], len(node.subgraphs[0].parameters)
+        taken = [*function.parameters, *(function.parameters[k] for k in self._wrt)]
+        wider = function_of(types(taken), lambda *given: call(function, given[:count]))
+        options = tuple(range(count, len(taken))), *node.operands[2 : FIRST_ARGUMENT[node.prim]]
+        return applied(node.prim, wider, *options, *arguments)
+
+    def prepare(self, transform: CNode) -> None:
+        transform.attrs["moved"] = self._wrt
+
+    def __call__(self, results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
+        slopes, at = results[: len(self.slopes)], self._sample(results)
+        inputs = [arguments[self._tangents + k] for k in self._wrt]
+        is_defined = np.isfinite(at.values)
+        if not (np.isnan(at.slopes) & is_defined).any() or not self.program():
+            return slopes
+
+        def evaluate(point: Any, ignores_poles: bool) -> limits.Sample:
+            program = self.program(*[ignore_poles] * ignores_poles)
+            assert program is not None
+            try:
+                return self._sample(program(*arguments, *_split(point, inputs)))
+            except (CompileError, ArithmeticError, ValueError):  # a rule's, or a factorisation's
+                return limits.Sample(*(np.full_like(x, np.nan) for x in at))
+
+        itemsize = min(x.dtype.itemsize for x in (*inputs, *results))
+        found = limits.resolved(evaluate, _flattened(inputs), at, self._is_gradient, itemsize)
+        return list(_split(np.where(is_defined & ~np.isnan(found), found, at.slopes), slopes))
+
+    def _sample(self, results: Sequence[Any]) -> limits.Sample:
+        count = len(self.slopes)
+        return limits.Sample(_flattened(results[count:]), _flattened(results[:count]))
+
+
+def _flattened(arrays: Sequence[Any]) -> Any:
+    return np.concatenate([np.ravel(x) for x in arrays], dtype=np.float64)
+
+
+def _split(flat: Any, models: Sequence[Any]) -> Iterator[Any]:
+    parts = np.split(flat, np.cumsum([x.size for x in models])[:-1])
+    return (x.reshape(m.shape).astype(m.dtype)[()] for x, m in zip(parts, models, strict=True))
+
+
+def item_of(sequence: Node, position: Node, type_: Type) -> Node:
+    layout = "call", operator.getitem, ("leaf",), ("leaf",)
+    return ops.current_builder().emit(ops.python, layout, type_, sequence, position, pure=True)
+
+
+def _boxed_type(type_: Type) -> Type:
+    """Of what `retry` is given for an argument, as a compiled graph takes it."""
+    if isinstance(type_, Numeric):
+        return Ref(type_.dtype, type_.shape) if type_.ndim else value_type(type_.dtype, ())
+    return OBJECT
+
+
+def _unboxed(node: Node, type_: Type) -> Node:
+    """Each run gets buffers and lists of its own."""
+    if isinstance(type_, Rows):
+        return _rows_from(node, type_)
+    if type(type_) is Ref:
+        return as_reference(as_value(node), writeable=True)
+    return ops.load(node) if type(type_) is Tensor else node
+
+
+def _rows_from(boxed: Node, type_: Rows) -> Node:
+    def field(row: Node, position: int, wanted: Type) -> Node:
+        if not isinstance(wanted, Numeric):
+            return _unboxed(item_of(row, ops.constant(position), OBJECT), wanted)
+        loose = value_type(wanted.dtype, (None,) * wanted.ndim)
+        value = item_of(row, ops.constant(position), loose)
+        return as_reference(value, writeable=True) if type(wanted) is Ref else value
+
+    def add_row(i: Node) -> list[Node]:
+        row = item_of(boxed, i, OBJECT)
+        ops.rows_append(rows, *(field(row, k, x) for k, x in enumerate(type_.fields)))
+        return []
+
+    rows, builder = ops.rows_new(type_), ops.current_builder()
+    ops.repeat(builder.emit(ops.python, ("call", len, ("leaf",)), INT, boxed, pure=True), add_row)
+    return rows

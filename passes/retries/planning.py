@@ -1,0 +1,116 @@
+"""Chooses the transforms that may run again, and adds the test that makes them.
+
+The outermost transform keeps a copy of itself, which is compiled only if it is ever needed. The
+usual path pays for one sum of its results, and a copy of any argument that it reads and writes.
+A `vmap` or `shard` has no test in its items, where that would prevent batching: it runs again as a
+whole, this time with the test in each item.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, graphs, make_tuple, statements
+from anfir.ir.types import Ref, is_float, is_tiny
+from anfir.ops.transforms import value_of
+from anfir.passes.aliases import Aliases, has_memory
+from anfir.passes.autodiff.poles import AT_POLES
+from anfir.passes.retries.jobs import FIRST_ARGUMENT, Backend, Job, Limits, item_of
+from anfir.passes.wrappers import (
+    as_reference,
+    as_value,
+    call,
+    function_of,
+    holds_nan,
+    types,
+    written_parameters,
+)
+
+_DERIVATIVES = ops.j, ops.jvp
+_NO_READS = None, make_tuple, ops.loop, ops.dim, ops.rows_append, ops.store, ops.set_
+
+
+def plan_retries(root: FuncGraph, backend: Backend) -> None:
+    """Before any transform is expanded. The graphs have no monads."""
+    for node in _outermost(root):
+        function = node.subgraphs[0]
+        prims = {x.prim for x in (node, *statements(function))}
+        if prims.isdisjoint(_DERIVATIVES) or ops.grad_into in prims:
+            continue
+        state = _state(function)
+        if state is not None:
+            node.attrs["retry"] = (Limits if node.prim in _DERIVATIVES else _Items)(
+                node, backend, state
+            )
+
+
+def _outermost(root: FuncGraph) -> list[CNode]:
+    transforms = [x for x in statements(root) if isinstance(x.prim, ops.Applies)]
+    inner = {graph for node in transforms for own in node.subgraphs for graph in graphs(own)}
+    return [x for x in transforms if x.prim in FIRST_ARGUMENT and x.func_graph not in inner]
+
+
+def _state(function: FuncGraph) -> list[int] | None:
+    """The arguments that it writes and reads, counted from the end. None if no copy would do."""
+    if not (written := written_parameters(function)):
+        return []
+    aliases = Aliases(function)
+    users = (x for x in statements(function) if x.prim not in _NO_READS and not x.is_view)
+    read = {aliases[x] for node in users for x in node.operands if has_memory(x)}
+    memories = {k - len(function.parameters): aliases[function.parameters[k]] for k in written}
+    state = {k: memory for k, memory in memories.items() if memory in read}
+    return None if any(memory.holds_written for memory in state.values()) else list(state)
+
+
+def with_retry(function: FuncGraph, job: object) -> FuncGraph:
+    """`function` is what the job's transform has been expanded to."""
+    may_have_poles = any(
+        node.prim in (*AT_POLES, ops.shard, *_DERIVATIVES) for node in statements(function)
+    )
+    if not (may_have_poles and isinstance(job, Job)):  # IR text has only the job's name
+        return function
+
+    def build(*arguments: Node) -> list[Node]:
+        saved = list(arguments)
+        for k in job.state:
+            saved[k] = ops.duplicate(saved[k])
+        results = call(function, arguments)
+        slopes = [results[k] for k in job.slopes]
+        # Tiny arrays stay in registers, and large ones must not be copied.
+        usual = [x if _is_large_buffer(x) else as_value(x) for x in slopes]
+        tests = (holds_nan(as_value(x)) for x in usual)
+
+        def again() -> list[Node]:
+            found = [*slopes, *(results[k] for k in job.values)]
+            better = ops.retry(job, len(found), *map(as_value, (*found, *saved)))
+            items = (item_of(better, ops.constant(k), value_of(x)) for k, x in enumerate(slopes))
+            pairs = zip(items, usual, strict=True)
+            return [ops.new(x) if type(y.type) is Ref else x for x, y in pairs]
+
+        has_nan = functools.reduce(ops.bitwise_or, tests, ops.constant(False))
+        for k, chosen in zip(job.slopes, ops.branch(has_nan, again, lambda: usual), strict=True):
+            is_rewrapped = type(results[k].type) is Ref and type(chosen.type) is not Ref
+            results[k] = as_reference(chosen, writeable=True) if is_rewrapped else chosen
+        return results
+
+    return function_of(types(function.parameters), build)
+
+
+def _is_large_buffer(node: Node) -> bool:
+    return type(node.type) is Ref and node.type.ndim > 0 and not is_tiny(value_of(node))
+
+
+class _Items(Job):
+    """Of a `vmap` or `shard` that takes derivatives."""
+
+    def __init__(self, node: CNode, backend: Backend, state: Sequence[int]) -> None:
+        floats = [k for k, x in enumerate(node.subgraphs[0].results) if is_float(x.type)]
+        super().__init__(node, backend, state, floats, [])
+
+    def prepare(self, transform: CNode) -> None:
+        plan_retries(transform.subgraphs[0], self.backend)
+
+    def __call__(self, results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
+        program = self.program()
+        return program(*arguments) if program else results
