@@ -33,6 +33,7 @@ from anfir.library.model.values import (
     lift,
     python_number,
     tuple_of,
+    with_types,
 )
 from anfir.library.python.classes import guarded_defining_class, nominal_type
 from anfir.library.python.comparisons import holds_nan, may_hold_nan, nan_refusal
@@ -154,6 +155,17 @@ def is_dict(value: Value) -> bool:
     return isinstance(value, Record) and value.form in (dict, Table)
 
 
+def may_change_size(value: Value) -> bool:
+    """Whether it is a dict, or a view of one, whose keys may come and go at run time."""
+    if not isinstance(value, Record):
+        return False
+    if value.form is dict:
+        return any(map(_may_be_absent, value.items))
+    if issubclass(value.form, _View):
+        return may_change_size(value.items[0])
+    return issubclass(value.form, Table)
+
+
 def dict_at(site: Hashable, parts: Mapping[Hashable, Value], handle: Value = NONE) -> Value:
     if site not in current.stage.facts.growing:
         return fields.make_record(dict, parts, site, handle)
@@ -210,7 +222,21 @@ def _position_among(keys: tuple[Hashable, ...], key: Hashable) -> int:
 
 def set_item(record: Record, key: Value, value: Value) -> Value:
     fixed = constant_key(key)
-    return fields.set_field(record, fixed[0], value) if fixed else become_table(record)
+    if not fixed or _awaits_another_form(record, fixed[0]):
+        return become_table(record)
+    return fields.set_field(record, fixed[0], value)
+
+
+def _may_be_absent(item: Value) -> bool:
+    return isinstance(item, Cell) and item.may_be_empty
+
+
+def _awaits_another_form(record: Record, key: Hashable) -> bool:
+    """As `1` does for `1.0`. A dict keeps whichever of them came first."""
+    found = fields.part(record, key)
+    if found is None or not _may_be_absent(found):
+        return False
+    return with_types(key) not in map(with_types, record.detail)
 
 
 def contains(record: Record, key: Value) -> Value:
@@ -228,7 +254,7 @@ def length(record: Record) -> Value:
 def keys_of(record: Record) -> Value:
     """Something to iterate over."""
     keys = tuple_of(map(lift, record.detail))
-    is_fixed = not any(isinstance(item, Cell) and item.may_be_empty for item in record.items)
+    is_fixed = not any(map(_may_be_absent, record.items))
     record.home = None  # a key that is added during the loop must be noticed
     return keys if is_fixed else call(_present, record, keys)
 

@@ -1,7 +1,7 @@
 """The built-in functions that consume or wrap an iterable."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from anfir.library.model.kinds import ITERATORS
@@ -46,21 +46,30 @@ def _extreme(beats: Any, items: Any, key: Any, default: Any) -> Any:
 
 @definition(min)
 def _min(first: Any, /, *others: Any, key: Any = None, default: Any = _NotGiven) -> Any:
-    return _extreme(operator.lt, _candidates(first, others), key, default)
+    return _extreme(operator.lt, _candidates(first, others, default), key, default)
 
 
 @definition(max)
 def _max(first: Any, /, *others: Any, key: Any = None, default: Any = _NotGiven) -> Any:
-    return _extreme(operator.gt, _candidates(first, others), key, default)
+    return _extreme(operator.gt, _candidates(first, others, default), key, default)
 
 
 @definition()
-def _candidates(first: Any, others: tuple[Any, ...]) -> Any:
+def _candidates(first: Any, others: tuple[Any, ...], default: Any) -> Any:
+    if others and default is not _NotGiven:
+        raise TypeError("min() or max() of several arguments takes no default")
     return (first, *others) if others else first
 
 
-@definition(iter)
-def _iter(items: Iterable[Any], /) -> Iterator[Any]:
+@definition()
+def each(items: Iterable[Any]) -> Iterator[Any]:
+    yield from items
+
+
+@definition()
+def each_of_size(items: Collection[Any], size: int) -> Iterator[Any]:
+    if len(items) != size:
+        raise RuntimeError("dictionary or set changed size during iteration")
     yield from items
 
 

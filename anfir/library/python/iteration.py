@@ -26,7 +26,7 @@ from anfir.library.model.kinds import (
     leaf_types,
     same_structure,
 )
-from anfir.library.model.registry import definition, rule
+from anfir.library.model.registry import LIBRARY_CLASSES, definition, rule
 from anfir.library.model.staging import (
     Raises,
     Unreachable,
@@ -53,8 +53,8 @@ from anfir.library.model.values import (
     python_number,
 )
 from anfir.library.python import dicts
+from anfir.library.python.iterables import each, each_of_size, zipped
 from anfir.library.python.iterables import numbered as numbered_stream
-from anfir.library.python.iterables import zipped
 from anfir.library.python.objects import class_of, special_method
 from anfir.ops.limits import TOO_LARGE
 
@@ -266,6 +266,18 @@ def in_use(*iterables: Value) -> tuple[Value, ...]:
     return iterables
 
 
+def _begun(*iterables: Value) -> tuple[Value, ...]:
+    """An iterator notes the size of a dict or a set when it is made, not at its first item."""
+
+    def begun(value: Value) -> Value:
+        is_set = isinstance(value, Record) and LIBRARY_CLASSES.get(value.form) is set
+        if is_set or dicts.may_change_size(value):
+            return call(each_of_size, value, call(len, value))
+        return value
+
+    return tuple(map(begun, in_use(*iterables)))
+
+
 def _require_iterable(value: Value) -> Value:
     """An iterator fails when it is made, and not at its first item."""
     options = value.options if isinstance(value, Union) else [value]
@@ -284,6 +296,12 @@ def _range(first: Value, stop: Value | None = None, step: Value = Known(1), /) -
     return Record(range, tuple(map(python_number, nodes)))
 
 
+@rule(iter, takes_unions=True)
+def _iter(iterable: Value, /) -> Value:
+    _require_iterable(iterable)
+    return call(each, *_begun(iterable))
+
+
 @rule(zip, takes_unions=True)
 def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
     for iterable in iterables:
@@ -292,13 +310,13 @@ def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
         sizes = [index_node(call(len, iterable)) for iterable in iterables]
         for size in sizes[1:]:  # Python would raise only after the common items
             refuse_unless(ops.equal(size, sizes[0]), "the arguments of `zip` differ in length")
-    return Record(zip, in_use(*iterables))
+    return Record(zip, _begun(*iterables))
 
 
 @rule(enumerate, takes_unions=True)
 def _enumerate(iterable: Value, start: Value = Known(0)) -> Value:
     _require_iterable(iterable)
-    return Record(enumerate, (*in_use(iterable), call(operator.index, start)))
+    return Record(enumerate, (*_begun(iterable), call(operator.index, start)))
 
 
 @rule(reversed, takes_unions=True)
