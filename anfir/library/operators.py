@@ -178,7 +178,9 @@ def _in_place(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value
         if ufunc is np.power:
             return ufuncs.array_power(a, b, out=a)
         return ufuncs.apply(ufunc, a, b, out=a)
-    if is_list(a) and operation is operator.add and not isinstance(b, Array):
+    if is_list(a) and operation is operator.add:
+        if issubclass(python_type(b), np.ndarray | np.generic) and is_numeric(b):
+            return _binary(operation, ufunc, a, b)  # Python asks NumPy first
         if objects.special_method(b, "__radd__") is not None:  # Python asks it first
             raise Unsupported(f"`+=` of a list and {a_or_an(describe(b))} is not supported")
         call(list.extend, a, b)

@@ -8,8 +8,8 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import INT, DType
-from anfir.library.basics.numbers import converted, truncated
+from anfir.ir.types import DType
+from anfir.library.basics.numbers import converted, index_node, truncated
 from anfir.library.model.kinds import number_node
 from anfir.library.model.staging import Raises, call, require
 from anfir.library.model.values import (
@@ -72,6 +72,10 @@ def permuted(array: Array, axes: Sequence[int]) -> Array:
 def result(node: Node, order: tuple[int, ...] | None = None) -> Value:
     """What NumPy returns from a computation: a scalar in place of a 0-d array."""
     return allocate(node, order) if node.numeric.ndim else Number(node, python=False)
+
+
+def is_numpy_scalar(value: Value) -> bool:
+    return isinstance(value, Number) and not value.python
 
 
 def product(sizes: Sequence[Node]) -> Node:
@@ -169,6 +173,14 @@ def fitted(node: Node, target: Sequence[Node]) -> Node:
     return stretched(node, target)
 
 
+def _float_as_uint64(x: Node) -> Node:
+    """The upper half of the range is beyond our Python ints."""
+    dtype = np.dtype(np.uint64)
+    is_high = ops.bitwise_and(ops.greater_equal(x, 2.0**63), ops.less(x, 2.0**64))
+    low = converted(python_number(truncated(ops.select(is_high, 0, x))), dtype)
+    return ops.select(is_high, ops.cast(x, dtype), low)
+
+
 def assignable(value: Value, dtype: DType) -> Node:
     """What `array[...] = value` stores, before broadcasting."""
     if not is_numeric(value):
@@ -178,9 +190,11 @@ def assignable(value: Value, dtype: DType) -> Node:
         if dtype.kind == "u" and not is_python_number(value):
             return contents(value, dtype)  # NumPy checks its own scalars only for signed ints
         if node is not None and node.numeric.dtype.kind == "f":
+            if dtype == np.uint64:
+                return _float_as_uint64(node)
             value = python_number(truncated(node))
         elif node is not None and dtype.kind == "i" and not np.can_cast(node.numeric.dtype, dtype):
-            value = python_number(ops.cast(node, INT.dtype))
+            value = python_number(index_node(value))
     return contents(value, dtype)
 
 

@@ -40,7 +40,7 @@ from anfir.library.model.values import (
 )
 from anfir.library.numpy.axes import EVERYTHING
 from anfir.library.numpy.complex_calls import complex_rule, holds_complex
-from anfir.library.numpy.creation import given_sizes
+from anfir.library.numpy.creation import given_sizes, is_fortran
 from anfir.library.numpy.shaping import axes_of
 from anfir.library.python.sequences import is_sequence
 
@@ -160,13 +160,20 @@ def _transpose_method(a: Value, /, *axes: Value) -> Value:
     return _transpose(a, tuple_of(axes) if len(axes) > 1 else axes[0] if axes else NONE)
 
 
-@complex_rule(np.reshape, np.ndarray.reshape)
-def _reshape(a: Value, shape: Value, /, *more: Value) -> Value:
+@complex_rule(np.reshape)
+def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
     if not is_complex_array(a):
         raise Unsupported("of complex values, only an array can be reshaped")
-    sizes = map(python_number, given_sizes(tuple_of([shape, *more]) if more else shape))
+    sizes = list(map(python_number, given_sizes(shape)))
+    if is_fortran(order):
+        return call(np.transpose, _reshape(_transpose(a), tuple_of(sizes[::-1])))
     pairs = call(np.reshape, pairs_of(a), tuple_of([*sizes, Known(2)]))
     return without_unions([pairs], lambda one: from_pairs(one[0]))
+
+
+@complex_rule(np.ndarray.reshape)
+def _reshape_method(a: Value, first: Value, /, *more: Value, order: Value = Known("C")) -> Value:
+    return _reshape(a, tuple_of([first, *more]) if more else first, order)
 
 
 def _flat(function: Callable[..., Any], a: Value) -> Value:
@@ -179,15 +186,17 @@ for _function in (np.ravel, np.ndarray.flatten):
     complex_rule(_function)(functools.partial(_flat, _function))
 
 
-def _reduce(
-    function: Callable[..., Any], a: Value, axis: Value = NONE, *, keepdims: Value = FALSE
-) -> Value:
-    re, im = (call(function, part, axis, keepdims=keepdims) for part in parts(operand(a)))
+@complex_rule(np.sum)
+def _sum(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+    re, im = (call(np.sum, part, axis, keepdims=keepdims) for part in parts(operand(a)))
     return complex_like(re, im)
 
 
-for _reduction in (np.sum, np.mean):
-    complex_rule(_reduction)(functools.partial(_reduce, _reduction))
+@complex_rule(np.mean)
+def _mean(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+    """A complex division, in which one part that is not finite spoils the other."""
+    whole = operand(a)
+    return call(np.divide, _sum(whole, axis, keepdims=keepdims), call(np.size, whole, axis))
 
 
 @complex_rule(np.cumsum)

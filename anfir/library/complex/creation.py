@@ -105,11 +105,17 @@ def _from_sequence(items: Value, dtype: Value) -> Value:
     return like(example(re).astype(wanted), (re, im))
 
 
-@complex_rule(np.array, np.copy)
+@complex_rule(np.array)
 def _array(object: Value, dtype: Value = NONE) -> Value:
     if not is_operand(object):
         return _from_sequence(object, dtype)
-    return like(np.array(example(object), _dtype_or(dtype, object)), parts(object))
+    return like(ask(np.array, example(object), _dtype_or(dtype, object)), parts(object))
+
+
+@complex_rule(np.copy)
+def _copy_in_order(a: Value, order: Value = KEEP) -> Value:
+    whole = operand(a)
+    return like(ask(np.copy, example(whole), known(order, "`order`")), parts(whole))
 
 
 @complex_rule(np.asarray)

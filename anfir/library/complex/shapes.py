@@ -48,9 +48,16 @@ def _on_each_part(function: Callable[..., Any], a: Value, /, *args: Value, **kw:
 
 for _function in (
     *(np.roll, np.tile, np.repeat, np.resize, np.take, np.take_along_axis, np.delete),
-    *(np.tril, np.triu, np.trace, np.diagflat, np.trapezoid),
+    *(np.tril, np.triu, np.diagflat, np.trapezoid),
 ):
     complex_rule(_function)(functools.partial(_on_each_part, _function))
+
+
+@complex_rule(np.trace)
+def _trace(
+    a: Value, offset: Value = Known(0), axis1: Value = Known(0), axis2: Value = Known(1)
+) -> Value:
+    return _on_each_part(np.trace, a, offset, axis1, axis2)
 
 
 @complex_rule(np.round, np.around)

@@ -117,13 +117,12 @@ for _ndim, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d),
     rule(_function)(functools.partial(_at_least, _ndim))
 
 
-def _moved(function: Any, a: Value, *axes: Value) -> Array:
+def _moved(function: Any, a: Value, *axes: Value) -> Value:
     """An empty array whose extents are its axes' numbers shows where NumPy puts each axis."""
     array = arrays.as_array(a)
     labelled = np.empty(range(array.ndim))
-    return arrays.permuted(
-        array, ask(function, labelled, *(known(k, "an axis") for k in axes)).shape
-    )
+    order = ask(function, labelled, *(known(k, "an axis") for k in axes)).shape
+    return a if arrays.is_numpy_scalar(a) else arrays.permuted(array, order)
 
 
 @rule(np.swapaxes)

@@ -34,7 +34,10 @@ def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: boo
 
 @definition(np.array_equal)
 def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
-    x, y = np.asarray(a1), np.asarray(a2)
+    try:
+        x, y = np.asarray(a1), np.asarray(a2)
+    except ValueError:  # a ragged list
+        return False
     if x.ndim != y.ndim or x.shape != y.shape:
         return False
     return bool(np.all((x == y) | ((x != x) & (y != y) & bool(equal_nan))))

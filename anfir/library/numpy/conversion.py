@@ -95,6 +95,8 @@ def _array_with_options(
 def _array(object: Value, dtype: Value = NONE) -> Value:
     if isinstance(object, Array):
         return arrays.allocate(arrays.contents(object, dtype_or(dtype, object.dtype)), object.order)
+    if isinstance(object, Number) and not object.python:  # on its own, it is cast unchecked
+        return arrays.allocate(arrays.contents(object, dtype_or(dtype, object.dtype)))
     found = _dtypes(object)
     natural = checked_dtype(np.result_type(*found)) if found else FLOAT.dtype
     ndim = _depth(object)

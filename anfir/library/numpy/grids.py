@@ -12,6 +12,7 @@ from anfir.library.basics.numbers import index_node
 from anfir.library.model.examples import ask, example
 from anfir.library.model.limits import fixed, refuse_if
 from anfir.library.model.registry import METHODS, definition, rule
+from anfir.library.model.releases import TRI_CONVERTS_FIRST
 from anfir.library.model.staging import Raises, call, known, require
 from anfir.library.model.values import FALSE, TRUE, Array, Known, Value, python_number, tuple_of
 from anfir.library.numpy.creation import given_sizes
@@ -81,10 +82,22 @@ def _logspace(
     return np.asarray(np.power(base, np.linspace(start, stop, num, endpoint)), dtype)
 
 
+@definition()
+def _whole(count: Any) -> int:
+    refuse_if(np.result_type(count).kind == "f", "the size and offset of a triangle must be ints")
+    return operator.index(count)
+
+
 @definition(np.tri)
 def _tri(N: int, M: Any = None, k: int = 0, dtype: Any = float) -> Any:
-    columns = np.arange(operator.index(N if M is None else M)) - operator.index(k)
-    return np.asarray(np.arange(operator.index(N))[:, None] >= columns, dtype)
+    width = N if M is None else M
+    count = _whole(width)
+    if TRI_CONVERTS_FIRST or (isinstance(width, int) and isinstance(k, int)):
+        first = -_whole(k)
+    else:  # NumPy numbers the columns in the type of these scalars, which may wrap
+        first = _whole(-k)
+        refuse_if(int(width - k) - first != count, "this offset overflows the type that it has")
+    return np.asarray(np.arange(_whole(N))[:, None] >= np.arange(count) + first, dtype)
 
 
 @definition()
@@ -119,7 +132,7 @@ def _tril_indices(n: int, k: int = 0, m: Any = None) -> Any:
 
 @definition(np.triu_indices)
 def _triu_indices(n: int, k: int = 0, m: Any = None) -> Any:
-    return _marked(~np.tri(n, m, k - 1, bool))
+    return _marked(~np.tri(n, m, (_whole(k) if TRI_CONVERTS_FIRST else k) - 1, bool))
 
 
 @definition()
@@ -148,8 +161,10 @@ def _diag_indices(n: int, ndim: int = 2) -> Any:
 
 @rule(np.diag_indices_from)
 def _diag_indices_from(arr: Value) -> Value:
-    ask(np.diag_indices_from, np.ones((1,) * example(arr).ndim))
-    first, *others = ops.shape(arrays.as_array(arr).node)
+    if not isinstance(arr, Array):
+        raise Unsupported("`np.diag_indices_from` takes an array", "pass `np.asarray` of it")
+    ask(np.diag_indices_from, np.ones((1,) * arr.ndim))
+    first, *others = ops.shape(arr.node)
     is_cube = arrays.all_of([arrays.same_size(first, size) for size in others])
     require(is_cube, ValueError, "All dimensions of input must be of equal length")
     return call(np.diag_indices, python_number(first), 1 + len(others))

@@ -19,6 +19,7 @@ from anfir.library.model.staging import Raises, call, known
 from anfir.library.model.values import NONE, Array, Known, Record, Value, python_number, tuple_of
 from anfir.library.numpy.axes import along, axis_of
 from anfir.library.numpy.grids import on_axis
+from anfir.library.numpy.intrinsics import operand
 from anfir.library.python.sequences import is_sequence
 
 
@@ -75,6 +76,11 @@ def _taken(array: Any, indices: Any, axis: int, mode: str) -> Any:
         indices = indices % max(n, 1)
     elif mode == "clip":
         indices = np.maximum(np.minimum(indices, n - 1), 0)
+    elif axis > 0:  # NumPy checks the indices once for each row before the axis
+        indices = np.where(0 in array.shape[:axis], 0, indices)
+    if axis > 0:
+        is_void = n == 0 and 0 in array.shape[:axis] and indices.size > 0
+        refuse_if(is_void, "taking from an empty axis of no rows is not supported")
     found = array[along(axis, indices)]
     return found.copy() if isinstance(found, np.ndarray) else found
 
@@ -191,7 +197,10 @@ def _choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
     index = index.astype(np.intp)
     if mode != "raise":
         index = np.asarray(index % count if mode == "wrap" else np.clip(index, 0, count - 1))
-    dtype = choices.dtype if isinstance(choices, np.ndarray) else np.result_type(*choices)
+    if isinstance(choices, np.ndarray):
+        dtype = choices.dtype
+    else:
+        dtype = np.result_type(*[operand(choice) for choice in choices])
     result = np.zeros(index.shape, dtype)
     for k, choice in enumerate(choices):
         result = np.where(index == k, choice, result)

@@ -7,11 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from anfir import ops
 from anfir.errors import Unsupported
+from anfir.library.basics import arrays
 from anfir.library.basics.python_calls import python_call
-from anfir.library.model.staging import call
+from anfir.library.model.examples import example
+from anfir.library.model.staging import call, refuse_unless
 from anfir.library.model.trials import first_result
 from anfir.library.model.values import NONE, Array, Value
+
+_BEFORE_OUT = {  # the parameters of each method that can fill an array
+    "random": ("size", "dtype"),
+    "standard_normal": ("size", "dtype"),
+    "standard_exponential": ("size", "dtype", "method"),
+    "standard_gamma": ("shape", "size", "dtype"),
+}
 
 
 def is_source(kind: type) -> bool:
@@ -30,7 +40,12 @@ def draw(
     kind: type, name: str, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
     """Call a method of a generator. A scratch one shows the type of the result."""
-    if "out" in kwargs:
+    if kind.__name__ == "Generator" and name in _BEFORE_OUT:
+        named = dict(zip((*_BEFORE_OUT[name], "out"), args, strict=False))
+        is_valid = len(named) == len(args) and named.keys().isdisjoint(kwargs)
+        if is_valid and (named | dict(kwargs)).get("out", NONE) != NONE:
+            return _draw_into(function, **named, **kwargs)
+    if kwargs.get("out", NONE) != NONE:
         raise Unsupported(f"`{name}` with `out` is not supported")
     if name == "shuffle":
         return _shuffle(function, *args, *kwargs.values())
@@ -39,6 +54,23 @@ def draw(
         if model is None or isinstance(model, np.ndarray | np.generic | int | float):
             return python_call(function, args, kwargs, like=model, only_looks=False)
     raise Unsupported(f"the type of the result of this call of `{name}` cannot be worked out")
+
+
+def _filled_copy(method: Any, out: Any, /, **options: Any) -> Any:
+    return np.ascontiguousarray(method(**options, out=np.empty_like(out))).reshape(out.shape)
+
+
+def _draw_into(function: Value, /, out: Value, **options: Value) -> Value:
+    """Python fills an array of its own, so that the write to `out` is one that we see."""
+    if not isinstance(out, Array):
+        raise Unsupported("`out` must be one array")
+    arrays.require_writeable(out, "output array")
+    is_dense = ops.is_contiguous(ops.transpose(out.node, out.order))
+    is_plain = out.order in (arrays.c_order(out.ndim), arrays.c_order(out.ndim)[::-1])
+    refuse_unless(ops.bitwise_and(is_dense, is_plain), "`out` must be contiguous")
+    drawn = python_call(_filled_copy, [function, out], options, like=example(out), only_looks=False)
+    call(operator.setitem, out, ..., drawn)
+    return out
 
 
 def _shuffled_positions(shuffle: Any, count: int) -> Any:

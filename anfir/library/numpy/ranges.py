@@ -1,5 +1,7 @@
 """Evenly spaced numbers, rounded just as NumPy rounds them."""
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,15 +33,30 @@ from anfir.library.model.values import (
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.python.iteration import counted, items_of
 
+_SHORT_STEP = 2**10  # with such steps, no array is long enough for its length to be rounded
+
+
+def _rounded_up(steps: Node) -> Node:
+    require(ops.equal(steps, steps), ValueError, "arange: cannot compute length")
+    require(ops.less(ops.absolute(steps), 2.0**63), ValueError, "Maximum allowed size exceeded")
+    return ops.cast(ops.ceil(steps), INT.dtype)
+
+
+def _int_count(bounds: Sequence[Node], are_python: bool) -> Node:
+    """NumPy divides in floats, so it may drop the last element of a `range` beyond 2**53."""
+    if 0 < abs(ops.constant_or(bounds[2], 0)) <= _SHORT_STEP:
+        return counted(items_of(call(range, *map(python_number, bounds)))).length()
+    start, stop, step = (python_number(x) if are_python else Number(x, False) for x in bounds)
+    steps = call(operator.truediv, call(operator.sub, stop, start), step)
+    return ops.maximum(_rounded_up(arrays.contents(steps)), 0)
+
 
 def _float_count(start: Node, stop: Node, step: Node) -> Node:
     distance = ops.subtract(stop, start)
-    steps = ops.divide(distance, step)
-    require(ops.equal(steps, steps), ValueError, "arange: cannot compute length")
-    require(ops.less(ops.absolute(steps), 2.0**63), ValueError, "Maximum allowed size exceeded")
+    count = _rounded_up(ops.divide(distance, step))
     # The quotient may underflow, yet the start is there if the step leads towards the stop.
     has_start = ops.select(ops.greater(step, 0), ops.greater(distance, 0), ops.less(distance, 0))
-    return ops.maximum(ops.cast(ops.ceil(steps), INT.dtype), ops.cast(has_start, INT.dtype))
+    return ops.maximum(count, ops.cast(has_start, INT.dtype))
 
 
 def _floats(start: Node, step: Node, count: Node, dtype: DType) -> Node:
@@ -95,12 +112,14 @@ def _arange(
     if wanted != natural and wanted.kind not in ("iuf" if natural == INT.dtype else "f"):
         raise Unsupported(f"`np.arange` of these bounds with dtype {wanted} is not supported")
     first, end, stride = (arrays.contents(bound, natural) for bound in bounds)
-    require(ops.not_equal(stride, 0), ZeroDivisionError, "division by zero")
+    are_python = not any(map(arrays.is_numpy_scalar, bounds))
+    if are_python:
+        require(ops.not_equal(stride, 0), ZeroDivisionError, "division by zero")
     if natural == FLOAT.dtype:
         count = _float_count(first, end, stride)
         arrays.require_addressable([count], wanted)
         return arrays.allocate(_floats(first, stride, count, wanted))
-    count = counted(items_of(call(range, *bounds))).length()
+    count = _int_count([first, end, stride], are_python)
     arrays.require_addressable([count], wanted)
     if wanted not in (INT.dtype, FLOAT.dtype):
         _refuse_unless_exact(wanted, first, stride, count)

@@ -9,7 +9,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import INT
+from anfir.ir.types import INT, DType
 from anfir.library.basics import arrays
 from anfir.library.model.examples import ask, example, order_of
 from anfir.library.model.registry import METHODS, rule
@@ -50,22 +50,22 @@ def _chosen(node: Node, where: Value) -> Node:
     return arrays.fitted(arrays.contents(mask), ops.shape(node))
 
 
-def restricted(
-    combine: Combine, pair: ops.Primitive, neutral: Any, initial: Value | None, where: Value
-) -> Combine:
-    """Add `initial` and `where` to a reduction. `neutral(dtype)` replaces what is left out."""
+def left_out(node: Node, where: Value, neutral: Any) -> Node:
+    """`neutral` replaces the elements that a reduction's `where` leaves out."""
+    if where == TRUE:
+        return node
+    return ops.select(_chosen(node, where), node, ops.constant(node.numeric.dtype.type(neutral)))
 
-    def run(node: Node, axes: tuple[int, ...]) -> Node:
-        dtype = node.numeric.dtype
-        if where != TRUE:
-            node = ops.select(_chosen(node, where), node, ops.constant(dtype.type(neutral(dtype))))
-        if initial is None:
-            return combine(node, axes)
-        if not is_numeric(initial) or isinstance(initial, Array):
-            raise Unsupported("`initial` must be a number")
-        return pair(combine(node, axes), arrays.assignable(initial, dtype))
 
-    return run
+def start_of(initial: Value, dtype: DType) -> Node:
+    if not is_numeric(initial) or isinstance(initial, Array):
+        raise Unsupported("`initial` must be a number")
+    return arrays.assignable(initial, dtype)
+
+
+def _total(node: Node, axes: tuple[int, ...]) -> Node:
+    """A sum starts from 0.0 even over no axes, and so is never -0.0."""
+    return ops.reduce_sum(node, axes) if axes else ops.add(node, 0)
 
 
 @rule(
@@ -85,7 +85,13 @@ def _sum(
     initial: Value | None = None,
     where: Value = TRUE,
 ) -> Value:
-    combine = restricted(ops.reduce_sum, ops.add, ops.reduce_sum.identity, initial, where)
+    def combine(node: Node, axes: tuple[int, ...]) -> Node:
+        if initial is None:
+            return _total(left_out(node, where, 0), axes)
+        # This sum starts from -0.0, which leaves even an `initial` of -0.0 as it is.
+        total = ops.sum_cotangents(left_out(node, where, -0.0), axes)
+        return ops.add(total, start_of(initial, node.numeric.dtype))
+
     return reduce(np.sum, combine, a, axis, keepdims, dtype)
 
 
@@ -112,7 +118,7 @@ def _mean(
         if where != TRUE:
             mask = _chosen(node, where)
             node, count = ops.select(mask, node, 0), ops.reduce_sum(ops.cast(mask, INT.dtype), axes)
-        return ops.divide(ops.reduce_sum(node, axes), ops.cast(count, node.numeric.dtype))
+        return ops.divide(_total(node, axes), ops.cast(count, node.numeric.dtype))
 
     return reduce(np.mean, average, a, axis, keepdims, dtype)
 
@@ -139,12 +145,13 @@ def _extreme(
         raise Unsupported("`where` needs `initial` in a reduction that has no identity")
 
     def combine(node: Node, axes: tuple[int, ...]) -> Node:
+        dtype = node.numeric.dtype
         if not is_truth and initial is None:
             require_elements(node, axes, prim.combine.name)
-        return prim(node, axes)
+        found = prim(left_out(node, where, prim.identity(dtype)), axes)
+        return found if initial is None else prim.combine(found, start_of(initial, dtype))
 
-    whole = restricted(combine, prim.combine, prim.identity, initial, where)
-    return reduce(function, whole, a, axis, keepdims)
+    return reduce(function, combine, a, axis, keepdims)
 
 
 def _position(

@@ -106,6 +106,8 @@ def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
     if array.ndim > 1 and static_shape(array.type):
         prefer_known(shape)
     sizes = _completed(given_sizes(shape), arrays.product(ops.shape(array.node)))
+    if arrays.is_numpy_scalar(a) and not sizes:
+        return a
     if is_fortran(order):
         mirrored = _view_or_copy(array, sizes[::-1], ops.can_reshape(array.node, *sizes[::-1]))
         return call(np.transpose, mirrored)

@@ -82,20 +82,27 @@ def _between(x: Node, low: Node, high: Node) -> Node:
     return ops.minimum(high, ops.maximum(low, x))
 
 
+def _copied(x: Value, dtype: DType, out: Value) -> Value:
+    """By a ufunc, which checks `out` as that of `clip` does."""
+    if dtype.kind == "b":
+        return call(np.logical_or, x, False, out=out)
+    return call(np.positive, x, out=out)
+
+
 @rule(np.ndarray.clip, samples=["f(matrix, -0.5, number)", "f(vector, max=other)"])
 def _clip_method(a: Value, /, min: Value = NONE, max: Value = NONE, out: Value = NONE) -> Value:
     x = arrays.as_array(a) if is_python_number(a) else arrays.numeric(a)
     own = np.asarray(example(x)).dtype
     low, high = _reachable(min, own, is_lower=True), _reachable(max, own, is_lower=False)
     if low == NONE and high == NONE:
-        ask(np.ndarray.clip, np.zeros(1))
-        return call(np.positive, x, out=out)
+        ask(np.ndarray.clip, np.zeros(1, own))
+        return _copied(x, own, out)
     if NONE in (low, high):
         return call(*((np.minimum, x, high) if low == NONE else (np.maximum, x, low)), out=out)
     operands = [x, arrays.numeric(low), arrays.numeric(high)]
     dtype = checked_dtype(np.result_type(*map(example, operands)))
     clipped = ufuncs.elementwise(_between, operands, [dtype] * 3)
-    return clipped if out == NONE else call(np.positive, clipped, out=out)
+    return clipped if out == NONE else _copied(clipped, dtype, out)
 
 
 @rule(np.clip, samples=["f(matrix, -0.5, number)", "f(matrix, None, line)", "f(vector, min=other)"])

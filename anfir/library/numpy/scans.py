@@ -12,9 +12,9 @@ from anfir.library.basics import arrays
 from anfir.library.model.examples import ask, example, order_of
 from anfir.library.model.registry import METHODS, definition, rule
 from anfir.library.model.staging import call, known
-from anfir.library.model.values import FALSE, NONE, TRUE, Array, Value, checked_dtype
+from anfir.library.model.values import FALSE, NONE, TRUE, Array, Known, Value, checked_dtype
 from anfir.library.numpy.creation import dtype_or
-from anfir.library.numpy.reductions import count_of, reduce, restricted
+from anfir.library.numpy.reductions import count_of, left_out, reduce, start_of
 from anfir.library.numpy.shaping import axes_of
 
 
@@ -64,10 +64,10 @@ rule(np.cumprod, samples=["f(vector)", "f(stack, axis=1)"])(
 
 
 @definition()
-def _products(rows: Any) -> Any:
-    products = np.ones(len(rows), rows.dtype)
+def _products(rows: Any, start: Any) -> Any:
+    products = np.empty(len(rows), rows.dtype)
     for k, row in enumerate(rows):
-        total = products[k]
+        total = start
         for factor in row:
             total *= factor
         products[k] = total
@@ -81,16 +81,16 @@ def _prod(
     dtype: Value = NONE,
     *,
     keepdims: Value = FALSE,
-    initial: Value | None = None,
+    initial: Value = Known(1),
     where: Value = TRUE,
 ) -> Value:
     def multiply(node: Node, axes: tuple[int, ...]) -> Node:
-        rows, others = _as_rows(node, axes)
-        products = arrays.contents(call(_products, rows))
+        rows, others = _as_rows(left_out(node, where, 1), axes)
+        start = arrays.result(start_of(initial, node.numeric.dtype))
+        products = arrays.contents(call(_products, rows, start))
         return ops.reshape(products, *(ops.size(node, k) for k in others))
 
-    combine = restricted(multiply, ops.multiply, lambda dtype: 1, initial, where)
-    return reduce(np.prod, combine, a, axis, keepdims, dtype)
+    return reduce(np.prod, multiply, a, axis, keepdims, dtype)
 
 
 for _name in ("cumsum", "cumprod", "prod"):

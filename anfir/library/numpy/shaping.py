@@ -55,7 +55,7 @@ def _transpose(a: Value, axes: Value = NONE) -> Value:
     order = axes_of(axes, array.ndim)[:: -1 if axes == NONE else 1]
     if len(order) != array.ndim:
         raise Raises(ValueError("axes don't match array"))
-    return arrays.permuted(array, order)
+    return a if arrays.is_numpy_scalar(a) else arrays.permuted(array, order)
 
 
 @rule(np.ndarray.transpose, samples=["f(stack, 1, 0, 2)", "f(matrix)"])

@@ -48,12 +48,16 @@ def _between(array: Any, axis: int, cuts: Any) -> list[Any]:
     return parts
 
 
+def _splittable(ary: Value) -> Array:
+    if not isinstance(ary, Array):
+        raise Unsupported("only an array can be split", "pass `np.asarray` of it")
+    return ary
+
+
 def _split(
     must_be_equal: bool, /, ary: Value, indices_or_sections: Value, axis: Value = Known(0)
 ) -> Value:
-    if not isinstance(ary, Array):
-        raise Unsupported("only an array can be split", "pass `np.asarray` of it")
-    cuts = indices_or_sections
+    ary, cuts = _splittable(ary), indices_or_sections
     try:
         k = axis_of(axis, ary.ndim)
     except Raises:
@@ -75,7 +79,7 @@ def _split(
 
 
 def _split_axis(function: Any, axis: int, /, ary: Value, indices_or_sections: Value) -> Value:
-    model = example(ary)
+    model = example(_splittable(ary))
     ask(function, model, 1)
     return _split(True, ary, indices_or_sections, Known(min(axis, np.ndim(model) - 1)))
 

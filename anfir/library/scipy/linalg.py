@@ -233,7 +233,8 @@ def _rows_after(pivots: Any, count: int) -> Any:
 
 @_stands_in("f((square, np.array([2, 2, 2])), vector)", "f((square, np.arange(3)), matrix, 1)")
 def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, *, check_finite: bool = True) -> Any:
-    (factors, pivots), sides = lu_and_piv, _checked(b, check_finite)
+    given, pivots = lu_and_piv
+    factors, sides = np.asarray(given), _checked(b, check_finite)
     refuse_if(np.ndim(factors) > 2, "`scipy.linalg` on stacks of matrices is not supported")
     if len(factors) != len(sides):
         raise ValueError("the shapes of `lu` and `b` are incompatible")
