@@ -27,14 +27,11 @@ class ScalarBuilder(Protocol):
     def overflows(self, operation: str, x: Element, y: Element) -> Element: ...
     def rarely(self, condition: Element, a: Callable[[], Element], b: Element) -> Element: ...
 
-    def unless_plain(self, x: Element, general: Callable[[], Element]) -> Element: ...
-
 
 _ON_ARRAYS = SimpleNamespace(
     select=np.where,
     math=lambda name, *operands: getattr(np, name)(*operands),
-    rarely=lambda condition, rare, usual: np.where(condition, rare(), usual),
-    unless_plain=lambda x, general: general(),
+    rarely=lambda condition, rare, usual: rare(),
 )
 
 

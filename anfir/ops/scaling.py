@@ -26,7 +26,11 @@ class Scaling(Elementwise):
 def _scale(b: ScalarBuilder, x: Element, y: Element) -> Element:
     """Zero times anything is zero."""
     product = x * y
-    return b.rarely(product != product, lambda: b.select((x != 0) & (y != 0), product, 0), product)
+    return b.rarely(
+        product != product,
+        lambda: b.select((product == product) | ((x != 0) & (y != 0)), product, 0),
+        product,
+    )
 
 
 def _scale_tangent(b: ScalarBuilder, tangent: Element, y: Element) -> Element:
@@ -34,16 +38,23 @@ def _scale_tangent(b: ScalarBuilder, tangent: Element, y: Element) -> Element:
     product = tangent * y
 
     def unless_zero() -> Element:
-        return b.select((tangent != 0) & ((y != 0) | (tangent != tangent)), product, 0)
+        is_kept = (tangent != 0) & ((y != 0) | (tangent != tangent))
+        return b.select((product == product) | is_kept, product, 0)
 
     return b.rarely(product != product, unless_zero, product)
+
+
+def _is_zero_or_nan(x: Element) -> Element:
+    return ~((x > 0) | (x < 0))
 
 
 def _scale_cotangent(b: ScalarBuilder, cotangent: Element, y: Element, zero: Element) -> Element:
     """A cotangent of zero keeps its sign. A factor of zero gives `zero`."""
     product = cotangent * y
-    return b.unless_plain(
-        product, lambda: b.select(cotangent == 0, cotangent, b.select(y == 0, zero, product))
+    return b.rarely(
+        _is_zero_or_nan(product),
+        lambda: b.select(cotangent == 0, cotangent, b.select(y == 0, zero, product)),
+        product,
     )
 
 
@@ -61,7 +72,7 @@ def _scale_at_pole(b: ScalarBuilder, cotangent: Element, y: Element, divisor: El
         at_zero = b.select(is_undefined, product, cotangent)
         return b.select(cotangent == 0, at_zero, b.select(y == 0, 0, product))
 
-    return b.unless_plain(product, with_zeros)
+    return b.rarely(_is_zero_or_nan(product), with_zeros, product)
 
 
 scale: Scaling = Scaling("scale", _scale, transpose=[lambda g, x, y: scale(g, y)])

@@ -13,6 +13,8 @@ from anfir.passes.fusion.axes import (
     is_large,
 )
 
+_ALLOCATING = ops.matmul, ops.matmul_add, matmul_stacks, ops.python
+
 
 def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
     """Whether `value` is a dense, C-ordered array that can become the memory of `new`."""
@@ -29,7 +31,7 @@ def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
         elif value.prim is tuple_getitem:
             return value.operands[0].is_apply(ops.fused)
         else:
-            return is_fusable(value) or value.prim in (ops.matmul, ops.matmul_add, matmul_stacks)
+            return is_fusable(value) or value.prim in _ALLOCATING
     return False
 
 

@@ -51,16 +51,14 @@ class Elements:
         return self.code.op(BIT, f"extractvalue {pair} {both.text}, 1")
 
     def rarely(self, condition: Val, a: Callable[[], Val], b: Val) -> Val:
-        """A select that single numbers make by branching, to keep it out of a recurrence."""
-        if b.form.lanes > 1:
-            return self.select(condition, a(), b)
+        """`a()`, which is known to equal `b` where `condition` is false.
+
+        It is made in a branch, which keeps it out of a recurrence.
+        """
+        if condition.form.lanes > 1:
+            whole = condition.padded_with(False)
+            condition = self.code.call(BIT, f"llvm.vector.reduce.or.{whole.form.suffix}", whole)
         result = self.code.variable(b)
         with self.code.when(condition, rare=True):
             result.set(a())
         return result.get()
-
-    def unless_plain(self, x: Val, general: Callable[[], Val]) -> Val:
-        """`general()`, which is known to equal `x` where that is neither zero nor NaN."""
-        if x.form.lanes > 1:
-            return general()
-        return self.rarely(~((x > 0) | (x < 0)), general, x)

@@ -1,5 +1,6 @@
 """Making buffers, reading and writing their elements, and checks."""
 
+import math
 from collections.abc import Sequence
 
 from anfir import ops
@@ -14,7 +15,7 @@ from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Context, nothing
 from anfir.backends.native.vectors import each_vector, store_lanes
 from anfir.ir import CNode, Node
-from anfir.ir.types import Numeric, is_tiny
+from anfir.ir.types import Numeric, has_few_elements, is_tiny
 
 
 def _buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
@@ -49,6 +50,9 @@ def _zeros_like(f: Function, node: CNode, x: Node, zero: Node | None = None) -> 
     length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
     if zero is None:
         f.code.clear(buffer.data, length)
+    elif has_few_elements(node.type):  # a load would have to wait for a store under a mask
+        form = form_of(buffer.dtype).times(math.prod(arrays.shape_of(node.type)))
+        buffer.data.store(f.code.const(zero.value, form))
     else:
         size = buffer.dtype.itemsize
         lanes = vector_bits() // (8 * size)
