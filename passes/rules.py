@@ -6,8 +6,9 @@ from typing import Any
 
 from anfir import ops
 from anfir.ir import CNode, CondVar, Node, SeqVar, ValueNode, Var, is_constant
-from anfir.ir.types import BOOL, Scalar, Tensor
+from anfir.ir.types import BOOL, Scalar, Tensor, is_tiny
 from anfir.passes.rewriting import Rule, rewrite
+from anfir.passes.wrappers import holds_nan
 
 
 def _constant_where(test: Callable[[Any], bool], name: str) -> Var:
@@ -209,6 +210,13 @@ def new_buffers_are_contiguous(ref: Node) -> bool:
 @rewrite(ops.reshape(ops.reshape(X, REST), SIZES))
 def merge_reshapes(x: Node, sizes: list[Node]) -> Node:
     return ops.reshape(x, *sizes)
+
+
+@rewrite(ops.may_hold_nan(X))
+def look_for_nan_in_a_sum(x: Node) -> Node | None:
+    """Where the elements pass through registers anyway, their sum costs no pass over memory."""
+    is_computed = isinstance(x, CNode) and isinstance(x.prim, ops.Elementwise)
+    return holds_nan(x) if is_computed or is_tiny(x.type) or not x.numeric.ndim else None
 
 
 @rewrite(ops.absolute(ops.absolute(X)))

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from checks import same_as_cpython
 
-from anfir.passes.rules import merge_absolutes, scale_by_constant, select_between_bools
+from anfir.passes.rules import (
+    look_for_nan_in_a_sum,
+    merge_absolutes,
+    scale_by_constant,
+    select_between_bools,
+)
 from anfir.testing import assert_rewrites
 
 
@@ -67,3 +72,12 @@ def test_scaling_by_a_constant_keeps_the_shape():
     after = scaling(numbers, "multiply(%x, 2.0)")
     assert_rewrites(scale_by_constant, before=scaling(numbers), after=after)
     assert_rewrites(scale_by_constant, before=scaling(mixed), after=scaling(mixed))
+
+
+def test_a_nan_is_sought_in_a_sum_only_where_that_fuses():
+    before = applying("%x: f64[n]", "%a = sin(%x)", "%b = may_hold_nan(%a)", "Return(%b)")
+    lines = "%a = sin(%x)", "%s = reduce_sum(%a, (0,))", "%b = isnan(%s)", "Return(%b)"
+    after, inputs = applying("%x: f64[n]", *lines), [np.array([1.0, np.inf])]
+    assert_rewrites(look_for_nan_in_a_sum, before=before, after=after, inputs=inputs)
+    stored = applying("%x: f64[n]", "%b = may_hold_nan(%x)", "Return(%b)")
+    assert_rewrites(look_for_nan_in_a_sum, before=stored, after=stored)

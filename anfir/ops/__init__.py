@@ -35,7 +35,7 @@ from anfir.ops.arithmetic import (
 from anfir.ops.base import PRIMITIVES, Primitive, Term, constant_or
 from anfir.ops.builder import Builder, constant, current_builder, dim, shape, size
 from anfir.ops.control import FOREVER, Applies, Control, branch, cond, fused, loop, repeat, try_
-from anfir.ops.effects import check, print_, publish, python, raise_, retry
+from anfir.ops.effects import check, print_, publish, python, raise_
 from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.factorisations import decompose, factor, lapack_fails, pseudo_inverse
 from anfir.ops.fourier import fourier
@@ -68,6 +68,7 @@ from anfir.ops.memory import (
 from anfir.ops.positions import argmax, argmin, argsort, nonzero, permute, sort
 from anfir.ops.products import matmul, matmul_add, matmul_stacks
 from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
+from anfir.ops.retries import may_hold_nan, retried, retry
 from anfir.ops.scaling import (
     Scaling,
     as_pole,
@@ -271,6 +272,7 @@ __all__ = [
     "matmul_add",
     "matmul_stacks",
     "maximum",
+    "may_hold_nan",
     "minimum",
     "multiply",
     "multiply_overflows",
@@ -298,6 +300,7 @@ __all__ = [
     "remainder",
     "repeat",
     "reshape",
+    "retried",
     "retry",
     "right_shift",
     "rint",

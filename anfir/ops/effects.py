@@ -8,7 +8,7 @@ import numpy as np
 from anfir.errors import CompileError
 from anfir.ir import CNode, EffectInfo, Node
 from anfir.ir.effects import PURE, effect
-from anfir.ir.types import BOOL, NOTHING, OBJECT, Numeric, Type
+from anfir.ir.types import BOOL, NOTHING, Numeric, Type
 from anfir.ops.base import Primitive, constant_or
 from anfir.ops.boxing import Layout, assemble
 from anfir.ops.reductions import reduce_min
@@ -92,22 +92,6 @@ class _Python(Primitive):
         return array[()]
 
 
-class _Retry(Primitive):
-    """`retry(job, count, *operands)`: a list of `count` better results for a transform.
-
-    The operands are those results, one of which holds a NaN, and then the transform's arguments.
-    """
-
-    effect = effect(load=True)
-
-    def infer(self, job: Node, count: Node, *operands: Node) -> Type:
-        return OBJECT
-
-    def evaluate(self, job: Any, count: int, *operands: Any) -> Any:
-        results, arguments = operands[:count], operands[count:]
-        return job(results, arguments) if callable(job) else results  # IR text has only its name
-
-
 class _Publish(Primitive):
     """`publish(*leaves)` hands over what is written back to the caller, however the call ends."""
 
@@ -121,7 +105,7 @@ class _Publish(Primitive):
 
 
 PUBLISHED: ContextVar[list[Any]] = ContextVar("published")
-python, publish, retry = _Python("python"), _Publish("publish"), _Retry("retry")
+python, publish = _Python("python"), _Publish("publish")
 
 
 CATCHABLE = (check, raise_, print_, python)  # a `try` looks for the failures of these alone

@@ -13,7 +13,7 @@ from anfir.passes.fusion.axes import (
     is_large,
 )
 
-_ALLOCATING = ops.matmul, ops.matmul_add, matmul_stacks, ops.python
+_ALLOCATING = ops.matmul, ops.matmul_add, matmul_stacks, ops.python, ops.retried
 
 
 def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:

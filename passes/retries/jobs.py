@@ -153,7 +153,7 @@ def _split(flat: Any, models: Sequence[Any]) -> Iterator[Any]:
     return (x.reshape(m.shape).astype(m.dtype)[()] for x, m in zip(parts, models, strict=True))
 
 
-def item_of(sequence: Node, position: Node, type_: Type) -> Node:
+def _item(sequence: Node, position: Node, type_: Type) -> Node:
     layout = "call", operator.getitem, ("leaf",), ("leaf",)
     return ops.current_builder().emit(ops.python, layout, type_, sequence, position, pure=True)
 
@@ -177,13 +177,13 @@ def _unboxed(node: Node, type_: Type) -> Node:
 def _rows_from(boxed: Node, type_: Rows) -> Node:
     def field(row: Node, position: int, wanted: Type) -> Node:
         if not isinstance(wanted, Numeric):
-            return _unboxed(item_of(row, ops.constant(position), OBJECT), wanted)
+            return _unboxed(_item(row, ops.constant(position), OBJECT), wanted)
         loose = value_type(wanted.dtype, (None,) * wanted.ndim)
-        value = item_of(row, ops.constant(position), loose)
+        value = _item(row, ops.constant(position), loose)
         return as_reference(value, writeable=True) if type(wanted) is Ref else value
 
     def add_row(i: Node) -> list[Node]:
-        row = item_of(boxed, i, OBJECT)
+        row = _item(boxed, i, OBJECT)
         ops.rows_append(rows, *(field(row, k, x) for k, x in enumerate(type_.fields)))
         return []
 

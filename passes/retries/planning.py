@@ -1,7 +1,7 @@
 """Chooses the transforms that may run again, and adds the test that makes them.
 
 The outermost transform keeps a copy of itself, which is compiled only if it is ever needed. The
-usual path pays for one sum of its results, and a copy of any argument that it reads and writes.
+usual path pays for one look at its results, and a copy of any argument that it reads and writes.
 A `vmap` or `shard` has no test in its items, where that would prevent batching: it runs again as a
 whole, this time with the test in each item.
 """
@@ -16,13 +16,12 @@ from anfir.ir.types import Ref, is_float, is_tiny
 from anfir.ops.transforms import value_of
 from anfir.passes.aliases import Aliases, has_memory
 from anfir.passes.autodiff.poles import AT_POLES
-from anfir.passes.retries.jobs import FIRST_ARGUMENT, Backend, Job, Limits, item_of
+from anfir.passes.retries.jobs import FIRST_ARGUMENT, Backend, Job, Limits
 from anfir.passes.wrappers import (
     as_reference,
     as_value,
     call,
     function_of,
-    holds_nan,
     types,
     written_parameters,
 )
@@ -79,12 +78,12 @@ def with_retry(function: FuncGraph, job: object) -> FuncGraph:
         slopes = [results[k] for k in job.slopes]
         # Tiny arrays stay in registers, and large ones must not be copied.
         usual = [x if _is_large_buffer(x) else as_value(x) for x in slopes]
-        tests = (holds_nan(as_value(x)) for x in usual)
+        tests = (ops.may_hold_nan(as_value(x)) for x in usual)
 
         def again() -> list[Node]:
             found = [*slopes, *(results[k] for k in job.values)]
             better = ops.retry(job, len(found), *map(as_value, (*found, *saved)))
-            items = (item_of(better, ops.constant(k), value_of(x)) for k, x in enumerate(slopes))
+            items = (ops.retried(better, k, value_of(x)) for k, x in enumerate(slopes))
             pairs = zip(items, usual, strict=True)
             return [ops.new(x) if type(y.type) is Ref else x for x, y in pairs]
 

@@ -428,6 +428,19 @@ def test_limits_in_parts_under_a_filter_and_with_a_mask(jit):
         assert jit(anfir.grad(lens))(0.0) == pytest.approx(-2)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", [np.copy, np.asfortranarray, lambda x: x[::-1, ::-1]])
+def test_a_nan_is_found_anywhere_in_a_large_gradient(layout, dtype, jit):
+    def total(k):
+        return sum(lens(row).sum() for row in k)
+
+    slope = jit(anfir.grad(total))
+    for position in ((0, 0), (10, 12), (4, 7)):
+        k = layout(np.full((11, 13), np.pi**2, dtype))
+        k[position] = 0
+        assert_allclose(slope(k), np.where(k == 0, -2, 0), atol=1e-5)
+
+
 def test_a_program_from_the_disk_cache_takes_limits(unverified):
     for _ in range(2):
         assert anfir.grad(lens)(0.0) == pytest.approx(-2)

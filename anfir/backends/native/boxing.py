@@ -163,16 +163,22 @@ def call_numpy(function: Function, node: CNode) -> Held | None:
     result = boxer.call(evaluate, boxer.leaves(types, values))
     boxer.finish()
     function.fail_if(result == 0, node)
-    held: Held | None = None
-    if type_ == OBJECT:
-        held = function.allocate_block(node, WORD)
-        held.store(boxer.shared(result), OBJECT_WORD)
-        held.store(drop_object(code), Block.DESTRUCTOR)
-    if isinstance(type_, Scalar):
-        held = result.load(PTR, NDArray.DATA).load(form_of(type_.dtype))
-    elif isinstance(type_, Numeric) and is_tiny(type_):
-        held = result.load(PTR, NDArray.DATA).load(forms(type_)[0])
-    elif isinstance(type_, Numeric):
-        held = function.dense_copy(node, unbox_array(type_, result, result))
+    held = unboxed(function, node, result)
     code.do("Py_DecRef", result)
     return held
+
+
+def unboxed(function: Function, node: CNode, result: Val) -> Held | None:
+    """The value of `node`, from an object that is an array of its dtype if it is numeric."""
+    type_ = node.type
+    if type_ == OBJECT:
+        held = function.allocate_block(node, WORD)
+        held.store(Boxer(function.code).shared(result), OBJECT_WORD)
+        held.store(drop_object(function.code), Block.DESTRUCTOR)
+        return held
+    if not isinstance(type_, Numeric):
+        return None
+    if isinstance(type_, Scalar) or is_tiny(type_):
+        form = forms(type_)[0] if type_.ndim else form_of(type_.dtype)
+        return result.load(PTR, NDArray.DATA).load(form)
+    return function.dense_copy(node, unbox_array(type_, result, result))

@@ -55,10 +55,7 @@ class Elements:
 
         It is made in a branch, which keeps it out of a recurrence.
         """
-        if condition.form.lanes > 1:
-            whole = condition.padded_with(False)
-            condition = self.code.call(BIT, f"llvm.vector.reduce.or.{whole.form.suffix}", whole)
         result = self.code.variable(b)
-        with self.code.when(condition, rare=True):
+        with self.code.when(condition.any_lane(), rare=True):
             result.set(a())
         return result.get()

@@ -205,6 +205,12 @@ class Val:
             [*range(lanes), *range(width + lanes, 2 * width)], width, self.like(value)
         )
 
+    def any_lane(self) -> Val:
+        if self.form.lanes == 1:
+            return self
+        whole = self.padded_with(False)
+        return self.code.call(BIT, f"llvm.vector.reduce.or.{whole.form.suffix}", whole)
+
     def whole(self) -> Val:
         """With the padding as lanes, for a stack slot that has room for it."""
         return Val(self.code, self.form.times(self.form.width), self.text)

@@ -11,6 +11,7 @@ from anfir.backends.native.runtime import (
     gemm,
     gil,
     memory,
+    nans,
     ndarrays,
     special,
     strides,
@@ -85,12 +86,18 @@ def _product(name: str) -> _Addresses:
     return _built(name, lambda module: gemm.define(module, name))
 
 
+@functools.cache
+def _nan_search(itemsize: int) -> _Addresses:
+    return _built(nans.NAMES[itemsize], lambda module: nans.define(module, itemsize))
+
+
 _strides = functools.cache(lambda: _built("strides", strides.define))
 _overlap = functools.cache(lambda: _built("overlap", strides.define_overlap))
 _PARTS: dict[str, Callable[[], _Addresses]] = {
     **dict.fromkeys(["anfir_launch", "anfir_run_chunks", "anfir_may_go_on"], _pool),
     "anfir_run_trips": functools.cache(lambda: _built("trips", trips.define)),
     "anfir_copy": functools.cache(lambda: _built("copy", strides.define_copy)),
+    **{name: functools.partial(_nan_search, size) for size, name in nans.NAMES.items()},
     **dict.fromkeys(["anfir_is_dense", "anfir_restride"], _strides),
     **dict.fromkeys(["anfir_reach", "anfir_clashes"], _overlap),
 }
