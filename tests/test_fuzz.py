@@ -38,8 +38,8 @@ REFUSALS = {
 # Where to start looking for a planted bug so that it is soon found, and in which way.
 EXPOSED = {
     "unlike-types-never-equal": (184, "numpy"),
-    "computed-zero-beats-a-pole": (24, "numpy reverse reverse"),
-    "discarded-value-poisons": (33, "numpy reverse forward"),
+    "computed-zero-beats-a-pole": (25, "numpy reverse"),
+    "discarded-value-poisons": (54, "numpy reverse once"),
     "pivots-too-seldom": (161, "native"),
 }
 

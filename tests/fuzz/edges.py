@@ -14,7 +14,7 @@ import numpy as np
 from conformance.compare import Mismatch
 
 import anfir
-from fuzz.one_sided import truths
+from fuzz.one_sided import is_true_across_branches, truths
 from fuzz.program import Program
 from fuzz.reference import Invalid
 from fuzz.trial import Trial
@@ -45,8 +45,8 @@ _ARRAY_DISCARDS = [
     "{v}, mask = 1 * {other}, {test}\nfor i in range(len(x)):\n"
     "    if mask[i]:\n        {v}[i] = {kept}[i]",
 ]
-_SECOND_ORDER = ["numpy reverse forward", "numpy reverse reverse"]
-_FIRST_ORDER = ["numpy reverse", "numpy forward", "numpy reverse effect"]
+_SECOND_ORDER = ["numpy reverse forward", "numpy reverse reverse", "numpy reverse forward once"]
+_FIRST_ORDER = ["numpy reverse", "numpy forward", "numpy reverse once"]
 
 
 def generate(seed: int) -> Program:
@@ -73,32 +73,26 @@ def generate(seed: int) -> Program:
 
 
 def _reverse(function: Callable[..., Any], position: int) -> Callable[..., Any]:
-    return anfir.grad(lambda x, y, calls: np.sum(function(x, y, calls)), position)
+    return anfir.grad(lambda x, y: np.sum(function(x, y)), position)
 
 
 def _forward(function: Callable[..., Any], position: int) -> Callable[..., Any]:
-    def slope(x, y, calls):
+    def slope(x, y):
         tangents = x * 0 + (position == 0), y * 0 + (position == 1)
-        return anfir.jvp(lambda x, y: function(x, y, calls), (x, y), tangents)[1]
+        return anfir.jvp(function, (x, y), tangents)[1]
 
     return slope
 
 
-def _with_calls(function: Callable[..., Any], has_effect: bool) -> Callable[..., Any]:
-    """A function with an effect cannot run again, so no limit can repair its derivative."""
-
-    def run(x, y, calls):
-        if has_effect:
-            calls += 1
-        return function(x, y)
-
-    return run
+def _without_limits(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that collects a gradient cannot run again, so no limit can repair a NaN."""
+    return lambda x, y: anfir.grad_into(function(x, y), np.zeros(np.size(x)))
 
 
 class EdgeTrial(Trial):
     @staticmethod
     def ways_for(program: Program) -> list[str]:
-        """The options are modes, innermost first, and "effect". The seed picks one to be native."""
+        """The options are modes, innermost first, and "once". The seed picks one to be native."""
         ways = _FIRST_ORDER + _SECOND_ORDER
         return [*ways, ways[program.seed % len(ways)].replace("numpy", "native")]
 
@@ -124,12 +118,12 @@ class EdgeTrial(Trial):
 
     def _run(self, way: str) -> None:
         backend, *options = way.split()
-        modes = [{"reverse": _reverse, "forward": _forward}[x] for x in options if x != "effect"]
+        modes = [{"reverse": _reverse, "forward": _forward}[x] for x in options if x != "once"]
         modes = modes or [_reverse]
         derivative = functools.reduce(
             lambda inner, mode: mode(inner, self._position),
             modes,
-            _with_calls(self._module.f, "effect" in options),
+            _without_limits(self._module.f) if "once" in options else self._module.f,
         )
         compiled = anfir.compile(derivative, backend=backend, plugins=self._plugins)
         points, count = list(self._truths), self._size or 1
@@ -137,11 +131,16 @@ class EdgeTrial(Trial):
             self._begin(way, 0)
             batch = np.resize(points[start : start + count], (count, 2))
             x, y = batch.T.copy() if self._size else batch[0]
-            slopes = np.reshape(compiled(x, y, np.zeros(1)), count)
+            slopes = np.reshape(compiled(x, y), count)
             for point, found in zip(map(tuple, batch.tolist()), slopes.tolist(), strict=True):
-                truth = self._truths[point][len(modes) - 1]
-                if truth and not truth.allows(found):
-                    fault = "wrong slope" if np.isfinite(found) else "poisoned slope"
-                    place = f"by {'xy'[self._position]} at {point}"
-                    raise Mismatch(f"{fault}: {place}, got {found!r}, want {truth.sides}")
+                self._check(found, point, len(modes))
         self._verdict.slopes += sum(bool(both[len(modes) - 1]) for both in self._truths.values())
+
+    def _check(self, found: float, point: tuple[float, ...], order: int) -> None:
+        truth = self._truths[point][order - 1]
+        if truth is None or truth.allows(found):
+            return
+        if not is_true_across_branches(found, self._on_one, point, self._position, order):
+            fault = "wrong slope" if np.isfinite(found) else "poisoned slope"
+            place = f"by {'xy'[self._position]} at {point}"
+            raise Mismatch(f"{fault}: {place}, got {found!r}, want {truth.sides}")

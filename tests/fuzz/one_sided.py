@@ -8,7 +8,8 @@ import dataclasses
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+from unittest import mock
 
 import mpmath
 import numpy as np
@@ -49,7 +50,7 @@ def _reflected(method: Any) -> Any:
 
 
 def _comparison(compare: Any) -> Any:
-    return lambda self, other: bool(compare(self.at, Probe.of(other).at))
+    return lambda *operands: bool(compare(*(getattr(Probe.of(x), Probe.decider) for x in operands)))
 
 
 _product = _operation(np.multiply, operator.mul)
@@ -66,6 +67,7 @@ class Probe:
     near: Any
     is_regular: bool = True
     is_rounded: bool = False
+    decider: ClassVar[str] = "at"  # the field that comparisons look at
 
     @classmethod
     def of(cls, value: Any) -> "Probe":
@@ -145,6 +147,16 @@ def truths(
         return None, None
     has_second = np.ptp(first) < 1e-9 and not np.isnan(second).any()
     return Truth(first, centre.is_regular), Truth(second, centre.is_regular) if has_second else None
+
+
+def is_true_across_branches(
+    found: float, function: Callable[..., Any], point: Sequence[float], position: int, order: int
+) -> bool:
+    """Where branches join smoothly, the whole function's derivative is as right as the branch's."""
+    with mock.patch.object(Probe, "decider", "near"):
+        truth = truths(function, point, position)[order - 1]
+    is_smooth = truth is not None and np.ptp(truth.sides) < 1e-9
+    return is_smooth and math.isfinite(found) and truth.allows(found)
 
 
 def _limit(far: Any, near: Any) -> float:

@@ -86,8 +86,8 @@ BUGS = {
     "computed-zero-beats-a-pole": Bug(
         "passes.autodiff.poles",
         "Rules._step_back",
-        "if self._is_mask(operands[1]) else COMPUTED",
-        "",
+        "zero = COMPUTED",
+        "zero = UNUSED",
         "edges",
     ),
     "discarded-value-poisons": Bug(
