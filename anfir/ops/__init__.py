@@ -68,6 +68,7 @@ from anfir.ops.memory import (
 from anfir.ops.positions import argmax, argmin, argsort, nonzero, permute, sort
 from anfir.ops.products import matmul, matmul_add, matmul_stacks
 from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
+from anfir.ops.rereading import rereads
 from anfir.ops.retries import may_hold_nan, retried, retry
 from anfir.ops.scaling import (
     Scaling,
@@ -299,6 +300,7 @@ __all__ = [
     "regroup",
     "remainder",
     "repeat",
+    "rereads",
     "reshape",
     "retried",
     "retry",

@@ -71,7 +71,7 @@ class _Sweep:
         self.replaced: dict[Node, Node] = {}
         self.cancelled: set[Node] = set()  # replaced by a rule that had to build nothing
         self.items: dict[tuple[Node, int], Node] = {}  # results known without running a region
-        self.contents = Contents(aliases)
+        self.aliases, self.contents = aliases, Contents(aliases)
         self.rewriting: list[tuple[CNode, Rule | None]] = []  # whose replacements are being visited
         self.depths = {function: 0}
         self.loop_homes: list[FuncGraph] = []  # the graph around each enclosing loop
@@ -177,6 +177,11 @@ class _Sweep:
                 return None
             with TraceGuard(TraceOpt(node.debug_info)):
                 return builder.size(*asked)
+        if prim is ops.rereads:
+            first, second = map(self.aliases.known, operands)
+            if first and second and first is not second:
+                self.worth_repeating = True  # they may now live in registers
+                return builder.constant(False)
         folded = prim.fold(*operands) if isinstance(prim, ops.Primitive) else None
         folded = self.intervals.decide(node) if folded is None else folded
         return None if folded is None else builder.node(folded)

@@ -14,7 +14,7 @@ from anfir.library.basics.numbers import index_node
 from anfir.library.basics.selection import Picked, Selection, position
 from anfir.library.model.examples import example
 from anfir.library.model.registry import METHODS, rule, without_inner_unions
-from anfir.library.model.staging import Raises, call, require
+from anfir.library.model.staging import Raises, call, refuse_unless, require
 from anfir.library.model.values import (
     NONE,
     Array,
@@ -179,6 +179,15 @@ def _element_value(value: Value, dtype: DType) -> Node:
     return node
 
 
+def refuse_rereading(target: Value, source: Value) -> None:
+    if isinstance(target, Array) and isinstance(source, Array) and target.ndim == 1 <= source.ndim:
+        refuse_unless(
+            ops.invert(ops.rereads(target.node, source.node)),
+            "in this assignment NumPy would read elements that it has already overwritten",
+            "assign a copy",
+        )
+
+
 def set_item(array: Array, key: Value, value: Value) -> None:
     arrays.require_writeable(array)
     entries = _entries(array, key)
@@ -190,6 +199,7 @@ def set_item(array: Array, key: Value, value: Value) -> None:
     if not picked:
         # After `a[i:j] += b`, the view is assigned to itself.
         if not (isinstance(value, Array) and value.node is view.node):
+            refuse_rereading(view, value)
             arrays.overwrite(view.node, arrays.assignable(value, array.dtype))
         return
     chosen = _selection(view, picked, entries)

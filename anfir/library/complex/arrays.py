@@ -21,7 +21,7 @@ from anfir.library.basics.complex_values import (
     parts,
     parts_in,
 )
-from anfir.library.basics.indexing import entries_of
+from anfir.library.basics.indexing import entries_of, refuse_rereading
 from anfir.library.model.examples import ask, example, mismatch
 from anfir.library.model.registry import definition, without_inner_unions, without_unions
 from anfir.library.model.staging import Raises, call
@@ -130,6 +130,8 @@ def _set_item(whole: Value, key: Value, item: Value, /) -> Value | None:
     given = call(np.array, item, example(whole).dtype) if is_sequence(item) else operand(item)
     if is_array(given) and example(given).ndim and _names_one_element(whole, key):
         raise Unsupported("assigning a sequence to one complex element is not supported")
+    if is_complex_array(given):
+        refuse_rereading(call(operator.getitem, parts(whole)[0], key), parts(given)[0])
     for view, part in zip(parts(whole), parts_in(given, dtype), strict=True):
         call(operator.setitem, view, key, part)
     return NONE

@@ -193,3 +193,29 @@ def reach(array: Array, out: Val) -> Val:
 def _overlaps(f: Function, node: CNode, a: Node, b: Node) -> Held:
     near = meet(*(reach(f.array(x), f.code.words(2)) for x in (a, b)))
     return f.either(node.type, near, lambda: call_numpy(f, node), lambda: f.code.const(0, BIT))
+
+
+@native(ops.rereads)
+def _rereads(f: Function, node: CNode, target: Node, source: Node) -> Val:
+    """In ascending order, the side with the longer stride must start no later and overtake."""
+    code, written, read = f.code, f.array(target), f.array(source)
+    count, to_step, from_step = written.sizes[0], written.strides[0], read.strides[-1]
+    found = code.variable(code.const(0, BIT))
+    is_one_way = ((to_step > 0) & (from_step > 0)) | ((to_step < 0) & (from_step < 0))
+    with code.when((to_step != from_step) & is_one_way & (count == read.sizes[-1])) as done:
+        to_start, from_start = (
+            x.data.to(I64) + code.select(step < 0, (count - 1) * step, 0)
+            for x, step in ((written, to_step), (read, from_step))
+        )
+        to_step, from_step = (code.maximum(step, -step) for step in (to_step, from_step))
+        writes_faster = to_step > from_step
+        long = code.maximum(to_step, from_step)
+        short = to_step + from_step - long
+        lead = code.select(writes_faster, from_start - to_start, to_start - from_start)
+        code.jump_if((lead < 0) | ((lead == 0) & ~writes_faster), done)
+        with code.count(lead / (long - short) + 1, count) as i:
+            offset = i * long - lead
+            code.jump_if(offset >= count * short, done)
+            found.set(offset % short == 0)
+            code.jump_if(found.get(), done)
+    return found.get()
