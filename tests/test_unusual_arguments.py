@@ -31,7 +31,7 @@ def test_rules_take_positional_arguments_in_numpys_order():
     real = {function: rule.build for function, rule in RULES.items()}
     checked = 0
     for function, ours in [*COMPLEX_RULES.items(), *real.items(), *DEFINITIONS.items()]:
-        is_public = getattr(np, getattr(function, "__name__", ""), None) is function
+        is_public = vars(np).get(getattr(function, "__name__", "")) is function
         if not is_public or isinstance(function, np.ufunc | type) or function is np.arange:
             continue
         try:

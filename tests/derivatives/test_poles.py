@@ -452,3 +452,24 @@ def test_slopes_of_tanh_keep_their_digits(x, jit):
     assert_allclose(jit(anfir.grad(lambda x: np.tanh(x)))(x), slope, 1e-14)
     assert_allclose(jit(anfir.grad(lambda x: np.tanh(x).sum()))(np.full(99, x)), slope, 1e-14)
     assert_allclose(jit(anfir.hessian(lambda x: np.tanh(x)))(x), -2 * np.tanh(x) * slope, 1e-14)
+
+
+@pytest.mark.parametrize("b", [None, np.ones(2)])
+def test_logsumexp_of_nothing_but_minus_inf(jit, b):
+    def total(w):
+        return np.exp(special.logsumexp(np.log(w), b=b))
+
+    def nested(x):
+        return special.logsumexp(special.logsumexp(x, axis=1, b=b))
+
+    for slopes in both_modes(jit, total, np.zeros(2)):
+        assert np.all(np.isnan(slopes) | np.isclose(slopes, 1))
+    x = np.array([[-np.inf, -np.inf], [0, -np.inf]])
+    for fn in (nested, lambda x: special.logsumexp(x, axis=1, b=b)[1]):
+        for slopes in both_modes(jit, fn, x):
+            assert_array_equal(slopes, [[0, 0], [1, 0]])
+
+
+def test_clip_between_equal_bounds_is_the_bound(jit):
+    for slopes in both_modes(jit, lambda v: np.clip(v[:3], v[3], v[3]).sum(), np.r_[0.0, 1, 2, 1]):
+        assert_array_equal(slopes, [0, 0, 0, 3])

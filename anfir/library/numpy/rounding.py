@@ -13,7 +13,7 @@ from anfir.library.model import releases
 from anfir.library.model.examples import ask, example, order_of
 from anfir.library.model.kinds import number_node
 from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import call, known
+from anfir.library.model.staging import call, current, known
 from anfir.library.model.values import (
     NONE,
     Array,
@@ -24,6 +24,7 @@ from anfir.library.model.values import (
     is_python_number,
     python_type,
 )
+from anfir.ops import slopes
 
 
 def _power_of_ten(exponent: int) -> float:
@@ -76,6 +77,16 @@ def _reachable(bound: Value, dtype: DType, is_lower: bool) -> Value:
 
 
 def _between(x: Node, low: Node, high: Node) -> Node:
+    clipped, ends = _bounded(x, low, high), [ops.constant_or(end) for end in (low, high)]
+    are_apart = None not in ends and ends[0] != ends[1]
+    if are_apart or not current.stage.order or x.numeric.dtype.kind != "f":
+        return clipped
+    # Between equal bounds it is the bound, so a tie gives `x` no share of the slope.
+    is_pinned = ops.bitwise_and(ops.equal(x, low), ops.equal(low, high))
+    return slopes.differentiated_as(clipped, ops.select(is_pinned, high, clipped))
+
+
+def _bounded(x: Node, low: Node, high: Node) -> Node:
     # The order of the operands decides between 0.0 and -0.0.
     if low.numeric.ndim or high.numeric.ndim or not releases.CLIP_KEEPS_ZEROS_SIGN:
         return ops.minimum(ops.maximum(x, low), high)

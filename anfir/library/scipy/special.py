@@ -216,9 +216,9 @@ def _log_weighted_sum(values: Any, b: Any, axis: Any) -> Any:
     apart = np.log(divisor) + np.log1p(rest / divisor)
     result = peak + np.where(is_largest, apart, np.log(unit + rest))
     plain = np.log(np.sum(stop_gradient(b * np.exp(values)), axis=axis, keepdims=True))
-    is_empty = np.all(values == -np.inf, axis=axis, keepdims=True)
-    value = np.where(np.isfinite(result), result, plain)
-    return differentiated_as(value, np.where(is_empty, plain, result))
+    return np.where(
+        np.isfinite(result) | (result == plain), result, differentiated_as(plain, result)
+    )
 
 
 @definition()
@@ -228,8 +228,7 @@ def _log_sum(values: Any, axis: Any) -> Any:
     is_peak, weights = values == peak, np.exp(values - peak)
     rest = np.sum(np.where(is_peak, weights - 1, weights), axis=axis, keepdims=True)
     rest = rest + (np.sum(is_peak, axis=axis, keepdims=True) - 1).astype(rest.dtype)
-    # A sum of nothing but -inf stays so, however its terms move.
-    return np.where(rest == -1, -np.inf, peak + np.log1p(rest))
+    return peak + np.log1p(rest)
 
 
 @definition(samples=["f(matrix, 1, keepdims=True)", "f(matrix, axis=1, b=line)", "f(number)"])
