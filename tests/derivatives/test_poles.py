@@ -463,7 +463,7 @@ def test_logsumexp_of_nothing_but_minus_inf(jit, b):
         return special.logsumexp(special.logsumexp(x, axis=1, b=b))
 
     for slopes in both_modes(jit, total, np.zeros(2)):
-        assert np.all(np.isnan(slopes) | np.isclose(slopes, 1))
+        assert_allclose(slopes, [1, 1], 1e-5)
     x = np.array([[-np.inf, -np.inf], [0, -np.inf]])
     for fn in (nested, lambda x: special.logsumexp(x, axis=1, b=b)[1]):
         for slopes in both_modes(jit, fn, x):

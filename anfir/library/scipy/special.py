@@ -227,8 +227,11 @@ def _log_sum(values: Any, axis: Any) -> Any:
     # The largest terms are kept apart, or else the others would be lost beside their 1.
     is_peak, weights = values == peak, np.exp(values - peak)
     rest = np.sum(np.where(is_peak, weights - 1, weights), axis=axis, keepdims=True)
-    rest = rest + (np.sum(is_peak, axis=axis, keepdims=True) - 1).astype(rest.dtype)
-    return peak + np.log1p(rest)
+    count = np.sum(is_peak, axis=axis, keepdims=True)
+    logarithm = np.log1p(rest + (count - 1).astype(rest.dtype))
+    if derivative_order():  # a limit at a sum of zeros has tiny terms, which -1 would absorb
+        logarithm = np.where(count == 0, np.log(np.where(count == 0, rest, 1)), logarithm)
+    return peak + logarithm
 
 
 @definition(samples=["f(matrix, 1, keepdims=True)", "f(matrix, axis=1, b=line)", "f(number)"])
