@@ -1,5 +1,6 @@
 """The pass that expands transforms, innermost first, so that nesting them needs nothing new."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from anfir import ops
@@ -19,6 +20,7 @@ from anfir.ir.inference import detect_effects
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff import differentiate, push_forward, sealed
 from anfir.passes.autodiff.moved import at_moved_inputs
+from anfir.passes.autodiff.poles import ORDER
 from anfir.passes.mapping import map_items, map_parts
 from anfir.passes.retries import Backend, plan_retries, with_retry
 from anfir.passes.structure import call_arguments, replace_nodes
@@ -39,6 +41,8 @@ def expander(backend: Backend | None) -> Callable[[FuncGraph], bool]:
         nonlocal has_started
         if backend is not None and not has_started:
             plan_retries(root, backend)
+        if not has_started:
+            _note_orders(root)
         has_started = True
         return _expand(root)
 
@@ -68,6 +72,13 @@ def _expand(root: FuncGraph) -> bool:
     if not (pending or outermost):
         _drop_markers(root)
     return True
+
+
+def _note_orders(root: FuncGraph) -> None:
+    derivatives = [node for node in statements(root) if node.prim in (ops.j, ops.jvp)]
+    nested = (x for node in derivatives for x in statements(node.subgraphs[0]) if x in derivatives)
+    for node, count in Counter(nested).items():
+        node.subgraphs[0].flags[ORDER] = count + 1
 
 
 def _transforms(function: FuncGraph) -> list[CNode]:

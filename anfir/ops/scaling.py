@@ -49,13 +49,18 @@ def _is_zero_or_nan(x: Element) -> Element:
 
 
 def _scale_cotangent(b: ScalarBuilder, cotangent: Element, y: Element, zero: Element) -> Element:
-    """A cotangent of zero keeps its sign. A factor of zero gives `zero`."""
+    """A factor of zero gives `zero`. A cotangent of zero keeps its sign, unless `zero` is -0.0."""
     product = cotangent * y
-    return b.rarely(
-        _is_zero_or_nan(product),
-        lambda: b.select(cotangent == 0, cotangent, b.select(y == 0, zero, product)),
-        product,
-    )
+
+    def with_zeros() -> Element:
+        either_sign = -(-cotangent - zero)  # of two zeros, this is negative if either is
+        return b.select(
+            y == 0,
+            b.select(cotangent == 0, either_sign, zero),
+            b.select(cotangent == 0, cotangent, product),
+        )
+
+    return b.rarely(_is_zero_or_nan(product), with_zeros, product)
 
 
 def _is_pole(b: ScalarBuilder, y: Element, divisor: Element) -> Element:

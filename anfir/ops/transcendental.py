@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from anfir.ops.arithmetic import bitwise_and, equal, less
+from anfir.ops.arithmetic import bitwise_and, equal, less, not_equal
 from anfir.ops.base import Term
 from anfir.ops.elementwise import (
     Element,
@@ -114,7 +114,7 @@ power: Elementwise = Elementwise(
     lambda b, x, y: b.math("pow", x, y),
     jvp=[
         lambda d, out, x, y: d * y * power(x, y - 1),
-        lambda d, out, x, y: d * out * log(select(equal(x, 0), 1, x)),
+        lambda d, out, x, y: d * out * log(select(bitwise_and(equal(x, 0), not_equal(y, 0)), 1, x)),
     ],
     costly=True,
     samples=_PAIRS,

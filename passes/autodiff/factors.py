@@ -63,19 +63,15 @@ def degree_of_root(node: CNode) -> float | None:
 
 
 def flat_powers(node: CNode) -> dict[int, float]:
-    """The operands that a call raises to a power which is flat at 0, and the least it may be.
-
-    Even powers are left out: a root of one has a kink, where the slope is 0.
-    """
+    """The operands that a call raises to a power which is flat at 0, and the least it may be."""
     if node.prim is ops.power:
         exponent = constant_of(node.operands[1])
-        found = {0: 1.0} if exponent is None else {0: exponent} if exponent > 1 else {}
-    elif node.prim is ops.multiply:
-        factors = _factors(node)
-        found = {k: factors.count(x) for k, x in enumerate(node.operands) if factors.count(x) > 1}
-    else:
-        found = {}
-    return {k: n for k, n in found.items() if n % 2 and not is_positive(node.operands[k], True)}
+        return {0: 1.0} if exponent is None else {0: exponent} if exponent > 1 else {}
+    if node.prim is not ops.multiply:
+        return {}
+    factors = _factors(node)
+    counts = (factors.count(_factors(x)[-1]) for x in node.operands)
+    return {k: count for k, count in enumerate(counts) if count > 1}
 
 
 def _factors(node: Node, depth: int = 4) -> list[Node]:

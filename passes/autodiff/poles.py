@@ -51,6 +51,7 @@ from anfir.passes.autodiff.factors import (
 
 UNUSED, COMPUTED = -0.0, 0.0
 PART_OF_A_DERIVATIVE = "singular"  # the flag of a function whose arguments may be singular
+ORDER = "derivatives"  # the flag that says how many are taken of a function, if more than one
 AT_POLES = ops.scale_at_pole, ops.nan_at_pole  # in derivative code that may need a limit
 # Their transposes only move or add cotangents.
 _KEEP_SIGNS = ops.add, ops.cast, ops.ldexp, ops.permute, ops.reduce_sum, ops.tangent_at_kink
@@ -74,29 +75,35 @@ class Rules:
         self._singular: set[object] = set()
         active = [node for node in statements(root) if activity.has_cotangent(node)]
         # A further derivative must see the slope 1 at the kink, or `abs(x) ** 2` would be flat.
-        self._kinks = {node for node in active if node.prim is ops.absolute}
-        for node in self._kinks:
+        absolutes = [node for node in active if node.prim is ops.absolute]
+        self._kinks = {x for x in absolutes if not is_positive(x.operands[0], or_zero=True)}
+        for node in absolutes:
             node.set_input(0, ops.absolute_from_right.node)
         roots = {x: degree for x in active if (degree := degree_of_root(x)) is not None}
         self._under_roots = {node for x in roots for node in under_root(x)}
-        self._undone, self._undoing = self._undone_powers(active, roots)
+        self._undone, self._undoing = self._undone_powers(active, roots, root.flags.get(ORDER, 1))
         sources: list[Node] = [x for x in active if x.prim is ops.shard or self._has_pole(x)]
         sources += root.parameters if root.flags.get(PART_OF_A_DERIVATIVE) else []
         self._singular.update(activity.computed_from(sources))
 
     def _undone_powers(
-        self, active: list[CNode], roots: dict[CNode, float]
+        self, active: list[CNode], roots: dict[CNode, float], order: int
     ) -> tuple[set[tuple[CNode, int]], set[CNode]]:
-        """The powers that a later root may undo, as in `cbrt(x ** 3)`, and those roots."""
+        """The powers that a later root may undo, as in `cbrt(x ** 3)`, and those roots.
+
+        `order` derivatives are taken in all. A root of an even power has a kink, and the slope 0.
+        """
         powers: defaultdict[float, list[tuple[CNode, int]]] = defaultdict(list)
         for node in active if roots else ():
             for position, exponent in flat_powers(node).items():
-                powers[exponent].append((node, position))
+                is_even = not exponent % 2 or is_positive(node.operands[position], or_zero=True)
+                if not is_even or (order > 1 and exponent > 2):
+                    powers[exponent].append((node, position))
         undone: set[tuple[CNode, int]] = set()
         undoing: set[CNode] = set()
         for exponent, uses in powers.items():
             later = self._activity.computed_from(node for node, _ in uses)
-            steep = (x for x, degree in roots.items() if exponent * degree < 1 + 1e-9)
+            steep = (x for x, degree in roots.items() if exponent * degree < order + 1e-9)
             if found := {x for x in steep if x.operands[0] in later}:
                 undone.update(uses)
                 undoing |= found

@@ -123,6 +123,7 @@ LIMITS = {
     "level tanks": (level_tanks, np.ones(6), 0.0),
     "cube": (lambda x: np.cbrt(x**3), 0.0, 1.0),
     "radius": (lambda r: (8 * r * r * r) ** (1 / 3), 0.0, 2.0),
+    "zero to the power zero": (lambda x: x**x, np.float64(0), -np.inf),
     "infinite": (lambda x: np.sqrt(x), 0.0, np.inf),
     "infinite difference": (lambda x: np.sqrt(x) - np.sqrt(4 * x), 0.0, -np.inf),
 }
@@ -181,6 +182,10 @@ DISCARDED = {
     "mask": (lambda x: np.sum(np.log(x)[x > 0] ** 2), np.log(4) / 2),
     "slice": (lambda x: np.sum((1 - 1 / x)[2:]), 1 / 16),
     "product with a mask": (lambda x: np.sum(np.sqrt(np.abs(x)) * -1.0 * (x > 1)), -0.25),
+    "mask before a flat function": (
+        lambda x: np.sum(np.cos(np.sqrt(np.abs(x)) * (x > 1))),
+        -np.sin(2) / 4,
+    ),
     "maximum": (lambda x: np.sum(np.maximum(np.sqrt(np.abs(x)), 1.5)), 0.25),
     "broadcast": (lambda x: np.sum(np.where(x[:, None] > 0, np.sqrt(x)[:, None] * DATA, 0)), 0.375),
     "one number for all": (
@@ -351,6 +356,7 @@ HESSIANS = {
     "spectrum": (lambda x: np.sum(np.abs(np.fft.fft(x)) ** 2), np.ones(4), 8 * np.eye(4)),
     "absolute": (lambda x: np.sum(np.abs(x) ** 2), np.zeros(2), 2 * np.eye(2)),
     "huber": (huber, np.array([0.0, 3.0]), np.diag([1.0, 0.0])),
+    "modulus of a square": (lambda x: np.sum(np.abs(x**2)), np.zeros(2), 2 * np.eye(2)),
     "lasso": (lambda x: np.sum(np.abs(x) + x**2), np.zeros(2), 2 * np.eye(2)),
     "discarded": (
         lambda x: np.sum(np.where(x > 0, np.sqrt(x), x * x)),
@@ -368,9 +374,13 @@ def test_second_derivatives_at_a_kink(case, jit):
     assert_allclose(first_row(x), want[0], 1e-9, 1e-12)
 
 
-def test_a_second_derivative_whose_terms_cancel_is_no_wrong_number(jit):
-    got = jit(anfir.grad(anfir.grad(lens)))(0.0)
-    assert not np.isfinite(got) or got == pytest.approx(4 / 3)
+@pytest.mark.parametrize(
+    "fn, want", [(lens, 4 / 3), (lambda x: np.sqrt(x**4), 2), (lambda x: np.sqrt(x**3), np.inf)]
+)
+def test_a_second_derivative_at_a_pole_is_no_wrong_number(fn, want, jit):
+    for second in (anfir.grad(anfir.grad(fn)), anfir.hessian(fn)):
+        got = jit(second)(np.float64(0))
+        assert not np.isfinite(got) or got == pytest.approx(want)
 
 
 def test_limits_inside_other_code(jit, capsys):
