@@ -22,7 +22,7 @@ from anfir.passes import Pass
 SLICES = [
     *(("arrays", range(first, first + 20)) for first in range(0, 80, 20)),
     ("comparisons", range(90)),
-    ("edges", range(40, 60)),
+    ("edges", range(4, 24)),
     ("matrices", range(24)),
 ]
 # Every other program of the slices must compile.

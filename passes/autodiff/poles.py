@@ -9,8 +9,7 @@ rule multiplies it with other factors, and one of those may be zero. There are t
     sqrt(sum(d * d)) at d = 0   The root's operand does not move. This is the kink of a norm, or
                                 the diagonal of a distance matrix. The slope is 0.
     cos(2 * sqrt(k)) at k = 0   The zero, `sin(0)`, is computed from the root. The slope is a
-                                limit, here -2, which the product alone cannot tell. So is that
-                                of `cbrt(x ** 3)`, although it looks like the second case.
+                                limit, here -2, which the product alone cannot tell.
 
 The third must give NaN, for `retries` to resolve. Only *singular* values are concerned: those
 computed from an operation that may have a pole. All others use `scale`, for which zero always wins.
@@ -30,24 +29,17 @@ may fail, as it does after a matrix product, which gives a NaN for `retries`.
 """
 
 import functools
-import math
-from collections import defaultdict
 from typing import Any
 
 from anfir import ops
 from anfir.errors import compile_error
-from anfir.ir import CNode, FuncGraph, Node, ValueNode, statements
+from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
 from anfir.ops.linearity import require_linear
 from anfir.ops.slopes import power_of_zero
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.factors import (
-    constant_of,
-    degree_of_root,
-    flat_powers,
-    is_positive,
-    under_root,
-)
+from anfir.passes.autodiff.roots import Roots
+from anfir.passes.autodiff.signs import constant_of, is_positive
 
 UNUSED, COMPUTED = -0.0, 0.0
 PART_OF_A_DERIVATIVE = "singular"  # the flag of a function whose arguments may be singular
@@ -79,35 +71,10 @@ class Rules:
         self._kinks = {x for x in absolutes if not is_positive(x.operands[0], or_zero=True)}
         for node in absolutes:
             node.set_input(0, ops.absolute_from_right.node)
-        roots = {x: degree for x in active if (degree := degree_of_root(x)) is not None}
-        self._under_roots = {node for x in roots for node in under_root(x)}
-        self._undone, self._undoing = self._undone_powers(active, roots, root.flags.get(ORDER, 1))
+        self._roots = Roots(active, activity, root.flags.get(ORDER, 1))
         sources: list[Node] = [x for x in active if x.prim is ops.shard or self._has_pole(x)]
         sources += root.parameters if root.flags.get(PART_OF_A_DERIVATIVE) else []
         self._singular.update(activity.computed_from(sources))
-
-    def _undone_powers(
-        self, active: list[CNode], roots: dict[CNode, float], order: int
-    ) -> tuple[set[tuple[CNode, int]], set[CNode]]:
-        """The powers that a later root may undo, as in `cbrt(x ** 3)`, and those roots.
-
-        `order` derivatives are taken in all. A root of an even power has a kink, and the slope 0.
-        """
-        powers: defaultdict[float, list[tuple[CNode, int]]] = defaultdict(list)
-        for node in active if roots else ():
-            for position, exponent in flat_powers(node).items():
-                is_even = not exponent % 2 or is_positive(node.operands[position], or_zero=True)
-                if not is_even or (order > 1 and exponent > 2):
-                    powers[exponent].append((node, position))
-        undone: set[tuple[CNode, int]] = set()
-        undoing: set[CNode] = set()
-        for exponent, uses in powers.items():
-            later = self._activity.computed_from(node for node, _ in uses)
-            steep = (x for x, degree in roots.items() if exponent * degree < order + 1e-9)
-            if found := {x for x in steep if x.operands[0] in later}:
-                undone.update(uses)
-                undoing |= found
-        return undone, undoing
 
     def is_singular(self, node: Node) -> bool:
         return self._activity.key(node) in self._singular
@@ -118,53 +85,43 @@ class Rules:
 
     def tangent(self, node: CNode, position: int) -> Term | None:
         """What the tangent of one operand adds to the result's."""
-        if not (term := self._rule(node, position)):
-            return None
-        if node in self._undoing and position == 0:  # even a tangent of zero is no answer
-            term = ops.multiply(term, _nan_where(ops.equal(Leaf(node), 0), node, 1.0))
-        return self._strict(term)  # type: ignore[no-any-return]
+        term = self._rule(node, position)
+        return term and self._strict(self._roots.forward(node, position, term))
 
     def cotangents(self, node: CNode, position: int, cotangent: Term) -> list[Term]:
         """What the result's cotangent adds to one operand's."""
         if not (term := self._rule(node, position)):
             return []
-        if node.prim is ops.matmul and node in self._under_roots:
-            cotangent = ops.zero_if_infinite(cotangent, _sizes_of_factors(node, 1 - position))
         try:
-            found = self._transposed(term, cotangent)
+            found = self._transposed(term, self._roots.incoming(node, position, cotangent))
         except NoDerivative:
             raise _no_derivative(node) from None
-        if (node, position) in self._undone:
-            is_flat = ops.equal(Leaf(node.operands[position]), 0)
-            is_lost = ops.bitwise_and(is_flat, ops.invert(ops.isfinite(cotangent)))
-            found.append(_nan_where(is_lost, node, UNUSED))
-        return found
+        return found + self._roots.backward(node, position, cotangent)
 
     def _rule(self, node: CNode, position: int) -> Term | None:
         prim = ops.absolute if node in self._kinks else node.prim
         assert isinstance(prim, ops.Primitive)
         operands = [_Own(x) if k == position else Leaf(x) for k, x in enumerate(node.operands)]
         tangent: Term = Tangent(node.operands[position])
-        if prim is ops.maximum and node in self._under_roots and node.numeric.ndim > 1:
-            # The clamped diagonal of a matrix of squared distances: the bound wins a tie.
-            tangent = ops.select(ops.equal(Leaf(node), 0), 0, tangent)
         if isinstance(prim, ops.Scaling) and self.is_singular(node.operands[position]):
             # Where a zero has removed the other factor, it removes its derivative too.
             is_removed = ops.equal(operands[1 - position], 0)
             if position == 0:
                 is_removed = ops.bitwise_and(is_removed, ops.invert(ops.isfinite(operands[0])))
             tangent = ops.select(is_removed, 0, tangent)
-        try:
-            term = prim.jvp(position, tangent, _Own(node), operands)
-        except NoDerivative:
-            raise _no_derivative(node) from None
-        return term and require_linear(prim, term)
+
+        def own_rule(tangent: Term) -> Term | None:
+            try:
+                term = prim.jvp(position, tangent, _Own(node), operands)
+            except NoDerivative:
+                raise _no_derivative(node) from None
+            return term and require_linear(prim, term)
+
+        return self._roots.amended(node, tangent, own_rule)
 
     def _has_pole(self, node: CNode) -> bool:
-        prim = node.prim
-        if not (
-            prim is ops.factor or (isinstance(prim, ops.Elementwise) and prim.is_differentiable)
-        ):
+        has_rule = isinstance(node.prim, ops.Elementwise) and node.prim.is_differentiable
+        if not (has_rule or node.prim is ops.factor):
             return False
         varying = (k for k, x in enumerate(node.operands) if self._activity.has_cotangent(x))
         return any(map(self._meets_pole, filter(None, (self._rule(node, k) for k in varying))))
@@ -263,16 +220,6 @@ def _is_opaque(prim: object) -> bool:
     """Whether any infinity that it gives must count as a pole."""
     is_foreign = isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
     return is_foreign or prim in (power_of_zero, ops.as_pole)
-
-
-def _nan_where(condition: Term, like: Node, otherwise: float) -> Term:
-    return ops.select(condition, math.nan, Leaf(ValueNode(like.numeric.dtype.type(otherwise))))
-
-
-def _sizes_of_factors(product: CNode, position: int) -> Term:
-    """For each element of a matrix product, what is 0 if all its factors from one operand are."""
-    sizes = ops.reduce_max(ops.absolute(Leaf(product.operands[position])), (1 - position,))
-    return ops.broadcast_to(ops.expand_dims(sizes, 1 - position), *Leaf(product).shape)
 
 
 def _nearer_to_zero(a: Any, b: Any) -> Term:

@@ -121,6 +121,8 @@ LIMITS = {
     "two drops": (lambda r: np.cbrt(r**3 + (2 * r) ** 3), 0.0, 9 ** (1 / 3)),
     "sum of powers": (lambda x: np.sum(DATA**2 * x**1.5) ** (2 / 3), 0.0, 19.25 ** (2 / 3)),
     "level tanks": (level_tanks, np.ones(6), 0.0),
+    "weir and its inverse": (lambda h: (8 * h * np.sqrt(h)) ** (2 / 3), 0.0, 4.0),
+    "drag": (lambda v: np.sqrt(4 * v * abs(v)), 0.0, 2.0),
     "cube": (lambda x: np.cbrt(x**3), 0.0, 1.0),
     "radius": (lambda r: (8 * r * r * r) ** (1 / 3), 0.0, 2.0),
     "zero to the power zero": (lambda x: x**x, np.float64(0), -np.inf),

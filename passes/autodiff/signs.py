@@ -1,10 +1,10 @@
-"""What is known of the factors in a derivative without running it: signs, and powers."""
+"""Which parts of a derivative rule are positive for all inputs, so that they are no pole."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from anfir import ops
-from anfir.ir import CNode, Node, ValueNode
+from anfir.ir import CNode, ValueNode
 from anfir.ops.base import Extent, Leaf, Term
 
 _MAX_DEPTH = 12
@@ -12,7 +12,7 @@ _SIGN_OF_OPERAND = ops.sqrt, ops.cast, ops.copy, ops.reduce_sum, ops.reduce_max,
 _NEVER_NEGATIVE = ops.exp, ops.exp2, ops.absolute, ops.absolute_from_right, ops.sqrt, ops.hypot
 
 
-def _parts(x: object) -> tuple[Any, Sequence[Any]]:
+def parts_of(x: object) -> tuple[Any, Sequence[Any]]:
     """The primitive and the operands of a term or a node."""
     x = x.node if isinstance(x, Leaf) and not isinstance(x, Extent) else x
     return (x.prim, x.operands) if isinstance(x, Term | CNode) else (None, ())
@@ -20,7 +20,7 @@ def _parts(x: object) -> tuple[Any, Sequence[Any]]:
 
 def constant_of(x: object) -> float | None:
     """The value of a number, or of a term or node that only subtracts numbers."""
-    prim, operands = _parts(x)
+    prim, operands = parts_of(x)
     if prim is ops.subtract and isinstance(x, Term):
         a, b = map(constant_of, operands)
         return None if a is None or b is None else a - b
@@ -32,7 +32,7 @@ def is_positive(x: object, or_zero: bool = False, depth: int = _MAX_DEPTH) -> bo
     """Of a term or a node. Underflow is ignored, except in `exp`."""
     if (value := constant_of(x)) is not None:
         return value > 0 or (or_zero and value == 0)
-    prim, operands = _parts(x)
+    prim, operands = parts_of(x)
     if prim is None or not depth:
         return False
     if prim is ops.cosh or (or_zero and prim in _NEVER_NEGATIVE):
@@ -52,42 +52,3 @@ def is_positive(x: object, or_zero: bool = False, depth: int = _MAX_DEPTH) -> bo
             or_zero or any(map(holds, operands))
         )
     return prim in (ops.multiply, ops.divide, ops.minimum) and all(map(holds, operands))
-
-
-def degree_of_root(node: CNode) -> float | None:
-    """The exponent of a call that may be a root. One that is not known counts as 0."""
-    if node.prim is ops.power:
-        exponent = constant_of(node.operands[1])
-        return 0 if exponent is None else exponent if 0 < exponent < 1 else None
-    return 1 / 2 if node.prim is ops.sqrt else 1 / 3 if node.prim is ops.cbrt else None
-
-
-def flat_powers(node: CNode) -> dict[int, float]:
-    """The operands that a call raises to a power which is flat at 0, and the least it may be."""
-    if node.prim is ops.power:
-        exponent = constant_of(node.operands[1])
-        return {0: 1.0} if exponent is None else {0: exponent} if exponent > 1 else {}
-    if node.prim is not ops.multiply:
-        return {}
-    factors = _factors(node)
-    counts = (factors.count(_factors(x)[-1]) for x in node.operands)
-    return {k: count for k, count in enumerate(counts) if count > 1}
-
-
-def _factors(node: Node, depth: int = 4) -> list[Node]:
-    prim, operands = _parts(node)
-    if prim is not ops.multiply or not depth:
-        return [node]
-    return [x for operand in operands for x in _factors(operand, depth - 1)]
-
-
-def under_root(root: CNode) -> list[CNode]:
-    """The calls from which a root's operand comes, back to the first that is no view or clamp."""
-    found: list[CNode] = []
-    node = root.operands[0]
-    while isinstance(node, CNode):
-        found.append(node)
-        if not (node.is_view or node.prim in (ops.load, ops.new, ops.maximum)):
-            break
-        node = next((x for x in node.operands if isinstance(x, CNode)), node.operands[0])
-    return found
