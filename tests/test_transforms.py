@@ -630,13 +630,13 @@ def test_debug_nans_names_the_line_that_made_it(jit, capsys):
 
 def test_debug_nans_in_the_backward_pass(jit):
     def f(x):
-        return np.sqrt(x[0] - 1) * np.sqrt(x[1] - 1)  # makes one going backward
+        return np.sum((np.exp(np.sqrt(x)) - 1) ** 2)  # makes one going backward
 
     place = rf"(?s)derivative of.*test_transforms.py:{line_with('# makes one going backward')}\b"
     with anfir.debug_nans(), pytest.raises(FloatingPointError, match=place):
-        anfir.grad(jit(f))(np.ones(2))
+        anfir.grad(jit(f))(np.zeros(2))
     with anfir.debug_nans(), pytest.raises(FloatingPointError, match=place):
-        anfir.vjp(jit(f), np.ones(2))[1](1.0)
+        anfir.vjp(jit(f), np.zeros(2))[1](1.0)
 
 
 def test_checkpoint_that_captures_variables_of_a_loop(backend):
