@@ -54,13 +54,13 @@ def _scale_cotangent(b: ScalarBuilder, cotangent: Element, y: Element, zero: Ele
 
     def with_zeros() -> Element:
         either_sign = -(-cotangent - zero)  # of two zeros, this is negative if either is
-        return b.select(
-            y == 0,
-            b.select(cotangent == 0, either_sign, zero),
-            b.select(cotangent == 0, cotangent, product),
-        )
+        at_zero = b.select(cotangent == 0, either_sign, zero)
+        return b.select(y == 0, at_zero, b.select(cotangent == 0, cotangent, product))
 
-    return b.rarely(_is_zero_or_nan(product), with_zeros, product)
+    def unless_plain() -> Element:  # a cotangent that has faded to zero is the commonest case
+        return b.rarely((cotangent != 0) | (y == 0), with_zeros, cotangent)
+
+    return b.rarely(_is_zero_or_nan(product), unless_plain, product)
 
 
 def _is_pole(b: ScalarBuilder, y: Element, divisor: Element) -> Element:
