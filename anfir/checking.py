@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from anfir.library.python.objects import attributes_of
+from anfir.passes.resolve import global_names
 from anfir.passes.specialize.containers import is_container
+from anfir.passes.specialize.transforms.routes import is_object
 from anfir.transforms import grad
 
 MAX_ELEMENTS = 500  # of one array that are tried one by one; beyond that, those of a random choice
@@ -39,7 +41,7 @@ def _captured(function: Any, found: dict[int, Any]) -> dict[int, Any]:
     """All that a function holds, by id."""
     held: Sequence[Any] = ()
     if isinstance(function, FunctionType):
-        named = [function.__globals__.get(name) for name in function.__code__.co_names]
+        named = [function.__globals__.get(name) for name in global_names(function.__code__)]
         held = function.__closure__, function.__defaults__, function.__kwdefaults__, named
     elif isinstance(function, CellType | MethodType | BuiltinMethodType | functools.partial):
         held = gc.get_referents(function)
@@ -74,29 +76,32 @@ class _Arguments:
         self._args, self._positions = args, positions
         parts = _parts(tuple(args[k] for k in positions), {})
         self._containers = {key: x for key, x in parts.items() if is_container(x)}
+        objects = _parts(tuple(x for x in self._containers.values() if is_object(type(x))), {})
         captured: dict[int, Any] = {}
         for part in parts.values():
             _captured(part, captured)
+        self._live = {k: x for k, x in self._containers.items() if k in objects or k in captured}
         shared = {key: parts[key] for key in parts.keys() & captured.keys()}
         self._arrays = {key: x for key, x in shared.items() if type(x) is np.ndarray}
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[list[Any]]:
         """For one call. Whatever is done to them is undone afterwards."""
-        memo = self._containers | self._arrays
-        saved = [(x, _children(x)) for x in self._containers.values()]
+        memo = self._live | self._arrays
+        saved = [(x, _children(x)) for x in self._live.values()]
         contents = [(x, x.copy()) for x in self._arrays.values() if x.flags.writeable]
         try:
             for container, children in saved:
                 for key, child in children.items():
                     _assign(container, key, copy.deepcopy(child, memo))
             roots = [self._args[k] for k in self._positions]
-            is_apart = (
-                k not in self._positions and any(x is root for root in roots)
+            others = self._live | self._arrays
+            yield [
+                copy.deepcopy(x, memo)
+                if k in self._positions
+                else copy.deepcopy(x, {} if any(x is root for root in roots) else others)
                 for k, x in enumerate(self._args)
-            )
-            pairs = zip(self._args, is_apart, strict=True)
-            yield [copy.deepcopy(x, None if apart else memo) for x, apart in pairs]
+            ]
         finally:
             for container, children in saved:
                 _restore(container, children)

@@ -6,24 +6,42 @@ import os
 import weakref
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from anfir.errors import compile_error
 from anfir.ir import Location
 
 _MAPS = Path("/proc/self/maps")
-_files: weakref.WeakKeyDictionary[mmap.mmap, Hashable] = weakref.WeakKeyDictionary()
+
+
+class _Place(NamedTuple):
+    file: Hashable
+    shift: int | None  # from an address to its position in the file, if that is known
+
+
+_places: weakref.WeakKeyDictionary[mmap.mmap, _Place | None] = weakref.WeakKeyDictionary()
 
 
 def require_one_mapping_each(path: Sequence[Location], written: int, *arrays: Any) -> None:
     """The first `written` arrays are those that the program may write."""
     mappings = [(k, found) for k, x in enumerate(arrays) if (found := _mapping_of(x)) is not None]
-    for (k, a), (_, b) in itertools.combinations(mappings, 2):
-        if k < written and a is not b and _files[a] is not None and _files[a] == _files[b]:
+    for (k, a), (j, b) in itertools.combinations(mappings, 2):
+        if k < written and a is not b and _meet(arrays[k], _places[a], arrays[j], _places[b]):
             cause = "an array that this function writes maps the same file as another of its arrays"
             raise compile_error(cause, path, "map the file once, and pass views of that")
+
+
+def _meet(a: Any, at_a: _Place | None, b: Any, at_b: _Place | None) -> bool:
+    if at_a is None or at_b is None or at_a.file != at_b.file:
+        return False
+    if at_a.shift is None or at_b.shift is None:
+        return True
+    (a_low, a_high), (b_low, b_high) = byte_bounds(a), byte_bounds(b)
+    distance = at_b.shift - at_a.shift
+    return a_low < b_high + distance and b_low + distance < a_high
 
 
 def _mapping_of(array: Any) -> mmap.mmap | None:
@@ -33,17 +51,18 @@ def _mapping_of(array: Any) -> mmap.mmap | None:
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     if not isinstance(owner, mmap.mmap):
         return None
-    if owner not in _files:
-        _files[owner] = _file_at(owner) if _MAPS.exists() else name and os.path.realpath(name)
+    if owner not in _places:
+        by_name = _Place(os.path.realpath(name), None) if name else None
+        _places[owner] = _place_of(owner) if _MAPS.exists() else by_name
     return owner
 
 
-def _file_at(mapping: mmap.mmap) -> Hashable:
-    """Its device and inode. Linux knows them for shared memory and deleted files too."""
+def _place_of(mapping: mmap.mmap) -> _Place | None:
+    """By device and inode, which Linux knows for shared memory and deleted files too."""
     address = np.frombuffer(mapping, np.uint8).ctypes.data
     for line in _MAPS.read_bytes().splitlines():
-        span, _, _, device, inode, *_ = line.split()
+        span, _, offset, device, inode, *_ = line.split()
         start, end = (int(bound, 16) for bound in span.split(b"-"))
         if start <= address < end and int(inode):
-            return device, inode
+            return _Place((device, inode), int(offset, 16) - start)
     return None

@@ -1,6 +1,8 @@
 """Turns each name that a parsed function does not bind into the path at which it is found."""
 
-from types import FunctionType
+import dis
+from collections.abc import Iterator
+from types import CodeType, FunctionType
 from typing import Any, cast
 
 from anfir.frontend import syntax
@@ -13,6 +15,13 @@ captured = syntax.Syntax("captured")
 
 def globals_of(function: FunctionType) -> Source:
     return Fixed(function.__globals__, function.__module__ or "globals")
+
+
+def global_names(code: CodeType) -> Iterator[str]:
+    """Those that it reads, or a function inside it."""
+    yield from (x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
+    for inner in code.co_consts:
+        yield from global_names(inner) if isinstance(inner, CodeType) else ()
 
 
 def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:

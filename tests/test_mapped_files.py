@@ -42,6 +42,18 @@ def test_views_of_one_map_and_maps_that_are_only_read(files, jit):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what such a map is of")
+def test_separate_regions_of_one_file(tmp_path, jit):
+    np.ones(2000).tofile(path := tmp_path / "data")
+
+    def region(start):
+        return np.asarray(np.memmap(path, float, "r+", 8 * start, 1000))
+
+    assert jit(double)(region(0), region(1000)) == (1000, 1000)
+    with pytest.raises(anfir.CompileError, match="maps the same file"):
+        jit(double)(region(0), region(999))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what such a map is of")
 def test_shared_memory_that_is_attached_twice(jit):
     with contextlib.ExitStack() as stack:
         first, other = (SharedMemory(create=True, size=80) for _ in range(2))

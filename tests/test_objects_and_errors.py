@@ -523,15 +523,15 @@ def test_training_loop_updates_the_fields_that_it_differentiates(backend):
     assert (p["a"], list(p["w"])) == (4.0, [1.0, 2.0])
 
 
-def test_changing_a_differentiated_dict_by_another_name(backend):
+def test_changing_a_differentiated_dict_by_another_name_is_refused(backend):
     p = {"a": 1.0}
 
     def loss(q):
         p["a"] = 5.0
         return q["a"] ** 2
 
-    assert run(anfir.value_and_grad(loss), backend, p) == (25.0, {"a": 0.0})
-    assert p == {"a": 5.0}
+    with pytest.raises(anfir.CompileError, match="container that changes"):
+        run(anfir.grad(loss), backend, p)
 
 
 @pytest.mark.parametrize("in_place", [False, True])

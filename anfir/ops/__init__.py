@@ -74,12 +74,12 @@ from anfir.ops.scaling import (
     Scaling,
     as_pole,
     nan_at_pole,
+    replace_at_pole,
     scale,
     scale_at_pole,
     scale_cotangent,
     scale_tangent,
     tangent_at_kink,
-    zero_at_pole,
     zero_if_infinite,
 )
 from anfir.ops.shapes import (
@@ -300,6 +300,7 @@ __all__ = [
     "regroup",
     "remainder",
     "repeat",
+    "replace_at_pole",
     "rereads",
     "reshape",
     "retried",
@@ -346,7 +347,6 @@ __all__ = [
     "weigh_triangles",
     "windows",
     "write",
-    "zero_at_pole",
     "zero_if_infinite",
     "zeros_like",
 ]

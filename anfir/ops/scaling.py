@@ -92,7 +92,9 @@ def _amendment(name: str, formula: Formula, **rules: Any) -> Elementwise:
     def unchanged(d: Term, *_: Term) -> Term:
         return d
 
-    return Elementwise(name, evaluator(formula), formula, jvp=[unchanged, None], **rules)
+    return Elementwise(
+        name, evaluator(formula), formula, jvp=[unchanged, None, None, None], **rules
+    )
 
 
 nan_at_pole = _amendment(
@@ -100,9 +102,11 @@ nan_at_pole = _amendment(
     lambda b, y, divisor: b.select(_is_pole(b, b.math("fabs", y), divisor), math.nan, y),
 )
 # For a pole that stays where it is when all inputs move, as on the diagonal of a distance matrix.
-zero_at_pole = _amendment(
-    "zero_at_pole",
-    lambda b, y, divisor: b.select((b.math("fabs", y) == math.inf) & (divisor == 0), 0, y),
+replace_at_pole = _amendment(
+    "replace_at_pole",
+    lambda b, x, y, divisor, other: b.select(
+        (b.math("fabs", y) == math.inf) & (divisor == 0), other, x
+    ),
 )
 # Marks a factor that may have a pole although it divides by nothing. There it may also be NaN.
 as_pole = _amendment("as_pole", lambda b, y: b.select(y != y, math.inf, y))

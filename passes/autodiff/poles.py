@@ -14,6 +14,7 @@ rule multiplies it with other factors, and one of those may be zero. There are t
 The third must give NaN, for `retries` to resolve. Only *singular* values are concerned: those
 computed from an operation that may have a pole. All others use `scale`, for which zero always wins.
 A zero that is not singular itself counts as the first case: `x * sqrt(x)` has the slope 0 at 0.
+`roots.py` refines these rules around roots.
 
 Forward mode meets the factors in program order. A tangent of zero stays zero. A pole turns any
 other into NaN, which only a `select` or a zero of the first case removes. An overflow gives inf
@@ -58,11 +59,15 @@ class _Own(Leaf):
     """The operand that a rule is for, or the result. A pole of the rule must involve one."""
 
 
+class _Mask(Leaf):
+    """A factor whose zero discards the tangent, although it is singular."""
+
+
 class Rules:
     """The derivative rules of the calls in one function. It replaces `absolute` there."""
 
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
-        self._activity = activity
+        self._activity, self._is_part = activity, root.flags.get(PART_OF_A_DERIVATIVE, False)
         self._divisor = functools.cache(self._least_divisor)
         self._singular: set[object] = set()
         active = [node for node in statements(root) if activity.has_cotangent(node)]
@@ -73,7 +78,7 @@ class Rules:
             node.set_input(0, ops.absolute_from_right.node)
         self._roots = Roots(active, activity, root.flags.get(ORDER, 1))
         sources: list[Node] = [x for x in active if x.prim is ops.shard or self._has_pole(x)]
-        sources += root.parameters if root.flags.get(PART_OF_A_DERIVATIVE) else []
+        sources += root.parameters if self._is_part else []
         self._singular.update(activity.computed_from(sources))
 
     def is_singular(self, node: Node) -> bool:
@@ -101,7 +106,9 @@ class Rules:
     def _rule(self, node: CNode, position: int) -> Term | None:
         prim = ops.absolute if node in self._kinks else node.prim
         assert isinstance(prim, ops.Primitive)
-        operands = [_Own(x) if k == position else Leaf(x) for k, x in enumerate(node.operands)]
+        # A part cannot watch the other factor as far back as its pole.
+        other = _Mask if not self._is_part and self._roots.is_outweighed(node, position) else Leaf
+        operands = [_Own(x) if k == position else other(x) for k, x in enumerate(node.operands)]
         tangent: Term = Tangent(node.operands[position])
         if isinstance(prim, ops.Scaling) and self.is_singular(node.operands[position]):
             # Where a zero has removed the other factor, it removes its derivative too.
@@ -154,7 +161,8 @@ class Rules:
         return any(self._meets_pole(part) for part in _terms_in(term) if part.is_linear)
 
     def _is_singular_factor(self, factor: object) -> bool:
-        return any(self.is_singular(leaf.node) for leaf in _smooth_leaves(factor))
+        leaves = _smooth_leaves(factor)
+        return any(self.is_singular(x.node) and not isinstance(x, _Mask) for x in leaves)
 
     def _strict(self, term: Any) -> Any:
         """A linear term, with the products that forward mode needs."""

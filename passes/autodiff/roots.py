@@ -8,6 +8,7 @@ Two common ways to compute a matrix of distances are also helped to keep the zer
 clamping with `maximum`, and weighting by a matrix product.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from anfir.ops.base import Leaf, Term
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.signs import constant_of, is_positive, parts_of
 
-_PRODUCT_DEPTH = 4
+_PRODUCT_DEPTH, _NEAR = 4, 12  # in calls
 _OWN_EXPONENTS: dict[Any, float] = {ops.multiply: 1, ops.sqrt: 1 / 2, ops.cbrt: 1 / 3}
 
 
@@ -28,6 +29,7 @@ class Roots:
         """`order` derivatives are taken in all."""
         self._activity = activity
         roots = {x: degree for x in active if (degree := _degree_of_root(x)) is not None}
+        self._roots, self._distance = set[Node](roots), functools.cache(self._distance_to_root)
         self._operands = {node for x in roots for node in _under_root(x)}
         self._undone, self._undoing = self._undone_powers(active, roots, order)
 
@@ -61,14 +63,34 @@ class Roots:
         """`rule(tangent)`, for both modes."""
         if node not in self._operands:
             return rule(tangent)
-        if node.prim is ops.maximum and node.numeric.ndim > 1:  # the bound wins a tie at 0
-            return rule(ops.select(ops.equal(Leaf(node), 0), 0, tangent))
-        term, is_active = rule(tangent), all(map(self._activity.has_cotangent, node.operands))
+        is_active = all(map(self._activity.has_cotangent, node.operands))
+        if node.prim is ops.maximum and node.numeric.ndim > 1 and not is_active:
+            return rule(ops.select(ops.equal(Leaf(node), 0), 0, tangent))  # the bound wins a tie
+        term = rule(tangent)
         if term and node.prim is ops.multiply and is_active and not _is_square(node):
             # As in `sqrt(x * abs(x))`.
             both = ops.bitwise_and(*(ops.equal(Leaf(x), 0) for x in node.operands))
             return term + tangent * _nan_where(both, node, 0.0)
         return term
+
+    def is_outweighed(self, node: CNode, position: int) -> bool:
+        """Whether a zero in the other factor may discard this one, as in `h * sqrt(h)`.
+
+        That is right unless the other factor has met a pole too. Then its own derivative gives NaN,
+        so only one of the two must be watched. The one nearer to a root is let go.
+        """
+        if node.prim is not ops.multiply or not self._roots:
+            return False
+        own, other = (self._distance(node.operands[k], _NEAR) for k in (position, 1 - position))
+        return own < other
+
+    def _distance_to_root(self, node: Node, limit: int) -> float:
+        if node in self._roots:
+            return 0
+        prim, operands = parts_of(node)
+        is_plain = isinstance(prim, ops.Elementwise | ops.View) or prim in (ops.load, ops.new)
+        nearer = (self._distance(x, limit - 1) for x in operands if limit and is_plain)
+        return 1 + min(nearer, default=math.inf)
 
     def forward(self, node: CNode, position: int, term: Term) -> Term:
         """At a root that undoes a power, even a tangent of zero is no answer."""

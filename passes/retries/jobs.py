@@ -11,6 +11,7 @@ from anfir.errors import CompileError
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, Var, graphs, statements
 from anfir.ir.packing import pack, unpack
 from anfir.ir.types import INT, OBJECT, Numeric, Ref, Rows, Tensor, Type, value_type
+from anfir.passes.autodiff.poles import is_used
 from anfir.passes.journal import starts_replay
 from anfir.passes.retries import limits
 from anfir.passes.rewriting import Rule, rewrite
@@ -19,16 +20,24 @@ from anfir.passes.wrappers import applied, as_reference, as_value, call, functio
 FIRST_ARGUMENT: dict[object, int] = {ops.j: 2, ops.jvp: 3, ops.vmap: 1, ops.shard: 3}
 Program = Callable[..., Sequence[Any]]
 Backend = Callable[[FuncGraph, Sequence[Rule]], Program]  # compiles a typed graph
-_Y, _DIVISOR = Var("y"), Var("divisor")
+_AT_POLE = ops.scale_at_pole(Var("cotangent"), Var("y"), Var("divisor"))
 
 
-@rewrite(ops.scale_at_pole(Var("cotangent"), _Y, _DIVISOR), ops.nan_at_pole(_Y, _DIVISOR))
-def ignore_poles(node: CNode, y: Node, divisor: Node) -> Node | None:
-    """An infinite factor at a pole becomes 0."""
-    if y.is_apply(ops.zero_at_pole) or type(y) is ValueNode:
-        return None
-    assert isinstance(node.prim, ops.Primitive)
-    return node.prim(*node.operands[:-2], ops.zero_at_pole(y, divisor), divisor)
+def _with_result_at_poles(result: int) -> Rule:
+    """The cotangent that passes a pole becomes 0 or 1."""
+
+    @rewrite(_AT_POLE)
+    def replace_poles(cotangent: Node, y: Node, divisor: Node) -> Node | None:
+        if y.is_apply(ops.replace_at_pole) or type(divisor) is ValueNode:
+            return None
+        usual = ops.scale_at_pole(cotangent, ops.replace_at_pole(y, y, divisor, 0), divisor)
+        used = ops.cast(is_used(cotangent), y.numeric.dtype)
+        return ops.replace_at_pole(usual, y, divisor, used) if result else usual
+
+    return replace_poles
+
+
+_AT_POLES = {None: (), 0: (_with_result_at_poles(0),), 1: (_with_result_at_poles(1),)}
 
 
 class Job:
@@ -127,8 +136,8 @@ class Limits(Job):
         if not (np.isnan(at.slopes) & is_defined).any() or not self.program():
             return slopes
 
-        def evaluate(point: Any, ignores_poles: bool) -> limits.Sample:
-            program = self.program(*[ignore_poles] * ignores_poles)
+        def evaluate(point: Any, at_poles: int | None) -> limits.Sample:
+            program = self.program(*_AT_POLES[at_poles])
             assert program is not None
             try:
                 return self._sample(program(*arguments, *_split(point, inputs)))

@@ -5,8 +5,8 @@ Note [Limits]
 The gradient of `cos(2 * sqrt(k))` is NaN at `k = 0`, and tends to -2. To find that, the same
 derivative is taken again with the *inputs* moved by ever smaller steps, on the same branches
 (`autodiff/moved.py`). Moving the root's operand instead would be wrong for `sqrt(k) * sqrt(4 * k)`,
-whose operands must move in proportion. A pole that stays when the inputs move does not depend on
-them, and is ignored.
+whose operands must move in proportion. A pole that stays when the inputs move is ignored, if the
+result is the same whatever passes it. Otherwise rounding has merely swallowed the step.
 
 A NaN is replaced only if all of these hold, and otherwise stays:
 
@@ -57,14 +57,18 @@ def resolved(
     is_gradient: bool,
     itemsize: int,
 ) -> Array:
-    """`at.slopes`, with limits for NaNs. `evaluate` takes a point, and whether to ignore poles."""
+    """`at.slopes`, with limits for NaNs.
+
+    `evaluate(point, at_poles)` lets the cotangent `at_poles` pass each pole, unless that is None.
+    """
     slopes = at.slopes.copy()
 
     def approach(moved: Array, ignores_poles: bool, wanted: Array = True) -> None:
         if moved.any() and (pending := np.isnan(slopes) & wanted).any():
-            sample = functools.partial(evaluate, ignores_poles=ignores_poles)
+            sample = functools.partial(evaluate, at_poles=0 if ignores_poles else None)
             found = _Approach(sample, point, moved, at, pending, _PRECISIONS[itemsize])
-            slopes[pending] = found.limits()
+            probe = functools.partial(evaluate, at_poles=1) if ignores_poles else None
+            slopes[pending] = found.limits(probe)
 
     finite = np.isfinite(point)
     suspects = finite & (np.isnan(slopes) if is_gradient else True)
@@ -101,8 +105,8 @@ class _Approach:
         weights = np.random.default_rng(0).integers(64, 128, (2, start.size)) / 128
         self._steps = np.ldexp(weights, np.frexp(sizes)[1])
 
-    def limits(self) -> Array:
-        """For the pending slopes. NaN where there is none."""
+    def limits(self, probe: Callable[[Array], Sample] | None) -> Array:
+        """For the pending slopes. NaN where there is none, or where `probe` gives another slope."""
         for signs in self._sides():
             first, second = self._steps * signs
             nearest = self._sample(first, -1)
@@ -115,6 +119,9 @@ class _Approach:
             agrees = self._are_close(other.slopes, nearest.slopes)
             if not (agrees | np.isnan(found)).all():
                 agrees |= self._are_close(self._judged(self._ladder(second, other.slopes)), found)
+            if probe is not None:
+                probed = probe(self._moved_by(first, -1)).slopes[self._pending]
+                agrees &= self._are_close(probed, nearest.slopes)
             return np.where(agrees, found, np.nan)
         return np.nan
 
@@ -131,10 +138,13 @@ class _Approach:
             sides += map(np.array, itertools.product((1, -1), repeat=start.size))
         return iter({signs.tobytes(): signs for signs in sides}.values())
 
-    def _sample(self, step: Array, rung: int) -> Sample:
+    def _moved_by(self, step: Array, rung: int) -> Array:
         point = self._point.copy()
         point[self._moved] += np.ldexp(step, -self._powers[rung])
-        values, slopes = self._evaluate(point)
+        return point
+
+    def _sample(self, step: Array, rung: int) -> Sample:
+        values, slopes = self._evaluate(self._moved_by(step, rung))
         return Sample(values, slopes[self._pending])
 
     def _is_continuous(self, nearest: Sample, step: Array) -> bool:

@@ -4,8 +4,9 @@ import abc
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import FunctionType, ModuleType
-from typing import Any, Protocol, get_args
+from typing import Any, NamedTuple, Protocol, get_args
 
+from anfir import ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import (
     CNode,
@@ -45,6 +46,18 @@ def _holds_abstract_class(classes: Any) -> bool:
     return isinstance(classes, abc.ABCMeta) or any(map(_holds_abstract_class, parts))
 
 
+class CellRead(NamedTuple):
+    value: Record
+    site: Hashable
+    graph: FuncGraph
+    position: int  # in the graph's order
+
+    def is_current(self, graph: FuncGraph) -> bool:
+        """Whether no cell can have been written between it and the end of `graph`."""
+        later = self.graph.order[self.position :]
+        return graph is self.graph and not any(x.subgraphs or x.prim is ops.rows_set for x in later)
+
+
 class Redirection(Hashable, Protocol):
     """Leads each route to a differentiated object to the same nodes. See Note [Routes]."""
 
@@ -68,7 +81,7 @@ class Specializer(abc.ABC):
         self._inlined: list[FuncGraph] = []
         self.order = 0  # how many derivatives are taken of the code in hand
         self.redirections: tuple[Redirection, ...] = ()  # of those derivatives, outermost first
-        self.cells_read: dict[int, tuple[Record, Hashable]] = {}  # by the id of what each gave
+        self.cells_read: dict[int, CellRead] = {}  # by the id of what each gave
         self.transforms = 0  # how many of any kind are around it
         self.faults: frozenset[str] | None = None  # see `faults.py`
         self.is_in_routine = False
@@ -146,7 +159,8 @@ class Specializer(abc.ABC):
         for redirection in self.redirections:
             value = redirection.from_heap(value, heap)
         if isinstance(heap, Cell) and isinstance(value, Record):
-            self.cells_read[id(value)] = value, heap.site
+            graph = ops.current_builder().graph
+            self.cells_read[id(value)] = CellRead(value, heap.site, graph, len(graph.order))
         return value
 
     def unfinished(self, site: Hashable) -> Growing:

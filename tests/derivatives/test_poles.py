@@ -122,6 +122,12 @@ LIMITS = {
     "sum of powers": (lambda x: np.sum(DATA**2 * x**1.5) ** (2 / 3), 0.0, 19.25 ** (2 / 3)),
     "level tanks": (level_tanks, np.ones(6), 0.0),
     "weir and its inverse": (lambda h: (8 * h * np.sqrt(h)) ** (2 / 3), 0.0, 4.0),
+    "maximum of matrices": (
+        lambda x: np.sum(np.sqrt(np.maximum(x * DESIGN, x * DESIGN / 2)) ** 2),
+        0.0,
+        22.0,
+    ),
+    "roots near and far": (lambda k: np.sqrt(k) * np.sin(3 * np.sqrt(4 * k)), 0.0, 6.0),
     "drag": (lambda v: np.sqrt(4 * v * abs(v)), 0.0, 2.0),
     "cube": (lambda x: np.cbrt(x**3), 0.0, 1.0),
     "radius": (lambda r: (8 * r * r * r) ** (1 / 3), 0.0, 2.0),
@@ -147,6 +153,7 @@ NO_LIMIT = {
     "depends on the direction": (lambda x: np.sqrt(x[0]) * np.sqrt(x[1]), np.zeros(2), 0.0),
     "step is absorbed": (lambda k: (np.exp(np.sqrt(k)) - 1) ** 2, 0.0, 1.0),
     "terms cancel": (lambda k: (1 + np.sqrt(k)) * (1 - np.sqrt(k)), 0.0, -1.0),
+    "every step is absorbed": (lambda t: np.sqrt(1 - np.exp(-t / 4e17)) ** 2 * 4e17, 0.0, 1.0),
     "jump": (with_a_jump, 0.0, -0.5),
     "slow growth": (lambda x: np.sqrt(x) ** 1.998, 0.0, np.inf),
     "polar": (lambda p: np.hypot(p[0], p[1]) * np.cos(np.arctan2(p[1], p[0])), np.zeros(2), [1, 0]),
@@ -302,6 +309,21 @@ def test_a_zero_that_no_pole_has_made_needs_no_limit(jit):
 
     assert_allclose(jit(anfir.grad(counted(weir)))(TIMES, np.zeros(1)), [0, 1.5, 3])
     assert np.isfinite(jit(anfir.grad(counted(option)))(np.array([2.0, 3.0]), np.zeros(1))).all()
+
+
+def test_dry_cells_need_no_limit(jit):
+    def flow(h):
+        for _ in range(len(h) // 2):
+            speed = np.sqrt(9.8 * h)
+            flux = h[:-1] * h[:-1] ** (2 / 3) - np.maximum(speed[:-1], speed[1:]) * np.diff(h)
+            h = h - 0.01 * np.diff(flux, prepend=0, append=0)
+        return np.sum(h * np.arange(len(h)))
+
+    h = np.array([1.0, 0.8, 0, 0, 0, 0, 0, 0, 0, 0])
+    slope = jit(anfir.grad(counted(flow)))(h, np.zeros(1))
+    for k, step in enumerate(np.eye(len(h))[:2] * 1e-6):
+        assert slope[k] == pytest.approx((flow(h + step) - flow(h - step)) / 2e-6)
+    assert_allclose(slope[-1], 9)
 
 
 def test_partial_derivatives_where_there_is_no_gradient(jit):

@@ -116,11 +116,45 @@ def test_a_route_from_outside_counts_only_for_the_same_object(fn, is_first, jit)
     assert vars(SPRING) == {"k": 3.0}
 
 
-def test_a_global_dict_and_how_to_hold_it_fixed(jit):
-    assert jit(anfir.grad(lambda p: p["k"] * PARAMETERS["k"]))(PARAMETERS) == {"k": 6.0}
-    fixed = jit(anfir.grad(lambda p: p["k"] * anfir.stop_gradient(PARAMETERS)["k"]))
-    assert fixed(PARAMETERS) == {"k": 3.0}
-    assert anfir.jvp(jit(lambda p: PARAMETERS["k"] ** 2), (PARAMETERS,), ({"k": 1.0},)) == (9, 6)
+def test_a_global_object_and_how_to_hold_it_fixed(jit):
+    assert jit(anfir.grad(lambda s: s.k * anfir.stop_gradient(SPRING).k))(SPRING).k == 3.0
+    assert anfir.jvp(jit(lambda s: SPRING.k**2), (SPRING,), (Spring(1.0),)) == (9, 6)
+
+
+def test_a_dict_is_a_value_unless_an_object_or_its_own_function_holds_it(jit):
+    def scaled(p):
+        return p["k"] / PARAMETERS["k"]
+
+    def proximal(old, steps):
+        new = old
+        for _ in range(steps):
+            new = [new[0] - anfir.grad(lambda p: p[0] * old[0])(new)[0]]
+        return new
+
+    assert jit(anfir.grad(scaled))(PARAMETERS) == {"k": 1 / 3}
+    anfir.check_grad(scaled, PARAMETERS)
+    assert jit(proximal)([2.0], 2) == [-2.0]
+    model = SimpleNamespace(parameters=PARAMETERS)
+    assert jit(anfir.grad(lambda m: scaled(m.parameters)))(model).parameters == {"k": 0.0}
+    own = {"k": 1.0, "rhs": lambda u: -own["k"] * u}
+    assert jit(anfir.grad(lambda p: p["rhs"](p["k"])))(own)["k"] == -2.0
+    anfir.check_grad(lambda p: p["rhs"](p["k"]), own)
+
+
+def test_an_equal_copy_in_a_field_is_not_taken_for_the_object(jit):
+    def step(trainer):
+        old = trainer.spring
+        trainer.spring = Spring(old.k)
+        return anfir.grad(trainer.loss)(old).k
+
+    with pytest.raises(anfir.CompileError, match="cannot tell whether"):
+        jit(step)(Trainer())
+
+
+def test_an_attribute_is_not_taken_for_a_global(jit):
+    other = SimpleNamespace(START=np.ones(2))
+    layer = Layer(START, lambda x: other.START @ x)
+    assert_allclose(jit(anfir.grad(lambda m: m.apply(m.weights * START)))(layer).weights, START)
 
 
 def test_a_part_of_another_argument(jit):
@@ -265,11 +299,11 @@ def test_a_global_array_that_a_held_function_names(jit):
 @pytest.mark.parametrize("note", [np.nan, np.zeros(0)])
 def test_an_object_does_not_differ_from_itself(note, jit):
     def descend(k, steps):
-        p = {"k": k, "note": note}
-        loss, slope = lambda q: q["k"] + 3 * p["k"], 0.0
+        p = Layer(k, note)
+        loss, slope = lambda q: q.weights + 3 * p.weights, 0.0
         for _ in range(steps):
-            slope = anfir.grad(loss)(p)["k"]
-            p = {"k": p["k"] - 0.1 * slope, "note": p["note"]}
+            slope = anfir.grad(loss)(p).weights
+            p = Layer(p.weights - 0.1 * slope, p.apply)
         return slope
 
     assert jit(descend)(2.0, 2) == 4.0

@@ -103,11 +103,12 @@ def differentiating(
 ) -> Value:
     """`choose` gives the tree to differentiate, from what the function returns."""
     originals, snapshot = [target.args[position] for position in positions], Snapshot()
+    caller = ops.current_builder().graph
 
     def objective(outer: Call, everything: Record) -> Value:
         inner = target.unpacked(everything)
         own = snapshot.with_own_cells(originals, [inner.args[k] for k in positions])
-        routes = Routes(target.specializer, snapshot.originals)
+        routes = Routes(target.specializer, snapshot.originals, caller)
         redirected = routes.redirected(outer, _with_arguments(inner, positions, own), positions)
         with target.specializer.redirecting(routes):
             returned = redirected.run()

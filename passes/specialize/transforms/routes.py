@@ -15,6 +15,10 @@ differentiated argument is replaced by the function's own record of that part.
 The routes are the function itself, its other arguments, the functions that a differentiated
 argument holds, globals, closure variables, defaults, class attributes, and cells and rows in these.
 
+Only an object whose fields can be assigned has an identity on all routes, and so has what it holds.
+Other dicts, lists and arrays are values: `grad(lambda p: f(p, start))(start)` holds `start` fixed.
+They are recognised only by the functions that the argument itself holds.
+
 Each place in a differentiated argument stays a parameter of its own. What is redirected counts for
 the first place of the object.
 """
@@ -29,7 +33,7 @@ import attrs
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir import Node
+from anfir.ir import FuncGraph, Node
 from anfir.library.basics import arrays
 from anfir.library.model.control import branch, split
 from anfir.library.model.kinds import number_node
@@ -47,7 +51,8 @@ from anfir.library.model.values import (
     python_type,
 )
 from anfir.library.python.identity import same_object
-from anfir.passes.resolve import globals_of
+from anfir.library.python.objects import is_frozen
+from anfir.passes.resolve import global_names, globals_of
 from anfir.passes.sources import Entry, Source
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Specializer
@@ -66,14 +71,17 @@ class _Part(NamedTuple):
     original: Value  # as the caller has it, with its cells
     outer: Value  # as it is passed
     own: Value  # as the function has it
+    has_identity: bool
 
 
 class Routes:
     """Into one differentiated function."""
 
-    def __init__(self, specializer: Specializer, originals: dict[int, Value]) -> None:
+    def __init__(
+        self, specializer: Specializer, originals: dict[int, Value], caller: FuncGraph
+    ) -> None:
         """`originals` has what the caller holds, by the id of each snapshot of it."""
-        self._specializer, self._originals = specializer, originals
+        self._specializer, self._originals, self._caller = specializer, originals, caller
         self._parts: list[_Part] = []
         self._held_functions: set[Source] = set()
         self._heaps: dict[Hashable, bool] = {}  # on the routes, and whether an argument holds them
@@ -100,7 +108,7 @@ class Routes:
     @property
     def has_parts(self) -> bool:
         """That another route could lead to."""
-        return any(self._held_functions or isinstance(part.own, Record) for part in self._parts)
+        return any(self._held_functions or part.has_identity for part in self._parts)
 
     def from_source(self, value: Value, source: Source) -> Value:
         path: Source | None = source
@@ -115,20 +123,23 @@ class Routes:
         def otherwise() -> Value:
             return self._redirect(value, value, self._heaps[heap.site])
 
-        # An argument that was read from this cell is still there, unless the contents have changed.
-        cells = self._specializer.cells_read
-        for part in self._candidates(value):
-            if cells.get(id(part.original), (None, None))[1] == heap.site:
+        # An argument that was read from this cell just before the call is still there.
+        for part in self._candidates(value, self._heaps[heap.site]):
+            read = self._specializer.cells_read.get(id(part.original))
+            if read is not None and read.site == heap.site and read.is_current(self._caller):
                 same = functools.partial(self._complete, part.outer, part.own)
                 return branch(_differ(value, part.own), otherwise, same)
         return otherwise()
 
-    def _collect(self, outer: Value, own: Value) -> None:
+    def _collect(self, outer: Value, own: Value, has_identity: bool = False) -> None:
+        has_identity |= isinstance(outer, Record) and is_branch(outer) and is_object(outer.form)
         if (_sites(outer) or isinstance(outer, Array)) and any(map(_is_float, leaves_of(outer))):
-            self._parts.append(_Part(self._originals.get(id(outer), outer), outer, own))
+            self._parts.append(
+                _Part(self._originals.get(id(outer), outer), outer, own, has_identity)
+            )
         if is_branch(outer) and is_branch(own):
             for pair in zip(items(outer), items(own), strict=True):
-                self._collect(*pair)
+                self._collect(*pair, has_identity)
         else:
             self._held_functions.update(_functions_in(outer))
 
@@ -155,24 +166,25 @@ class Routes:
             self._held_functions.update(_functions_in(value) if is_held else ())
         if isinstance(value, Heap):
             self._heaps[value.site] = self._heaps.get(value.site, False) or is_held
-        return self._among(self._candidates(value), value, outer, is_held)
+        return self._among(self._candidates(value, is_held), value, outer, is_held)
 
     def _may_change(self, kind: Value, is_held: bool) -> bool:
         if (
             isinstance(kind, Heap)
             or (is_held and isinstance(kind, Array))
-            or self._candidates(kind)
+            or self._candidates(kind, is_held)
         ):
             return True
         parts = kind.items if isinstance(kind, Record) else getattr(kind, "options", ())
         return any(self._may_change(part, is_held) for part in parts)
 
-    def _candidates(self, value: Value) -> list[_Part]:
+    def _candidates(self, value: Value, is_held: bool) -> list[_Part]:
         """The parts that it may be. An object cannot be one that holds it."""
         if not (sites := _sites(value)):
             return []
         form = value.form if isinstance(value, Record) else list
-        alike = [x for x in self._parts if isinstance(x.own, Record) and x.own.form is form]
+        known = (part for part in self._parts if is_held or part.has_identity)
+        alike = [x for x in known if isinstance(x.own, Record) and x.own.form is form]
         for part in alike:
             self._specializer.inputs.containers.keep_apart(sites | _sites(part.outer))
         return [
@@ -218,7 +230,7 @@ class Routes:
         """A function in an argument may hold one of the argument's arrays, but no view of one."""
         inputs, others = self._specializer.inputs, []
         assert isinstance(outer, Array)
-        for _, given, own in self._parts:
+        for _, given, own, _ in self._parts:
             if isinstance(given, Array) and isinstance(own, Array) and own.dtype == value.dtype:
                 if given.node is outer.node or inputs.is_same_array(given.node, outer.node):
                     return own
@@ -230,6 +242,11 @@ class Routes:
                 "let it reach the array through the object",
             )
         return value
+
+
+def is_object(cls: type) -> bool:
+    """Whether a container's class is one whose instances have fields that can be assigned."""
+    return not (issubclass(cls, tuple | list | dict) or is_frozen(cls))
 
 
 def _is_float(leaf: Value) -> bool:
@@ -254,7 +271,7 @@ def _functions_in(value: Value) -> Iterator[Source]:
         yield value.value.source
         if type(function := value.value.function) is FunctionType:
             module = globals_of(function)
-            yield from (Entry(module, name) for name in function.__code__.co_names)
+            yield from (Entry(module, name) for name in global_names(function.__code__))
     for item in value.items if isinstance(value, Record) else ():
         yield from _functions_in(item)
 
