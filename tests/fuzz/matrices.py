@@ -98,9 +98,10 @@ class MatrixTrial(Trial):
                 ]
                 for call in self._program.calls
             ]
+            is_finite = all(np.isfinite(a).all() for draws in self._draws for a, _ in draws)
         except Exception as error:  # shrinking has cut into the recipe
             raise Invalid(repr(error)) from None
-        if not all(np.isfinite(a).all() for draws in self._draws for a, _ in draws):
+        if not is_finite:
             raise Invalid("LAPACK may never return from a matrix that is not finite")
 
     def _run(self, way: str) -> None:
