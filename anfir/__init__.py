@@ -4,14 +4,12 @@ from anfir import collector
 
 with collector.making_long_lived():
     from anfir import ir, nn, ops, passes, random, trace
-    from anfir.api import compile
-    from anfir.checking import check_grad
-    from anfir.errors import CompileError, InternalError, PassError
-    from anfir.library.basics.transforms import callback, grad_into, stop_gradient
-    from anfir.nans import debug_nans
-    from anfir.plugins import hookimpl
-    from anfir.products import jvp, vjp
-    from anfir.transforms import (
+    from anfir.api.compile import compile
+    from anfir.api.gradient_check import check_grad
+    from anfir.api.jvp_vjp import jvp, vjp
+    from anfir.api.nan_tracking import debug_nans
+    from anfir.api.plugins import hookimpl
+    from anfir.api.transforms import (
         checkpoint,
         custom_vjp,
         grad,
@@ -22,6 +20,8 @@ with collector.making_long_lived():
         value_and_grad,
         vmap,
     )
+    from anfir.errors import CompileError, InternalError, PassError
+    from anfir.library.emit.transforms import callback, grad_into, stop_gradient
 
 __version__ = "0.1.0"
 __all__ = [

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anfir.library.model.registry import definition
+from anfir.library.abstract.registry import definition
 from anfir.nn.dispatch import layer
 
 __all__ = ["key", "normal", "split", "uniform"]

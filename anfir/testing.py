@@ -10,7 +10,7 @@ from anfir.ir import FuncGraph, assert_structural_equal, dump_ir, parse_ir, veri
 from anfir.ir.types import Numeric, Ref, Scalar
 from anfir.passes import Pass, Pipeline, Rule
 from anfir.passes.auto_monad import auto_monad
-from anfir.passes.simplification.sweep import simplifier
+from anfir.passes.simplification.simplifier import simplifier
 
 
 def assert_rewrites(

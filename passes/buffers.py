@@ -4,9 +4,9 @@ import bisect
 from collections import defaultdict
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, Memory
 from anfir.ir import CNode, FuncGraph, GraphManager, Node, make_tuple
 from anfir.ir.types import is_tiny
-from anfir.passes.aliases import Aliases, Memory
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.fusion.ownership import owns_its_memory
 

@@ -3,9 +3,10 @@
 Python's own closures are gone by now. The specialiser passes what they capture as arguments.
 """
 
+from anfir.analysis.structure import called_function, functions
 from anfir.ir import FuncGraph, Node, NodeDebugInfo, TraceTransform, free_variables, statements
 from anfir.passes.auto_monad import on_statements
-from anfir.passes.structure import called_function, functions, substitute
+from anfir.passes.editing import substitute
 
 
 @on_statements

@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from anfir import ops
+from anfir.analysis.aliases import base_of, is_allocation
+from anfir.analysis.structure import call_arguments, item_sources, named_functions
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, tuple_getitem
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import Tuple
-from anfir.passes.aliases import base_of, is_allocation
-from anfir.passes.structure import call_arguments, item_sources, named_functions
 
 
 class _Liveness:

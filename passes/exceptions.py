@@ -10,6 +10,7 @@ from typing import NamedTuple
 import attrs
 
 from anfir import ops
+from anfir.analysis.structure import called_function, functions, regions
 from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
@@ -29,7 +30,7 @@ from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
 from anfir.ops.boxing import Layout
 from anfir.ops.effects import as_python_call
 from anfir.ops.limits import is_our_limit
-from anfir.passes.structure import called_function, functions, regions, substitute
+from anfir.passes.editing import substitute
 
 _LEAF, _NUMBER = ("leaf",), ("python",)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from anfir import ops
+from anfir.analysis.structure import call_arguments
 from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
@@ -21,9 +22,9 @@ from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff import differentiate, push_forward, sealed
 from anfir.passes.autodiff.moved import at_moved_inputs
 from anfir.passes.autodiff.poles import ORDER
+from anfir.passes.editing import replace_nodes
 from anfir.passes.mapping import map_items, map_parts
 from anfir.passes.retries import Backend, plan_retries, with_retry
-from anfir.passes.structure import call_arguments, replace_nodes
 
 _MARKERS = ops.stop_gradient, ops.grad_into  # which only a derivative would act on
 Expansion = Callable[[CNode], tuple[FuncGraph, tuple[Node, ...]]]  # a function, and its arguments

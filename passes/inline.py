@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+from anfir.analysis.structure import named_functions, regions
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, TraceCopy, statements, tuple_getitem
 from anfir.ir.clone import clone_graphs
 from anfir.passes.auto_monad import on_statements
-from anfir.passes.structure import named_functions, regions, substitute
+from anfir.passes.editing import substitute
 
 MAX_GROWTH = 4000  # nodes that the copies of one function may add
 

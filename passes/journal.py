@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.analysis.structure import called_function, regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceTransform, ValueNode, statements
 from anfir.ir.types import NOTHING, OBJECT
 from anfir.ops.effects import as_python_call
-from anfir.passes.structure import called_function, inserting_before, regions
+from anfir.passes.editing import inserting_before
 
 
 class Journal(list[Any]):

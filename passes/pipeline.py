@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from anfir import ops
+from anfir.analysis.structure import functions
 from anfir.errors import PassError
 from anfir.ir import FuncGraph, free_variables, statements
 from anfir.passes.auto_monad import auto_monad
@@ -10,7 +11,7 @@ from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
 from anfir.passes.exceptions import lower_try
 from anfir.passes.expand import awaits_expansion, expander
-from anfir.passes.freezing import find_aliases
+from anfir.passes.find_aliases import find_aliases
 from anfir.passes.fusion import fuse
 from anfir.passes.inline import inline
 from anfir.passes.manager import Pass, Pipeline, Repeat
@@ -19,7 +20,6 @@ from anfir.passes.rewriting import Rule
 from anfir.passes.rules import RULES
 from anfir.passes.simplification import simplifier
 from anfir.passes.specialize import Request
-from anfir.passes.structure import functions
 
 PARSED, RESOLVED, TYPED = "parsed", "resolved", "typed"
 STRUCTURED = "free of try"

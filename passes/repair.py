@@ -5,6 +5,7 @@ from typing import Self
 import attrs
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -24,7 +25,6 @@ from anfir.ir import (
 )
 from anfir.ir.inference import INFERENCE_ERRORS, infer
 from anfir.ir.types import Tuple, without_sizes
-from anfir.passes.aliases import Aliases
 from anfir.passes.auto_monad import auto_monad, unthread
 
 

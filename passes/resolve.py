@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, cast
 
+from anfir.calling.sources import Attribute, Entry, Fixed, Item, Source
 from anfir.frontend import syntax
 from anfir.ir import FuncGraph, NodeDebugInfo, TraceResolve, ValueNode, statements
-from anfir.passes.sources import Attribute, Entry, Fixed, Item, Source
 
 # (name, *sources): the object at the first source that has one. It is read again at each call.
 captured = syntax.Syntax("captured")

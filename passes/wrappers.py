@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, has_memory
 from anfir.errors import CompileError, compile_error
 from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, clone, free_variables
 from anfir.ir.types import FLOAT, Numeric, Ref, Rows, Type, value_type
 from anfir.ops.control import types_of
 from anfir.ops.transforms import value_of
-from anfir.passes.aliases import Aliases, has_memory
 from anfir.passes.closures import close_functions
 from anfir.passes.inline import inline_calls
 

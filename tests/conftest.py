@@ -12,9 +12,9 @@ import hypothesis
 import pytest
 
 import anfir
+from anfir.cache.programs import Stored
 from anfir.ir.nodes import OPERATORS
 from anfir.ops.base import PRIMITIVES, STANDS_FOR
-from anfir.stored import Stored
 
 os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)

@@ -89,7 +89,7 @@ def test_code_for_an_older_processor(cpu, tmp_path):
             test_value_and_gradient(softmax, shape)
         test_products_at_the_edges_of_tiles(np.float32, "CF")
         test_small_linear_algebra(3)
-        print(anfir.backends.native.llvm.jit.vector_bits())
+        print(anfir.backends.llvm.jit.vector_bits())
         """
     bits = run_python(write_script(tmp_path, source), ANFIR_CPU=cpu)
     assert int(bits) == {"x86-64": 128, "x86-64-v3": 256}[cpu]

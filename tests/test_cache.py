@@ -13,8 +13,8 @@ from checks import run_python, write_script
 from click.testing import CliRunner
 
 import anfir
-from anfir import cache
 from anfir.backends.native import MachineCode
+from anfir.cache import disk
 from anfir.cli import main
 
 
@@ -96,7 +96,7 @@ def test_edited_helper_in_another_file_is_seen(folder, tmp_path):
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-1] + b"\xff"])
 def test_damage_costs_one_compilation(damage, translations):
     anfir.compile(energy)(X)
-    for path, _ in cache.entries():
+    for path, _ in disk.entries():
         path.write_bytes(damage(path.read_bytes()))
     for _ in range(2):
         assert anfir.compile(energy)(X) == pytest.approx(energy(X))
@@ -110,24 +110,24 @@ def test_folder_that_cannot_be_made(folder):
 
 
 def test_entries_are_private_and_others_are_passed_over(folder):
-    cache.store(key := cache.key_of("a"), b"code")
-    ((path, _),) = cache.entries()
+    disk.store(key := disk.key_of("a"), b"code")
+    ((path, _),) = disk.entries()
     assert [x.stat().st_mode & 0o077 for x in (folder, path.parent, path)] == [0, 0, 0]
-    assert cache.load(key) == b"code"
+    assert disk.load(key) == b"code"
     path.chmod(0o666)
-    assert cache.load(key) is None
+    assert disk.load(key) is None
 
 
 def test_size_is_bounded(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_BYTES", 200_000)
+    monkeypatch.setattr(disk, "MAX_BYTES", 200_000)
     for k in range(600):
-        cache.store(cache.key_of(str(k)), bytes(1000))
-    assert 100_000 < sum(size for _, size in cache.entries()) <= 200_000
+        disk.store(disk.key_of(str(k)), bytes(1000))
+    assert 100_000 < sum(size for _, size in disk.entries()) <= 200_000
 
 
 def test_command_clears_only_entries(folder):
-    cache.store(cache.key_of("a"), b"code")
-    ((path, _),) = cache.entries()
+    disk.store(disk.key_of("a"), b"code")
+    ((path, _),) = disk.entries()
     (other := path.with_name("notes.txt")).write_text("mine")
     assert str(folder) in CliRunner().invoke(main, ["cache"]).output
     assert CliRunner().invoke(main, ["cache", "--clear"]).exit_code == 0
@@ -157,6 +157,6 @@ def test_writer_killed_midway(folder, tmp_path):
     dying = "import os, runpy, sys; os.replace = lambda *_: os.kill(os.getpid(), 9); "
     command = [sys.executable, "-B", "-c", dying + "runpy.run_path(sys.argv[1])", script]
     assert subprocess.run(command, env=os.environ).returncode == -signal.SIGKILL
-    assert [path.suffix for path, _ in cache.entries()] == [".unfinished"]
+    assert [path.suffix for path, _ in disk.entries()] == [".unfinished"]
     assert run_python(script) == "9900.0\n"
     assert run_python(script, "only from disk") == "9900.0\n"

@@ -25,7 +25,7 @@ from refused_samples import REFUSED, refusal_of
 
 import anfir
 from anfir import ir, ops
-from anfir.library.model.registry import METHODS, PROPERTIES, SAMPLES, STAND_INS
+from anfir.library.abstract.registry import METHODS, PROPERTIES, SAMPLES, STAND_INS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

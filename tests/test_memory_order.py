@@ -8,7 +8,7 @@ from checks import gradient_agrees, normal, same_as_cpython
 from conformance.compare import assert_same
 
 import anfir
-from anfir.library.basics import orders
+from anfir.library.emit import orders
 
 
 def assert_same_layout(got, want):

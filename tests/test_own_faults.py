@@ -8,7 +8,7 @@ import pytest
 import anfir
 from anfir import ir, ops
 from anfir.backends.native import program
-from anfir.library.basics import numbers
+from anfir.library.emit import numbers
 from anfir.passes import Pass, rewrite
 
 

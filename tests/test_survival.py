@@ -12,7 +12,7 @@ import pytest
 from checks import run_python, write_script
 
 import anfir
-from anfir.backends.native.calling import host
+from anfir.backends.native.entry import host
 from anfir.backends.native.runtime.ndarrays import Descriptor, NDArray
 
 

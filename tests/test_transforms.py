@@ -155,7 +155,7 @@ def test_new_closures_over_one_code_are_compiled_once():
 
     assert [anfir.jvp(scaled(c), (1.0,), (1.0,))[1] for c in (2.0, 3.0)] == [2.0, 3.0]
     assert (
-        anfir.products.applier(scaled(0.0), anfir.library.basics.transforms.Jvp(False)).compilations
+        anfir.products.applier(scaled(0.0), anfir.library.emit.transforms.Jvp(False)).compilations
         == 1
     )
 

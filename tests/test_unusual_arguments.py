@@ -10,7 +10,7 @@ from checks import gradient_agrees, normal
 from exact import agrees, outcome
 
 import anfir
-from anfir.library.model.registry import DEFINITIONS, RULES
+from anfir.library.abstract.registry import DEFINITIONS, RULES
 from anfir.library.numpy.complex_calls import COMPLEX_RULES
 
 SQUARE, WAVES = np.ones((3, 3)), normal(2, 3) + 1j

@@ -11,12 +11,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import anfir
+from anfir.backends.llvm.code import Code, Module
+from anfir.backends.llvm.elements import Elements
+from anfir.backends.llvm.forms import I64, PTR, form_of
+from anfir.backends.llvm.jit import Library, compile_object
+from anfir.backends.llvm.vector_math import INLINED
 from anfir.backends.native import runtime
-from anfir.backends.native.elements import Elements
-from anfir.backends.native.llvm.code import Code, Module
-from anfir.backends.native.llvm.forms import I64, PTR, form_of
-from anfir.backends.native.llvm.jit import Library, compile_object
-from anfir.backends.native.vector_math import INLINED
 
 pytestmark = [
     pytest.mark.parametrize("dtype", [np.float32, np.float64]),

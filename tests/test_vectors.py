@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from anfir.backends.llvm.code import Module, Val
+from anfir.backends.llvm.forms import PTR, form_of
+from anfir.backends.llvm.jit import Library, compile_object
+from anfir.backends.llvm.vector_math.library import unless
+from anfir.backends.llvm.vectors import joined, shuffled
 from anfir.backends.native import runtime
-from anfir.backends.native.llvm.code import Module, Val
-from anfir.backends.native.llvm.forms import PTR, form_of
-from anfir.backends.native.llvm.jit import Library, compile_object
-from anfir.backends.native.vector_math.library import unless
-from anfir.backends.native.vectors import joined, shuffled
 from anfir.ir.types import MAX_TINY
 
 UNTOUCHED = 99

@@ -10,14 +10,14 @@ from anfir import nn, ops, random
 from anfir.backends.native.operations import OPERATIONS
 from anfir.cli.reach import reach
 from anfir.ir.constants import name_of
-from anfir.library.basics.python_calls import python_call
-from anfir.library.basics.transforms import stop_gradient
-from anfir.library.model.registry import DEFINITIONS, METHODS, PROPERTIES, RULES, STAND_INS
+from anfir.library.abstract.registry import DEFINITIONS, METHODS, PROPERTIES, RULES, STAND_INS
+from anfir.library.emit.python_calls import python_call
+from anfir.library.emit.transforms import stop_gradient
 from anfir.library.numpy.intrinsics import from_numpy, integers_from
 from anfir.ops.base import STANDS_FOR, Primitive
 
 _INTERNAL: tuple[str, ...] = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
-_INTERNAL += ("anfir.api.", "anfir.transforms.", "anfir.products.", "anfir.passes.")
+_INTERNAL += ("anfir.api.", "anfir.passes.")
 _INTERNAL += ("operator.attrgetter(", "operator.methodcaller(")  # these have rows as members
 _INTRODUCTION = """\
 # Functions

@@ -12,14 +12,16 @@ import click
 import numpy as np
 
 import anfir
-from anfir import cache, ir
+from anfir import ir
+from anfir.api.explain import explain as explanation
+from anfir.api.functions import BACKENDS, CompiledFunction, Options
+from anfir.api.plugins import Plugins
 from anfir.backends.native.program import llvm_text
+from anfir.cache import disk
 from anfir.cli import arguments, output
 from anfir.cli.catalogue import catalogue, markdown
 from anfir.cli.page import Page
-from anfir.compiled import BACKENDS, CompiledFunction, Options
 from anfir.compiling import compiling
-from anfir.explain import explain as explanation
 from anfir.ir.export import dump_dot, dump_json
 from anfir.ir.structural import describe_side, follow
 from anfir.passes import Repeat
@@ -27,7 +29,6 @@ from anfir.passes.manager import Observer
 from anfir.passes.observers import AfterOnly, Statistics, stage_file
 from anfir.passes.pipeline import select_passes
 from anfir.passes.specialize import Request, SizeHistory
-from anfir.plugins import Plugins
 
 _WRITERS: dict[str, Callable[[ir.FuncGraph], str]] = {
     "text": ir.dump_ir,
@@ -286,12 +287,12 @@ def show_cache(clear: bool) -> None:
     """Show where the disk cache is, and how much it holds."""
     try:
         if clear:
-            cache.clear()
-        sizes = [size for _, size in cache.entries()]
+            disk.clear()
+        sizes = [size for _, size in disk.entries()]
     except OSError as error:
         raise click.ClickException(str(error)) from None
-    used, limit = sum(sizes) / 2**20, cache.MAX_BYTES // 2**20
-    output.write(f"{cache.folder()}: {len(sizes)} entries, {used:.1f} of {limit} MiB\n")
+    used, limit = sum(sizes) / 2**20, disk.MAX_BYTES // 2**20
+    output.write(f"{disk.folder()}: {len(sizes)} entries, {used:.1f} of {limit} MiB\n")
 
 
 @main.command()

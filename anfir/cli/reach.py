@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.registry import DEFINITIONS, METHODS, RULES
+from anfir.library.abstract.registry import DEFINITIONS, METHODS, RULES
 from anfir.ops.base import STANDS_FOR
 
 _COMPARISONS = ("IS_OP", "COMPARE_OP")

@@ -12,11 +12,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics.python_calls import python_call
-from anfir.library.basics.transforms import Transformed
-from anfir.library.model.constants import is_written_in_python
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import (
+from anfir.library.abstract.constants import is_written_in_python
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import (
     DEFINITIONS,
     LIBRARY_CLASSES,
     METHODS,
@@ -27,8 +25,8 @@ from anfir.library.model.registry import (
     rule,
     without_unions,
 )
-from anfir.library.model.staging import Raises, call, current, known
-from anfir.library.model.values import (
+from anfir.library.abstract.staging import Raises, call, current, known
+from anfir.library.abstract.values import (
     Known,
     Method,
     Opaque,
@@ -42,6 +40,8 @@ from anfir.library.model.values import (
     lift,
     python_type,
 )
+from anfir.library.emit.python_calls import python_call
+from anfir.library.emit.transforms import Transformed
 from anfir.library.numpy import randomness
 from anfir.library.python import objects
 from anfir.library.python.classes import (

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.registry import METHODS, PROPERTIES, definition, rule
-from anfir.library.model.values import Foreign, Known, Record, Value, tuple_of
+from anfir.library.abstract.registry import METHODS, PROPERTIES, definition, rule
+from anfir.library.abstract.values import Foreign, Known, Record, Value, tuple_of
+from anfir.library.emit.python_calls import python_call
 
 
 class DaskArray(Foreign):

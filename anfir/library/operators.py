@@ -11,15 +11,13 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir.types import BOOL
-from anfir.library.basics import arrays, flat, indexing, numbers, ufuncs
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.constants import is_constant
-from anfir.library.model.control import split
-from anfir.library.model.examples import ask, example, mismatch
-from anfir.library.model.kinds import number_node
-from anfir.library.model.registry import rule, without_inner_unions, without_unions
-from anfir.library.model.staging import Raises, call, require
-from anfir.library.model.values import (
+from anfir.library.abstract.constants import is_constant
+from anfir.library.abstract.control import split
+from anfir.library.abstract.examples import ask, example, mismatch
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.registry import rule, without_inner_unions, without_unions
+from anfir.library.abstract.staging import Raises, call, require
+from anfir.library.abstract.values import (
     NONE,
     TRUE,
     Array,
@@ -39,6 +37,8 @@ from anfir.library.model.values import (
     python_number,
     python_type,
 )
+from anfir.library.emit import arrays, flat, indexing, numbers, ufuncs
+from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.shorthands import subscripted
 from anfir.library.python import (
     comparisons,

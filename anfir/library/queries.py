@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.constants import is_constant
-from anfir.library.model.examples import ask, example
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import METHODS, PROPERTIES, definition, rule
-from anfir.library.model.staging import call, current, known
-from anfir.library.model.values import TRUE, Known, Value, is_numeric, lift
+from anfir.library.abstract.constants import is_constant
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import METHODS, PROPERTIES, definition, rule
+from anfir.library.abstract.staging import call, current, known
+from anfir.library.abstract.values import TRUE, Known, Value, is_numeric, lift
+from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.python.classes import real_type
 from anfir.library.python.sequences import is_sequence

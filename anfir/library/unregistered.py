@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from anfir.errors import Unsupported
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.values import Known, Record, Value
+from anfir.library.abstract.values import Known, Record, Value
+from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy import long_tail, randomness
 from anfir.library.python import objects
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from anfir.library.model.registry import definition
+from anfir.library.abstract.registry import definition
 
 P = ParamSpec("P")
 R = TypeVar("R")

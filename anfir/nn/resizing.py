@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.registry import definition
+from anfir.library.abstract.registry import definition
 from anfir.nn.dispatch import layer
 from anfir.nn.windows import pair
 

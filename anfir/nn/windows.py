@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.registry import definition
+from anfir.library.abstract.registry import definition
 from anfir.nn.dispatch import layer
 
 Pair = tuple[int, int]

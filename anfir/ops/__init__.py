@@ -40,6 +40,7 @@ from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.factorisations import decompose, factor, lapack_fails, pseudo_inverse
 from anfir.ops.fourier import fourier
 from anfir.ops.gaps import are_distinct
+from anfir.ops.matrix_products import matmul, matmul_add, matmul_stacks
 from anfir.ops.memory import (
     Holds,
     Read,
@@ -66,7 +67,6 @@ from anfir.ops.memory import (
     zeros_like,
 )
 from anfir.ops.positions import argmax, argmin, argsort, nonzero, permute, sort
-from anfir.ops.products import matmul, matmul_add, matmul_stacks
 from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
 from anfir.ops.rereading import rereads
 from anfir.ops.retries import may_hold_nan, retried, retry

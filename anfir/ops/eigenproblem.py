@@ -7,7 +7,7 @@ import numpy as np
 from anfir.ops.arithmetic import greater
 from anfir.ops.base import Term
 from anfir.ops.gaps import divided, tolerance
-from anfir.ops.products import matmul
+from anfir.ops.matrix_products import matmul
 from anfir.ops.shapes import transpose
 from anfir.ops.stacks import OFF, ON, as_every_row, main_diagonal, provided, weigh_triangles
 from anfir.ops.transcendental import hypot

@@ -11,7 +11,7 @@ from anfir.ops.arithmetic import absolute, equal, greater
 from anfir.ops.base import Term
 from anfir.ops.elementwise import select
 from anfir.ops.gaps import are_distinct, divided, gap_noise
-from anfir.ops.products import flipped, times
+from anfir.ops.matrix_products import flipped, times
 from anfir.ops.reductions import reduce_sum
 from anfir.ops.scaling import as_pole
 from anfir.ops.solving import solve_by

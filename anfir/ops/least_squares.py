@@ -15,7 +15,7 @@ from anfir.ops.base import Term
 from anfir.ops.elementwise import cast
 from anfir.ops.factor_tangents import if_tall, if_wide
 from anfir.ops.factorisations import ROUTINES, Routine, results_of
-from anfir.ops.products import flipped, times
+from anfir.ops.matrix_products import flipped, times
 from anfir.ops.solving import scipy_linalg
 from anfir.ops.stacks import main_diagonal, provided
 

@@ -16,7 +16,7 @@ from anfir.ir import Node
 from anfir.ir.types import Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
-from anfir.ops.products import flipped
+from anfir.ops.matrix_products import flipped
 
 # The Taylor coefficients from the power 1 to 16, in groups of four. They suffice up to `_NORM`.
 _TAYLOR = np.array([1 / math.factorial(k) for k in range(1, 17)]).reshape(4, 4)

@@ -16,7 +16,7 @@ from anfir.ops.base import Term
 from anfir.ops.factorisations import ROUTINES, Routine
 from anfir.ops.least_squares import has_full_rank
 from anfir.ops.matrix_exponential import expm_derivative
-from anfir.ops.products import flipped, times
+from anfir.ops.matrix_products import flipped, times
 from anfir.ops.solving import scipy_linalg
 from anfir.ops.stacks import leading_columns
 

@@ -13,7 +13,7 @@ from anfir.ir import Node
 from anfir.ir.types import BOOL, Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
-from anfir.ops.products import flipped, times
+from anfir.ops.matrix_products import flipped, times
 from anfir.ops.stacks import ABOVE, BELOW, LOWER, UPPER, weigh_triangles
 
 # Whether it has the elements below, on and above the diagonal. Without the diagonal, that is ones.

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from anfir.api import Function
-from anfir.compiled import Options, backend_named
+from anfir.api.compile import Function
+from anfir.api.functions import Options, backend_named
 from anfir.frontend import syntax
 from anfir.frontend.recordings import Recording
 from anfir.ir import (
@@ -27,7 +27,7 @@ from anfir.ir import (
     ValueNode,
     make_tuple,
 )
-from anfir.library.model.registry import definition
+from anfir.library.abstract.registry import definition
 from anfir.trace.tensor import Tensor
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from anfir.ir import FuncGraph, Node
-from anfir.library.model.registry import METHODS, PROPERTIES, definition
+from anfir.library.abstract.registry import METHODS, PROPERTIES, definition
 
 
 @definition()

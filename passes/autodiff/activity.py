@@ -9,12 +9,12 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, Memory, has_memory, row_fields
+from anfir.analysis.structure import flows, functions
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
 from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_float
 from anfir.ops.boxing import Layout
-from anfir.passes.aliases import Aliases, Memory, has_memory, row_fields
-from anfir.passes.structure import flows, functions
 
 _Key = TypeVar("_Key", bound=Hashable)
 _IN_PYTHON = object()  # active once a differentiated value has been handed to Python

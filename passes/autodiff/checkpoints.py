@@ -1,6 +1,7 @@
 """A checkpoint runs with no tape. The backward pass runs it again, on copies of its arguments."""
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, has_memory
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -12,13 +13,12 @@ from anfir.ir import (
     statements,
 )
 from anfir.ir.types import INT, Rows, Tuple, is_float
-from anfir.passes.aliases import Aliases, has_memory
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.backward import Backward, Checkpoint
 from anfir.passes.autodiff.sealing import with_own_forward_rules
 from anfir.passes.autodiff.shadows import Shadows
+from anfir.passes.editing import inserting_before
 from anfir.passes.journal import keep_journal, needs_journal
-from anfir.passes.structure import inserting_before
 from anfir.passes.wrappers import as_value, require_separate, written_parameters, zeros
 
 

@@ -3,14 +3,14 @@
 import math
 
 from anfir import ops
+from anfir.analysis.structure import call_arguments
 from anfir.errors import compile_error
 from anfir.ir import CNode, ValueNode
 from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.augmentation import Twins
 from anfir.passes.autodiff.backward import Backward
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.sealing import graph_at
-from anfir.passes.autodiff.twins import Twins
-from anfir.passes.structure import call_arguments
 from anfir.passes.wrappers import applied, call, holds_nan, weighted, zeros_as
 
 

@@ -10,8 +10,8 @@ from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import Tuple
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.twins import Twins, working_copy
-from anfir.passes.freezing import copy_of
+from anfir.passes.autodiff.augmentation import Twins, working_copy
+from anfir.passes.find_aliases import copy_of
 
 
 def at_moved_inputs(function: FuncGraph, wrt: Sequence[int]) -> FuncGraph:

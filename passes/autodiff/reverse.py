@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.analysis.structure import functions
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -20,6 +21,8 @@ from anfir.ir import (
 )
 from anfir.ir.types import INT, Ref
 from anfir.passes.autodiff.activity import Activity, mark_stopped
+from anfir.passes.autodiff.adjoints import Sweep
+from anfir.passes.autodiff.augmentation import working_copy
 from anfir.passes.autodiff.backward import (
     Backward,
     Program,
@@ -28,13 +31,10 @@ from anfir.passes.autodiff.backward import (
     sensitivity,
 )
 from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
+from anfir.passes.autodiff.grad_into import drop_taps, tap_values
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
-from anfir.passes.autodiff.sweep import Sweep
-from anfir.passes.autodiff.taps import drop_taps, tap_values
-from anfir.passes.autodiff.twins import working_copy
-from anfir.passes.structure import functions
 
 
 def _forward_copy(function: FuncGraph) -> FuncGraph:

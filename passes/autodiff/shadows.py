@@ -1,6 +1,7 @@
 """The forward half: each shadow is made, viewed and passed along just as its primal is."""
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, row_fields
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -10,11 +11,10 @@ from anfir.ir import (
     statements,
 )
 from anfir.ir.types import Ref, has_few_elements, is_float
-from anfir.passes.aliases import Aliases, row_fields
 from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.augmentation import Twins
 from anfir.passes.autodiff.poles import UNUSED, Rules
-from anfir.passes.autodiff.twins import Twins
-from anfir.passes.structure import inserting_before
+from anfir.passes.editing import inserting_before
 from anfir.passes.wrappers import zeros
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.analysis.structure import call_arguments
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
 from anfir.ir.types import Tuple, is_float
+from anfir.passes.autodiff.augmentation import Twins
 from anfir.passes.autodiff.backward import Backward
 from anfir.passes.autodiff.poles import PART_OF_A_DERIVATIVE, is_used
 from anfir.passes.autodiff.sealing import Hidden, graph_at
-from anfir.passes.autodiff.twins import Twins
-from anfir.passes.structure import call_arguments
 from anfir.passes.wrappers import applied, call, function_of, types, weighted, with_gradients
 
 

@@ -4,15 +4,15 @@ import functools
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.analysis.aliases import row_fields
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, TraceGuard, TraceTrasformK
 from anfir.ir.types import Type
 from anfir.ops.base import Extent, Leaf, Tangent, evaluated
 from anfir.ops.transforms import value_of
-from anfir.passes.aliases import row_fields
 from anfir.passes.autodiff import custom, shards
 from anfir.passes.autodiff.activity import Activity
+from anfir.passes.autodiff.augmentation import Twins, working_copy
 from anfir.passes.autodiff.poles import Rules
-from anfir.passes.autodiff.twins import Twins, working_copy
 from anfir.passes.wrappers import as_reference, as_value, zeros_as
 
 

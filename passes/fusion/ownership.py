@@ -7,7 +7,7 @@ from anfir.ir import (
     Node,
     tuple_getitem,
 )
-from anfir.ops.products import matmul_stacks
+from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import (
     is_fusable,
     is_large,

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, Memory
+from anfir.analysis.structure import functions, regions
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -25,7 +27,6 @@ from anfir.ir import (
 )
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import Ref, Tensor
-from anfir.passes.aliases import Aliases, Memory
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.fusion.axes import (
@@ -40,10 +41,9 @@ from anfir.passes.fusion.axes import (
     reads,
     real_axes,
 )
+from anfir.passes.fusion.matmul_forms import lower_products
 from anfir.passes.fusion.ownership import owns_its_memory
-from anfir.passes.fusion.products import lower_products
 from anfir.passes.fusion.schedule import Schedule, Slot, connected
-from anfir.passes.structure import functions, regions
 
 MAX_RECOMPUTED = 12  # steps that cost less to repeat than their result does to store and load
 

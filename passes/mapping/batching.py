@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.analysis.structure import regions
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -12,7 +13,6 @@ from anfir.ir import (
     free_variables,
 )
 from anfir.ir.clone import clone_graphs
-from anfir.passes.structure import regions
 
 
 def batched(function: FuncGraph) -> FuncGraph | None:

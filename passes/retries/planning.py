@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, has_memory
 from anfir.ir import CNode, FuncGraph, Node, graphs, make_tuple, statements
 from anfir.ir.types import Ref, is_float, is_tiny
 from anfir.ops.transforms import value_of
-from anfir.passes.aliases import Aliases, has_memory
 from anfir.passes.autodiff.poles import AT_POLES
 from anfir.passes.retries.jobs import FIRST_ARGUMENT, Backend, Job, Limits
 from anfir.passes.wrappers import (

@@ -1,5 +1,5 @@
 """The pass `simplify`, and the analyses that only it needs."""
 
-from anfir.passes.simplification.sweep import simplifier
+from anfir.passes.simplification.simplifier import simplifier
 
 __all__ = ["simplifier"]

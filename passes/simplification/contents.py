@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, Memory, base_of, is_allocation
 from anfir.ir import CNode, Node
 from anfir.ir.types import has_few_elements
-from anfir.passes.aliases import Aliases, Memory, base_of, is_allocation
 
 
 class Contents:

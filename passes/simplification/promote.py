@@ -1,6 +1,8 @@
 """Lets loops and branches pass a tiny array as a value, so that it needs no buffer."""
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, Memory
+from anfir.analysis.structure import functions, regions
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -13,8 +15,7 @@ from anfir.ir import (
 )
 from anfir.ir.types import Ref, Tuple, has_few_elements
 from anfir.ops.transforms import value_of
-from anfir.passes.aliases import Aliases, Memory
-from anfir.passes.structure import functions, inserting_before, regions, substitute
+from anfir.passes.editing import inserting_before, substitute
 
 # What cannot tell an array from a copy of it.
 _BLIND = ops.load, ops.get, ops.dim, ops.index, ops.slice_, ops.transpose, ops.expand_dims

@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from anfir import ops
+from anfir.analysis.compared_calls import rivals
+from anfir.analysis.structure import regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, ValueNode, statements
 from anfir.ir.types import Scalar, is_float
-from anfir.passes.simplification.rivals import rivals
-from anfir.passes.structure import inserting_before, regions
+from anfir.passes.editing import inserting_before
 
 MIN_TRIPS = 16  # of a loop whose count is known
 # Not powers, `log2` or `log10`: programs rely on their exact results at whole numbers.

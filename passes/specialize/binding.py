@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from anfir.ir import (
     FuncGraph,
 )
-from anfir.library.model.staging import Raises
-from anfir.library.model.values import Record, Value, tuple_of
+from anfir.library.abstract.staging import Raises
+from anfir.library.abstract.values import Record, Value, tuple_of
 from anfir.library.python import dicts
 from anfir.passes.specialize.state import Keywords
 

@@ -22,15 +22,11 @@ from anfir.ir import (
     TracePartialTransform,
     TraceTransform,
 )
-from anfir.library.attributes import Draw
-from anfir.library.basics.primitives import rule_for
-from anfir.library.basics.python_calls import python_call
-from anfir.library.basics.transforms import PythonPullback, Transformed, callback
-from anfir.library.model.control import split
-from anfir.library.model.kinds import ITERATORS, kind_of, leaves
-from anfir.library.model.registry import DEFINITIONS, check_arguments, stand_in
-from anfir.library.model.staging import Raises, Trip, Unreachable, known
-from anfir.library.model.values import (
+from anfir.library.abstract.control import split
+from anfir.library.abstract.kinds import ITERATORS, kind_of, leaves
+from anfir.library.abstract.registry import DEFINITIONS, check_arguments, stand_in
+from anfir.library.abstract.staging import Raises, Trip, Unreachable, known
+from anfir.library.abstract.values import (
     ABSENT,
     Generator,
     Known,
@@ -46,6 +42,10 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.attributes import Draw
+from anfir.library.emit.primitives import rule_for
+from anfir.library.emit.python_calls import python_call
+from anfir.library.emit.transforms import PythonPullback, Transformed, callback
 from anfir.library.numpy import randomness
 from anfir.library.numpy.complex_calls import complex_call
 from anfir.library.python import objects

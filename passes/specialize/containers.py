@@ -10,20 +10,20 @@ import attrs
 import numpy as np
 
 from anfir import ops
+from anfir.calling import guards
+from anfir.calling.sources import Attribute, Entry, Fixed, Item, Source
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library.basics import fields, lists
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.control import loop
-from anfir.library.model.kinds import leaves, number_node
-from anfir.library.model.layouts import Unusable, layout_of, width
-from anfir.library.model.staging import current
-from anfir.library.model.values import NONE, Cell, Growing, Known, Number, Record, Value
+from anfir.library.abstract.control import loop
+from anfir.library.abstract.kinds import leaves, number_node
+from anfir.library.abstract.layouts import Unusable, layout_of, width
+from anfir.library.abstract.staging import current
+from anfir.library.abstract.values import NONE, Cell, Growing, Known, Number, Record, Value
+from anfir.library.emit import fields, lists
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python import dicts, objects
 from anfir.library.python.iteration import counted, items_of
 from anfir.ops.boxing import Layout
-from anfir.passes import guards
-from anfir.passes.sources import Attribute, Entry, Fixed, Item, Source
 from anfir.passes.specialize.reading import Reader
 
 MAX_SPELLED_OUT = 64  # numbers in a list that each become an input

@@ -8,22 +8,31 @@ from typing import Any, cast
 import numpy as np
 
 from anfir import frontend, ops
+from anfir.calling.ambient import ErrorsAreQuiet, FaultsRaise, raising_faults
+from anfir.calling.interface import Interface, any_overlap
+from anfir.calling.sources import Argument, Arguments, Attribute, Fixed, Inherited, Source
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph, GraphDebugInfo, TraceGuard, TraceSpecialize
-from anfir.library.basics.transforms import Compiled, PythonPullback, Transformed
-from anfir.library.model.control import outcome
-from anfir.library.model.kinds import leaves
-from anfir.library.model.layouts import layout_of
-from anfir.library.model.registry import LIBRARY_CLASSES
-from anfir.library.model.staging import Facts, Restart, current
-from anfir.library.model.values import Cell, Growing, Heap, Opaque, Record, Union, Value, tuple_of
+from anfir.library.abstract.control import outcome
+from anfir.library.abstract.kinds import leaves
+from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.registry import LIBRARY_CLASSES
+from anfir.library.abstract.staging import Facts, Restart, current
+from anfir.library.abstract.values import (
+    Cell,
+    Growing,
+    Heap,
+    Opaque,
+    Record,
+    Union,
+    Value,
+    tuple_of,
+)
+from anfir.library.emit.transforms import Compiled, PythonPullback, Transformed
 from anfir.library.python.classes import defining_class
 from anfir.library.python.objects import is_frozen
-from anfir.passes.ambient import ErrorsAreQuiet, FaultsRaise, raising_faults
-from anfir.passes.interface import Interface, any_overlap
 from anfir.passes.resolve import resolve_names
-from anfir.passes.sources import Argument, Arguments, Attribute, Fixed, Inherited, Source
 from anfir.passes.specialize.calls import Interpreter
 from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.parsed import Parsed

@@ -20,15 +20,13 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics.python_calls import python_call
-from anfir.library.basics.transforms import callback
-from anfir.library.model.control import branch
-from anfir.library.model.examples import example
-from anfir.library.model.kinds import number_node
-from anfir.library.model.layouts import Internal
-from anfir.library.model.registry import definition, without_inner_unions
-from anfir.library.model.staging import call, current
-from anfir.library.model.values import (
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.examples import example
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.layouts import Internal
+from anfir.library.abstract.registry import definition, without_inner_unions
+from anfir.library.abstract.staging import call, current
+from anfir.library.abstract.values import (
     COMPLEX_SCALARS,
     FALSE,
     NONE,
@@ -46,6 +44,8 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.emit.python_calls import python_call
+from anfir.library.emit.transforms import callback
 from anfir.library.scipy import distributions
 from anfir.passes.specialize.state import Keywords, Specializer
 

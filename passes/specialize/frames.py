@@ -27,13 +27,11 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.types import OBJECT
-from anfir.library.attributes import match_argument
-from anfir.library.basics import fields, flat, lists
-from anfir.library.model import control
-from anfir.library.model.kinds import ITERATORS, iterator_refusal, kind_of, number_node
-from anfir.library.model.layouts import Internal
-from anfir.library.model.registry import without_unions
-from anfir.library.model.staging import (
+from anfir.library.abstract import control
+from anfir.library.abstract.kinds import ITERATORS, iterator_refusal, kind_of, number_node
+from anfir.library.abstract.layouts import Internal
+from anfir.library.abstract.registry import without_unions
+from anfir.library.abstract.staging import (
     Raises,
     Restart,
     Trip,
@@ -44,7 +42,7 @@ from anfir.library.model.staging import (
     require,
     settled,
 )
-from anfir.library.model.values import (
+from anfir.library.abstract.values import (
     ABSENT,
     NONE,
     Cell,
@@ -58,6 +56,8 @@ from anfir.library.model.values import (
     python_number,
     tuple_of,
 )
+from anfir.library.attributes import match_argument
+from anfir.library.emit import fields, flat, lists
 from anfir.library.python import dicts, sequences, text
 from anfir.library.python.iteration import Counted, Streamed, for_a_loop, in_use, stream_or_items
 from anfir.ops.control import FOREVER

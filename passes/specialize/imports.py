@@ -18,13 +18,13 @@ from types import ModuleType
 from typing import Any, cast
 
 from anfir import ops
+from anfir.calling.sources import Entry, Fixed
 from anfir.errors import Unsupported
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.examples import ask
-from anfir.library.model.registry import rule
-from anfir.library.model.staging import Raises, Restart, current, known, refuse_unless
-from anfir.library.model.values import NONE, Known, Value
-from anfir.passes.sources import Entry, Fixed
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import Raises, Restart, current, known, refuse_unless
+from anfir.library.abstract.values import NONE, Known, Value
+from anfir.library.emit.python_calls import python_call
 from anfir.passes.specialize.state import Specializer
 
 _DEFINITIONS = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef | ast.Pass

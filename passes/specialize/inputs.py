@@ -12,19 +12,18 @@ from typing import Any
 import attrs
 import numpy as np
 
+from anfir.calling import guards
+from anfir.calling.interface import Interface
+from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Item, Pairs, Part, Source
 from anfir.errors import Unsupported
 from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph
+from anfir.ir.memory_order import order_of
 from anfir.ir.types import Ref, type_of_constant
-from anfir.library.basics import complex_values, fields
-from anfir.library.basics.primitives import rule_for
-from anfir.library.basics.transforms import Compiled, Transformed
-from anfir.library.distributed import DaskArray, is_dask_array
-from anfir.library.model.examples import order_of
-from anfir.library.model.layouts import Internal
-from anfir.library.model.registry import DEFINITIONS
-from anfir.library.model.staging import Facts, Restart
-from anfir.library.model.values import (
+from anfir.library.abstract.layouts import Internal
+from anfir.library.abstract.registry import DEFINITIONS
+from anfir.library.abstract.staging import Facts, Restart
+from anfir.library.abstract.values import (
     COMPLEX_SCALARS,
     Array,
     Cell,
@@ -38,11 +37,12 @@ from anfir.library.model.values import (
     is_named_tuple,
     lift,
 )
+from anfir.library.distributed import DaskArray, is_dask_array
+from anfir.library.emit import complex_values, fields
+from anfir.library.emit.primitives import rule_for
+from anfir.library.emit.transforms import Compiled, Transformed
 from anfir.library.scipy import distributions
 from anfir.library.stdlib import reports
-from anfir.passes import guards
-from anfir.passes.interface import Interface
-from anfir.passes.sources import Arguments, Attribute, Entry, Fixed, Item, Pairs, Part, Source
 from anfir.passes.specialize.containers import Containers, is_container
 from anfir.passes.specialize.reading import Reader
 from anfir.passes.specialize.sizes import SizeHistory

@@ -10,8 +10,8 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import DebugInfo, FuncGraph, GraphDebugInfo, NodeDebugInfo, TraceSpecialize
 from anfir.ir.types import Tuple
-from anfir.library.model.control import MAX_WIDENINGS, outcome
-from anfir.library.model.kinds import (
+from anfir.library.abstract.control import MAX_WIDENINGS, outcome
+from anfir.library.abstract.kinds import (
     as_leaves,
     from_leaves,
     generalised,
@@ -20,8 +20,8 @@ from anfir.library.model.kinds import (
     leaf_types,
     same_structure,
 )
-from anfir.library.model.staging import Unreachable
-from anfir.library.model.values import ABSENT, Heap, Record, Value, tuple_of
+from anfir.library.abstract.staging import Unreachable
+from anfir.library.abstract.values import ABSENT, Heap, Record, Value, tuple_of
 
 MAX_NESTED_SIGNATURES = 64
 MAX_CONSTANT_COPIES = 12  # of one function, after which numbers are no longer built in

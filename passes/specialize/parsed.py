@@ -5,11 +5,11 @@ from collections import defaultdict
 from types import CodeType, FunctionType
 from typing import Any
 
+from anfir.calling.sources import Fixed, Source
 from anfir.frontend import parse
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceCombileLikeGraphs, free_variables, graphs
 from anfir.ir.clone import clone_graphs
 from anfir.passes.resolve import resolve_names
-from anfir.passes.sources import Fixed, Source
 from anfir.passes.specialize.inputs import UserFunction
 
 

@@ -10,11 +10,10 @@ from anfir import ops
 from anfir.errors import CompileError, Unsupported
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.tracebacks import call_back
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.kinds import leaves, number_node
-from anfir.library.model.layouts import layout_of
-from anfir.library.model.staging import Raises, Unreachable, call, known, refuse_unless
-from anfir.library.model.values import (
+from anfir.library.abstract.kinds import leaves, number_node
+from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.staging import Raises, Unreachable, call, known, refuse_unless
+from anfir.library.abstract.values import (
     TRUE,
     Heap,
     Known,
@@ -25,6 +24,7 @@ from anfir.library.model.values import (
     is_record,
     python_type,
 )
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python.classes import real_type
 from anfir.library.python.objects import special_method
 from anfir.ops.effects import CATCHABLE

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from anfir import ops
-from anfir.errors import Unsupported
-from anfir.ir import FuncGraph, Node, NodeDebugInfo, Parameter
-from anfir.ir.types import OBJECT, Type
-from anfir.library.model.staging import Facts
-from anfir.library.model.values import Known, Opaque, Value
-from anfir.passes import ambient, guards
-from anfir.passes.interface import Interface
-from anfir.passes.sources import (
+from anfir.calling import ambient, guards
+from anfir.calling.interface import Interface
+from anfir.calling.sources import (
     UNDEFINED,
     Arguments,
     Fixed,
     Source,
 )
+from anfir.errors import Unsupported
+from anfir.ir import FuncGraph, Node, NodeDebugInfo, Parameter
+from anfir.ir.types import OBJECT, Type
+from anfir.library.abstract.staging import Facts
+from anfir.library.abstract.values import Known, Opaque, Value
 from anfir.passes.specialize.sizes import SizeHistory
 
 MAX_INPUTS = 2000

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from anfir.ir.types import Size
-from anfir.library.model.staging import Restart
+from anfir.library.abstract.staging import Restart
 
 MAX_SMALL_EXTENT, MAX_MATRIX_EXTENT = 8, 4096
 

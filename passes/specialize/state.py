@@ -7,6 +7,9 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, Protocol, get_args
 
 from anfir import ops
+from anfir.calling.ambient import IsNotRegistered, can_change
+from anfir.calling.guards import Is
+from anfir.calling.sources import UNDEFINED, Attribute, Entry, Fixed, Inherited, Source
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import (
     CNode,
@@ -15,14 +18,21 @@ from anfir.ir import (
     Location,
     Node,
 )
-from anfir.library.basics import fields
-from anfir.library.model.examples import ask
-from anfir.library.model.registry import LIBRARY_CLASSES
-from anfir.library.model.staging import Facts, Raises, Trip
-from anfir.library.model.values import ABSENT, NONE, Cell, Growing, Heap, Known, Record, Value, lift
-from anfir.passes.ambient import IsNotRegistered, can_change
-from anfir.passes.guards import Is
-from anfir.passes.sources import UNDEFINED, Attribute, Entry, Fixed, Inherited, Source
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.registry import LIBRARY_CLASSES
+from anfir.library.abstract.staging import Facts, Raises, Trip
+from anfir.library.abstract.values import (
+    ABSENT,
+    NONE,
+    Cell,
+    Growing,
+    Heap,
+    Known,
+    Record,
+    Value,
+    lift,
+)
+from anfir.library.emit import fields
 from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.instances import Instances
 from anfir.passes.specialize.parsed import Parsed

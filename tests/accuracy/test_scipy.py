@@ -11,7 +11,7 @@ from scipy import special, stats
 import anfir
 from accuracy import scipy_table as table
 from accuracy.judge import ULPS, each, judge, judge_derivative
-from anfir.library.model.registry import STAND_INS
+from anfir.library.abstract.registry import STAND_INS
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("unverified")]
 

@@ -41,25 +41,25 @@ BUGS = {
         "frontend.statements", "Statements._nest", "[*node.orelse, *rest]", "[*rest]"
     ),
     "index-check-off-by-one": Bug(
-        "library.basics.slices",
+        "library.emit.slices",
         "position",
         "ops.less(wrapped, size)",
         "ops.less_equal(wrapped, size)",
     ),
     "stale-read-in-a-loop": Bug(
-        "passes.simplification.sweep", "_Sweep._loop", "self.contents.forget()", "pass"
+        "passes.simplification.simplifier", "_Sweep._loop", "self.contents.forget()", "pass"
     ),
     "counter-range-too-narrow": Bug(
-        "passes.simplification.intervals", "Intervals._is_less", "limit - 1", "limit - 2"
+        "analysis.intervals", "Intervals._is_less", "limit - 1", "limit - 2"
     ),
     "arguments-never-overlap": Bug(
-        "passes.aliases", "Aliases.__init__", 'root.flags.get("overlapping")', "False"
+        "analysis.aliases", "Aliases.__init__", 'root.flags.get("overlapping")', "False"
     ),
     "load-borrowed-past-a-write": Bug(
         "passes.buffers", "_Planner.can_borrow", "following < len(writes)", "False"
     ),
     "shadow-not-cleared": Bug(
-        "passes.autodiff.sweep",
+        "passes.autodiff.adjoints",
         "Sweep._set",
         "ops.set_(shadow, zeros(value.numeric, (), self._zero_in(node)), *at)",
         "pass",

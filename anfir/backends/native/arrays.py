@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from anfir.backends.native.llvm.code import Code, Val
-from anfir.backends.native.llvm.forms import I64, PTR, Form, form_of
+from anfir.backends.llvm.code import Code, Val
+from anfir.backends.llvm.forms import I64, PTR, Form, form_of
+from anfir.backends.llvm.vectors import joined, shuffled
 from anfir.backends.native.runtime.memory import retain
-from anfir.backends.native.vectors import joined, shuffled
 from anfir.ir.types import DType, Numeric, Scalar, Type, is_tiny, static_shape
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.backends.llvm.code import Code, Val
+from anfir.backends.llvm.forms import BIT, F64, I32, I64, PTR, WORD, form_of
 from anfir.backends.native.arrays import Array, Held, forms, load_all, word_count
 from anfir.backends.native.function import Function
-from anfir.backends.native.llvm.code import Code, Val
-from anfir.backends.native.llvm.forms import BIT, F64, I32, I64, PTR, WORD, form_of
 from anfir.backends.native.runtime import special
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api

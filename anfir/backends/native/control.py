@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from anfir import ops
+from anfir.analysis.structure import functions, regions
+from anfir.backends.llvm.code import Module, Val, Variable
+from anfir.backends.llvm.forms import BIT, I64, PTR
 from anfir.backends.native import arrays, tiny
 from anfir.backends.native.arrays import Array, Held, gathered
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.function import Function, Unit
 from anfir.backends.native.lifetimes import borrows, releases
-from anfir.backends.native.llvm.code import Module, Val, Variable
-from anfir.backends.native.llvm.forms import BIT, I64, PTR
-from anfir.backends.native.loops.products import multiply
+from anfir.backends.native.loops.matmul import multiply
 from anfir.backends.native.loops.segments import run_segment
 from anfir.backends.native.operations import OPERATIONS, native
 from anfir.backends.native.parallel import parallel_call, try_in_parallel
@@ -29,9 +30,8 @@ from anfir.ir.types import (
     is_float,
     is_tiny,
 )
-from anfir.ops.products import matmul_stacks
+from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
-from anfir.passes.structure import functions, regions
 
 MAIN = "anfir_main"
 # How often a loop looks for Ctrl-C: one of scalars alone, and any other.

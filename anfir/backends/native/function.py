@@ -8,6 +8,9 @@ from typing import Any
 
 import attrs
 
+from anfir.backends.llvm.code import Code, Module, Val, Variable
+from anfir.backends.llvm.elements import Elements
+from anfir.backends.llvm.forms import I64, PTR, Form, form_of
 from anfir.backends.native.arrays import (
     Array,
     Held,
@@ -20,9 +23,6 @@ from anfir.backends.native.arrays import (
     shape_of,
     unflatten,
 )
-from anfir.backends.native.elements import Elements
-from anfir.backends.native.llvm.code import Code, Module, Val, Variable
-from anfir.backends.native.llvm.forms import I64, PTR, Form, form_of
 from anfir.backends.native.runtime.memory import HEADER, nothing
 from anfir.backends.native.storage import Storage
 from anfir.ir import CNode, FuncGraph, Node

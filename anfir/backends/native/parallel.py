@@ -1,11 +1,11 @@
 """Loops whose trips may run at once. If any fails, the loop runs again in turn, and raises then."""
 
 from anfir import ops
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native.runtime.gil import Job, has_failed
 from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context, is_stack_full
 from anfir.ir import CNode, FuncGraph, Node, depend, make_tuple, statements, update_state

@@ -6,19 +6,19 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from anfir import ops
+from anfir.backends.llvm.jit import Library, Object, compile_object
 from anfir.backends.native import runtime
-from anfir.backends.native.calling.callable import NativeCallable, slow_path
-from anfir.backends.native.calling.entry import ENTRY, entry_module
-from anfir.backends.native.calling.stack import room_for_frames
 from anfir.backends.native.control import MAIN, translate
-from anfir.backends.native.llvm.jit import Library, Object, compile_object
+from anfir.backends.native.entry.callable import NativeCallable, slow_path
+from anfir.backends.native.entry.stack import room_for_frames
+from anfir.backends.native.entry.vectorcall import ENTRY, entry_module
 from anfir.backends.native.runtime.memory import Context
+from anfir.calling.interface import Interface, Outline
 from anfir.ir import CNode, FuncGraph, Location
 from anfir.ir.tracebacks import frames_of, with_frames
 from anfir.ops.effects import CATCHABLE
 from anfir.ops.limits import located, past_handlers
 from anfir.passes.blame import owning
-from anfir.passes.interface import Interface, Outline
 
 _BACKEND = "the native back end"
 _NO_MEMORY = "unable to allocate {0:,} bytes"

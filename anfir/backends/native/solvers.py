@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.elements import splat
+from anfir.backends.llvm.forms import F64, form_of
+from anfir.backends.llvm.vector_math.floats import fma
+from anfir.backends.llvm.vectors import folded, joined, shuffled
 from anfir.backends.native.arrays import shape_of
 from anfir.backends.native.boxing import call_numpy
-from anfir.backends.native.elements import splat
 from anfir.backends.native.function import Function
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.forms import F64, form_of
-from anfir.backends.native.vector_math.floats import fma
-from anfir.backends.native.vectors import folded, joined, shuffled
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, Scalar, is_tiny
 from anfir.ops.determinants import cofactors, determinant, scipy_determinant

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases, row_fields
+from anfir.analysis.structure import flows
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.types import Numeric, Rows, Tensor, Type, has_few_elements, is_tiny, without_sizes
-from anfir.passes.aliases import Aliases, row_fields
-from anfir.passes.structure import flows
 
 _READ_IN_PLACE = ops.get, ops.set_, ops.store, ops.dim, ops.zeros_like, ops.fused, ops.matmul
 

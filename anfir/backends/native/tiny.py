@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.elements import splat
+from anfir.backends.llvm.forms import I64
+from anfir.backends.llvm.vector_math.floats import fma
+from anfir.backends.llvm.vectors import folded, joined, lane_numbers, shuffled
 from anfir.backends.native import solvers
 from anfir.backends.native.arrays import gathered, scatter, shape_of
-from anfir.backends.native.elements import splat
 from anfir.backends.native.function import Function
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.forms import I64
-from anfir.backends.native.vector_math.floats import fma
-from anfir.backends.native.vectors import folded, joined, lane_numbers, shuffled
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import STATIC, Scalar, is_tiny
 from anfir.ops import stacks
-from anfir.ops.products import matmul_stacks
+from anfir.ops.matrix_products import matmul_stacks
 
 _MOVES = ops.transpose, ops.expand_dims, ops.squeeze, stacks.main_diagonal, stacks.as_every_row
 

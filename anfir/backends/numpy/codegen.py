@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.analysis.structure import call_arguments, called_function, functions
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -19,7 +20,6 @@ from anfir.ir import (
     update_state,
 )
 from anfir.ops.elementwise import numpy_value
-from anfir.passes.structure import call_arguments, called_function, functions
 
 # Python refuses more than 20 nested loops and 100 levels of indentation.
 _MAX_DEPTH = 16

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from anfir.backends.numpy.codegen import Generated, Watch
+from anfir.calling.interface import Interface
+from anfir.calling.mapped_files import require_one_mapping_each
+from anfir.calling.sources import Arguments
 from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.tracebacks import frames_of, with_user_frames
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import CATCHABLE, PUBLISHED
 from anfir.ops.limits import located, past_handlers
 from anfir.passes.blame import owning
-from anfir.passes.interface import Interface
-from anfir.passes.mappings import require_one_mapping_each
-from anfir.passes.sources import Arguments
 
 
 class NumPyProgram:

@@ -8,24 +8,10 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.basics.complex_values import (
-    from_pairs,
-    is_array,
-    is_complex,
-    is_complex_array,
-    like,
-    operand,
-    pairs_of,
-    part_dtype,
-    parts,
-    parts_in,
-)
-from anfir.library.basics.indexing import entries_of, refuse_rereading
-from anfir.library.model.examples import ask, example, mismatch
-from anfir.library.model.registry import definition, without_inner_unions, without_unions
-from anfir.library.model.staging import Raises, call
-from anfir.library.model.values import (
+from anfir.library.abstract.examples import ask, example, mismatch
+from anfir.library.abstract.registry import definition, without_inner_unions, without_unions
+from anfir.library.abstract.staging import Raises, call
+from anfir.library.abstract.values import (
     FALSE,
     NONE,
     Array,
@@ -38,6 +24,20 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.emit import arrays
+from anfir.library.emit.complex_values import (
+    from_pairs,
+    is_array,
+    is_complex,
+    is_complex_array,
+    like,
+    operand,
+    pairs_of,
+    part_dtype,
+    parts,
+    parts_in,
+)
+from anfir.library.emit.indexing import entries_of, refuse_rereading
 from anfir.library.numpy.axes import EVERYTHING
 from anfir.library.numpy.complex_calls import complex_rule, holds_complex
 from anfir.library.numpy.creation import given_sizes, is_fortran

@@ -10,9 +10,26 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
+from anfir.ir.memory_order import order_of
 from anfir.ir.types import DType
-from anfir.library.basics import arrays
-from anfir.library.basics.complex_values import (
+from anfir.library.abstract.control import split
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import definition
+from anfir.library.abstract.staging import call, current, known, refuse_unless, require
+from anfir.library.abstract.values import (
+    ABSENT,
+    NONE,
+    Growing,
+    Known,
+    Record,
+    Union,
+    Value,
+    a_or_an,
+    describe,
+    tuple_of,
+)
+from anfir.library.emit import arrays
+from anfir.library.emit.complex_values import (
     from_pairs,
     is_array,
     is_complex,
@@ -24,22 +41,6 @@ from anfir.library.basics.complex_values import (
     part_dtype,
     parts,
     store,
-)
-from anfir.library.model.control import split
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.registry import definition
-from anfir.library.model.staging import call, current, known, refuse_unless, require
-from anfir.library.model.values import (
-    ABSENT,
-    NONE,
-    Growing,
-    Known,
-    Record,
-    Union,
-    Value,
-    a_or_an,
-    describe,
-    tuple_of,
 )
 from anfir.library.numpy.complex_calls import complex_rule, holds_complex
 from anfir.library.numpy.creation import KEEP, given_sizes, layout_like

@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics.complex_values import is_complex, part_dtype, parts_in
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import FALSE, Value, python_type
 from anfir.library.complex.arrays import complex_like
-from anfir.library.model.examples import ask, example
-from anfir.library.model.staging import call
-from anfir.library.model.values import FALSE, Value, python_type
+from anfir.library.emit.complex_values import is_complex, part_dtype, parts_in
 from anfir.library.numpy.complex_calls import complex_rule
 
 

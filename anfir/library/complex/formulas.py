@@ -11,11 +11,11 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir.types import BOOL
-from anfir.library.basics import ufuncs
-from anfir.library.basics.slopes import differentiated_as, power_of_zero
-from anfir.library.model.examples import example
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.values import Known, Value
+from anfir.library.abstract.examples import example
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.values import Known, Value
+from anfir.library.emit import ufuncs
+from anfir.library.emit.slopes import differentiated_as, power_of_zero
 
 Pair: TypeAlias = tuple[Any, Any]
 MOST_MULTIPLIED = 100  # a whole power up to this is made by multiplying

@@ -8,8 +8,27 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays, orders
-from anfir.library.basics.complex_values import (
+from anfir.ir.memory_order import order_of
+from anfir.library.abstract.examples import ask, example, mismatch
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.registry import definition
+from anfir.library.abstract.staging import Raises, call, known
+from anfir.library.abstract.values import (
+    FALSE,
+    NONE,
+    Array,
+    Known,
+    Value,
+    describe,
+    is_python_number,
+    python_number,
+    python_type,
+    tuple_of,
+)
+from anfir.library.complex import formulas
+from anfir.library.complex import python as complex_python
+from anfir.library.emit import arrays, orders
+from anfir.library.emit.complex_values import (
     from_pairs,
     is_array,
     is_complex,
@@ -22,24 +41,6 @@ from anfir.library.basics.complex_values import (
     parts,
     parts_in,
     store,
-)
-from anfir.library.complex import formulas
-from anfir.library.complex import python as complex_python
-from anfir.library.model.examples import ask, example, mismatch, order_of
-from anfir.library.model.kinds import number_node
-from anfir.library.model.registry import definition
-from anfir.library.model.staging import Raises, call, known
-from anfir.library.model.values import (
-    FALSE,
-    NONE,
-    Array,
-    Known,
-    Value,
-    describe,
-    is_python_number,
-    python_number,
-    python_type,
-    tuple_of,
 )
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.python.objects import class_of

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from anfir.ir.types import FLOAT
-from anfir.library.basics.complex_values import (
+from anfir.library.abstract.examples import ask, example, mismatch
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.registry import METHODS, PROPERTIES, definition
+from anfir.library.abstract.releases import complaint
+from anfir.library.abstract.staging import call, refuse_unless
+from anfir.library.abstract.values import Known, Record, Value, lift, python_number, tuple_of
+from anfir.library.complex import formulas
+from anfir.library.complex.formulas import MOST_MULTIPLIED, Pair
+from anfir.library.emit.complex_values import (
     is_array,
     is_complex,
     is_operand,
@@ -19,14 +27,6 @@ from anfir.library.basics.complex_values import (
     parts,
     parts_in,
 )
-from anfir.library.complex import formulas
-from anfir.library.complex.formulas import MOST_MULTIPLIED, Pair
-from anfir.library.model.examples import ask, example, mismatch
-from anfir.library.model.kinds import number_node
-from anfir.library.model.registry import METHODS, PROPERTIES, definition
-from anfir.library.model.releases import complaint
-from anfir.library.model.staging import call, refuse_unless
-from anfir.library.model.values import Known, Record, Value, lift, python_number, tuple_of
 from anfir.library.numpy.complex_calls import complex_rule
 
 _OF_ZERO, _BY_ZERO = complaint(pow, 0j, -1), complaint(operator.truediv, 1j, 0j)

@@ -8,8 +8,14 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.basics.complex_values import (
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import without_unions
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import NONE, Array, Known, Value, python_number
+from anfir.library.complex.arrays import complex_like
+from anfir.library.complex.creation import common_dtype, take_part
+from anfir.library.emit import arrays
+from anfir.library.emit.complex_values import (
     from_pairs,
     is_complex,
     is_complex_array,
@@ -19,12 +25,6 @@ from anfir.library.basics.complex_values import (
     part_dtype,
     parts,
 )
-from anfir.library.complex.arrays import complex_like
-from anfir.library.complex.creation import common_dtype, take_part
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import without_unions
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import NONE, Array, Known, Value, python_number
 from anfir.library.numpy.axes import axis_of
 from anfir.library.numpy.complex_calls import complex_rule, holds_complex
 from anfir.library.numpy.creation import given_sizes

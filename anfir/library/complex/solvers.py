@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition
-from anfir.library.model.staging import call
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition
+from anfir.library.abstract.staging import call
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.linear_algebra import by_method
 

@@ -9,13 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from anfir import ops
-from anfir.library.basics import arrays
-from anfir.library.basics.indexing import subarray, with_new_axis
-from anfir.library.model.control import branch
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import METHODS, PROPERTIES, rule
-from anfir.library.model.staging import Raises, call, known, refuse_unless, require
-from anfir.library.model.values import (
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, PROPERTIES, rule
+from anfir.library.abstract.staging import Raises, call, known, refuse_unless, require
+from anfir.library.abstract.values import (
     NONE,
     Array,
     Known,
@@ -25,6 +23,8 @@ from anfir.library.model.values import (
     python_number,
     tuple_of,
 )
+from anfir.library.emit import arrays
+from anfir.library.emit.indexing import subarray, with_new_axis
 from anfir.library.numpy.creation import given_sizes
 from anfir.library.numpy.shaping import axes_of, broadcast_to
 

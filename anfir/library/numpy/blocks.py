@@ -3,10 +3,10 @@
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.model.examples import ask
-from anfir.library.model.registry import rule, without_inner_unions
-from anfir.library.model.staging import call
-from anfir.library.model.values import Array, Record, Value, is_numeric
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.registry import rule, without_inner_unions
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Array, Record, Value, is_numeric
 
 
 def _depth(value: Value) -> int:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.limits import fixed
-from anfir.library.model.registry import definition
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import Value, lift
+from anfir.library.abstract.limits import fixed
+from anfir.library.abstract.registry import definition
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import Value, lift
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.intrinsics import intrinsic, operand
 

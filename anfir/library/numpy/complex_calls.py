@@ -10,11 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics.complex_values import is_complex
-from anfir.library.basics.primitives import rule_for
-from anfir.library.model.registry import check_arguments, rule, without_unions
-from anfir.library.model.staging import current
-from anfir.library.model.values import (
+from anfir.library.abstract.registry import check_arguments, rule, without_unions
+from anfir.library.abstract.staging import current
+from anfir.library.abstract.values import (
     COMPLEX_SCALARS,
     Array,
     Growing,
@@ -25,6 +23,8 @@ from anfir.library.model.values import (
     is_list,
     is_record,
 )
+from anfir.library.emit.complex_values import is_complex
+from anfir.library.emit.primitives import rule_for
 from anfir.library.python import objects, summation
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from anfir.calling.ambient import QUIET
 from anfir.errors import Unsupported
-from anfir.library.model.registry import library_class, rule
-from anfir.library.model.staging import call, current, known
-from anfir.library.model.values import NONE, Known, Value
-
-QUIET = (None, "ignore", "warn")
+from anfir.library.abstract.registry import library_class, rule
+from anfir.library.abstract.staging import call, current, known
+from anfir.library.abstract.values import NONE, Known, Value
 
 
 @library_class(np.errstate)

@@ -7,10 +7,10 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.library.basics import arrays
-from anfir.library.model.examples import laid_out
-from anfir.library.model.values import Array
-from anfir.ops.products import times
+from anfir.library.abstract.examples import laid_out
+from anfir.library.abstract.values import Array
+from anfir.library.emit import arrays
+from anfir.ops.matrix_products import times
 
 
 class Labelled(NamedTuple):

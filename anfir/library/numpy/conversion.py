@@ -10,13 +10,12 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
-from anfir.library.basics import arrays
-from anfir.library.model.control import branch, loop, split
-from anfir.library.model.examples import ask, example
-from anfir.library.model.kinds import leaves, number_node
-from anfir.library.model.registry import rule
-from anfir.library.model.staging import Raises, call, current, known, refuse_unless, require
-from anfir.library.model.values import (
+from anfir.library.abstract.control import branch, loop, split
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.kinds import leaves, number_node
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import Raises, call, current, known, refuse_unless, require
+from anfir.library.abstract.values import (
     ABSENT,
     NONE,
     TRUE,
@@ -34,6 +33,7 @@ from anfir.library.model.values import (
     is_record,
     tuple_of,
 )
+from anfir.library.emit import arrays
 from anfir.library.numpy.creation import axes_in, dtype_or, is_fortran
 from anfir.library.python.iteration import Counted, counted, items_of
 from anfir.library.python.sequences import is_sequence

@@ -12,13 +12,10 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, DType
-from anfir.library.basics import arrays
-from anfir.library.basics.numbers import index_node
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import Raises, call, known, require
-from anfir.library.model.values import (
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.staging import Raises, call, known, require
+from anfir.library.abstract.values import (
     NONE,
     TRUE,
     Array,
@@ -31,6 +28,9 @@ from anfir.library.model.values import (
     is_numeric,
     python_type,
 )
+from anfir.library.emit import arrays
+from anfir.library.emit.numbers import index_node
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python.sequences import is_sequence
 
 KEEP = Known("K")

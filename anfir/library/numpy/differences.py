@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics.slopes import differentiated_as
-from anfir.library.model.registry import definition
-from anfir.library.model.releases import UNWRAP_CONVERTS_FIRST
+from anfir.library.abstract.registry import definition
+from anfir.library.abstract.releases import UNWRAP_CONVERTS_FIRST
+from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.axes import along
 from anfir.library.numpy.intrinsics import all_axes, one_axis, operand, refuse, swapped
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.values import Known, Record, Value, tuple_of
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.values import Known, Record, Value, tuple_of
+from anfir.library.emit import arrays
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.linear_algebra import factors, square_floats
 

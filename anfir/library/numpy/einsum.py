@@ -11,11 +11,12 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library.basics import arrays
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.registry import rule
-from anfir.library.model.staging import call, known, refuse_unless, require
-from anfir.library.model.values import FALSE, Array, Value, checked_dtype, python_type
+from anfir.ir.memory_order import order_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import call, known, refuse_unless, require
+from anfir.library.abstract.values import FALSE, Array, Value, checked_dtype, python_type
+from anfir.library.emit import arrays
 from anfir.library.numpy.contraction import Labelled, contract, stand_in
 from anfir.ops.stacks import main_diagonal
 

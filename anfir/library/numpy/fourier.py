@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.library.basics import arrays, complex_values
-from anfir.library.model.limits import fixed, refuse_if
-from anfir.library.model.registry import DEFINITIONS, SAMPLES, definition, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Array, Known, Value
+from anfir.library.abstract.limits import fixed, refuse_if
+from anfir.library.abstract.registry import DEFINITIONS, SAMPLES, definition, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Array, Known, Value
+from anfir.library.emit import arrays, complex_values
 from anfir.library.numpy.complex_calls import complex_rule
 
 

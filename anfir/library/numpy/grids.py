@@ -7,14 +7,14 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.basics.numbers import index_node
-from anfir.library.model.examples import ask, example
-from anfir.library.model.limits import fixed, refuse_if
-from anfir.library.model.registry import METHODS, definition, rule
-from anfir.library.model.releases import TRI_CONVERTS_FIRST
-from anfir.library.model.staging import Raises, call, known, require
-from anfir.library.model.values import FALSE, TRUE, Array, Known, Value, python_number, tuple_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.limits import fixed, refuse_if
+from anfir.library.abstract.registry import METHODS, definition, rule
+from anfir.library.abstract.releases import TRI_CONVERTS_FIRST
+from anfir.library.abstract.staging import Raises, call, known, require
+from anfir.library.abstract.values import FALSE, TRUE, Array, Known, Value, python_number, tuple_of
+from anfir.library.emit import arrays
+from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.creation import given_sizes
 from anfir.library.numpy.intrinsics import intrinsic, is_known_to_be
 from anfir.library.numpy.matrices import diagonal_view

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.examples import ask, example
-from anfir.library.model.limits import fixed, refuse_if
-from anfir.library.model.registry import definition
-from anfir.library.model.values import Value
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.limits import fixed, refuse_if
+from anfir.library.abstract.registry import definition
+from anfir.library.abstract.values import Value
 from anfir.library.numpy.intrinsics import from_numpy, integers_from, intrinsic, refuse
 
 _BLOCK = 1 << 16  # weights that are added in turn, before their sums are

@@ -8,12 +8,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays, complex_values
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.registry import rule
-from anfir.library.model.staging import known
-from anfir.library.model.values import Array, Known, Value, checked_dtype, lift
+from anfir.ir.memory_order import order_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import known
+from anfir.library.abstract.values import Array, Known, Value, checked_dtype, lift
+from anfir.library.emit import arrays, complex_values
+from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.reductions import count_of
 from anfir.library.numpy.shaping import axes_of

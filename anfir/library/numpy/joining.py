@@ -11,20 +11,19 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library.basics import arrays, orders
-from anfir.library.basics.indexing import with_new_axis
-from anfir.library.model.control import loop
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.kinds import number_node
-from anfir.library.model.registry import (
+from anfir.ir.memory_order import order_of
+from anfir.library.abstract.control import loop
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.registry import (
     METHODS,
     definition,
     rule,
     without_inner_unions,
     without_unions,
 )
-from anfir.library.model.staging import Raises, call, current, known, require
-from anfir.library.model.values import (
+from anfir.library.abstract.staging import Raises, call, current, known, require
+from anfir.library.abstract.values import (
     ABSENT,
     NONE,
     Array,
@@ -40,6 +39,8 @@ from anfir.library.model.values import (
     is_record,
     tuple_of,
 )
+from anfir.library.emit import arrays, orders
+from anfir.library.emit.indexing import with_new_axis
 from anfir.library.numpy.axes import EVERYTHING
 from anfir.library.numpy.shaping import axes_of
 from anfir.library.python.iteration import Counted, counted, items_of

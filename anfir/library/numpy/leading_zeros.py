@@ -11,9 +11,9 @@ from typing import Any
 
 from anfir import ops
 from anfir.ir import CNode, Node, statements
-from anfir.library.basics import arrays
-from anfir.library.model.staging import call, current
-from anfir.library.model.values import TRUE, Array, Known, Value
+from anfir.library.abstract.staging import call, current
+from anfir.library.abstract.values import TRUE, Array, Known, Value
+from anfir.library.emit import arrays
 from anfir.library.numpy.intrinsics import intrinsic
 from anfir.ops.dropped import dropped
 

@@ -8,13 +8,12 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
+from anfir.ir.memory_order import order_of
 from anfir.ir.types import FLOAT, INT
-from anfir.library.basics import arrays
-from anfir.library.basics.numbers import index_node
-from anfir.library.model.examples import ask, order_of
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import call, known, require
-from anfir.library.model.values import (
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import call, known, require
+from anfir.library.abstract.values import (
     FALSE,
     NONE,
     TRUE,
@@ -25,6 +24,8 @@ from anfir.library.model.values import (
     python_number,
     tuple_of,
 )
+from anfir.library.emit import arrays
+from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.contraction import stack_stand_in, stand_in
 from anfir.library.numpy.intrinsics import intrinsic
 from anfir.library.numpy.products import with_common_stack
@@ -36,7 +37,7 @@ from anfir.ops.factorisations import (
     lapack_rejects,
     pseudo_inverse,
 )
-from anfir.ops.products import flipped
+from anfir.ops.matrix_products import flipped
 from anfir.ops.solving import linear_solve, solve_by, solve_fails
 
 # By a part of the routine's name. The other routines cannot fail.

@@ -9,12 +9,19 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import CompileError, Unsupported
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.constants import is_written_in_python
-from anfir.library.model.registry import without_unions
-from anfir.library.model.staging import call
-from anfir.library.model.trials import arrays_in, first_result
-from anfir.library.model.values import Known, Record, Value, is_named_tuple, is_numeric, is_record
+from anfir.library.abstract.constants import is_written_in_python
+from anfir.library.abstract.registry import without_unions
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.trials import arrays_in, first_result
+from anfir.library.abstract.values import (
+    Known,
+    Record,
+    Value,
+    is_named_tuple,
+    is_numeric,
+    is_record,
+)
+from anfir.library.emit.python_calls import python_call
 
 # A function is tried while compiling, so it must come from where none has an effect.
 _PURE_PACKAGES: tuple[str, ...] = (

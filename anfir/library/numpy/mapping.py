@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics import arrays
-from anfir.library.model.registry import definition, library_class, rule
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import NONE, Value
+from anfir.library.abstract.registry import definition, library_class, rule
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import NONE, Value
+from anfir.library.emit import arrays
 from anfir.library.numpy.intrinsics import intrinsic, one_axis, refuse
 
 

@@ -10,15 +10,13 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
+from anfir.ir.memory_order import order_of
 from anfir.ir.types import FLOAT
-from anfir.library.basics import arrays
-from anfir.library.basics.complex_values import operand
-from anfir.library.basics.numbers import index_node
-from anfir.library.model import releases
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import Raises, call, known
-from anfir.library.model.values import (
+from anfir.library.abstract import releases
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import Raises, call, known
+from anfir.library.abstract.values import (
     FALSE,
     NONE,
     Array,
@@ -27,6 +25,9 @@ from anfir.library.model.values import (
     checked_dtype,
     python_number,
 )
+from anfir.library.emit import arrays
+from anfir.library.emit.complex_values import operand
+from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.contraction import stand_in
 from anfir.library.numpy.linear_algebra import factors, require_square

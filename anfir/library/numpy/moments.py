@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics.slopes import differentiated_as
-from anfir.library.model.limits import fixed, refuse_if
-from anfir.library.model.registry import definition
+from anfir.library.abstract.limits import fixed, refuse_if
+from anfir.library.abstract.registry import definition
+from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.intrinsics import all_axes, is_known_to_be, one_axis, refuse
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.basics.numbers import index_node
-from anfir.library.model.registry import definition, rule, without_unions
-from anfir.library.model.staging import Raises, call, known, require
-from anfir.library.model.values import Array, Known, Value, is_numeric, python_number, tuple_of
+from anfir.library.abstract.registry import definition, rule, without_unions
+from anfir.library.abstract.staging import Raises, call, known, require
+from anfir.library.abstract.values import Array, Known, Value, is_numeric, python_number, tuple_of
+from anfir.library.emit import arrays
+from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.axes import EVERYTHING, along
 from anfir.library.numpy.tiling import new_like
 

@@ -6,11 +6,11 @@ import attrs
 import numpy as np
 
 from anfir import ops
-from anfir.library.basics import arrays, orders
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import METHODS, PROPERTIES, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Array, Value, is_python_number, lift
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, PROPERTIES, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Array, Value, is_python_number, lift
+from anfir.library.emit import arrays, orders
 
 
 @rule(np.real)

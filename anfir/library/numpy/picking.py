@@ -10,13 +10,13 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import BOOL
-from anfir.library.basics import arrays, ufuncs
-from anfir.library.basics.indexing import subarray
-from anfir.library.model.examples import ask, example
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import METHODS, definition, rule, without_inner_unions
-from anfir.library.model.staging import Raises, call, known
-from anfir.library.model.values import NONE, Array, Known, Record, Value, python_number, tuple_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import METHODS, definition, rule, without_inner_unions
+from anfir.library.abstract.staging import Raises, call, known
+from anfir.library.abstract.values import NONE, Array, Known, Record, Value, python_number, tuple_of
+from anfir.library.emit import arrays, ufuncs
+from anfir.library.emit.indexing import subarray
 from anfir.library.numpy.axes import along, axis_of
 from anfir.library.numpy.grids import on_axis
 from anfir.library.numpy.intrinsics import operand

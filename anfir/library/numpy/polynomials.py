@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Known, Value
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Known, Value
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.intrinsics import refuse
 from anfir.library.numpy.leading_zeros import (

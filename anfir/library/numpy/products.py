@@ -10,15 +10,24 @@ from numpy.lib.array_utils import normalize_axis_index
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library.basics import arrays, orders
-from anfir.library.basics.numbers import index_node
-from anfir.library.model.control import branch
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import Raises, call, known, refuse_unless, require
-from anfir.library.model.values import NONE, Array, Known, Record, Value, checked_dtype, is_record
+from anfir.ir.memory_order import order_of
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.staging import Raises, call, known, refuse_unless, require
+from anfir.library.abstract.values import (
+    NONE,
+    Array,
+    Known,
+    Record,
+    Value,
+    checked_dtype,
+    is_record,
+)
+from anfir.library.emit import arrays, orders
+from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.contraction import Labelled, contract, stack_stand_in, stand_in
-from anfir.ops.products import times
+from anfir.ops.matrix_products import times
 from anfir.ops.stacks import main_diagonal
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics import arrays
-from anfir.library.basics.slopes import differentiated_as
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import FALSE, NONE, Known, Value
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import FALSE, NONE, Known, Value
+from anfir.library.emit import arrays
+from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.intrinsics import (
     dtype_of,
     finished,

@@ -9,12 +9,12 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.examples import example
-from anfir.library.model.staging import call, refuse_unless
-from anfir.library.model.trials import first_result
-from anfir.library.model.values import NONE, Array, Value
+from anfir.library.abstract.examples import example
+from anfir.library.abstract.staging import call, refuse_unless
+from anfir.library.abstract.trials import first_result
+from anfir.library.abstract.values import NONE, Array, Value
+from anfir.library.emit import arrays
+from anfir.library.emit.python_calls import python_call
 
 _BEFORE_OUT = {  # the parameters of each method that can fill an array
     "random": ("size", "dtype"),

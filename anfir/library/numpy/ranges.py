@@ -10,14 +10,12 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, DType
-from anfir.library.basics import arrays
-from anfir.library.basics.numbers import index_node
-from anfir.library.model.control import branch
-from anfir.library.model.examples import ask, example
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import call, known, refuse_unless, require
-from anfir.library.model.values import (
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import call, known, refuse_unless, require
+from anfir.library.abstract.values import (
     FALSE,
     NONE,
     TRUE,
@@ -30,6 +28,8 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.emit import arrays
+from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.python.iteration import counted, items_of
 

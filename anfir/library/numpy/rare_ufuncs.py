@@ -9,11 +9,11 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import INT
-from anfir.library.basics import arrays
-from anfir.library.basics.ufuncs import Compute, elementwise
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.values import Value, checked_dtype, tuple_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.values import Value, checked_dtype, tuple_of
+from anfir.library.emit import arrays
+from anfir.library.emit.ufuncs import Compute, elementwise
 from anfir.library.numpy.intrinsics import from_numpy
 from anfir.library.stdlib.math import BEYOND_ANY_EXPONENT, fractional_part
 

@@ -9,12 +9,13 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
+from anfir.ir.memory_order import order_of
 from anfir.ir.types import INT, DType
-from anfir.library.basics import arrays
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import Raises, known, require
-from anfir.library.model.values import FALSE, NONE, TRUE, Array, Value, checked_dtype, is_numeric
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.staging import Raises, known, require
+from anfir.library.abstract.values import FALSE, NONE, TRUE, Array, Value, checked_dtype, is_numeric
+from anfir.library.emit import arrays
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.shaping import axes_of
 

@@ -8,11 +8,11 @@ import numpy as np
 from anfir import ops
 from anfir.ir import Node
 from anfir.ir.types import static_shape
-from anfir.library.basics import arrays
-from anfir.library.model.control import branch
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import call, prefer_known, refuse_unless, require
-from anfir.library.model.values import Array, Known, Value, tuple_of
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.staging import call, prefer_known, refuse_unless, require
+from anfir.library.abstract.values import Array, Known, Value, tuple_of
+from anfir.library.emit import arrays
 from anfir.library.numpy.creation import axes_in, given_sizes, is_fortran
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
+from anfir.ir.memory_order import order_of
 from anfir.ir.types import FLOAT, DType
-from anfir.library.basics import arrays, orders, ufuncs
-from anfir.library.model import releases
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.kinds import number_node
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import call, current, known
-from anfir.library.model.values import (
+from anfir.library.abstract import releases
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.staging import call, current, known
+from anfir.library.abstract.values import (
     NONE,
     Array,
     Known,
@@ -24,6 +24,7 @@ from anfir.library.model.values import (
     is_python_number,
     python_type,
 )
+from anfir.library.emit import arrays, orders, ufuncs
 from anfir.ops import slopes
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.library.basics import arrays
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.registry import METHODS, definition, rule
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import FALSE, NONE, TRUE, Array, Known, Value, checked_dtype
+from anfir.ir.memory_order import order_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, definition, rule
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import FALSE, NONE, TRUE, Array, Known, Value, checked_dtype
+from anfir.library.emit import arrays
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.reductions import count_of, left_out, reduce, start_of
 from anfir.library.numpy.shaping import axes_of

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import METHODS, definition, rule
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import (
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, definition, rule
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import (
     FALSE,
     NONE,
     TRUE,
@@ -22,6 +21,7 @@ from anfir.library.model.values import (
     is_python_number,
     tuple_of,
 )
+from anfir.library.emit import arrays
 from anfir.library.numpy.axes import along
 from anfir.library.numpy.intrinsics import finished, from_numpy, integers_from, model_of, one_axis
 

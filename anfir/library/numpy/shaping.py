@@ -7,13 +7,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.library.basics import arrays
-from anfir.library.basics.complex_values import is_operand
-from anfir.library.basics.indexing import with_new_axis
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import METHODS, PROPERTIES, rule
-from anfir.library.model.staging import Raises, known, require
-from anfir.library.model.values import NONE, Array, Known, Value, python_number, tuple_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, PROPERTIES, rule
+from anfir.library.abstract.staging import Raises, known, require
+from anfir.library.abstract.values import NONE, Array, Known, Value, python_number, tuple_of
+from anfir.library.emit import arrays
+from anfir.library.emit.complex_values import is_operand
+from anfir.library.emit.indexing import with_new_axis
 from anfir.library.numpy.creation import given_sizes
 
 

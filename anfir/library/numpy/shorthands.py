@@ -8,13 +8,21 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.basics.indexing import entries_of
-from anfir.library.model.examples import ask, example
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition, without_inner_unions
-from anfir.library.model.staging import call
-from anfir.library.model.values import NONE, Known, Record, Value, is_record, python_type, tuple_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition, without_inner_unions
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import (
+    NONE,
+    Known,
+    Record,
+    Value,
+    is_record,
+    python_type,
+    tuple_of,
+)
+from anfir.library.emit import arrays
+from anfir.library.emit.indexing import entries_of
 from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.grids import on_axis
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics.slopes import differentiated_as
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition
+from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.intrinsics import refuse
 
 _SHORT_KERNEL = 64  # terms that may be added in turn

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.library.basics import arrays
-from anfir.library.model.examples import ask, example, order_of
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import Raises, known
-from anfir.library.model.values import NONE, Known, Value
+from anfir.ir.memory_order import order_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.staging import Raises, known
+from anfir.library.abstract.values import NONE, Known, Value
+from anfir.library.emit import arrays
 from anfir.library.numpy.shaping import axes_of
 
 

@@ -8,12 +8,20 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays, lists
-from anfir.library.basics.numbers import index_node
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import Raises, call
-from anfir.library.model.values import NONE, Array, Known, Record, Value, is_record, python_number
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import Raises, call
+from anfir.library.abstract.values import (
+    NONE,
+    Array,
+    Known,
+    Record,
+    Value,
+    is_record,
+    python_number,
+)
+from anfir.library.emit import arrays, lists
+from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.axes import along, axis_of
 from anfir.library.python.sequences import MAX_FIXED_LENGTH, is_sequence
 

@@ -10,10 +10,10 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT
-from anfir.library.basics import arrays
-from anfir.library.basics.numbers import float_argument
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.values import FALSE, NONE, Known, Value
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.values import FALSE, NONE, Known, Value
+from anfir.library.emit import arrays
+from anfir.library.emit.numbers import float_argument
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.reductions import count_of, reduce, require_elements
 

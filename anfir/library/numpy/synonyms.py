@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition
 from anfir.library.numpy.intrinsics import one_axis
 
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays, orders
-from anfir.library.basics.indexing import with_new_axis
-from anfir.library.model.control import branch
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import Raises, call, known, require
-from anfir.library.model.values import NONE, Array, Value, is_record, python_number
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import Raises, call, known, require
+from anfir.library.abstract.values import NONE, Array, Value, is_record, python_number
+from anfir.library.emit import arrays, orders
+from anfir.library.emit.indexing import with_new_axis
 from anfir.library.numpy.axes import along, axis_of
 from anfir.library.numpy.creation import given_sizes
 from anfir.library.python.sequences import is_sequence

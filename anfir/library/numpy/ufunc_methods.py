@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.basics.slopes import differentiated_as
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import METHODS, definition, rule
-from anfir.library.model.staging import Raises, call, known
-from anfir.library.model.values import FALSE, NONE, Known, Value, lift
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, definition, rule
+from anfir.library.abstract.staging import Raises, call, known
+from anfir.library.abstract.values import FALSE, NONE, Known, Value, lift
+from anfir.library.emit import arrays
+from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.intrinsics import (
     dtype_of,
     finished,

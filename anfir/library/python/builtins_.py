@@ -9,16 +9,12 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir.types import FLOAT, INT
-from anfir.library.basics import arrays, numbers
-from anfir.library.basics.indexing import entries_of
-from anfir.library.basics.numbers import converted, float_argument, index_node, truncated
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.examples import ask, example, mismatch
-from anfir.library.model.kinds import leaves
-from anfir.library.model.layouts import layout_of
-from anfir.library.model.registry import METHODS, definition, rule, without_unions
-from anfir.library.model.staging import Raises, call, require
-from anfir.library.model.values import (
+from anfir.library.abstract.examples import ask, example, mismatch
+from anfir.library.abstract.kinds import leaves
+from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.registry import METHODS, definition, rule, without_unions
+from anfir.library.abstract.staging import Raises, call, require
+from anfir.library.abstract.values import (
     NONE,
     Array,
     Known,
@@ -32,6 +28,10 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.emit import arrays, numbers
+from anfir.library.emit.indexing import entries_of
+from anfir.library.emit.numbers import converted, float_argument, index_node, truncated
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python.objects import special_method
 from anfir.library.python.text import is_text
 

@@ -3,11 +3,11 @@
 from types import FunctionType
 
 from anfir.errors import Unsupported
-from anfir.library.model.constants import is_written_in_python
-from anfir.library.model.layouts import Internal
-from anfir.library.model.registry import LIBRARY_CLASSES
-from anfir.library.model.staging import current
-from anfir.library.model.values import Known, Opaque, Value, python_type
+from anfir.library.abstract.constants import is_written_in_python
+from anfir.library.abstract.layouts import Internal
+from anfir.library.abstract.registry import LIBRARY_CLASSES
+from anfir.library.abstract.staging import current
+from anfir.library.abstract.values import Known, Opaque, Value, python_type
 
 
 def is_caught(value: Value) -> bool:

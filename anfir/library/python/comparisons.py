@@ -18,14 +18,13 @@ from anfir import ops
 from anfir.errors import CompileError, Unsupported
 from anfir.ir import Node
 from anfir.ir.types import Scalar
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.constants import is_constant
-from anfir.library.model.control import split
-from anfir.library.model.examples import ask, example, mismatch
-from anfir.library.model.kinds import leaves, number_node
-from anfir.library.model.registry import LIBRARY_CLASSES
-from anfir.library.model.staging import call, current
-from anfir.library.model.values import (
+from anfir.library.abstract.constants import is_constant
+from anfir.library.abstract.control import split
+from anfir.library.abstract.examples import ask, example, mismatch
+from anfir.library.abstract.kinds import leaves, number_node
+from anfir.library.abstract.registry import LIBRARY_CLASSES
+from anfir.library.abstract.staging import call, current
+from anfir.library.abstract.values import (
     Foreign,
     Heap,
     Known,
@@ -41,6 +40,7 @@ from anfir.library.model.values import (
     python_number,
     python_type,
 )
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python.classes import (
     defining_class,
     guarded_defining_class,

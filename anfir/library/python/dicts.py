@@ -14,14 +14,18 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import fields
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.control import branch
-from anfir.library.model.examples import ask
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import LIBRARY_CLASSES, METHODS, definition, library_class, rule
-from anfir.library.model.staging import Raises, call, current
-from anfir.library.model.values import (
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import (
+    LIBRARY_CLASSES,
+    METHODS,
+    definition,
+    library_class,
+    rule,
+)
+from anfir.library.abstract.staging import Raises, call, current
+from anfir.library.abstract.values import (
     NONE,
     Cell,
     Known,
@@ -35,6 +39,8 @@ from anfir.library.model.values import (
     tuple_of,
     with_types,
 )
+from anfir.library.emit import fields
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python.classes import guarded_defining_class, nominal_type
 from anfir.library.python.comparisons import holds_nan, may_hold_nan, nan_refusal
 

@@ -5,11 +5,11 @@ import operator
 import numpy as np
 
 from anfir.errors import CompileError, Unsupported
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.layouts import Internal
-from anfir.library.model.registry import rule
-from anfir.library.model.staging import call, current
-from anfir.library.model.values import FALSE, NONE, Known, Opaque, Record, Value, describe
+from anfir.library.abstract.layouts import Internal
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import call, current
+from anfir.library.abstract.values import FALSE, NONE, Known, Opaque, Record, Value, describe
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python.classes import has_unknown_class, is_caught, nominal_type
 
 # Equal objects of these classes are interchangeable to the compiler and to its guards.

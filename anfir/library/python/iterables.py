@@ -4,10 +4,10 @@ import operator
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from anfir.library.model.kinds import ITERATORS
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.values import Known, Value, is_record
+from anfir.library.abstract.kinds import ITERATORS
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.values import Known, Value, is_record
 
 
 class _NotGiven:

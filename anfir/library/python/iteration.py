@@ -12,12 +12,9 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import Rows
-from anfir.library.basics import flat, lists, slices
-from anfir.library.basics.indexing import subarray
-from anfir.library.basics.numbers import index_node
-from anfir.library.model.control import pick, split
-from anfir.library.model.examples import mismatch
-from anfir.library.model.kinds import (
+from anfir.library.abstract.control import pick, split
+from anfir.library.abstract.examples import mismatch
+from anfir.library.abstract.kinds import (
     ITERATORS,
     as_leaves,
     from_leaves,
@@ -26,8 +23,8 @@ from anfir.library.model.kinds import (
     leaf_types,
     same_structure,
 )
-from anfir.library.model.registry import LIBRARY_CLASSES, definition, rule
-from anfir.library.model.staging import (
+from anfir.library.abstract.registry import LIBRARY_CLASSES, definition, rule
+from anfir.library.abstract.staging import (
     Raises,
     Unreachable,
     call,
@@ -36,7 +33,7 @@ from anfir.library.model.staging import (
     refuse_unless,
     require,
 )
-from anfir.library.model.values import (
+from anfir.library.abstract.values import (
     FALSE,
     NONE,
     Array,
@@ -52,6 +49,9 @@ from anfir.library.model.values import (
     lift,
     python_number,
 )
+from anfir.library.emit import flat, lists, slices
+from anfir.library.emit.indexing import subarray
+from anfir.library.emit.numbers import index_node
 from anfir.library.python import dicts
 from anfir.library.python.iterables import each, each_of_size, zipped
 from anfir.library.python.iterables import numbered as numbered_stream

@@ -7,10 +7,10 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics.lists import drop_last
-from anfir.library.model.registry import METHODS, definition, rule
-from anfir.library.model.staging import refuse_unless
-from anfir.library.model.values import NONE, Value
+from anfir.library.abstract.registry import METHODS, definition, rule
+from anfir.library.abstract.staging import refuse_unless
+from anfir.library.abstract.values import NONE, Value
+from anfir.library.emit.lists import drop_last
 from anfir.library.python.classes import nominal_type
 from anfir.library.python.comparisons import may_hold_nan
 from anfir.library.python.iterables import is_iterator

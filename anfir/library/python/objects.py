@@ -12,13 +12,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic
 
 from anfir.errors import Unsupported
-from anfir.library.basics import fields
-from anfir.library.model.constants import is_constant_object, is_users_enum_method
-from anfir.library.model.examples import ask
-from anfir.library.model.layouts import Unusable
-from anfir.library.model.registry import LIBRARY_CLASSES, METHODS, rule, without_unions
-from anfir.library.model.staging import Raises, call, current, known
-from anfir.library.model.values import (
+from anfir.library.abstract.constants import is_constant_object, is_users_enum_method
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.layouts import Unusable
+from anfir.library.abstract.registry import LIBRARY_CLASSES, METHODS, rule, without_unions
+from anfir.library.abstract.staging import Raises, call, current, known
+from anfir.library.abstract.values import (
     ABSENT,
     NONE,
     Known,
@@ -33,6 +32,7 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.emit import fields
 from anfir.library.python import dicts
 from anfir.library.python.classes import defining_class
 

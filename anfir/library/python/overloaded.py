@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import CompileError, Unsupported
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.constants import is_constant
-from anfir.library.model.control import Thunk
-from anfir.library.model.registry import LIBRARY_CLASSES, without_unions
-from anfir.library.model.staging import Raises, call
-from anfir.library.model.values import (
+from anfir.library.abstract.constants import is_constant
+from anfir.library.abstract.control import Thunk
+from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
+from anfir.library.abstract.staging import Raises, call
+from anfir.library.abstract.values import (
     TRUE,
     Array,
     Foreign,
@@ -26,6 +25,7 @@ from anfir.library.model.values import (
     is_record,
     python_type,
 )
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python import dicts
 from anfir.library.python.classes import defining_class, is_stand_in
 from anfir.library.python.comparisons import declines

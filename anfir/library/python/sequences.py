@@ -9,16 +9,13 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.library.basics import lists, slices
-from anfir.library.basics.numbers import index_node
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.constants import is_constant
-from anfir.library.model.control import branch, loop
-from anfir.library.model.examples import ask, mismatch
-from anfir.library.model.kinds import is_draft, number_node
-from anfir.library.model.registry import LIBRARY_CLASSES, METHODS, definition, rule
-from anfir.library.model.staging import Raises, call, known, refuse_unless, require
-from anfir.library.model.values import (
+from anfir.library.abstract.constants import is_constant
+from anfir.library.abstract.control import branch, loop
+from anfir.library.abstract.examples import ask, mismatch
+from anfir.library.abstract.kinds import is_draft, number_node
+from anfir.library.abstract.registry import LIBRARY_CLASSES, METHODS, definition, rule
+from anfir.library.abstract.staging import Raises, call, known, refuse_unless, require
+from anfir.library.abstract.values import (
     NONE,
     TRUE,
     Array,
@@ -33,6 +30,9 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.emit import lists, slices
+from anfir.library.emit.numbers import index_node
+from anfir.library.emit.python_calls import python_call
 from anfir.library.python import dicts, list_methods
 from anfir.library.python.comparisons import (
     EQUALITY,

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import METHODS, definition, library_class, rule
-from anfir.library.model.values import Known, Value, is_record
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import METHODS, definition, library_class, rule
+from anfir.library.abstract.values import Known, Value, is_record
 from anfir.library.python.classes import nominal_type
 from anfir.library.python.comparisons import holds_nan, nan_refusal
 from anfir.library.python.dicts import calls_python

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.constants import is_constant
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Known, Record, Value, is_record, lift, python_type
+from anfir.library.abstract.constants import is_constant
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Known, Record, Value, is_record, lift, python_type
+from anfir.library.emit.python_calls import python_call
 
 _METHODS = (
     "capitalize casefold center count endswith find format index isalnum isalpha isdigit islower "

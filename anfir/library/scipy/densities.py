@@ -15,19 +15,19 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.library.basics.slopes import (
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import STAND_INS, definition, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Known, Value
+from anfir.library.emit.slopes import (
     derivative_order,
     differentiated_as,
     nan_unless,
     of_terms,
     with_logarithm,
 )
-from anfir.library.basics.transforms import stop_gradient
-from anfir.library.model.examples import ask
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import STAND_INS, definition, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Known, Value
+from anfir.library.emit.transforms import stop_gradient
 from anfir.library.scipy import gamma_terms
 from anfir.library.scipy.special import log_beta, xlog1py, xlogy
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anfir.errors import Unsupported
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import method_stand_in, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Known, Method, Record, Value, dict_of, tuple_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import method_stand_in, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Known, Method, Record, Value, dict_of, tuple_of
 from anfir.library.numpy.long_tail import call_pure
 
 _OF_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from anfir.ir.types import has_few_elements
-from anfir.library.basics import arrays
-from anfir.library.basics.transforms import stop_gradient
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import STAND_INS, definition, rule
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import Array, Known, Value, is_numeric
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import STAND_INS, definition, rule
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import Array, Known, Value, is_numeric
+from anfir.library.emit import arrays
+from anfir.library.emit.transforms import stop_gradient
 from anfir.library.numpy.intrinsics import intrinsic
 from anfir.library.numpy.linear_algebra import by_method, by_routine
 from anfir.library.numpy.long_tail import call_pure

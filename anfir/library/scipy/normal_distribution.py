@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics.slopes import nan_unless
-from anfir.library.model.registry import STAND_INS, definition
+from anfir.library.abstract.registry import STAND_INS, definition
+from anfir.library.emit.slopes import nan_unless
 from anfir.library.scipy.special import ndtr
 from anfir.library.scipy.special_slopes import FUNCTIONS
 

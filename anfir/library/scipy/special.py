@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.library.basics.slopes import (
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import STAND_INS, definition, rule
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import Value
+from anfir.library.emit.slopes import (
     derivative_order,
     differentiated_as,
     nan_unless,
@@ -15,11 +19,7 @@ from anfir.library.basics.slopes import (
     power_of_zero,
     with_logarithm,
 )
-from anfir.library.basics.transforms import stop_gradient
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import STAND_INS, definition, rule
-from anfir.library.model.staging import call, known
-from anfir.library.model.values import Value
+from anfir.library.emit.transforms import stop_gradient
 from anfir.library.numpy.intrinsics import operand
 from anfir.library.scipy import gamma_terms
 from anfir.library.scipy.ufuncs import MODULE, special_primitive, stand_in_for_ufunc

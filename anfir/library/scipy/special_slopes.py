@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from anfir import ops
-from anfir.library.basics.slopes import of_terms
+from anfir.library.emit.slopes import of_terms
 from anfir.library.scipy.gamma_terms import between, both, gamma_density
 from anfir.library.scipy.ufuncs import special_primitive, stand_in_for_ufunc
 from anfir.ops.base import Term

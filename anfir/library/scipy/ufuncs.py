@@ -10,11 +10,11 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import arrays
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import STAND_INS, definition, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Value
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import STAND_INS, definition, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Value
+from anfir.library.emit import arrays
 from anfir.ops.base import NoDerivative, Term
 from anfir.ops.elementwise import Element
 

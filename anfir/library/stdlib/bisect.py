@@ -4,7 +4,7 @@ import bisect
 import operator
 from typing import Any
 
-from anfir.library.model.registry import definition
+from anfir.library.abstract.registry import definition
 
 
 @definition()

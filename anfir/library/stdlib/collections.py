@@ -5,8 +5,8 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import METHODS, definition, library_class
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import METHODS, definition, library_class
 from anfir.library.python.dicts import Table, update
 from anfir.library.python.iterables import is_iterator
 from anfir.library.python.list_methods import refill

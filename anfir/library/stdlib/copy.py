@@ -9,11 +9,10 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.basics import fields, lists
-from anfir.library.model.kinds import number_node
-from anfir.library.model.registry import LIBRARY_CLASSES, rule
-from anfir.library.model.staging import call, current, refuse_unless
-from anfir.library.model.values import (
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.registry import LIBRARY_CLASSES, rule
+from anfir.library.abstract.staging import call, current, refuse_unless
+from anfir.library.abstract.values import (
     ABSENT,
     Array,
     Cell,
@@ -27,6 +26,7 @@ from anfir.library.model.values import (
     is_named_tuple,
     python_type,
 )
+from anfir.library.emit import fields, lists
 from anfir.library.python import dicts, objects
 
 MAX_PARTS = 64  # each pair of them is compared

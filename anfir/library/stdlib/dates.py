@@ -6,9 +6,9 @@ import operator
 import time
 from typing import Any
 
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.registry import METHODS, PROPERTIES, rule
-from anfir.library.model.values import Value
+from anfir.library.abstract.registry import METHODS, PROPERTIES, rule
+from anfir.library.abstract.values import Value
+from anfir.library.emit.python_calls import python_call
 
 _DATE = datetime.date.min
 _RESULTS = {"toordinal": 0, "weekday": 0, "isoweekday": 0, "timetuple": _DATE.timetuple()}

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.basics.numbers import index_node
-from anfir.library.model.examples import ask
-from anfir.library.model.limits import refuse_if
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Value, python_number, python_type
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Value, python_number, python_type
+from anfir.library.emit.numbers import index_node
 
 
 class _NotGiven:

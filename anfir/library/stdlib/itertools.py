@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from anfir.errors import Unsupported
-from anfir.library.model.limits import fixed, refuse_if
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Array, Value, a_or_an, describe, is_list, is_record
+from anfir.library.abstract.limits import fixed, refuse_if
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Array, Value, a_or_an, describe, is_list, is_record
 
 _ARITY = "the length of the tuples"
 

@@ -11,13 +11,13 @@ import numpy as np
 from anfir import ops
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT
-from anfir.library.basics import integers
-from anfir.library.basics.numbers import float_argument, index_node, truncated
-from anfir.library.model.examples import ask, example
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.releases import complaint
-from anfir.library.model.staging import Raises, call, require
-from anfir.library.model.values import NONE, Known, Value, python_number, python_type, tuple_of
+from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.releases import complaint
+from anfir.library.abstract.staging import Raises, call, require
+from anfir.library.abstract.values import NONE, Known, Value, python_number, python_type, tuple_of
+from anfir.library.emit import integers
+from anfir.library.emit.numbers import float_argument, index_node, truncated
 
 Compute = Callable[[Node], Node]
 Domain = Compute

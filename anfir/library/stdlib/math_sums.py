@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.library.basics.numbers import float_argument
-from anfir.library.model.registry import definition, rule
-from anfir.library.model.staging import call
-from anfir.library.model.values import Value, python_number, tuple_of
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Value, python_number, tuple_of
+from anfir.library.emit.numbers import float_argument
 
 _MOST_PARTIALS = 2100  # they share no binary place, and floats have 2098 of those
 

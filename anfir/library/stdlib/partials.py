@@ -4,9 +4,9 @@ import functools
 from collections.abc import Sequence
 
 from anfir.errors import Unsupported
-from anfir.library.model.registry import rule
-from anfir.library.model.staging import Raises
-from anfir.library.model.values import Record, Union, Value, dict_of, python_type, tuple_of
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import Raises
+from anfir.library.abstract.values import Record, Union, Value, dict_of, python_type, tuple_of
 
 _PLACEHOLDERS = [type(vars(functools)["Placeholder"])] if "Placeholder" in vars(functools) else []
 

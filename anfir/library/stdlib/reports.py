@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from anfir.library.basics.python_calls import python_call
-from anfir.library.model.registry import rule
-from anfir.library.model.values import Known, Method, Opaque, Record, Value
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.values import Known, Method, Opaque, Record, Value
+from anfir.library.emit.python_calls import python_call
 
 _LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from anfir.errors import Unsupported
-from anfir.library.basics import transforms
-from anfir.library.model.registry import without_unions
-from anfir.library.model.values import NONE, Array, Record, Union, Value
+from anfir.library.abstract.registry import without_unions
+from anfir.library.abstract.values import NONE, Array, Record, Union, Value
+from anfir.library.emit import transforms
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import (
     callbacks,  # noqa: F401 (registers a rule)

@@ -14,15 +14,12 @@ from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.frontend.source import nested_code
 from anfir.ir.tracebacks import call_back
 from anfir.ir.types import OBJECT
-from anfir.library.attributes import Draw
-from anfir.library.basics.python_calls import python_call
-from anfir.library.basics.transforms import callback
-from anfir.library.model.examples import example
-from anfir.library.model.kinds import leaves
-from anfir.library.model.layouts import layout_of
-from anfir.library.model.registry import rule
-from anfir.library.model.staging import current
-from anfir.library.model.values import (
+from anfir.library.abstract.examples import example
+from anfir.library.abstract.kinds import leaves
+from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import current
+from anfir.library.abstract.values import (
     NONE,
     Growing,
     Known,
@@ -36,6 +33,9 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.attributes import Draw
+from anfir.library.emit.python_calls import python_call
+from anfir.library.emit.transforms import callback
 from anfir.passes.specialize.binding import defaults_of
 from anfir.passes.specialize.frames import Closure
 from anfir.passes.specialize.inputs import UserFunction

@@ -11,15 +11,10 @@ from anfir.ir import (
     TraceGradFprop,
 )
 from anfir.ir.types import Ref
-from anfir.library.basics import arrays
-from anfir.library.basics.transforms import (
-    CustomVjp,
-    Transformed,
-)
-from anfir.library.model.kinds import from_leaves, kind_of, leaves
-from anfir.library.model.registry import METHODS, rule
-from anfir.library.model.staging import Raises
-from anfir.library.model.values import (
+from anfir.library.abstract.kinds import from_leaves, kind_of, leaves
+from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.staging import Raises
+from anfir.library.abstract.values import (
     ABSENT,
     NONE,
     Dynamic,
@@ -28,6 +23,11 @@ from anfir.library.model.values import (
     describe,
     is_record,
     tuple_of,
+)
+from anfir.library.emit import arrays
+from anfir.library.emit.transforms import (
+    CustomVjp,
+    Transformed,
 )
 from anfir.ops.transforms import value_of
 from anfir.passes import wrappers

@@ -11,15 +11,10 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import CNode, Node, TraceGradOperation
 from anfir.ir.types import FLOAT, Ref, is_float
-from anfir.library.basics import lists
-from anfir.library.basics.arrays import c_order
-from anfir.library.basics.complex_values import is_complex
-from anfir.library.basics.transforms import Gradient, Jvp
-from anfir.library.distributed import DaskArray
-from anfir.library.model.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
-from anfir.library.model.registry import LIBRARY_CLASSES, without_inner_unions
-from anfir.library.model.staging import Raises, call
-from anfir.library.model.values import (
+from anfir.library.abstract.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
+from anfir.library.abstract.registry import LIBRARY_CLASSES, without_inner_unions
+from anfir.library.abstract.staging import Raises, call
+from anfir.library.abstract.values import (
     NONE,
     Array,
     Heap,
@@ -35,6 +30,11 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.distributed import DaskArray
+from anfir.library.emit import lists
+from anfir.library.emit.arrays import c_order
+from anfir.library.emit.complex_values import is_complex
+from anfir.library.emit.transforms import Gradient, Jvp
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.routes import Routes

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from anfir import ops
 from anfir.ir import Node, statements
 from anfir.ir.types import INT, DType
-from anfir.library.basics import arrays
-from anfir.library.basics.transforms import Jacobian
-from anfir.library.model.values import NONE, Value, tuple_of
+from anfir.library.abstract.values import NONE, Value, tuple_of
+from anfir.library.emit import arrays
+from anfir.library.emit.transforms import Jacobian
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.derivatives import (

@@ -11,17 +11,11 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node, TraceVmapOperation
 from anfir.ir.types import INT
-from anfir.library.basics import arrays, complex_values
-from anfir.library.basics.complex_values import is_complex
-from anfir.library.basics.indexing import subarray
-from anfir.library.basics.lists import require_fixed_length
-from anfir.library.basics.transforms import ByName, Vmap
-from anfir.library.distributed import DaskArray
-from anfir.library.model.examples import ask
-from anfir.library.model.kinds import kind_of
-from anfir.library.model.registry import definition
-from anfir.library.model.staging import Raises, call, require
-from anfir.library.model.values import (
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.kinds import kind_of
+from anfir.library.abstract.registry import definition
+from anfir.library.abstract.staging import Raises, call, require
+from anfir.library.abstract.values import (
     NONE,
     Array,
     Known,
@@ -33,6 +27,12 @@ from anfir.library.model.values import (
     is_record,
     tuple_of,
 )
+from anfir.library.distributed import DaskArray
+from anfir.library.emit import arrays, complex_values
+from anfir.library.emit.complex_values import is_complex
+from anfir.library.emit.indexing import subarray
+from anfir.library.emit.lists import require_fixed_length
+from anfir.library.emit.transforms import ByName, Vmap
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.snapshots import Snapshot

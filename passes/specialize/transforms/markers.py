@@ -7,22 +7,22 @@ from anfir.errors import Unsupported
 from anfir.ir import (
     TraceGradFprop,
 )
-from anfir.library.basics import arrays
-from anfir.library.basics.transforms import (
-    Checkpoint,
-    grad_into,
-    stop_gradient,
-)
-from anfir.library.model.kinds import kind_of
-from anfir.library.model.registry import rule
-from anfir.library.model.staging import current, require
-from anfir.library.model.values import (
+from anfir.library.abstract.kinds import kind_of
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import current, require
+from anfir.library.abstract.values import (
     NONE,
     Array,
     Known,
     Number,
     Value,
     describe,
+)
+from anfir.library.emit import arrays
+from anfir.library.emit.transforms import (
+    Checkpoint,
+    grad_into,
+    stop_gradient,
 )
 from anfir.passes.specialize.instances import call_instance
 from anfir.passes.specialize.transforms import trees

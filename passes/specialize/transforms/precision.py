@@ -9,17 +9,17 @@ from anfir.ir import (
     TraceGuard,
     TraceMixedPrecision,
 )
-from anfir.library.basics import arrays
-from anfir.library.basics.transforms import (
-    MixedPrecision,
-)
-from anfir.library.model.examples import example
-from anfir.library.model.kinds import from_leaves
-from anfir.library.model.values import (
+from anfir.library.abstract.examples import example
+from anfir.library.abstract.kinds import from_leaves
+from anfir.library.abstract.values import (
     Array,
     Number,
     Value,
     tuple_of,
+)
+from anfir.library.emit import arrays
+from anfir.library.emit.transforms import (
+    MixedPrecision,
 )
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees

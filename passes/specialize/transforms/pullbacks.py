@@ -9,13 +9,13 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.library.basics import arrays
-from anfir.library.basics.python_calls import python_call
-from anfir.library.basics.transforms import Resumable, Vjp
-from anfir.library.model.control import branch
-from anfir.library.model.kinds import leaves, number_node
-from anfir.library.model.staging import Raises
-from anfir.library.model.values import Dynamic, Known, Record, Value, tuple_of
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.kinds import leaves, number_node
+from anfir.library.abstract.staging import Raises
+from anfir.library.abstract.values import Dynamic, Known, Record, Value, tuple_of
+from anfir.library.emit import arrays
+from anfir.library.emit.python_calls import python_call
+from anfir.library.emit.transforms import Resumable, Vjp
 from anfir.passes import journal, wrappers
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import trees

@@ -32,13 +32,13 @@ from typing import NamedTuple
 import attrs
 
 from anfir import ops
+from anfir.calling.sources import Entry, Source
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node
-from anfir.library.basics import arrays
-from anfir.library.model.control import branch, split
-from anfir.library.model.kinds import number_node
-from anfir.library.model.staging import refuse_unless
-from anfir.library.model.values import (
+from anfir.library.abstract.control import branch, split
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.staging import refuse_unless
+from anfir.library.abstract.values import (
     Array,
     Growing,
     Heap,
@@ -50,10 +50,10 @@ from anfir.library.model.values import (
     is_numeric,
     python_type,
 )
+from anfir.library.emit import arrays
 from anfir.library.python.identity import same_object
 from anfir.library.python.objects import is_frozen
 from anfir.passes.resolve import global_names, globals_of
-from anfir.passes.sources import Entry, Source
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.staged import Call

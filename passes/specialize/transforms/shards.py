@@ -10,15 +10,15 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node, TraceShard
 from anfir.ir.types import INT, Ref, Rows
-from anfir.library.basics import arrays, complex_values
-from anfir.library.basics.complex_values import is_complex
-from anfir.library.basics.python_calls import python_call
-from anfir.library.basics.transforms import Shard
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.staging import Raises
+from anfir.library.abstract.values import NONE, Array, Number, Record, Value, is_record, tuple_of
 from anfir.library.distributed import DaskArray
-from anfir.library.model.examples import ask
-from anfir.library.model.kinds import number_node
-from anfir.library.model.staging import Raises
-from anfir.library.model.values import NONE, Array, Number, Record, Value, is_record, tuple_of
+from anfir.library.emit import arrays, complex_values
+from anfir.library.emit.complex_values import is_complex
+from anfir.library.emit.python_calls import python_call
+from anfir.library.emit.transforms import Shard
 from anfir.ops.transforms import value_of
 from anfir.passes import wrappers
 from anfir.passes.journal import needs_journal

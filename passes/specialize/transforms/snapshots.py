@@ -12,12 +12,10 @@ import attrs
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.library.basics import fields, lists
-from anfir.library.basics.lists import require_fixed_length
-from anfir.library.model.layouts import Internal
-from anfir.library.model.registry import LIBRARY_CLASSES, without_unions
-from anfir.library.model.staging import current, refuse_unless
-from anfir.library.model.values import (
+from anfir.library.abstract.layouts import Internal
+from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
+from anfir.library.abstract.staging import current, refuse_unless
+from anfir.library.abstract.values import (
     ABSENT,
     NONE,
     Cell,
@@ -30,6 +28,8 @@ from anfir.library.model.values import (
     python_type,
     tuple_of,
 )
+from anfir.library.emit import fields, lists
+from anfir.library.emit.lists import require_fixed_length
 
 _UNSET = Known(Internal())
 

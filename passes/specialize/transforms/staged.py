@@ -6,12 +6,12 @@ from typing import Self
 
 import attrs
 
+from anfir.analysis.aliases import Aliases
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceInfo, graphs
-from anfir.library.model.kinds import as_leaves, kind_of
-from anfir.library.model.values import ABSENT, Record, Value, dict_of, tuple_of
+from anfir.library.abstract.kinds import as_leaves, kind_of
+from anfir.library.abstract.values import ABSENT, Record, Value, dict_of, tuple_of
 from anfir.passes import wrappers
-from anfir.passes.aliases import Aliases
 from anfir.passes.specialize.instances import Instance, call_instance
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.trees import Trees

@@ -13,18 +13,12 @@ from anfir.ir import (
     Node,
 )
 from anfir.ir.types import DType, is_float
-from anfir.library.basics import arrays
-from anfir.library.basics.fields import make_record
-from anfir.library.basics.lists import make_list, require_fixed_length
-from anfir.library.basics.transforms import (
-    ByName,
-)
-from anfir.library.model.control import split
-from anfir.library.model.examples import example
-from anfir.library.model.kinds import number_node
-from anfir.library.model.registry import LIBRARY_CLASSES
-from anfir.library.model.staging import Raises, call, current, require
-from anfir.library.model.values import (
+from anfir.library.abstract.control import split
+from anfir.library.abstract.examples import example
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.registry import LIBRARY_CLASSES
+from anfir.library.abstract.staging import Raises, call, current, require
+from anfir.library.abstract.values import (
     NONE,
     Array,
     Cell,
@@ -38,6 +32,12 @@ from anfir.library.model.values import (
     is_numeric,
     is_python_number,
     is_record,
+)
+from anfir.library.emit import arrays
+from anfir.library.emit.fields import make_record
+from anfir.library.emit.lists import make_list, require_fixed_length
+from anfir.library.emit.transforms import (
+    ByName,
 )
 from anfir.passes.specialize.transforms.snapshots import Snapshot
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import attrs
 
 from anfir import ops
+from anfir.backends.kernels.loop_nest import LoopNest, nests_of, widest_item
+from anfir.backends.kernels.plan import Fold, Pass, Place, Plan, Stream
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.jit import vector_bits
 from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.jit import vector_bits
-from anfir.backends.native.loops.loop_nest import LoopNest, nests_of, widest_item
-from anfir.backends.native.loops.streams import Fold, Pass, Place, Plan, Stream
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType, Scalar
 from anfir.passes.fusion.axes import Access, loop_axes, real_axes

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from anfir.backends.native.arrays import Array, Held
-from anfir.backends.native.function import Function
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.forms import BIT, I64, PTR, form_of
-from anfir.backends.native.loops.kernels import (
+from anfir.backends.kernels.loop_nest import cost_of
+from anfir.backends.kernels.plan import Fold, Pass, Plan, Stream
+from anfir.backends.kernels.writer import (
     MAX_ON_STACK,
     Kernel,
     Total,
@@ -14,12 +12,14 @@ from anfir.backends.native.loops.kernels import (
     identity,
     wide_form,
 )
-from anfir.backends.native.loops.loop_nest import cost_of
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.forms import BIT, I64, PTR, form_of
+from anfir.backends.llvm.vectors import each_vector, load_lanes, store_lanes
+from anfir.backends.native.arrays import Array, Held
+from anfir.backends.native.function import Function
 from anfir.backends.native.loops.planning import Planner, product
-from anfir.backends.native.loops.streams import Fold, Pass, Plan, Stream
 from anfir.backends.native.runtime.memory import HEADER, nothing
 from anfir.backends.native.runtime.threads import MAX_CHUNKS, thread_count
-from anfir.backends.native.vectors import each_vector, load_lanes, store_lanes
 from anfir.ir import CNode, Node
 from anfir.ir.types import Ref, is_tiny
 

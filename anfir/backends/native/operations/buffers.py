@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.forms import form_of
+from anfir.backends.llvm.jit import vector_bits
+from anfir.backends.llvm.vectors import each_vector, store_lanes
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held, scatter
 from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import borrows
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.forms import form_of
-from anfir.backends.native.llvm.jit import vector_bits
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Context, nothing
-from anfir.backends.native.vectors import each_vector, store_lanes
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, has_few_elements, is_tiny
 

@@ -1,11 +1,11 @@
 """The test that makes a transform run again, and the results of that run."""
 
 from anfir import ops
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.forms import BIT, PTR
 from anfir.backends.native.arrays import Held
 from anfir.backends.native.boxing import unboxed
 from anfir.backends.native.function import Function
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.forms import BIT, PTR
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime import nans
 from anfir.backends.native.runtime.memory import OBJECT_WORD

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Held, retained
 from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import is_counted
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing
 from anfir.ir import CNode, Node

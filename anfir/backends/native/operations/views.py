@@ -5,13 +5,13 @@ import operator
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.forms import BIT, I64, form_of
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held, retained
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import is_counted
-from anfir.backends.native.llvm.code import Val
-from anfir.backends.native.llvm.forms import BIT, I64, form_of
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import nothing
 from anfir.backends.native.runtime.strides import meet

@@ -5,8 +5,8 @@ import functools
 import os
 from collections.abc import Callable, Iterable
 
-from anfir.backends.native.llvm.code import Module
-from anfir.backends.native.llvm.jit import Library, compile_object, keep_forever
+from anfir.backends.llvm.code import Module
+from anfir.backends.llvm.jit import Library, compile_object, keep_forever
 from anfir.backends.native.runtime import (
     gemm,
     gil,

@@ -4,12 +4,12 @@ A panel of the right matrix is copied to where it stays in the nearest cache, an
 result are summed in registers. No element's sum is split, so the threads do not change it.
 """
 
-from anfir.backends.native.elements import splat
-from anfir.backends.native.llvm.code import Code, Module, Val, Variable
-from anfir.backends.native.llvm.forms import BIT, I64, PTR, Form
-from anfir.backends.native.llvm.jit import vector_bits
-from anfir.backends.native.vector_math.floats import fma
-from anfir.backends.native.vectors import first_lanes, load_lanes, shuffled, store_lanes
+from anfir.backends.llvm.code import Code, Module, Val, Variable
+from anfir.backends.llvm.elements import splat
+from anfir.backends.llvm.forms import BIT, I64, PTR, Form
+from anfir.backends.llvm.jit import vector_bits
+from anfir.backends.llvm.vector_math.floats import fma
+from anfir.backends.llvm.vectors import first_lanes, load_lanes, shuffled, store_lanes
 
 _DEPTH = 256  # rows of a panel
 _PANELS_UNWATCHED = 256  # between two looks for Ctrl-C

@@ -2,8 +2,8 @@
 
 import time
 
-from anfir.backends.native.llvm.code import Code, Module, Val
-from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR
+from anfir.backends.llvm.code import Code, Module, Val
+from anfir.backends.llvm.forms import BIT, I32, I64, PTR
 from anfir.backends.native.runtime.memory import Context
 
 # Taking the GIL back from a busy thread costs 5 ms, so short work keeps it.

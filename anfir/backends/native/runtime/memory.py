@@ -5,8 +5,8 @@ import os
 import platform
 import sys
 
-from anfir.backends.native.llvm.code import Code, Module, Operand, Val
-from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR, U64, WORD
+from anfir.backends.llvm.code import Code, Module, Operand, Val
+from anfir.backends.llvm.forms import BIT, I32, I64, PTR, U64, WORD
 
 HEADER = 64  # bytes before a block's data
 MAX_KEPT = 512 << 20  # bytes in the free lists of the callers; each worker keeps an eighth of it

@@ -1,9 +1,9 @@
 """The search for a NaN in a run of floats. One routine serves all arrays, whatever their shape."""
 
-from anfir.backends.native.llvm.code import Module, Val
-from anfir.backends.native.llvm.forms import BIT, I64, PTR, Form
-from anfir.backends.native.llvm.jit import vector_bits
-from anfir.backends.native.vectors import each_vector, load_lanes
+from anfir.backends.llvm.code import Module, Val
+from anfir.backends.llvm.forms import BIT, I64, PTR, Form
+from anfir.backends.llvm.jit import vector_bits
+from anfir.backends.llvm.vectors import each_vector, load_lanes
 
 NAMES = {4: "anfir_holds_nan_4", 8: "anfir_holds_nan_8"}  # by itemsize
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from anfir.backends.native.llvm.code import Code, Module, Operand, Val
-from anfir.backends.native.llvm.forms import BIT, I8, I32, I64, PTR, WORD
-from anfir.backends.native.llvm.jit import keep_forever
+from anfir.backends.llvm.code import Code, Module, Operand, Val
+from anfir.backends.llvm.forms import BIT, I8, I32, I64, PTR, WORD
+from anfir.backends.llvm.jit import keep_forever
 from anfir.backends.native.runtime.memory import HEADER, Block, nothing
 
 HANDLER = "anfir_handler"  # holds the capsule of our NumPy memory handler

@@ -1,7 +1,7 @@
 """Routines on arrays of any rank. Extents and strides come as arrays of words."""
 
-from anfir.backends.native.llvm.code import Code, Module, Val
-from anfir.backends.native.llvm.forms import BIT, I64, PTR, WORD, Form
+from anfir.backends.llvm.code import Code, Module, Val
+from anfir.backends.llvm.forms import BIT, I64, PTR, WORD, Form
 
 
 def define(module: Module) -> None:

@@ -6,8 +6,8 @@ Each thread starts at its own share, so in a time loop it meets the data that is
 import functools
 import os
 
-from anfir.backends.native.llvm.code import Code, Module, Operand, Val
-from anfir.backends.native.llvm.forms import BIT, I32, I64, PTR, U64, WORD
+from anfir.backends.llvm.code import Code, Module, Operand, Val
+from anfir.backends.llvm.forms import BIT, I32, I64, PTR, U64, WORD
 from anfir.backends.native.runtime.gil import Job, has_failed, mark_failed, start_job
 from anfir.backends.native.runtime.memory import MAX_THREADS, Context, pause
 

@@ -1,7 +1,7 @@
 """Runs the trips of a parallel loop on the pool. Each chunk of them has a context of its own."""
 
-from anfir.backends.native.llvm.code import Code, Module, Val
-from anfir.backends.native.llvm.forms import BIT, I64, PTR, WORD
+from anfir.backends.llvm.code import Code, Module, Val
+from anfir.backends.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native.runtime.gil import Job, has_failed, mark_failed, start_job
 from anfir.backends.native.runtime.memory import Block, Context, lock, start_context, unlock
 from anfir.backends.native.runtime.threads import MAX_CHUNKS

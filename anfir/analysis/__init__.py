@@ -1,0 +1,1 @@
+"""Facts about a typed graph, which passes and back ends share. Nothing here edits a graph."""

@@ -1,0 +1,165 @@
+"""Which references and lists may share memory, and which of them are ever written."""
+
+from __future__ import annotations
+
+import attrs
+
+from anfir import ops
+from anfir.analysis.structure import call_arguments, flows, regions
+from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.ir.types import Ref, Rows
+
+_PARTIAL = ops.index, ops.slice_, ops.diagonal, ops.windows, ops.get
+_REPEATING = ops.windows, ops.broadcast_to
+
+
+@attrs.define(eq=False)
+class Memory:
+    """A class of buffers, or of lists, that cannot be told apart."""
+
+    written: bool = False
+    in_pieces: bool = False  # reached other than by reading it whole, near where it was made
+    travels: bool = False  # passed to or from a graph, or kept in a list
+    collects: bool = False  # `grad_into` adds to it
+    repeats: bool = False  # some view of it shows one element in several places
+    fields: dict[int, Memory] = attrs.Factory(dict)  # of a list: what its rows refer to
+    merged_into: Memory | None = None
+
+    @property
+    def root(self) -> Memory:
+        memory = self
+        while memory.merged_into is not None:
+            memory.merged_into = memory.merged_into.merged_into or memory.merged_into
+            memory = memory.merged_into
+        return memory
+
+    @property
+    def holds_written(self) -> bool:
+        """Whether anything that its rows lead to is written."""
+        found = list({inner.root: None for inner in self.fields.values()})
+        for memory in found:
+            found += {inner.root for inner in memory.fields.values()}.difference(found)
+        return any(memory.written for memory in found)
+
+
+def _unify(first: Memory, second: Memory) -> None:
+    pairs = [(first, second)]
+    for a, b in pairs:
+        kept, gone = a.root, b.root
+        if kept is not gone:
+            gone.merged_into = kept
+            kept.written |= gone.written
+            kept.in_pieces |= gone.in_pieces
+            kept.travels |= gone.travels
+            kept.collects |= gone.collects
+            kept.repeats |= gone.repeats
+            pairs += [(kept.fields.setdefault(k, inner), inner) for k, inner in gone.fields.items()]
+
+
+def has_memory(node: Node) -> bool:
+    return type(node.type) is Ref or type(node.type) is Rows
+
+
+def base_of(node: Node) -> Node:
+    """The reference of which this one is a view, or itself."""
+    while isinstance(node, CNode) and node.is_view:
+        if not has_memory(node.operands[0]):
+            break
+        node = node.operands[0]
+    return node
+
+
+def is_allocation(node: Node) -> bool:
+    prim = node.prim if isinstance(node, CNode) else None
+    return isinstance(prim, ops.Holds) or prim in (ops.empty, ops.zeros_like, ops.rows_new)
+
+
+def row_fields(node: CNode) -> list[tuple[int, Node]]:
+    """The fields that a call moves into or out of a list, each with the node that it holds."""
+    if node.prim is ops.rows_append:
+        return list(enumerate(node.operands[1:]))
+    if node.prim is ops.rows_set or node.prim is ops.rows_get:
+        return [(node.operands[2].value, node.operands[3] if node.prim is ops.rows_set else node)]
+    return []
+
+
+class Aliases:
+    """Unification, blind to order and to which call is which.
+
+    The root's parameters are distinct unless its flag `overlapping` is set.
+    """
+
+    def __init__(self, root: FuncGraph, cut: ops.Primitive | None = None) -> None:
+        """The results of the view `cut` count as memory of their own."""
+        self._cut = cut
+        self._memory: dict[Node, Memory] = {}
+        arrays = [parameter for parameter in root.parameters if type(parameter.type) is Ref]
+        for parameter in arrays if root.flags.get("overlapping") else ():
+            _unify(self[arrays[0]], self[parameter])
+        for source, target in flows(root):
+            if has_memory(target):
+                _unify(self[source], self[target])
+                self[target].travels = True
+        for node in statements(root):
+            self._visit(node)
+
+    def __getitem__(self, node: Node) -> Memory:
+        if node not in self._memory:
+            is_single_element = isinstance(node.type, Ref) and node.type.ndim == 0
+            self._memory[node] = Memory(in_pieces=is_single_element)
+        return self._memory[node].root
+
+    def known(self, node: Node) -> Memory | None:
+        """Also for a view that was made after the analysis. None for any other such node."""
+        memory = self._memory.get(base_of(node))
+        return memory and memory.root
+
+    def _note_choices(self, body: FuncGraph) -> None:
+        """Passing an outer array on costs a trip nothing, so neither may its gradient."""
+        for graph in regions(body):
+            for result in graph.results:
+                result = base_of(result)
+                if type(result.type) is Ref and result.func_graph is not graph:
+                    self[result].in_pieces = True
+
+    def may_repeat(self, ref: Node) -> bool:
+        """Whether two of its elements may be one cell."""
+        view = ref
+        while isinstance(view, CNode) and view.is_view and view.prim not in _REPEATING:
+            view = view.operands[0]
+        return self[ref].repeats and not is_allocation(view)
+
+    def _visit(self, node: CNode) -> None:
+        prim = node.prim
+        if prim is ops.grad_into:
+            self[node.operands[1]].written = self[node.operands[1]].collects = True
+        if prim is ops.duplicate and isinstance(node.type, Rows):
+            for field in range(len(node.type.fields)):  # what the rows refer to is still shared
+                _unify(
+                    *(self[x].fields.setdefault(field, Memory()) for x in (node, *node.operands))
+                )
+        elif prim is None:
+            for argument in filter(has_memory, call_arguments(node)):
+                self[argument].in_pieces = True
+        elif prim is ops.undefined:
+            self[node].in_pieces = True
+        elif prim is ops.loop:
+            self._note_choices(node.subgraphs[0])
+        elif isinstance(prim, ops.Primitive) and node.operands and has_memory(node.operands[0]):
+            target = node.operands[0]
+            self[target].written |= prim.effect.memory
+            self[target].in_pieces |= prim in _PARTIAL
+            self[target].repeats |= prim in _REPEATING
+            if prim.is_view and prim is not self._cut:
+                _unify(self[target], self[node])
+            for field, held in row_fields(node):
+                if has_memory(held):
+                    self[held].in_pieces = self[held].travels = True
+                    _unify(self[target].fields.setdefault(field, self[held]), self[held])
+
+
+def written_inputs(root: FuncGraph, aliases: Aliases) -> tuple[int, ...]:
+    """The positions of the arrays that the graph may write."""
+    # What an earlier pass found stays, since the program may have relied on it.
+    now = {k for k, p in enumerate(root.parameters) if type(p.type) is Ref and aliases[p].written}
+    return tuple(sorted(now.union(root.flags.get("written", ()))))

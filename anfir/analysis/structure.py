@@ -1,0 +1,62 @@
+"""The shape of a typed program: its functions, their regions, and how values cross them."""
+
+from collections.abc import Iterator, Sequence
+
+from anfir import ops
+from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
+
+
+def called_function(node: CNode) -> FuncGraph | None:
+    """The closed graph that a node runs. Branches and loop bodies are regions instead."""
+    return node.operands[0].value if isinstance(node.prim, ops.Applies) else node.callee
+
+
+def call_arguments(node: CNode) -> Sequence[Node]:
+    prim = node.prim
+    return prim.arguments(node.operands) if isinstance(prim, ops.Applies) else node.operands
+
+
+def named_functions(node: CNode) -> list[FuncGraph]:
+    """The one that it calls, and any that its derivative would."""
+    return node.subgraphs if node.prim is None or isinstance(node.prim, ops.Applies) else []
+
+
+def functions(root: FuncGraph) -> list[FuncGraph]:
+    named = (function for node in statements(root) for function in named_functions(node))
+    return list(dict.fromkeys([root, *named]))
+
+
+def regions(function: FuncGraph) -> list[FuncGraph]:
+    """A function's own graph, and the branches and loop bodies in it."""
+    found = [function]
+    for graph in found:
+        for node in graph.order:
+            if node.prim in (ops.cond, ops.loop, ops.try_):
+                found += node.subgraphs
+    return found
+
+
+def item_sources(whole: CNode, position: int) -> list[Node]:
+    """The nodes whose values one result of a call, branch or loop can have."""
+    if whole.prim is ops.loop:
+        return [whole.operands[0].value.parameters[position + 1]]
+    # Derivatives come after the function's results, and are new.
+    sources = whole.subgraphs[:1] if isinstance(whole.prim, ops.Applies) else whole.subgraphs
+    results = [graph.results for graph in sources]
+    return [nodes[position] for nodes in results if position < len(nodes)]
+
+
+def flows(root: FuncGraph) -> Iterator[tuple[Node, Node]]:
+    """Each `(source, target)` where a value passes unchanged into or out of a graph."""
+    for graph in graphs(root):
+        for node in graph.order:
+            if node.prim is tuple_getitem:
+                whole, position = node.operands
+                assert isinstance(whole, CNode)
+                yield from ((source, node) for source in item_sources(whole, position.value))
+            elif node.prim is ops.loop:
+                body: FuncGraph = node.operands[0].value
+                yield from zip(node.operands[2:], body.arguments[1:], strict=True)
+                yield from zip(body.results[1:], body.arguments[1:], strict=True)
+            elif node.subgraphs and (function := called_function(node)):
+                yield from zip(call_arguments(node), function.arguments, strict=True)

@@ -1,0 +1,1 @@
+"""What users call: `compile`, the transforms, and the tools around them."""

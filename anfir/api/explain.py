@@ -1,0 +1,118 @@
+"""What the compiler made of each source line, in words."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from anfir import ops
+from anfir.backends.kernels.loop_nest import nests_of
+from anfir.backends.native import tiny
+from anfir.backends.native.control import numpy_reason
+from anfir.backends.native.loops.planning import lanes_of
+from anfir.backends.native.parallel import parallel_call
+from anfir.backends.native.runtime.threads import thread_count
+from anfir.ir import CNode, DebugInfo, FuncGraph, Node, graphs
+from anfir.ir.types import Tensor, is_tiny
+from anfir.ops.matrix_products import matmul_stacks
+from anfir.passes.fusion.axes import is_loopless
+
+Note = tuple[DebugInfo, str]
+
+
+def explain(graph: FuncGraph, is_native: bool, recompilations: Sequence[str]) -> str:
+    lines: defaultdict[tuple[str, int, str], dict[str, None]] = defaultdict(dict)
+    for info, text in _notes(graph, is_native):
+        if at := info.source_location:
+            lines[at.file, at.line, at.text.strip()][text] = None
+    start = graph.debug_info.source_location
+    backend = "native code" if is_native else "Python over NumPy, one call for each operation"
+    report = [f"{start.function if start else 'the graph'} runs as {backend}"]
+    for (file, line, source), notes in sorted(lines.items()):
+        report += ["", f"{file}:{line}: {source}", *(f"    {note}" for note in notes)]
+    report += [""] * bool(recompilations)
+    report += [f"compilation {k} happened because {why}" for k, why in enumerate(recompilations, 2)]
+    return "\n".join(report)
+
+
+def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
+    kernels = 0
+    for graph in (graph for graph in graphs(root) if "segment" not in graph.flags):
+        if retry := next((node for node in graph.order if node.prim is ops.retry), None):
+            yield retry.debug_info, "a derivative that comes out as NaN is taken again as a limit"
+            continue
+        for node in graph.order:
+            half = "gradient: " if node.primal_debug_infos else ""
+            if is_loopless(node):
+                yield from _tiny_notes(node) if is_native else ()
+            elif node.prim is ops.fused:
+                yield from _kernel_notes(node, kernels := kernels + 1, is_native)
+            elif is_native and (reason := numpy_reason(node)):
+                yield node.debug_info, f"{half}calls NumPy for `{node.prim}`: {reason}"
+            elif is_native and (text := _native_note(node)):
+                yield node.debug_info, half + text
+            if node.prim is ops.load and "borrow" not in node.attrs and not is_tiny(node.type):
+                yield (
+                    node.debug_info,
+                    f"{half}copies {node.type}, which may be overwritten while it is needed",
+                )
+            yield from _gradient_notes(node)
+
+
+def _native_note(node: CNode) -> str:
+    if node.prim is ops.loop and not parallel_call(node):
+        return "a native loop, on one thread"
+    if tiny.emitter(node):
+        return "a tiny array, in vector registers"
+    if node.prim in (ops.matmul, ops.matmul_add, matmul_stacks):
+        return "a native matrix product"
+    if node.is_parallel:
+        return "its trips run on threads, or in turn if one calls Python or raises"
+    return "a native call, not inlined" if node.prim is None else ""
+
+
+def _tiny_notes(call: CNode) -> Iterator[Note]:
+    for node in call.subgraphs[0].order[:-1]:
+        yield node.debug_info, "gradient: " * bool(node.primal_debug_infos) + _native_note(node)
+
+
+def _kernel_notes(call: CNode, number: int, is_native: bool) -> Iterator[Note]:
+    segment: FuncGraph = call.operands[0].value
+    nests, how = nests_of(segment), ""
+    if is_native:
+        how = f", vectorised {lanes_of(segment)} wide"
+        how += f", in {len(nests)} loops over blocks of rows" * (len(nests) > 1)
+        how += ", threaded if it is large" * (thread_count() > 1)
+    by_line: defaultdict[tuple[object, bool], list[CNode]] = defaultdict(list)
+    for node in (node for nest in nests for node in nest.members):
+        by_line[str(node.debug_info.source_location), bool(node.primal_debug_infos)].append(node)
+    for (_, is_backward), nodes in by_line.items():
+        names = ", ".join(dict.fromkeys(str(node.prim) for node in nodes))
+        yield (
+            nodes[0].debug_info,
+            f"{'gradient: ' * is_backward}fused into kernel {number} ({names}){how}",
+        )
+
+
+def _shown(node: Node) -> str:
+    at = node.debug_info.source_location
+    name = node.debug_info.root_name
+    return f"{node.type}" + (f" `{name}`" if name and at and name != at.function else "")
+
+
+def _gradient_notes(node: CNode) -> Iterator[Note]:
+    if node.attrs.get("checkpoint") is False:
+        yield node.debug_info, "this checkpoint stores its values, as it fills a list with floats"
+    if "tape" in node.attrs and node.operands[1:]:
+        saved = ", ".join(map(_shown, node.operands[1:]))
+        yield (
+            node.debug_info,
+            f"the gradient stores, each time this runs: {saved}",
+        )
+    elif node.prim is ops.zeros_like:
+        yield node.debug_info, f"the gradient keeps a shadow of {_shown(node.operands[0])}"
+    elif node.primal_debug_infos:
+        for used in node.operands:
+            is_kept = (
+                isinstance(used, CNode) and used.in_forward_flag and "frozen" not in used.attrs
+            )
+            if is_kept and type(used.type) is Tensor:
+                yield used.debug_info, f"the gradient stores {_shown(used)}"

@@ -1,0 +1,61 @@
+"""Computes one element, or one vector of them: the builder that primitives' rules write to."""
+
+from collections.abc import Callable
+
+from anfir.backends.llvm.code import Code, Operand, Val
+from anfir.backends.llvm.forms import BIT, I32, I64, U64, form_of
+from anfir.backends.llvm.vector_math import INLINED, library
+from anfir.ir.types import DType
+
+_INSTRUCTIONS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign"}
+
+
+def splat(x: Val, lanes: int) -> Val:
+    code, form = x.code, x.form.times(lanes)
+    if x.constant is not None or lanes == 1:
+        return x if x.constant is None else code.const(x.constant, form)
+    return Val(code, form, "poison").with_lane(0, x).shuffle([0] * form.width, lanes)
+
+
+class Elements:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+
+    def select(self, condition: Val, a: Operand, b: Operand) -> Val:
+        return self.code.select(condition, a, b)
+
+    def convert(self, x: Val, dtype: DType) -> Val:
+        form = form_of(dtype)
+        if x.kind != "f" or form.kind not in "iu":
+            return x.to(form)
+        # What does not fit becomes the lowest int, as in NumPy on x86, and never LLVM's poison.
+        lowest = -(2**31) if form.bits < 32 or form == I32 else -(2**63)
+        whole = self.select(self.math("fabs", x) < -float(lowest), x.to(I64), lowest)
+        if form == U64:
+            return self.select((x >= 2.0**63) & (x < 2.0**64), x.to(U64), whole.to(U64))
+        return whole.to(form)
+
+    def math(self, name: str, *operands: Val) -> Val:
+        """A function of C's math library. Single numbers use the library, as CPython does."""
+        form = operands[0].form
+        if name in _INSTRUCTIONS:
+            return self.code.call(form, f"llvm.{name}.{form.suffix}", *operands)
+        if form.lanes > 1 and form.kind == "f" and name in INLINED:
+            return INLINED[name](*operands)
+        return library.call(name, operands)
+
+    def overflows(self, operation: str, x: Val, y: Val) -> Val:
+        name, pair = f"llvm.s{operation}.with.overflow.i64", "{i64, i1}"
+        self.code.module.declarations[name] = f"declare {pair} @{name}(i64, i64)"
+        both = self.code.op(I64, f"call {pair} @{name}({x}, {y})")
+        return self.code.op(BIT, f"extractvalue {pair} {both.text}, 1")
+
+    def rarely(self, condition: Val, a: Callable[[], Val], b: Val) -> Val:
+        """`a()`, which is known to equal `b` where `condition` is false.
+
+        It is made in a branch, which keeps it out of a recurrence.
+        """
+        result = self.code.variable(b)
+        with self.code.when(condition.any_lane(), rare=True):
+            result.set(a())
+        return result.get()

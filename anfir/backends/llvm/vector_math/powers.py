@@ -1,0 +1,84 @@
+"""`pow`, as `exp(y log x)`. The product's error is magnified, so it needs a dozen extra bits."""
+
+import math
+
+from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.forms import F64
+from anfir.backends.llvm.vector_math import coefficients, library
+from anfir.backends.llvm.vector_math.exponentials import reduced
+from anfir.backends.llvm.vector_math.floats import (
+    LN2,
+    copysign,
+    fabs,
+    fma,
+    leading,
+    nearest_whole,
+    polynomial,
+    power_of_two,
+    short_and_rest,
+    sum_and_error,
+)
+from anfir.backends.llvm.vector_math.logarithms import decomposed
+
+_NORMAL_RESULTS = 708  # the exp of anything smaller in size is a normal float64
+_TWO_THIRDS = 171 / 256  # the polynomial makes up the difference
+
+
+def power(x: Val, y: Val) -> Val:
+    select, size = x.code.select, fabs(x)
+    result, logarithm = (_of_float64 if x.bits == 64 else _of_float32)(size, y)
+    is_whole = _is_whole(y)
+    is_ordinary = (fabs(logarithm) < _NORMAL_RESULTS) & (size < math.inf) & ((x > 0) | is_whole)
+    is_ordinary &= size >= 2.0**-1022 if x.bits == 64 else size > 0
+    # Zeros are common in data, and fill the lanes beyond an array's end.
+    is_ordinary |= (x == 0) & (y >= 0)
+    result = select((x == 0) & (y > 0), 0, result)
+    result = select(is_whole & ~_is_whole(y * 0.5), copysign(result, x), result)
+    return library.unless(is_ordinary, result, "pow", x, y)
+
+
+def _is_whole(x: Val) -> Val:
+    return x.code.call(x.form, f"llvm.rint.{x.form.suffix}", x) == x
+
+
+def _of_float32(x: Val, y: Val) -> tuple[Val, Val]:
+    """The power and its logarithm. float64 supplies the extra bits."""
+    exponent, f = decomposed(x.to(F64))
+    s = f / (f + 2)
+    log_x = fma(s, polynomial(s * s, coefficients.POW_LOG[32]), exponent * math.log(2))
+    logarithm = log_x * y.to(F64)
+    whole, n = nearest_whole(logarithm, 1 / math.log(2))
+    r = fma(whole, -math.log(2), logarithm)
+    return (polynomial(r, coefficients.POW_EXP[32]) * power_of_two(n)).to(x.form), logarithm
+
+
+def _of_float64(x: Val, y: Val) -> tuple[Val, Val]:
+    """The power and, roughly, its logarithm."""
+    log_x, log_rest = _long_log(x)
+    short_y = leading(y, 26)
+    logarithm = short_y * log_x  # exact
+    n, head, tail = reduced(logarithm, fma(y - short_y, log_x, y * log_rest))
+    # Rounding only once makes exact powers, such as 3**2, come out exact.
+    total, error = sum_and_error(x.like(1), head)
+    return (total + (error + tail)) * power_of_two(n), logarithm
+
+
+def _long_log(x: Val) -> tuple[Val, Val]:
+    """`log x` as 26 leading bits and a rest.
+
+    `log(1 + f) = 2 atanh(s) + 2 atanh(d)`, where `s` is `f / (f + 2)` cut so short that the first
+    two terms of its series are exact, and the tiny `d` accounts for the cut.
+    """
+    n, f = decomposed(x)
+    s, short_f = leading(f / (f + 2), 15), leading(f, 26)
+    twice, minus_s = s + s, -s
+    d = fma(minus_s, f - short_f, fma(minus_s, short_f, f - twice)) / (fma(minus_s, f, f) + 2)
+    square = s * s
+    cube = square * s
+    ln2, ln2_rest = short_and_rest(LN2, x)
+    series, series_error = sum_and_error(twice, cube * _TWO_THIRDS)
+    total, total_error = sum_and_error(n * ln2, series)
+    rest = fma(d, fma(d * d, 2 / 3, 2), fma(n, ln2_rest, series_error + total_error))
+    rest = fma(cube, polynomial(square, coefficients.POW_LOG[64]), rest)
+    short = leading(total + rest, 26)
+    return short, (total - short) + rest

@@ -1,0 +1,119 @@
+"""Moving the lanes of vectors about, and between vectors and memory."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from anfir.backends.llvm.code import Code, Val
+from anfir.backends.llvm.elements import splat
+from anfir.backends.llvm.forms import BIT, I32, I64, PTR, Form, listed
+
+
+def shuffled(vector: Val, positions: Iterable[int], second: Val | None = None) -> Val:
+    """The lanes of `second` are numbered on from those of `vector`."""
+    chosen, lanes = [int(k) for k in positions], vector.form.lanes
+    if chosen == list(range(lanes)):
+        return vector
+    if lanes == 1 and second is None:
+        return splat(vector, len(chosen))
+    if len(chosen) == 1:
+        return vector.lane(chosen[0])
+    padding = vector.form.width - lanes
+    return vector.shuffle([k if k < lanes else k + padding for k in chosen], len(chosen), second)
+
+
+def joined(parts: Sequence[Val]) -> Val:
+    """Numbers, or vectors of one length, end to end."""
+    code, width = parts[0].code, parts[0].form.lanes
+    if len(parts) == 1:
+        return parts[0]
+    if width == 1:
+        whole = Val(code, parts[0].form.times(len(parts)), "poison")
+        for k, part in enumerate(parts):
+            whole = whole.with_lane(k, part)
+        return whole
+    even = [*parts, *parts[: len(parts) % 2]]
+    pairs = [shuffled(a, range(2 * width), b) for a, b in zip(even[::2], even[1::2], strict=True)]
+    return shuffled(joined(pairs), range(width * len(parts)))
+
+
+def folded(
+    vector: Val, columns: Sequence[Sequence[int]], combine: Callable[[Val, Val], Val]
+) -> Val:
+    """Combines the sets of lanes, of one size, that `columns` lists: half with half, in turn."""
+    table, rests = np.array(columns), []
+    while len(table) > 1:
+        half = len(table) // 2
+        rests += [shuffled(vector, table[-1])] if len(table) % 2 else []
+        vector = combine(*(shuffled(vector, table[k : k + half].flat) for k in (0, half)))
+        table = np.arange(table[:half].size).reshape(half, -1)
+    vector = shuffled(vector, table[0])
+    for rest in rests:
+        vector = combine(vector, rest)
+    return vector
+
+
+def lane_numbers(code: Code, form: Form) -> Val:
+    return Val(code, form, listed(range(form.lanes), form))
+
+
+def first_lanes(count: Val, lanes: int) -> Val:
+    """The mask of so many, which may be more than there are, or fewer than none."""
+    code = count.code
+    clamped = code.maximum(code.minimum(count, lanes), 0)
+    if clamped.constant is not None:
+        form = BIT.times(lanes)
+        return Val(code, form, listed([int(k < clamped.constant) for k in range(lanes)], form))
+    return lane_numbers(code, I32.times(lanes)) < splat(clamped.to(I32), lanes)
+
+
+def _spread(address: Val, stride: Val, lanes: int) -> Val:
+    offsets = lane_numbers(address.code, I64.times(lanes)) * splat(stride, lanes)
+    return address.code.op(PTR.times(lanes), f"getelementptr i8, {address}, {offsets}")
+
+
+def load_lanes(address: Val, form: Form, mask: Val | None, stride: Val | None = None) -> Val:
+    """Without a stride, the elements lie side by side."""
+    code, stored = address.code, form.in_memory
+    if mask is None and stride is None:
+        return address.load(form)
+    assert form.lanes == form.width, "a mask would cover the padding"
+    name = f"llvm.masked.load.{stored.suffix}.p0"
+    if stride is not None:
+        address = _spread(address, stride, form.lanes)
+        name = f"llvm.masked.gather.{stored.suffix}.v{form.lanes}p0"
+    chosen = code.const(True, BIT.times(form.lanes)) if mask is None else mask
+    alignment, zeros = code.const(stored.bits // 8, I32), code.const(0, stored)
+    return code.call(stored, name, address, alignment, chosen, zeros).to(form)
+
+
+def store_lanes(address: Val, value: Val, mask: Val | None, stride: Val | None = None) -> None:
+    code, stored = address.code, value.form.in_memory
+    if mask is None and stride is None:
+        address.store(value)
+        return
+    assert stored.lanes == stored.width, "a mask would cover the padding"
+    name = f"llvm.masked.store.{stored.suffix}.p0"
+    if stride is not None:
+        address = _spread(address, stride, stored.lanes)
+        name = f"llvm.masked.scatter.{stored.suffix}.v{stored.lanes}p0"
+    chosen = code.const(True, BIT.times(stored.lanes)) if mask is None else mask
+    code.do(name, value.to(stored), address, code.const(stored.bits // 8, I32), chosen)
+
+
+def each_vector(
+    count: Val, lanes: int, body: Callable[[Val, Val | None], None], is_long: bool = False
+) -> None:
+    """`body(first element, mask)`. A long body is written once, and always runs under a mask."""
+    code = count.code
+    if is_long and (count.constant is None or (count.constant % lanes and count.constant > lanes)):
+        with code.count(0, count, lanes) as j:
+            body(j, first_lanes(count - j, lanes))
+        return
+    rest = count & (lanes - 1)
+    if (end := count - rest).constant != 0:
+        with code.count(0, end, lanes) as j:
+            body(j, None)
+    if rest.constant != 0:
+        with code.when(rest != 0):
+            body(end, first_lanes(rest, lanes))

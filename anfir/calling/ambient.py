@@ -1,0 +1,124 @@
+"""Guards on the state of the process: classes, abstract base classes, and NumPy's warnings.
+
+Each is tested in Python. The native entry first compares a stamp that is cheap to read, such as a
+class's version number, and calls Python only if that has changed since the guard last held.
+"""
+
+import abc
+import operator
+import sys
+import warnings
+from contextvars import ContextVar
+from types import FunctionType
+from typing import Any
+
+import attrs
+import numpy as np
+
+from anfir.calling.guards import Guard
+from anfir.calling.sources import Arguments, Fixed
+
+QUIET = (None, "ignore", "warn")  # the settings of `np.errstate` that do not change a result
+HUNTING_NANS = ContextVar("debug_nans", default=False)  # no program accepts a call meanwhile
+FILTERS_ARE_GLOBAL = not getattr(sys.flags, "context_aware_warnings", False)
+# Python adds these to a class when it is copied or inspected.
+_NOTES = ("__slotnames__", "__annotations__", "__annotations_cache__", "__annotate_func__")
+
+
+@attrs.frozen
+class Ambient(Guard):
+    """Its source only names it. It runs Python, so it comes before any guard borrows an object."""
+
+    source: Fixed
+
+    @abc.abstractmethod
+    def holds(self, found: Any = None, arguments: Arguments = ()) -> bool: ...
+
+
+def _behaviour(name: str, value: object) -> object:
+    """What matters of a class's attribute to a program that has not read it."""
+    if type(value) is FunctionType:
+        return value.__code__
+    if name.startswith("__") and name.endswith("__"):
+        return value
+    return (
+        type(value) if hasattr(type(value), "__get__") or hasattr(type(value), "__set__") else None
+    )
+
+
+def outline_of(cls: type) -> tuple[object, ...]:
+    """The objects that decide how a class and its instances behave. Its plain data is left out."""
+    outline: list[object] = [type(cls)]
+    for base in cls.__mro__:
+        outline.append(base)
+        for name, value in list(vars(base).items()) if can_change(base) else ():
+            outline += () if name in _NOTES else (name, _behaviour(str(name), value))
+    return tuple(outline)
+
+
+def can_change(cls: type) -> bool:
+    is_immutable = 1 << 8
+    return not cls.__flags__ & is_immutable
+
+
+@attrs.frozen
+class ClassIsUnchanged(Ambient):
+    """It has the same bases, and they have the same methods and descriptors."""
+
+    outline: tuple[object, ...] = attrs.field(eq=id)
+
+    def holds(self, found: Any = None, arguments: Arguments = ()) -> bool:
+        now = outline_of(self.source.value)
+        return len(now) == len(self.outline) and all(map(operator.is_, now, self.outline))
+
+
+@attrs.frozen
+class IsNotRegistered(Ambient):
+    """The class has not become a virtual subclass of these."""
+
+    classes: Any
+
+    def holds(self, found: Any = None, arguments: Arguments = ()) -> bool:
+        return not issubclass(self.source.value, self.classes)
+
+
+@attrs.frozen
+class ErrorsAreQuiet(Ambient):
+    """NumPy is not set to raise on floating-point errors, which compiled code would not do.
+
+    It also fails under `debug_nans`, which is how those calls leave the fast path.
+    """
+
+    def holds(self, found: Any = None, arguments: Arguments = ()) -> bool:
+        return not HUNTING_NANS.get() and all(setting in QUIET for setting in np.geterr().values())
+
+
+def _filters() -> list[Any]:
+    return list(
+        vars(warnings)["filters"] if FILTERS_ARE_GLOBAL else vars(warnings)["_get_filters"]()
+    )
+
+
+def raising_faults() -> frozenset[str] | None:
+    """The floating-point faults that NumPy warns of, if a filter may make that an error."""
+    for action, message, category, module, line in _filters():
+        covers = issubclass(RuntimeWarning, category)
+        if action == "error" and (covers or issubclass(category, RuntimeWarning)):
+            return frozenset(fault for fault, setting in np.geterr().items() if setting == "warn")
+        if covers and not (message or module or line):
+            break
+    return None
+
+
+@attrs.frozen
+class FaultsRaise(Ambient):
+    """`raising_faults` still gives this."""
+
+    faults: frozenset[str] | None
+    accepted_filters: list[Any] = attrs.field(factory=lambda: [None], eq=False)  # the stamp
+
+    def holds(self, found: Any = None, arguments: Arguments = ()) -> bool:
+        filters = _filters()
+        if is_same := raising_faults() == self.faults:
+            self.accepted_filters[:] = filters
+        return is_same

@@ -1,0 +1,163 @@
+"""What a compiled program assumes about its inputs.
+
+These classes are the definition. The native entry makes the same tests in machine code.
+"""
+
+from __future__ import annotations
+
+import abc
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from anfir.calling.sources import UNDEFINED, Arguments, Source
+from anfir.ir.memory_order import fits_order
+from anfir.ir.types import DType, Ref
+
+
+@attrs.frozen
+class Guard(abc.ABC):
+    source: Source
+
+    @abc.abstractmethod
+    def holds(self, found: Any, arguments: Arguments) -> bool: ...
+
+
+@attrs.frozen
+class IsUndefined(Guard):
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return found is UNDEFINED
+
+
+@attrs.frozen
+class Is(Guard):
+    other: Source
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return found is self.other.fetch(arguments)
+
+
+@attrs.frozen
+class HasType(Guard):
+    """Exactly this type. An int must also fit in 64 bits."""
+
+    type: type
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        is_too_large = type(found) is int and not -(2**63) <= found < 2**63
+        return type(found) is self.type and not is_too_large
+
+
+@attrs.frozen
+class Equals(Guard):
+    value: Any
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return is_same_constant(found, self.value)
+
+
+@attrs.frozen
+class HasLength(Guard):
+    """A tuple, list or dict of exactly this type."""
+
+    type: type
+    length: int
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        measure: Any = tuple.__len__ if isinstance(found, tuple) else len
+        return type(found) is self.type and measure(found) == self.length
+
+
+@attrs.frozen
+class IsListOf(Guard):
+    """Of any length. Each item passes `HasType`."""
+
+    type: type
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        typed = HasType(self.source, self.type)
+        return type(found) is list and all(typed.holds(item, arguments) for item in found)
+
+
+@attrs.frozen
+class HasKeys(Guard):
+    """A dict with these keys in this order."""
+
+    keys: tuple[Any, ...]
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        if type(found) is not dict or len(found) != len(self.keys):
+            return False
+        return all(map(is_same_constant, found, self.keys))
+
+
+@attrs.frozen
+class AreDistinct(Guard):
+    others: tuple[Source, ...]
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        identities = {id(found), *(id(other.fetch(arguments)) for other in self.others)}
+        return len(identities) == 1 + len(self.others)
+
+
+@attrs.frozen
+class HasElements(Guard):
+    """An array of another library."""
+
+    dtype: DType
+    ndim: int
+
+    def holds(self, found: Any, arguments: Arguments = ()) -> bool:
+        return bool(found.dtype == self.dtype and found.ndim == self.ndim)
+
+
+@attrs.frozen
+class IsArray(Guard):
+    type: Ref
+    order: tuple[int, ...]
+    writeable: bool
+    dense: bool
+
+    @property
+    def is_c_order(self) -> bool:
+        """No other order fits an array whose strides are all 0, as those of a new empty one are."""
+        return self.order == tuple(range(len(self.order)))
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return (
+            type(found) is np.ndarray
+            and (found.dtype, found.ndim) == (self.type.dtype, self.type.ndim)
+            and (found.flags.aligned, found.flags.writeable) == (True, self.writeable)
+            and (is_dense if self.dense else fits_order)(found, self.order)
+            and (self.is_c_order or any(found.strides))
+        )
+
+
+@attrs.frozen
+class HasUnitExtent(Guard):
+    """An axis of an array has the extent 1, or else any other."""
+
+    axis: int
+    is_unit: bool
+
+    def holds(self, found: Any, arguments: Arguments) -> bool:
+        return bool(found.shape[self.axis] == 1) == self.is_unit
+
+
+def is_same_constant(found: Any, value: Any) -> bool:
+    """Unlike `==`, it tells `(1, 2)` from `(1.0, 2.0)`, and 0.0 from -0.0."""
+    if type(found) is not type(value):
+        return False
+    if isinstance(value, tuple):
+        items, wanted = (tuple(tuple.__iter__(x)) for x in (found, value))
+        return len(items) == len(wanted) and all(map(is_same_constant, items, wanted))
+    return bool(found.hex() == value.hex() if type(value) is float else found == value)
+
+
+def is_dense(array: Any, order: tuple[int, ...]) -> bool:
+    """Whether its strides are exactly those of a new array with its axes in this order."""
+    sizes = [array.shape[axis] for axis in order]
+    steps = (array.itemsize * math.prod(sizes[k + 1 :]) for k in range(len(sizes)))
+    return all(array.strides[axis] == step for axis, step in zip(order, steps, strict=True))

@@ -1,0 +1,130 @@
+"""How a value is handed to Python: the layout from which its leaves are put together."""
+
+import attrs
+import numpy as np
+
+from anfir.errors import Unsupported
+from anfir.library.abstract.kinds import slot_positions
+from anfir.library.abstract.registry import LIBRARY_CLASSES
+from anfir.library.abstract.staging import current
+from anfir.library.abstract.values import (
+    ABSENT,
+    COMPLEX_SCALARS,
+    NONE,
+    Array,
+    Cell,
+    Dynamic,
+    Growing,
+    Known,
+    Number,
+    Record,
+    Union,
+    Value,
+)
+from anfir.ops.boxing import Layout
+
+
+class Internal:
+    """Base of the compiler's own stand-ins, which have no Python object to give back."""
+
+
+@attrs.frozen(eq=False)
+class Unusable(Internal):
+    """An attribute that compiled code cannot take, which is fine as long as it is not read."""
+
+    refusal: Unsupported
+
+
+def layout_of(value: Value, as_copy: bool = False) -> Layout:
+    """An object from outside is given back as itself, or `as_copy`, with its changes so far."""
+    if isinstance(value, Known) and not isinstance(value.value, Internal):
+        return "constant", value.value
+    if isinstance(value, Growing | Cell):
+        item = layout_of(current.stage.facts.item_kind(value.site), as_copy)
+        return "cell" if isinstance(value, Cell) else "rows", item
+    if isinstance(value, Union):
+        options = (layout_of(option, as_copy) for option in value.options)
+        return (
+            "union",
+            len(value.slots),
+            *zip(map(tuple, slot_positions(value)), options, strict=True),
+        )
+    if isinstance(value, Array) and not value.writeable:
+        return ("stretched",) if value.writeable is None else ("read_only", value.is_view)
+    if isinstance(value, Dynamic):
+        is_view = isinstance(value, Array) and value.is_view
+        return (
+            "python"
+            if isinstance(value, Number) and value.python
+            else "view"
+            if is_view
+            else "leaf",
+        )
+    if value is ABSENT:
+        return "constant", None
+    if isinstance(value, Record):
+        return _record_layout(value, as_copy)
+    raise _refusal(value)
+
+
+def _refusal(value: Value) -> Unsupported:
+    if isinstance(value, Known) and isinstance(value.value, Unusable):
+        return value.value.refusal
+    return Unsupported("handing a function or an iterator back to Python is not supported")
+
+
+def width(value: Value) -> int:
+    """How many leaves it has. `value` may be a kind."""
+    if isinstance(value, Record):
+        return sum(map(width, (*value.items, value.handle)))
+    return 1 + len(value.slots) if isinstance(value, Union) else int(isinstance(value, Dynamic))
+
+
+def _record_layout(record: Record, as_copy: bool) -> Layout:
+    if record.handle == NONE:
+        return contents_layout(record, as_copy)
+    is_outside = not isinstance(record.handle, Union)
+    changes = any(isinstance(item, Cell | Growing) for item in record.items) or record.form in (
+        list,
+        dict,
+    )
+    copied = as_copy and (changes or _holds_changes(record))
+    contents = contents_layout(record, as_copy) if copied or not is_outside else ("constant", None)
+    return "outside", sum(map(width, record.items)), contents, layout_of(record.handle), copied
+
+
+def _holds_changes(value: Value) -> bool:
+    parts = (
+        value.items
+        if isinstance(value, Record)
+        else value.options
+        if isinstance(value, Union)
+        else ()
+    )
+    return isinstance(value, Cell | Growing) or any(map(_holds_changes, parts))
+
+
+def contents_layout(record: Record, as_copy: bool = False) -> Layout:
+    form, parts = record.form, [layout_of(item, as_copy) for item in record.items]
+    if form in (tuple, list):
+        return form.__name__, *parts
+    if form is np.ndarray:
+        return "complex_array", *parts
+    if form in COMPLEX_SCALARS:
+        return "call", form, ("call", complex, *parts)
+    if issubclass(form, BaseException | range | slice | tuple):
+        return "call", form, *parts
+    if form is dict:
+        layout: Layout = "dict", record.detail, *parts
+    elif hasattr(form, "rebuild") and form in LIBRARY_CLASSES:
+        layout = "call", form.rebuild, *parts
+    elif record.sites and form not in LIBRARY_CLASSES:
+        layout = "object", form, record.detail, *parts
+    else:
+        raise _refusal(record)
+    # What can change has an identity: that of its first cell, or of rows that only it holds.
+    own = Cell | Growing if form in LIBRARY_CLASSES else Cell
+    first = next((k for k, item in enumerate(record.items) if isinstance(item, own)), None)
+    if first is None:
+        return layout
+    return "shared", sum(map(width, record.items[:first])), sum(map(width, record.items)), layout

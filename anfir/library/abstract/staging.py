@@ -1,0 +1,214 @@
+"""What the library's rules need from the specialiser that runs them."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn, Protocol
+
+import attrs
+
+from anfir import ops
+from anfir.errors import CompileError, Unsupported, compile_error
+from anfir.ir import Location, Node
+from anfir.library.abstract.values import (
+    ABSENT,
+    Growing,
+    Heap,
+    Known,
+    Number,
+    Record,
+    Union,
+    Value,
+    describe,
+    lift,
+)
+
+Trip = Callable[[Value, Value], Value]  # (item, state) -> (go_on, state)
+
+
+class Unreachable(Exception):
+    """What follows in this branch never runs."""
+
+
+class Raises(Exception):
+    """The operation is certain to fail with `error`, so it compiles to a raise."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+class Restart(Exception):
+    """An assumption was too narrow. `Facts` has been widened, and specialisation starts again."""
+
+
+@attrs.define
+class Facts:
+    """What earlier attempts at one compilation have learned."""
+
+    growing: set[Hashable] = attrs.Factory(set)  # the sites of lists and dicts whose shape changes
+    changing: set[Hashable] = attrs.Factory(set)  # each site and key that needs a cell
+    changed_fields: Counter[Hashable] = attrs.Factory(Counter)  # how often, by class and key
+    added: dict[Hashable, dict[Hashable, None]] = attrs.Factory(dict)  # keys that come late
+    items: dict[Hashable, Value] = attrs.Factory(dict)  # the kind that each list or cell holds
+    first_lengths: dict[Hashable, int] = attrs.Factory(dict)  # of the rows made at each site
+    edited: set[Hashable] = attrs.Factory(set)  # the sites of rows that the program changes
+    unsized: set[Hashable] = attrs.Factory(set)  # input lists of numbers that are taken as rows
+    spelled_out: set[Hashable] = attrs.Factory(set)  # those of them whose length must be known
+    pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
+    steady: set[Hashable] = attrs.Factory(set)  # inputs that are constants until they vary
+    tuples_with_attributes: set[type] = attrs.Factory(set)  # classes of such inputs
+    copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
+    differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
+    follows_units: bool = True  # whether a computed extent of 1 may change a memory order
+
+    def item_kind(self, site: Hashable) -> Value:
+        return self.items.get(site, ABSENT)
+
+    def forget(self, sites: Set[Hashable]) -> None:
+        """Drop the kinds that describe the containers of these sites as they no longer are."""
+
+        def mentions(kind: Value) -> bool:
+            if isinstance(kind, Record):
+                return not kind.sites.isdisjoint(sites) or any(map(mentions, kind.items))
+            return isinstance(kind, Union) and any(map(mentions, kind.options))
+
+        self.items = {site: kind for site, kind in self.items.items() if not mentions(kind)}
+
+    def restart_as_growing(self, sites: Set[Hashable]) -> NoReturn:
+        if not sites:
+            raise Unsupported("changing this container is not supported", "change a copy")
+        self.growing |= sites
+        self.forget(sites)
+        raise Restart
+
+    def restart_with_constant(self, source: Hashable) -> NoReturn:
+        self.pinned.add(source)
+        self.items.clear()
+        raise Restart
+
+    def restart_without_open_orders(self) -> NoReturn:
+        self.follows_units = False
+        self.items.clear()
+        raise Restart
+
+
+class Stage(Protocol):
+    facts: Facts
+    order: int  # how many derivatives are taken of the code in hand
+    unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
+    faults: frozenset[str] | None  # those that NumPy warns of here, if a filter makes that an error
+    spent_on_orders: int
+    long_forms: dict[Node, Value]  # see `leading_zeros`
+    single_spans: set[Node]  # the lengths of slices such as `:1`, which are 1 unless they are empty
+
+    @property
+    def site(self) -> Hashable:
+        """Names the operation in hand, together with the calls that led to it."""
+
+    @property
+    def path(self) -> list[Location]: ...
+
+    def call(
+        self,
+        function: Value,
+        args: Sequence[Value],
+        kwargs: Mapping[str, Value],
+        inline: bool = False,
+    ) -> Value: ...
+
+    def run_generator(self, generator: Record, trip: Trip, state: Value) -> Value:
+        """Gives `(whether it ran to its end, state)`."""
+
+    def from_heap(self, value: Value, heap: Heap) -> Value:
+        """What the code in hand sees of an item that it has read from rows or a cell."""
+
+    def unfinished(self, site: Hashable) -> Growing:
+        """Rows of `(object, {key: cell})`, which are assigned if the call ends while they last."""
+
+    def is_function(self, value: Value) -> bool: ...
+
+    def is_library_closure(self, value: Value) -> bool: ...
+
+    def note_identity(self, value: Known) -> None:
+        """The program depends on which object this is, and not only on what it does."""
+
+    def is_unit_extent(self, name: str) -> bool:
+        """Whether this extent of the inputs is 1, which the program then assumes."""
+
+    def module_attribute(self, module: ModuleType, name: str) -> Value: ...
+
+    def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
+        """With `inherited`, it is only guarded to stay as it is, and stands for no value."""
+
+    def class_name(self, cls: type, attribute: str) -> Value:
+        """Its `__name__` or `__qualname__`, which are not among a class's own attributes."""
+
+    def is_subclass(self, cls: Any, classes: Any) -> bool:
+        """`issubclass`, guarded against a later `register` of an abstract base class."""
+
+    def generated_default(self, function: FunctionType, name: str) -> Value | None:
+        """Of a method that `dataclass` or `namedtuple` wrote. It is ABSENT for a factory."""
+
+    def fixed(self, value: object) -> Value:
+        """The value of an object that the program will go on referring to."""
+
+
+class _Current(threading.local):
+    stage: Stage
+
+
+current = _Current()
+
+
+def call(function: object, /, *args: object, **kwargs: object) -> Value:
+    """Compile a call, just as if the user had written it."""
+    keywords = {name: lift(value) for name, value in kwargs.items()}
+    return current.stage.call(lift(function), [lift(arg) for arg in args], keywords)
+
+
+def settled(value: Value) -> Value:
+    """A result in the memory order that it has in each call, which can make it a union."""
+    last, current.stage.unsettled = current.stage.unsettled, None
+    return last[1]() if last is not None and last[0] is value else value
+
+
+def require(ok: Node, error: type[Exception], message: str, *details: Node | int) -> None:
+    """Raise at run time unless `ok`. The details fill the message's `{}`."""
+    ops.check(ok, error, message, *details)
+    if ops.constant_or(ok) is False:
+        raise Unreachable
+
+
+def refuse_unless(ok: Node, cause: str, hint: str = "") -> None:
+    """For what is unsupported only with certain data."""
+    text = str(compile_error(cause, current.stage.path, hint))
+    require(ok, CompileError, text.replace("{", "{{").replace("}", "}}"))
+
+
+def known(value: Value, role: str) -> object:
+    """A value that must be fixed at compile time. An input becomes a guarded constant."""
+    if isinstance(value, Known):
+        return value.value
+    if isinstance(value, Record) and value.form in (tuple, list):
+        return value.form(known(item, role) for item in value.items)
+    if isinstance(value, Number):
+        if (fixed := ops.constant_or(value.node)) is not None:
+            return fixed
+        if value.source is not None:
+            current.stage.facts.restart_with_constant(value.source)
+    raise Unsupported(
+        f"{role} must be known at compile time, but this {describe(value)} is computed"
+    )
+
+
+def prefer_known(value: Value) -> None:
+    """For an int that decides a shape, so that the extents that follow from it are constants."""
+    facts = current.stage.facts
+    for item in value.items if isinstance(value, Record) else ():
+        prefer_known(item)
+    if isinstance(value, Number) and value.source is not None and value.source not in facts.steady:
+        facts.steady.add(value.source)
+        facts.items.clear()
+        raise Restart

@@ -1,0 +1,63 @@
+"""Calling Python from compiled code, for objects that have no native form."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.ir.types import NOTHING, OBJECT, Type, type_of_constant, value_type
+from anfir.library.abstract.kinds import leaves
+from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.values import (
+    NONE,
+    Number,
+    Opaque,
+    Record,
+    Value,
+    checked_dtype,
+    lift,
+    tuple_of,
+)
+from anfir.library.emit import arrays
+
+_PYTHON_NUMBERS = (bool, int, float)
+
+
+def _type_like(model: Any) -> Type:
+    if model is None:
+        return NOTHING
+    if isinstance(model, np.ndarray | np.generic):
+        return value_type(checked_dtype(model.dtype), (None,) * model.ndim)
+    return type_of_constant(model) if type(model) in _PYTHON_NUMBERS else OBJECT
+
+
+def python_call(
+    function: Callable[..., Any] | Value,
+    args: Sequence[object],
+    kwargs: Mapping[str, Value] | None = None,
+    *,
+    like: Any,
+    only_looks: bool = True,
+    is_pure: bool = False,
+    is_catchable: bool = True,
+) -> Value:
+    """`like` is an example of the result, which is checked at run time. `object()` allows any.
+
+    only_looks: no float that depends on the arguments comes out of the call, now or later, so a
+        gradient may ignore it.
+    is_pure: it has no effect and never raises.
+    is_catchable: the plain function could fail here too, so its handlers may see the exception.
+    """
+    named = Record(dict, tuple((kwargs or {}).values()), tuple(kwargs or ()))
+    everything = tuple_of([lift(function), tuple_of(map(lift, args)), named])
+    type_, kind = _type_like(like), type(like)
+    layout = "invoke", kind, layout_of(everything, as_copy=True)
+    marks = {"opaque": not only_looks, "pure": is_pure, "never_raises": not is_catchable}
+    flags = {name: True for name, is_set in marks.items() if is_set}
+    node = ops.current_builder().emit(ops.python, layout, type_, *leaves(everything), **flags)
+    if like is None:
+        return NONE
+    if type_ is OBJECT:
+        return Opaque(node, kind)
+    return arrays.allocate(node) if kind is np.ndarray else Number(node, kind in _PYTHON_NUMBERS)

@@ -1,0 +1,82 @@
+"""Indices and slices of one axis, with Python's wrapping and clipping."""
+
+from itertools import permutations
+
+import numpy as np
+
+from anfir import ops
+from anfir.ir import CNode, Node
+from anfir.library.abstract.staging import current, require
+from anfir.library.abstract.values import NONE, Known, Number, Record, Value
+from anfir.library.emit.numbers import index_node
+
+
+def position(i: Node, size: Node, message: str) -> Node:
+    """`i` counted from the start. In the IndexError's message, `{0}` is `i` and `{1}` the size."""
+    wrapped = ops.select(ops.less(i, 0), ops.add(i, size), i)
+    inside = ops.bitwise_and(ops.greater_equal(wrapped, 0), ops.less(wrapped, size))
+    require(inside, IndexError, message, i, size)
+    return wrapped
+
+
+def _bound(value: Value) -> Node:
+    """Unlike an index, a part of a slice may be of any size."""
+    largest = 2**63 - 1
+    if isinstance(value, Known) and type(value.value) is int:
+        return ops.constant(max(-largest, min(value.value, largest)))
+    if isinstance(value, Number) and value.dtype == np.uint64:
+        value = Number(ops.minimum(value.node, largest), python=False)
+    return index_node(value)
+
+
+def span(key: Record, size: Node) -> tuple[Node, Node, Node]:
+    """The start, count and step that a slice selects. With a count of 0 the start is arbitrary."""
+    start, stop, given_step = key.items
+    step = ops.constant(1) if given_step == NONE else _bound(given_step)
+    require(ops.not_equal(step, 0), ValueError, "slice step cannot be zero")
+    margins = _margin(start, 1), _margin(stop, -1)
+    if ops.constant_or(step) == 1 and margins[0] is not None and margins[1] is not None:
+        # One form for x[2:], x[1:-1] and x[:-2], so that their lengths are seen to be equal.
+        cut = margins[0] + margins[1]
+        count = ops.maximum(ops.subtract(size, cut), 0) if cut else size
+        return ops.constant(margins[0]), count, step
+    forward = ops.greater(step, 0)
+    low, high = ops.select(forward, 0, -1), ops.select(forward, size, ops.subtract(size, 1))
+
+    def clipped(bound: Value, default: Node) -> Node:
+        if bound == NONE:
+            return default
+        i = _bound(bound)
+        return ops.select(ops.less(i, 0), ops.maximum(ops.add(i, size), low), ops.minimum(i, high))
+
+    first = clipped(start, ops.select(forward, low, high))
+    count = steps_between(first, clipped(stop, ops.select(forward, high, low)), step)
+    if ops.constant_or(step) == 1 and _are_neighbours(start, stop):
+        current.stage.single_spans.add(count)
+    return first, count, step
+
+
+def _are_neighbours(start: Value, stop: Value) -> bool:
+    """As in `:1`, `-1:` and `i:i + 1`."""
+    low, high = (ops.constant(0) if bound == NONE else _bound(bound) for bound in (start, stop))
+    if (fixed := ops.constant_or(low)) is not None:
+        return bool(ops.constant_or(high) == fixed + 1)
+    if not (isinstance(high, CNode) and high.prim is ops.add):
+        return False
+    return any(x is low and ops.constant_or(y) == 1 for x, y in permutations(high.operands))
+
+
+def _margin(bound: Value, direction: int) -> int | None:
+    """How much a constant bound cuts from its own end of the axis."""
+    if bound == NONE:
+        return 0
+    fixed = ops.constant_or(_bound(bound))
+    fits = fixed is not None and (fixed >= 0) == (direction > 0) and abs(fixed) < 2**56
+    return abs(fixed) if fits else None
+
+
+def steps_between(start: Node, stop: Node, step: Node) -> Node:
+    """`len(range(start, stop, step))`, given that `stop - start` does not overflow."""
+    if ops.constant_or(step) == 1:
+        return ops.maximum(ops.subtract(stop, start), 0)
+    return ops.maximum(ops.negative(ops.floor_divide(ops.subtract(start, stop), step)), 0)

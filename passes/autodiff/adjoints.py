@@ -1,0 +1,249 @@
+"""Builds the backward graphs of one function, by walking its statements in reverse."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from anfir import ops
+from anfir.analysis.aliases import row_fields
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    NodeDebugInfo,
+    TraceGradBprop,
+    TraceGradFpropApp,
+    TraceGuard,
+    TraceIterator,
+    TraceTrasformK,
+    tuple_getitem,
+)
+from anfir.ir.types import INT, Tuple
+from anfir.ops.base import Extent, Leaf, evaluated
+from anfir.passes.autodiff import checkpoints, custom, shards
+from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
+from anfir.passes.autodiff.cotangents import Cotangents
+from anfir.passes.autodiff.residuals import BranchScope, LoopScope, Scope
+from anfir.passes.wrappers import as_value, zeros
+
+
+class Sweep(Backward):
+    def __init__(self, program: Program, scope: Scope, tapes: Sequence[Node]) -> None:
+        super().__init__(program, scope, tapes)
+        self._templates = FuncGraph()
+
+    def sweep(self, graph: FuncGraph) -> None:
+        builder = ops.current_builder()
+        outer = builder.notes
+        for node in reversed(graph.order[:-1]):
+            if reverse := self._rule_for(node):
+                builder.notes = self._notes(node)
+                with TraceGuard(TraceGradBprop(node.debug_info)):
+                    reverse(self, node)
+        builder.notes = outer
+
+    def _notes(self, node: CNode) -> CNode:
+        """What pairs the backward nodes with their forward node."""
+        notes = CNode((), self._templates)
+        notes.primal_attrs = node.primal_attrs | {
+            "forward_node_name": node.prim.name if node.prim else "call",
+            "forward_unique_id": next(self.program.unique_ids),
+        }
+        notes.primal_debug_infos = (*node.primal_debug_infos, node.debug_info)
+        return notes
+
+    def _rule_for(self, node: CNode) -> Callable[["Sweep", CNode], None] | None:
+        shadows = self.program.shadows
+        if node.stop_gradient:
+            return None
+        if node in self.program.checkpoints:
+            return checkpoints.pull_back
+        if isinstance(node.prim, ops.Sealed):
+            assert isinstance(node.type, Tuple)
+            has_arrived = any(self.arrived(node, k) for k in range(len(node.type.items)))
+            return _CONTROL[node.prim] if has_arrived else None
+        if node.subgraphs:
+            is_active = not self.program.activity.graphs.isdisjoint(node.subgraphs)
+            return _CONTROL[node.prim] if is_active else None
+        if isinstance(node.prim, ops.Holds) and node in shadows:
+            return Sweep._new
+        has_cotangent = node in self.cotangents.sums
+        if node.prim in _MEMORY and node.operands[0] in shadows:
+            return _MEMORY[node.prim] if has_cotangent or isinstance(node.prim, ops.Write) else None
+        if not has_cotangent:
+            return None
+        return _OTHERS.get(node.prim, Sweep._primitive)
+
+    def _tap(self, node: CNode) -> None:
+        cotangent, buffer = self.cotangents.sums[node], self.residuals.value(node.operands[1])
+        total = ops.add(as_value(buffer), ops.cast(cotangent, buffer.numeric.dtype))
+        ops.write(buffer, total)
+        self.add(node.operands[0], cotangent)
+
+    def _item(self, node: CNode) -> None:
+        key = node.operands[0], node.operands[1].value
+        cotangent, so_far = self.cotangents.sums[node], self._of_results.get(key)
+        self._of_results[key] = cotangent if so_far is None else ops.add(so_far, cotangent)
+
+    # Primitives: the rule for tangents, transposed.
+
+    def _primitive(self, node: CNode) -> None:
+        cotangent = Leaf(self.cotangents.sums[node])
+        with TraceGuard(TraceTrasformK(node.debug_info)):
+            for k in self.program.varying(node.operands):
+                for term in self.program.rules.cotangents(node, k, cotangent):
+                    self.add(node.operands[k], evaluated(term, self._restored))
+
+    def _restored(self, leaf: Leaf) -> Node:
+        if isinstance(leaf, Extent):
+            return self.residuals.extent(leaf.node, leaf.axis)
+        return self.residuals.value(leaf.node)
+
+    # Memory: a read adds to the shadow; a write takes what the shadow holds, and clears it.
+
+    def _zero_in(self, write: CNode) -> float:
+        return self.program.rules.zero_for(write.operands[0])
+
+    def _new(self, node: CNode) -> None:
+        if self.program.varying(node.operands[:1]):
+            self.add(node.operands[0], ops.load(self.shadow(node)))
+
+    def _load(self, node: CNode) -> None:
+        shadow, cotangent = self.shadow(node.operands[0]), self.cotangents.sums[node]
+        if self.program.activity.aliases.may_repeat(node.operands[0]):
+            _add_in_turn(shadow, ops.new(cotangent))
+        else:
+            ops.store(shadow, ops.add(ops.load(shadow), cotangent))
+
+    def _store(self, node: CNode) -> None:
+        shadow, value = self.shadow(node.operands[0]), node.operands[1]
+        self.add(value, ops.load(shadow))
+        ops.store(shadow, zeros(value.numeric, ops.shape(shadow), self._zero_in(node)))
+
+    def _get(self, node: CNode) -> None:
+        shadow, at = self.shadow(node.operands[0]), self.residuals.values(node.operands[1:])
+        ops.set_(shadow, ops.add(ops.get(shadow, *at), self.cotangents.sums[node]), *at)
+
+    def _set(self, node: CNode) -> None:
+        ref, value, *indices = node.operands
+        shadow, at = self.shadow(ref), self.residuals.values(indices)
+        self.add(value, ops.get(shadow, *at))
+        ops.set_(shadow, zeros(value.numeric, (), self._zero_in(node)), *at)
+
+    def _rows_get(self, node: CNode) -> None:
+        shadow, at = self.shadow(node.operands[0]), self.residuals.values(node.operands[1:])
+        ops.rows_set(shadow, *at, ops.add(ops.rows_get(shadow, *at), self.cotangents.sums[node]))
+
+    def _rows_write(self, node: CNode) -> None:
+        rows, edits = node.operands[0], self.program.edits
+        activity = self.program.activity
+        fields = [pair for pair in row_fields(node) if activity.field_has_cotangent(rows, pair[0])]
+        if not fields:
+            return
+        if node.prim is ops.rows_append:
+            assert node.func_graph is not None
+            row: Node = edits.make(edits.before[node], node.func_graph, ops.rows_length, rows)
+        else:
+            row = node.operands[1]
+        shadow, at = self.shadow(rows), self.residuals.value(row)
+        for field, held in fields:
+            self.add(held, ops.rows_get(shadow, at, field))
+            if node.prim is ops.rows_set:  # the value that was replaced starts from zero
+                self._clear_field(node, shadow, at, field)
+            elif held.numeric.ndim == 0:  # and so does one that was popped from this row
+                ops.rows_set(shadow, at, field, self.zeros(held, rows))
+
+    def _clear_field(self, node: CNode, shadow: Node, at: Node, field: int) -> None:
+        edits, replaced = self.program.edits, node.operands[3]
+        if replaced.numeric.ndim:  # it may have had another shape
+            assert node.func_graph is not None
+            replaced = edits.make(
+                edits.before[node], node.func_graph, ops.rows_get, *node.operands[:3]
+            )
+        ops.rows_set(shadow, at, field, self.zeros(replaced, node.operands[0]))
+
+    # Control: the same structure, run the other way.
+
+    def _cond(self, node: CNode) -> None:
+        builder, outer = ops.current_builder(), self.cotangents
+        sides = []
+        for side in node.subgraphs:
+            scope = BranchScope(side, backward_graph(side), call=node)
+            self.residuals.scopes[side] = scope
+            self.cotangents = Cotangents(side, outer)
+            with builder.region(scope.backward):
+                for k in self.program.varying(side.results):
+                    if (node, k) in self._of_results:
+                        self.add(side.results[k], self._of_results[node, k])
+                self.sweep(side)
+            sides.append((scope.backward, self.cotangents))
+        self.cotangents = outer
+        reached = list(dict.fromkeys(x for _, sums in sides for x in sums.outer_nodes()))
+        for graph, sums in sides:
+            graph.set_results([sums.sums.get(x) or self.total(x) for x in reached])
+        results = ops.cond(self.residuals.value(node.operands[0]), *(graph for graph, _ in sides))
+        outer.sums.update(zip(reached, builder.items(results), strict=True))
+
+    def _loop(self, node: CNode) -> None:
+        builder, outer = ops.current_builder(), self.cotangents
+        body: FuncGraph = node.operands[0].value
+        counter, *carried = body.parameters
+        varying = self.program.varying(carried)
+        initial = [self.result_cotangent(node, k, carried[k]) for k in varying]
+        trips = self.residuals.trips(node)
+        last = ops.subtract(trips, 1)
+        graph = backward_graph(body)
+        scope = self.residuals.scopes[body] = LoopScope(
+            body, graph, call=node, function=self.function
+        )
+        inner = self.cotangents = Cotangents(body, outer, loop=graph)
+        steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
+        incoming = [sensitivity(graph, carried[k]) for k in varying]
+        with builder.region(graph):
+            scope.at_hand[counter] = ops.subtract(last, steps)
+            for k, cotangent in zip(varying, incoming, strict=True):
+                self.add(body.results[1 + k], cotangent)
+            self.sweep(body)
+            outgoing = [self.total(carried[k]) for k in varying]
+            graph.set_results([ops.constant(True), *outgoing, *map(self.total, inner.carried)])
+        scope.finish(self.program.edits)
+        self.cotangents = outer
+        results = builder.items(ops.loop(graph, trips, *initial, *map(self.total, inner.carried)))
+        outer.sums.update(zip(inner.carried, results[len(varying) :], strict=True))
+        for k, cotangent in zip(varying, results, strict=False):
+            self.add(node.operands[2 + k], cotangent)
+
+    def _call(self, node: CNode) -> None:
+        node.inputs = (*node.inputs, *self.tapes)
+        node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))
+        row = self.program.edits.new_result(node, INT)
+        self.call_backward(node, node.subgraphs[0], self.residuals.values([row, *self.tapes]))
+
+
+def _add_in_turn(target: Node, source: Node, at: Sequence[Node] = ()) -> list[Node]:
+    """Elements of `target` may be one cell, which must get the sum of theirs."""
+    if len(at) == target.numeric.ndim:
+        ops.set_(target, ops.add(ops.get(target, *at), ops.get(source, *at)), *at)
+        return []
+    return ops.repeat(ops.size(target, len(at)), lambda i: _add_in_turn(target, source, [*at, i]))
+
+
+_MEMORY: dict[Any, Callable[[Sweep, CNode], None]] = {
+    ops.load: Sweep._load,
+    ops.store: Sweep._store,
+    ops.get: Sweep._get,
+    ops.set_: Sweep._set,
+    ops.rows_get: Sweep._rows_get,
+    ops.rows_set: Sweep._rows_write,
+    ops.rows_append: Sweep._rows_write,
+}
+_CONTROL: dict[Any, Callable[[Sweep, CNode], None]] = {
+    ops.cond: Sweep._cond,
+    ops.loop: Sweep._loop,
+    None: Sweep._call,
+    ops.custom_vjp: custom.pull_back,
+    ops.shard: shards.pull_back,
+}
+_OTHERS: dict[Any, Callable[[Sweep, CNode], None]] = {
+    tuple_getitem: Sweep._item,
+    ops.grad_into: Sweep._tap,
+}

@@ -1,0 +1,178 @@
+"""Gives nodes a twin that is passed wherever they are: a shadow, or a tangent."""
+
+import itertools
+from collections.abc import Sequence
+
+from anfir import ops
+from anfir.analysis.structure import functions
+from anfir.errors import compile_error
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    NodeDebugInfo,
+    TraceGradFprop,
+    TraceGuard,
+    clone,
+    statements,
+    tuple_getitem,
+)
+from anfir.ir.types import Numeric, Ref, Rows, Tuple, Type
+from anfir.passes.autodiff.activity import Activity
+from anfir.passes.wrappers import refuse_unless
+
+
+def working_copy(function: FuncGraph) -> FuncGraph:
+    root = clone(function)
+    for node in statements(root):
+        node.is_parallel = False  # tapes and shadows are shared by all trips
+    return root
+
+
+def _zero_rows(rows: Node, type_: Rows) -> Node:
+    shadow = ops.rows_new(type_)
+
+    def add_row(_: Node) -> list[Node]:
+        ops.rows_append(shadow, *map(ops.filler, type_.fields))
+        return []
+
+    ops.repeat(ops.rows_length(rows), add_row)
+    return shadow
+
+
+class Twins:
+    def __init__(self, root: FuncGraph, activity: Activity) -> None:
+        self.of: dict[Node, Node] = {}
+        self.positions: dict[tuple[Node, int], int] = {}  # where the twin of a result is returned
+        self.of_results: dict[tuple[Node, int], Node] = {}  # those that another call gives
+        self.activity = activity
+        callees = functions(root)[1:]
+        self._results = {function: function.results for function in callees}
+        self._passed = {function: self._add_parameters(function) for function in callees}
+        for function in callees:
+            with ops.Builder(function):
+                self._extend(function, self._with_twins(function.results))
+        with ops.Builder(root):
+            results, order, root.order = root.results, root.order[:-1], []
+            with TraceGuard(TraceGradFprop(root.debug_info)):
+                self._start(root)
+            self._rebuild(root, order)
+            with TraceGuard(TraceGradFprop(root.debug_info)):
+                root.set_results([*results, *self._finish(results)])
+
+    def has_twin(self, node: Node) -> bool:
+        raise NotImplementedError
+
+    def twin_type(self, node: Node) -> Type:
+        return node.type
+
+    def twin(self, node: Node) -> Node:
+        """Of a node that flows to one with a twin."""
+        return self.of[node]
+
+    def blank(self, ref: Node) -> Node:
+        """The twin of a buffer before anything has reached it."""
+        return ops.zeros_like(ref)
+
+    def _finish(self, results: Sequence[Node]) -> list[Node]:
+        """What else the root returns."""
+        return []
+
+    def _simple(self, node: CNode) -> None:
+        """Follow a call that has no graph."""
+        raise NotImplementedError
+
+    def _with_twins(self, nodes: Sequence[Node]) -> list[int]:
+        return [k for k, node in enumerate(nodes) if self.has_twin(node)]
+
+    def _add_parameters(self, graph: FuncGraph) -> list[int]:
+        positions = self._with_twins(graph.parameters)
+        for parameter in [graph.parameters[k] for k in positions]:
+            info = NodeDebugInfo(trace_info=TraceGradFprop(parameter.debug_info))
+            self.of[parameter] = graph.add_parameter(self.twin_type(parameter), info)
+        return positions
+
+    def _extend(self, graph: FuncGraph, kept: Sequence[int]) -> None:
+        results, order, graph.order = graph.results, graph.order[:-1], []
+        self._rebuild(graph, order)
+        with TraceGuard(TraceGradFprop(graph.debug_info)):
+            graph.set_results([*results, *(self.twin(results[k]) for k in kept)])
+
+    def _rebuild(self, graph: FuncGraph, order: Sequence[CNode]) -> None:
+        for node in order:
+            with TraceGuard(TraceGradFprop(node.debug_info)):
+                if is_compound := bool(node.subgraphs):
+                    self._compound(node)
+                graph.order.append(node)
+                if node.prim is tuple_getitem:
+                    self._item(node)
+                elif not is_compound:
+                    self._simple(node)
+
+    def _item(self, node: CNode) -> None:
+        whole, position = node.operands
+        if (whole, position.value) in self.positions:
+            self.of[node] = ops.current_builder().item(whole, self.positions[whole, position.value])
+        elif (whole, position.value) in self.of_results:
+            self.of[node] = self.of_results[whole, position.value]
+
+    def _start(self, root: FuncGraph) -> None:
+        """Each input gets a dense shadow of its own, which is right unless written ones overlap."""
+        path, activity = root.debug_info.call_path, self.activity
+        for parameter in filter(activity.has_shadow, root.parameters):
+            if parameter in self.of:
+                continue
+            if not isinstance(parameter.type, Rows):
+                self.of[parameter] = self.blank(parameter)
+            elif not activity.holds_shadows(parameter):
+                self.of[parameter] = _zero_rows(parameter, parameter.type)
+            else:
+                raise compile_error(
+                    "a list or closure variable from outside the differentiated function "
+                    "cannot take arrays that depend on its arguments",
+                    path,
+                    "return the values instead, with `has_aux=True`",
+                )
+        arrays = [parameter for parameter in root.parameters if type(parameter.type) is Ref]
+        for pair in itertools.combinations(arrays, 2):
+            is_active = any(p in self.of or activity.has_cotangent(p) for p in pair)
+            if is_active and any(activity.aliases[parameter].written for parameter in pair):
+                cause = "the gradient is not defined: arrays that this function writes share memory"
+                refuse_unless(ops.invert(ops.overlaps(*pair)), cause, path, "pass copies")
+
+    def _result_twin(self, type_: Type, source: Node) -> Type:
+        """With only the extents that all sources of the result have."""
+        twin = self.twin_type(source)
+        return (
+            type(twin)(twin.dtype, type_.shape)
+            if isinstance(twin, Numeric) and isinstance(type_, Numeric)
+            else twin
+        )
+
+    def _compound(self, node: CNode) -> None:
+        graph, builder = node.subgraphs[0], ops.current_builder()
+        assert isinstance(node.type, Tuple)
+        passed: list[Node] = []
+        if node.callee is not None:
+            results: Sequence[Node] = self._results[graph]
+            passed = [node.operands[k] for k in self._passed[graph]]
+            kept = self._with_twins(results)
+        elif node.prim is ops.loop:
+            results = graph.parameters[1:]
+            kept = [k - 1 for k in self._add_parameters(graph)]
+            passed = [node.operands[2 + k] for k in kept]
+            with builder.region(graph):
+                self._extend(graph, [k + 1 for k in kept])
+        else:
+            kept = sorted({k for side in node.subgraphs for k in self._with_twins(side.results)})
+            results = [
+                next(filter(self.has_twin, pair), pair[0])
+                for pair in zip(*(side.results for side in node.subgraphs), strict=True)
+            ]
+            for side in node.subgraphs:
+                with builder.region(side):
+                    self._extend(side, kept)
+        node.inputs = (*node.inputs, *map(self.twin, passed))
+        self.positions.update(((node, k), len(results) + n) for n, k in enumerate(kept))
+        types = (self._result_twin(node.type.items[k], results[k]) for k in kept)
+        node.type = Tuple((*node.type.items, *types))

@@ -1,0 +1,351 @@
+"""One sweep in program order that folds, rewrites, shares, hoists and flattens branches."""
+
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from anfir import ops
+from anfir.analysis.aliases import Aliases
+from anfir.analysis.intervals import Intervals
+from anfir.analysis.structure import functions, regions
+from anfir.errors import PassError
+from anfir.ir import (
+    CNode,
+    EffectInfo,
+    FuncGraph,
+    Node,
+    NodeDebugInfo,
+    TraceGuard,
+    TraceOpt,
+    make_tuple,
+    tuple_getitem,
+)
+from anfir.ir.clone import clone_graphs
+from anfir.ir.types import Numeric, Scalar, Tensor, has_few_elements, is_tiny, static_shape
+from anfir.passes.auto_monad import on_statements
+from anfir.passes.dead_code import remove_dead_code
+from anfir.passes.find_aliases import freeze
+from anfir.passes.rewriting import Rule, RuleSet
+from anfir.passes.simplification.contents import Contents
+from anfir.passes.simplification.promote import promote_tiny_arrays
+from anfir.passes.simplification.vectorize import vectorize_loops
+
+MAX_SWEEPS = 12
+MAX_FLATTENED = 24  # nodes in the two sides of a branch that becomes selects
+MAX_UNROLLED_TRIPS, MAX_UNROLLED_NODES = 4, 240  # of a loop inside another
+MAX_REWRITE_DEPTH = 100  # rewrites of what a rewrite has just built
+
+
+def simplifier(rules: Sequence[Rule]) -> Callable[[FuncGraph], bool]:
+    rule_set = RuleSet(rules)
+
+    @on_statements
+    def simplify(root: FuncGraph) -> bool:
+        """Fold, rewrite, share, hoist, and drop dead code, to a fixed point."""
+        changed = _to_fixed_point(root, rule_set)
+        if is_vectorized := vectorize_loops(root):
+            _to_fixed_point(root, rule_set)
+        return changed or is_vectorized
+
+    return simplify
+
+
+def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
+    changed = remove_dead_code(root)
+    for _ in range(MAX_SWEEPS):
+        aliases = Aliases(root)
+        changed |= freeze(root, aliases) | promote_tiny_arrays(root, aliases)
+        sweeps = [_Sweep(function, rules, aliases) for function in functions(root)]
+        for sweep in sweeps:
+            sweep.run()
+        changed |= remove_dead_code(root) | any(sweep.changed for sweep in sweeps)
+        if not any(sweep.worth_repeating for sweep in sweeps):
+            break
+    return changed
+
+
+class _Sweep:
+    def __init__(self, function: FuncGraph, rules: RuleSet, aliases: Aliases) -> None:
+        self.function, self.rules = function, rules
+        self.builder, self.intervals = ops.Builder(function), Intervals()
+        self.changed = self.worth_repeating = False
+        self.replaced: dict[Node, Node] = {}
+        self.cancelled: set[Node] = set()  # replaced by a rule that had to build nothing
+        self.items: dict[tuple[Node, int], Node] = {}  # results known without running a region
+        self.aliases, self.contents = aliases, Contents(aliases)
+        self.rewriting: list[tuple[CNode, Rule | None]] = []  # whose replacements are being visited
+        self.depths = {function: 0}
+        self.loop_homes: list[FuncGraph] = []  # the graph around each enclosing loop
+
+    def run(self) -> None:
+        with self.builder:
+            self._rebuild(self.function)
+
+    def _current(self, node: Node) -> Node:
+        while node in self.replaced:
+            node = self.replaced[node]
+        return self.builder.node(node)
+
+    def _rebuild(self, graph: FuncGraph) -> None:
+        order, graph.order = graph.order, []
+        for node in order:
+            self._visit(node)
+
+    def _region(self, graph: FuncGraph) -> None:
+        outer, self.contents = self.contents, self.contents.for_region()
+        self.depths[graph] = self.depths[self.builder.graph] + 1
+        with self.builder.region(graph):
+            self._rebuild(graph)
+        self.contents = outer
+
+    def _keep(self, node: CNode, graph: FuncGraph | None = None) -> None:
+        node.func_graph = graph = graph or self.builder.graph
+        graph.order.append(node)
+        if node.prim is not None and not node.load_flag:
+            node.type = node.prim.infer(*node.operands)
+
+    def _visit(self, node: CNode) -> None:
+        operands = tuple(map(self._current, node.operands))
+        if operands != node.operands:
+            if not self.cancelled.isdisjoint(node.operands):  # this is what shows the rewrite
+                node.debug_info = NodeDebugInfo(trace_info=TraceOpt(node.debug_info))
+            node.inputs = (node.inputs[0], *operands)
+        if node.subgraphs or node.prim is make_tuple:
+            node.load_flag = False  # its type follows the graphs, which may change here
+        if node.prim is ops.cond:
+            self._cond(node)
+        elif node.prim is ops.loop:
+            self._loop(node)
+        elif node.prim in (None, make_tuple) or isinstance(node.prim, ops.Applies):
+            self._keep_compound(node)
+        elif (simpler := self._simpler(node)) is not None:
+            self.replaced[node], self.changed = simpler, True
+        else:
+            self._place(node)
+
+    def _keep_compound(self, node: CNode) -> None:
+        self._keep(node)
+        self.contents.observe()
+        if _may_write(node):
+            self.contents.forget()
+
+    def _simpler(self, node: CNode) -> Node | None:
+        prim, operands, builder = node.prim, node.operands, self.builder
+        if prim is tuple_getitem and (operands[0], operands[1].value) in self.items:
+            return self.items[operands[0], operands[1].value]
+        known: Node | None = builder.lookup((prim, operands))
+        if known is None and (isinstance(prim, ops.Read) or prim is ops.rows_length):
+            known = self.contents.value(node)
+        if known is not None and known is not node:
+            if isinstance(known, CNode) and known.prim is prim:
+                known.add_fused_debug_infos([known, node])
+            return known
+        built = len(builder.graph.order)
+        result, rule = self._folded(node), None
+        if result is None and (fired := self.rules.apply(node)):
+            rule, result = fired
+        if result is None:  # a rule may have built something before it declined
+            return None
+        self.rewriting.append((node, rule))
+        if len(self.rewriting) > MAX_REWRITE_DEPTH or any(
+            result is old for old, _ in self.rewriting
+        ):
+            self._give_up(node)
+        # What a rule has built goes through the same sweep.
+        new = builder.graph.order[built:]
+        del builder.graph.order[built:]
+        self.cancelled.update([node] if rule and not new else [])
+        for inner in new:
+            self._visit(inner)
+        if self._current(result) is node:
+            self._give_up(node)
+        self.rewriting.pop()
+        return result
+
+    def _give_up(self, node: CNode) -> NoReturn:
+        names = " and ".join(dict.fromkeys(f"`{rule.name}`" for _, rule in self.rewriting if rule))
+        at = node.debug_info.source_location
+        raise PassError(f"rewriting by {names} never reaches a fixed point (at {at})")
+
+    def _folded(self, node: CNode) -> Node | None:
+        prim, operands, builder = node.prim, node.operands, self.builder
+        if prim is tuple_getitem and operands[0].is_apply(make_tuple):  # a rule has built it
+            assert isinstance(operands[0], CNode)
+            return operands[0].operands[int(operands[1].value)]
+        if prim is ops.dim:
+            asked = operands[0], operands[1].value
+            if builder.size_origin(*asked) == asked:
+                return None
+            with TraceGuard(TraceOpt(node.debug_info)):
+                return builder.size(*asked)
+        if prim is ops.rereads:
+            first, second = map(self.aliases.known, operands)
+            if first and second and first is not second:
+                self.worth_repeating = True  # they may now live in registers
+                return builder.constant(False)
+        folded = prim.fold(*operands) if isinstance(prim, ops.Primitive) else None
+        folded = self.intervals.decide(node) if folded is None else folded
+        return None if folded is None else builder.node(folded)
+
+    def _place(self, node: CNode) -> None:
+        prim, key = node.prim, (node.prim, node.operands)
+        assert prim is not None
+        self._keep(node, self._home(node) if _can_speculate(node) else self._outside(node))
+        self.intervals.note(node)
+        if overwritten := self.contents.note(node):
+            self.builder.graph.order.remove(overwritten)
+            self.changed = True
+        if not ((isinstance(prim, ops.Primitive) and prim.fresh) or _is_tied(prim.effect_of(node))):
+            self.builder.remember(key, node)
+
+    def _outside(self, node: CNode) -> FuncGraph | None:
+        """For array work that each trip would repeat, and that no check can be guarding."""
+        graph = self.builder.graph
+        if not self.loop_homes or self.depths[graph] != self.depths[self.loop_homes[-1]] + 1:
+            return None
+        is_invariant = all(operand.func_graph is not graph for operand in node.operands)
+        return self.loop_homes[-1] if is_invariant and _is_total(node) else None
+
+    def _home(self, node: CNode) -> FuncGraph | None:
+        """The graph around the outermost loop that the node does not depend on."""
+        depth = max((self.depths[x.func_graph] for x in node.operands if x.func_graph), default=0)
+        return next((home for home in self.loop_homes if self.depths[home] >= depth), None)
+
+    def _splice(self, side: FuncGraph) -> list[Node]:
+        for node in side.order:
+            if node is not side.output:
+                self._visit(node)
+        return list(map(self._current, side.results))
+
+    def _settle(self, node: CNode, results: Sequence[Node | None]) -> None:
+        known: dict[tuple[Node, int], Node] = {
+            (node, k): result for k, result in enumerate(results) if result is not None
+        }
+        self.items.update(known)
+        self.changed |= bool(known)
+
+    def _cond(self, node: CNode) -> None:
+        test, sides = node.operands[0], node.subgraphs
+        if (taken := ops.constant_or(test)) is not None:
+            self.changed = True
+            self._settle(node, self._splice(sides[not taken]))
+            return
+        for side in sides:
+            self._region(side)
+        pairs = list(zip(sides[0].results, sides[1].results, strict=True))
+        if _is_cheap(sides) and all(a is b or type(a.type) is Scalar for a, b in pairs):
+            self._flatten(node, sides)
+            return
+        self._settle(node, [a if a is b else None for a, b in pairs])
+        self._keep_compound(node)
+
+    def _flatten(self, node: CNode, sides: list[FuncGraph]) -> None:
+        """Compute both sides and select. A check in one side passes when the other is taken."""
+        test, results = node.operands[0], []
+        self.changed = self.worth_repeating = True
+        with TraceGuard(TraceOpt(node.debug_info)):
+            for side, is_taken_if in zip(sides, (True, False), strict=True):
+                for inner in side.order[:-1]:
+                    if inner.prim is ops.check:
+                        other = ops.invert(test) if is_taken_if else test
+                        inner.set_input(1, ops.bitwise_or(self._current(inner.operands[0]), other))
+                    self._visit(inner)
+                results.append(list(map(self._current, side.results)))
+            pairs = zip(*results, strict=True)
+            self._settle(node, [a if a is b else ops.select(test, a, b) for a, b in pairs])
+
+    def _loop(self, node: CNode) -> None:
+        body: FuncGraph = node.operands[0].value
+        count, *initial = node.operands[1:]
+        if ops.constant_or(count) == 0:
+            self.changed = True
+            self._settle(node, initial)
+            return
+        if self.loop_homes and _is_short(body, count):
+            self._unroll(node, body, count.value, initial)
+            return
+        counter, *carried = body.parameters
+        unchanging = self._unchanging(body, initial)
+        self.replaced.update((p, x) for p, x in zip(carried, unchanging, strict=True) if x)
+        self._settle(node, unchanging)
+        self.intervals.note_counter(counter, count)
+        self.loop_homes.append(self.builder.graph)
+        if _may_write(node):
+            self.contents.forget()
+        self._region(body)
+        self.loop_homes.pop()
+        self.worth_repeating |= self._unchanging(body, initial) != unchanging
+        self._keep_compound(node)
+
+    def _unroll(self, node: CNode, body: FuncGraph, trips: int, carried: Sequence[Node]) -> None:
+        """Constant indices let tiny arrays live in registers, and leave nothing to tape."""
+        self.changed = self.worth_repeating = True
+        for i in range(trips):
+            trip = clone_graphs(regions(body))[body]
+            given = self.builder.constant(i), *carried
+            self.replaced.update(zip(trip.parameters, given, strict=True))
+            carried = self._splice(trip)[1:]
+        self._settle(node, carried)
+
+    def _unchanging(self, body: FuncGraph, initial: Sequence[Node]) -> list[Node | None]:
+        triples = zip(
+            body.parameters[1:], initial, map(self._current, body.results[1:]), strict=True
+        )
+        return [
+            start if final in (parameter, start) else None for parameter, start, final in triples
+        ]
+
+
+def _is_tied(effect: EffectInfo) -> bool:
+    """Whether an equal call later on could do something else."""
+    return effect.load or effect.memory or effect.back_mem
+
+
+def _is_short(body: FuncGraph, count: Node) -> bool:
+    trips = ops.constant_or(count, MAX_UNROLLED_TRIPS + 1)
+    if trips > MAX_UNROLLED_TRIPS or ops.constant_or(body.results[0]) is not True:
+        return False
+    nodes = [node for graph in regions(body) for node in graph.order]
+    is_heavy = any(node.prim is None or _has_large_arrays(node) for node in nodes)
+    return not is_heavy and trips * len(nodes) <= MAX_UNROLLED_NODES
+
+
+def _has_large_arrays(node: CNode) -> bool:
+    return any(type(x.type) is Tensor and not is_tiny(x.type) for x in (node, *node.operands))
+
+
+def _is_total(node: CNode) -> bool:
+    prim = node.prim
+    if prim is ops.load and "frozen" in node.attrs:
+        return static_shape(node.type) is not None
+    if prim is ops.get and "frozen" in node.attrs:
+        shape, indices = static_shape(node.operands[0].type), node.operands[1:]
+        pairs = zip(indices, shape or (), strict=False)
+        is_within = all(0 <= ops.constant_or(i, -1) < size for i, size in pairs)
+        return has_few_elements(node.operands[0].type) and is_within
+    is_plain = isinstance(prim, ops.Elementwise | ops.Reduction | ops.View) or prim is ops.matmul
+    calls_numpy = isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
+    if not is_plain or prim in (ops.index, ops.regroup) or calls_numpy:
+        return False
+    arrays = [x.type for x in (node, *node.operands) if isinstance(x.type, Numeric)]
+    return all(static_shape(type_) is not None for type_ in arrays)
+
+
+def _may_write(node: CNode) -> bool:
+    """A gradient that is yet to be expanded makes the writes of its backward pass."""
+    return node.effect_info.memory or node.effect_info.back_mem
+
+
+def _can_speculate(node: CNode) -> bool:
+    prim = node.prim
+    return prim is ops.dim or (isinstance(prim, ops.Primitive) and prim.can_speculate(node))
+
+
+def _is_cheap(sides: list[FuncGraph]) -> bool:
+    nodes = [side.order[:-1] for side in sides]
+    if sum(map(len, nodes)) > MAX_FLATTENED:
+        return False
+    if not all(node.prim is ops.check or _can_speculate(node) for part in nodes for node in part):
+        return False
+    # The options of a union often make the same costly call, which is then made once.
+    costly = [[(n.prim, n.operands) for n in part if n.is_costly] for part in nodes]
+    return costly[0] == costly[1]
