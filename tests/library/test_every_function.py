@@ -21,11 +21,11 @@ import pytest
 import scipy.linalg
 from checks import normal
 from conformance.compare import assert_same, children
-from refused_samples import REFUSED, refusal_of
 
 import anfir
 from anfir import ir, ops
 from anfir.library.abstract.registry import METHODS, PROPERTIES, SAMPLES, STAND_INS
+from tests.library.refused_samples import REFUSED, refusal_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

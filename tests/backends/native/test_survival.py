@@ -43,7 +43,7 @@ def test_runaway_recursion_on_small_stacks_with_no_limit(tmp_path):
         """
         import sys, threading
         import anfir
-        from test_survival import RUNAWAY
+        from tests.backends.native.test_survival import RUNAWAY
 
         def work():
             for fn, x in RUNAWAY.values():

@@ -84,7 +84,7 @@ def test_singular_tiny_matrix_raises():
 @pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
 def test_code_for_an_older_processor(cpu, tmp_path):
     source = """
-        from test_array_code import *
+        from tests.backends.native.test_array_code import *
         for shape in (2, 3), (131, 257):
             test_value_and_gradient(softmax, shape)
         test_products_at_the_edges_of_tiles(np.float32, "CF")

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 from checks import normal, same_as_cpython
 from exact import agrees
-from programs import epidemic, rates, truss
 from scipy import stats
 
 import anfir
+from programs import epidemic, rates, truss
 
 
 @pytest.mark.parametrize("program", [epidemic, rates, truss], ids=lambda each: each.__name__)

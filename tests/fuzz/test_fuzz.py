@@ -6,6 +6,10 @@ import threading
 import numpy as np
 import pytest
 from click.testing import CliRunner
+
+import anfir
+from anfir import ir, ops
+from anfir.passes import Pass
 from fuzz.__main__ import main
 from fuzz.campaign import Tally, description, exposing, save, shrunk
 from fuzz.kinds import KINDS
@@ -14,10 +18,6 @@ from fuzz.program import Parameter, Program
 from fuzz.reference import Reference
 from fuzz.trial import AGREED, FAILED, INVALID, REFUSED
 from fuzz.worker import Worker
-
-import anfir
-from anfir import ir, ops
-from anfir.passes import Pass
 
 SLICES = [
     *(("arrays", range(first, first + 20)) for first in range(0, 80, 20)),

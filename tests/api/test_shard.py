@@ -166,9 +166,9 @@ def chunked(client):
 
 def compilations(client):
     def count():
-        import anfir.distributed
+        import anfir.api.dask_tasks
 
-        return anfir.distributed.compiled_part.cache_info().misses
+        return anfir.api.dask_tasks.compiled_part.cache_info().misses
 
     return client.run(count)
 

@@ -332,7 +332,7 @@ def test_dump_is_the_same_in_every_process_and_has_no_addresses(tmp_path):
         """
         import numpy as np
         import anfir
-        from test_provenance import program
+        from tests.api.test_provenance import program
 
         def noisy(x, c, n):
             print(f"{n} steps", [c])
