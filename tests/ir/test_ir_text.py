@@ -20,7 +20,7 @@ from anfir.backends.numpy import NumPyProgram
 from anfir.ir import types
 from anfir.ir.constants import Named
 
-STORED = (Path(__file__).parent / "data" / "format1.ir").read_text(encoding="utf-8")
+STORED = (Path(__file__).parent / "format1" / "gradient.ir").read_text(encoding="utf-8")
 SMALL = """\
 subgraph @f(%x: f64[n], %flag: bool) {
   %0 = multiply(%x, 2) attrs: {note: (1, 'a', f32(0.5), dtype(f64))}
