@@ -3,10 +3,11 @@
 from collections import defaultdict
 
 from anfir import ops
-from anfir.analysis.aliases import base_of, is_allocation
+from anfir.analysis.aliases import base_of
 from anfir.analysis.structure import call_arguments, item_sources, named_functions
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, tuple_getitem
 from anfir.ir.inference import detect_effects
+from anfir.ir.traits import Trait
 from anfir.ir.types import Tuple
 
 
@@ -32,7 +33,7 @@ class _Liveness:
             self._entered.add(graph)
             for node in graph.order:
                 target = base_of(node.operands[0]) if isinstance(node.prim, ops.Write) else node
-                if target is not node and is_allocation(target):  # it matters if that is used
+                if target is not node and target.has(Trait.ALLOCATES):  # it matters if that is used
                     self._feed(target, node)
                 elif node.effect_info.observable:
                     self._work.append(node)

@@ -7,10 +7,8 @@ import attrs
 from anfir import ops
 from anfir.analysis.structure import call_arguments, flows, regions
 from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Rows
-
-_PARTIAL = ops.index, ops.slice_, ops.diagonal, ops.windows, ops.get
-_REPEATING = ops.windows, ops.broadcast_to
 
 
 @attrs.define(eq=False)
@@ -69,11 +67,6 @@ def base_of(node: Node) -> Node:
     return node
 
 
-def is_allocation(node: Node) -> bool:
-    prim = node.prim if isinstance(node, CNode) else None
-    return isinstance(prim, ops.Holds) or prim in (ops.empty, ops.zeros_like, ops.rows_new)
-
-
 def row_fields(node: CNode) -> list[tuple[int, Node]]:
     """The fields that a call moves into or out of a list, each with the node that it holds."""
     if node.prim is ops.rows_append:
@@ -125,9 +118,9 @@ class Aliases:
     def may_repeat(self, ref: Node) -> bool:
         """Whether two of its elements may be one cell."""
         view = ref
-        while isinstance(view, CNode) and view.is_view and view.prim not in _REPEATING:
+        while isinstance(view, CNode) and view.has(Trait.VIEW | Trait.DISTINCT):
             view = view.operands[0]
-        return self[ref].repeats and not is_allocation(view)
+        return self[ref].repeats and not view.has(Trait.ALLOCATES)
 
     def _visit(self, node: CNode) -> None:
         prim = node.prim
@@ -148,9 +141,10 @@ class Aliases:
         elif isinstance(prim, ops.Primitive) and node.operands and has_memory(node.operands[0]):
             target = node.operands[0]
             self[target].written |= prim.effect.memory
-            self[target].in_pieces |= prim in _PARTIAL
-            self[target].repeats |= prim in _REPEATING
-            if prim.is_view and prim is not self._cut:
+            reaches_elements = node.is_view or isinstance(prim, ops.Read)
+            self[target].in_pieces |= reaches_elements and not node.has(Trait.WHOLE)
+            self[target].repeats |= node.is_view and not node.has(Trait.DISTINCT)
+            if node.is_view and prim is not self._cut:
                 _unify(self[target], self[node])
             for field, held in row_fields(node):
                 if has_memory(held):

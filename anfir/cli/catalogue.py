@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfir import nn, ops, random
-from anfir.backends.native.operations import OPERATIONS
+from anfir.backends.native.operations.table import general_lowering
 from anfir.cli.reach import reach
 from anfir.ir.constants import name_of
 from anfir.library.abstract.registry import DEFINITIONS, METHODS, PROPERTIES, RULES, STAND_INS
@@ -15,6 +15,7 @@ from anfir.library.emit.python_calls import python_call
 from anfir.library.emit.transforms import stop_gradient
 from anfir.library.numpy.intrinsics import from_numpy, integers_from
 from anfir.ops.base import STANDS_FOR, Primitive
+from anfir.ops.matrix_products import matmul_stacks
 
 _INTERNAL: tuple[str, ...] = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
 _INTERNAL += ("anfir.api.", "anfir.passes.")
@@ -53,9 +54,11 @@ def calls_back(prim: Primitive) -> bool:
         return False
     if isinstance(prim, ops.Elementwise):
         return not prim.has_scalar_form
-    is_fused = isinstance(prim, ops.Reduction) or prim is ops.store
+    is_fused = isinstance(prim, ops.Reduction) or prim in (ops.store, ops.iota)
+    is_product = prim in (ops.matmul, ops.matmul_add, matmul_stacks)  # of floats
     is_compiled_away = prim in (ops.stop_gradient, ops.try_) or isinstance(prim, ops.Applies)
-    return not (prim in OPERATIONS or is_fused or is_compiled_away)
+    lowering = general_lowering(prim)
+    return not ((lowering and lowering.emit) or is_fused or is_product or is_compiled_away)
 
 
 def _native(function: Any) -> str:

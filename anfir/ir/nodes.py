@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Protocol
 
 from anfir.ir.debug import DebugInfo, GraphDebugInfo, NodeDebugInfo
 from anfir.ir.effects import PURE, EffectInfo
+from anfir.ir.traits import Trait
 from anfir.ir.types import UNKNOWN, Monad, Numeric, Tuple, Type, type_of_constant
 
 OPERATORS: dict[str, Operator] = {}
@@ -21,7 +22,7 @@ class Operator:
 
     effect: ClassVar[EffectInfo] = PURE
     is_primitive: ClassVar[bool] = True  # False for those that only parsed graphs have
-    is_view: ClassVar[bool] = False  # its result shares the memory of its first operand
+    traits: ClassVar[Trait] = Trait.NONE
     costly = False  # as a division is, beside an addition
 
     def __init__(self, name: str) -> None:
@@ -31,6 +32,9 @@ class Operator:
 
     def effect_of(self, node: CNode) -> EffectInfo:
         return self.effect
+
+    def traits_of(self, node: CNode) -> Trait:
+        return self.traits
 
     def infer(self, *operands: Any, **_: Any) -> Type:
         """The type of a call with these operands."""
@@ -63,6 +67,10 @@ class Node:
         raise TypeError(f"{self!r} is not a constant")
 
     def is_apply(self, prim: Operator) -> bool:
+        return False
+
+    def has(self, trait: Trait) -> bool:
+        """Whether it is the call of a primitive with this trait."""
         return False
 
 
@@ -224,7 +232,7 @@ class CNode(Node):
 
     @property
     def is_view(self) -> bool:
-        return self.prim is not None and self.prim.is_view
+        return self.has(Trait.VIEW)
 
     @property
     def is_costly(self) -> bool:
@@ -258,6 +266,9 @@ class CNode(Node):
 
     def is_apply(self, prim: Operator) -> bool:
         return self.prim is prim
+
+    def has(self, trait: Trait) -> bool:
+        return self.prim is not None and trait in self.prim.traits_of(self)
 
     def add_primal_debug_info(self, info: DebugInfo) -> None:
         if info not in self.primal_debug_infos:

@@ -1,5 +1,6 @@
 """The invariants that every pass must keep."""
 
+from anfir.ir.attributes import misuse
 from anfir.ir.inference import INFERENCE_ERRORS, inferred_type
 from anfir.ir.nodes import CNode, FuncGraph, Node, make_tuple, tuple_getitem, update_state
 from anfir.ir.traversal import free_variables, graphs
@@ -20,6 +21,8 @@ def verify(root: FuncGraph) -> None:
         for node in graph.order:
             if node.debug_info.source_location is None:
                 raise _fault(node, "does not lead back to source")
+            if wrong := misuse(node):
+                raise _fault(node, wrong)
             if typed:
                 _check_type(node)
         returns_tuple = graph.result.is_apply(make_tuple) and graph.result.func_graph is graph

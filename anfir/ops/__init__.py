@@ -1,6 +1,6 @@
 """The primitives of the typed IR, and the builder that emits them."""
 
-from anfir.ops import scipy_routines  # noqa: F401  (it registers its routines)
+from anfir.ops import attributes, scipy_routines  # noqa: F401  (they register themselves)
 from anfir.ops.arithmetic import (
     absolute,
     absolute_from_right,
@@ -104,6 +104,7 @@ from anfir.ops.shapes import (
 )
 from anfir.ops.solving import linear_solve
 from anfir.ops.stacks import as_every_row, leading_columns, main_diagonal, provided, weigh_triangles
+from anfir.ops.structured import Cond, Item, Loop
 from anfir.ops.transcendental import (
     arccos,
     arccosh,
@@ -164,9 +165,12 @@ __all__ = [
     "PRIMITIVES",
     "Applies",
     "Builder",
+    "Cond",
     "Control",
     "Elementwise",
     "Holds",
+    "Item",
+    "Loop",
     "Primitive",
     "Read",
     "Reduction",

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, Operator, ValueNode, tuple_getitem
+from anfir.ir.traits import Trait
 from anfir.ir.types import INT, Numeric, Size, Tuple, Type
 from anfir.ir.visitor import insertion
 
@@ -32,6 +33,8 @@ class Foldable(Operator):
 
 
 class _Dim(Operator):
+    traits = Trait.TRANSIENT | Trait.LAYOUT_BLIND
+
     def infer(self, array: Node, axis: Node) -> Type:
         if not 0 <= axis.value < array.numeric.ndim:
             raise ValueError(f"{array.type} has no axis {axis.value}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, NodeDebugInfo, TraceIterator
+from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, INT, Tuple, Type, join_types, without_sizes
 from anfir.ops.base import Primitive, constant_or
 from anfir.ops.builder import constant, current_builder
@@ -67,6 +68,8 @@ class Applies(Control):
 
 class _Fused(Applies):
     """`fused(segment, *arguments)` calls a graph of array operations that share one loop nest."""
+
+    traits = Trait.TRANSIENT
 
     def infer(self, segment: Node, *arguments: Node) -> Type:
         require_agreement(arguments, segment.value.arguments)

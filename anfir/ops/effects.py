@@ -8,6 +8,7 @@ import numpy as np
 from anfir.errors import CompileError
 from anfir.ir import CNode, EffectInfo, Node
 from anfir.ir.effects import PURE, effect
+from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, NOTHING, Numeric, Type
 from anfir.ops.base import Primitive, constant_or
 from anfir.ops.boxing import Layout, assemble
@@ -72,6 +73,7 @@ class _Python(Primitive):
     that depend on those that go in. With `holds`, its result keeps those for such a call.
     """
 
+    traits = Trait.OWNS_RESULT
     effect = effect(io=True, raises=True, load=True)
 
     def effect_of(self, node: CNode) -> EffectInfo:

@@ -8,6 +8,7 @@ import numpy as np
 
 from anfir.errors import PassError
 from anfir.ir import CNode, Node, ValueNode
+from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, STATIC, DType, Scalar, Size, Tensor, Type, value_type
 from anfir.ops.base import NoDerivative, Primitive, Term, constant_or
 from anfir.ops.builder import SizeOrigin, shape
@@ -82,6 +83,10 @@ class Elementwise(Primitive):
     @property
     def has_scalar_form(self) -> bool:
         return self._scalar is not None
+
+    def traits_of(self, node: CNode) -> Trait:
+        """A function that only NumPy computes is another library's code, which may raise."""
+        return Trait.TOTAL if self.has_scalar_form else Trait.NONE
 
     def scalar(self, builder: ScalarBuilder, *elements: Element) -> Element:
         assert self._scalar is not None
@@ -225,3 +230,8 @@ cast: Elementwise = _Cast(
 copy = Elementwise(
     "copy", lambda x: np.array(x, order="C"), lambda b, x: x, jvp=[lambda d, out, x: d]
 )
+
+
+def has_scalar_form(node: CNode) -> bool:
+    """Whether a back end can compute the call one element at a time."""
+    return isinstance(node.prim, Elementwise) and node.prim.has_scalar_form

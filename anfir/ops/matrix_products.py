@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from anfir.ir import Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import Tensor, Type
 from anfir.ops.arithmetic import multiply
 from anfir.ops.base import Primitive, Term
@@ -34,6 +35,7 @@ def times(a: X, b: X) -> X:
 class _Matmul(Primitive):
     """The product of two matrices whose inner extents agree."""
 
+    traits = Trait.OWNS_RESULT | Trait.TRANSIENT | Trait.TOTAL
     samples = ("square @ matrix", "vector @ matrix")
 
     def infer(self, a: Node, b: Node) -> Type:
@@ -68,6 +70,7 @@ class _Matmul(Primitive):
 class _MatmulStacks(OverLeadingAxes):
     """`matmul` along leading axes, which the operands have in common."""
 
+    traits = Trait.OWNS_RESULT
     samples = ("stack @ stack.mT",)
 
     def infer(self, a: Node, b: Node) -> Type:
@@ -90,6 +93,8 @@ class _MatmulStacks(OverLeadingAxes):
 
 class _MatmulAdd(Primitive):
     """`matmul_add(a, b, c)` is `a @ b + c`. `fuse` makes it, after all derivatives are taken."""
+
+    traits = Trait.OWNS_RESULT
 
     def infer(self, a: Node, b: Node, c: Node) -> Type:
         return matmul.infer(a, b)

@@ -7,6 +7,7 @@ import numpy as np
 
 from anfir.ir import CNode, EffectInfo, Node
 from anfir.ir.effects import PURE, effect
+from anfir.ir.traits import Trait
 from anfir.ir.types import (
     BOOL,
     INT,
@@ -39,6 +40,7 @@ class _Unchanged(_SameShape):
 class Holds(_Unchanged):
     """A buffer that holds a value."""
 
+    traits = Trait.ALLOCATES
     fresh = True
     samples = ("matrix.copy()",)
 
@@ -68,7 +70,7 @@ class _NewLike(Holds):
 class _AsRef(Holds):
     """The value's own memory, whatever its layout. Nothing may write to it."""
 
-    is_view = True
+    traits = Trait.ALLOCATES | Trait.VIEW | Trait.BORROWS | Trait.KEEPS_DENSE
 
     def evaluate(self, value: Any) -> Any:
         return value
@@ -78,6 +80,7 @@ class _AsRef(Holds):
 
 
 class _Empty(Primitive):
+    traits = Trait.ALLOCATES
     fresh = True
     samples = ("np.stack((vector, other))",)
 
@@ -97,6 +100,7 @@ class _ZerosLike(_SameShape):
     An optional second operand is the zero to fill it with, which may be -0.0.
     """
 
+    traits = Trait.ALLOCATES | Trait.TRANSIENT | Trait.KEEPS_DENSE
     fresh = True
     samples = ("vector[indices]",)
 
@@ -120,6 +124,7 @@ class Read(Primitive):
 class _Load(Read, _Unchanged):
     """A snapshot of all elements. With the attr `borrow`, no write spoils it, so it is no copy."""
 
+    traits = Trait.WHOLE | Trait.LAYOUT_BLIND
     samples = ("-matrix",)
 
     def infer(self, ref: Node) -> Type:
@@ -135,6 +140,7 @@ class _Load(Read, _Unchanged):
 class _Get(Read):
     """`get(ref, *indices)`. The indices are within bounds."""
 
+    traits = Trait.TRANSIENT | Trait.LAYOUT_BLIND
     samples = ("matrix[1, 2]",)
 
     def infer(self, ref: Node, *indices: Node) -> Type:
@@ -161,6 +167,7 @@ class Write(Primitive):
 class _Store(Write):
     """`store(ref, value)`, of one shape and dtype."""
 
+    traits = Trait.TRANSIENT
     samples = ("np.multiply(vector, other, out=other)",)
 
     def infer(self, *operands: Node) -> Type:
@@ -176,6 +183,7 @@ class _Store(Write):
 class _Set(Write):
     """`set(ref, value, *indices)`. The indices are within bounds."""
 
+    traits = Trait.TRANSIENT
     samples = ("np.put(vector, 1, number)",)
 
     def infer(self, *operands: Node) -> Type:
@@ -246,6 +254,7 @@ class RowList(list[Any]):
 
 
 class _RowsNew(Primitive):
+    traits = Trait.ALLOCATES
     fresh = True
     samples = ("[x * x for x in vector]",)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import DType, Type, value_type
 from anfir.ops.arithmetic import add, equal, maximum, minimum
 from anfir.ops.base import Primitive, Term
@@ -20,6 +21,8 @@ def kept_axes(x: Node, axes: Sequence[int]) -> list[int]:
 
 class Reduction(Primitive):
     """`reduce(x, axes)` combines along the sorted `axes` and drops them. The dtype stays."""
+
+    traits = Trait.TOTAL
 
     def __init__(self, name: str, combine: Elementwise, identity: Callable[[DType], Any]) -> None:
         super().__init__(name)

@@ -6,6 +6,7 @@ import numpy as np
 
 from anfir.ir import Node
 from anfir.ir.effects import effect
+from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, OBJECT, Type
 from anfir.ops.base import Primitive
 
@@ -39,6 +40,8 @@ class _Retry(Primitive):
 
 class _Retried(Primitive):
     """`retried(results, position, type)`: one of the results of `retry`."""
+
+    traits = Trait.OWNS_RESULT
 
     def infer(self, results: Node, position: Node, type_: Node) -> Type:
         return type_.value  # type: ignore[no-any-return]

@@ -7,6 +7,7 @@ import numpy as np
 
 from anfir.errors import CompileError
 from anfir.ir import CNode, Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, INT, Numeric, Ref, Size, Tensor, Type, value_type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin, shape, static_size
@@ -22,10 +23,22 @@ def _without(items: Sequence[Size], axis: int) -> list[Size]:
 
 
 class View(Primitive):
-    """Of a reference, another reference to its buffer; of a value, a value."""
+    """Of a reference, another reference to its buffer; of a value, a value.
 
-    is_view = True
+    To add one, define `infer`, `evaluate` and `size` in a subclass, and lower it in
+    `backends/native/operations/views.py`. Its derivative is the same view of the shadow.
+    """
+
+    traits = Trait.VIEW | Trait.BORROWS
     linear = True
+
+    def source_axis(self, operands: Sequence[Node], axis: int) -> int | None:
+        """With `MOVES_AXES`: the operand's axis along which this one runs, if any."""
+        raise NotImplementedError
+
+
+_PART = View.traits | Trait.DISTINCT | Trait.TOTAL
+_AXES = _PART | Trait.WHOLE | Trait.MOVES_AXES
 
 
 class _OfOneAxis(View):
@@ -38,10 +51,14 @@ class _OfOneAxis(View):
 class _Index(_OfOneAxis):
     """`index(ref, axis, i)` fixes one axis. `i` is within bounds."""
 
+    traits = View.traits | Trait.DISTINCT | Trait.LAYOUT_BLIND
     samples = ("matrix[1]",)
 
     def infer(self, x: Node, axis: Node, i: Node) -> Type:
         return Ref(x.numeric.dtype, tuple(_without(x.numeric.shape, axis.value)))
+
+    def traits_of(self, node: CNode) -> Trait:
+        return self.traits if node.operands[1].value else self.traits | Trait.KEEPS_DENSE
 
     def evaluate(self, x: Any, axis: int, i: int) -> Any:
         return x[(slice(None),) * axis + (i, ...)]
@@ -53,6 +70,7 @@ class _Index(_OfOneAxis):
 class _Slice(_OfOneAxis):
     """`slice(ref, axis, start, count, step)`. All `count` positions are within bounds."""
 
+    traits = _PART | Trait.LAYOUT_BLIND
     samples = ("matrix[::-1, 1:]",)
 
     def infer(self, x: Node, axis: Node, start: Node, count: Node, step: Node) -> Type:
@@ -75,6 +93,7 @@ class _Slice(_OfOneAxis):
 class _Windows(_OfOneAxis):
     """`windows(ref, axis, count, width)`: `count` overlapping runs, along a new last axis."""
 
+    traits = View.traits | Trait.TOTAL
     samples = ("np.lib.stride_tricks.sliding_window_view(matrix, 2, 1)",)
 
     def infer(self, x: Node, axis: Node, count: Node, width: Node) -> Type:
@@ -94,6 +113,7 @@ class _Windows(_OfOneAxis):
 class _Diagonal(View):
     """Of the last two axes of a reference, which have one length."""
 
+    traits = _PART
     samples = ("np.diagonal(matrix[1:, ::2])",)
 
     def infer(self, x: Node) -> Type:
@@ -111,6 +131,7 @@ class _Diagonal(View):
 
 
 class _Transpose(View):
+    traits = _AXES | Trait.LAYOUT_BLIND
     samples = ("stack.transpose(1, 2, 0)",)
 
     def infer(self, x: Node, order: Node) -> Type:
@@ -124,6 +145,9 @@ class _Transpose(View):
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[0], operands[1].value[axis]
+
+    def source_axis(self, operands: Sequence[Node], axis: int) -> int | None:
+        return int(operands[1].value[axis])
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         return self(cotangent, inverse_order(operands[1].value))
@@ -140,6 +164,7 @@ def inverse_order(order: Sequence[int]) -> tuple[int, ...]:
 
 
 class _ExpandDims(_OfOneAxis):
+    traits = _AXES | Trait.LAYOUT_BLIND
     samples = ("matrix[:, None]",)
 
     def infer(self, x: Node, axis: Node) -> Type:
@@ -152,6 +177,10 @@ class _ExpandDims(_OfOneAxis):
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[0], axis - (axis > operands[1].value)
 
+    def source_axis(self, operands: Sequence[Node], axis: int) -> int | None:
+        added: int = operands[1].value
+        return None if axis == added else axis - (axis > added)
+
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         return squeeze(cotangent, operands[1])
 
@@ -159,6 +188,7 @@ class _ExpandDims(_OfOneAxis):
 class _Squeeze(_OfOneAxis):
     """Drops an axis of length 1 from a value."""
 
+    traits = _AXES
     samples = ("np.linalg.solve(square, vector)",)
 
     def infer(self, x: Node, axis: Node) -> Type:
@@ -169,6 +199,9 @@ class _Squeeze(_OfOneAxis):
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[0], axis + (axis >= operands[1].value)
+
+    def source_axis(self, operands: Sequence[Node], axis: int) -> int | None:
+        return axis + int(axis >= operands[1].value)
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         return expand_dims(cotangent, operands[1])
@@ -190,6 +223,7 @@ class _ToSizes(View):
 class _Reshape(_ToSizes):
     """Regroups the elements of a value in C order, moving them if it must."""
 
+    traits = Trait.VIEW | Trait.WHOLE | Trait.DISTINCT | Trait.KEEPS_DENSE | Trait.TOTAL
     samples = ("matrix.flatten()",)
 
     def evaluate(self, x: Any, *sizes: int) -> Any:
@@ -202,6 +236,7 @@ class _Reshape(_ToSizes):
 class _Regroup(_Reshape):
     """`reshape` as a view, of a reference that passes `can_reshape`."""
 
+    traits = View.traits | Trait.WHOLE | Trait.DISTINCT | Trait.KEEPS_DENSE
     samples = ("matrix.reshape(2, -1)",)
 
     def evaluate(self, x: Any, *sizes: int) -> Any:
@@ -216,6 +251,7 @@ class _Regroup(_Reshape):
 class _BroadcastTo(_ToSizes):
     """Stretches the axes of length 1 of a value of the same rank, or repeats a scalar."""
 
+    traits = (_AXES | Trait.LAYOUT_BLIND) & ~Trait.DISTINCT
     samples = ("matrix + line",)
 
     def evaluate(self, x: Any, *sizes: int) -> Any:
@@ -225,6 +261,10 @@ class _BroadcastTo(_ToSizes):
 
     def fold(self, x: Node, *sizes: Node) -> Node | None:
         return None if sizes else x
+
+    def source_axis(self, operands: Sequence[Node], axis: int) -> int | None:
+        shape = operands[0].numeric.shape
+        return axis if shape and shape[axis] != 1 else None
 
     def batch_first(self, count: Node, x: Node, *sizes: Node) -> Node:
         while x.numeric.ndim <= len(sizes):
@@ -239,6 +279,7 @@ class _BroadcastTo(_ToSizes):
 class _SumTo(_ToSizes):
     """The transpose of `broadcast_to`: sums over each axis whose new extent is 1."""
 
+    traits = Trait.VIEW | Trait.WHOLE | Trait.DISTINCT | Trait.TOTAL
     samples = ("stack[:, :1] * matrix",)
 
     def evaluate(self, x: Any, *sizes: int) -> Any:

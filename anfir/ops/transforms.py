@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from anfir.ir import Node
 from anfir.ir.effects import effect
+from anfir.ir.traits import Trait
 from anfir.ir.types import Tensor, Tuple, Type, value_type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin, static_size
@@ -103,7 +104,7 @@ class _Shard(Sealed):
 class _Identity(Primitive):
     """Gives its first operand: a value, a reference or rows."""
 
-    is_view = True
+    traits = Trait.VIEW | Trait.WHOLE | Trait.DISTINCT
 
     def infer(self, x: Node, *rest: Node) -> Type:
         return x.type

@@ -35,6 +35,7 @@ from typing import Any
 from anfir import ops
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.ir.traits import Trait
 from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
 from anfir.ops.linearity import require_linear
 from anfir.ops.slopes import power_of_zero
@@ -207,7 +208,7 @@ class Rules:
             return Term(ops.select, (operands[0], *sides))
         if plain.prim is ops.sum_to:
             return _sum_to_shape_of(operands[0], cotangent)
-        return plain if prim.is_view or prim in _KEEP_SIGNS else plain - UNUSED
+        return plain if Trait.VIEW in prim.traits or prim in _KEEP_SIGNS else plain - UNUSED
 
 
 def _terms_in(term: Term) -> list[Term]:

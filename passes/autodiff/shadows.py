@@ -10,6 +10,7 @@ from anfir.ir import (
     TraceGuard,
     statements,
 )
+from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, has_few_elements, is_float
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.augmentation import Twins
@@ -57,7 +58,7 @@ class Shadows(Twins):
             ops.rows_pop(self.of[operands[0]])
         elif not self.activity.has_shadow(node):
             return
-        elif isinstance(prim, ops.Holds) or prim in (ops.empty, ops.zeros_like, ops.stop_gradient):
+        elif prim is ops.stop_gradient or (node.has(Trait.ALLOCATES) and type(node.type) is Ref):
             self.of[node] = self.blank(node)
             is_c_ordered = prim in (ops.new, ops.empty) or (
                 prim is ops.as_ref and has_few_elements(node.type)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from anfir import ops
 from anfir.ir import CNode, Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import Tensor, is_tiny
-
-AXIS_VIEWS = ops.transpose, ops.expand_dims, ops.squeeze, ops.broadcast_to
 
 
 def is_large(node: Node) -> bool:
@@ -79,7 +78,7 @@ def reads(node: CNode, enters: Callable[[CNode], bool]) -> dict[Node, Access]:
     for operand in node.operands:
         if type(operand.type) is Tensor:
             base, axes = operand, list[int | None](loops)
-            while isinstance(base, CNode) and base.prim in AXIS_VIEWS and enters(base):
+            while isinstance(base, CNode) and base.has(Trait.MOVES_AXES) and enters(base):
                 axes = [None if axis is None else _source_axis(base, axis) for axis in axes]
                 base = base.operands[0]
             found[operand] = Access(base, tuple(axes))
@@ -87,15 +86,8 @@ def reads(node: CNode, enters: Callable[[CNode], bool]) -> dict[Node, Access]:
 
 
 def _source_axis(view: CNode, axis: int) -> int | None:
-    if view.prim is ops.broadcast_to:
-        shape = view.operands[0].numeric.shape
-        return axis if shape and shape[axis] != 1 else None
-    option = view.operands[1].value
-    if view.prim is ops.transpose:
-        return int(option[axis])
-    if view.prim is ops.squeeze:
-        return int(axis + (axis >= option))
-    return None if axis == option else int(axis - (axis > option))
+    assert isinstance(view.prim, ops.View)
+    return view.prim.source_axis(view.operands, axis)
 
 
 class Link(enum.IntEnum):

@@ -7,13 +7,11 @@ from anfir.ir import (
     Node,
     tuple_getitem,
 )
-from anfir.ops.matrix_products import matmul_stacks
+from anfir.ir.traits import Trait
 from anfir.passes.fusion.axes import (
     is_fusable,
     is_large,
 )
-
-_ALLOCATING = ops.matmul, ops.matmul_add, matmul_stacks, ops.python, ops.retried
 
 
 def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
@@ -31,7 +29,7 @@ def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
         elif value.prim is tuple_getitem:
             return value.operands[0].is_apply(ops.fused)
         else:
-            return is_fusable(value) or value.prim in _ALLOCATING
+            return is_fusable(value) or value.has(Trait.OWNS_RESULT)
     return False
 
 

@@ -26,11 +26,11 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.inference import detect_effects
+from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Tensor
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.fusion.axes import (
-    AXIS_VIEWS,
     Access,
     Link,
     is_fusable,
@@ -78,7 +78,7 @@ def _plain_views(function: FuncGraph) -> Iterator[CNode]:
         return found.value if isinstance(found, ValueNode) else found
 
     for view in (node for graph in regions(function) for node in graph.order):
-        if view.prim in AXIS_VIEWS and type(view.type) is not Ref:
+        if view.has(Trait.MOVES_AXES) and type(view.type) is not Ref:
             axes = real_axes(view.operands[0]) if view.prim is ops.broadcast_to else []
             if all(origin(view.operands[0], axis) == origin(view, axis) for axis in axes):
                 yield view
@@ -203,7 +203,11 @@ class _Fuser:
         """Those that no call but a pending fusable one uses, which gets a copy of its own."""
         found: set[CNode] = set()
         for node in reversed(nodes):
-            if node.prim in AXIS_VIEWS and type(node.type) is Tensor and self._is_plain_view(node):
+            if (
+                node.has(Trait.MOVES_AXES)
+                and type(node.type) is Tensor
+                and self._is_plain_view(node)
+            ):
                 users = self.manager.users(node)
                 if all(x in found or (x in schedule.slots and is_fusable(x)) for x in users):
                     found.add(node)
@@ -273,7 +277,7 @@ class _Fuser:
         origin, members, views = group[-1].debug_info, list[CNode](), dict[Node, Node]()
 
         def own_view(operand: Node) -> Node:
-            is_view = isinstance(operand, CNode) and operand.prim in AXIS_VIEWS
+            is_view = isinstance(operand, CNode) and operand.has(Trait.MOVES_AXES)
             if (
                 isinstance(operand, CNode)
                 and is_view
@@ -325,7 +329,7 @@ class _Fuser:
 
     def _is_needed(self, node: CNode) -> bool:
         """A view is not, once all who read through it have their copies."""
-        return node.prim not in AXIS_VIEWS or any(map(self._is_needed, self.manager.users(node)))
+        return not node.has(Trait.MOVES_AXES) or any(map(self._is_needed, self.manager.users(node)))
 
     def _append(self, origin: NodeDebugInfo, inputs: list[Node]) -> CNode:
         node = CNode(inputs, self.graph, NodeDebugInfo(trace_info=TraceSegmentTransform(origin)))

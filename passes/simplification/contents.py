@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from anfir import ops
-from anfir.analysis.aliases import Aliases, Memory, base_of, is_allocation
+from anfir.analysis.aliases import Aliases, Memory, base_of
 from anfir.ir import CNode, Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import has_few_elements
 
 
@@ -72,4 +73,4 @@ class Contents:
 def _is_worth_keeping(ref: Node, value: Node) -> bool:
     """A large value would need memory of its own, unless its buffer may then go."""
     is_free = has_few_elements(value.type) or value.is_apply(ops.broadcast_to)
-    return is_free or (base_of(ref) is ref and is_allocation(ref))
+    return is_free or (base_of(ref) is ref and ref.has(Trait.ALLOCATES))

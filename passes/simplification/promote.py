@@ -13,13 +13,12 @@ from anfir.ir import (
     statements,
     tuple_getitem,
 )
+from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Tuple, has_few_elements
 from anfir.ops.transforms import value_of
 from anfir.passes.editing import inserting_before, substitute
 
-# What cannot tell an array from a copy of it.
-_BLIND = ops.load, ops.get, ops.dim, ops.index, ops.slice_, ops.transpose, ops.expand_dims
-_PASSING = None, make_tuple, ops.loop, ops.j, ops.jvp, ops.vmap, ops.broadcast_to
+_PASSING = None, make_tuple, ops.loop, ops.j, ops.jvp, ops.vmap
 
 
 def _is_candidate(node: Node) -> bool:
@@ -37,7 +36,7 @@ def promote_tiny_arrays(root: FuncGraph, aliases: Aliases) -> bool:
     nodes = list(statements(root))
     exposed: set[Memory] = {aliases[x] for x in root.results if type(x.type) is Ref}
     for node in nodes:
-        if node.prim not in _BLIND and node.prim not in _PASSING:
+        if not node.has(Trait.LAYOUT_BLIND) and node.prim not in _PASSING:
             exposed.update(aliases[x] for x in node.operands if type(x.type) is Ref)
     changed = False
     for function in functions(root):

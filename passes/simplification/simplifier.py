@@ -20,6 +20,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.clone import clone_graphs
+from anfir.ir.traits import Trait
 from anfir.ir.types import Numeric, Scalar, Tensor, has_few_elements, is_tiny, static_shape
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
@@ -322,9 +323,7 @@ def _is_total(node: CNode) -> bool:
         pairs = zip(indices, shape or (), strict=False)
         is_within = all(0 <= ops.constant_or(i, -1) < size for i, size in pairs)
         return has_few_elements(node.operands[0].type) and is_within
-    is_plain = isinstance(prim, ops.Elementwise | ops.Reduction | ops.View) or prim is ops.matmul
-    calls_numpy = isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
-    if not is_plain or prim in (ops.index, ops.regroup) or calls_numpy:
+    if not node.has(Trait.TOTAL):
         return False
     arrays = [x.type for x in (node, *node.operands) if isinstance(x.type, Numeric)]
     return all(static_shape(type_) is not None for type_ in arrays)

@@ -9,7 +9,7 @@ from checks import ROOT, normal
 import anfir
 from anfir import ir, nn, ops
 from anfir.backends.native.control import numpy_reason
-from anfir.backends.native.operations import OPERATIONS
+from anfir.backends.native.operations.table import LOWERINGS, Lowering
 from anfir.cli.catalogue import catalogue, markdown
 
 MATRIX, STACK = normal(3, 3), normal(2, 3, 3)
@@ -54,8 +54,6 @@ def test_status_names_what_the_program_calls_back_for(name):
 
 
 def test_status_follows_the_back_end(monkeypatch):
-    monkeypatch.delitem(OPERATIONS, ops.matmul)
-    assert "matmul" in native_status("numpy.dot").partition("(")[2].strip(")").split(", ")
-    for prim in ops.matmul, ops.fourier:
-        monkeypatch.setitem(OPERATIONS, prim, None)
+    assert "fourier" in native_status("numpy.fft.fft")
+    monkeypatch.setitem(LOWERINGS, ops.fourier, [Lowering(lambda *_: None)])
     assert native_status("numpy.fft.fft") == "native"

@@ -98,7 +98,7 @@ BUGS = {
         "edges",
     ),
     "pivots-too-seldom": Bug(
-        "backends.native.solvers",
+        "backends.native.operations.solvers",
         "_Elimination.__init__",
         "there > here",
         "there > here * 1e6",

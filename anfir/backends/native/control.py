@@ -1,19 +1,19 @@
 """Translates functions: statements in order, branches, loops and calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from anfir import ops
 from anfir.analysis.structure import functions, regions
 from anfir.backends.llvm.code import Module, Val, Variable
 from anfir.backends.llvm.forms import BIT, I64, PTR
-from anfir.backends.native import arrays, tiny
+from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held, gathered
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.function import Function, Unit
 from anfir.backends.native.lifetimes import borrows, releases
 from anfir.backends.native.loops.matmul import multiply
 from anfir.backends.native.loops.segments import run_segment
-from anfir.backends.native.operations import OPERATIONS, native
+from anfir.backends.native.operations import emitter, native, tiny
 from anfir.backends.native.parallel import parallel_call, try_in_parallel
 from anfir.backends.native.runtime.memory import Context, is_stack_full
 from anfir.backends.native.storage import Storage
@@ -30,6 +30,7 @@ from anfir.ir.types import (
     is_float,
     is_tiny,
 )
+from anfir.ops.elementwise import has_scalar_form
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
 
@@ -92,20 +93,11 @@ def _body(
     return results
 
 
-def _emitter(node: CNode) -> Callable[..., object] | None:
-    prim = node.prim
-    if isinstance(prim, ops.Elementwise) and type(node.type) is Scalar:
-        return _element if prim.has_scalar_form else None
-    if prim in (ops.matmul, matmul_stacks) and not is_float(node.type):
-        return tiny.emitter(node)
-    return tiny.emitter(node) or OPERATIONS.get(prim)
-
-
 def numpy_reason(node: CNode) -> str:
     """Why native code calls back into NumPy for this node, if it does."""
-    if node.prim is ops.sum_to and not tiny.emitter(node):
+    if node.prim is ops.sum_to and not is_tiny(node.operands[0].type):
         return "only when an axis turns out to have been broadcast at run time"
-    if _emitter(node) or not isinstance(node.prim, ops.Primitive):
+    if emitter(node) or not isinstance(node.prim, ops.Primitive):
         return ""
     return (
         "it works on Python's own objects"
@@ -115,7 +107,7 @@ def numpy_reason(node: CNode) -> str:
 
 
 def _statement(f: Function, node: CNode) -> object:
-    emit = _emitter(node)
+    emit = emitter(node)
     result = emit(f, node, *node.operands) if emit else call_numpy(f, node)
     if isinstance(result, Array) and is_tiny(node.type):  # its operand's type did not show that
         array, result = result, gathered(result, arrays.shape_of(node.type))
@@ -124,6 +116,10 @@ def _statement(f: Function, node: CNode) -> object:
     return result
 
 
+@native(
+    ops.Elementwise,
+    when=lambda node: type(node.type) is Scalar and has_scalar_form(node),
+)
 def _element(f: Function, node: CNode, *operands: Node) -> object:
     assert isinstance(node.prim, ops.Elementwise)
     return node.prim.scalar(
@@ -237,4 +233,8 @@ def _fused(f: Function, node: CNode, segment: Node, *given: Node) -> list[Held]:
     return _body(f, segment.value, [result.type for result in segment.value.results])
 
 
-native(ops.matmul, ops.matmul_add, matmul_stacks)(multiply)
+def _is_for_gemm(node: CNode) -> bool:
+    return is_float(node.type) and not tiny.is_product(node)
+
+
+native(ops.matmul, ops.matmul_add, matmul_stacks, when=_is_for_gemm)(multiply)

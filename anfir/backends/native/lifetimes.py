@@ -3,23 +3,11 @@
 from collections import defaultdict
 from typing import TypeAlias
 
-from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, tuple_getitem, update_state
+from anfir.ir.traits import Trait
 from anfir.ir.types import Object, Ref, Rows, Tensor, Tuple, Type, is_tiny
 
 Holder: TypeAlias = tuple[Node, int | None]  # a node, or one result of it
-_NEVER_ALLOCATE = (
-    ops.index,
-    ops.slice_,
-    ops.diagonal,
-    ops.windows,
-    ops.transpose,
-    ops.expand_dims,
-    ops.squeeze,
-    ops.broadcast_to,
-    ops.regroup,
-    ops.as_ref,
-)
 
 
 def is_counted(type_: Type) -> bool:
@@ -28,7 +16,7 @@ def is_counted(type_: Type) -> bool:
 
 def borrows(node: CNode) -> bool:
     """Whether the node lives on the count of its first operand."""
-    shares = node.prim in _NEVER_ALLOCATE or "borrow" in node.attrs or "reuse" in node.attrs
+    shares = node.has(Trait.BORROWS) or "borrow" in node.attrs or "reuse" in node.attrs
     return shares and is_counted(node.operands[0].type)
 
 

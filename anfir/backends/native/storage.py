@@ -7,9 +7,8 @@ from anfir import ops
 from anfir.analysis.aliases import Aliases, row_fields
 from anfir.analysis.structure import flows
 from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.ir.traits import Trait
 from anfir.ir.types import Numeric, Rows, Tensor, Type, has_few_elements, is_tiny, without_sizes
-
-_READ_IN_PLACE = ops.get, ops.set_, ops.store, ops.dim, ops.zeros_like, ops.fused, ops.matmul
 
 
 class Storage:
@@ -42,10 +41,11 @@ class Storage:
                 if owner := owners.get(operand):
                     if _only_views(node) and not is_tiny(node.type):
                         owners[node] = owner
-                    elif not (node.prim in (*_READ_IN_PLACE, ops.load) or is_tiny(node.type)):
+                    elif not (
+                        node.has(Trait.TRANSIENT) or node.prim is ops.load or is_tiny(node.type)
+                    ):
                         escaped.update([] if node.prim is ops.new_like and position else [owner])
-            is_buffer = isinstance(node.prim, ops.Holds) or node.prim in (ops.empty, ops.zeros_like)
-            if is_buffer and has_few_elements(node.type):
+            if node.has(Trait.ALLOCATES) and has_few_elements(node.type):
                 owners[node] = node
         return set(owners.values()) - escaped
 
@@ -80,14 +80,10 @@ class Storage:
 
 
 def _only_views(node: CNode) -> bool:
-    """`reshape` and `sum_to` may copy, so they take a count of their own."""
-    is_view = isinstance(node.prim, ops.View) and node.prim not in (ops.reshape, ops.sum_to)
-    return is_view or node.prim is ops.load
+    """A view that may copy takes a count of its own, which a buffer on the stack cannot give."""
+    return (isinstance(node.prim, ops.View) and node.has(Trait.BORROWS)) or node.prim is ops.load
 
 
 def _keeps_layout(node: CNode) -> bool:
     """Whether it is dense if its operand is. Any other call but a view makes a dense array."""
-    if node.prim is ops.index:
-        return bool(node.operands[1].value == 0)
-    same = ops.as_ref, ops.reshape, ops.regroup, ops.zeros_like, ops.new_like
-    return node.prim in same or "borrow" in node.attrs
+    return node.has(Trait.KEEPS_DENSE) or node.prim is ops.new_like or "borrow" in node.attrs

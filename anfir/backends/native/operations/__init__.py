@@ -1,6 +1,13 @@
-"""The native forms of the primitives that handle views, buffers, lists and retries."""
+"""The lowerings of the primitives. Importing a module enters its own in the table."""
 
-from anfir.backends.native.operations import buffers, retries, rows, views
-from anfir.backends.native.operations.table import OPERATIONS, native
+from anfir.backends.native.operations import (
+    buffers,
+    numpy_calls,
+    retries,
+    rows,
+    tiny,
+    views,
+)
+from anfir.backends.native.operations.table import emitter, native
 
-__all__ = ["OPERATIONS", "buffers", "native", "retries", "rows", "views"]
+__all__ = ["buffers", "emitter", "native", "numpy_calls", "retries", "rows", "tiny", "views"]

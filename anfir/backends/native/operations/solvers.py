@@ -35,15 +35,15 @@ _LEAST_SINGLE_NUMBER = 1e-30
 _LEAST_PRODUCT = 1e-30  # and the reciprocal of the largest, so that a determinant is safe
 
 
-def emitter(node: CNode) -> Callable[..., object] | None:
+def applies(node: CNode) -> bool:
     arrays = [x for x in (node, *node.operands) if isinstance(x.type, Numeric)]
     if not all(is_tiny(x.type) or type(x.type) is Scalar for x in arrays):
-        return None
+        return False
     if node.prim is decompose and node.operands[1].value not in _ROUTINES:
-        return None
+        return False
     is_single = node.operands[0].numeric.ndim == 2
     is_gradient = node.prim is not cofactors or len(node.operands) == 1
-    return EMITTERS[node.prim] if (is_single and is_gradient) or node.prim is factor else None
+    return (is_single and is_gradient) or node.prim is factor
 
 
 def _rows(f: Function, matrix: Node, of_transpose: bool = False) -> list[Val]:

@@ -13,12 +13,14 @@ from anfir.backends.llvm.elements import splat
 from anfir.backends.llvm.forms import I64
 from anfir.backends.llvm.vector_math.floats import fma
 from anfir.backends.llvm.vectors import folded, joined, lane_numbers, shuffled
-from anfir.backends.native import solvers
 from anfir.backends.native.arrays import gathered, scatter, shape_of
 from anfir.backends.native.function import Function
+from anfir.backends.native.operations import solvers
+from anfir.backends.native.operations.table import Emit, Key, native
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import STATIC, Scalar, is_tiny
 from anfir.ops import stacks
+from anfir.ops.elementwise import has_scalar_form
 from anfir.ops.matrix_products import matmul_stacks
 
 _MOVES = ops.transpose, ops.expand_dims, ops.squeeze, stacks.main_diagonal, stacks.as_every_row
@@ -42,29 +44,27 @@ def _extents_clash(node: CNode) -> bool:
     return isinstance(node.prim, ops.Elementwise) and len(set(shapes)) > 1
 
 
-def emitter(node: CNode) -> Callable[..., object] | None:
-    """For a call on tiny values, or one that reads or writes one."""
-    prim, operands = node.prim, node.operands
-    if _extents_clash(node):
-        return None
-    if prim is ops.store:
-        return _store if is_tiny(operands[1].type) else None
-    if prim in solvers.EMITTERS:
-        return solvers.emitter(node)
-    if is_tiny(node.type) and prim in _MAKERS:
-        return _MAKERS[prim]
-    if is_tiny(node.type) and isinstance(prim, ops.Elementwise):
-        return _each if prim.has_scalar_form else None
-    given = [x for x in operands if x.type is not STATIC]
-    if not (given and _is_in_registers(node) and _is_in_registers(given[0])):
-        return None
-    if isinstance(prim, ops.Reduction) or prim is ops.sum_to:
-        return _reduce
-    if prim in (ops.matmul, matmul_stacks) and node.numeric.dtype.kind != "b":
-        return _product if is_tiny(given[1].type) else None
-    if prim in _MOVES or prim in (ops.reshape, ops.broadcast_to):
-        return _move
-    return _OTHERS.get(prim) if is_tiny(given[0].type) else None
+def _lowers(*keys: Key, when: Callable[[CNode], bool]) -> Callable[[Emit], Emit]:
+    return native(*keys, when=lambda node: when(node) and not _extents_clash(node))
+
+
+def _gives_tiny(node: CNode) -> bool:
+    return is_tiny(node.type)
+
+
+def _stays_in_registers(node: CNode) -> bool:
+    return _is_in_registers(node) and _is_in_registers(node.operands[0])
+
+
+def _takes_tiny(node: CNode) -> bool:
+    return _is_in_registers(node) and is_tiny(node.operands[0].type)
+
+
+def is_product(node: CNode) -> bool:
+    """Whether it is a matrix product that is made in registers."""
+    are_tiny = all(is_tiny(x.type) for x in (node, *node.operands))
+    is_plain = node.prim is not ops.matmul_add and node.numeric.dtype.kind != "b"
+    return are_tiny and is_plain and not _extents_clash(node)
 
 
 def _numbered(node: Node) -> Any:
@@ -72,23 +72,28 @@ def _numbered(node: Node) -> Any:
     return np.arange(math.prod(shape)).reshape(shape)
 
 
+@_lowers(ops.load, when=_gives_tiny)
 def _load(f: Function, node: CNode, ref: Node) -> Val:
     return gathered(f.array(ref), shape_of(node.type))
 
 
+@_lowers(ops.store, when=lambda node: is_tiny(node.operands[1].type))
 def _store(f: Function, node: CNode, ref: Node, value: Node) -> None:
     scatter(f.array(ref), shape_of(value.type), f.scalar(value))
 
 
+@_lowers(ops.iota, when=_gives_tiny)
 def _iota(f: Function, node: CNode, count: Node) -> Val:
     (lanes,) = shape_of(node.type)
     return lane_numbers(f.code, I64.times(lanes)) if lanes > 1 else f.code.const(0)
 
 
+@_lowers(ops.undefined, when=_gives_tiny)
 def _undefined(f: Function, node: CNode, type_: Node) -> Val:
     return splat(f.scalar(ValueNode(node.numeric.dtype.type(0))), _numbered(node).size)
 
 
+@_lowers(ops.Elementwise, when=lambda node: _gives_tiny(node) and has_scalar_form(node))
 def _each(f: Function, node: CNode, *operands: Node) -> object:
     assert isinstance(node.prim, ops.Elementwise)
     shape = shape_of(node.type)
@@ -101,6 +106,7 @@ def _each(f: Function, node: CNode, *operands: Node) -> object:
     return node.prim.scalar(f.elements, *map(given, operands))
 
 
+@_lowers(*_MOVES, ops.reshape, ops.broadcast_to, when=_stays_in_registers)
 def _move(f: Function, node: CNode, x: Node, *options: Node) -> Val:
     """NumPy does to the lanes' numbers what the call does to the elements."""
     assert isinstance(node.prim, ops.Primitive)
@@ -108,6 +114,7 @@ def _move(f: Function, node: CNode, x: Node, *options: Node) -> Val:
     return shuffled(f.scalar(x), np.ravel(node.prim.evaluate(_numbered(x), *constants)))
 
 
+@_lowers(ops.Reduction, ops.sum_to, when=_stays_in_registers)
 def _reduce(f: Function, node: CNode, x: Node, *options: Node) -> Val:
     prim, numbers = node.prim, _numbered(x)
     if isinstance(prim, ops.Reduction):
@@ -122,6 +129,7 @@ def _reduce(f: Function, node: CNode, x: Node, *options: Node) -> Val:
     return total + 0 if node.prim is ops.reduce_sum and total.kind == "f" else total
 
 
+@_lowers(ops.matmul, matmul_stacks, when=is_product)
 def _product(f: Function, node: CNode, a: Node, b: Node) -> Val:
     """A sum of outer products, each of two shuffles."""
     left, right, shape = _numbered(a), _numbered(b), shape_of(node.type)
@@ -138,10 +146,12 @@ def _product(f: Function, node: CNode, a: Node, b: Node) -> Val:
     return total
 
 
+@_lowers(ops.dim, when=_takes_tiny)
 def _dim(f: Function, node: CNode, x: Node, axis: Node) -> Val:
     return f.code.const(shape_of(x.type)[axis.value])
 
 
+@_lowers(stacks.weigh_triangles, when=_takes_tiny)
 def _weigh_triangles(f: Function, node: CNode, x: Node, weights: Node) -> Val:
     vector, ones = f.scalar(x), np.ones(shape_of(x.type))
     each = stacks.weigh_triangles.evaluate(ones, weights.value).ravel()
@@ -150,12 +160,5 @@ def _weigh_triangles(f: Function, node: CNode, x: Node, weights: Node) -> Val:
     return f.code.select(factors != 0, vector * factors, 0)
 
 
-_MAKERS: dict[Any, Callable[..., object]] = {
-    ops.load: _load,
-    ops.iota: _iota,
-    ops.undefined: _undefined,
-}
-_OTHERS: dict[Any, Callable[..., object]] = {
-    ops.dim: _dim,
-    stacks.weigh_triangles: _weigh_triangles,
-}
+for _prim, _emit in solvers.EMITTERS.items():
+    native(_prim, when=solvers.applies)(_emit)

@@ -1,0 +1,22 @@
+"""The primitives for which native code calls NumPy, unless a conditional lowering applies."""
+
+from anfir import ops
+from anfir.backends.native.operations.table import through_numpy
+from anfir.ops import PRIMITIVES, determinants, gaps, matrix_exponential, solving, stacks
+from anfir.ops.dropped import dropped
+from anfir.ops.matrix_products import matmul_stacks
+
+# The pass `fuse` moves the calls on large arrays into kernels. These entries are for the rest.
+through_numpy(ops.Elementwise, ops.Reduction, ops.iota, ops.store)
+# Python's own objects and arithmetic.
+through_numpy(ops.python, ops.print_, ops.raise_, ops.retry, ops.divide_ints, ops.round_decimal)
+# LAPACK and FFTs, and what their derivatives are written in.
+through_numpy(ops.linear_solve, solving.solve_by, solving.solve_fails, ops.pseudo_inverse)
+through_numpy(ops.decompose, ops.factor, ops.lapack_fails, PRIMITIVES["lapack_rejects"])
+through_numpy(determinants.determinant, determinants.scipy_determinant, determinants.cofactors)
+through_numpy(matrix_exponential.expm_derivative, ops.fourier, dropped)
+through_numpy(gaps.are_distinct, gaps.gap_noise, gaps.over_gaps, stacks.provided)
+through_numpy(stacks.main_diagonal, stacks.as_every_row, stacks.weigh_triangles)
+through_numpy(stacks.leading_columns, ops.matmul, ops.matmul_add, matmul_stacks)
+# Only NumPy knows how it will order ties.
+through_numpy(ops.sort, ops.argsort, ops.permute, ops.argmax, ops.argmin, ops.nonzero)

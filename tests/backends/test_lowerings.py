@@ -1,0 +1,51 @@
+"""Each back end can run every primitive that reaches it."""
+
+import numpy as np
+import pytest
+
+import anfir
+from anfir import ops
+from anfir.backends.native.operations.table import general_lowering
+from anfir.ops.base import RESERVED_NAMES
+
+REPLACED_BY_PASSES = (ops.try_, ops.stop_gradient, ops.grad_into, ops.duplicate)
+BUILT_IN = [
+    prim
+    for name, prim in ops.PRIMITIVES.items()
+    if name in RESERVED_NAMES
+    if prim not in REPLACED_BY_PASSES and not isinstance(prim, ops.Transform | ops.Sealed)
+]
+
+
+def has_numpy_form(prim):
+    return isinstance(prim, ops.Control) or type(prim).evaluate is not ops.Primitive.evaluate
+
+
+def test_every_primitive_has_a_native_lowering():
+    assert len(BUILT_IN) > 150
+    assert [prim for prim in BUILT_IN if general_lowering(prim) is None] == []
+
+
+def test_every_primitive_has_a_numpy_implementation():
+    assert [prim for prim in BUILT_IN if not has_numpy_form(prim)] == []
+
+
+def test_every_view_is_lowered_without_numpy_and_gives_its_extents():
+    for view in (prim for prim in BUILT_IN if isinstance(prim, ops.View)):
+        assert general_lowering(view).emit is not None, view
+        assert type(view).size is not ops.Primitive.size, view
+
+
+@pytest.mark.usefixtures("registries")
+def test_a_view_with_no_lowering_is_an_error_and_not_a_copy():
+    def reverse(x):
+        return x[::-1]
+
+    class Reverse(ops.View):
+        def infer(self, x):
+            return x.type
+
+    prim = Reverse("reverse", reverse)
+    assert general_lowering(prim) is None
+    with pytest.raises(anfir.InternalError, match="the view `reverse` has no native lowering"):
+        anfir.compile(lambda x: reverse(x) + 1)(np.ones(100))
