@@ -11,6 +11,7 @@ import types
 from pathlib import Path
 
 import numpy as np
+import pytest
 from conformance.compare import assert_same, assert_slope, directional_slopes
 
 import anfir
@@ -37,6 +38,12 @@ def gradient_agrees(fn, *args, backend, wrt=(0,)):
     for position, gradient in zip(wrt, gradients, strict=True):
         for direction, slope in directional_slopes(fn, lambda: copy.deepcopy(args), position):
             assert_slope(gradient, direction, slope, f"gradient by argument {position}")
+
+
+def refusal_message(fn, *args):
+    with pytest.raises(anfir.CompileError) as caught:
+        anfir.compile(fn, backend="numpy")(*args)
+    return str(caught.value)
 
 
 def last_stage(fn, *args):

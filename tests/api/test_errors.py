@@ -6,6 +6,7 @@ import traceback
 
 import numpy as np
 import pytest
+from checks import normal, refusal_message
 
 import anfir
 
@@ -267,3 +268,12 @@ def test_python_int_never_wraps(jit):
     assert f(2**31) == 2**62
     with pytest.raises(OverflowError):
         f(2**32)
+
+
+def test_refusals_say_what_to_do():
+    def grow(items):
+        items.append(1.0)
+        return items[0]
+
+    assert "anfir.callback" in refusal_message(lambda: np.load("x.npy"))
+    assert "this transform cannot" in refusal_message(anfir.vmap(grow), [normal(2)])

@@ -1,6 +1,7 @@
 """A change to a class, its bases or a default after compiling is seen by the next call."""
 
 import copy
+import enum
 import sys
 
 import pytest
@@ -136,3 +137,46 @@ def test_the_data_of_a_class_changes_without_a_compilation(jit, load):
     assert compiled.compilations == 1
     model.Root.x = property(model.seven)
     assert compiled() == model.f()
+
+
+def test_initialiser_added_between_calls(backend):
+    class Thing:
+        pass
+
+    def initialise(self):
+        self.v = 1
+
+    def f():
+        return Thing()
+
+    compiled = anfir.compile(f, backend=backend)
+    compiled()
+    Thing.__init__ = initialise
+    assert vars(compiled()) == {"v": 1}
+
+
+def test_property_added_between_calls(backend):
+    class Thing:
+        def __init__(self):
+            self.v = 1
+
+    def f(thing):
+        return thing.v
+
+    compiled, thing = anfir.compile(f, backend=backend), Thing()
+    compiled(thing)
+    Thing.v = property(lambda self: 2)
+    assert compiled(thing) == 2
+
+
+def test_attribute_of_an_enum_member_is_not_stale(backend):
+    class Planet(enum.Enum):
+        EARTH = 1
+
+    def f():
+        return Planet.EARTH.mass
+
+    compiled, Planet.EARTH.mass = anfir.compile(f, backend=backend), 1.0
+    compiled()
+    Planet.EARTH.mass = 5.0
+    assert compiled() == 5.0

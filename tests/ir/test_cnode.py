@@ -227,6 +227,14 @@ def test_a_node_with_one_live_user_is_not_stopped():
     assert_allclose(anfir.grad(f)(0.5), np.cos(0.5) * np.sin(0.5))
 
 
+def test_the_stop_gradient_mark_spreads_through_arrays():
+    def f(x):
+        return (x * anfir.stop_gradient(np.sin(x))).sum()
+
+    (sine,) = calls_of(ops.sin, anfir.grad(f).stages(normal(3))["expand_j"])
+    assert sine.stop_gradient
+
+
 # record
 
 

@@ -142,6 +142,16 @@ def test_clone_shares_no_node(s):
     assert (type(link), link.debug_info) == (ir.TraceCopy, s.total.debug_info)
 
 
+def test_walk_gives_operands_first_in_recursive_graphs():
+    graph = ir.parse_ir("""
+        subgraph @f(%x) {
+          %0 = @f(%x)
+          %1 = sin(%0)
+          Return(%1)
+        }""")
+    assert [node for node in ir.walk(graph) if isinstance(node, ir.CNode)] == graph.order
+
+
 # The verifier
 
 

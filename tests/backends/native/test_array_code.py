@@ -197,3 +197,13 @@ def test_few_long_rows_need_scratch_only_for_themselves(tmp_path):
         """
     *_, before, after = map(int, run_python(write_script(tmp_path, source)).split())
     assert after - before < 500_000  # kB
+
+
+@pytest.mark.parametrize("shape", [(6, 6), (5, 7), (6, 10), (3, 2, 6)])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_tiny_result_stored_in_fortran_order(shape, dtype):
+    def fn(a):
+        a[...] = np.exp(a)
+
+    a = np.linspace(0, 1, np.prod(shape), dtype=dtype).reshape(shape).copy("F")
+    same_as_cpython(fn, a, backend="native", rtol=1e-5)

@@ -185,3 +185,11 @@ def test_extents_that_turn_out_to_clash_while_compiling(use, jit):
     assert compiled(np.ones(5), 0) == 0
     with pytest.raises(ValueError):
         compiled(np.ones(5), 1)
+
+
+def test_choose():
+    def f(index, a):
+        return np.choose(index, (a, 2)), index.choose([1, a], mode="clip"), np.choose(1, [a[0], 5])
+
+    for index in ([[1], [0]], [[2], [0]], [[0], [-1]], [[True], [False]]):
+        agrees(f, "numpy", np.array(index), normal(3).astype(np.float32))

@@ -144,3 +144,8 @@ def test_gradients(name, backend):
 def test_refusals(function):
     with pytest.raises(anfir.CompileError):
         anfir.compile(function, backend="numpy")(TABLE[0])
+
+
+def test_weighted_count_of_nothing_is_not_given_as_floats(jit):
+    with pytest.raises(anfir.CompileError, match="gives ints"):
+        jit(lambda i, w: np.bincount(i, w))(np.zeros(0, int), np.zeros(0))

@@ -6,10 +6,11 @@ import functools
 import itertools as it
 import operator
 import types
+from collections import OrderedDict
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal
+from checks import gradient_agrees, normal, refusal_message
 from exact import agrees
 
 import anfir
@@ -136,3 +137,13 @@ def test_a_cached_function_is_refused():
     cached = functools.lru_cache(lambda n: n + 1)
     with pytest.raises(anfir.CompileError):
         anfir.compile(lambda n: cached(n))(1)
+
+
+def test_ordered_dict():
+    def f(x):
+        entries = OrderedDict([("a", x)], b=2.0)
+        entries["c"] = entries.pop("a") + entries.get("z", 1)
+        return entries, list(entries.items()), dict(entries)
+
+    agrees(f, "numpy", 1.0)
+    assert "comparing" in refusal_message(lambda: {"a": 1} == OrderedDict(a=1))

@@ -1,4 +1,4 @@
-"""Hooks, passes, rules and primitives that come from outside."""
+"""Plugins that observe the pipeline or put passes into it."""
 
 import types
 
@@ -9,38 +9,12 @@ from numpy.testing import assert_allclose
 
 import anfir
 from anfir import ir, ops
-from anfir.passes import Pass, Repeat, rewrite
-from anfir.testing import assert_rewrites
-
-X = ir.Var("x")
-
-
-def with_rules(*rules):
-    return plugin(rewrite_rules=lambda: rules)
-
-
-def wave(x):
-    return np.sin(x).sum()
-
-
-def fault(*plugins, fn=wave):
-    with pytest.raises(anfir.PassError) as caught:
-        anfir.compile(fn, backend="numpy", plugins=plugins)(normal(3))
-    return str(caught.value)
+from anfir.passes import Pass, Repeat
+from tests.api.plugin_samples import fault, halves, sin_to_cos, wave
 
 
 def stage_names(*plugins, fn=wave):
     return list(anfir.compile(fn, plugins=plugins).stages(normal(3)))
-
-
-def sin_to_cos(graph):
-    found = calls_of(ops.sin, graph)
-    for node in found:
-        node.set_input(0, ir.ValueNode(ops.cos))
-    return bool(found)
-
-
-# Observing
 
 
 def test_observers_see_each_pass_before_and_after(jit):
@@ -76,9 +50,6 @@ def test_a_plugin_given_twice_counts_once():
     assert stage_names(mine, mine) == stage_names(mine)
 
 
-# Editing the pipeline
-
-
 @pytest.mark.parametrize("where, offset", [("before", -1), ("after", 1)])
 def test_inserted_pass_runs_once_beside_the_first_of_that_name(where, offset):
     names = stage_names(inserting(sin_to_cos, **{where: "inline"}), fn=anfir.grad(wave))
@@ -90,15 +61,6 @@ def test_inserted_pass_runs_once_beside_the_first_of_that_name(where, offset):
 def test_pass_after_a_repeated_one_runs_once_when_all_rounds_are_over():
     names = stage_names(inserting(sin_to_cos, after="expand_j"), fn=anfir.grad(wave))
     assert names[-4:] == ["expand_j.2", "sin_to_cos", "fuse", "plan_buffers"]
-
-
-def halves(x):
-    total = 0.0
-    for i in range(len(x)):
-        if x[i] > 0:
-            x[i] = np.sin(x[i]) / 2
-        total += x[i]
-    return total + np.sin(x).sum()
 
 
 TYPED_STAGES = (
@@ -237,9 +199,6 @@ def test_wrong_pipeline_edits(edit, complaint):
     assert complaint in fault(plugin(pipeline=lambda pipeline: edit(pipeline)))
 
 
-# Faults are named
-
-
 def raises(graph):
     return {}["oops"]
 
@@ -365,222 +324,12 @@ def test_wrong_plugins(given, complaint):
     assert complaint in fault(given)
 
 
-# Rules
-
-
-@rewrite(ops.sin(X))
-def to_cos(x):
-    return ops.cos(x)
-
-
-@rewrite(ops.cos(X))
-def to_sin(x):
-    return ops.sin(x)
-
-
-def test_rule_fires_in_loops_and_branches(jit):
-    x = normal(5)
-    want = np.where(x > 0, np.cos(x) / 2, x)
-    assert_allclose(jit(halves, plugins=[with_rules(to_cos)])(x), want.sum() + np.cos(want).sum())
-
-
-def test_rule_sees_gradient_code(jit):
-    x = normal(3)
-    assert_allclose(jit(anfir.grad(wave), plugins=[with_rules(to_sin)])(x), np.sin(x))
-
-
-def test_rule_may_decline_or_give_a_number(jit):
-    @rewrite(ops.sin(X))
-    def scalars_to_one(node):
-        return None if node.type.shape else 1
-
-    compiled = jit(lambda x: np.sin(x), plugins=[with_rules(scalars_to_one)])
-    assert compiled(0.5) == 1.0
-    assert_allclose(compiled(normal(3)), np.sin(normal(3)))
-
-
-@rewrite(ops.sin(X))
-def divides(x):
-    return 1 / 0
-
-
-@rewrite(ops.sin(X))
-def narrows(x):
-    return ops.cast(x, np.dtype("f4"))
-
-
-@rewrite(ops.sin(X))
-def grows(x):
-    return ops.sin(ops.add(x, 1))
-
-
-@rewrite(ops.sin(ir.CondVar(lambda node: node.value > 0, "x")))
-def bad_condition(x):
-    return x
-
-
-@pytest.mark.parametrize(
-    "rules, complaint",
-    [
-        ([divides], "the rewrite rule `divides` raised ZeroDivisionError"),
-        ([bad_condition], "the rewrite rule `bad_condition` raised TypeError"),
-        ([narrows], "`narrows` broke the graph: it replaced f64[3] with f32[3]"),
-        ([grows], "`grows` never reaches a fixed point"),
-        ([to_cos, to_sin], "`to_cos` and `to_sin` never reaches a fixed point"),
-    ],
-)
-def test_faulty_rule_is_named_with_the_users_line(rules, complaint):
-    message = fault(with_rules(*rules))
-    assert complaint in message and f"{__file__}:{wave.__code__.co_firstlineno + 1}" in message
-
-
-def test_rule_may_build_a_bare_cnode(jit):
-    @rewrite(ops.sin(X))
-    def by_hand(x, graph):
-        return ir.CNode([ir.ValueNode(ops.cos), x], graph)
-
-    assert_allclose(jit(wave, plugins=[with_rules(by_hand)])(normal(3)), np.cos(normal(3)).sum())
-
-
-def test_wrong_rules_fail_where_they_are_written():
-    with pytest.raises(TypeError, match="takes patterns"):
-        rewrite(ops.sin)
-    with pytest.raises(TypeError, match=r"takes \['y'\], which its pattern lacks"):
-        rewrite(ops.sin(X))(lambda y: y)
-
-
-# The test helper
-
-
-def text(*lines, parameters="%x: f64[n]"):
-    return "\n".join([f"subgraph @f({parameters}) {{", *lines, "}"])
-
-
-SINE, COSINE = (text(f"%0 = {name}(%x)", "Return(%0)") for name in ("sin", "cos"))
-
-
-@rewrite(ops.multiply(X, 2))
-def to_sum(x):
-    return ops.add(x, x)
-
-
-@pytest.mark.parametrize("type_", ["f64[n]", "f32[2,3]", "i64", "f64"])
-def test_assert_rewrites_accepts(type_):
-    before, after = (
-        text(f"%0 = {call}", "Return(%0)", parameters=f"%x: {type_}")
-        for call in ("multiply(%x, 2)", "add(%x, %x)")
-    )
-    assert_rewrites(to_sum, before=before, after=after)
-    with pytest.raises(AssertionError, match=r"(?s)not structurally equal.*the result is.*add\("):
-        assert_rewrites(to_sum, before=before, after=before)
-
-
-@pytest.mark.parametrize("change", [to_cos, Pass(sin_to_cos), sin_to_cos], ids=type)
-def test_assert_rewrites_runs_both_graphs(change):
-    with pytest.raises(AssertionError, match="the graphs differ on the inputs"):
-        assert_rewrites(change, before=SINE, after=COSINE)
-    assert_rewrites(change, before=SINE, after=COSINE, inputs=[[np.pi / 4]])
-
-
-def test_assert_rewrites_compares_writes():
-    before, after = (
-        text(
-            f"%0 = {name}(%v)", "%1 = set(%x, %0, 0)", "Return()", parameters="%x: &f64[3], %v: f64"
-        )
-        for name in ("sin", "cos")
-    )
-    with pytest.raises(AssertionError, match="the graphs differ"):
-        assert_rewrites(to_cos, before=before, after=after)
-
-
-def test_assert_rewrites_on_wrong_use():
-    untyped = text("Return(%x)", parameters="%x")
-    with pytest.raises(ValueError, match="give the types of the parameters"):
-        assert_rewrites(to_cos, before=untyped, after=untyped)
-    with pytest.raises(ir.ParseError, match="<after>:2:"):
-        assert_rewrites(to_cos, before=SINE, after=SINE.replace("sin", "sine"))
-    with pytest.raises(ValueError, match="takes 1 inputs, not 2"):
-        assert_rewrites(to_cos, before=SINE, after=COSINE, inputs=[[1.0], [2.0]])
-
-
-# Primitives
-
-
-def logistic(x):
-    return np.exp(-np.logaddexp(0, -x))
-
-
-@pytest.fixture(params=["scalar form", "no scalar form"])
-def prim(request, registries):
-    scalar = lambda b, x: b.math("exp", x) / (1 + b.math("exp", x))
-    jvp = [lambda d, out, x: d * out * (1 - out)]
-    return ops.primitive(logistic, scalar if request.param == "scalar form" else None, jvp=jvp)
-
-
-@pytest.mark.parametrize("x", [0.3, normal(37), normal(2, 3).astype("f4")], ids=np.shape)
-def test_primitive_to_second_order(prim, jit, x):
-    def total(x):
-        return np.sum(logistic(x))
-
-    def slope(x):
-        return np.sum(anfir.grad(total)(x))
-
-    def orders(x):
-        return logistic(x), anfir.grad(total)(x), anfir.grad(slope)(x)
-
-    y = logistic(x)
-    for got, want in zip(jit(orders)(x), [y, y * (1 - y), y * (1 - y) * (1 - 2 * y)], strict=True):
-        assert_allclose(got, want, 1e-4 if y.dtype == "f4" else 1e-12, strict=True)
-
-
-def test_primitive_in_text_visitors_and_explain(prim):
-    class Count(ir.Visitor):
-        def visit_logistic(self, node):
-            seen.append(node)
-
-    compiled, seen = anfir.compile(lambda x: logistic(x) * 2), []
-    graph = compiled.stages(normal(3))["simplify"]
-    ir.assert_structural_equal(ir.parse_ir(ir.dump_ir(graph)), graph)
-    Count().visit_graph(graph)
-    assert seen == calls_of(prim, graph) and len(seen) == 1
-    assert ("calls NumPy for `logistic`" in compiled.explain(normal(3))) != prim.has_scalar_form
-
-
-def test_primitive_that_is_not_element_wise(registries, jit):
-    def suffix_sums(x):
-        return np.cumsum(x[::-1])[::-1].copy()
-
-    def prefix_sums(x):
-        return np.cumsum(x)
-
-    class Sums(ops.Primitive):
-        linear = True
-
-        def infer(self, x):
-            return x.type
-
-        def transpose(self, position, cotangent, operands):
-            return (backward if self is forward else forward)(cotangent)
-
-    forward, backward = Sums("prefix_sums", prefix_sums), Sums("suffix_sums", suffix_sums)
-
-    def energy(x):
-        return np.sum(prefix_sums(x) ** 2) / 2
-
-    x = normal(4)
-    assert_allclose(jit(anfir.grad(energy))(x), suffix_sums(prefix_sums(x)))
-    second = jit(anfir.grad(lambda x: anfir.grad(energy)(x).sum()))(x)
-    assert_allclose(second, suffix_sums(prefix_sums(np.ones(4))))
-
-
-def test_primitive_without_a_derivative(registries, jit):
-    ops.primitive(logistic)
-    assert_allclose(jit(lambda x: logistic(x))(0.5), logistic(0.5))
-    with pytest.raises(anfir.CompileError, match=r"(?s)`logistic`.*test_plugins.py"):
-        jit(anfir.grad(lambda x: logistic(x)))(0.5)
-
-
-@pytest.mark.parametrize("name", ["sin", "f64", "Return", "a b"])
-def test_primitive_names_that_are_taken(name, registries):
-    with pytest.raises(ValueError, match="cannot name a primitive"):
-        ops.primitive(logistic, name=name)
+def test_a_surplus_operand_is_a_broken_graph():
+    def surplus(graph):  # NumPy takes it for `out=`, and overwrites it
+        (node,) = calls_of(ops.sin, graph)
+        node.add_input(node.operands[0])
+        return True
+
+    compiled = anfir.compile(lambda x: np.sin(x), backend="numpy", plugins=[inserting(surplus)])
+    with pytest.raises(anfir.PassError, match="`surplus` broke the graph"):
+        compiled(normal(3))
