@@ -36,7 +36,7 @@ class _Planner:
         # Where each graph may write each class of memory, in calls and regions too.
         self.writes: defaultdict[tuple[FuncGraph | None, Memory], list[int]] = defaultdict(list)
         work = [
-            (n, self.aliases[n.operands[0]])
+            (n, self.aliases[ops.accessed(n)])
             for n in self.positions
             if isinstance(n.prim, ops.Write)
         ]
@@ -51,7 +51,7 @@ class _Planner:
             return True
         if is_tiny(load.type):  # it goes into registers
             return False
-        writes = self.writes[load.func_graph, self.aliases[load.operands[0]]]
+        writes = self.writes[load.func_graph, self.aliases[ops.accessed(load)]]
         following = bisect.bisect(writes, self.positions[load])
         next_write = writes[following] if following < len(writes) else len(self.positions)
         sharing: list[Node] = [load]

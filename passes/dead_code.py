@@ -1,14 +1,19 @@
 """Removes nodes, results, carried values and parameters that nothing observable needs."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import TypeVar
 
 from anfir import ops
 from anfir.analysis.aliases import base_of
 from anfir.analysis.structure import call_arguments, item_sources, named_functions
-from anfir.ir import CNode, FuncGraph, Node, ValueNode, graphs, tuple_getitem
+from anfir.ir import CNode, FuncGraph, Node, Parameter, graphs, tuple_getitem
 from anfir.ir.inference import detect_effects
 from anfir.ir.traits import Trait
 from anfir.ir.types import Tuple
+
+_T = TypeVar("_T")
+_Signature = tuple[list[Parameter], list[Node]]  # a graph's parameters and results
 
 
 class _Liveness:
@@ -32,7 +37,7 @@ class _Liveness:
         if graph not in self._entered:
             self._entered.add(graph)
             for node in graph.order:
-                target = base_of(node.operands[0]) if isinstance(node.prim, ops.Write) else node
+                target = base_of(ops.accessed(node)) if isinstance(node.prim, ops.Write) else node
                 if target is not node and target.has(Trait.ALLOCATES):  # it matters if that is used
                     self._feed(target, node)
                 elif node.effect_info.observable:
@@ -43,19 +48,18 @@ class _Liveness:
 
     def _need_operands(self, node: CNode) -> None:
         if node.prim is tuple_getitem:
-            whole, position = node.operands
-            assert isinstance(whole, CNode)
-            self._work += [whole, *item_sources(whole, position.value)]
+            whole, position = ops.Item(node).key
+            self._work += [whole, *item_sources(whole, position)]
             for graph in whole.subgraphs:
-                self.results[graph].add(position.value)
+                self.results[graph].add(position)
             return
         for graph in node.subgraphs:
             self._enter(graph)
         if node.prim is ops.loop:
-            body: FuncGraph = node.operands[0].value
-            self._work += [node.operands[1], body.results[0]]
+            loop = ops.Loop(node)
+            self._work += [loop.trip_count, loop.continues]
             for parameter, *sources in zip(
-                body.parameters[1:], node.operands[2:], body.results[1:], strict=True
+                loop.carried, loop.initial_values, loop.next_values, strict=True
             ):
                 for source in sources:
                     self._feed(parameter, source)
@@ -82,38 +86,50 @@ def remove_dead_code(root: FuncGraph) -> bool:
         changed |= len(kept) != len(graph.order)
         graph.order = kept
     positions: dict[Node, list[int]] = {}  # of each call: the results that stay
-    narrowed: dict[FuncGraph, tuple[list[int], list[int]]] = {}
+    narrowed: dict[FuncGraph, _Signature] = {}
     for graph in graphs(root):
         for node in graph.order:
             if node.prim in (None, ops.cond, ops.loop):
                 positions[node] = _narrow_call(node, liveness, narrowed)
-            elif node.prim is tuple_getitem and node.operands[0] in positions:
-                whole, position = node.operands
-                if (new := positions[whole].index(position.value)) != position.value:
-                    node.set_input(2, ValueNode(new))
+            elif node.prim is tuple_getitem and (item := ops.Item(node)).call in positions:
+                new = positions[item.call].index(item.position)
+                if new != item.position:
+                    item.position = new
     for graph, (parameters, results) in narrowed.items():
         if (len(parameters), len(results)) != (len(graph.parameters), len(graph.results)):
             changed = True
-            graph.parameters = [graph.parameters[k] for k in parameters]
-            graph.set_results([graph.results[k] for k in results])
+            graph.parameters = parameters
+            graph.set_results(results)
     return changed
 
 
+def _live_positions(parameters: Sequence[Parameter], liveness: _Liveness) -> list[int]:
+    return [k for k, parameter in enumerate(parameters) if parameter in liveness.live]
+
+
+def _picked(items: Sequence[_T], positions: Sequence[int]) -> list[_T]:
+    return [items[k] for k in positions]
+
+
 def _narrow_call(
-    node: CNode, liveness: _Liveness, narrowed: dict[FuncGraph, tuple[list[int], list[int]]]
+    node: CNode, liveness: _Liveness, narrowed: dict[FuncGraph, _Signature]
 ) -> list[int]:
     """Drop a call's dead operands, and note in `narrowed` what each of its graphs keeps."""
-    graph = node.subgraphs[0]
-    parameters = [k for k, parameter in enumerate(graph.parameters) if parameter in liveness.live]
-    results = sorted(k for k in liveness.results[graph] if k < len(graph.results))
     if node.prim is ops.loop:
-        results = [k - 1 for k in parameters if k]
-        narrowed[graph] = ([0, *(k + 1 for k in results)],) * 2
-        node.inputs = (*node.inputs[:3], *(node.operands[2 + k] for k in results))
+        loop = ops.Loop(node)
+        results = _live_positions(loop.carried, liveness)
+        narrowed[loop.body] = (
+            [loop.counter, *_picked(loop.carried, results)],
+            [loop.continues, *_picked(loop.next_values, results)],
+        )
+        loop.initial_values = _picked(loop.initial_values, results)
     else:
-        narrowed.update(dict.fromkeys(node.subgraphs, (parameters, results)))
+        for graph in node.subgraphs:  # a callee, or two sides that keep the same results
+            parameters, returned = _live_positions(graph.parameters, liveness), graph.results
+            results = sorted(k for k in liveness.results[graph] if k < len(returned))
+            narrowed[graph] = _picked(graph.parameters, parameters), _picked(returned, results)
         if node.prim is None:
-            node.inputs = (node.inputs[0], *(node.operands[k] for k in parameters))
+            node.inputs = (node.inputs[0], *_picked(node.operands, parameters))
     assert isinstance(node.type, Tuple)
     node.type = Tuple(tuple(node.type.items[k] for k in results))
     return results

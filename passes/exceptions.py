@@ -88,12 +88,9 @@ def _acts(node: CNode) -> bool:
 
 def only_raises_again(handler: FuncGraph) -> bool:
     acting = list(filter(_acts, handler.order))
-    return (
-        len(acting) == 1
-        and acting[0].prim is ops.raise_
-        and acting[0].operands[0].value == _LEAF
-        and acting[0].operands[1:] == (*handler.parameters,)
-    )
+    if len(acting) != 1 or (raised := ops.Raise.of(acting[0])) is None:
+        return False
+    return raised.layout == _LEAF and list(raised.leaves) == handler.parameters
 
 
 class _Lowering:
@@ -119,7 +116,7 @@ class _Lowering:
                     graph.order.append(node)
 
     def _replace_try(self, node: CNode) -> None:
-        body, handler = node.subgraphs
+        body, handler = ops.Try(node).body, ops.Try(node).handler
         types = [without_sizes(result.type) for result in body.results]
         if only_raises_again(handler):  # as most context managers do
             node.inputs = (
@@ -153,7 +150,7 @@ class _Lowering:
         splits: list[tuple[FuncGraph, Node, FuncGraph, FuncGraph]] = []
         for node in pending:
             if node.prim is tuple_getitem:  # it stays beside its call
-                node.func_graph = node.operands[0].func_graph
+                node.func_graph = ops.Item(node).call.func_graph
                 assert node.func_graph is not None
                 node.func_graph.order.append(node)
                 continue
@@ -178,15 +175,13 @@ class _Lowering:
     def _attempt(self, node: CNode) -> Attempt | None:
         """Add the node. If it may raise: whether it did, the exception, and what must wait."""
         graph, prim = ops.current_builder().graph, node.prim
-        if prim is ops.check and not is_our_limit(*(x.value for x in node.operands[1:3])):
-            ok, kind, message, *details = node.operands
-            text = "call", str.format, ("constant", message.value), *[_NUMBER] * len(details)
-            return Attempt(
-                ops.invert(ok), lambda: _exception(node, ("call", kind.value, text), *details)
-            )
-        if prim is ops.raise_:
-            layout, *leaves = node.operands
-            return Attempt(ValueNode(True), lambda: _exception(node, layout.value, *leaves))
+        if (check := ops.Check.of(node)) and not is_our_limit(check.error, check.message):
+            details = check.details
+            text = "call", str.format, ("constant", check.message), *[_NUMBER] * len(details)
+            error_layout = "call", check.error, text
+            return Attempt(ops.invert(check.ok), lambda: _exception(node, error_layout, *details))
+        if raised := ops.Raise.of(node):
+            return Attempt(ValueNode(True), lambda: _exception(node, raised.layout, *raised.leaves))
         if prim in (ops.python, ops.print_) and not {"pure", "never_raises"} & node.attrs.keys():
             return self._attempt_python(node)
         is_attempted = called_function(node) in self._variants.values()  # by an inner `try`
@@ -208,7 +203,7 @@ class _Lowering:
         )
 
     def _attempt_compound(self, node: CNode) -> list[Node]:
-        builder, inner = ops.current_builder(), node.subgraphs[0]
+        builder = ops.current_builder()
         assert isinstance(node.type, Tuple)
         if isinstance(node.prim, ops.Applies):
             raise compile_error(
@@ -216,14 +211,14 @@ class _Lowering:
                 node.debug_info.call_path,
                 "move the `try` into the function",
             )
-        if node.prim is None:
+        if node.callee is not None:
             node.is_parallel = False
-            node.set_input(0, ValueNode(self._variant(inner)))
+            node.set_input(0, ValueNode(self._variant(node.callee)))
         for region in node.subgraphs if node.prim else ():
             self._make_failing(region)
         if node.prim is ops.loop:  # a failed trip gives a false `go_on`, as its filler
             for type_ in (BOOL, OBJECT):
-                inner.add_parameter(type_)
+                ops.Loop(node).body.add_parameter(type_)
                 node.add_input(ops.filler(type_))
         node.type = Tuple((*node.type.items, BOOL, OBJECT))
         builder.graph.order.append(node)

@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 
 from anfir import ops
-from anfir.analysis.structure import call_arguments
 from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
-    Node,
     NodeDebugInfo,
     TraceExpandJ,
     TraceGradFpropApp,
@@ -27,7 +25,7 @@ from anfir.passes.mapping import map_items, map_parts
 from anfir.passes.retries import Backend, plan_retries, with_retry
 
 _MARKERS = ops.stop_gradient, ops.grad_into  # which only a derivative would act on
-Expansion = Callable[[CNode], tuple[FuncGraph, tuple[Node, ...]]]  # a function, and its arguments
+_DERIVATIVES = ops.j, ops.jvp
 
 
 def awaits_expansion(node: CNode) -> bool:
@@ -58,7 +56,7 @@ def expander(backend: Backend | None) -> Callable[[FuncGraph], bool]:
 def _expand(root: FuncGraph) -> bool:
     with sealed(root):
         pending = _transforms(root)
-        innermost = [node for node in pending if not _transforms(node.operands[0].value)]
+        innermost = [node for node in pending if not _transforms(ops.Application(node).function)]
         outermost = [node for node in statements(root) if isinstance(node.prim, ops.Sealed)]
         for node in innermost:
             if node.prim is not ops.vmap:
@@ -76,10 +74,14 @@ def _expand(root: FuncGraph) -> bool:
 
 
 def _note_orders(root: FuncGraph) -> None:
-    derivatives = [node for node in statements(root) if node.prim in (ops.j, ops.jvp)]
-    nested = (x for node in derivatives for x in statements(node.subgraphs[0]) if x in derivatives)
+    derivatives = {
+        x: ops.Derivative(x).function for x in statements(root) if x.prim in _DERIVATIVES
+    }
+    nested = (
+        x for function in derivatives.values() for x in statements(function) if x in derivatives
+    )
     for node, count in Counter(nested).items():
-        node.subgraphs[0].flags[ORDER] = count + 1
+        derivatives[node].flags[ORDER] = count + 1
 
 
 def _transforms(function: FuncGraph) -> list[CNode]:
@@ -89,14 +91,14 @@ def _transforms(function: FuncGraph) -> list[CNode]:
 def _replace(node: CNode) -> None:
     assert node.prim is not None
     with TraceGuard(TraceExpandJ(node.debug_info)):
-        function, arguments = _EXPANSIONS[node.prim](node)
+        function = _EXPANSIONS[node.prim](node)
         if job := node.attrs.pop("retry", None):
             function = with_retry(function, job)
     name, origin = node.prim.name, node.debug_info
     if node.prim is ops.j:
         name, origin = "grad", NodeDebugInfo(trace_info=TraceGradFpropApp(origin))
     node.debug_info = NodeDebugInfo(name, trace_info=TraceExpandJ(origin))
-    node.inputs = [ValueNode(function), *arguments]
+    node.inputs = [ValueNode(function), *ops.Application(node).passed]
     node.attrs["frameless"] = True
 
 
@@ -110,22 +112,14 @@ def _drop_markers(root: FuncGraph) -> None:
 
 
 def _function(node: CNode) -> FuncGraph:
-    function: FuncGraph = node.operands[0].value
+    function = ops.Derivative(node).function
     return at_moved_inputs(function, node.attrs.pop("moved")) if "moved" in node.attrs else function
 
 
-def _reverse(node: CNode) -> tuple[FuncGraph, tuple[Node, ...]]:
-    return differentiate(_function(node), node.operands[1].value), node.operands[2:]
-
-
-def _forward(node: CNode) -> tuple[FuncGraph, tuple[Node, ...]]:
-    return push_forward(_function(node), *(x.value for x in node.operands[1:3])), node.operands[3:]
-
-
-_EXPANSIONS: dict[object, Expansion] = {
-    ops.j: _reverse,
-    ops.jvp: _forward,
-    ops.vmap: lambda node: (map_items(node), node.operands[1:]),
-    ops.shard: lambda node: (map_parts(node), node.operands[3:]),
-    ops.custom_vjp: lambda node: (node.operands[0].value, tuple(call_arguments(node))),
+_EXPANSIONS: dict[object, Callable[[CNode], FuncGraph]] = {
+    ops.j: lambda node: differentiate(_function(node), ops.Derivative(node).wrt),
+    ops.jvp: lambda node: push_forward(_function(node), ops.Jvp(node).wrt, ops.Jvp(node).outputs),
+    ops.vmap: map_items,
+    ops.shard: map_parts,
+    ops.custom_vjp: lambda node: ops.CustomVjp(node).function,
 }

@@ -68,7 +68,7 @@ def freeze(root: FuncGraph, aliases: Aliases) -> bool:
     changed = False
     for node in statements(root):
         if isinstance(node.prim, ops.Read | ops.Holds) and "frozen" not in node.attrs:
-            buffer = node.operands[0] if isinstance(node.prim, ops.Read) else node
+            buffer = ops.accessed(node) if isinstance(node.prim, ops.Read) else node
             if not aliases[buffer].written:
                 node.attrs["frozen"] = changed = True
     root.flags["written"] = written_inputs(root, aliases)

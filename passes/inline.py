@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from anfir import ops
 from anfir.analysis.structure import named_functions, regions
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, TraceCopy, statements, tuple_getitem
 from anfir.ir.clone import clone_graphs
@@ -68,8 +69,8 @@ def _inline_into(function: FuncGraph, inlinable: set[FuncGraph], calls: Counter[
                     if inner is not body.output:
                         inner.func_graph = graph
                         graph.order.append(inner)
-            elif node.prim is tuple_getitem and node.operands[0] in results:
-                replacements[node] = results[node.operands[0]][node.operands[1].value]
+            elif node.prim is tuple_getitem and (item := ops.Item(node)).call in results:
+                replacements[node] = results[item.call][item.position]
             else:
                 graph.order.append(node)
     substitute(function, replacements)

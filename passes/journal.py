@@ -43,7 +43,7 @@ def needs_journal(function: FuncGraph) -> bool:
 
 def starts_replay(node: CNode) -> bool:
     """Whether it makes a cursor, with which a run begins at the start of a journal."""
-    return node.prim is ops.python and node.operands[0].value[:2] == ("call", Cursor)
+    return node.prim is ops.python and ops.PythonCall(node).layout[:2] == ("call", Cursor)
 
 
 def new_journal() -> Node:
@@ -61,7 +61,7 @@ def keep_journal(function: FuncGraph) -> None:
     parameter = function.parameters.pop()
     (start,) = (node for node in function.order if parameter in node.operands)
     with inserting_before(start), TraceGuard(TraceTransform(function.debug_info, "journal")):
-        start.set_input(3, new_journal())
+        ops.PythonCall(start).leaves = [new_journal()]
 
 
 class _Journalling:
@@ -102,6 +102,6 @@ class _Journalling:
 
 def _record(node: Any, cursor: Node) -> None:
     described, leaves = as_python_call(node)
-    type_ = ValueNode(NOTHING) if node.prim is ops.print_ else node.operands[1]
+    type_ = ValueNode(NOTHING if node.prim is ops.print_ else ops.PythonCall(node).result_type)
     node.inputs = ops.python.node, ValueNode(("journalled", described)), type_, cursor, *leaves
     node.attrs["journalled"] = True

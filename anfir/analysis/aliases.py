@@ -70,9 +70,10 @@ def base_of(node: Node) -> Node:
 def row_fields(node: CNode) -> list[tuple[int, Node]]:
     """The fields that a call moves into or out of a list, each with the node that it holds."""
     if node.prim is ops.rows_append:
-        return list(enumerate(node.operands[1:]))
+        return list(enumerate(ops.RowAppend(node).values))
     if node.prim is ops.rows_set or node.prim is ops.rows_get:
-        return [(node.operands[2].value, node.operands[3] if node.prim is ops.rows_set else node)]
+        access = ops.FieldAccess(node)
+        return [(access.field, access.value)]
     return []
 
 
@@ -125,7 +126,8 @@ class Aliases:
     def _visit(self, node: CNode) -> None:
         prim = node.prim
         if prim is ops.grad_into:
-            self[node.operands[1]].written = self[node.operands[1]].collects = True
+            collector = self[ops.GradInto(node).buffer]
+            collector.written = collector.collects = True
         if prim is ops.duplicate and isinstance(node.type, Rows):
             for field in range(len(node.type.fields)):  # what the rows refer to is still shared
                 _unify(
@@ -137,7 +139,7 @@ class Aliases:
         elif prim is ops.undefined:
             self[node].in_pieces = True
         elif prim is ops.loop:
-            self._note_choices(node.subgraphs[0])
+            self._note_choices(ops.Loop(node).body)
         elif isinstance(prim, ops.Primitive) and node.operands and has_memory(node.operands[0]):
             target = node.operands[0]
             self[target].written |= prim.effect.memory

@@ -44,7 +44,7 @@ def _steps(node: CNode) -> list[tuple[Node, Node]]:
     """Where a call takes its operands' values. Nobody expects two long sums to tie."""
     if node.prim in (ops.reduce_sum, ops.matmul) or _is_running_sum(node):
         return []
-    target = node.operands[0] if isinstance(node.prim, ops.Write) else node
+    target = ops.accessed(node) if isinstance(node.prim, ops.Write) else node
     return [(operand, target) for operand in node.operands]
 
 

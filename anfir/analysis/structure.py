@@ -8,7 +8,13 @@ from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
 
 def called_function(node: CNode) -> FuncGraph | None:
     """The closed graph that a node runs. Branches and loop bodies are regions instead."""
-    return node.operands[0].value if isinstance(node.prim, ops.Applies) else node.callee
+    return ops.Application(node).function if isinstance(node.prim, ops.Applies) else node.callee
+
+
+def callee_of(call: CNode) -> FuncGraph:
+    """Of a node that is known to call a graph directly."""
+    assert call.callee is not None
+    return call.callee
 
 
 def call_arguments(node: CNode) -> Sequence[Node]:
@@ -39,7 +45,7 @@ def regions(function: FuncGraph) -> list[FuncGraph]:
 def item_sources(whole: CNode, position: int) -> list[Node]:
     """The nodes whose values one result of a call, branch or loop can have."""
     if whole.prim is ops.loop:
-        return [whole.operands[0].value.parameters[position + 1]]
+        return [ops.Loop(whole).carried_at(position)]
     # Derivatives come after the function's results, and are new.
     sources = whole.subgraphs[:1] if isinstance(whole.prim, ops.Applies) else whole.subgraphs
     results = [graph.results for graph in sources]
@@ -51,12 +57,10 @@ def flows(root: FuncGraph) -> Iterator[tuple[Node, Node]]:
     for graph in graphs(root):
         for node in graph.order:
             if node.prim is tuple_getitem:
-                whole, position = node.operands
-                assert isinstance(whole, CNode)
-                yield from ((source, node) for source in item_sources(whole, position.value))
+                yield from ((source, node) for source in item_sources(*ops.Item(node).key))
             elif node.prim is ops.loop:
-                body: FuncGraph = node.operands[0].value
-                yield from zip(node.operands[2:], body.arguments[1:], strict=True)
-                yield from zip(body.results[1:], body.arguments[1:], strict=True)
+                loop = ops.Loop(node)
+                yield from zip(loop.initial_values, loop.carried, strict=True)
+                yield from zip(loop.next_values, loop.carried, strict=True)
             elif node.subgraphs and (function := called_function(node)):
                 yield from zip(call_arguments(node), function.arguments, strict=True)

@@ -58,7 +58,7 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
 
 
 def _native_note(node: CNode) -> str:
-    if node.prim is ops.loop and not parallel_call(node):
+    if node.prim is ops.loop and not parallel_call(ops.Loop(node)):
         return "a native loop, on one thread"
     if tiny.emitter(node):
         return "a tiny array, in vector registers"
@@ -70,12 +70,12 @@ def _native_note(node: CNode) -> str:
 
 
 def _tiny_notes(call: CNode) -> Iterator[Note]:
-    for node in call.subgraphs[0].order[:-1]:
+    for node in ops.Fused(call).segment.order[:-1]:
         yield node.debug_info, "gradient: " * bool(node.primal_debug_infos) + _native_note(node)
 
 
 def _kernel_notes(call: CNode, number: int, is_native: bool) -> Iterator[Note]:
-    segment: FuncGraph = call.operands[0].value
+    segment = ops.Fused(call).segment
     nests, how = nests_of(segment), ""
     if is_native:
         how = f", vectorised {lanes_of(segment)} wide"
@@ -101,8 +101,8 @@ def _shown(node: Node) -> str:
 def _gradient_notes(node: CNode) -> Iterator[Note]:
     if node.attrs.get("checkpoint") is False:
         yield node.debug_info, "this checkpoint stores its values, as it fills a list with floats"
-    if "tape" in node.attrs and node.operands[1:]:
-        saved = ", ".join(map(_shown, node.operands[1:]))
+    if "tape" in node.attrs and (values := ops.RowAppend(node).values):
+        saved = ", ".join(map(_shown, values))
         yield (
             node.debug_info,
             f"the gradient stores, each time this runs: {saved}",

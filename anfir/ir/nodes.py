@@ -357,6 +357,12 @@ class FuncGraph:
         self.output = CNode([make_tuple.node, *results], self, info)
         self.output.type = make_tuple.infer(*results)
 
+    def set_result(self, position: int, result: Node) -> None:
+        """Replace one item of the tuple that a graph without monads returns."""
+        assert isinstance(self.output, CNode)
+        self.output.set_input(1 + position, result)
+        self.output.type = make_tuple.infer(*self.output.operands)
+
     def take_over(self, other: FuncGraph) -> None:
         """Become `other`, which is left empty. Nothing may name `other`."""
         self.debug_info, self.flags, self.output = other.debug_info, other.flags, other.output

@@ -1,6 +1,15 @@
 """The primitives of the typed IR, and the builder that emits them."""
 
 from anfir.ops import attributes, scipy_routines  # noqa: F401  (they register themselves)
+from anfir.ops.accesses import (
+    BufferRead,
+    BufferWrite,
+    Dim,
+    FieldAccess,
+    GradInto,
+    RowAppend,
+    accessed,
+)
 from anfir.ops.arithmetic import (
     absolute,
     absolute_from_right,
@@ -104,7 +113,21 @@ from anfir.ops.shapes import (
 )
 from anfir.ops.solving import linear_solve
 from anfir.ops.stacks import as_every_row, leading_columns, main_diagonal, provided, weigh_triangles
-from anfir.ops.structured import Cond, Item, Loop
+from anfir.ops.structured import (
+    Application,
+    Check,
+    Cond,
+    CustomVjp,
+    Derivative,
+    Fused,
+    Item,
+    Jvp,
+    Loop,
+    PythonCall,
+    Raise,
+    Shard,
+    Try,
+)
 from anfir.ops.transcendental import (
     arccos,
     arccosh,
@@ -163,25 +186,42 @@ from anfir.ops.transforms import (
 __all__ = [
     "FOREVER",
     "PRIMITIVES",
+    "Application",
     "Applies",
+    "BufferRead",
+    "BufferWrite",
     "Builder",
+    "Check",
     "Cond",
     "Control",
+    "CustomVjp",
+    "Derivative",
+    "Dim",
     "Elementwise",
+    "FieldAccess",
+    "Fused",
+    "GradInto",
     "Holds",
     "Item",
+    "Jvp",
     "Loop",
     "Primitive",
+    "PythonCall",
+    "Raise",
     "Read",
     "Reduction",
+    "RowAppend",
     "Scaling",
     "Sealed",
+    "Shard",
     "Term",
     "Transform",
+    "Try",
     "View",
     "Write",
     "absolute",
     "absolute_from_right",
+    "accessed",
     "add",
     "add_overflows",
     "arccos",

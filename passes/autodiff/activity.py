@@ -48,7 +48,7 @@ class Activity:
         self.graphs = self._graphs_to_reverse(function)
         for node in statements(function):
             is_opaque = node.prim is ops.python and "opaque" in node.attrs
-            reads_text = node.prim is ops.python and _parses_float(node.operands[0].value)
+            reads_text = node.prim is ops.python and _parses_float(ops.PythonCall(node).layout)
             is_fed = any(self.has_cotangent(x) or self.has_shadow(x) for x in node.operands)
             if (is_opaque and is_fed) or (reads_text and _IN_PYTHON in self._active):
                 raise compile_error(
@@ -71,7 +71,7 @@ class Activity:
     def _connect(self, node: CNode) -> None:
         prim, reaches = node.prim, self._reaches
         if fields := row_fields(node):
-            rows: Memory = self.aliases[node.operands[0]]
+            rows: Memory = self.aliases[ops.accessed(node)]
             for field, held in fields:
                 if has_memory(held):
                     reaches[self.key(held)].append(rows)
@@ -90,13 +90,14 @@ class Activity:
             for operand in node.operands:
                 reaches[self.key(operand)].append(node)
         elif prim is tuple_getitem:
-            whole = node.operands[0]
-            if isinstance(whole, CNode) and isinstance(whole.prim, ops.Sealed):
+            whole = ops.Item(node).call
+            if isinstance(whole.prim, ops.Sealed):
                 reaches[whole] += [node] * is_float(node.type)
         elif prim in (ops.new_like, ops.grad_into):
             reaches[self.key(node.operands[0])].append(self.key(node))
         elif prim in (ops.store, ops.set_):
-            reaches[node.operands[1]].append(self.key(node.operands[0]))
+            write = ops.BufferWrite(node)
+            reaches[write.value].append(self.key(write.buffer))
         elif isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_float(node.type):
             for operand in node.operands:
                 if is_float(operand.type):

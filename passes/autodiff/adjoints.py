@@ -5,6 +5,7 @@ from typing import Any
 
 from anfir import ops
 from anfir.analysis.aliases import row_fields
+from anfir.analysis.structure import callee_of
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -67,20 +68,21 @@ class Sweep(Backward):
         if isinstance(node.prim, ops.Holds) and node in shadows:
             return Sweep._new
         has_cotangent = node in self.cotangents.sums
-        if node.prim in _MEMORY and node.operands[0] in shadows:
+        if node.prim in _MEMORY and ops.accessed(node) in shadows:
             return _MEMORY[node.prim] if has_cotangent or isinstance(node.prim, ops.Write) else None
         if not has_cotangent:
             return None
         return _OTHERS.get(node.prim, Sweep._primitive)
 
     def _tap(self, node: CNode) -> None:
-        cotangent, buffer = self.cotangents.sums[node], self.residuals.value(node.operands[1])
+        marker = ops.GradInto(node)
+        cotangent, buffer = self.cotangents.sums[node], self.residuals.value(marker.buffer)
         total = ops.add(as_value(buffer), ops.cast(cotangent, buffer.numeric.dtype))
         ops.write(buffer, total)
-        self.add(node.operands[0], cotangent)
+        self.add(marker.value, cotangent)
 
     def _item(self, node: CNode) -> None:
-        key = node.operands[0], node.operands[1].value
+        key = ops.Item(node).key
         cotangent, so_far = self.cotangents.sums[node], self._of_results.get(key)
         self._of_results[key] = cotangent if so_far is None else ops.add(so_far, cotangent)
 
@@ -101,26 +103,29 @@ class Sweep(Backward):
     # Memory: a read adds to the shadow; a write takes what the shadow holds, and clears it.
 
     def _zero_in(self, write: CNode) -> float:
-        return self.program.rules.zero_for(write.operands[0])
+        return self.program.rules.zero_for(ops.accessed(write))
 
     def _new(self, node: CNode) -> None:
         if self.program.varying(node.operands[:1]):
             self.add(node.operands[0], ops.load(self.shadow(node)))
 
     def _load(self, node: CNode) -> None:
-        shadow, cotangent = self.shadow(node.operands[0]), self.cotangents.sums[node]
-        if self.program.activity.aliases.may_repeat(node.operands[0]):
+        buffer = ops.accessed(node)
+        shadow, cotangent = self.shadow(buffer), self.cotangents.sums[node]
+        if self.program.activity.aliases.may_repeat(buffer):
             _add_in_turn(shadow, ops.new(cotangent))
         else:
             ops.store(shadow, ops.add(ops.load(shadow), cotangent))
 
     def _store(self, node: CNode) -> None:
-        shadow, value = self.shadow(node.operands[0]), node.operands[1]
+        write = ops.BufferWrite(node)
+        shadow, value = self.shadow(write.buffer), write.value
         self.add(value, ops.load(shadow))
         ops.store(shadow, zeros(value.numeric, ops.shape(shadow), self._zero_in(node)))
 
     def _get(self, node: CNode) -> None:
-        shadow, at = self.shadow(node.operands[0]), self.residuals.values(node.operands[1:])
+        read = ops.BufferRead(node)
+        shadow, at = self.shadow(read.buffer), self.residuals.values(read.indices)
         ops.set_(shadow, ops.add(ops.get(shadow, *at), self.cotangents.sums[node]), *at)
 
     def _set(self, node: CNode) -> None:
@@ -130,11 +135,12 @@ class Sweep(Backward):
         ops.set_(shadow, zeros(value.numeric, (), self._zero_in(node)), *at)
 
     def _rows_get(self, node: CNode) -> None:
-        shadow, at = self.shadow(node.operands[0]), self.residuals.values(node.operands[1:])
+        read = ops.FieldAccess(node)
+        shadow, at = self.shadow(read.rows), (self.residuals.value(read.row), read.field)
         ops.rows_set(shadow, *at, ops.add(ops.rows_get(shadow, *at), self.cotangents.sums[node]))
 
     def _rows_write(self, node: CNode) -> None:
-        rows, edits = node.operands[0], self.program.edits
+        rows, edits = ops.accessed(node), self.program.edits
         activity = self.program.activity
         fields = [pair for pair in row_fields(node) if activity.field_has_cotangent(rows, pair[0])]
         if not fields:
@@ -143,31 +149,30 @@ class Sweep(Backward):
             assert node.func_graph is not None
             row: Node = edits.make(edits.before[node], node.func_graph, ops.rows_length, rows)
         else:
-            row = node.operands[1]
+            row = ops.FieldAccess(node).row
         shadow, at = self.shadow(rows), self.residuals.value(row)
         for field, held in fields:
             self.add(held, ops.rows_get(shadow, at, field))
             if node.prim is ops.rows_set:  # the value that was replaced starts from zero
-                self._clear_field(node, shadow, at, field)
+                self._clear_field(ops.FieldAccess(node), shadow, at)
             elif held.numeric.ndim == 0:  # and so does one that was popped from this row
                 ops.rows_set(shadow, at, field, self.zeros(held, rows))
 
-    def _clear_field(self, node: CNode, shadow: Node, at: Node, field: int) -> None:
-        edits, replaced = self.program.edits, node.operands[3]
+    def _clear_field(self, write: ops.FieldAccess, shadow: Node, at: Node) -> None:
+        edits, node, replaced = self.program.edits, write.node, write.value
         if replaced.numeric.ndim:  # it may have had another shape
             assert node.func_graph is not None
-            replaced = edits.make(
-                edits.before[node], node.func_graph, ops.rows_get, *node.operands[:3]
-            )
-        ops.rows_set(shadow, at, field, self.zeros(replaced, node.operands[0]))
+            place = write.rows, write.row, write.field
+            replaced = edits.make(edits.before[node], node.func_graph, ops.rows_get, *place)
+        ops.rows_set(shadow, at, write.field, self.zeros(replaced, write.rows))
 
     # Control: the same structure, run the other way.
 
     def _cond(self, node: CNode) -> None:
         builder, outer = ops.current_builder(), self.cotangents
-        sides = []
-        for side in node.subgraphs:
-            scope = BranchScope(side, backward_graph(side), call=node)
+        cond, sides = ops.Cond(node), []
+        for side in cond.sides:
+            scope = BranchScope(side, backward_graph(side), cond=cond)
             self.residuals.scopes[side] = scope
             self.cotangents = Cotangents(side, outer)
             with builder.region(scope.backward):
@@ -180,28 +185,28 @@ class Sweep(Backward):
         reached = list(dict.fromkeys(x for _, sums in sides for x in sums.outer_nodes()))
         for graph, sums in sides:
             graph.set_results([sums.sums.get(x) or self.total(x) for x in reached])
-        results = ops.cond(self.residuals.value(node.operands[0]), *(graph for graph, _ in sides))
+        results = ops.cond(self.residuals.value(cond.test), *(graph for graph, _ in sides))
         outer.sums.update(zip(reached, builder.items(results), strict=True))
 
     def _loop(self, node: CNode) -> None:
         builder, outer = ops.current_builder(), self.cotangents
-        body: FuncGraph = node.operands[0].value
-        counter, *carried = body.parameters
+        loop = ops.Loop(node)
+        body, carried = loop.body, loop.carried
         varying = self.program.varying(carried)
         initial = [self.result_cotangent(node, k, carried[k]) for k in varying]
-        trips = self.residuals.trips(node)
+        trips = self.residuals.trips(loop)
         last = ops.subtract(trips, 1)
         graph = backward_graph(body)
         scope = self.residuals.scopes[body] = LoopScope(
-            body, graph, call=node, function=self.function
+            body, graph, loop=loop, function=self.function
         )
         inner = self.cotangents = Cotangents(body, outer, loop=graph)
         steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
         incoming = [sensitivity(graph, carried[k]) for k in varying]
         with builder.region(graph):
-            scope.at_hand[counter] = ops.subtract(last, steps)
+            scope.at_hand[loop.counter] = ops.subtract(last, steps)
             for k, cotangent in zip(varying, incoming, strict=True):
-                self.add(body.results[1 + k], cotangent)
+                self.add(loop.next_values[k], cotangent)
             self.sweep(body)
             outgoing = [self.total(carried[k]) for k in varying]
             graph.set_results([ops.constant(True), *outgoing, *map(self.total, inner.carried)])
@@ -210,13 +215,13 @@ class Sweep(Backward):
         results = builder.items(ops.loop(graph, trips, *initial, *map(self.total, inner.carried)))
         outer.sums.update(zip(inner.carried, results[len(varying) :], strict=True))
         for k, cotangent in zip(varying, results, strict=False):
-            self.add(node.operands[2 + k], cotangent)
+            self.add(loop.initial_values[k], cotangent)
 
     def _call(self, node: CNode) -> None:
         node.inputs = (*node.inputs, *self.tapes)
         node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))
         row = self.program.edits.new_result(node, INT)
-        self.call_backward(node, node.subgraphs[0], self.residuals.values([row, *self.tapes]))
+        self.call_backward(node, callee_of(node), self.residuals.values([row, *self.tapes]))
 
 
 def _add_in_turn(target: Node, source: Node, at: Sequence[Node] = ()) -> list[Node]:

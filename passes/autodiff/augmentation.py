@@ -51,7 +51,7 @@ class Twins:
         self._passed = {function: self._add_parameters(function) for function in callees}
         for function in callees:
             with ops.Builder(function):
-                self._extend(function, self._with_twins(function.results))
+                self._extend(function, [x for x in function.results if self.has_twin(x)])
         with ops.Builder(root):
             results, order, root.order = root.results, root.order[:-1], []
             with TraceGuard(TraceGradFprop(root.debug_info)):
@@ -92,11 +92,12 @@ class Twins:
             self.of[parameter] = graph.add_parameter(self.twin_type(parameter), info)
         return positions
 
-    def _extend(self, graph: FuncGraph, kept: Sequence[int]) -> None:
+    def _extend(self, graph: FuncGraph, returned: Sequence[Node]) -> None:
+        """Rebuild a graph, and let it return the twins of these nodes too."""
         results, order, graph.order = graph.results, graph.order[:-1], []
         self._rebuild(graph, order)
         with TraceGuard(TraceGradFprop(graph.debug_info)):
-            graph.set_results([*results, *(self.twin(results[k]) for k in kept)])
+            graph.set_results([*results, *map(self.twin, returned)])
 
     def _rebuild(self, graph: FuncGraph, order: Sequence[CNode]) -> None:
         for node in order:
@@ -110,11 +111,11 @@ class Twins:
                     self._simple(node)
 
     def _item(self, node: CNode) -> None:
-        whole, position = node.operands
-        if (whole, position.value) in self.positions:
-            self.of[node] = ops.current_builder().item(whole, self.positions[whole, position.value])
-        elif (whole, position.value) in self.of_results:
-            self.of[node] = self.of_results[whole, position.value]
+        item = ops.Item(node)
+        if item.key in self.positions:
+            self.of[node] = ops.current_builder().item(item.call, self.positions[item.key])
+        elif item.key in self.of_results:
+            self.of[node] = self.of_results[item.key]
 
     def _start(self, root: FuncGraph) -> None:
         """Each input gets a dense shadow of its own, which is right unless written ones overlap."""
@@ -150,28 +151,30 @@ class Twins:
         )
 
     def _compound(self, node: CNode) -> None:
-        graph, builder = node.subgraphs[0], ops.current_builder()
+        builder = ops.current_builder()
         assert isinstance(node.type, Tuple)
         passed: list[Node] = []
-        if node.callee is not None:
-            results: Sequence[Node] = self._results[graph]
-            passed = [node.operands[k] for k in self._passed[graph]]
+        if (callee := node.callee) is not None:
+            results: Sequence[Node] = self._results[callee]
+            passed = [node.operands[k] for k in self._passed[callee]]
             kept = self._with_twins(results)
-        elif node.prim is ops.loop:
-            results = graph.parameters[1:]
-            kept = [k - 1 for k in self._add_parameters(graph)]
-            passed = [node.operands[2 + k] for k in kept]
-            with builder.region(graph):
-                self._extend(graph, [k + 1 for k in kept])
+        elif loop := ops.Loop.of(node):
+            results, initial, following = loop.carried, loop.initial_values, loop.next_values
+            kept = self._with_twins(results)
+            passed = [initial[k] for k in kept]
+            self._add_parameters(loop.body)
+            with builder.region(loop.body):
+                self._extend(loop.body, [following[k] for k in kept])
         else:
-            kept = sorted({k for side in node.subgraphs for k in self._with_twins(side.results)})
+            sides = ops.Cond(node).sides
+            kept = sorted({k for side in sides for k in self._with_twins(side.results)})
             results = [
                 next(filter(self.has_twin, pair), pair[0])
-                for pair in zip(*(side.results for side in node.subgraphs), strict=True)
+                for pair in zip(*(side.results for side in sides), strict=True)
             ]
-            for side in node.subgraphs:
+            for side in sides:
                 with builder.region(side):
-                    self._extend(side, kept)
+                    self._extend(side, [side.results[k] for k in kept])
         node.inputs = (*node.inputs, *map(self.twin, passed))
         self.positions.update(((node, k), len(results) + n) for n, k in enumerate(kept))
         types = (self._result_twin(node.type.items[k], results[k]) for k in kept)

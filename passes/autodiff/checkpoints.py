@@ -2,6 +2,7 @@
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, has_memory
+from anfir.analysis.structure import callee_of
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -39,15 +40,15 @@ def _hands_over_lists(function: FuncGraph) -> bool:
 
 def prepare_checkpoints(root: FuncGraph) -> None:
     for node in _calls(root):
-        if _hands_over_lists(node.subgraphs[0]):
+        if _hands_over_lists(callee_of(node)):
             node.attrs["checkpoint"] = False
             continue
         with inserting_before(node), TraceGuard(TraceGradFprop(node.debug_info)):
-            written = written_parameters(node.subgraphs[0])
+            written = written_parameters(callee_of(node))
             require_separate(node.operands, written, node.debug_info.call_path)
     if calls := _calls(root):
         with with_own_forward_rules(root):  # they run again with the rest
-            if any(needs_journal(node.subgraphs[0]) for node in calls):
+            if any(needs_journal(callee_of(node)) for node in calls):
                 keep_journal(root)
 
 
@@ -56,12 +57,12 @@ def detach_checkpoints(
 ) -> dict[CNode, Checkpoint]:
     """Let each call a copy that passes shadows along, and no more."""
     found = {}
-    calls = [node for node in _calls(root) if node.subgraphs[0] in activity.graphs]
-    plain = {node.subgraphs[0]: clone(node.subgraphs[0]) for node in calls}
+    calls = [node for node in _calls(root) if callee_of(node) in activity.graphs]
+    plain = {callee_of(node): clone(callee_of(node)) for node in calls}
     for node in (inner for copy in plain.values() for inner in statements(copy)):
         node.attrs.pop("checkpoint", None)
     for node in calls:
-        function = node.subgraphs[0]
+        function = callee_of(node)
         count = len(function.parameters) - sum(p in shadows.of for p in function.parameters)
         returned = {k: primal for (call, primal), k in shadows.positions.items() if call is node}
         found[node] = Checkpoint(function, count, returned)

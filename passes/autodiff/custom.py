@@ -3,21 +3,19 @@
 import math
 
 from anfir import ops
-from anfir.analysis.structure import call_arguments
 from anfir.errors import compile_error
 from anfir.ir import CNode, ValueNode
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.augmentation import Twins
 from anfir.passes.autodiff.backward import Backward
 from anfir.passes.autodiff.poles import Rules
-from anfir.passes.autodiff.sealing import graph_at
 from anfir.passes.wrappers import applied, call, holds_nan, weighted, zeros_as
 
 
-def _use_up(node: CNode, activity: Activity) -> None:
+def _use_up(custom: ops.CustomVjp, activity: Activity) -> None:
     """An outer derivative goes through the rules' own code, as what they save depends on it."""
-    arguments = call_arguments(node)
-    for captured in arguments[node.operands[2].value[0] :]:
+    node, arguments, (inputs, _) = custom.node, custom.arguments, custom.counts
+    for captured in arguments[inputs:]:
         if activity.has_cotangent(captured) or activity.has_shadow(captured):
             raise compile_error(
                 "this `custom_vjp` function captures a value that is being differentiated",
@@ -29,11 +27,12 @@ def _use_up(node: CNode, activity: Activity) -> None:
 
 
 def pull_back(backward: Backward, node: CNode) -> None:
-    rule, (inputs, outputs) = graph_at(node, 1), node.operands[2].value
-    results, arguments = graph_at(node, 0).results, call_arguments(node)
+    custom = ops.CustomVjp(node)
+    rule, (inputs, outputs) = custom.backward, custom.counts
+    results, arguments = custom.function.results, custom.arguments
     cotangents = [backward.result_cotangent(node, k, results[k]) for k in range(outputs)]
     saved = [backward.result(node, k) for k in range(outputs, len(results))]
-    _use_up(node, backward.program.activity)
+    _use_up(custom, backward.program.activity)
     gradients = call(rule, [*backward.residuals.values(saved), *cotangents])
     for argument, gradient in zip(arguments[:inputs], gradients, strict=True):
         backward.add_foreign(argument, gradient)
@@ -41,10 +40,11 @@ def pull_back(backward: Backward, node: CNode) -> None:
 
 def push_forward(tangents: Twins, node: CNode, rules: Rules) -> None:
     """The rule is linear in the cotangents, so its own gradient by them is its transpose."""
-    rule, (inputs, outputs) = graph_at(node, 1), node.operands[2].value
-    arguments = call_arguments(node)[:inputs]
+    custom = ops.CustomVjp(node)
+    rule, (inputs, outputs) = custom.backward, custom.counts
+    arguments = custom.arguments[:inputs]
     given = {k: tangents.of[x] for k, x in enumerate(arguments) if x in tangents.of}
-    _use_up(node, tangents.activity)
+    _use_up(custom, tangents.activity)
     results = ops.current_builder().items(node)
     wrt = tuple(range(len(results) - outputs, len(results)))
     operands = *results[outputs:], *map(zeros_as, results[:outputs]), *given.values()

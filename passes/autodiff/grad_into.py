@@ -34,7 +34,7 @@ def _is_written_later(root: FuncGraph, tap: CNode, aliases: Aliases) -> bool:
         nodes = [statement, *(x for graph in statement.subgraphs for x in statements(graph))]
         has_passed |= tap in nodes
         writes = (node for node in nodes if has_passed and isinstance(node.prim, ops.Write))
-        if any(aliases[node.operands[0]] is aliases[tap] for node in writes):
+        if any(aliases[ops.accessed(node)] is aliases[tap] for node in writes):
             return True
     return False
 
@@ -43,4 +43,4 @@ def drop_taps(root: FuncGraph) -> None:
     taps = [
         node for node in statements(root) if node.prim is ops.grad_into and node.in_forward_flag
     ]
-    replace_nodes(root, {node: node.operands[0] for node in taps})
+    replace_nodes(root, {node: ops.GradInto(node).value for node in taps})

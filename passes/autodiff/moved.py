@@ -45,7 +45,7 @@ class _Moved(Twins):
 
     def _simple(self, node: CNode) -> None:
         prim = node.prim
-        is_write = isinstance(prim, ops.Write) and node.operands[0] in self.of
+        is_write = isinstance(prim, ops.Write) and ops.accessed(node) in self.of
         if not isinstance(prim, ops.Primitive) or not (is_write or self.has_twin(node)):
             return
         operands = list(map(self.twin, node.operands))

@@ -95,19 +95,19 @@ class Scope:
 
 @attrs.define(eq=False, kw_only=True)
 class BranchScope(Scope):
-    call: CNode
+    cond: ops.Cond
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
         """The branch returns the value, so that it becomes a value of the graph around."""
         edits, type_ = residuals.edits, node.type
-        for side in self.call.subgraphs:
+        for side in self.cond.sides:
             result = node
             if side is not self.forward and isinstance(type_, Scalar):
                 result = ValueNode(type_.dtype.type(0))
             elif side is not self.forward:
                 result = edits.make(edits.last[side], side, ops.undefined, type_)
             edits.results[side].append(result)
-        return residuals.value(edits.new_result(self.call, type_))
+        return residuals.value(edits.new_result(self.cond.node, type_))
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -124,14 +124,14 @@ class FunctionScope(Scope):
 class LoopScope(Scope):
     """The tape belongs to the enclosing function, so inner loops allocate nothing."""
 
-    call: CNode
+    loop: ops.Loop
     function: FuncGraph
     tape: Tape = attrs.Factory(Tape)
     rows: Node | None = None  # forward nodes
     first_row: Node | None = None
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
-        edits, outer = residuals.edits, self.call.func_graph
+        edits, outer = residuals.edits, self.loop.node.func_graph
         if self.rows is None or self.first_row is None:
             assert outer is not None
             function = self.function
@@ -139,9 +139,9 @@ class LoopScope(Scope):
             self.first_row = ValueNode(0)
             if outer is not function:
                 self.first_row = edits.make(
-                    edits.before[self.call], outer, ops.rows_length, self.rows
+                    edits.before[self.loop.node], outer, ops.rows_length, self.rows
                 )
-        row = ops.add(residuals.value(self.first_row), self.at_hand[self.forward.parameters[0]])
+        row = ops.add(residuals.value(self.first_row), self.at_hand[self.loop.counter])
         return ops.rows_get(residuals.value(self.rows), row, self.tape.field(node))
 
     def finish(self, edits: ForwardEdits) -> None:
@@ -190,9 +190,10 @@ class Residuals:
         return as_reference(fill, writeable=True)
 
     def _again(self, node: CNode) -> Node:
-        operands = self.values(node.operands)
         if not isinstance(node.prim, ops.Primitive):
-            return ops.size(operands[0], operands[1].value)
+            dim = ops.Dim(node)
+            return ops.size(self.value(dim.array), dim.axis)
+        operands = self.values(node.operands)
         return ops.current_builder().emit(node.prim, *operands, **node.attrs)
 
     def _recompute(self, node: CNode) -> bool:
@@ -231,15 +232,12 @@ class Residuals:
             self._extents[origin] = edits.make(edits.last[graph], graph, ops.dim, *origin)
         return self.value(self._extents[origin])
 
-    def trips(self, loop: CNode) -> Node:
+    def trips(self, loop: ops.Loop) -> Node:
         """How many trips a forward loop made."""
-        body: FuncGraph = loop.operands[0].value
-        if ops.constant_or(body.results[0]):
-            return self.value(loop.operands[1])
-        edits = self.edits
+        if loop.runs_to_its_end:
+            return self.value(loop.trip_count)
+        edits, body = self.edits, loop.body
         body.add_parameter(INT, NodeDebugInfo(trace_info=TraceGradFprop(body.debug_info)))
-        edits.results[body].append(
-            edits.make(edits.last[body], body, ops.add, body.parameters[0], 1)
-        )
-        loop.add_input(ValueNode(0))
-        return self.value(edits.new_result(loop, INT))
+        edits.results[body].append(edits.make(edits.last[body], body, ops.add, loop.counter, 1))
+        loop.initial_values = [*loop.initial_values, ValueNode(0)]
+        return self.value(edits.new_result(loop.node, INT))

@@ -3,16 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-import attrs
-
 from anfir import ops
-from anfir.ir import CNode, FuncGraph, ValueNode, clone, statements
+from anfir.ir import FuncGraph, ValueNode, clone, statements
 from anfir.ir.nodes import graph_of
-
-
-@attrs.frozen
-class Hidden:
-    graph: FuncGraph
+from anfir.ops.structured import Hidden
 
 
 @contextlib.contextmanager
@@ -39,23 +33,18 @@ def with_own_forward_rules(root: FuncGraph) -> Iterator[None]:
     calls, work = [], [root]
     for graph in work:
         for node in statements(graph):
-            if node.prim is ops.custom_vjp:
-                if (forward := graph_at(node, 0)) not in copies:
+            if custom := ops.CustomVjp.of(node):
+                if (forward := custom.function) not in copies:
                     copies[forward] = clone(forward)
                     work.append(copies[forward])
-                calls.append((node, copies[forward]))
-    for node, copy in calls:
-        node.set_input(1, ValueNode(copy))
+                calls.append((custom, copies[forward]))
+    for custom, copy in calls:
+        custom.function = copy
     yield
-    for node, copy in calls:
-        node.set_input(1, ValueNode(Hidden(copy)))
+    for custom, _ in calls:
+        custom.hide_function()
 
 
 def _shown(node: object) -> ValueNode:
     is_hidden = type(node) is ValueNode and type(node.value) is Hidden
     return ValueNode(node.value.graph) if is_hidden else node  # type: ignore[attr-defined, return-value]
-
-
-def graph_at(node: CNode, position: int) -> FuncGraph:
-    """An operand of a sealed call, hidden or not."""
-    return _shown(node.operands[position]).value  # type: ignore[no-any-return]

@@ -52,10 +52,10 @@ class Shadows(Twins):
 
     def _simple(self, node: CNode) -> None:
         prim, operands = node.prim, node.operands
-        if prim in (ops.rows_append, ops.rows_set) and operands[0] in self.of:
+        if prim in (ops.rows_append, ops.rows_set) and ops.accessed(node) in self.of:
             self._write_row(node)
-        elif prim is ops.rows_pop and operands[0] in self.of:
-            ops.rows_pop(self.of[operands[0]])
+        elif prim is ops.rows_pop and ops.accessed(node) in self.of:
+            ops.rows_pop(self.of[ops.accessed(node)])
         elif not self.activity.has_shadow(node):
             return
         elif prim is ops.stop_gradient or (node.has(Trait.ALLOCATES) and type(node.type) is Ref):
@@ -72,7 +72,7 @@ class Shadows(Twins):
                 self.late.add(self.of[node])
 
     def _write_row(self, node: CNode) -> None:
-        rows, fields = node.operands[0], []
+        rows, fields = ops.accessed(node), []
         for field, held in row_fields(node):
             if self.activity.field_has_cotangent(rows, field):
                 fields.append(zeros(held.numeric, ops.shape(held), self._rules.zero_for(rows)))
@@ -81,4 +81,5 @@ class Shadows(Twins):
         if node.prim is ops.rows_append:
             ops.rows_append(self.of[rows], *fields)
         else:
-            ops.rows_set(self.of[rows], *node.operands[1:3], *fields)
+            write = ops.FieldAccess(node)
+            ops.rows_set(self.of[rows], write.row, write.field, *fields)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from anfir import ops
-from anfir.analysis.structure import call_arguments
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
 from anfir.ir.types import Tuple, is_float
+from anfir.ops.structured import Hidden
 from anfir.passes.autodiff.augmentation import Twins
 from anfir.passes.autodiff.backward import Backward
 from anfir.passes.autodiff.poles import PART_OF_A_DERIVATIVE, is_used
-from anfir.passes.autodiff.sealing import Hidden, graph_at
 from anfir.passes.wrappers import applied, call, function_of, types, weighted, with_gradients
 
 
@@ -23,8 +22,8 @@ def _widen(node: CNode, function: FuncGraph, sums: Sequence[bool]) -> range:
 
 
 def push_forward(tangents: Twins, node: CNode) -> None:
-    function, arguments = graph_at(node, 0), call_arguments(node)
-    splits, sums = (operand.value for operand in node.operands[1:3])
+    shard = ops.Shard(node)
+    function, arguments, splits, sums = shard.function, shard.arguments, shard.splits, shard.sums
     wrt = tuple(k for k, argument in enumerate(arguments) if argument in tangents.of)
     outputs = tuple(k for k, result in enumerate(function.results) if is_float(result.type))
     function.flags[PART_OF_A_DERIVATIVE] = True
@@ -36,28 +35,29 @@ def push_forward(tangents: Twins, node: CNode) -> None:
 
     parameters = [*function.parameters, *(function.parameters[k] for k in wrt)]
     node.inputs = *node.inputs, *(tangents.of[arguments[k]] for k in wrt)
-    node.set_input(2, ValueNode((*splits, *(splits[k] for k in wrt))))
+    shard.splits = *splits, *(splits[k] for k in wrt)
     added = _widen(node, function_of(types(parameters), with_tangents), [sums[k] for k in outputs])
     tangents.positions.update(((node, k), new) for k, new in zip(outputs, added, strict=True))
 
 
 def pull_back(backward: Backward, node: CNode) -> None:
     assert isinstance(node.type, Tuple)
-    wrt = backward.program.varying(call_arguments(node))
+    wrt = backward.program.varying(ops.Shard(node).arguments)
     cotangents = {k: g for k in range(len(node.type.items)) if (g := backward.arrived(node, k))}
     if len(cotangents) == 1 and not any(g.numeric.ndim for g in cotangents.values()):
         gradients = _in_one_pass(backward, node, wrt, *cotangents.popitem())
     else:
         gradients = _in_a_second_pass(backward, node, wrt, cotangents)
     for k, gradient in zip(wrt, gradients, strict=True):
-        backward.add_foreign(call_arguments(node)[k], gradient)
+        backward.add_foreign(ops.Shard(node).arguments[k], gradient)
 
 
 def _in_one_pass(
     backward: Backward, node: CNode, wrt: list[int], output: int, cotangent: Node
 ) -> list[Node]:
     """The gradient of one sum needs no cotangent until the end."""
-    function, splits = graph_at(node, 0), node.operands[1].value
+    shard = ops.Shard(node)
+    function, splits = shard.function, shard.splits
 
     wider = function_of(
         types(function.parameters), lambda *given: with_gradients(function, output, wrt, given)
@@ -70,8 +70,8 @@ def _in_one_pass(
 def _in_a_second_pass(
     backward: Backward, node: CNode, wrt: list[int], cotangents: dict[int, Node]
 ) -> list[Node]:
-    function, count = graph_at(node, 0), len(call_arguments(node))
-    splits, sums = (operand.value for operand in node.operands[1:3])
+    shard = ops.Shard(node)
+    function, count, splits, sums = shard.function, len(shard.arguments), shard.splits, shard.sums
     joined = [k for k in cotangents if not sums[k]]
 
     def with_lengths(*given: Node) -> list[Node]:
@@ -91,7 +91,7 @@ def _in_a_second_pass(
     first_length = count + len(cotangents)
     splits += tuple(None if sums[k] else first_length + joined.index(k) for k in cotangents)
     taken = [*function.parameters, *(function.results[k] for k in cotangents), *lengths]
-    saved = backward.residuals.values(node.operands[3:])
+    saved = backward.residuals.values(shard.passed)
     return applied(
         ops.shard,
         function_of(types(taken), gradients),

@@ -68,7 +68,7 @@ class Tangents(Twins):
         is_shadowed = bool(operands) and self.activity.has_shadow(operands[0])
         if isinstance(prim, ops.Write):
             if is_shadowed:
-                prim(self.of[operands[0]], *self._written(node))
+                prim(self.of[ops.accessed(node)], *self._written(node))
         elif self.activity.has_shadow(node):
             self.of[node] = self._shadow(node, prim)
         elif not self.activity.has_cotangent(node):
@@ -79,9 +79,9 @@ class Tangents(Twins):
             self.of[node] = tangent
 
     def _written(self, node: CNode) -> list[Node]:
+        if write := ops.BufferWrite.of(node):
+            return [self.twin(write.value), *write.indices]
         rows, *rest = node.operands
-        if node.prim in (ops.store, ops.set_):
-            return [self.twin(rest[0]), *rest[1:]]
         fields = [
             self.twin(held)
             if self.activity.field_has_cotangent(rows, field) or self.activity.has_shadow(held)

@@ -29,14 +29,14 @@ def is_tiny_step(node: CNode) -> bool:
 
 def is_loopless(call: CNode) -> bool:
     """Whether it is the call of a segment that works on tiny arrays."""
-    return call.prim is ops.fused and is_tiny_step(call.subgraphs[0].order[0])
+    return call.prim is ops.fused and is_tiny_step(ops.Fused(call).segment.order[0])
 
 
 def domain_of(node: CNode) -> Node:
     """An array over whose elements a fusable call loops."""
     if isinstance(node.prim, ops.Reduction):
         return node.operands[0]
-    return node.operands[1] if node.prim is ops.store else node
+    return ops.BufferWrite(node).value if node.prim is ops.store else node
 
 
 def is_fusable(node: CNode) -> bool:

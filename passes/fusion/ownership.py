@@ -27,7 +27,7 @@ def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
         ):
             user, value = value, value.operands[0]
         elif value.prim is tuple_getitem:
-            return value.operands[0].is_apply(ops.fused)
+            return ops.Item(value).call.prim is ops.fused
         else:
             return is_fusable(value) or value.has(Trait.OWNS_RESULT)
     return False

@@ -73,8 +73,8 @@ def _plain_views(function: FuncGraph) -> Iterator[CNode]:
 
     def origin(array: Node, axis: int) -> object:
         found = sizes.size_origin(array, axis)
-        if isinstance(found, CNode) and found.prim is ops.dim:
-            return origin(found.operands[0], found.operands[1].value)
+        if isinstance(found, Node) and (dim := ops.Dim.of(found)):
+            return origin(dim.array, dim.axis)
         return found.value if isinstance(found, ValueNode) else found
 
     for view in (node for graph in regions(function) for node in graph.order):
@@ -119,7 +119,7 @@ class _Fuser:
             if waits or self._may_spoil(node) or node is self.graph.output:
                 self._flush()
             if node.prim is ops.load and "frozen" not in node.attrs and is_large(node):
-                self.loads[self.aliases[node.operands[0]]].append(node)
+                self.loads[self.aliases[ops.accessed(node)]].append(node)
             self.graph.order.append(node)
         self._cut_tiny_runs()
         return self.changed
@@ -135,14 +135,14 @@ class _Fuser:
     def _may_spoil(self, node: CNode) -> bool:
         """Whether it may write to what pending work would rather read in place."""
         if isinstance(node.prim, ops.Write):
-            return bool(self.loads.get(self.aliases[node.operands[0]]))
+            return bool(self.loads.get(self.aliases[ops.accessed(node)]))
         return node.effect_info.memory
 
     def _save_overwritten(self, store: CNode) -> None:
         """What is still needed of it afterwards is copied on the way."""
-        for load in self.loads[self.aliases[store.operands[0]]]:
+        for load in self.loads[self.aliases[ops.accessed(store)]]:
             uses = [(x, k) for x, k in self.manager.uses(load) if self._comes_after(x, store)]
-            if uses and load.operands[0] is store.operands[0]:
+            if uses and ops.accessed(load) is ops.accessed(store):
                 copy = self._pending_copy(load, load)
                 for user, index in uses:
                     user.set_input(index, copy)
@@ -162,7 +162,7 @@ class _Fuser:
 
     def _flush_for(self, store: CNode) -> None:
         """Work that has nothing to do with the store waits on, to join what follows."""
-        overwritten = set(self.loads[self.aliases[store.operands[0]]])
+        overwritten = set(self.loads[self.aliases[ops.accessed(store)]])
 
         def ties(node: CNode) -> Iterator[Node]:
             for operand in node.operands:

@@ -62,7 +62,7 @@ class _Batcher:
             self._graph.order.append(node)
             return True
         if prim is ops.dim:
-            self._new[node] = ops.size(operands[0], operands[1].value + 1)
+            self._new[node] = ops.size(operands[0], ops.Dim(node).axis + 1)
             return True
         if not isinstance(prim, ops.Primitive):
             return False

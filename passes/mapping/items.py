@@ -12,7 +12,8 @@ from anfir.passes.wrappers import call, function_of, types, written_parameters
 
 def map_items(node: CNode) -> FuncGraph:
     """`(count, *arguments) -> stacks`."""
-    function: FuncGraph = node.operands[0].value
+    vmap = ops.Application(node)
+    function = vmap.function
 
     def in_a_loop(count: Node, *arguments: Node) -> list[Node]:
         stacks = [_room(function, result, count, arguments) for result in function.results]
@@ -26,7 +27,7 @@ def map_items(node: CNode) -> FuncGraph:
         trips.for_each_trip(count, [*stacks, *arguments], trip, is_parallel)
         return [ops.load(_stacked(x, count) if isinstance(x.type, Rows) else x) for x in stacks]
 
-    return batched(function) or function_of(types(node.operands[1:]), in_a_loop)
+    return batched(function) or function_of(types(vmap.passed), in_a_loop)
 
 
 def _room(function: FuncGraph, result: Node, count: Node, arguments: Sequence[Node]) -> Node:
@@ -37,8 +38,8 @@ def _room(function: FuncGraph, result: Node, count: Node, arguments: Sequence[No
         origin = inside.size_origin(array, axis)
         if isinstance(origin, tuple):
             return ops.size(passed[origin[0]], origin[1]) if origin[0] in passed else None
-        if isinstance(origin, CNode) and origin.prim is ops.dim:
-            return extent(origin.operands[0], origin.operands[1].value)
+        if dim := ops.Dim.of(origin):
+            return extent(dim.array, dim.axis)
         return origin if isinstance(origin, ValueNode) else passed.get(origin)
 
     inside = ops.Builder(function)

@@ -16,7 +16,8 @@ Splits = Sequence[int | None]
 
 def map_parts(node: CNode) -> FuncGraph:
     """`(count, *arguments) -> results`."""
-    function, splits, sums = (operand.value for operand in node.operands[:3])
+    shard = ops.Shard(node)
+    function, splits, sums = shard.function, shard.splits, shard.sums
 
     def build(count: Node, *arguments: Node) -> list[Node]:
         pairs = zip(arguments, splits, strict=True)
@@ -25,7 +26,7 @@ def map_parts(node: CNode) -> FuncGraph:
             return _remotely(function, splits, sums, arguments, node.type)
         return in_a_loop(function, splits, sums, count, arguments, is_parallel=True)
 
-    return function_of(types(node.operands[3:]), build)
+    return function_of(types(shard.passed), build)
 
 
 def in_a_loop(

@@ -17,7 +17,7 @@ from anfir.passes.retries import limits
 from anfir.passes.rewriting import Rule, rewrite
 from anfir.passes.wrappers import applied, as_reference, as_value, call, function_of, types
 
-FIRST_ARGUMENT: dict[object, int] = {ops.j: 2, ops.jvp: 3, ops.vmap: 1, ops.shard: 3}
+RETRIED = ops.j, ops.jvp, ops.vmap, ops.shard  # the transforms that can have a job
 Program = Callable[..., Sequence[Any]]
 Backend = Callable[[FuncGraph, Sequence[Rule]], Program]  # compiles a typed graph
 _AT_POLE = ops.scale_at_pole(Var("cotangent"), Var("y"), Var("divisor"))
@@ -68,11 +68,12 @@ class Job:
         self._programs: dict[tuple[Rule, ...], Program | None] = {}
 
     def inputs(self, node: CNode) -> list[Type]:
-        return types(node.operands[FIRST_ARGUMENT[node.prim] :])
+        return types(ops.Application(node).passed)
 
     def apply(self, node: CNode, arguments: Sequence[Node]) -> list[Node]:
         assert isinstance(node.prim, ops.Primitive)
-        return applied(node.prim, *node.operands[: FIRST_ARGUMENT[node.prim]], *arguments)
+        transform = ops.Application(node)
+        return applied(node.prim, transform.function, *transform.options, *arguments)
 
     def prepare(self, transform: CNode) -> None:
         """Edit the copy before it is compiled."""
@@ -82,7 +83,7 @@ class Job:
         if rules not in self._programs:
             graph = unpack(self._packed)
             _silence(graph)
-            self.prepare(next(node for node in graph.order if node.prim in FIRST_ARGUMENT))
+            self.prepare(next(node for node in graph.order if node.prim in RETRIED))
             program = self.backend(graph, rules)
             has_effects = any("silenced" in node.attrs for node in statements(graph))
             self._programs[rules] = None if has_effects else program
@@ -107,10 +108,11 @@ class Limits(Job):
     """Of a gradient or a `jvp`. Its programs take the arguments, and then the moved inputs."""
 
     def __init__(self, node: CNode, backend: Backend, state: Sequence[int]) -> None:
-        count, self._wrt = len(node.subgraphs[0].results), node.operands[1].value
+        derivative = ops.Derivative(node)
+        count, self._wrt = len(derivative.function.results), derivative.wrt
         self._is_gradient = node.prim is ops.j
         self._tangents = 0 if self._is_gradient else len(self._wrt)
-        values = (0,) if self._is_gradient else node.operands[2].value
+        values = (0,) if self._is_gradient else ops.Jvp(node).outputs
         slopes = range(count, count + len(self._wrt if self._is_gradient else values))
         super().__init__(node, backend, state, slopes, values)
 
@@ -120,11 +122,12 @@ class Limits(Job):
 
     def apply(self, node: CNode, arguments: Sequence[Node]) -> list[Node]:
         assert isinstance(node.prim, ops.Primitive)
-        function, count = node.subgraphs[0], len(node.subgraphs[0].parameters)
+        function = ops.Derivative(node).function
+        count = len(function.parameters)
         taken = [*function.parameters, *(function.parameters[k] for k in self._wrt)]
         wider = function_of(types(taken), lambda *given: call(function, given[:count]))
-        options = tuple(range(count, len(taken))), *node.operands[2 : FIRST_ARGUMENT[node.prim]]
-        return applied(node.prim, wider, *options, *arguments)
+        outputs = [] if self._is_gradient else [ops.Jvp(node).outputs]
+        return applied(node.prim, wider, tuple(range(count, len(taken))), *outputs, *arguments)
 
     def prepare(self, transform: CNode) -> None:
         transform.attrs["moved"] = self._wrt

@@ -16,7 +16,7 @@ from anfir.ir import CNode, FuncGraph, Node, graphs, make_tuple, statements
 from anfir.ir.types import Ref, is_float, is_tiny
 from anfir.ops.transforms import value_of
 from anfir.passes.autodiff.poles import AT_POLES
-from anfir.passes.retries.jobs import FIRST_ARGUMENT, Backend, Job, Limits
+from anfir.passes.retries.jobs import RETRIED, Backend, Job, Limits
 from anfir.passes.wrappers import (
     as_reference,
     as_value,
@@ -33,7 +33,7 @@ _NO_READS = None, make_tuple, ops.loop, ops.dim, ops.rows_append, ops.store, ops
 def plan_retries(root: FuncGraph, backend: Backend) -> None:
     """Before any transform is expanded. The graphs have no monads."""
     for node in _outermost(root):
-        function = node.subgraphs[0]
+        function = ops.Application(node).function
         prims = {x.prim for x in (node, *statements(function))}
         if prims.isdisjoint(_DERIVATIVES) or ops.grad_into in prims:
             continue
@@ -47,7 +47,7 @@ def plan_retries(root: FuncGraph, backend: Backend) -> None:
 def _outermost(root: FuncGraph) -> list[CNode]:
     transforms = [x for x in statements(root) if isinstance(x.prim, ops.Applies)]
     inner = {graph for node in transforms for own in node.subgraphs for graph in graphs(own)}
-    return [x for x in transforms if x.prim in FIRST_ARGUMENT and x.func_graph not in inner]
+    return [x for x in transforms if x.prim in RETRIED and x.func_graph not in inner]
 
 
 def _state(function: FuncGraph) -> list[int] | None:
@@ -104,11 +104,13 @@ class _Items(Job):
     """Of a `vmap` or `shard` that takes derivatives."""
 
     def __init__(self, node: CNode, backend: Backend, state: Sequence[int]) -> None:
-        floats = [k for k, x in enumerate(node.subgraphs[0].results) if is_float(x.type)]
+        floats = [
+            k for k, x in enumerate(ops.Application(node).function.results) if is_float(x.type)
+        ]
         super().__init__(node, backend, state, floats, [])
 
     def prepare(self, transform: CNode) -> None:
-        plan_retries(transform.subgraphs[0], self.backend)
+        plan_retries(ops.Application(transform).function, self.backend)
 
     def __call__(self, results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
         program = self.program()

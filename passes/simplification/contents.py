@@ -23,7 +23,7 @@ class Contents:
         return inner
 
     def value(self, read: CNode) -> Node | None:
-        reads = self._reads.get(self._aliases.known(read.operands[0]), {})
+        reads = self._reads.get(self._aliases.known(ops.accessed(read)), {})
         return reads.get((read.prim, read.operands))
 
     def forget(self, target: Node | None = None) -> None:
@@ -47,17 +47,19 @@ class Contents:
         assert prim is not None
         effect, overwritten = prim.effect_of(node), None
         if effect.memory:
-            self.forget(operands[0] if isinstance(prim, ops.Write) else None)
+            self.forget(ops.accessed(node) if isinstance(prim, ops.Write) else None)
         if prim is ops.set_:
-            self._remember(ops.get, (operands[0], *operands[2:]), operands[1])
+            write = ops.BufferWrite(node)
+            self._remember(ops.get, (write.buffer, *write.indices), write.value)
         elif prim is ops.store:
-            overwritten, self._unread[operands[0]] = self._unread.get(operands[0]), node
-            if _is_worth_keeping(*operands):
-                self._remember(ops.load, operands[:1], operands[1])
+            write = ops.BufferWrite(node)
+            overwritten, self._unread[write.buffer] = self._unread.get(write.buffer), node
+            if _is_worth_keeping(write.buffer, write.value):
+                self._remember(ops.load, (write.buffer,), write.value)
         elif prim is ops.new and "frozen" not in node.attrs:
             self._remember(ops.load, (node,), operands[0])
         elif isinstance(prim, ops.Read) or prim is ops.rows_length:
-            memory = self._aliases.known(operands[0])
+            memory = self._aliases.known(ops.accessed(node))
             self._unread = {
                 ref: store
                 for ref, store in self._unread.items()

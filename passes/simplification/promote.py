@@ -1,5 +1,8 @@
 """Lets loops and branches pass a tiny array as a value, so that it needs no buffer."""
 
+import itertools
+from collections.abc import Sequence
+
 from anfir import ops
 from anfir.analysis.aliases import Aliases, Memory
 from anfir.analysis.structure import functions, regions
@@ -25,10 +28,9 @@ def _is_candidate(node: Node) -> bool:
     return type(node.type) is Ref and node.type.ndim > 0 and has_few_elements(node.type)
 
 
-def _passed(node: CNode) -> list[Node]:
+def _passed(node: CNode) -> Sequence[Node]:
     """What stands for each result of a branch or a loop."""
-    graph = node.subgraphs[0]
-    return list(graph.parameters[1:] if node.prim is ops.loop else graph.results)
+    return ops.Loop(node).carried if node.prim is ops.loop else ops.Cond(node).if_true.results
 
 
 def promote_tiny_arrays(root: FuncGraph, aliases: Aliases) -> bool:
@@ -58,28 +60,27 @@ def promote_tiny_arrays(root: FuncGraph, aliases: Aliases) -> bool:
     return changed
 
 
-def _loaded(user: CNode, position: int) -> None:
+def _loaded(ref: Node, user: Node) -> Node:
+    assert isinstance(user, CNode)
     with inserting_before(user):
-        value = ops.current_builder().emit(ops.load, user.operands[position], frozen=True)
-    user.set_input(1 + position, value)
+        return ops.current_builder().emit(ops.load, ref, frozen=True)
 
 
 def _promote(node: CNode, k: int, views: dict[Node, Node]) -> None:
-    graph, is_loop = node.func_graph, node.prim is ops.loop
-    assert graph is not None and isinstance(node.type, Tuple)
-    for inner in node.subgraphs:
-        assert isinstance(inner.output, CNode)
-        _loaded(inner.output, k + is_loop)
-        inner.output.type = make_tuple.infer(*inner.output.operands)
-    items = [x for x in graph.order if x.prim is tuple_getitem and x.operands[0] is node]
+    graph, loop = node.func_graph, ops.Loop.of(node)
+    assert graph is not None
     received: list[tuple[Node, CNode]] = [
-        (item, graph.order[graph.order.index(item) + 1])
-        for item in items
-        if item.operands[1].value == k
+        (item, following)
+        for item, following in itertools.pairwise(graph.order)
+        if item.prim is tuple_getitem and ops.Item(item).key == (node, k)
     ]
-    if is_loop:
-        _loaded(node, 2 + k)
-        received.append((node.subgraphs[0].parameters[1 + k], node.subgraphs[0].order[0]))
+    if loop:
+        loop.set_next_value(k, _loaded(loop.next_values[k], loop.body.output))
+        loop.set_initial_value(k, _loaded(loop.initial_values[k], node))
+        received.append((loop.carried_at(k), loop.body.order[0]))
+    else:
+        for side in ops.Cond(node).sides:
+            side.set_result(k, _loaded(side.results[k], side.output))
     for value, following in received:
         ref, value.type = value.type, value_of(value)
         with inserting_before(following):

@@ -113,9 +113,9 @@ class _Sweep:
         if node.subgraphs or node.prim is make_tuple:
             node.load_flag = False  # its type follows the graphs, which may change here
         if node.prim is ops.cond:
-            self._cond(node)
+            self._cond(ops.Cond(node))
         elif node.prim is ops.loop:
-            self._loop(node)
+            self._loop(ops.Loop(node))
         elif node.prim in (None, make_tuple) or isinstance(node.prim, ops.Applies):
             self._keep_compound(node)
         elif (simpler := self._simpler(node)) is not None:
@@ -131,8 +131,8 @@ class _Sweep:
 
     def _simpler(self, node: CNode) -> Node | None:
         prim, operands, builder = node.prim, node.operands, self.builder
-        if prim is tuple_getitem and (operands[0], operands[1].value) in self.items:
-            return self.items[operands[0], operands[1].value]
+        if prim is tuple_getitem and (key := ops.Item(node).key) in self.items:
+            return self.items[key]
         known: Node | None = builder.lookup((prim, operands))
         if known is None and (isinstance(prim, ops.Read) or prim is ops.rows_length):
             known = self.contents.value(node)
@@ -169,11 +169,11 @@ class _Sweep:
 
     def _folded(self, node: CNode) -> Node | None:
         prim, operands, builder = node.prim, node.operands, self.builder
-        if prim is tuple_getitem and operands[0].is_apply(make_tuple):  # a rule has built it
-            assert isinstance(operands[0], CNode)
-            return operands[0].operands[int(operands[1].value)]
+        if prim is tuple_getitem and (item := ops.Item(node)).call.prim is make_tuple:
+            return item.call.operands[item.position]  # a rule has built it
         if prim is ops.dim:
-            asked = operands[0], operands[1].value
+            dim = ops.Dim(node)
+            asked = dim.array, dim.axis
             if builder.size_origin(*asked) == asked:
                 return None
             with TraceGuard(TraceOpt(node.debug_info)):
@@ -224,73 +224,71 @@ class _Sweep:
         self.items.update(known)
         self.changed |= bool(known)
 
-    def _cond(self, node: CNode) -> None:
-        test, sides = node.operands[0], node.subgraphs
-        if (taken := ops.constant_or(test)) is not None:
+    def _cond(self, cond: ops.Cond) -> None:
+        node, sides = cond.node, cond.sides
+        if (taken := ops.constant_or(cond.test)) is not None:
             self.changed = True
-            self._settle(node, self._splice(sides[not taken]))
+            self._settle(node, self._splice(cond.if_true if taken else cond.if_false))
             return
         for side in sides:
             self._region(side)
-        pairs = list(zip(sides[0].results, sides[1].results, strict=True))
+        pairs = list(zip(cond.if_true.results, cond.if_false.results, strict=True))
         if _is_cheap(sides) and all(a is b or type(a.type) is Scalar for a, b in pairs):
-            self._flatten(node, sides)
+            self._flatten(cond)
             return
         self._settle(node, [a if a is b else None for a, b in pairs])
         self._keep_compound(node)
 
-    def _flatten(self, node: CNode, sides: list[FuncGraph]) -> None:
+    def _flatten(self, cond: ops.Cond) -> None:
         """Compute both sides and select. A check in one side passes when the other is taken."""
-        test, results = node.operands[0], []
+        node, test, results = cond.node, cond.test, []
         self.changed = self.worth_repeating = True
         with TraceGuard(TraceOpt(node.debug_info)):
-            for side, is_taken_if in zip(sides, (True, False), strict=True):
+            for side, is_taken_if in zip(cond.sides, (True, False), strict=True):
                 for inner in side.order[:-1]:
-                    if inner.prim is ops.check:
+                    if check := ops.Check.of(inner):
                         other = ops.invert(test) if is_taken_if else test
-                        inner.set_input(1, ops.bitwise_or(self._current(inner.operands[0]), other))
+                        check.ok = ops.bitwise_or(self._current(check.ok), other)
                     self._visit(inner)
                 results.append(list(map(self._current, side.results)))
             pairs = zip(*results, strict=True)
             self._settle(node, [a if a is b else ops.select(test, a, b) for a, b in pairs])
 
-    def _loop(self, node: CNode) -> None:
-        body: FuncGraph = node.operands[0].value
-        count, *initial = node.operands[1:]
-        if ops.constant_or(count) == 0:
+    def _loop(self, loop: ops.Loop) -> None:
+        node = loop.node
+        if ops.constant_or(loop.trip_count) == 0:
             self.changed = True
-            self._settle(node, initial)
+            self._settle(node, loop.initial_values)
             return
-        if self.loop_homes and _is_short(body, count):
-            self._unroll(node, body, count.value, initial)
+        if self.loop_homes and _is_short(loop):
+            self._unroll(loop)
             return
-        counter, *carried = body.parameters
-        unchanging = self._unchanging(body, initial)
-        self.replaced.update((p, x) for p, x in zip(carried, unchanging, strict=True) if x)
+        unchanging = self._unchanging(loop)
+        self.replaced.update((p, x) for p, x in zip(loop.carried, unchanging, strict=True) if x)
         self._settle(node, unchanging)
-        self.intervals.note_counter(counter, count)
+        self.intervals.note_counter(loop.counter, loop.trip_count)
         self.loop_homes.append(self.builder.graph)
         if _may_write(node):
             self.contents.forget()
-        self._region(body)
+        self._region(loop.body)
         self.loop_homes.pop()
-        self.worth_repeating |= self._unchanging(body, initial) != unchanging
+        self.worth_repeating |= self._unchanging(loop) != unchanging
         self._keep_compound(node)
 
-    def _unroll(self, node: CNode, body: FuncGraph, trips: int, carried: Sequence[Node]) -> None:
+    def _unroll(self, loop: ops.Loop) -> None:
         """Constant indices let tiny arrays live in registers, and leave nothing to tape."""
         self.changed = self.worth_repeating = True
-        for i in range(trips):
+        body, carried = loop.body, loop.initial_values
+        for i in range(loop.trip_count.value):
             trip = clone_graphs(regions(body))[body]
             given = self.builder.constant(i), *carried
             self.replaced.update(zip(trip.parameters, given, strict=True))
-            carried = self._splice(trip)[1:]
-        self._settle(node, carried)
+            _, *carried = self._splice(trip)
+        self._settle(loop.node, carried)
 
-    def _unchanging(self, body: FuncGraph, initial: Sequence[Node]) -> list[Node | None]:
-        triples = zip(
-            body.parameters[1:], initial, map(self._current, body.results[1:]), strict=True
-        )
+    def _unchanging(self, loop: ops.Loop) -> list[Node | None]:
+        finals = map(self._current, loop.next_values)
+        triples = zip(loop.carried, loop.initial_values, finals, strict=True)
         return [
             start if final in (parameter, start) else None for parameter, start, final in triples
         ]
@@ -301,11 +299,11 @@ def _is_tied(effect: EffectInfo) -> bool:
     return effect.load or effect.memory or effect.back_mem
 
 
-def _is_short(body: FuncGraph, count: Node) -> bool:
-    trips = ops.constant_or(count, MAX_UNROLLED_TRIPS + 1)
-    if trips > MAX_UNROLLED_TRIPS or ops.constant_or(body.results[0]) is not True:
+def _is_short(loop: ops.Loop) -> bool:
+    trips = ops.constant_or(loop.trip_count, MAX_UNROLLED_TRIPS + 1)
+    if trips > MAX_UNROLLED_TRIPS or not loop.runs_to_its_end:
         return False
-    nodes = [node for graph in regions(body) for node in graph.order]
+    nodes = [node for graph in regions(loop.body) for node in graph.order]
     is_heavy = any(node.prim is None or _has_large_arrays(node) for node in nodes)
     return not is_heavy and trips * len(nodes) <= MAX_UNROLLED_NODES
 
@@ -319,10 +317,10 @@ def _is_total(node: CNode) -> bool:
     if prim is ops.load and "frozen" in node.attrs:
         return static_shape(node.type) is not None
     if prim is ops.get and "frozen" in node.attrs:
-        shape, indices = static_shape(node.operands[0].type), node.operands[1:]
-        pairs = zip(indices, shape or (), strict=False)
+        read = ops.BufferRead(node)
+        pairs = zip(read.indices, static_shape(read.buffer.type) or (), strict=False)
         is_within = all(0 <= ops.constant_or(i, -1) < size for i, size in pairs)
-        return has_few_elements(node.operands[0].type) and is_within
+        return has_few_elements(read.buffer.type) and is_within
     if not node.has(Trait.TOTAL):
         return False
     arrays = [x.type for x in (node, *node.operands) if isinstance(x.type, Numeric)]
@@ -339,7 +337,7 @@ def _can_speculate(node: CNode) -> bool:
     return prim is ops.dim or (isinstance(prim, ops.Primitive) and prim.can_speculate(node))
 
 
-def _is_cheap(sides: list[FuncGraph]) -> bool:
+def _is_cheap(sides: Sequence[FuncGraph]) -> bool:
     nodes = [side.order[:-1] for side in sides]
     if sum(map(len, nodes)) > MAX_FLATTENED:
         return False

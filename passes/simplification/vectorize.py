@@ -46,17 +46,16 @@ def vectorize_loops(root: FuncGraph) -> bool:
     changed = False
     # Vectors and the C library differ in the last bit, so these all stay with the C library.
     compared = functools.cache(lambda: rivals(root, _WORTH_IT))
-    for node in [node for node in statements(root) if node.prim is ops.loop]:
-        runs_to_its_end = ops.constant_or(node.subgraphs[0].results[0]) is True
-        if runs_to_its_end and ops.constant_or(node.operands[1], MIN_TRIPS) >= MIN_TRIPS:
-            changed |= _Loop(node, compared).vectorize()
+    for loop in [ops.Loop(node) for node in statements(root) if node.prim is ops.loop]:
+        if loop.runs_to_its_end and ops.constant_or(loop.trip_count, MIN_TRIPS) >= MIN_TRIPS:
+            changed |= _Vectorizer(loop, compared).vectorize()
     return changed
 
 
-class _Loop:
-    def __init__(self, call: CNode, compared: Callable[[], set[CNode]]) -> None:
-        self.call, self.body, self.compared = call, call.subgraphs[0], compared
-        self.counter = self.body.parameters[0]
+class _Vectorizer:
+    def __init__(self, loop: ops.Loop, compared: Callable[[], set[CNode]]) -> None:
+        self.loop, self.body, self.counter = loop, loop.body, loop.counter
+        self.compared = compared
         self.elements: dict[Node, _Element] = {}
         # The calls that can be made ahead, each with the elements that it is made from.
         self.reads: dict[Node, frozenset[Node]] = {self.counter: frozenset()}
@@ -67,7 +66,7 @@ class _Loop:
             groups[self.reads[node]].append(node)
         buffers: dict[CNode, Node] = {}
         for reads, nodes in groups.items():
-            with inserting_before(self.call), TraceGuard(TraceOpt(nodes[0].debug_info)):
+            with inserting_before(self.loop.node), TraceGuard(TraceOpt(nodes[0].debug_info)):
                 elements = [element for get, element in self.elements.items() if get in reads]
                 buffers.update(zip(nodes, self._ahead(nodes, elements), strict=True))
         for node, buffer in buffers.items():
@@ -135,7 +134,7 @@ class _Loop:
 
     def _ahead(self, nodes: Sequence[CNode], elements: Sequence[_Element]) -> list[Node]:
         """For as many trips as the arrays allow. A check ends the loop before it reads further."""
-        count, tests = self.call.operands[1], []
+        count, tests = self.loop.trip_count, []
         for ref, indices, varying in elements:
             for axis, index in enumerate(indices):
                 tests += [ops.greater_equal(index, 0), ops.less(index, ops.size(ref, axis))]

@@ -301,7 +301,7 @@ class _PassWriter:
         values = []
         for source, stream in one.writes:  # all is read before anything is overwritten
             if isinstance(source, CNode) and source.prim is ops.store:
-                values.append(operand(source, source.operands[1]))
+                values.append(operand(source, ops.BufferWrite(source).value))
             elif isinstance(source, Node | tuple):
                 values.append(value_of(source))
             else:

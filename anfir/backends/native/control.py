@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from anfir import ops
-from anfir.analysis.structure import functions, regions
+from anfir.analysis.structure import callee_of, functions, regions
 from anfir.backends.llvm.code import Module, Val, Variable
 from anfir.backends.llvm.forms import BIT, I64, PTR
 from anfir.backends.native import arrays
@@ -152,12 +152,12 @@ class _Slots:
 
 @native(ops.cond)
 def _cond(f: Function, node: CNode, *_: Node) -> list[Held]:
-    code, slots, (if_true, if_false) = f.code, _Slots(f, node), node.subgraphs
+    code, slots, cond = f.code, _Slots(f, node), ops.Cond(node)
     done = code.label()
-    with code.when(f.scalar(node.operands[0])):
-        slots.set(_body(f, if_true, slots.types))
+    with code.when(f.scalar(cond.test)):
+        slots.set(_body(f, cond.if_true, slots.types))
         code.jump(done)
-    slots.set(_body(f, if_false, slots.types))
+    slots.set(_body(f, cond.if_false, slots.types))
     code.begin(done)
     return slots.get()
 
@@ -182,15 +182,17 @@ def _is_heavy(node: CNode) -> bool:
 
 @native(ops.loop)
 def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
-    code, slots, body = f.code, _Slots(f, node), node.subgraphs[0]
-    counter, *carried = body.arguments
+    code, slots, loop = f.code, _Slots(f, node), ops.Loop(node)
+    body, carried = loop.body, loop.carried
     is_quick = not any(_is_heavy(inner) for graph in regions(body) for inner in graph.order)
-    slots.set([f.passed(node, *pair) for pair in zip(node.operands[2:], slots.types, strict=True)])
+    slots.set(
+        [f.passed(node, *pair) for pair in zip(loop.initial_values, slots.types, strict=True)]
+    )
     done = code.label()
-    if call := parallel_call(node):
-        try_in_parallel(f, node, call, done)
-    with code.count(0, f.scalar(node.operands[1])) as i:
-        f.values[counter] = i
+    if call := parallel_call(loop):
+        try_in_parallel(f, loop, call, done)
+    with code.count(0, f.scalar(loop.trip_count)) as i:
+        f.values[loop.counter] = i
         for parameter, held, type_ in zip(carried, slots.get(), slots.types, strict=True):
             f.bind(parameter, f.converted(node, held, type_, parameter.type))
         go_on, *following = _body(f, body, [BOOL, *slots.types], carried)
@@ -208,7 +210,7 @@ def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
 
 @native(None)
 def _call(f: Function, node: CNode, *_: Node) -> list[Held]:
-    code, callee = f.code, node.subgraphs[0]
+    code, callee = f.code, callee_of(node)
     assert isinstance(node.type, Tuple)
     returned = [result.type for result in callee.results]
     results = code.words(arrays.word_count(returned))

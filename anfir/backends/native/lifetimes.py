@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import TypeAlias
 
+from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, tuple_getitem, update_state
 from anfir.ir.traits import Trait
 from anfir.ir.types import Object, Ref, Rows, Tensor, Tuple, Type, is_tiny
@@ -44,7 +45,7 @@ def releases(
         elif not is_counted(node.type) or node in on_stack:
             continue
         elif node.prim is tuple_getitem:
-            holders[node] = node.operands[0], node.operands[1].value
+            holders[node] = ops.Item(node).key
             last_use[holders[node]] = node
         elif not borrows(node):
             holders[node] = node, None

@@ -1,6 +1,7 @@
 """Loops whose trips may run at once. If any fails, the loop runs again in turn, and raises then."""
 
 from anfir import ops
+from anfir.analysis.structure import callee_of
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native import arrays
@@ -8,17 +9,18 @@ from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
 from anfir.backends.native.runtime.gil import Job, has_failed
 from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context, is_stack_full
-from anfir.ir import CNode, FuncGraph, Node, depend, make_tuple, statements, update_state
+from anfir.ir import CNode, Node, depend, make_tuple, statements, update_state
 from anfir.ir.types import Numeric, is_tiny
 
 
-def parallel_call(loop: CNode) -> CNode | None:
+def parallel_call(loop: ops.Loop) -> CNode | None:
     """The one call that a trip makes, if threads can share all that it is given."""
-    body: FuncGraph = loop.operands[0].value
-    calls = [node for node in body.order if node.prim not in (update_state, depend, make_tuple)]
-    if len(calls) != 1 or not calls[0].is_parallel or len(body.arguments) > 1:
+    calls = [
+        node for node in loop.body.order if node.prim not in (update_state, depend, make_tuple)
+    ]
+    if len(calls) != 1 or not calls[0].is_parallel or loop.carried:
         return None
-    function = calls[0].subgraphs[0]
+    function = callee_of(calls[0])
     pairs = zip(calls[0].operands, function.arguments, strict=True)
     if any(is_tiny(operand.type) != is_tiny(parameter.type) for operand, parameter in pairs):
         return None
@@ -28,17 +30,17 @@ def parallel_call(loop: CNode) -> CNode | None:
     return calls[0] if all(node.prim is ops.rows_set for node in uses) else None
 
 
-def try_in_parallel(f: Function, loop: CNode, call: CNode, done: str) -> None:
+def try_in_parallel(f: Function, loop: ops.Loop, call: CNode, done: str) -> None:
     """Jumps to `done` if all trips have run."""
-    code, counter = f.code, loop.subgraphs[0].arguments[0]
-    trips, given = f.scalar(loop.operands[1]), [x for x in call.operands if x is not counter]
+    code, counter = f.code, loop.counter
+    trips, given = f.scalar(loop.trip_count), [x for x in call.operands if x is not counter]
     with code.when((trips > 1) & (f.context.load(PTR, Context.JOB) == 0)):
         job = code.words(Job.ARGUMENTS + 1 + arrays.word_count([x.type for x in given]))
         job.store(trips, Job.TRIPS)
         job.store(code.pointer(_trip(f, call, counter)), Job.TRIP)
         arrays.store_all([f.depth, *map(f.held, given)], job + Job.ARGUMENTS * WORD)
         code.do("anfir_run_trips", f.context, job)
-        f.fail_if(job.load(I64, Job.IS_INTERRUPTED) != 0, loop)
+        f.fail_if(job.load(I64, Job.IS_INTERRUPTED) != 0, loop.node)
         code.jump_if(~has_failed(job), done)
 
 
@@ -58,6 +60,6 @@ def _trip(f: Function, call: CNode, counter: Node) -> str:
         part for x in call.operands for part in arrays.flatten(i if x is counter else next(given))
     )
     assert isinstance(depth, Val)
-    name = f.unit.names[call.subgraphs[0]]
+    name = f.unit.names[callee_of(call)]
     code.return_(code.call(BIT, name, context, depth + 1, code.words(1), *parts))
     return f"@{code.name}"

@@ -35,8 +35,8 @@ class Site(NamedTuple):
 
     @classmethod
     def of(cls, node: CNode) -> "Site":
-        if node.prim is ops.check:
-            return cls(frames_of(node), node.operands[1].value, node.operands[2].value, True)
+        if check := ops.Check.of(node):
+            return cls(frames_of(node), check.error, check.message, True)
         if node.prim is None:
             return cls(frames_of(node), RecursionError, "maximum recursion depth exceeded")
         return cls(frames_of(node), MemoryError, _NO_MEMORY, node.prim in CATCHABLE)

@@ -61,7 +61,7 @@ class Storage:
         ]
         for node in self._nodes:
             for field, held in row_fields(node):
-                key = self.aliases[node.operands[0]], field
+                key = self.aliases[ops.accessed(node)], field
                 inherits[key if held is node else held].append(node if held is node else key)
                 if held is not node:
                     self._stored[key].add(held.type)

@@ -74,9 +74,9 @@ class Generated:
         """Writes the statements, and gives the expression of the results."""
         for node in graph.order:
             if node.prim is ops.cond:
-                self._cond(node, depth)
+                self._cond(ops.Cond(node), depth)
             elif node.prim is ops.loop:
-                self._loop(node, depth)
+                self._loop(ops.Loop(node), depth)
             elif node.prim not in (update_state, depend, make_tuple):
                 shown = None if node.prim is ops.fused else node
                 self._line(depth, f"{self._name(node)} = {self._expression(node)}", shown)
@@ -92,9 +92,9 @@ class Generated:
             return self._name(function) + self._listed(call_arguments(node))
         first = self._name(node.operands[0]) if node.operands else ""
         if node.prim is tuple_getitem:
-            return f"{first}[{node.operands[1].value:d}]"
+            return f"{first}[{ops.Item(node).position:d}]"
         if node.prim is ops.dim:
-            return f"int64({first}.shape[{node.operands[1].value:d}])"
+            return f"int64({first}.shape[{ops.Dim(node).axis:d}])"
         if "borrow" in node.attrs or "reuse" in node.attrs:
             return first if "borrow" in node.attrs else f"dense({first})"
         if self._watch is not None:
@@ -102,18 +102,17 @@ class Generated:
             return f"watch_{self._name(node)}{self._listed(node.operands)}"
         return self._name(node.prim) + self._listed(node.operands)
 
-    def _cond(self, node: CNode, depth: int) -> None:
-        heads = f"if {self._name(node.operands[0])}:", "else:"
-        for head, side in zip(heads, node.subgraphs, strict=True):
+    def _cond(self, cond: ops.Cond, depth: int) -> None:
+        node, heads = cond.node, (f"if {self._name(cond.test)}:", "else:")
+        for head, side in zip(heads, cond.sides, strict=True):
             self._line(depth, head)
             self._line(depth + 1, f"{self._name(node)} = {self._region(side, depth + 1)}")
 
-    def _loop(self, node: CNode, depth: int) -> None:
-        body: FuncGraph = node.operands[0].value
-        counter, *carried = body.arguments
-        self._line(depth, f"{self._listed(carried)} = {self._listed(node.operands[2:])}")
-        count = self._name(node.operands[1])
-        self._line(depth, f"for {self._name(counter)} in map(int64, range({count})):")
+    def _loop(self, loop: ops.Loop, depth: int) -> None:
+        node, body, carried = loop.node, loop.body, loop.carried
+        self._line(depth, f"{self._listed(carried)} = {self._listed(loop.initial_values)}")
+        count = self._name(loop.trip_count)
+        self._line(depth, f"for {self._name(loop.counter)} in map(int64, range({count})):")
         self._line(depth + 1, f"{self._listed([node, *carried])} = {self._region(body, depth + 1)}")
         self._line(depth + 1, f"if not {self._name(node)}: break")
         self._line(depth, f"{self._name(node)} = {self._listed(carried)}")

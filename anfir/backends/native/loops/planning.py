@@ -48,8 +48,8 @@ class _Scratch:
 class Planner:
     def __init__(self, f: Function, call: CNode) -> None:
         self.f, self.code, self.call = f, f.code, call
-        self.segment: FuncGraph = call.operands[0].value
-        self.given = dict(zip(self.segment.arguments, call.operands[1:], strict=True))
+        self.segment = ops.Fused(call).segment
+        self.given = dict(zip(self.segment.arguments, ops.Fused(call).arguments, strict=True))
         self.nests, self.lanes = nests_of(self.segment), lanes_of(self.segment)
         self.results: dict[Node, Array] = {}
         self.out_of_order: set[Node] = set()  # results that are not in C order
@@ -157,7 +157,7 @@ class Planner:
         one = Pass(extents, len(extents) - 1, nest.steps, dict(reads.items()))
         for node in (x for x in nest.steps if x in self.segment.results):
             one.writes.append((node, self._result(node, loop_axes(node))))
-        one.writes += [(x, self._operand(x.operands[0], loop_axes(x))) for x in nest.stores]
+        one.writes += [(x, self._operand(ops.accessed(x), loop_axes(x))) for x in nest.stores]
         for node in nest.folds:
             folded = [k for k, axis in enumerate(loop_axes(node)) if axis in node.operands[1].value]
             one.folds.append(Fold(node, folded))

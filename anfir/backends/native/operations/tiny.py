@@ -77,7 +77,7 @@ def _load(f: Function, node: CNode, ref: Node) -> Val:
     return gathered(f.array(ref), shape_of(node.type))
 
 
-@_lowers(ops.store, when=lambda node: is_tiny(node.operands[1].type))
+@_lowers(ops.store, when=lambda node: is_tiny(ops.BufferWrite(node).value.type))
 def _store(f: Function, node: CNode, ref: Node, value: Node) -> None:
     scatter(f.array(ref), shape_of(value.type), f.scalar(value))
 
