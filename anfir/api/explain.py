@@ -60,7 +60,7 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
 def _native_note(node: CNode) -> str:
     if node.prim is ops.loop and not parallel_call(ops.Loop(node)):
         return "a native loop, on one thread"
-    if tiny.emitter(node):
+    if tiny.runs_in_registers(node):
         return "a tiny array, in vector registers"
     if node.prim in (ops.matmul, ops.matmul_add, matmul_stacks):
         return "a native matrix product"

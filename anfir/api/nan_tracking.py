@@ -88,10 +88,12 @@ class _Watcher:
     def __call__(self, node: CNode, *operands: Any) -> Any:
         prim = node.prim
         assert isinstance(prim, ops.Primitive)
-        if prim in (ops.store, ops.set_) and _has_nan(operands[1]):
-            operands = operands[0], _tagged(operands[1], self._tag(node, True)), *operands[2:]
+        if prim in (ops.store, ops.set_):
+            buffer, value, *indices = operands
+            if _has_nan(value):
+                operands = buffer, _tagged(value, self._tag(node, True)), *indices
         result = prim.evaluate(*operands)
-        if prim.is_view or prim.fresh or isinstance(prim, ops.Read) or not _has_nan(result):
+        if node.is_view or prim.fresh or isinstance(prim, ops.Read) or not _has_nan(result):
             return result
         return _tagged(result, self._inherited(node, operands))
 

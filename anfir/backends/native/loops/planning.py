@@ -49,7 +49,9 @@ class Planner:
     def __init__(self, f: Function, call: CNode) -> None:
         self.f, self.code, self.call = f, f.code, call
         self.segment = ops.Fused(call).segment
-        self.given = dict(zip(self.segment.arguments, ops.Fused(call).arguments, strict=True))
+        self.given = dict[Node, Node](
+            zip(self.segment.arguments, ops.Fused(call).arguments, strict=True)
+        )
         self.nests, self.lanes = nests_of(self.segment), lanes_of(self.segment)
         self.results: dict[Node, Array] = {}
         self.out_of_order: set[Node] = set()  # results that are not in C order

@@ -16,7 +16,7 @@ from anfir.backends.llvm.vectors import folded, joined, lane_numbers, shuffled
 from anfir.backends.native.arrays import gathered, scatter, shape_of
 from anfir.backends.native.function import Function
 from anfir.backends.native.operations import solvers
-from anfir.backends.native.operations.table import Emit, Key, native
+from anfir.backends.native.operations.table import Emit, Key, emitter, native
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.types import STATIC, Scalar, is_tiny
 from anfir.ops import stacks
@@ -24,6 +24,7 @@ from anfir.ops.elementwise import has_scalar_form
 from anfir.ops.matrix_products import matmul_stacks
 
 _MOVES = ops.transpose, ops.expand_dims, ops.squeeze, stacks.main_diagonal, stacks.as_every_row
+_EMITTERS: set[Emit] = {*solvers.EMITTERS.values()}
 
 
 def _is_in_registers(node: Node) -> bool:
@@ -45,7 +46,17 @@ def _extents_clash(node: CNode) -> bool:
 
 
 def _lowers(*keys: Key, when: Callable[[CNode], bool]) -> Callable[[Emit], Emit]:
-    return native(*keys, when=lambda node: when(node) and not _extents_clash(node))
+    register = native(*keys, when=lambda node: when(node) and not _extents_clash(node))
+
+    def register_and_note(emit: Emit) -> Emit:
+        _EMITTERS.add(emit)
+        return register(emit)
+
+    return register_and_note
+
+
+def runs_in_registers(node: CNode) -> bool:
+    return emitter(node) in _EMITTERS
 
 
 def _gives_tiny(node: CNode) -> bool:
