@@ -8,6 +8,7 @@ import numpy as np
 from anfir.backends.numpy import NumPyProgram
 from anfir.ir import FuncGraph, assert_structural_equal, dump_ir, parse_ir, verify
 from anfir.ir.types import Numeric, Ref, Scalar
+from anfir.ops.attributes import TYPED
 from anfir.passes import Pass, Pipeline, Rule
 from anfir.passes.auto_monad import auto_monad
 from anfir.passes.simplification.simplifier import simplifier
@@ -50,7 +51,7 @@ def assert_rewrites(
 def _read(text: str, name: str) -> FuncGraph:
     graph = parse_ir(text, name)
     verify(graph)
-    if not graph.flags.get("typed"):
+    if not TYPED.of(graph):
         raise ValueError("give the types of the parameters, as in `subgraph @f(%x: f64[n]) {`")
     auto_monad(graph)
     return graph

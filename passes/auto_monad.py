@@ -15,6 +15,7 @@ from anfir.ir import (
 )
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import IO, Monad, U
+from anfir.ops.attributes import MONADS
 
 
 def _monads(info: EffectInfo) -> tuple[Monad, ...]:
@@ -28,7 +29,7 @@ def auto_monad(root: FuncGraph) -> bool:
     pending = [
         graph
         for graph in graphs(root)
-        if not graph.flags.get("monads")
+        if not MONADS.of(graph)
         or any(node.effect_info.ordered != node.effect_handled for node in graph.order)
     ]
     for graph in pending:
@@ -38,7 +39,7 @@ def auto_monad(root: FuncGraph) -> bool:
 
 
 def _thread(graph: FuncGraph) -> None:
-    graph.flags["monads"] = True
+    MONADS.set(graph, True)
     location = graph.debug_info.source_location
     tokens: dict[Monad, Node] = {
         monad: graph.add_parameter(monad, NodeDebugInfo(monad.name.lower(), location))
@@ -63,7 +64,7 @@ def _thread(graph: FuncGraph) -> None:
 
 
 def unthread(graph: FuncGraph) -> None:
-    if not graph.flags.pop("monads", False):
+    if not MONADS.pop(graph):
         return
     graph.output, graph.parameters = graph.result, graph.arguments
     graph.order = [node for node in graph.order if node.prim not in (update_state, depend)]

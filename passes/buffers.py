@@ -7,6 +7,7 @@ from anfir import ops
 from anfir.analysis.aliases import Aliases, Memory
 from anfir.ir import CNode, FuncGraph, GraphManager, Node, make_tuple
 from anfir.ir.types import is_tiny
+from anfir.ops.attributes import BORROW, FROZEN, REUSE
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.fusion.ownership import owns_its_memory
 
@@ -19,9 +20,11 @@ def plan_buffers(root: FuncGraph) -> bool:
         for graph in manager.graphs:
             for node in graph.order:
                 if node.prim is ops.new and owns_its_memory(node.operands[0], node, manager):
-                    node.attrs["reuse"] = changed = True
+                    REUSE.mark(node)
+                    changed = True
                 elif node.prim is ops.load and planner.can_borrow(node):
-                    node.attrs["borrow"] = changed = True
+                    BORROW.mark(node)
+                    changed = True
     return changed
 
 
@@ -47,7 +50,7 @@ class _Planner:
             bisect.insort(places, self.positions[node])
 
     def can_borrow(self, load: CNode) -> bool:
-        if "frozen" in load.attrs:
+        if FROZEN.is_on(load):
             return True
         if is_tiny(load.type):  # it goes into registers
             return False

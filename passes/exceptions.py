@@ -27,6 +27,7 @@ from anfir.ir.clone import clone_graphs
 from anfir.ir.effects import effect
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
+from anfir.ops.attributes import NEVER_RAISES, PURE
 from anfir.ops.boxing import Layout
 from anfir.ops.effects import as_python_call
 from anfir.ops.limits import is_our_limit
@@ -59,7 +60,7 @@ def _exception(node: CNode, layout: Layout, *leaves: Node) -> Node:
 
 
 def _python(layout: Layout, type_: Type, *leaves: Node) -> Node:
-    return ops.current_builder().emit(ops.python, layout, type_, *leaves, never_raises=True)
+    return ops.current_builder().emit(ops.python, layout, type_, *leaves, attrs=NEVER_RAISES.on())
 
 
 def _cond(test: Node, if_true: FuncGraph, if_false: FuncGraph) -> Node:
@@ -182,7 +183,7 @@ class _Lowering:
             return Attempt(ops.invert(check.ok), lambda: _exception(node, error_layout, *details))
         if raised := ops.Raise.of(node):
             return Attempt(ValueNode(True), lambda: _exception(node, raised.layout, *raised.leaves))
-        if prim in (ops.python, ops.print_) and not {"pure", "never_raises"} & node.attrs.keys():
+        if prim in (ops.python, ops.print_) and not (PURE.is_on(node) or NEVER_RAISES.is_on(node)):
             return self._attempt_python(node)
         is_attempted = called_function(node) in self._variants.values()  # by an inner `try`
         if is_attempted or not (node.subgraphs and node.effect_info.raises):
@@ -194,9 +195,11 @@ class _Lowering:
     def _attempt_python(self, node: CNode) -> Attempt:
         described, leaves = as_python_call(node)
         builder = ops.current_builder()
-        outcome = builder.emit(ops.python, ("attempt", described), OBJECT, *leaves, **node.attrs)
+        outcome = builder.emit(
+            ops.python, ("attempt", described), OBJECT, *leaves, attrs=node.attrs
+        )
         flag, value = (("call", operator.getitem, _LEAF, ("constant", k)) for k in range(2))
-        node.attrs = {"never_raises": True}
+        node.attrs = NEVER_RAISES.on()
         node.inputs = ops.python.node, ValueNode(value), ValueNode(node.type), outcome
         return Attempt(
             _python(flag, BOOL, outcome), lambda: _exception(node, value, outcome), [node]

@@ -16,10 +16,10 @@ from anfir.ir import (
     statements,
 )
 from anfir.ir.inference import detect_effects
+from anfir.ops.attributes import CHECKPOINT, DERIVATIVE_ORDER, FRAMELESS, MOVED, RETRY
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff import differentiate, push_forward, sealed
 from anfir.passes.autodiff.moved import at_moved_inputs
-from anfir.passes.autodiff.poles import ORDER
 from anfir.passes.editing import replace_nodes
 from anfir.passes.mapping import map_items, map_parts
 from anfir.passes.retries import Backend, plan_retries, with_retry
@@ -48,7 +48,7 @@ def expander(backend: Backend | None) -> Callable[[FuncGraph], bool]:
     def expand_j(root: FuncGraph) -> bool:
         """Replace the innermost transforms with ordinary graphs."""
         nodes = statements(root)
-        return any(awaits_expansion(x) or x.attrs.get("checkpoint") for x in nodes) and expand(root)
+        return any(awaits_expansion(x) or CHECKPOINT.of(x) for x in nodes) and expand(root)
 
     return expand_j
 
@@ -81,7 +81,7 @@ def _note_orders(root: FuncGraph) -> None:
         x for function in derivatives.values() for x in statements(function) if x in derivatives
     )
     for node, count in Counter(nested).items():
-        derivatives[node].flags[ORDER] = count + 1
+        DERIVATIVE_ORDER.set(derivatives[node], count + 1)
 
 
 def _transforms(function: FuncGraph) -> list[CNode]:
@@ -92,28 +92,29 @@ def _replace(node: CNode) -> None:
     assert node.prim is not None
     with TraceGuard(TraceExpandJ(node.debug_info)):
         function = _EXPANSIONS[node.prim](node)
-        if job := node.attrs.pop("retry", None):
+        if job := RETRY.pop(node):
             function = with_retry(function, job)
     name, origin = node.prim.name, node.debug_info
     if node.prim is ops.j:
         name, origin = "grad", NodeDebugInfo(trace_info=TraceGradFpropApp(origin))
     node.debug_info = NodeDebugInfo(name, trace_info=TraceExpandJ(origin))
     node.inputs = [ValueNode(function), *ops.Application(node).passed]
-    node.attrs["frameless"] = True
+    FRAMELESS.mark(node)
 
 
 def _drop_markers(root: FuncGraph) -> None:
     """With no derivative left to take, they would only stand in the way of fusion."""
     nodes = list(statements(root))
     for node in nodes:
-        if node.attrs.get("checkpoint"):
-            del node.attrs["checkpoint"]
+        if CHECKPOINT.of(node):
+            CHECKPOINT.pop(node)
     replace_nodes(root, {node: node.operands[0] for node in nodes if node.prim in _MARKERS})
 
 
 def _function(node: CNode) -> FuncGraph:
     function = ops.Derivative(node).function
-    return at_moved_inputs(function, node.attrs.pop("moved")) if "moved" in node.attrs else function
+    moved = MOVED.pop(node)
+    return function if moved is None else at_moved_inputs(function, moved)
 
 
 _EXPANSIONS: dict[object, Callable[[CNode], FuncGraph]] = {

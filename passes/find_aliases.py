@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from anfir import ops
-from anfir.analysis.aliases import Aliases, written_inputs
+from anfir.analysis.aliases import Aliases, frozen_memory, written_inputs
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
 from anfir.ir.types import Rows
+from anfir.ops.attributes import COLLECTING, FROZEN, SHALLOW, WRITTEN
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.editing import inserting_before, replace_nodes
 
@@ -38,7 +39,7 @@ def _replace_duplicates(root: FuncGraph, aliases: Aliases, nodes: list[CNode]) -
         aliases[node.operands[0]].collects |= aliases[node].collects
     for node in nodes:
         source = replacements[node] = node.operands[0]
-        if aliases[source].holds_written and "shallow" not in node.attrs:
+        if aliases[source].holds_written and not SHALLOW.is_on(node):
             raise compile_error(
                 "this function runs again for its derivative, so the arrays that a changing list "
                 "or variable holds for it must not be written in place",
@@ -60,16 +61,16 @@ def find_aliases(root: FuncGraph) -> bool:
         _replace_duplicates(root, aliases, duplicates)
         aliases = Aliases(root)
     if collecting := [k for k, p in enumerate(root.parameters) if aliases[p].collects]:
-        root.flags["collecting"] = tuple(collecting)
+        COLLECTING.set(root, tuple(collecting))
     return freeze(root, aliases) or changed
 
 
 def freeze(root: FuncGraph, aliases: Aliases) -> bool:
     changed = False
     for node in statements(root):
-        if isinstance(node.prim, ops.Read | ops.Holds) and "frozen" not in node.attrs:
-            buffer = ops.accessed(node) if isinstance(node.prim, ops.Read) else node
-            if not aliases[buffer].written:
-                node.attrs["frozen"] = changed = True
-    root.flags["written"] = written_inputs(root, aliases)
+        is_candidate = node.prim is not None and node.prim.can_freeze and not FROZEN.is_on(node)
+        if is_candidate and not aliases[frozen_memory(node)].written:
+            FROZEN.mark(node)
+            changed = True
+    WRITTEN.set(root, written_inputs(root, aliases))
     return changed

@@ -6,6 +6,7 @@ from anfir import ops
 from anfir.analysis.structure import named_functions, regions
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, TraceCopy, statements, tuple_getitem
 from anfir.ir.clone import clone_graphs
+from anfir.ops.attributes import CHECKPOINT, FRAMELESS
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.editing import substitute
 
@@ -78,12 +79,12 @@ def _inline_into(function: FuncGraph, inlinable: set[FuncGraph], calls: Counter[
 
 
 def _must_stay(call: CNode) -> bool:
-    return call.is_parallel or "checkpoint" in call.attrs
+    return call.is_parallel or CHECKPOINT.is_present(call)
 
 
 def _body(call: CNode, callee: FuncGraph, is_last_use: bool) -> FuncGraph:
     """A graph whose nodes the caller may take."""
-    site = None if "frameless" in call.attrs else call.debug_info
+    site = None if FRAMELESS.is_on(call) else call.debug_info
     if not is_last_use:
         return clone_graphs(regions(callee), site)[callee]
     for graph in regions(callee):

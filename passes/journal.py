@@ -10,6 +10,7 @@ from anfir import ops
 from anfir.analysis.structure import called_function, regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceTransform, ValueNode, statements
 from anfir.ir.types import NOTHING, OBJECT
+from anfir.ops.attributes import CHECKPOINT, JOURNALLED, PURE
 from anfir.ops.effects import as_python_call
 from anfir.passes.editing import inserting_before
 
@@ -34,7 +35,9 @@ class Cursor:
 
 
 def _is_unrecorded(node: CNode) -> bool:
-    return node.prim in (ops.python, ops.print_) and not {"pure", "journalled"} & node.attrs.keys()
+    return node.prim in (ops.python, ops.print_) and not (
+        PURE.is_on(node) or JOURNALLED.is_on(node)
+    )
 
 
 def needs_journal(function: FuncGraph) -> bool:
@@ -78,7 +81,7 @@ class _Journalling:
             if takes_journal:
                 with inserting_before(function.order[0]):
                     layout, builder = ("call", Cursor, ("leaf",)), ops.current_builder()
-                    cursor = builder.emit(ops.python, layout, OBJECT, cursor, journalled=True)
+                    cursor = builder.emit(ops.python, layout, OBJECT, cursor, attrs=JOURNALLED.on())
             for node in nodes:
                 if _is_unrecorded(node):
                     _record(node, cursor)
@@ -91,7 +94,7 @@ class _Journalling:
         return function in self._done or needs_journal(function)
 
     def _pass_on(self, node: CNode, callee: FuncGraph, cursor: Node) -> None:
-        if runs_again := "checkpoint" in node.attrs:
+        if runs_again := CHECKPOINT.is_present(node):
             with inserting_before(node):
                 _record(journal := new_journal(), cursor)
             cursor = journal
@@ -104,4 +107,4 @@ def _record(node: Any, cursor: Node) -> None:
     described, leaves = as_python_call(node)
     type_ = ValueNode(NOTHING if node.prim is ops.print_ else ops.PythonCall(node).result_type)
     node.inputs = ops.python.node, ValueNode(("journalled", described)), type_, cursor, *leaves
-    node.attrs["journalled"] = True
+    JOURNALLED.mark(node)

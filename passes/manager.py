@@ -10,9 +10,9 @@ from typing import Protocol
 import attrs
 
 from anfir.errors import PassError
-from anfir.ir import FuncGraph, VerifyError, graphs, name_nodes, verify
+from anfir.ir import FuncGraph, VerifyError, graphs, name_nodes
 from anfir.passes.blame import blaming, is_ours, owning
-from anfir.passes.repair import Promises, repair, take_tuples_apart
+from anfir.passes.repair import Promises, repair, take_tuples_apart, verify_in_substance
 
 MAX_ROUNDS = 64
 
@@ -188,9 +188,9 @@ def _run_tidy(step: Pass, name: str, graph: FuncGraph) -> bool:
 def _verify_after(step: Pass, name: str, graph: FuncGraph) -> None:
     if is_ours(step.run):
         with owning(f"verifying the graph after the pass `{name}`"):
-            verify(graph)
+            verify_in_substance(graph)
     else:
-        _blame(name, lambda: verify(graph))
+        _blame(name, lambda: verify_in_substance(graph))
 
 
 def _run_and_repair(step: Pass, name: str, graph: FuncGraph) -> bool:

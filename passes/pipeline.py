@@ -6,6 +6,7 @@ from anfir import ops
 from anfir.analysis.structure import functions
 from anfir.errors import PassError
 from anfir.ir import FuncGraph, free_variables, statements
+from anfir.ops import attributes
 from anfir.passes.auto_monad import auto_monad
 from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
@@ -69,12 +70,12 @@ def typed_pipeline(rules: Sequence[Rule] = (), backend: Backend | None = None) -
 
 def facts_of(graph: FuncGraph) -> set[str]:
     """Of a graph that comes from text, in place of the passes that made it."""
-    if not graph.flags.get("typed"):
+    if not attributes.TYPED.of(graph):
         return set()
     free, facts = free_variables(graph), {PARSED, RESOLVED, TYPED}
     if not any(node.prim is ops.try_ for node in statements(graph)):
         facts.add(STRUCTURED)
-    if "monads" in graph.flags:
+    if attributes.MONADS.of(graph):
         facts.add(ORDERED)
         if not any(free[function] for function in functions(graph)):
             facts.add(CLOSED)

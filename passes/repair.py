@@ -1,11 +1,12 @@
 """Makes a graph whole again after a pass that only edited its edges."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import attrs
 
 from anfir import ops
-from anfir.analysis.aliases import Aliases
+from anfir.analysis.aliases import falsely_frozen
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -25,6 +26,7 @@ from anfir.ir import (
 )
 from anfir.ir.inference import INFERENCE_ERRORS, infer
 from anfir.ir.types import Tuple, without_sizes
+from anfir.ops.attributes import MONADS, TYPED
 from anfir.passes.auto_monad import auto_monad, unthread
 
 
@@ -37,26 +39,33 @@ class Promises:
 
     @classmethod
     def of(cls, root: FuncGraph) -> Self | None:
-        if not root.flags.get("typed"):
+        if not TYPED.of(root):
             return None
         sides = (Tuple(tuple(x.type for x in nodes)) for nodes in (root.arguments, root.results))
-        reads = [node for node in statements(root) if "frozen" in node.attrs]
-        if reads:
-            aliases = Aliases(root)
-            reads = [node for node in reads if aliases[node.operands[0]].written]
-        return cls(Tuple(tuple(sides)), reads)
+        return cls(Tuple(tuple(sides)), falsely_frozen(root))
 
     def check(self, now: Self) -> None:
         if without_sizes(now.signature) != without_sizes(self.signature):
             shown = (" -> ".join(map(str, side.signature.items)) for side in (self, now))
             raise VerifyError("the program's signature was {}, and is now {}".format(*shown))
         known = set(self.doubtful_reads)
-        for node in now.doubtful_reads:
-            if node not in known:
-                raise VerifyError(
-                    f"it writes memory that {node.debug_info.source_location} reads as constant; "
-                    "a pass that adds writes must run before `find_aliases`"
-                )
+        _require_none([node for node in now.doubtful_reads if node not in known])
+
+
+def _require_none(falsely_frozen: Sequence[CNode]) -> None:
+    if falsely_frozen:
+        at = falsely_frozen[0].debug_info.source_location
+        raise VerifyError(
+            f"it writes memory that {at} reads as constant, by the attr `frozen`; "
+            "a pass that adds writes must run before `find_aliases`"
+        )
+
+
+def verify_in_substance(root: FuncGraph) -> None:
+    """`verify`, and that the alias analysis bears out each `frozen`."""
+    verify(root)
+    if TYPED.of(root):
+        _require_none(falsely_frozen(root, trust_shadows=True))
 
 
 def _check_edges(root: FuncGraph) -> None:
@@ -81,7 +90,7 @@ def take_tuples_apart(root: FuncGraph) -> None:
             return item(whole.operands[position])
         return node
 
-    nodes = list(statements(root)) if root.flags.get("typed") else []
+    nodes = list(statements(root)) if TYPED.of(root) else []
     found: dict[Node, Node] = {x: source for x in nodes if (source := item(x)) is not x}
     if found:
         for node in nodes:
@@ -96,10 +105,10 @@ def repair(root: FuncGraph, before: Promises | None) -> None:
     _check_edges(root)
     reschedule(root)
     take_tuples_apart(root)
-    everything, has_monads = graphs(root), "monads" in root.flags
+    everything, has_monads = graphs(root), MONADS.of(root)
     for graph in everything:
         _trace_new_nodes(graph)
-    if root.flags.get("typed"):
+    if TYPED.of(root):
         for graph in everything:
             unthread(graph)
             if not graph.output.is_apply(make_tuple):

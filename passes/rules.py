@@ -7,6 +7,7 @@ from typing import Any
 from anfir import ops
 from anfir.ir import CNode, CondVar, Node, SeqVar, ValueNode, Var, is_constant
 from anfir.ir.types import BOOL, Scalar, Tensor, is_tiny
+from anfir.ops.attributes import FROZEN
 from anfir.passes.rewriting import Rule, rewrite
 from anfir.passes.wrappers import holds_nan
 
@@ -145,7 +146,7 @@ def cancel_unit_axis(x: Node) -> Node:
 @rewrite(ops.load(ops.new(X)), ops.load(ops.as_ref(X)), ops.load(ops.new_like(X, Y)))
 def forward_unwritten(node: CNode, x: Node) -> Node | None:
     """A buffer that is never written is the value that it was made from."""
-    return x if "frozen" in node.attrs else None
+    return x if FROZEN.is_on(node) else None
 
 
 @rewrite(*(ops.load(view(X, REST)) for view in _VALUE_VIEWS))
@@ -154,16 +155,18 @@ def view_the_value(node: CNode, x: Node, rest: list[Node]) -> Node | None:
     view, source = node.operands[0], x
     while isinstance(source, CNode) and source.prim in _VALUE_VIEWS:
         source = source.operands[0]
-    if "frozen" not in node.attrs or not source.is_apply(ops.new):
+    if not FROZEN.is_on(node) or not source.is_apply(ops.new):
         return None
     assert isinstance(view, CNode)
-    return _VALUE_VIEWS[view.prim](ops.current_builder().emit(ops.load, x, frozen=True), *rest)
+    return _VALUE_VIEWS[view.prim](
+        ops.current_builder().emit(ops.load, x, attrs=FROZEN.on()), *rest
+    )
 
 
 @rewrite(*(ops.load(ops.index(hold(X), K, ZERO)) for hold in (ops.new, ops.as_ref)))
 def squeeze_the_value(node: CNode, x: Node, k: Node) -> Node | None:
     """`top[..., 0]` after `keepdims`."""
-    return ops.squeeze(x, k) if "frozen" in node.attrs and x.numeric.shape[k.value] == 1 else None
+    return ops.squeeze(x, k) if FROZEN.is_on(node) and x.numeric.shape[k.value] == 1 else None
 
 
 @rewrite(ops.get(Y, REST))
@@ -171,7 +174,7 @@ def take_the_only_element(node: CNode, y: Node) -> Node | None:
     buffer = y
     while isinstance(buffer, CNode) and isinstance(buffer.prim, ops.View):
         buffer = buffer.operands[0]
-    if "frozen" not in node.attrs or not isinstance(buffer, CNode) or buffer.prim is not ops.new:
+    if not FROZEN.is_on(node) or not isinstance(buffer, CNode) or buffer.prim is not ops.new:
         return None
     return ops.reshape(buffer.operands[0]) if set(buffer.numeric.shape) == {1} else None
 
@@ -199,7 +202,7 @@ def compute_before_broadcasting(node: CNode) -> Node | None:
 @rewrite(ops.as_ref(ops.load(X)))
 def refer_to_the_source(node: CNode, x: Node) -> Node | None:
     loaded = node.operands[0]
-    return x if isinstance(loaded, CNode) and "frozen" in loaded.attrs else None
+    return x if isinstance(loaded, CNode) and FROZEN.is_on(loaded) else None
 
 
 @rewrite(ops.can_reshape(NEW, SIZES), ops.is_contiguous(NEW))

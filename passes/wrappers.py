@@ -3,13 +3,13 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, has_memory
 from anfir.errors import CompileError, compile_error
 from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, clone, free_variables
 from anfir.ir.types import FLOAT, Numeric, Ref, Rows, Type, value_type
+from anfir.ops.attributes import FRAMELESS, PARALLEL
 from anfir.ops.control import types_of
 from anfir.ops.transforms import value_of
 from anfir.passes.closures import close_functions
@@ -29,10 +29,10 @@ def types(nodes: Sequence[Node]) -> list[Type]:
     return [node.type for node in nodes]
 
 
-def call(function: FuncGraph, arguments: Sequence[Node], **attrs: Any) -> list[Node]:
+def call(function: FuncGraph, arguments: Sequence[Node], is_parallel: bool = False) -> list[Node]:
     builder = ops.current_builder()
     node = builder.call(function, arguments, types_of(function.results))
-    node.attrs.update(attrs, frameless=True)
+    node.attrs.update(PARALLEL.on(is_parallel) | FRAMELESS.on())
     return builder.items(node)
 
 

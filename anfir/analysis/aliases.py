@@ -9,6 +9,7 @@ from anfir.analysis.structure import call_arguments, flows, regions
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Rows
+from anfir.ops.attributes import FROZEN, OVERLAPPING, WRITTEN
 
 
 @attrs.define(eq=False)
@@ -88,7 +89,7 @@ class Aliases:
         self._cut = cut
         self._memory: dict[Node, Memory] = {}
         arrays = [parameter for parameter in root.parameters if type(parameter.type) is Ref]
-        for parameter in arrays if root.flags.get("overlapping") else ():
+        for parameter in arrays if OVERLAPPING.of(root) else ():
             _unify(self[arrays[0]], self[parameter])
         for source, target in flows(root):
             if has_memory(target):
@@ -154,8 +155,28 @@ class Aliases:
                     _unify(self[target].fields.setdefault(field, self[held]), self[held])
 
 
+def frozen_memory(node: CNode) -> Node:
+    """The buffer or list that must never be written, if this call is to be `frozen`."""
+    return ops.accessed(node) if isinstance(node.prim, ops.Read) else node
+
+
+def falsely_frozen(root: FuncGraph, trust_shadows: bool = False) -> list[CNode]:
+    """The `frozen` calls for which a write to their memory cannot be ruled out.
+
+    A gradient may return a shadow, which it has finished writing by then. This analysis is blind to
+    order, so `trust_shadows` leaves out the memory that a shadow may be.
+    """
+    nodes = list(statements(root))
+    if not (frozen := list(filter(FROZEN.is_on, nodes))):
+        return []
+    aliases = Aliases(root)
+    trusted = {aliases[x] for x in nodes if x.prim is ops.zeros_like} if trust_shadows else set()
+    memories = ((node, aliases[frozen_memory(node)]) for node in frozen)
+    return [node for node, memory in memories if memory.written and memory not in trusted]
+
+
 def written_inputs(root: FuncGraph, aliases: Aliases) -> tuple[int, ...]:
     """The positions of the arrays that the graph may write."""
     # What an earlier pass found stays, since the program may have relied on it.
     now = {k for k, p in enumerate(root.parameters) if type(p.type) is Ref and aliases[p].written}
-    return tuple(sorted(now.union(root.flags.get("written", ()))))
+    return tuple(sorted(now.union(WRITTEN.of(root))))

@@ -12,6 +12,7 @@ from anfir.backends.native.parallel import parallel_call
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.ir import CNode, DebugInfo, FuncGraph, Node, graphs
 from anfir.ir.types import Tensor, is_tiny
+from anfir.ops.attributes import BORROW, CHECKPOINT, FROZEN, SEGMENT, TAPE
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
 
@@ -35,7 +36,7 @@ def explain(graph: FuncGraph, is_native: bool, recompilations: Sequence[str]) ->
 
 def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
     kernels = 0
-    for graph in (graph for graph in graphs(root) if "segment" not in graph.flags):
+    for graph in (graph for graph in graphs(root) if not SEGMENT.of(graph)):
         if retry := next((node for node in graph.order if node.prim is ops.retry), None):
             yield retry.debug_info, "a derivative that comes out as NaN is taken again as a limit"
             continue
@@ -49,7 +50,7 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
                 yield node.debug_info, f"{half}calls NumPy for `{node.prim}`: {reason}"
             elif is_native and (text := _native_note(node)):
                 yield node.debug_info, half + text
-            if node.prim is ops.load and "borrow" not in node.attrs and not is_tiny(node.type):
+            if node.prim is ops.load and not BORROW.is_on(node) and not is_tiny(node.type):
                 yield (
                     node.debug_info,
                     f"{half}copies {node.type}, which may be overwritten while it is needed",
@@ -99,9 +100,9 @@ def _shown(node: Node) -> str:
 
 
 def _gradient_notes(node: CNode) -> Iterator[Note]:
-    if node.attrs.get("checkpoint") is False:
+    if CHECKPOINT.of(node) is False:
         yield node.debug_info, "this checkpoint stores its values, as it fills a list with floats"
-    if "tape" in node.attrs and (values := ops.RowAppend(node).values):
+    if TAPE.is_on(node) and (values := ops.RowAppend(node).values):
         saved = ", ".join(map(_shown, values))
         yield (
             node.debug_info,
@@ -111,8 +112,6 @@ def _gradient_notes(node: CNode) -> Iterator[Note]:
         yield node.debug_info, f"the gradient keeps a shadow of {_shown(node.operands[0])}"
     elif node.primal_debug_infos:
         for used in node.operands:
-            is_kept = (
-                isinstance(used, CNode) and used.in_forward_flag and "frozen" not in used.attrs
-            )
+            is_kept = isinstance(used, CNode) and used.in_forward_flag and not FROZEN.is_on(used)
             if is_kept and type(used.type) is Tensor:
                 yield used.debug_info, f"the gradient stores {_shown(used)}"

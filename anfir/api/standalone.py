@@ -8,12 +8,13 @@ from anfir.backends.numpy import NumPyProgram
 from anfir.calling.interface import Interface
 from anfir.compiling import compiling
 from anfir.ir import FuncGraph
+from anfir.ops.attributes import TYPED
 from anfir.passes.pipeline import typed_pipeline
 from anfir.passes.rewriting import Rule
 
 
 def _finished(graph: FuncGraph, rules: Sequence[Rule]) -> FuncGraph:
-    graph.flags["typed"] = True
+    TYPED.set(graph, True)
     return typed_pipeline(rules).run(graph)
 
 

@@ -17,6 +17,7 @@ from anfir.calling.sources import UNDEFINED, Argument, Arguments, Source
 from anfir.ir import FuncGraph, Location, statements
 from anfir.ir.types import Ref, Scalar, Type
 from anfir.ops import publish
+from anfir.ops.attributes import COLLECTING, OVERLAPPING
 
 
 class Outline(NamedTuple):
@@ -38,8 +39,8 @@ class Outline(NamedTuple):
             [result.type for result in graph.results],
             [x.type for node in graph.order if node.prim is publish for x in node.operands],
             written_inputs(graph, Aliases(graph)),
-            graph.flags.get("collecting", ()),
-            bool(graph.flags.get("overlapping")),
+            COLLECTING.of(graph),
+            OVERLAPPING.of(graph),
             any(node.prim is None for node in statements(graph)),
             graph.effect_info.io,
         )

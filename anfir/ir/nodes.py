@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Protocol
 
+from anfir.ir.attributes import MONADS, PARALLEL
 from anfir.ir.debug import DebugInfo, GraphDebugInfo, NodeDebugInfo
 from anfir.ir.effects import PURE, EffectInfo
 from anfir.ir.traits import Trait
@@ -23,6 +24,7 @@ class Operator:
     effect: ClassVar[EffectInfo] = PURE
     is_primitive: ClassVar[bool] = True  # False for those that only parsed graphs have
     traits: ClassVar[Trait] = Trait.NONE
+    can_freeze: ClassVar[bool] = False  # its calls may have the attr `frozen`
     costly = False  # as a division is, beside an addition
 
     def __init__(self, name: str) -> None:
@@ -213,12 +215,12 @@ class CNode(Node):
     @property
     def is_parallel(self) -> bool:
         """Whether a back end may make this call for several trips of its loop at once."""
-        return "parallel" in self.attrs
+        return PARALLEL.is_on(self)
 
     @is_parallel.setter
     def is_parallel(self, allowed: bool) -> None:
-        self.attrs.pop("parallel", None)
-        self.attrs.update({"parallel": True} if allowed else {})
+        PARALLEL.pop(self)
+        self.attrs.update(PARALLEL.on(allowed))
 
     @property
     def is_statement(self) -> bool:
@@ -227,7 +229,7 @@ class CNode(Node):
             return False
         if self.prim is not None and self.prim.effect_of(self).ordered:
             return True
-        is_threaded = self.func_graph is not None and "monads" in self.func_graph.flags
+        is_threaded = self.func_graph is not None and MONADS.of(self.func_graph)
         return self.prim is None or (not is_threaded and bool(self.subgraphs))
 
     @property

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import attrs
 
+from anfir.ir.attributes import TYPED
 from anfir.ir.debug import GraphDebugInfo, Location, NodeDebugInfo
 from anfir.ir.dump import FORMAT_VERSION, MARKS
 from anfir.ir.inference import INFERENCE_ERRORS, detect_effects, infer
@@ -206,8 +207,8 @@ class _Reader:
         for node, statement in self.statements.items():
             self._link(node, statement)
         for graph, statement in self.returns.items():
-            self._link_output(graph, statement, bool(root.flags.get("typed")))
-        if root.flags.get("typed"):
+            self._link_output(graph, statement, bool(TYPED.of(root)))
+        if TYPED.of(root):
             self._supply_types(root)
         for node in self.statements:
             node.load_flag = True

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from types import CodeType, TracebackType
 from typing import Any
 
+from anfir.ir.attributes import FRAMELESS
 from anfir.ir.debug import Location
 from anfir.ir.nodes import CNode
 
@@ -50,7 +51,7 @@ def _user_frames(error: BaseException) -> TracebackType | None:
 
 
 def frames_of(node: CNode) -> list[Location]:
-    return node.debug_info.call_path["frameless" in node.attrs :]
+    return node.debug_info.call_path[FRAMELESS.is_on(node) :]
 
 
 def with_frames(error: BaseException, frames: Iterable[Location]) -> BaseException:

@@ -1,6 +1,6 @@
 """The invariants that every pass must keep."""
 
-from anfir.ir.attributes import misuse
+from anfir.ir.attributes import MONADS, TYPED, flag_misuse, misuse
 from anfir.ir.inference import INFERENCE_ERRORS, inferred_type
 from anfir.ir.nodes import CNode, FuncGraph, Node, make_tuple, tuple_getitem, update_state
 from anfir.ir.traversal import free_variables, graphs
@@ -15,8 +15,10 @@ def verify(root: FuncGraph) -> None:
     free = free_variables(root)
     if free[root]:
         raise _fault(free[root][0], "is used outside the graph that owns it")
-    typed = bool(root.flags.get("typed"))
+    typed = TYPED.of(root)
     for graph in graphs(root):
+        if wrong := flag_misuse(graph):
+            raise VerifyError(f"{graph} {wrong}")
         _check_scope(graph, free, typed)
         for node in graph.order:
             if node.debug_info.source_location is None:
@@ -28,7 +30,7 @@ def verify(root: FuncGraph) -> None:
         returns_tuple = graph.result.is_apply(make_tuple) and graph.result.func_graph is graph
         if typed and graph is not root and not returns_tuple:
             raise VerifyError(f"{graph} must return a MakeTuple of its own")
-        if graph.flags.get("monads"):
+        if MONADS.of(graph):
             _check_monads(graph)
 
 

@@ -10,9 +10,11 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, Operator, ValueNode, tuple_getitem
+from anfir.ir.attributes import NO_ATTRS, Attrs
 from anfir.ir.traits import Trait
 from anfir.ir.types import INT, Numeric, Size, Tuple, Type
 from anfir.ir.visitor import insertion
+from anfir.ops.attributes import FROZEN
 
 # A node that holds an extent, or another array and the axis of it that has that extent.
 SizeOrigin: TypeAlias = Node | tuple[Node, int]
@@ -140,16 +142,18 @@ class Builder:
             return self.constant(value.value)
         return value if isinstance(value, Node) else self.constant(value)
 
-    def emit(self, prim: Foldable, *operands: object, **attrs: Any) -> Node:
+    def emit(self, prim: Foldable, *operands: object, attrs: Attrs = NO_ATTRS) -> Node:
         nodes = tuple(map(self.node, prim.coerce(operands)))
         folded = prim.fold(*nodes)
         if folded is not None:
             return self.node(folded)
         shareable = not (prim.fresh or prim.effect.memory or prim.effect.load or prim.effect.io)
-        return self._append(prim, nodes, shareable or ("frozen" in attrs and not prim.fresh), attrs)
+        return self._append(
+            prim, nodes, shareable or (FROZEN.name in attrs and not prim.fresh), attrs
+        )
 
     def _append(
-        self, op: Operator, operands: tuple[Node, ...], shareable: bool, attrs: dict[str, Any]
+        self, op: Operator, operands: tuple[Node, ...], shareable: bool, attrs: Attrs
     ) -> CNode:
         if shareable and (known := self.lookup((op, operands))):
             return known
@@ -186,7 +190,7 @@ class Builder:
         return self._create([ValueNode(function), *arguments], type_)
 
     def item(self, whole: Node, index: int) -> Node:
-        return self._append(tuple_getitem, (whole, self.constant(index)), True, {})
+        return self._append(tuple_getitem, (whole, self.constant(index)), True, NO_ATTRS)
 
     def items(self, whole: Node) -> list[Node]:
         assert isinstance(whole.type, Tuple)
@@ -219,7 +223,7 @@ class Builder:
         origin = self.size_origin(array, axis)
         if isinstance(origin, Node):
             return self.node(origin)
-        return self._append(dim, (origin[0], self.constant(origin[1])), True, {})
+        return self._append(dim, (origin[0], self.constant(origin[1])), True, NO_ATTRS)
 
 
 def constant(value: object) -> Node:

@@ -10,6 +10,7 @@ from anfir.ir import CNode, EffectInfo, Node
 from anfir.ir.effects import PURE, effect
 from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, NOTHING, Numeric, Type
+from anfir.ops import attributes
 from anfir.ops.base import Primitive, constant_or
 from anfir.ops.boxing import Layout, assemble
 from anfir.ops.reductions import reduce_min
@@ -77,7 +78,7 @@ class _Python(Primitive):
     effect = effect(io=True, raises=True, load=True)
 
     def effect_of(self, node: CNode) -> EffectInfo:
-        return PURE if "pure" in node.attrs else self.effect
+        return PURE if attributes.PURE.is_on(node) else self.effect
 
     def infer(self, layout: Node, type_: Node, *leaves: Node) -> Type:
         return type_.value  # type: ignore[no-any-return]

@@ -21,6 +21,7 @@ from anfir.ir.types import (
     value_type,
     without_sizes,
 )
+from anfir.ops.attributes import FROZEN
 from anfir.ops.base import PRIMITIVES, Primitive, Term
 from anfir.ops.builder import SizeOrigin, constant, static_size
 
@@ -41,7 +42,7 @@ class Holds(_Unchanged):
     """A buffer that holds a value."""
 
     traits = Trait.ALLOCATES
-    fresh = True
+    fresh = can_freeze = True
     samples = ("matrix.copy()",)
 
     def infer(self, value: Node, *model: Node) -> Type:
@@ -115,10 +116,11 @@ class _ZerosLike(_SameShape):
 class Read(Primitive):
     """Reads a buffer. With the attr `frozen`, one that is never written, so that it is pure."""
 
+    can_freeze = True
     effect = effect(load=True)
 
     def effect_of(self, node: CNode) -> EffectInfo:
-        return PURE if "frozen" in node.attrs else self.effect
+        return PURE if FROZEN.is_on(node) else self.effect
 
 
 class _Load(Read, _Unchanged):

@@ -14,6 +14,7 @@ from anfir.analysis.structure import flows, functions
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
 from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_float
+from anfir.ops.attributes import HOLDS, OPAQUE
 from anfir.ops.boxing import Layout
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -47,7 +48,7 @@ class Activity:
         self._active = _reached(map(self.key, wrt), self._reaches)
         self.graphs = self._graphs_to_reverse(function)
         for node in statements(function):
-            is_opaque = node.prim is ops.python and "opaque" in node.attrs
+            is_opaque = node.prim is ops.python and OPAQUE.is_on(node)
             reads_text = node.prim is ops.python and _parses_float(ops.PythonCall(node).layout)
             is_fed = any(self.has_cotangent(x) or self.has_shadow(x) for x in node.operands)
             if (is_opaque and is_fed) or (reads_text and _IN_PYTHON in self._active):
@@ -85,7 +86,7 @@ class Activity:
                 raise compile_error(cause, node.debug_info.call_path, "write to a copy of it")
         elif prim is ops.python:  # text made of a float can be read back
             for operand in node.operands:
-                reaches[self.key(operand)] += [_IN_PYTHON, *[node] * ("holds" in node.attrs)]
+                reaches[self.key(operand)] += [_IN_PYTHON, *[node] * (HOLDS.is_on(node))]
         elif isinstance(prim, ops.Sealed):
             for operand in node.operands:
                 reaches[self.key(operand)].append(node)

@@ -14,6 +14,7 @@ from anfir.ir import (
     statements,
 )
 from anfir.ir.types import INT, Rows, Tuple, is_float
+from anfir.ops.attributes import CHECKPOINT, FRAMELESS, SHALLOW
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.backward import Backward, Checkpoint
 from anfir.passes.autodiff.sealing import with_own_forward_rules
@@ -24,7 +25,7 @@ from anfir.passes.wrappers import as_value, require_separate, written_parameters
 
 
 def _calls(root: FuncGraph) -> list[CNode]:
-    return [node for node in statements(root) if node.attrs.get("checkpoint")]
+    return [node for node in statements(root) if CHECKPOINT.of(node)]
 
 
 def _hands_over_lists(function: FuncGraph) -> bool:
@@ -41,7 +42,7 @@ def _hands_over_lists(function: FuncGraph) -> bool:
 def prepare_checkpoints(root: FuncGraph) -> None:
     for node in _calls(root):
         if _hands_over_lists(callee_of(node)):
-            node.attrs["checkpoint"] = False
+            CHECKPOINT.set(node, False)
             continue
         with inserting_before(node), TraceGuard(TraceGradFprop(node.debug_info)):
             written = written_parameters(callee_of(node))
@@ -60,14 +61,14 @@ def detach_checkpoints(
     calls = [node for node in _calls(root) if callee_of(node) in activity.graphs]
     plain = {callee_of(node): clone(callee_of(node)) for node in calls}
     for node in (inner for copy in plain.values() for inner in statements(copy)):
-        node.attrs.pop("checkpoint", None)
+        CHECKPOINT.pop(node)
     for node in calls:
         function = callee_of(node)
         count = len(function.parameters) - sum(p in shadows.of for p in function.parameters)
         returned = {k: primal for (call, primal), k in shadows.positions.items() if call is node}
         found[node] = Checkpoint(function, count, returned)
         node.set_input(0, ValueNode(plain[function]))
-        del node.attrs["checkpoint"]
+        CHECKPOINT.pop(node)
     return found
 
 
@@ -81,11 +82,11 @@ def pull_back(backward: Backward, node: CNode) -> None:
         if k in lists or (k < checkpoint.arguments and is_state):
             saved[k] = copy = edits.make(edits.before[node], graph, ops.duplicate, operand)
             if k in lists:
-                copy.attrs["shallow"] = True
+                SHALLOW.mark(copy)
     tapes = [ops.rows_new(tape.type) for tape in backward.tapes]
     arguments = [*backward.residuals.values(saved), *tapes]
     again = builder.call(checkpoint.function, arguments, Tuple((*node.type.items, INT)))
-    again.attrs["frameless"] = True
+    FRAMELESS.mark(again)
     *results, row = builder.items(again)
     owners = {k: checkpoint.function.results[primal] for k, primal in checkpoint.shadows.items()}
     for k in checkpoint.shadows:  # the arrays that it returns are new ones this time

@@ -5,6 +5,7 @@ import math
 from anfir import ops
 from anfir.errors import compile_error
 from anfir.ir import CNode, ValueNode
+from anfir.ops.attributes import FRAMELESS
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.augmentation import Twins
 from anfir.passes.autodiff.backward import Backward
@@ -23,7 +24,7 @@ def _use_up(custom: ops.CustomVjp, activity: Activity) -> None:
                 "pass the value as an argument",
             )
     node.inputs = node.operands[0], *arguments
-    node.attrs["frameless"] = True
+    FRAMELESS.mark(node)
 
 
 def pull_back(backward: Backward, node: CNode) -> None:

@@ -36,6 +36,7 @@ from anfir import ops
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
+from anfir.ops.attributes import DERIVATIVE_ORDER, SINGULAR
 from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
 from anfir.ops.linearity import require_linear
 from anfir.ops.slopes import power_of_zero
@@ -44,8 +45,6 @@ from anfir.passes.autodiff.roots import Roots
 from anfir.passes.autodiff.signs import constant_of, is_positive
 
 UNUSED, COMPUTED = -0.0, 0.0
-PART_OF_A_DERIVATIVE = "singular"  # the flag of a function whose arguments may be singular
-ORDER = "derivatives"  # the flag that says how many are taken of a function, if more than one
 AT_POLES = ops.scale_at_pole, ops.nan_at_pole  # in derivative code that may need a limit
 # Their transposes only move or add cotangents.
 _KEEP_SIGNS = ops.add, ops.cast, ops.ldexp, ops.permute, ops.reduce_sum, ops.tangent_at_kink
@@ -68,7 +67,7 @@ class Rules:
     """The derivative rules of the calls in one function. It replaces `absolute` there."""
 
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
-        self._activity, self._is_part = activity, root.flags.get(PART_OF_A_DERIVATIVE, False)
+        self._activity, self._is_part = activity, SINGULAR.of(root)
         self._divisor = functools.cache(self._least_divisor)
         self._singular: set[object] = set()
         active = [node for node in statements(root) if activity.has_cotangent(node)]
@@ -77,7 +76,7 @@ class Rules:
         self._kinks = {x for x in absolutes if not is_positive(x.operands[0], or_zero=True)}
         for node in absolutes:
             node.set_input(0, ops.absolute_from_right.node)
-        self._roots = Roots(active, activity, root.flags.get(ORDER, 1))
+        self._roots = Roots(active, activity, DERIVATIVE_ORDER.of(root))
         sources: list[Node] = [x for x in active if x.prim is ops.shard or self._has_pole(x)]
         sources += root.parameters if self._is_part else []
         self._singular.update(activity.computed_from(sources))

@@ -24,6 +24,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.types import INT, Rows, Scalar, Tuple, Type, is_tiny
+from anfir.ops.attributes import FROZEN, TAPE
 from anfir.passes.wrappers import as_reference, zeros
 
 
@@ -75,9 +76,7 @@ class Tape:
 
     def push(self, edits: ForwardEdits, graph: FuncGraph, rows: Node) -> None:
         """End the forward graph by adding its row."""
-        edits.make(edits.last[graph], graph, ops.rows_append, rows, *self.saved).attrs["tape"] = (
-            True
-        )
+        TAPE.mark(edits.make(edits.last[graph], graph, ops.rows_append, rows, *self.saved))
 
 
 @attrs.define(eq=False)
@@ -194,17 +193,17 @@ class Residuals:
             dim = ops.Dim(node)
             return ops.size(self.value(dim.array), dim.axis)
         operands = self.values(node.operands)
-        return ops.current_builder().emit(node.prim, *operands, **node.attrs)
+        return ops.current_builder().emit(node.prim, *operands, attrs=node.attrs)
 
     def _recompute(self, node: CNode) -> bool:
         """Whether the node is cheap, and needs nothing saved that would not be saved anyway."""
         if node not in self._recomputable:
             prim = node.prim
-            is_cheap = prim in (ops.dim, ops.broadcast_size) or "frozen" in node.attrs
+            is_cheap = prim in (ops.dim, ops.broadcast_size) or FROZEN.is_on(node)
             is_cheap &= not isinstance(prim, ops.Holds)
             is_cheap |= isinstance(prim, ops.Elementwise) and not prim.costly
             is_view = node.is_view and prim is not ops.grad_into
-            is_view |= prim is ops.new and "frozen" in node.attrs and is_tiny(node.operands[0].type)
+            is_view |= prim is ops.new and FROZEN.is_on(node) and is_tiny(node.operands[0].type)
             self._recomputable[node] = is_view or (
                 is_cheap and all(self._is_free(x, node) for x in node.operands)
             )

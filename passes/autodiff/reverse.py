@@ -20,6 +20,7 @@ from anfir.ir import (
     graphs,
 )
 from anfir.ir.types import INT, Ref
+from anfir.ops.attributes import FRAMELESS
 from anfir.passes.autodiff.activity import Activity, mark_stopped
 from anfir.passes.autodiff.adjoints import Sweep
 from anfir.passes.autodiff.augmentation import working_copy
@@ -87,7 +88,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     results = root.results
     with ops.Builder(root) as builder, TraceGuard(TraceGradBpropApp(root.debug_info)):
         call: CNode = builder.call(backward, [builder.constant(1.0)], backward.output.type)
-        call.attrs["frameless"] = True
+        FRAMELESS.mark(call)
         root.set_results([*results, *builder.items(call)])
     drop_taps(root)
     return root

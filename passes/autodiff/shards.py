@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
 from anfir.ir.types import Tuple, is_float
+from anfir.ops.attributes import SINGULAR
 from anfir.ops.structured import Hidden
 from anfir.passes.autodiff.augmentation import Twins
 from anfir.passes.autodiff.backward import Backward
-from anfir.passes.autodiff.poles import PART_OF_A_DERIVATIVE, is_used
+from anfir.passes.autodiff.poles import is_used
 from anfir.passes.wrappers import applied, call, function_of, types, weighted, with_gradients
 
 
@@ -26,7 +27,7 @@ def push_forward(tangents: Twins, node: CNode) -> None:
     function, arguments, splits, sums = shard.function, shard.arguments, shard.splits, shard.sums
     wrt = tuple(k for k, argument in enumerate(arguments) if argument in tangents.of)
     outputs = tuple(k for k, result in enumerate(function.results) if is_float(result.type))
-    function.flags[PART_OF_A_DERIVATIVE] = True
+    SINGULAR.set(function, True)
 
     def with_tangents(*given: Node) -> list[Node]:
         return applied(
@@ -83,7 +84,7 @@ def _in_a_second_pass(
         # With the weights among its singular inputs, a zero in them counts as a computed one.
         inputs = *wrt, *range(count, len(arguments))
         objective = weighted(function, list(cotangents), is_used)
-        objective.flags[PART_OF_A_DERIVATIVE] = True
+        SINGULAR.set(objective, True)
         return applied(ops.j, objective, inputs, *arguments)[1 : 1 + len(wrt)]
 
     wider = function_of(types(function.parameters), with_lengths)

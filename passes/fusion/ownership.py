@@ -8,6 +8,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.traits import Trait
+from anfir.ops.attributes import FROZEN
 from anfir.passes.fusion.axes import (
     is_fusable,
     is_large,
@@ -20,7 +21,7 @@ def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
     while isinstance(value, CNode) and value.func_graph is buffer.func_graph:
         others = [x for x in manager.users(value) if x is not user]
         # Others may share what is never written, unless that makes two arrays one.
-        if others and ("frozen" not in buffer.attrs or _leads_to_new(others, manager)):
+        if others and (not FROZEN.is_on(buffer) or _leads_to_new(others, manager)):
             return False
         if value.prim in (ops.squeeze, ops.expand_dims, ops.reshape) and is_large(
             value.operands[0]

@@ -28,6 +28,7 @@ from anfir.ir import (
 from anfir.ir.inference import detect_effects
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Tensor
+from anfir.ops.attributes import FROZEN, SEGMENT
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.fusion.axes import (
@@ -52,7 +53,7 @@ MAX_RECOMPUTED = 12  # steps that cost less to repeat than their result does to 
 def fuse(root: FuncGraph) -> bool:
     """Gather array operations into segments, each one pass over memory."""
     changed = False
-    own = [function for function in functions(root) if "segment" not in function.flags]
+    own = [function for function in functions(root) if not SEGMENT.of(function)]
     with GraphManager(root) as manager:
         for graph in (graph for function in own for graph in regions(function)):
             changed |= lower_products(graph, manager)
@@ -118,7 +119,7 @@ class _Fuser:
                 continue
             if waits or self._may_spoil(node) or node is self.graph.output:
                 self._flush()
-            if node.prim is ops.load and "frozen" not in node.attrs and is_large(node):
+            if node.prim is ops.load and not FROZEN.is_on(node) and is_large(node):
                 self.loads[self.aliases[ops.accessed(node)]].append(node)
             self.graph.order.append(node)
         self._cut_tiny_runs()
@@ -300,7 +301,7 @@ class _Fuser:
             node: uses for node in group if (uses := list(self._uses_outside(node, inside)))
         }
         segment = FuncGraph(GraphDebugInfo(trace_info=TraceSegmentTransform(origin)))
-        segment.flags["segment"] = True
+        SEGMENT.set(segment, True)
         parameters: dict[Node, Node] = {}
         for node in members:
             for used in node.operands:

@@ -18,8 +18,7 @@ def for_each_trip(
         return []
 
     function = function_of([INT, *types(given)], build)
-    marks = {"parallel": True} if is_parallel else {}
-    ops.repeat(count, lambda i: call(function, [i, *given], **marks))
+    ops.repeat(count, lambda i: call(function, [i, *given], is_parallel))
 
 
 def slots_for(count: Node, item: Numeric) -> Node:

@@ -11,6 +11,7 @@ from anfir.errors import CompileError
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, Var, graphs, statements
 from anfir.ir.packing import pack, unpack
 from anfir.ir.types import INT, OBJECT, Numeric, Ref, Rows, Tensor, Type, value_type
+from anfir.ops.attributes import JOURNALLED, MOVED, PURE, SILENCED
 from anfir.passes.autodiff.poles import is_used
 from anfir.passes.journal import starts_replay
 from anfir.passes.retries import limits
@@ -85,7 +86,7 @@ class Job:
             _silence(graph)
             self.prepare(next(node for node in graph.order if node.prim in RETRIED))
             program = self.backend(graph, rules)
-            has_effects = any("silenced" in node.attrs for node in statements(graph))
+            has_effects = any(SILENCED.is_on(node) for node in statements(graph))
             self._programs[rules] = None if has_effects else program
         return self._programs[rules]
 
@@ -99,9 +100,9 @@ def _silence(root: FuncGraph) -> None:
     for graph in graphs(root):
         graph.order = [node for node in graph.order if node.prim is not ops.print_]
         for node in graph.order:
-            is_harmless = "pure" in node.attrs or (is_replayed and "journalled" in node.attrs)
+            is_harmless = PURE.is_on(node) or (is_replayed and JOURNALLED.is_on(node))
             if node.prim is ops.python and not is_harmless:
-                node.attrs |= {"pure": True, "silenced": True}
+                node.attrs |= PURE.on() | SILENCED.on()
 
 
 class Limits(Job):
@@ -130,7 +131,7 @@ class Limits(Job):
         return applied(node.prim, wider, tuple(range(count, len(taken))), *outputs, *arguments)
 
     def prepare(self, transform: CNode) -> None:
-        transform.attrs["moved"] = self._wrt
+        MOVED.set(transform, self._wrt)
 
     def __call__(self, results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
         slopes, at = results[: len(self.slopes)], self._sample(results)
@@ -167,7 +168,9 @@ def _split(flat: Any, models: Sequence[Any]) -> Iterator[Any]:
 
 def _item(sequence: Node, position: Node, type_: Type) -> Node:
     layout = "call", operator.getitem, ("leaf",), ("leaf",)
-    return ops.current_builder().emit(ops.python, layout, type_, sequence, position, pure=True)
+    return ops.current_builder().emit(
+        ops.python, layout, type_, sequence, position, attrs=PURE.on()
+    )
 
 
 def _boxed_type(type_: Type) -> Type:
@@ -200,5 +203,7 @@ def _rows_from(boxed: Node, type_: Rows) -> Node:
         return []
 
     rows, builder = ops.rows_new(type_), ops.current_builder()
-    ops.repeat(builder.emit(ops.python, ("call", len, ("leaf",)), INT, boxed, pure=True), add_row)
+    ops.repeat(
+        builder.emit(ops.python, ("call", len, ("leaf",)), INT, boxed, attrs=PURE.on()), add_row
+    )
     return rows

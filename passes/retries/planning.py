@@ -14,6 +14,7 @@ from anfir import ops
 from anfir.analysis.aliases import Aliases, has_memory
 from anfir.ir import CNode, FuncGraph, Node, graphs, make_tuple, statements
 from anfir.ir.types import Ref, is_float, is_tiny
+from anfir.ops.attributes import RETRY
 from anfir.ops.transforms import value_of
 from anfir.passes.autodiff.poles import AT_POLES
 from anfir.passes.retries.jobs import RETRIED, Backend, Job, Limits
@@ -39,9 +40,8 @@ def plan_retries(root: FuncGraph, backend: Backend) -> None:
             continue
         state = _state(function)
         if state is not None:
-            node.attrs["retry"] = (Limits if node.prim in _DERIVATIVES else _Items)(
-                node, backend, state
-            )
+            job = Limits if node.prim in _DERIVATIVES else _Items
+            RETRY.set(node, job(node, backend, state))
 
 
 def _outermost(root: FuncGraph) -> list[CNode]:

@@ -9,6 +9,7 @@ from anfir.analysis.aliases import Aliases, Memory, base_of
 from anfir.ir import CNode, Node
 from anfir.ir.traits import Trait
 from anfir.ir.types import has_few_elements
+from anfir.ops.attributes import FROZEN
 
 
 class Contents:
@@ -56,7 +57,7 @@ class Contents:
             overwritten, self._unread[write.buffer] = self._unread.get(write.buffer), node
             if _is_worth_keeping(write.buffer, write.value):
                 self._remember(ops.load, (write.buffer,), write.value)
-        elif prim is ops.new and "frozen" not in node.attrs:
+        elif prim is ops.new and not FROZEN.is_on(node):
             self._remember(ops.load, (node,), operands[0])
         elif isinstance(prim, ops.Read) or prim is ops.rows_length:
             memory = self._aliases.known(ops.accessed(node))

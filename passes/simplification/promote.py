@@ -18,6 +18,7 @@ from anfir.ir import (
 )
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Tuple, has_few_elements
+from anfir.ops.attributes import FROZEN
 from anfir.ops.transforms import value_of
 from anfir.passes.editing import inserting_before, substitute
 
@@ -63,7 +64,7 @@ def promote_tiny_arrays(root: FuncGraph, aliases: Aliases) -> bool:
 def _loaded(ref: Node, user: Node) -> Node:
     assert isinstance(user, CNode)
     with inserting_before(user):
-        return ops.current_builder().emit(ops.load, ref, frozen=True)
+        return ops.current_builder().emit(ops.load, ref, attrs=FROZEN.on())
 
 
 def _promote(node: CNode, k: int, views: dict[Node, Node]) -> None:
@@ -84,7 +85,7 @@ def _promote(node: CNode, k: int, views: dict[Node, Node]) -> None:
     for value, following in received:
         ref, value.type = value.type, value_of(value)
         with inserting_before(following):
-            views[value] = ops.current_builder().emit(ops.as_ref, value, frozen=True)
+            views[value] = ops.current_builder().emit(ops.as_ref, value, attrs=FROZEN.on())
         value.type = ref
 
 

@@ -22,6 +22,7 @@ from anfir.ir import (
 from anfir.ir.clone import clone_graphs
 from anfir.ir.traits import Trait
 from anfir.ir.types import Numeric, Scalar, Tensor, has_few_elements, is_tiny, static_shape
+from anfir.ops.attributes import FROZEN
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.find_aliases import freeze
@@ -314,9 +315,9 @@ def _has_large_arrays(node: CNode) -> bool:
 
 def _is_total(node: CNode) -> bool:
     prim = node.prim
-    if prim is ops.load and "frozen" in node.attrs:
+    if prim is ops.load and FROZEN.is_on(node):
         return static_shape(node.type) is not None
-    if prim is ops.get and "frozen" in node.attrs:
+    if prim is ops.get and FROZEN.is_on(node):
         read = ops.BufferRead(node)
         pairs = zip(read.indices, static_shape(read.buffer.type) or (), strict=False)
         is_within = all(0 <= ops.constant_or(i, -1) < size for i, size in pairs)

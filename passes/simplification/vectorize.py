@@ -14,6 +14,7 @@ from anfir.analysis.compared_calls import rivals
 from anfir.analysis.structure import regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, ValueNode, statements
 from anfir.ir.types import Scalar, is_float
+from anfir.ops.attributes import FROZEN
 from anfir.passes.editing import inserting_before
 
 MIN_TRIPS = 16  # of a loop whose count is known
@@ -107,7 +108,7 @@ class _Vectorizer:
         return node.prim not in _WORTH_IT or node not in self.compared()
 
     def _element(self, node: CNode) -> _Element | None:
-        if node.prim is not ops.get or "frozen" not in node.attrs:
+        if node.prim is not ops.get or not FROZEN.is_on(node):
             return None
         ref, *indices = node.operands
         while isinstance(ref, CNode) and ref.prim is ops.index and not self._is_fixed(ref):

@@ -54,6 +54,7 @@ from anfir.library.python.iteration import in_use
 from anfir.library.scipy import distributions
 from anfir.library.stdlib import partials, reports
 from anfir.library.unregistered import call_unregistered
+from anfir.ops.attributes import FRAMELESS
 from anfir.passes.specialize.binding import bind, defaults_of
 from anfir.passes.specialize.faults import watched_call
 from anfir.passes.specialize.frames import Closure, Consumer, Frame
@@ -266,7 +267,7 @@ class Interpreter(Specializer):
         instance = self.instances.get(key, kind_of(arguments), body, origin)
         instance.may_stop |= self.stops != stops
         self.stops += instance.may_stop
-        return call_instance(instance, arguments, frameless=self.node is None)
+        return call_instance(instance, arguments, FRAMELESS.on(self.node is None))
 
     def _call_draw(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         source, name = method.items

@@ -32,6 +32,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit.transforms import Compiled, PythonPullback, Transformed
 from anfir.library.python.classes import defining_class
 from anfir.library.python.objects import is_frozen
+from anfir.ops.attributes import DENSE, OVERLAPPING, TYPED
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.calls import Interpreter
 from anfir.passes.specialize.inputs import Inputs, UserFunction
@@ -143,8 +144,11 @@ class Request:
             del current.stage
         given = interface.fetch(self._arguments)
         arrays = [k for k, value in enumerate(given) if isinstance(value, np.ndarray)]
-        entry.flags = {"typed": True, "overlapping": any_overlap(given, arrays)}
-        entry.flags |= {"dense": inputs.dense} if inputs.dense else {}
+        entry.flags.clear()
+        TYPED.set(entry, True)
+        OVERLAPPING.set(entry, any_overlap(given, arrays))
+        if inputs.dense:
+            DENSE.set(entry, inputs.dense)
         return entry
 
     def _call(self, specializer: Interpreter, untyped: FuncGraph) -> Value:

@@ -9,6 +9,7 @@ import attrs
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import DebugInfo, FuncGraph, GraphDebugInfo, NodeDebugInfo, TraceSpecialize
+from anfir.ir.attributes import Attrs
 from anfir.ir.types import Tuple
 from anfir.library.abstract.control import MAX_WIDENINGS, outcome
 from anfir.library.abstract.kinds import (
@@ -103,12 +104,11 @@ class Instances:
         raise Unsupported("the type of the result changes at every level of this recursion")
 
 
-def call_instance(instance: Instance, arguments: Value, **marks: bool) -> Value:
-    """A `frameless` call is one that the user did not write, so tracebacks leave it out."""
+def call_instance(instance: Instance, arguments: Value, marks: Attrs) -> Value:
     builder = ops.current_builder()
     type_ = Tuple(tuple(leaf_types(instance.result)))
     node = builder.call(instance.graph, as_leaves(arguments, instance.arguments), type_)
-    node.attrs.update((mark, True) for mark, is_set in marks.items() if is_set)
+    node.attrs.update(marks)
     if instance.result is ABSENT:
         raise Unreachable
     return from_leaves(instance.result, iter(builder.items(node)))

@@ -53,7 +53,7 @@ BUGS = {
         "analysis.intervals", "Intervals._is_less", "limit - 1", "limit - 2"
     ),
     "arguments-never-overlap": Bug(
-        "analysis.aliases", "Aliases.__init__", 'root.flags.get("overlapping")', "False"
+        "analysis.aliases", "Aliases.__init__", "OVERLAPPING.of(root)", "False"
     ),
     "load-borrowed-past-a-write": Bug(
         "passes.buffers", "_Planner.can_borrow", "following < len(writes)", "False"

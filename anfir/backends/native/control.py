@@ -30,6 +30,7 @@ from anfir.ir.types import (
     is_float,
     is_tiny,
 )
+from anfir.ops.attributes import DENSE, SEGMENT
 from anfir.ops.elementwise import has_scalar_form
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
@@ -41,7 +42,7 @@ _FIRST_LOOK = 4096  # early, since a loop around a quick one counts all of it as
 
 
 def translate(root: FuncGraph) -> Unit:
-    called = [function for function in functions(root) if not function.flags.get("segment")]
+    called = [function for function in functions(root) if not SEGMENT.of(function)]
     names = {function: f"function{k}" if k else MAIN for k, function in enumerate(called)}
     unit = Unit(Module("program"), free_variables(root), names, Storage(root))
     for graph, name in names.items():
@@ -56,7 +57,7 @@ def translate(root: FuncGraph) -> Unit:
             given = [arrays.unflatten(type_, parts) for type_ in types]
         function = Function(unit, code)
         for k, (parameter, held) in enumerate(zip(graph.arguments, given, strict=True)):
-            order = graph.flags.get("dense", {}).get(k)
+            order = DENSE.of(graph).get(k)
             function.bind(parameter, held)
             if order and isinstance(array := function.held(parameter), Array):
                 function.values[parameter] = arrays.laid_out(array, order)

@@ -7,6 +7,7 @@ from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, tuple_getitem, update_state
 from anfir.ir.traits import Trait
 from anfir.ir.types import Object, Ref, Rows, Tensor, Tuple, Type, is_tiny
+from anfir.ops.attributes import BORROW, REUSE
 
 Holder: TypeAlias = tuple[Node, int | None]  # a node, or one result of it
 
@@ -17,7 +18,7 @@ def is_counted(type_: Type) -> bool:
 
 def borrows(node: CNode) -> bool:
     """Whether the node lives on the count of its first operand."""
-    shares = node.has(Trait.BORROWS) or "borrow" in node.attrs or "reuse" in node.attrs
+    shares = node.has(Trait.BORROWS) or BORROW.is_on(node) or REUSE.is_on(node)
     return shares and is_counted(node.operands[0].type)
 
 

@@ -9,6 +9,7 @@ from anfir.analysis.structure import flows
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import Numeric, Rows, Tensor, Type, has_few_elements, is_tiny, without_sizes
+from anfir.ops.attributes import BORROW, DENSE
 
 
 class Storage:
@@ -53,7 +54,7 @@ class Storage:
         inherits: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for source, target in flows(root):
             inherits[source].append(target)
-        orders = root.flags.get("dense", {})
+        orders = DENSE.of(root)
         work: list[Hashable] = [
             parameter
             for k, parameter in enumerate(root.arguments)
@@ -86,4 +87,4 @@ def _only_views(node: CNode) -> bool:
 
 def _keeps_layout(node: CNode) -> bool:
     """Whether it is dense if its operand is. Any other call but a view makes a dense array."""
-    return node.has(Trait.KEEPS_DENSE) or node.prim is ops.new_like or "borrow" in node.attrs
+    return node.has(Trait.KEEPS_DENSE) or node.prim is ops.new_like or BORROW.is_on(node)

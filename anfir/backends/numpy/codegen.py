@@ -19,6 +19,7 @@ from anfir.ir import (
     tuple_getitem,
     update_state,
 )
+from anfir.ops.attributes import BORROW, REUSE
 from anfir.ops.elementwise import numpy_value
 
 # Python refuses more than 20 nested loops and 100 levels of indentation.
@@ -95,8 +96,8 @@ class Generated:
             return f"{first}[{ops.Item(node).position:d}]"
         if node.prim is ops.dim:
             return f"int64({first}.shape[{ops.Dim(node).axis:d}])"
-        if "borrow" in node.attrs or "reuse" in node.attrs:
-            return first if "borrow" in node.attrs else f"dense({first})"
+        if BORROW.is_on(node) or REUSE.is_on(node):
+            return first if BORROW.is_on(node) else f"dense({first})"
         if self._watch is not None:
             self.namespace[f"watch_{self._name(node)}"] = functools.partial(self._watch, node)
             return f"watch_{self._name(node)}{self._listed(node.operands)}"

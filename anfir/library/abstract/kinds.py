@@ -40,6 +40,7 @@ from anfir.library.abstract.values import (
     python_type,
     with_types,
 )
+from anfir.ops.attributes import PURE
 
 MAX_OPTIONS = 12
 MAX_STRINGS = 4  # different constant strings in one union
@@ -256,7 +257,9 @@ def as_leaves(value: Value, kind: Value) -> list[Node]:
         return [leaf for item, wanted in pairs for leaf in as_leaves(item, wanted)]
     if kind == _TEXT and isinstance(value, Known):
         return [
-            ops.current_builder().emit(ops.python, ("constant", value.value), OBJECT, pure=True)
+            ops.current_builder().emit(
+                ops.python, ("constant", value.value), OBJECT, attrs=PURE.on()
+            )
         ]
     if kind == _TEXT and isinstance(value, Union):
         return _retagged(value, option_values(value), kind)

@@ -20,6 +20,7 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.emit import arrays
+from anfir.ops.attributes import NEVER_RAISES, OPAQUE, PURE
 
 _PYTHON_NUMBERS = (bool, int, float)
 
@@ -53,9 +54,8 @@ def python_call(
     everything = tuple_of([lift(function), tuple_of(map(lift, args)), named])
     type_, kind = _type_like(like), type(like)
     layout = "invoke", kind, layout_of(everything, as_copy=True)
-    marks = {"opaque": not only_looks, "pure": is_pure, "never_raises": not is_catchable}
-    flags = {name: True for name, is_set in marks.items() if is_set}
-    node = ops.current_builder().emit(ops.python, layout, type_, *leaves(everything), **flags)
+    marks = OPAQUE.on(not only_looks) | PURE.on(is_pure) | NEVER_RAISES.on(not is_catchable)
+    node = ops.current_builder().emit(ops.python, layout, type_, *leaves(everything), attrs=marks)
     if like is None:
         return NONE
     if type_ is OBJECT:

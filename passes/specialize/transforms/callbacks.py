@@ -36,6 +36,7 @@ from anfir.library.abstract.values import (
 from anfir.library.attributes import Draw
 from anfir.library.emit.python_calls import python_call
 from anfir.library.emit.transforms import callback
+from anfir.ops.attributes import HOLDS, OPAQUE
 from anfir.passes.specialize.binding import defaults_of
 from anfir.passes.specialize.frames import Closure
 from anfir.passes.specialize.inputs import UserFunction
@@ -59,8 +60,8 @@ def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
     specializer.stops += not specializer.is_in_generator
     caller = _call_in_generator if specializer.is_in_generator else _call
     layout = "call", caller, ("constant", refusal), ("constant", copied), layout_of(given)
-    marks = {"opaque": True} if trees.floats_of(model) else {}
-    node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(given), **marks)
+    marks = OPAQUE.on(bool(trees.floats_of(model)))
+    node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(given), attrs=marks)
     paths = iter(trees.with_paths(model))
 
     def taken(leaf: Value) -> Value:
@@ -151,7 +152,7 @@ def _for_python(specializer: Specializer, value: Value) -> Value:
 
 def _made(make: Callable[..., Any], parts: Record) -> Value:
     layout = "call", operator.call, ("constant", make), *layout_of(parts)[1:]
-    node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(parts), holds=True)
+    node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(parts), attrs=HOLDS.on())
     return Opaque(node, object)
 
 

@@ -35,6 +35,7 @@ from anfir.library.emit import lists
 from anfir.library.emit.arrays import c_order
 from anfir.library.emit.complex_values import is_complex
 from anfir.library.emit.transforms import Gradient, Jvp
+from anfir.ops.attributes import SHALLOW
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.routes import Routes
@@ -77,7 +78,7 @@ class Differentiated:
         copies = wrappers.duplicates(operands)
         for copy, operand in zip(copies, self.staged.operands, strict=True):
             if self.snapshot.lists_unfinished(operand) and isinstance(copy, CNode):
-                copy.attrs["shallow"] = True
+                SHALLOW.mark(copy)
         return copies
 
     def finish(self, results: Iterator[Node]) -> tuple[Value, Value]:

@@ -24,6 +24,7 @@ from anfir.library.emit.transforms import (
     grad_into,
     stop_gradient,
 )
+from anfir.ops.attributes import CHECKPOINT, FRAMELESS
 from anfir.passes.specialize.instances import call_instance
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.snapshots import Snapshot
@@ -77,4 +78,4 @@ def checkpoint(target: Call, options: Checkpoint) -> Value:
         return target.run()
     given = target.packed()
     instance = target.instance(kind_of(given), lambda x: target.unpacked(x).run(), TraceGradFprop)
-    return call_instance(instance, given, frameless=True, checkpoint=True)
+    return call_instance(instance, given, FRAMELESS.on() | CHECKPOINT.given(True))

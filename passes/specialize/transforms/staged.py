@@ -11,6 +11,7 @@ from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceInfo, graphs
 from anfir.library.abstract.kinds import as_leaves, kind_of
 from anfir.library.abstract.values import ABSENT, Record, Value, dict_of, tuple_of
+from anfir.ops.attributes import FRAMELESS
 from anfir.passes import wrappers
 from anfir.passes.specialize.instances import Instance, call_instance
 from anfir.passes.specialize.state import Specializer
@@ -69,7 +70,7 @@ class Call:
     ) -> Staged:
         instance = self.instance(kind or kind_of(given), body, trace, orders)
         if instance.result is ABSENT:  # it is certain to raise
-            call_instance(instance, given, frameless=True)
+            call_instance(instance, given, FRAMELESS.on())
         operands = as_leaves(given, instance.arguments)
         for parameter, operand in zip(instance.graph.parameters, operands, strict=True):
             name = operand.debug_info.root_name

@@ -22,6 +22,7 @@ from anfir.backends.native.runtime.memory import HEADER, nothing
 from anfir.backends.native.runtime.threads import MAX_CHUNKS, thread_count
 from anfir.ir import CNode, Node
 from anfir.ir.types import Ref, is_tiny
+from anfir.ops.attributes import BORROW, FROZEN
 
 CHUNK_WORK = 1 << 17  # in additions of float32: a few microseconds
 _PER_STREAM = 2
@@ -185,9 +186,9 @@ class _Temporaries:
 def _borrowed_from(value: Node) -> Node | None:
     """The reference whose memory a value is, if something may write to that."""
     while isinstance(value, CNode):
-        if "borrow" in value.attrs and "frozen" not in value.attrs:
+        if BORROW.is_on(value) and not FROZEN.is_on(value):
             return value.operands[0]
-        if not (value.is_view or "borrow" in value.attrs):
+        if not (value.is_view or BORROW.is_on(value)):
             break
         value = value.operands[0]
     return None
