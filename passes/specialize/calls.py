@@ -263,7 +263,7 @@ class Interpreter(Specializer):
         if any(map(self.is_function, bound)):  # it is built in, and leaves the signature
             origin = GraphDebugInfo(trace_info=TraceTransform(origin, "sp"))
         # Under a derivative a function may mean more: it takes up the rules that it is given.
-        key, stops = (graph, self.order, self.redirections, self.faults), self.stops
+        key, stops = (graph, self.derivative_order, self.redirections, self.faults), self.stops
         instance = self.instances.get(key, kind_of(arguments), body, origin)
         instance.may_stop |= self.stops != stops
         self.stops += instance.may_stop

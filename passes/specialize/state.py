@@ -89,7 +89,7 @@ class Specializer(abc.ABC):
         self.callers: list[CNode] = []
         self.instance_number: object = 0
         self._inlined: list[FuncGraph] = []
-        self.order = 0  # how many derivatives are taken of the code in hand
+        self.derivative_order = 0  # how many derivatives are taken of the code in hand
         self.redirections: tuple[Redirection, ...] = ()  # of those derivatives, outermost first
         self.cells_read: dict[int, CellRead] = {}  # by the id of what each gave
         self.transforms = 0  # how many of any kind are around it

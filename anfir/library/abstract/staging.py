@@ -96,7 +96,7 @@ class Facts:
 
 class Stage(Protocol):
     facts: Facts
-    order: int  # how many derivatives are taken of the code in hand
+    derivative_order: int  # how many derivatives are taken of the code in hand
     unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
     faults: frozenset[str] | None  # those that NumPy warns of here, if a filter makes that an error
     spent_on_orders: int

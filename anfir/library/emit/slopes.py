@@ -21,7 +21,7 @@ def derivative_order() -> int:
     return 0
 
 
-rule(derivative_order)(lambda: Known(current.stage.order))
+rule(derivative_order)(lambda: Known(current.stage.derivative_order))
 
 
 def of_terms(formula: Callable[..., Term]) -> Callable[..., Any]:
@@ -49,7 +49,7 @@ def differentiated_as(value: Any, twin: Any) -> Any:
 
 @rule(differentiated_as)
 def _compile_differentiated_as(value: Value, twin: Value) -> Value:
-    if not current.stage.order:
+    if not current.stage.derivative_order:
         return value
     return call(_differentiated_as, call(stop_gradient, value), twin)
 

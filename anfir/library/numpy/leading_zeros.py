@@ -21,7 +21,7 @@ from anfir.ops.dropped import dropped
 @intrinsic
 def is_differentiated(value: Value) -> Value:
     is_floats = isinstance(value, Array) and value.dtype.kind == "f"
-    return Known(is_floats and current.stage.order > 0)
+    return Known(is_floats and current.stage.derivative_order > 0)
 
 
 @intrinsic

@@ -80,7 +80,7 @@ def _reachable(bound: Value, dtype: DType, is_lower: bool) -> Value:
 def _between(x: Node, low: Node, high: Node) -> Node:
     clipped, ends = _bounded(x, low, high), [ops.constant_or(end) for end in (low, high)]
     are_apart = None not in ends and ends[0] != ends[1]
-    if are_apart or not current.stage.order or x.numeric.dtype.kind != "f":
+    if are_apart or not current.stage.derivative_order or x.numeric.dtype.kind != "f":
         return clipped
     # Between equal bounds it is the bound, so a tie gives `x` no share of the slope.
     is_pinned = ops.bitwise_and(ops.equal(x, low), ops.equal(low, high))

@@ -51,7 +51,7 @@ METHODS[Transformed, "defvjp"] = rule(_defvjp)(_defvjp)
 
 
 def custom_vjp(target: Call, options: CustomVjp, *rules: Value) -> Value:
-    if not target.specializer.order:
+    if not target.specializer.derivative_order:
         return target.run()
     if not rules:
         raise Unsupported("this `custom_vjp` function has no rules", "call its `defvjp(fwd, bwd)`")

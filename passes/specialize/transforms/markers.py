@@ -66,7 +66,7 @@ def _grad_into(x: Value, buffer: Value) -> Value:
         )
         return attrs.evolve(leaf, leaf=ops.grad_into(leaf.node, ref))
 
-    if not current.stage.order:
+    if not current.stage.derivative_order:
         return x
     tree = trees.with_floats(Snapshot().take(x), lambda leaf: leaf)
     buffers = iter(trees.matched(tree, buffer, "the buffer"))
@@ -74,7 +74,7 @@ def _grad_into(x: Value, buffer: Value) -> Value:
 
 
 def checkpoint(target: Call, options: Checkpoint) -> Value:
-    if not target.specializer.order:
+    if not target.specializer.derivative_order:
         return target.run()
     given = target.packed()
     instance = target.instance(kind_of(given), lambda x: target.unpacked(x).run(), TraceGradFprop)

@@ -53,12 +53,12 @@ class Call:
         """`orders` more derivatives are taken of it than of the code in hand."""
         specializer = self.specializer
         info = GraphDebugInfo(trace_info=trace(specializer.origin))
-        specializer.order += orders
+        specializer.derivative_order += orders
         try:
             # A key of its own each time: no recursion may widen what is being transformed.
             return specializer.instances.get(object(), kind, body, info)
         finally:
-            specializer.order -= orders
+            specializer.derivative_order -= orders
 
     def stage(
         self,
@@ -86,7 +86,7 @@ class Call:
 
     def require_no_buffer(self, graph: FuncGraph, copied: Sequence[int], transform: str) -> None:
         """A gradient would come too late for the copies that `graph` gets at these positions."""
-        aliases = Aliases(graph) if self.specializer.order and copied else None
+        aliases = Aliases(graph) if self.specializer.derivative_order and copied else None
         if aliases and any(aliases[graph.parameters[k]].collects for k in copied):
             raise Unsupported(
                 f"`grad_into` cannot reach its buffer from inside `{transform}`", "call it outside"
