@@ -5,15 +5,17 @@ from __future__ import annotations
 import attrs
 
 from anfir import ops
+from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import call_arguments, flows, regions
+from anfir.analysis.union_find import DisjointSet
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Rows
 from anfir.ops.attributes import FROZEN, OVERLAPPING, WRITTEN
 
 
-@attrs.define(eq=False)
-class Memory:
+@attrs.define(eq=False, slots=False)
+class Memory(DisjointSet):
     """A class of buffers, or of lists, that cannot be told apart."""
 
     written: bool = False
@@ -22,23 +24,14 @@ class Memory:
     collects: bool = False  # `grad_into` adds to it
     repeats: bool = False  # some view of it shows one element in several places
     fields: dict[int, Memory] = attrs.Factory(dict)  # of a list: what its rows refer to
-    merged_into: Memory | None = None
-
-    @property
-    def root(self) -> Memory:
-        memory = self
-        while memory.merged_into is not None:
-            memory.merged_into = memory.merged_into.merged_into or memory.merged_into
-            memory = memory.merged_into
-        return memory
 
     @property
     def holds_written(self) -> bool:
         """Whether anything that its rows lead to is written."""
-        found = list({inner.root: None for inner in self.fields.values()})
-        for memory in found:
-            found += {inner.root for inner in memory.fields.values()}.difference(found)
-        return any(memory.written for memory in found)
+        return any(memory.written for memory in reachable(self._held(), Memory._held))
+
+    def _held(self) -> list[Memory]:
+        return [inner.root for inner in self.fields.values()]
 
 
 def _unify(first: Memory, second: Memory) -> None:
@@ -46,7 +39,7 @@ def _unify(first: Memory, second: Memory) -> None:
     for a, b in pairs:
         kept, gone = a.root, b.root
         if kept is not gone:
-            gone.merged_into = kept
+            kept.absorb(gone)
             kept.written |= gone.written
             kept.in_pieces |= gone.in_pieces
             kept.travels |= gone.travels

@@ -8,6 +8,7 @@ from collections.abc import Collection, Hashable
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, has_memory
+from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import flows
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.types import Rows, Scalar, is_float
@@ -28,11 +29,8 @@ def rivals(root: FuncGraph, functions: Collection[ops.Primitive]) -> set[CNode]:
             onward[place(source)].add(place(target))
     origins: defaultdict[Hashable, set[CNode]] = defaultdict(set)
     for call in (x for x in nodes if x.prim in functions and type(x.type) is Scalar):
-        reached: list[Hashable] = [call]
-        while reached:
-            if call not in origins[here := reached.pop()]:
-                origins[here].add(call)
-                reached += onward[here]
+        for reached in reachable([place(call)], onward.__getitem__):
+            origins[reached].add(call)
     found: set[CNode] = set()
     for node in (x for x in nodes if x.prim in _COMPARISONS):
         left, right = (origins[place(x)] for x in node.operands)

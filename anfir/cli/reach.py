@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from anfir.analysis.reachability import reachable
 from anfir.library.abstract.registry import DEFINITIONS, METHODS, RULES
 from anfir.ops.base import STANDS_FOR
 
@@ -63,12 +64,7 @@ def _used_by(function: Any) -> list[Any]:
 
 
 def _closure(start: Any, enters: Callable[[Any], bool]) -> set[Any]:
-    found, pending = {start}, [start]
-    while pending:
-        new = set(_used_by(pending.pop())) - found
-        found |= new
-        pending += filter(enters, new)
-    return found
+    return reachable([start], lambda x: _used_by(x) if x is start or enters(x) else ())
 
 
 @functools.cache

@@ -5,11 +5,11 @@ written or reached in pieces. Anything else has a cotangent, an ordinary backwar
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Iterable, Sequence
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, Memory, has_memory, row_fields
+from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import flows, functions
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
@@ -17,7 +17,6 @@ from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_float
 from anfir.ops.attributes import HOLDS, OPAQUE
 from anfir.ops.boxing import Layout
 
-_Key = TypeVar("_Key", bound=Hashable)
 _IN_PYTHON = object()  # active once a differentiated value has been handed to Python
 
 
@@ -25,15 +24,6 @@ def _parses_float(layout: Layout) -> bool:
     if layout[0] == "journalled":
         return _parses_float(layout[1])
     return layout[:2] == ("invoke", float) and ("constant", float) in layout[2]
-
-
-def _reached(starts: Iterable[_Key], edges: Mapping[_Key, Iterable[_Key]]) -> set[_Key]:
-    found = set(work := list(starts))
-    for key in work:
-        fresh = set(edges.get(key, ())) - found
-        found |= fresh
-        work += fresh
-    return found
 
 
 class Activity:
@@ -45,7 +35,7 @@ class Activity:
                 self._reaches[self.key(source)].append(self.key(target))
         for node in statements(function):
             self._connect(node)
-        self._active = _reached(map(self.key, wrt), self._reaches)
+        self._active = self.computed_from(wrt)
         self.graphs = self._graphs_to_reverse(function)
         for node in statements(function):
             is_opaque = node.prim is ops.python and OPAQUE.is_on(node)
@@ -116,10 +106,10 @@ class Activity:
         for source in self._active:
             for target in self._reaches.get(source, ()):
                 sources[target].append(source)
-        return _reached([self.key(result)], sources) & self._active
+        return reachable([self.key(result)], sources.__getitem__) & self._active
 
     def computed_from(self, sources: Iterable[Node]) -> set[Hashable]:
-        return _reached(map(self.key, sources), self._reaches)
+        return reachable(map(self.key, sources), lambda key: self._reaches.get(key, ()))
 
     def holds_shadows(self, rows: Node) -> bool:
         return any(memory.root in self._active for memory in self.aliases[rows].fields.values())
@@ -138,7 +128,7 @@ class Activity:
             for node in graph.order:
                 for inner in node.subgraphs:
                     namers[inner].append(graph)
-        return _reached(work, namers)
+        return reachable(work, namers.__getitem__)
 
 
 def mark_stopped(function: FuncGraph) -> None:

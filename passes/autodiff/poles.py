@@ -33,6 +33,8 @@ import functools
 from typing import Any
 
 from anfir import ops
+from anfir.analysis.reachability import reachable
+from anfir.analysis.signs import constant_of, is_positive
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
@@ -42,7 +44,6 @@ from anfir.ops.linearity import require_linear
 from anfir.ops.slopes import power_of_zero
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.roots import Roots
-from anfir.passes.autodiff.signs import constant_of, is_positive
 
 UNUSED, COMPUTED = -0.0, 0.0
 AT_POLES = ops.scale_at_pole, ops.nan_at_pole  # in derivative code that may need a limit
@@ -216,11 +217,12 @@ def _terms_in(term: Term) -> list[Term]:
 
 def _smooth_leaves(factor: object) -> list[Leaf]:
     """Those with which it varies. A mask that is made by comparing them does not."""
-    parts = {factor: None} if isinstance(factor, Term) else {}
-    for part in (work := list(parts)):
-        if not (isinstance(part.prim, ops.Elementwise) and part.prim.predicate):
-            work += [x for x in _terms_in(part) if x not in parts]
-            parts |= dict.fromkeys(_terms_in(part))
+
+    def smooth_operands(part: Term) -> list[Term]:
+        is_mask = isinstance(part.prim, ops.Elementwise) and part.prim.predicate
+        return [] if is_mask else _terms_in(part)
+
+    parts = reachable([factor] if isinstance(factor, Term) else [], smooth_operands)
     return [x for x in parts if isinstance(x, Leaf) and not isinstance(x, Extent)]
 
 

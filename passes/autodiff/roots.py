@@ -15,10 +15,10 @@ from collections.abc import Callable
 from typing import Any
 
 from anfir import ops
+from anfir.analysis.signs import constant_of, is_positive, parts_of
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ops.base import Leaf, Term
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.signs import constant_of, is_positive, parts_of
 
 _PRODUCT_DEPTH, _NEAR = 4, 12  # in calls
 _OWN_EXPONENTS: dict[Any, float] = {ops.multiply: 1, ops.sqrt: 1 / 2, ops.cbrt: 1 / 3}

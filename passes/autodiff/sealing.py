@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from anfir import ops
+from anfir.analysis.reachability import reachable
 from anfir.ir import FuncGraph, ValueNode, clone, statements
 from anfir.ir.nodes import graph_of
 from anfir.ops.structured import Hidden
@@ -17,13 +18,15 @@ def sealed(root: FuncGraph) -> Iterator[None]:
             hide = (ValueNode(Hidden(x.value)) if graph_of(x) else x for x in node.inputs)
             node.inputs = list(hide)
     yield
-    work, seen = [root], {root}
-    for graph in work:
-        for node in graph.order:
-            if isinstance(node.prim, ops.Sealed) or node.prim is None:
-                node.inputs = [_shown(x) for x in node.inputs]
-            work += (fresh := [inner for inner in node.subgraphs if inner not in seen])
-            seen.update(fresh)
+    reachable([root], _unseal)
+
+
+def _unseal(graph: FuncGraph) -> list[FuncGraph]:
+    """Gives the graphs that it names from now on."""
+    for node in graph.order:
+        if isinstance(node.prim, ops.Sealed) or node.prim is None:
+            node.inputs = [_shown(x) for x in node.inputs]
+    return [inner for node in graph.order for inner in node.subgraphs]
 
 
 @contextlib.contextmanager

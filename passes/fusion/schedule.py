@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from anfir import ops
+from anfir.analysis.union_find import connected_components
 from anfir.ir import CNode, Node
 from anfir.passes.fusion.axes import (
     Access,
@@ -89,18 +90,6 @@ def connected(
     nodes: Sequence[CNode], keys: Callable[[CNode], Iterable[object]]
 ) -> list[list[CNode]]:
     """Groups of nodes that share a key. A node is a key of its own."""
-    leaders: dict[object, object] = {}
-
-    def leader(key: object) -> object:
-        while (above := leaders.setdefault(key, key)) is not key:
-            leaders[key], key = leaders[above], above
-        return key
-
-    for node in nodes:
-        for key in keys(node):
-            leaders[leader(key)] = leader(node)
-    groups: defaultdict[object, list[CNode]] = defaultdict(list)
-    for node in nodes:
-        groups[leader(node)].append(node)
+    groups = connected_components(nodes, keys)
     # The group with the store comes last, while the others can still read what it overwrites.
-    return sorted(groups.values(), key=lambda group: any(x.prim is ops.store for x in group))
+    return sorted(groups, key=lambda group: any(x.prim is ops.store for x in group))

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, row_fields
+from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import flows
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
@@ -72,12 +73,11 @@ class Storage:
                 inherits[node.operands[-1 if node.prim is ops.new_like else 0]].append(node)
             elif node.is_view:
                 work.append(node)
-        found = set(work)
-        for gappy in work:
-            fresh = {x for x in inherits[gappy] if not (isinstance(x, Node) and is_tiny(x.type))}
-            work += fresh - found
-            found |= fresh
-        return found
+
+        def heirs(gappy: Hashable) -> list[Hashable]:
+            return [x for x in inherits[gappy] if not (isinstance(x, Node) and is_tiny(x.type))]
+
+        return reachable(work, heirs)
 
 
 def _only_views(node: CNode) -> bool:
