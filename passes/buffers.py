@@ -19,7 +19,7 @@ def plan_buffers(root: FuncGraph) -> bool:
         planner, changed = _Planner(root, manager), False
         for graph in manager.graphs:
             for node in graph.order:
-                if node.prim is ops.new and owns_its_memory(node.operands[0], node, manager):
+                if REUSE.fits(node) and owns_its_memory(node.operands[0], node, manager):
                     REUSE.mark(node)
                     changed = True
                 elif node.prim is ops.load and planner.can_borrow(node):

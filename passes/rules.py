@@ -143,7 +143,10 @@ def cancel_unit_axis(x: Node) -> Node:
     return x
 
 
-@rewrite(ops.load(ops.new(X)), ops.load(ops.as_ref(X)), ops.load(ops.new_like(X, Y)))
+@rewrite(
+    *(ops.load(hold(X)) for hold in (ops.new, ops.as_ref)),
+    *(ops.load(hold(X, Y)) for hold in (ops.new_like, ops.new_in_order)),
+)
 def forward_unwritten(node: CNode, x: Node) -> Node | None:
     """A buffer that is never written is the value that it was made from."""
     return x if FROZEN.is_on(node) else None
@@ -155,7 +158,8 @@ def view_the_value(node: CNode, x: Node, rest: list[Node]) -> Node | None:
     view, source = node.operands[0], x
     while isinstance(source, CNode) and source.prim in _VALUE_VIEWS:
         source = source.operands[0]
-    if not FROZEN.is_on(node) or not source.is_apply(ops.new):
+    is_new = source.is_apply(ops.new) or source.is_apply(ops.new_in_order)
+    if not FROZEN.is_on(node) or not is_new:
         return None
     assert isinstance(view, CNode)
     return _VALUE_VIEWS[view.prim](
@@ -208,6 +212,12 @@ def refer_to_the_source(node: CNode, x: Node) -> Node | None:
 @rewrite(ops.can_reshape(NEW, SIZES), ops.is_contiguous(NEW))
 def new_buffers_are_contiguous(ref: Node) -> bool:
     return True
+
+
+@rewrite(ops.stride_code(ops.new_in_order(X, Y)))
+def order_of_a_new_buffer(y: Node) -> Node:
+    """So a chain of temporaries hands its order on without being stored."""
+    return y
 
 
 @rewrite(ops.reshape(ops.reshape(X, REST), SIZES))

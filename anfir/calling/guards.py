@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from anfir.calling.sources import UNDEFINED, Arguments, Source
-from anfir.ir.memory_order import fits_order
+from anfir.ir.memory_order import fits_order, repeats_elements
 from anfir.ir.types import DType, Ref
 
 
@@ -119,6 +119,7 @@ class IsArray(Guard):
     order: tuple[int, ...]
     writeable: bool
     dense: bool
+    may_repeat: bool  # whether it may be broadcast along an axis
 
     @property
     def is_c_order(self) -> bool:
@@ -132,18 +133,19 @@ class IsArray(Guard):
             and (found.flags.aligned, found.flags.writeable) == (True, self.writeable)
             and (is_dense if self.dense else fits_order)(found, self.order)
             and (self.is_c_order or any(found.strides))
+            and (self.may_repeat or not repeats_elements(found))
         )
 
 
 @attrs.frozen
-class HasUnitExtent(Guard):
-    """An axis of an array has the extent 1, or else any other."""
+class HasCutExtent(Guard):
+    """An axis of an array has the extent 0, or 1, or with 2 any larger one."""
 
     axis: int
-    is_unit: bool
+    extent: int
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
-        return bool(found.shape[self.axis] == 1) == self.is_unit
+        return bool(min(found.shape[self.axis], 2) == self.extent)
 
 
 def is_same_constant(found: Any, value: Any) -> bool:

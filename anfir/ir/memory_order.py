@@ -1,17 +1,71 @@
-"""The order in which the axes of an ndarray lie in memory."""
+"""The order in which the axes of an ndarray lie in memory, and the int that encodes it.
+
+A *stride code* has four bits for each axis, starting from the lowest. They rank the axis by the
+length of its stride: 1 for the shortest, and 0 for an axis along which the address does not
+change. `GAPS` is set unless the elements fill one block of memory in ascending order.
+"""
 
 import itertools
+import math
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 
-def fits_order(array: Any, order: tuple[int, ...]) -> bool:
+Order = tuple[int, ...]  # the axes, from the longest stride to the shortest
+RANK_BITS, MAX_RANKED_AXES = 4, 15
+GAPS = 1 << RANK_BITS * MAX_RANKED_AXES
+
+
+def fits_order(array: Any, order: Order) -> bool:
     strides = [abs(array.strides[k]) for k in order if array.shape[k] > 1 and array.strides[k]]
     return all(a >= b for a, b in itertools.pairwise(strides))
 
 
-def order_of(array: Any) -> tuple[int, ...]:
-    """The axes from the longest stride to the shortest; C order wherever that is not wrong."""
+def order_of(array: Any) -> Order:
+    """C order wherever that is not wrong."""
     axes = tuple(range(array.ndim))
     if fits_order(array, axes):
         return axes
     return tuple(sorted(axes, key=lambda axis: -abs(array.strides[axis])))
+
+
+def repeats_elements(array: Any) -> bool:
+    """Whether it is broadcast along an axis, which leaves that axis with no place in the order."""
+    pairs = zip(array.shape, array.strides, strict=True)
+    return array.ndim > 1 and array.size > 0 and any(n > 1 and not step for n, step in pairs)
+
+
+def code_of_order(order: Order) -> int:
+    return sum(rank << RANK_BITS * axis for rank, axis in enumerate(reversed(order), 1))
+
+
+def code_of_array(array: Any) -> int:
+    steps = [abs(step) * (n != 1) for n, step in zip(array.shape, array.strides, strict=True)]
+    ranks = (step and 1 + sum(0 < other < step for other in steps) for step in steps)
+    is_dense = array.transpose(order_of(array)).flags.c_contiguous
+    return sum(rank << RANK_BITS * k for k, rank in enumerate(ranks)) | (0 if is_dense else GAPS)
+
+
+def ranks_in(code: int, ndim: int) -> list[int]:
+    return [code >> RANK_BITS * axis & (1 << RANK_BITS) - 1 for axis in range(ndim)]
+
+
+def order_in(code: int, ndim: int) -> Order:
+    ranks = ranks_in(code, ndim)
+    return tuple(sorted(range(ndim), key=lambda axis: -ranks[axis]))
+
+
+def miniature(dtype: Any, code: int, shape: Sequence[int]) -> Any:
+    """An array with these strides. Its ints are valid indices, and its squares are invertible."""
+    ranks, step = ranks_in(code, len(shape)), np.dtype(dtype).itemsize * (2 if code & GAPS else 1)
+    spans = [max(size, 1) for size in shape]
+    inside = (
+        math.prod(n for n, other in zip(spans, ranks, strict=True) if 0 < other < rank)
+        for rank in ranks
+    )
+    strides = [step * count if rank else 0 for rank, count in zip(ranks, inside, strict=True)]
+    array = np.ndarray(shape, dtype, np.zeros(2 * math.prod(spans), dtype), 0, strides)
+    if array.dtype.kind in "fc":
+        array[...] = np.eye(*shape[-2:]) if len(shape) > 1 else 1
+    return array

@@ -75,6 +75,7 @@ from anfir.ops.memory import (
     write,
     zeros_like,
 )
+from anfir.ops.memory_order import new_in_order, result_order, stride_code
 from anfir.ops.positions import argmax, argmin, argsort, nonzero, permute, sort
 from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
 from anfir.ops.rereading import rereads
@@ -324,6 +325,7 @@ __all__ = [
     "nan_at_pole",
     "negative",
     "new",
+    "new_in_order",
     "new_like",
     "nonzero",
     "not_equal",
@@ -347,6 +349,7 @@ __all__ = [
     "replace_at_pole",
     "rereads",
     "reshape",
+    "result_order",
     "retried",
     "retry",
     "right_shift",
@@ -376,6 +379,7 @@ __all__ = [
     "squeeze",
     "stop_gradient",
     "store",
+    "stride_code",
     "subtract",
     "subtract_overflows",
     "sum_cotangents",

@@ -92,7 +92,7 @@ class Tangents(Twins):
 
     def _shadow(self, node: CNode, prim: ops.Primitive) -> Node:
         first, *rest = node.operands
-        if prim is ops.new_like:
+        if prim in (ops.new_like, ops.new_in_order):
             return _shadow_with(self.twin(first), node)
         if prim is ops.as_ref and first in self.of:
             return _shadow_with(self.of[first], node)

@@ -23,9 +23,9 @@ def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
         # Others may share what is never written, unless that makes two arrays one.
         if others and (not FROZEN.is_on(buffer) or _leads_to_new(others, manager)):
             return False
-        if value.prim in (ops.squeeze, ops.expand_dims, ops.reshape) and is_large(
-            value.operands[0]
-        ):
+        keeps_order = value.prim in (ops.squeeze, ops.expand_dims, ops.reshape)
+        is_tested = value.prim is ops.transpose and buffer.prim is ops.new_in_order
+        if (keeps_order or is_tested) and is_large(value.operands[0]):
             user, value = value, value.operands[0]
         elif value.prim is tuple_getitem:
             return ops.Item(value).call.prim is ops.fused
@@ -36,7 +36,7 @@ def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
 
 def _leads_to_new(users: list[CNode], manager: GraphManager) -> bool:
     for user in users:
-        if user.prim is ops.new:
+        if user.prim in (ops.new, ops.new_in_order):
             return True
         users += manager.users(user) if user.is_view else ()
     return False

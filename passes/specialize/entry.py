@@ -134,11 +134,7 @@ class Request:
                 interface.result = layout_of(result)
                 _publish(entry, inputs, interface)
                 entry.set_results(leaves(result))
-        except (Unsupported, CompileError) as refusal:
-            if specializer.spent_on_orders:
-                facts.restart_without_open_orders()
-            if isinstance(refusal, CompileError):
-                raise
+        except Unsupported as refusal:
             raise specializer.located(refusal) from None
         finally:
             del current.stage

@@ -159,7 +159,6 @@ def _watched(
         call(np.copy, x) if overwrites and python_type(x) is np.ndarray else x for x in args
     ]
     result = build(args, kwargs)
-    unsettled = specializer.unsettled
 
     def repeat() -> Value:
         at = specializer.path[0]
@@ -176,7 +175,6 @@ def _watched(
     is_stored = is_at or target is operator.setitem or target is np.copyto
     if overwrites or is_stored or not (isinstance(result, Array) and result.is_view):
         without_inner_unions(args[0] if is_stored and args else result, check)
-    specializer.unsettled = unsettled
     return result
 
 

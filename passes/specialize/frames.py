@@ -40,7 +40,6 @@ from anfir.library.abstract.staging import (
     known,
     refuse_unless,
     require,
-    settled,
 )
 from anfir.library.abstract.values import (
     ABSENT,
@@ -64,7 +63,7 @@ from anfir.ops.control import FOREVER
 from anfir.passes.blame import NOT_FAULTS, fault
 from anfir.passes.exceptions import only_raises_again
 from anfir.passes.resolve import captured
-from anfir.passes.specialize import imports, raising
+from anfir.passes.specialize import imports, raising, temporaries
 from anfir.passes.specialize.state import Specializer, require_room
 
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
@@ -110,6 +109,7 @@ class Frame:
         self._caller = caller
         self.specializer, self.values, self.is_user = specializer, values, is_user
         self._loop_kinds: dict[CNode, list[Value]] = {}
+        self._temporaries: set[Node] = set()
         self._copies = 1  # of the code in hand, made by this function's own unrolled loops
         self._leaves_generator = is_generator  # whether an exception here would, with no `try`
         self._earlier_stops = specializer.stops
@@ -146,19 +146,20 @@ class Frame:
             origin = NodeDebugInfo(trace_info=TraceCopy(origin, self._caller))
         outer_origin, specializer.origin = specializer.origin, origin
         was_in_routine, specializer.is_in_routine = specializer.is_in_routine, False
-        specializer.unsettled = None  # an array that was made earlier may have other names
         graph, kept = ops.current_builder().graph, specializer.kept_sites
         start = len(graph.order)
         try:
             with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
                 try:
-                    value = settled(self._step(node))
+                    value = self._step(node)
                     if raising.runs_python_when_made(value) and _is_kept(node):
                         value = raising.made_now(value)
                 except Raises as failure:
                     control.emit_raise(failure.error)
                     raise Unreachable from None
             self._check_uses(node, value)
+            if temporaries.is_made_by(node, value, graph.order[start:]):
+                self._temporaries.add(node)
             if node.prim in (
                 syntax.while_,
                 syntax.for_,
@@ -186,7 +187,7 @@ class Frame:
             graphs = FuncGraph(GraphDebugInfo()), FuncGraph(GraphDebugInfo())
             return _attempt(
                 graphs,
-                lambda: settled(self._evaluate(node)),
+                lambda: self._evaluate(node),
                 lambda error: raising.leave_generator(error, self.is_user),
             )
         stops = specializer.stops
@@ -208,6 +209,8 @@ class Frame:
     def _evaluate(self, node: CNode) -> Value:
         if node.prim is None:
             function, *args = map(self.value, node.inputs)
+            if not self._temporaries.isdisjoint(node.operands):
+                args = temporaries.marked(function, args, node.operands, self._temporaries)
             return self.specializer.call(function, args, {})
         return _OPERATORS[node.prim](self, node, *map(self.value, node.operands))
 

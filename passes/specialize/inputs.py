@@ -18,7 +18,7 @@ from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Item, Pair
 from anfir.errors import Unsupported
 from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph
-from anfir.ir.memory_order import order_of
+from anfir.ir.memory_order import order_of, repeats_elements
 from anfir.ir.types import Ref, type_of_constant
 from anfir.library.abstract.layouts import Internal
 from anfir.library.abstract.registry import DEFINITIONS
@@ -27,6 +27,7 @@ from anfir.library.abstract.values import (
     COMPLEX_SCALARS,
     Array,
     Cell,
+    Certainty,
     Known,
     Method,
     Number,
@@ -99,7 +100,7 @@ class Inputs(Reader):
         self._closure_cells: dict[Source, Hashable] = {}
         self._function_sources: dict[int, Source] = {}
         self._compared: list[UserFunction] = []
-        self._named_extents: dict[str, guards.HasUnitExtent] = {}
+        self._named_extents: dict[str, guards.HasCutExtent] = {}
         self.containers = Containers(self)
         self.dense: dict[int, tuple[int, ...]] = {}  # inputs with no gaps, and their axes' order
 
@@ -151,10 +152,10 @@ class Inputs(Reader):
                 self.guard(guards.AreDistinct(user.source, (other.source,)))
         self._compared.append(user)
 
-    def is_unit_extent(self, name: str) -> bool:
+    def cut_extent(self, name: str) -> int:
         if (guard := self._named_extents[name]) not in self._interface.guards:
             self.guard(guard)
-        return guard.is_unit
+        return guard.extent
 
     def defaults(self, user: UserFunction) -> dict[str, Source]:
         """Where the default of each optional parameter is found."""
@@ -265,12 +266,13 @@ class Inputs(Reader):
         type_ = Ref(dtype, tuple(self.history.describe(*e, found.ndim) for e in extents))
         for axis, size in enumerate(type_.shape):
             if isinstance(size, str):
-                guard = guards.HasUnitExtent(source, axis, found.shape[axis] == 1)
+                guard = guards.HasCutExtent(source, axis, min(found.shape[axis], 2))
                 self._named_extents.setdefault(size, guard)
         order, writeable = order_of(found), found.flags.writeable
         is_dense = self.history.is_always_dense(source, guards.is_dense(found, order))
         is_dense &= not is_complex and any(isinstance(size, int) for size in type_.shape)
-        self.guard(guards.IsArray(source, type_, order, writeable, is_dense))
+        repeats = repeats_elements(found)
+        self.guard(guards.IsArray(source, type_, order, writeable, is_dense, repeats))
         if is_dense:
             self.dense[len(self._interface.inputs)] = order
         if is_complex:
@@ -278,7 +280,12 @@ class Inputs(Reader):
             node = self._parameter(Pairs(source), ref, name)
             pairs = Array(node, (*order, found.ndim), writeable)
             return complex_values.from_pairs(pairs, self.handle(source, np.ndarray, name))
-        return Array(self._parameter(source, type_, name), order, writeable)
+        certainty = Certainty.MAY_REPEAT if repeats else Certainty.KNOWN
+        if found.size == 0 and order != tuple(
+            range(found.ndim)
+        ):  # unlike a new one, it has strides
+            certainty = Certainty.LIKELY
+        return Array(self._parameter(source, type_, name), order, writeable, certainty=certainty)
 
     def _callable(self, source: Source, found: Any) -> Value | None:
         if isinstance(found, Compiled):

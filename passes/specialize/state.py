@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, Protocol, get_args
 
@@ -96,14 +96,11 @@ class Specializer(abc.ABC):
         self.faults: frozenset[str] | None = None  # see `faults.py`
         self.is_in_routine = False
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
-        self.unsettled: tuple[Value, Callable[[], Value]] | None = None
         self.stops = 0  # how often code has been built that may raise StopIteration
         self.is_in_generator = False  # whether an exception would leave one before it met a `try`
         self.raised_sites: set[Hashable] = set()  # of the rows that exceptions hold copies of
         self.kept_sites: frozenset[Hashable] = frozenset()  # where such a one outlives its handler
-        self.spent_on_orders = 0
         self.long_forms: dict[Node, Value] = {}
-        self.single_spans: set[Node] = set()
 
     @property
     def context(self) -> Context:
@@ -237,8 +234,8 @@ class Specializer(abc.ABC):
         if isinstance(value.value, UserFunction):
             self.inputs.keep_distinct(value.value)
 
-    def is_unit_extent(self, name: str) -> bool:
-        return self.inputs.is_unit_extent(name)
+    def cut_extent(self, name: str) -> int:
+        return self.inputs.cut_extent(name)
 
     @abc.abstractmethod
     def is_function(self, value: Value) -> bool: ...

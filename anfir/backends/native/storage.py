@@ -71,7 +71,7 @@ class Storage:
                 continue
             if _keeps_layout(node):
                 inherits[node.operands[-1 if node.prim is ops.new_like else 0]].append(node)
-            elif node.is_view:
+            elif node.is_view or node.prim is ops.new_in_order:
                 work.append(node)
 
         def heirs(gappy: Hashable) -> list[Hashable]:

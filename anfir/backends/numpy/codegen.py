@@ -96,7 +96,7 @@ class Generated:
             return f"{first}[{ops.Item(node).position:d}]"
         if node.prim is ops.dim:
             return f"int64({first}.shape[{ops.Dim(node).axis:d}])"
-        if BORROW.is_on(node) or REUSE.is_on(node):
+        if BORROW.is_on(node) or (node.prim is ops.new and REUSE.is_on(node)):
             return first if BORROW.is_on(node) else f"dense({first})"
         if self._watch is not None:
             self.namespace[f"watch_{self._name(node)}"] = functools.partial(self._watch, node)

@@ -17,7 +17,7 @@ from anfir.library.abstract.kinds import (
     leaves,
     option_values,
 )
-from anfir.library.abstract.staging import Raises, Unreachable, settled
+from anfir.library.abstract.staging import Raises, Unreachable
 from anfir.library.abstract.values import ABSENT, Array, Record, Union, Value, describe, tuple_of
 
 MAX_WIDENINGS = 32
@@ -78,7 +78,7 @@ def pick(position: Node, choices: Sequence[Thunk], offset: int = 0) -> Value:
 
 def split(union: Union, use: Callable[[Value], Value]) -> Value:
     """Compile `use` once for each option."""
-    choices = [lambda option=option: settled(use(option)) for option in option_values(union)]
+    choices = [lambda option=option: use(option) for option in option_values(union)]
     return pick(union.node, choices)
 
 

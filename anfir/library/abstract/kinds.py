@@ -26,6 +26,7 @@ from anfir.library.abstract.values import (
     NONE,
     Array,
     Cell,
+    Certainty,
     Dynamic,
     Generator,
     Heap,
@@ -163,7 +164,7 @@ def _alike(a: Value, b: Value) -> bool:
         first, second = ((x.form, with_types(x.detail), next(cells)) for x in (a, b))
         return first == second
     if isinstance(a, Array) and isinstance(b, Array):
-        return (a.dtype, a.order, a.writeable) == (b.dtype, b.order, b.writeable)
+        return (a.dtype, a.ndim, a.writeable) == (b.dtype, b.ndim, b.writeable)
     if _TEXT in (a, b):
         return python_type(a) is python_type(b)
     return generalised(a) == generalised(b)
@@ -176,8 +177,18 @@ def _merged(a: Value, b: Value) -> Value:
         items = tuple(map(join, a.items, b.items))
         return Record(a.form, items, a.detail, a.sites | b.sites, join(a.handle, b.handle))
     if isinstance(a, Array) and isinstance(b, Array):
-        return attrs.evolve(a, leaf=join_types(a.leaf, b.leaf), is_view=a.is_view and b.is_view)
+        return _merged_arrays(a, b)
     return _TEXT if b == _TEXT else generalised(a)
+
+
+def _merged_arrays(a: Array, b: Array) -> Array:
+    order, certainty = a.order, max(a.certainty, b.certainty)
+    if a.order != b.order:
+        # In a loop, `b` is what the trips give. The choice must then stay, or it would not settle.
+        order = a.order if a.certainty is Certainty.LIKELY else b.order
+        certainty = Certainty.LIKELY
+    type_, is_view = join_types(a.leaf, b.leaf), a.is_view and b.is_view
+    return Array(type_, order, a.writeable, is_view, certainty)
 
 
 def _options(kind: Value) -> list[Value]:

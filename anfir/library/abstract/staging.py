@@ -61,7 +61,6 @@ class Facts:
     tuples_with_attributes: set[type] = attrs.Factory(set)  # classes of such inputs
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
-    follows_units: bool = True  # whether a computed extent of 1 may change a memory order
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)
@@ -88,20 +87,12 @@ class Facts:
         self.items.clear()
         raise Restart
 
-    def restart_without_open_orders(self) -> NoReturn:
-        self.follows_units = False
-        self.items.clear()
-        raise Restart
-
 
 class Stage(Protocol):
     facts: Facts
     derivative_order: int  # how many derivatives are taken of the code in hand
-    unsettled: tuple[Value, Callable[[], Value]] | None  # see `orders`
     faults: frozenset[str] | None  # those that NumPy warns of here, if a filter makes that an error
-    spent_on_orders: int
     long_forms: dict[Node, Value]  # see `leading_zeros`
-    single_spans: set[Node]  # the lengths of slices such as `:1`, which are 1 unless they are empty
 
     @property
     def site(self) -> Hashable:
@@ -134,8 +125,8 @@ class Stage(Protocol):
     def note_identity(self, value: Known) -> None:
         """The program depends on which object this is, and not only on what it does."""
 
-    def is_unit_extent(self, name: str) -> bool:
-        """Whether this extent of the inputs is 1, which the program then assumes."""
+    def cut_extent(self, name: str) -> int:
+        """The least of 2 and this extent of the inputs, which the program then assumes."""
 
     def module_attribute(self, module: ModuleType, name: str) -> Value: ...
 
@@ -166,12 +157,6 @@ def call(function: object, /, *args: object, **kwargs: object) -> Value:
     """Compile a call, just as if the user had written it."""
     keywords = {name: lift(value) for name, value in kwargs.items()}
     return current.stage.call(lift(function), [lift(arg) for arg in args], keywords)
-
-
-def settled(value: Value) -> Value:
-    """A result in the memory order that it has in each call, which can make it a union."""
-    last, current.stage.unsettled = current.stage.unsettled, None
-    return last[1]() if last is not None and last[0] is value else value
 
 
 def require(ok: Node, error: type[Exception], message: str, *details: Node | int) -> None:

@@ -5,6 +5,7 @@ The *kind* of a value is the same structure with each leaf replaced by its type.
 
 from __future__ import annotations
 
+import enum
 import inspect
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -70,11 +71,26 @@ class Number(Dynamic):
     source: Hashable = None  # the input that it is, so that it can be made a constant on demand
 
 
+class Certainty(enum.IntEnum):
+    """How much an array's `order` says of its strides. See Note [Memory order]."""
+
+    KNOWN = 0
+    MAY_REPEAT = 1  # it holds among the axes that are not broadcast
+    LIKELY = 2  # only the run will tell
+
+
 @attrs.frozen
 class Array(Dynamic):
     order: tuple[int, ...]  # the axes, from the longest stride to the shortest
     writeable: bool | None = True  # None: NumPy lets a write through with a warning; we refuse
     is_view: bool = False  # so it is an object of its own, even if it covers all of its base
+    certainty: Certainty = Certainty.KNOWN
+    is_temporary: bool = False  # an operand that nothing else refers to, which NumPy may overwrite
+
+    def viewed(self, ref: Node, order: tuple[int, ...], is_view: bool = True) -> Array:
+        """Another view of its memory, whose order follows from this one's."""
+        certainty = self.certainty if len(order) > 1 else min(self.certainty, Certainty.MAY_REPEAT)
+        return Array(ref, order, self.writeable, is_view, certainty)
 
     @property
     def ndim(self) -> int:

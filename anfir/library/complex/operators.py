@@ -16,7 +16,6 @@ from anfir.library.abstract.staging import Raises, call, known
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
-    Array,
     Known,
     Value,
     describe,
@@ -27,9 +26,8 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.complex import formulas
 from anfir.library.complex import python as complex_python
-from anfir.library.emit import arrays, orders
+from anfir.library.emit import arrays
 from anfir.library.emit.complex_values import (
-    from_pairs,
     is_array,
     is_complex,
     is_complex_array,
@@ -103,21 +101,11 @@ def _compute(function: Callable[..., Any], name: str, *operands: Value) -> Value
             name = f"{name}_real"
     module = complex_python if is_python and hasattr(complex_python, name) else formulas
     result = call(getattr(module, name), *pairs)
-    given = [real for x in operands if isinstance(real := parts(x)[0], Array)]
     if np.iscomplexobj(model):
-        made = like(model, parts(result))
-        if is_complex_array(made):
-            copy = functools.partial(_copy, made)
-            orders.provisional_as(made, made.detail.order, copy, given, orders.broadcast_model)
-        return made
+        return like(model, parts(result))
     if is_python:
         return python_number(number_node(result))
-    real = arrays.result(arrays.contents(result), order_of(np.asarray(model)))
-    return orders.provisional(real, given, orders.broadcast_model)
-
-
-def _copy(array: Value, order: orders.Order) -> Value:
-    return from_pairs(arrays.allocate(arrays.contents(pairs_of(array)), (*order, len(order))))
+    return arrays.result(arrays.contents(result), order_of(np.asarray(model)))
 
 
 def _into(out: Value, result: Value) -> Value:

@@ -2,17 +2,20 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
+from anfir.ir.memory_order import Order
 from anfir.ir.types import DType
 from anfir.library.abstract.kinds import number_node
 from anfir.library.abstract.staging import Raises, call, require
 from anfir.library.abstract.values import (
     Array,
+    Certainty,
     Number,
     Value,
     is_numeric,
@@ -20,6 +23,14 @@ from anfir.library.abstract.values import (
     python_number,
 )
 from anfir.library.emit.numbers import converted, index_node, truncated
+
+
+class RunTimeOrder(NamedTuple):
+    likely: Order
+    code: Node
+
+
+MemoryOrder: TypeAlias = Order | RunTimeOrder  # an empty one is C order at any rank
 
 
 def c_order(ndim: int) -> tuple[int, ...]:
@@ -45,12 +56,14 @@ def contents(value: Value, dtype: DType | None = None) -> Node:
     return node if dtype is None else ops.cast(node, dtype)
 
 
-def allocate(node: Node, order: tuple[int, ...] | None = None) -> Array:
+def allocate(node: Node, order: MemoryOrder = ()) -> Array:
     """A new array that holds a value."""
     if node.numeric.ndim == 0:
         ref = ops.empty(node.numeric.dtype)
         ops.set_(ref, node)
         return Array(ref, ())
+    if isinstance(order, RunTimeOrder):
+        return Array(ops.new_in_order(node, order.code), order.likely, certainty=Certainty.LIKELY)
     order = order or c_order(node.numeric.ndim)
     return in_order(ops.new(ops.transpose(node, order)), order)
 
@@ -60,16 +73,19 @@ def in_order(stored: Node, order: tuple[int, ...]) -> Array:
     return Array(ops.transpose(stored, ops.inverse_order(order)), order)
 
 
-def uninitialised(dtype: DType, sizes: Sequence[Node], order: tuple[int, ...]) -> Array:
+def uninitialised(dtype: DType, sizes: Sequence[Node], order: MemoryOrder) -> Array:
+    if isinstance(order, RunTimeOrder):
+        return allocate(ops.broadcast_to(dtype.type(0), *sizes), order)
+    order = order or c_order(len(sizes))
     return in_order(ops.empty(dtype, *(sizes[axis] for axis in order)), order)
 
 
 def permuted(array: Array, axes: Sequence[int]) -> Array:
     order = tuple(axes.index(axis) for axis in array.order)
-    return Array(ops.transpose(array.node, tuple(axes)), order, array.writeable, is_view=True)
+    return array.viewed(ops.transpose(array.node, tuple(axes)), order)
 
 
-def result(node: Node, order: tuple[int, ...] | None = None) -> Value:
+def result(node: Node, order: MemoryOrder = ()) -> Value:
     """What NumPy returns from a computation: a scalar in place of a 0-d array."""
     return allocate(node, order) if node.numeric.ndim else Number(node, python=False)
 

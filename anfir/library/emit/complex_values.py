@@ -103,7 +103,7 @@ def part_nodes(value: Value, dtype: DType) -> list[Node]:
 def parts_in(value: Value, dtype: DType) -> tuple[Value, ...]:
     """Copies of the two parts, as NumPy's scalars or arrays of a real dtype."""
     real = parts(value)[0]
-    order = real.order if isinstance(real, Array) else None
+    order = real.order if isinstance(real, Array) else ()
     return tuple(arrays.result(node, order) for node in part_nodes(value, dtype))
 
 

@@ -9,7 +9,6 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import INT, DType
-from anfir.library.abstract.examples import example
 from anfir.library.abstract.registry import METHODS, rule, without_inner_unions
 from anfir.library.abstract.staging import Raises, call, refuse_unless, require
 from anfir.library.abstract.values import (
@@ -94,13 +93,13 @@ def _without_axis(order: tuple[int, ...], axis: int) -> tuple[int, ...]:
 
 
 def subarray(array: Array, axis: int, i: Node) -> Array:
-    return Array(ops.index(array.node, axis, i), _without_axis(array.order, axis), array.writeable)
+    return array.viewed(ops.index(array.node, axis, i), _without_axis(array.order, axis), False)
 
 
 def with_new_axis(array: Array, axis: int) -> Array:
     order = [k + (k >= axis) for k in array.order]
     order.insert(axis, axis)
-    return Array(ops.expand_dims(array.node, axis), tuple(order), array.writeable)
+    return array.viewed(ops.expand_dims(array.node, axis), tuple(order), is_view=False)
 
 
 def _view(array: Array, entries: Sequence[Value]) -> tuple[Array, list[Picked]]:
@@ -118,13 +117,13 @@ def _view(array: Array, entries: Sequence[Value]) -> tuple[Array, list[Picked]]:
             axis += 1
         elif isinstance(entry, Array) and _is_mask(entry):
             for k, indices in enumerate(_coordinates(entry, array, axis, original)):
-                picked.append(Picked(axis + k, original + k, indices, np.zeros(2, int)))
+                picked.append(Picked(axis + k, original + k, indices))
             axis += entry.ndim
         elif entry != _ELLIPSIS and is_fancy:
             indices = arrays.contents(entry, INT.dtype)
             if _is_single(entry):  # checked even if the arrays beside it pick nothing
                 position(indices, ops.size(array.node, axis), original)
-            picked.append(Picked(axis, original, indices, np.zeros_like(example(entry), int)))
+            picked.append(Picked(axis, original, indices, entry))
             axis += 1
         elif entry != _ELLIPSIS:
             size = ops.size(array.node, axis)

@@ -1,131 +1,236 @@
-"""The memory order of an array that is made from several others.
+"""The memory order that NumPy gives a result, which decides whether `ravel` of it is a view.
 
-An operand's axis of extent 1 has no say in it, and a computed extent may be 1. Rules give the
-order that holds if none is. Where the user's code gets the result, it is `settled`: in the calls
-for which NumPy has another order, it is copied. That makes it a union, for whose options the code
-after it is compiled. So a program has a `BUDGET` for them; past it, or if it is refused
-with the unions, it is compiled without any, and only a slice of one item counts as 1.
+Note [Memory order]
+-------------------
+NumPy lays a result out by the strides of its operands, and each function has a rule of its own.
+Axes of length 1 and broadcast axes are ignored. So with `a` in C order,
+
+    a[:k] * a.T     is in C order, unless `k` is 1: then it is in Fortran order.
+
+We copy none of those rules. `of_result` calls the function on *miniatures*: arrays whose extents
+are cut to at most 2, and whose strides rank as the real ones do. What it needs to know of the
+operands are *facts*: a stride code and the cut extents of each. Most facts are constants. For the
+others it tries every value that they can have.
+
+- If one order suits all the trials, the result's order is known. This is nearly always so.
+- If not, the result is allocated by `new_in_order`, in the order that `result_order` looks up for
+  the facts of each run. The `Array` then has the likely order, in which its loops are laid out.
+
+Invariant: at run time, the strides of every array rank as NumPy's do. So `reshape` and `ravel`
+need only test the strides, and an order never splits a value into the options of a union. Where
+no program looks at the strides, the look-up and the buffer are dead code.
 """
 
-import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from anfir import ops
-from anfir.ir import CNode, Node
-from anfir.ir.memory_order import fits_order, order_of
-from anfir.library.abstract.control import branch, pick
-from anfir.library.abstract.examples import laid_out
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.memory_order import (
+    GAPS,
+    MAX_RANKED_AXES,
+    RANK_BITS,
+    Order,
+    code_of_order,
+    fits_order,
+    order_of,
+)
+from anfir.library.abstract.examples import example
 from anfir.library.abstract.staging import current
-from anfir.library.abstract.values import Array, Value
-from anfir.library.emit import arrays
+from anfir.library.abstract.values import Array, Certainty, Record, Value, lift
+from anfir.library.emit.arrays import MemoryOrder, RunTimeOrder, c_order
 from anfir.ops.builder import static_size
+from anfir.ops.memory_order import Question, trial_result
 
-Order = tuple[int, ...]
-Model = Callable[[Sequence[Any]], Any]  # what NumPy makes of examples of the operands
-Unit = bool | Node  # whether an extent is 1, or the extent if only the run will tell
-BUDGET = 1024  # in questions to NumPy: one for each combination of the extents that may be 1
-_COST_OF_AN_OPTION = 40
-
-
-def broadcast_model(examples: Sequence[Any]) -> Any:
-    flags: Any = [["readonly"]] * len(examples) + [["writeonly", "allocate"]]
-    return np.nditer([*examples, None], op_flags=flags).operands[-1]
+MAX_TRIALS = 81  # with more combinations of facts, the order is decided at run time
+MAX_ANSWERS = 6  # that native code compares with the facts before it asks NumPy
+_REUSED_BYTES = 256 << 10  # NumPy computes in place in a temporary of this size
 
 
-def are_in_c_order(operands: Sequence[Array]) -> bool:
-    return all(array.order == arrays.c_order(array.ndim) for array in operands)
+class _Fact(NamedTuple):
+    values: Sequence[int]  # the likely one first
+    build: Callable[[], Node] | None = None  # for one that is not a constant
+    is_listed: bool = True  # whether `values` are all that it can have
 
 
-def fortran_or_c(array: Array, make: Callable[[Order], Value]) -> Value:
-    """NumPy's order "A": Fortran order if `array` is contiguous in that order alone."""
-    c_order = arrays.c_order(array.ndim)
-    if array.order == c_order:
-        return make(c_order)
-    is_fortran = ops.bitwise_and(
-        ops.is_contiguous(ops.transpose(array.node, c_order[::-1])),
-        ops.invert(ops.is_contiguous(array.node)),
-    )
-    return branch(is_fortran, lambda: make(c_order[::-1]), lambda: make(c_order))
-
-
-def provisional(result: Value, operands: Sequence[Array], model: Model) -> Value:
-    """Mark a new array, which nothing else refers to yet."""
-    if isinstance(result, Array):
-        copy = functools.partial(_copy, result)
-        provisional_as(result, result.order, copy, operands, model)
-    return result
-
-
-def provisional_as(
-    result: Value,
-    order: Order,
-    copy: Callable[[Order], Value],
-    operands: Sequence[Array],
-    model: Model,
-) -> None:
-    def settle() -> Value:
-        orders = [order]
-        position = _position(orders, operands, model)
-        return pick(position, [lambda: result, *(functools.partial(copy, o) for o in orders[1:])])
-
-    if len(operands) > 1 and not are_in_c_order(operands):
-        current.stage.unsettled = result, settle
-
-
-def _copy(array: Array, order: Order) -> Value:
-    return arrays.allocate(arrays.contents(array), order)
-
-
-def _is_unit(size: Node) -> Unit:
+def _extent_fact(size: Node) -> _Fact:
     fixed = static_size(size)
-    if fixed is not None:
-        return fixed == 1 if isinstance(fixed, int) else current.stage.is_unit_extent(fixed)
-    sources = size.operands if isinstance(size, CNode) and size.prim is ops.broadcast_size else ()
-    if not current.stage.facts.follows_units:
-        return size in current.stage.single_spans
-    return size if False not in map(_is_unit, sources) else False
+    if fixed is None:
+        return _Fact((2, 1, 0), lambda: ops.minimum(size, 2))
+    return _Fact([min(fixed, 2) if isinstance(fixed, int) else current.stage.cut_extent(fixed)])
 
 
-def _units(array: Array) -> list[Unit]:
-    """With one long axis at most, an operand has no say whatever its extent."""
-    if sum(size != 1 for size in array.type.shape) < 2:
-        return [size == 1 for size in array.type.shape]
-    return list(map(_is_unit, ops.shape(array.node)))
+def may_be_unit(size: Node) -> bool:
+    """For an extent that its array's type does not show to be 1."""
+    return static_size(size) != 1 and 1 in _extent_fact(size).values
 
 
-def _position(orders: list[Order], operands: Sequence[Array], model: Model) -> Node:
-    """Which of the orders is NumPy's in this call. It adds those that are missing."""
-    units = list(map(_units, operands))
-    open_sizes = list(dict.fromkeys(x for x in itertools.chain(*units) if isinstance(x, Node)))
-
-    def given(answers: Sequence[bool]) -> Node:
-        if len(answers) < len(open_sizes):
-            is_one = ops.equal(open_sizes[len(answers)], 1)
-            return ops.select(is_one, given([*answers, True]), given([*answers, False]))
-        known: dict[Unit, bool] = dict(zip(open_sizes, answers, strict=True))
-        examples = [
-            laid_out([1 if known.get(x, x) else 2 for x in own], array.order, array.dtype)
-            for array, own in zip(operands, units, strict=True)
-        ]
-        with contextlib.suppress(ValueError):  # such extents do not fit together
-            made = model(examples)
-            if not any(fits_order(made, order) for order in orders):
-                orders.append(order_of(made))
-            return ops.constant(next(k for k, o in enumerate(orders) if fits_order(made, o)))
-        return ops.constant(0)
-
-    _spend(2 ** len(open_sizes) if open_sizes else 0)
-    position = given([])
-    _spend(_COST_OF_AN_OPTION * (len(orders) - 1) if open_sizes else 0)
-    return position
+def _code_fact(array: Array, gaps_matter: bool) -> _Fact:
+    code, axes = code_of_order(array.order), range(array.ndim)
+    build = functools.partial(ops.stride_code, array.node)
+    if array.ndim < 2:
+        return _Fact([code])
+    if array.certainty is Certainty.LIKELY:
+        others = map(code_of_order, (c_order(array.ndim), c_order(array.ndim)[::-1]))
+        return _Fact([*dict.fromkeys([code, *others])], build, is_listed=False)
+    if array.certainty is Certainty.MAY_REPEAT:
+        ranks = [(code & (1 << RANK_BITS) - 1 << RANK_BITS * axis, 0) for axis in axes]
+        codes = map(sum, itertools.islice(itertools.product(*ranks), 1, MAX_TRIALS + 1))
+        return _Fact([code, code | GAPS, *(x | GAPS for x in codes)], build)
+    return _Fact([code, code | GAPS], build) if gaps_matter else _Fact([code])
 
 
-def _spend(cost: int) -> None:
-    current.stage.spent_on_orders += cost
-    if current.stage.spent_on_orders > BUDGET:
-        current.stage.facts.restart_without_open_orders()
+def _described(value: Value, found: list[Array]) -> tuple[Any, ...]:
+    if isinstance(value, Array):
+        found.append(value)
+        return "array", value.dtype, value.ndim
+    if isinstance(value, Record) and value.form in (tuple, list):
+        return "tuple", *(_described(item, found) for item in value.items)
+    return "constant", example(value)
+
+
+class _Call:
+    """The facts about one call's arrays. An extent that two axes share is one fact."""
+
+    def __init__(self, question: Question, operands: Sequence[Array], gaps_matter: bool) -> None:
+        self.question, self._operands = question, operands
+        self._keys = [(k, *ops.shape(array.node)) for k, array in enumerate(operands)]
+        self.facts: dict[object, _Fact] = {}
+        for array, (position, *sizes) in zip(operands, self._keys, strict=True):
+            self.facts[position] = _code_fact(array, gaps_matter)
+            self.facts |= {size: _extent_fact(size) for size in sizes}
+
+    def trials(self) -> Iterator[tuple[tuple[int, ...], Any]]:
+        """The facts of each combination whose extents fit together, and NumPy's result."""
+        combinations = itertools.product(*(fact.values for fact in self.facts.values()))
+        for combination in itertools.islice(combinations, MAX_TRIALS):
+            value_of, given = dict(zip(self.facts, combination, strict=True)), list[int]()
+            for array, keys in zip(self._operands, self._keys, strict=True):
+                code, *extents = (value_of[key] for key in keys)
+                given += [0 if 0 in extents and _has_no_strides_if_empty(array) else code, *extents]
+            if (result := trial_result(self.question, given)) is not None:
+                yield tuple(given), result
+
+    @property
+    def is_exhausted_by_trials(self) -> bool:
+        count = math.prod(len(fact.values) for fact in self.facts.values())
+        return count <= MAX_TRIALS and all(fact.is_listed for fact in self.facts.values())
+
+    def nodes(self) -> Iterator[Node]:
+        built = {
+            k: x.build() if x.build else ops.constant(*x.values) for k, x in self.facts.items()
+        }
+        for array, keys in zip(self._operands, self._keys, strict=True):
+            code, *extents = (built[key] for key in keys)
+            if _has_no_strides_if_empty(array):
+                code = ops.select(ops.equal(functools.reduce(ops.minimum, extents), 0), 0, code)
+            yield from (code, *extents)
+
+
+def _has_no_strides_if_empty(array: Array) -> bool:
+    """NumPy gives a new empty array strides of 0, where an empty view keeps those of its base."""
+    return array.ndim > 1 and not array.is_view and array.certainty is Certainty.KNOWN
+
+
+def is_in_c_order(array: Array) -> bool:
+    is_known = array.certainty is Certainty.KNOWN
+    return array.ndim < 2 or (is_known and array.order == c_order(array.ndim))
+
+
+def of_result(
+    function: Callable[..., Any], /, *args: object, gaps_matter: bool = False, **kwargs: object
+) -> MemoryOrder:
+    """The order of `function(*args, **kwargs)`. Arguments are values or constants.
+
+    gaps_matter: the function asks whether an operand is contiguous, as for the order "A".
+    """
+    operands: list[Array] = []
+    positional = tuple(_described(lift(x), operands) for x in args)
+    named = tuple((name, _described(lift(x), operands)) for name, x in kwargs.items())
+    question = function, positional, named
+    if any(array.ndim > MAX_RANKED_AXES for array in operands):
+        return _of_many_axes(operands)
+    if all(map(is_in_c_order, operands)):
+        likely = [x for a in operands for x in (code_of_order(a.order), *[2] * a.ndim)]
+        model = trial_result(question, likely)
+        if model is not None and order_of(model) == c_order(model.ndim):
+            return c_order(model.ndim)
+    call = _Call(question, operands, gaps_matter)
+    if not (trials := list(call.trials())):  # it will raise before it has a result
+        return ()
+    order = order_of(trials[0][1])
+    is_settled = call.is_exhausted_by_trials and all(fits_order(x, order) for _, x in trials)
+    if is_settled or len(order) < 2:
+        return order
+    answers = tuple((given, code_of_order(order_of(x))) for given, x in trials if 0 not in x.shape)
+    answers = answers[:MAX_ANSWERS] or ((trials[0][0], code_of_order(order)),)
+    return RunTimeOrder(order, ops.result_order(question, answers, *call.nodes()))
+
+
+def _of_many_axes(operands: Sequence[Array]) -> Order:
+    if not all(map(is_in_c_order, operands)):
+        raise Unsupported(f"an array of more than {MAX_RANKED_AXES} axes must be in C order")
+    return ()
+
+
+def _broadcast(*operands: Any) -> Any:
+    flags: Any = [["readonly"]] * len(operands) + [["writeonly", "allocate"]]
+    return np.nditer(
+        [*operands, None], ["zerosize_ok"], flags, [None] * len(operands) + [bool]
+    ).operands[-1]
+
+
+def of_ufunc(operands: Sequence[Array]) -> MemoryOrder:
+    deciding = [array for array in operands if array.ndim > 1]
+    ndim = max((array.ndim for array in deciding), default=0)
+    is_known = all(array.certainty is not Certainty.LIKELY for array in deciding)
+    if is_known and all(array.order == c_order(array.ndim) for array in deciding):
+        return c_order(ndim)
+    if len(deciding) == 1 and deciding[0].certainty is Certainty.KNOWN:
+        return deciding[0].order
+    return of_result(_broadcast, *deciding)
+
+
+def of_copy(array: Array) -> MemoryOrder:
+    """NumPy's order "K"."""
+    return array.order if array.certainty is Certainty.KNOWN else of_result(np.empty_like, array)
+
+
+def fortran_or_c(array: Array) -> MemoryOrder:
+    """NumPy's order "A": Fortran order if `array` is contiguous in that order alone."""
+    return of_result(np.empty_like, array, order="A", gaps_matter=True)
+
+
+@functools.cache
+def _reuses_temporaries() -> bool:
+    """It depends on how NumPy and CPython were built."""
+    side = 1 + math.isqrt(_REUSED_BYTES // 8)
+    return bool((np.ones((side, side), order="F") + np.ones((side, side))).flags.f_contiguous)
+
+
+def in_temporary(usual: MemoryOrder, temporary: Array, other: Array) -> MemoryOrder:
+    """The order of an operator's result, which is that of a large temporary that it overwrites."""
+    fits = other.ndim == temporary.ndim > 1 and np.can_cast(other.dtype, temporary.dtype)
+    is_same = temporary.certainty is Certainty.KNOWN and usual == temporary.order
+    if not fits or is_same or not _reuses_temporaries():
+        return usual
+    sizes = ops.shape(temporary.node)
+    length = functools.reduce(ops.multiply, sizes, ops.constant(temporary.dtype.itemsize))
+    pairs = zip(sizes, ops.shape(other.node), strict=True)
+    tests = [ops.equal(mine, theirs) for mine, theirs in pairs if mine is not theirs]
+    is_reused = functools.reduce(ops.bitwise_and, tests, ops.greater_equal(length, _REUSED_BYTES))
+    own = of_copy(temporary)
+    if (always := ops.constant_or(is_reused)) is not None:
+        return own if always else usual
+    likely = own.likely if isinstance(own, RunTimeOrder) else own  # where the size matters
+    return RunTimeOrder(likely, ops.select(is_reused, _code(own), _code(usual)))
+
+
+def _code(order: MemoryOrder) -> Node:
+    return order.code if isinstance(order, RunTimeOrder) else ops.constant(code_of_order(order))

@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
-from anfir.library.abstract.examples import example
-from anfir.library.abstract.values import Array
-from anfir.library.emit import arrays, slices
+from anfir.library.abstract.values import Array, Value
+from anfir.library.emit import arrays, orders, slices
 
 Combine = Callable[[Node, Node], Node]
+
+
+_FROM_A_MASK = (0, 0)
 
 
 def position(i: Node, size: Node, axis: int) -> Node:
@@ -26,7 +28,7 @@ class Picked:
     axis: int
     original_axis: int
     indices: Node
-    example: Any  # zeros that are laid out as the indices are
+    given: Value | None = None  # the array or the int that holds them, unless they come from a mask
 
 
 class Selection:
@@ -49,7 +51,8 @@ class Selection:
         self.result_axes = (*inner[:start], *range(len(self.sizes)), *inner[start:])
 
     def gathered(self) -> Array:
-        order = order_of(example(self.source)[(*(part.example for part in self.picked), ...)])
+        keys = [part.given or _FROM_A_MASK for part in self.picked]
+        order = orders.of_result(_pick, self.source, *keys)
         out = arrays.uninitialised(self.source.dtype, self.shape, order)
         self._for_each(lambda at, found: _write(out.node, at, _read(self.source.node, found)), [])
         return arrays.permuted(out, self.result_axes)
@@ -83,6 +86,10 @@ class Selection:
             for k, (table, part) in enumerate(zip(self.tables, self.picked, strict=True))
         ]
         visit(at, found)
+
+
+def _pick(source: Any, *keys: Any) -> Any:
+    return source[(*(np.zeros_like(key, int) for key in keys), ...)]
 
 
 def _part(ref: Node, at: Sequence[Node]) -> Node:

@@ -1,12 +1,10 @@
 """Indices and slices of one axis, with Python's wrapping and clipping."""
 
-from itertools import permutations
-
 import numpy as np
 
 from anfir import ops
-from anfir.ir import CNode, Node
-from anfir.library.abstract.staging import current, require
+from anfir.ir import Node
+from anfir.library.abstract.staging import require
 from anfir.library.abstract.values import NONE, Known, Number, Record, Value
 from anfir.library.emit.numbers import index_node
 
@@ -51,19 +49,7 @@ def span(key: Record, size: Node) -> tuple[Node, Node, Node]:
 
     first = clipped(start, ops.select(forward, low, high))
     count = steps_between(first, clipped(stop, ops.select(forward, high, low)), step)
-    if ops.constant_or(step) == 1 and _are_neighbours(start, stop):
-        current.stage.single_spans.add(count)
     return first, count, step
-
-
-def _are_neighbours(start: Value, stop: Value) -> bool:
-    """As in `:1`, `-1:` and `i:i + 1`."""
-    low, high = (ops.constant(0) if bound == NONE else _bound(bound) for bound in (start, stop))
-    if (fixed := ops.constant_or(low)) is not None:
-        return bool(ops.constant_or(high) == fixed + 1)
-    if not (isinstance(high, CNode) and high.prim is ops.add):
-        return False
-    return any(x is low and ops.constant_or(y) == 1 for x, y in permutations(high.operands))
 
 
 def _margin(bound: Value, direction: int) -> int | None:

@@ -11,7 +11,6 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node, NodeDebugInfo, TraceDoSignature, TraceGuard
-from anfir.ir.memory_order import order_of
 from anfir.ir.types import BOOL, FLOAT, DType
 from anfir.library.abstract import releases
 from anfir.library.abstract.examples import ask, example
@@ -204,13 +203,17 @@ def _promoted(operand: Value, dtype: DType) -> Node:
 def elementwise(compute: Compute, operands: Sequence[Value], dtypes: Sequence[DType]) -> Value:
     nodes = arrays.broadcast(list(map(_promoted, operands, dtypes)))
     given = [operand for operand in operands if isinstance(operand, Array)]
-    if orders.are_in_c_order(given):
-        return arrays.result(compute(*nodes))
-    order = order_of(orders.broadcast_model(list(map(example, given))))
+    order = orders.of_ufunc(given)
+    for temporary, other in (given[::-1], given) if len(given) == 2 else ():  # the left one wins
+        order = orders.in_temporary(order, temporary, other) if temporary.is_temporary else order
+    likely = order.likely if isinstance(order, arrays.RunTimeOrder) else order
+    if likely == arrays.c_order(len(likely)):
+        return arrays.result(compute(*nodes), order)
     # Computing in memory order keeps the inner loop contiguous.
-    nodes = [ops.transpose(node, order) if node.numeric.ndim else node for node in nodes]
-    result = arrays.in_order(ops.new(compute(*nodes)), order)
-    return orders.provisional(result, given, orders.broadcast_model)
+    node = compute(*(ops.transpose(node, likely) if node.numeric.ndim else node for node in nodes))
+    if likely is order:
+        return arrays.in_order(ops.new(node), likely)
+    return arrays.allocate(ops.transpose(node, ops.inverse_order(likely)), order)
 
 
 def apply(

@@ -54,7 +54,7 @@ def _sliding_window_view(x: Value, window_shape: Value, axis: Value = NONE) -> V
         node = ops.windows(node, k, ops.add(ops.subtract(size, width), 1), width)
         like_it = (new for new, old in enumerate(axes, array.ndim) if old == k and new in order)
         order.insert(order.index(max([k, *like_it])) + 1, len(order))  # they have one stride
-    return Array(node, tuple(order), writeable=False, is_view=True)
+    return Array(node, tuple(order), False, is_view=True, certainty=array.certainty)
 
 
 def along(axis: int, key: Any) -> Any:

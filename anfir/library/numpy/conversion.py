@@ -20,6 +20,7 @@ from anfir.library.abstract.values import (
     NONE,
     TRUE,
     Array,
+    Certainty,
     Growing,
     Known,
     Number,
@@ -33,7 +34,7 @@ from anfir.library.abstract.values import (
     is_record,
     tuple_of,
 )
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.numpy.creation import axes_in, dtype_or, is_fortran
 from anfir.library.python.iteration import Counted, counted, items_of
 from anfir.library.python.sequences import is_sequence
@@ -61,7 +62,7 @@ def _contiguous(direction: int, /, a: Value, dtype: Value = NONE) -> Value:
     order = arrays.c_order(array.ndim)[::direction]
     return branch(
         ops.is_contiguous(ops.transpose(array.node, order)),
-        lambda: attrs.evolve(array, order=order),
+        lambda: attrs.evolve(array, order=order, certainty=Certainty.KNOWN),
         lambda: arrays.allocate(arrays.contents(array), order),
     )
 
@@ -86,15 +87,16 @@ def _array_with_options(
     if must_copy not in (True, None) or not (must_copy or order == Known("K")):
         raise Unsupported("`copy` must be True, or None with the default `order`")
     array = arrays.as_array((_array if must_copy else _asarray)(object, dtype))
-    if order != Known("K") and (axes := axes_in(order, array.ndim)) != array.order:
-        array = arrays.allocate(arrays.contents(array), axes)
+    if order != Known("K"):
+        array = arrays.allocate(arrays.contents(array), axes_in(order, array.ndim))
     missing = ask(np.array, 0, ndmin=known(ndmin, "`ndmin`")).ndim - array.ndim
     return call(np.expand_dims, array, arrays.c_order(missing)) if missing > 0 else array
 
 
 def _array(object: Value, dtype: Value = NONE) -> Value:
     if isinstance(object, Array):
-        return arrays.allocate(arrays.contents(object, dtype_or(dtype, object.dtype)), object.order)
+        node = arrays.contents(object, dtype_or(dtype, object.dtype))
+        return arrays.allocate(node, orders.of_copy(object))
     if isinstance(object, Number) and not object.python:  # on its own, it is cast unchecked
         return arrays.allocate(arrays.contents(object, dtype_or(dtype, object.dtype)))
     found = _dtypes(object)

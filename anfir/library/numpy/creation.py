@@ -28,7 +28,7 @@ from anfir.library.abstract.values import (
     is_numeric,
     python_type,
 )
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import index_node
 from anfir.library.emit.python_calls import python_call
 from anfir.library.python.sequences import is_sequence
@@ -73,7 +73,9 @@ def _checked_sizes(shape: Value, dtype: DType) -> list[Node]:
     return sizes
 
 
-def _filled(sizes: Sequence[Node], fill: Value, dtype: DType, order: Any = None) -> Array:
+def _filled(
+    sizes: Sequence[Node], fill: Value, dtype: DType, order: arrays.MemoryOrder = ()
+) -> Array:
     return arrays.allocate(arrays.fitted(arrays.contents(fill, dtype), sizes), order)
 
 
@@ -86,12 +88,12 @@ def _empty(shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Valu
 
 def layout_like(
     model: Array, dtype: DType, order: Value, shape: Value
-) -> tuple[list[Node], tuple[int, ...]]:
+) -> tuple[list[Node], arrays.MemoryOrder]:
     """The extents and the order of the axes. The model's order is kept only at its own rank."""
     sizes = ops.shape(model.node) if shape == NONE else _checked_sizes(shape, dtype)
     if known(order, "`order`") != "K":
         return sizes, axes_in(order, len(sizes))
-    return sizes, model.order if len(sizes) == model.ndim else arrays.c_order(len(sizes))
+    return sizes, orders.of_copy(model) if len(sizes) == model.ndim else ()
 
 
 @rule(np.empty_like, samples=["f(matrix).shape", "f(vector, int, shape=(2, 1)).shape"])
@@ -162,7 +164,9 @@ def _astype(value: Value, /, dtype: Value, *, copy: Value = TRUE) -> Value:
     if isinstance(value, Array) and not known(copy, "`copy`"):
         return call(np.asarray, value, dtype_or(dtype, FLOAT.dtype))
     node = arrays.contents(value, dtype_or(dtype, FLOAT.dtype))
-    return arrays.allocate(node, value.order) if isinstance(value, Array) else Number(node, False)
+    if isinstance(value, Array):
+        return arrays.allocate(node, orders.of_copy(value))
+    return Number(node, False)
 
 
 def _scalar_of(dtype: DType, value: Value = Known(0), /) -> Value:

@@ -11,12 +11,11 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
-from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import rule
 from anfir.library.abstract.staging import call, known, refuse_unless, require
-from anfir.library.abstract.values import FALSE, Array, Value, checked_dtype, python_type
-from anfir.library.emit import arrays
+from anfir.library.abstract.values import FALSE, Array, Known, Value, checked_dtype, python_type
+from anfir.library.emit import arrays, orders
 from anfir.library.numpy.contraction import Labelled, contract, stand_in
 from anfir.ops.stacks import main_diagonal
 
@@ -141,6 +140,7 @@ def _einsum(subscripts: Value, /, *operands: Value, optimize: Value = FALSE) -> 
         return _view(given[0], labels[0], wanted)
     nodes = [arrays.contents(array, checked_dtype(model.dtype)) for array in given]
     terms = _broadcast(list(map(_collapsed, nodes, labels)))
-    if all(len(set(own)) == len(own) for own in labels):  # an extent of 1 bears on the order
-        model = np.asarray(ask(np.einsum, text, *map(example, given), optimize=path))
-    return arrays.result(_evaluate(terms, wanted), order_of(model))
+    order = (
+        orders.of_result(np.einsum, text, *given, optimize=Known(path)) if model.ndim > 1 else ()
+    )
+    return arrays.result(_evaluate(terms, wanted), order)

@@ -11,7 +11,6 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
 from anfir.library.abstract.control import loop
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.kinds import number_node
@@ -69,9 +68,20 @@ def _model_of_list(function: Callable[..., Any], parts: Growing) -> Any:
     if not all(map(is_numeric, options)):
         raise Unsupported("joining a growing list of sequences is not supported", "append arrays")
     models = [_model(function, [option, option]) for option in options]
-    if len({(model.dtype, order_of(model)) for model in models}) > 1:
+    if len({(model.dtype, model.ndim) for model in models}) > 1:
         raise Unsupported("joining a growing list of unlike arrays is not supported")
     return models[0]
+
+
+def _joined_order(parts: Value, block: Callable[[Value], Array], axis: int) -> arrays.MemoryOrder:
+    if isinstance(parts, Record):
+        return orders.of_result(np.concatenate, tuple(map(block, parts.items)), axis)
+    # The items of a growing list are of one kind, so its two ends stand for it.
+    items = counted(items_of(parts))
+    ends = [items.item(i) for i in (ops.constant(0), ops.subtract(items.length(), 1))]
+    if any(isinstance(end, Union) for end in ends):
+        return ()
+    return orders.of_result(np.concatenate, tuple(map(block, ends)), axis)
 
 
 def _fold(parts: Value, visit: Callable[[Node, Value], Node]) -> Node:
@@ -122,7 +132,8 @@ def _join(function: Callable[..., Any], parts: Value, axis: Value, new_axis: int
         return ops.add(total, own[along])
 
     sizes[along] = _fold(parts, measure)
-    out = arrays.uninitialised(dtype, sizes, order_of(model))
+    order = _joined_order(parts, block, along) if model.ndim > 1 else ()
+    out = arrays.uninitialised(dtype, sizes, order)
 
     def place(start: Node, part: Value) -> Node:
         node = arrays.contents(block(part), dtype)
@@ -131,9 +142,7 @@ def _join(function: Callable[..., Any], parts: Value, axis: Value, new_axis: int
         return ops.add(start, count)
 
     _fold(parts, place)
-    if isinstance(parts, Growing):
-        return out
-    return orders.provisional(out, list(map(arrays.as_array, parts.items)), function)
+    return out
 
 
 @definition()

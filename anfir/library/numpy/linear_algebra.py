@@ -24,7 +24,7 @@ from anfir.library.abstract.values import (
     python_number,
     tuple_of,
 )
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.contraction import stack_stand_in, stand_in
 from anfir.library.numpy.intrinsics import intrinsic
@@ -235,7 +235,7 @@ def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
         raise Unsupported("`matrix_rank` is only supported on matrices")
     node = _floats(array)
     (values,) = factors(node, "svdvals")
-    order = order_of(np.linalg.matrix_rank(stand_in(array)))
+    order = orders.of_result(np.linalg.matrix_rank, array)
     if tol == NONE:
         return arrays.result(_rank(values, _rounding_level(node)), order)
     return arrays.result(_count_above(values, _tolerance(tol)), order)

@@ -5,12 +5,12 @@ import math
 import operator
 from typing import Any
 
+import attrs
 import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
 from anfir.ir.types import FLOAT
 from anfir.library.abstract import releases
 from anfir.library.abstract.examples import ask, example
@@ -25,11 +25,10 @@ from anfir.library.abstract.values import (
     checked_dtype,
     python_number,
 )
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.emit.complex_values import operand
 from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.complex_calls import complex_rule
-from anfir.library.numpy.contraction import stand_in
 from anfir.library.numpy.linear_algebra import factors, require_square
 from anfir.library.numpy.reductions import count_of, reduce, require_elements
 from anfir.library.numpy.shaping import axes_of
@@ -47,7 +46,7 @@ def diagonal_view(array: Array, offset: Node) -> Array:
         ops.slice_(array.node, down_axis, down, count, 1), across_axis, right, count, 1
     )
     order = dict.fromkeys(min(axis, down_axis) for axis in array.order)
-    return Array(ops.diagonal(square), tuple(order), writeable=False, is_view=True)
+    return attrs.evolve(array.viewed(ops.diagonal(square), tuple(order)), writeable=False)
 
 
 @rule(np.eye)
@@ -137,8 +136,8 @@ def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FAL
         node = _matrix_norm(order, node, *axes)
         for position in sorted(axes) if known(keepdims, "`keepdims`") else ():
             node = ops.expand_dims(node, position)
-        model = function(example(array), axis=axes, keepdims=node.numeric.ndim == array.ndim)
-        return arrays.result(node, order_of(model))
+        keeps = node.numeric.ndim == array.ndim
+        return arrays.result(node, orders.of_result(np.linalg.norm, array, order, axes, keeps))
     return reduce(function, functools.partial(_vector_norm, order), array, axis, keepdims)
 
 
@@ -148,7 +147,7 @@ def _det(a: Value) -> Value:
     dtype = checked_dtype(ask(np.linalg.det, np.ones((1,) * array.ndim, array.dtype)).dtype)
     require_square(array.node)
     if array.ndim > 2:
-        order = order_of(np.linalg.det(stand_in(array)))
+        order = orders.of_result(np.linalg.det, array)
         results = arrays.uninitialised(dtype, ops.shape(array.node)[:-2], order)
         call(_fill_determinants, results, array)
         return results

@@ -25,9 +25,7 @@ def _imag(val: Value) -> Value:
     if not isinstance(val, Array):
         return lift(model)
     zeros = arrays.stretched(ops.constant(val.dtype.type(0)), ops.shape(val.node))
-    return orders.fortran_or_c(
-        val, lambda order: attrs.evolve(arrays.allocate(zeros, order), writeable=False)
-    )
+    return attrs.evolve(arrays.allocate(zeros, orders.fortran_or_c(val)), writeable=False)
 
 
 for _owner in (np.ndarray, np.generic, int, float):

@@ -10,9 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
 from anfir.library.abstract.control import branch
-from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.staging import Raises, call, known, refuse_unless, require
 from anfir.library.abstract.values import (
@@ -26,7 +25,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import index_node
-from anfir.library.numpy.contraction import Labelled, contract, stack_stand_in, stand_in
+from anfir.library.numpy.contraction import Labelled, contract, stand_in
 from anfir.ops.matrix_products import times
 from anfir.ops.stacks import main_diagonal
 
@@ -79,7 +78,7 @@ def _matmul(x1: Value, x2: Value, /) -> Value:
     a, b = arrays.as_array(x1), arrays.as_array(x2)
     if max(a.ndim, b.ndim) <= 2 or min(a.ndim, b.ndim) == 0:
         return _single_product(a, b)
-    order = order_of(np.matmul(stack_stand_in(a), stack_stand_in(b)))
+    order = orders.of_result(np.matmul, a, b)
     message = "matmul: mismatch in the core dimension (size {1} is different from {0})"
     if b.ndim <= 2 or a.ndim == 1:  # the whole stack is one matrix
         return arrays.result(_summed(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)], message), order)
@@ -87,8 +86,7 @@ def _matmul(x1: Value, x2: Value, /) -> Value:
     inner = ops.size(x, a.ndim - 1), ops.size(y, b.ndim - 2)
     require(arrays.same_size(*inner), ValueError, message, *inner)
     x, y = with_common_stack(x, y)
-    product = arrays.result(times(x, y), order)
-    return orders.provisional(product, [a, b], lambda both: np.matmul(*both))
+    return arrays.result(times(x, y), order)
 
 
 _NOT_ALIGNED = "shapes not aligned: {} != {}"
@@ -96,8 +94,8 @@ _NOT_ALIGNED = "shapes not aligned: {} != {}"
 
 def _scaled(function: Callable[..., Any], x: Array, y: Array) -> Value:
     """By a number. Where BLAS does it, the result is in C order."""
-    model = np.asarray(function(example(x), example(y)))
-    return arrays.result(arrays.contents(call(np.multiply, x, y)), order_of(model))
+    order = orders.of_result(function, x, y)
+    return arrays.result(arrays.contents(call(np.multiply, x, y)), order)
 
 
 @rule(np.dot, samples=["f(stack, line)", "f(vector, other)", "f(square, waves)"])
@@ -156,7 +154,7 @@ def _kron(a: Value, b: Value) -> Value:
         arrays.product([blocks.size(label) for label in labels if label // 2 == axis])
         for axis in range(ndim)
     ]
-    order = order_of(np.kron(example(first), example(second)))
+    order = orders.of_result(np.kron, first, second)
     return arrays.result(ops.reshape(blocks.arranged(labels), *sizes), order)
 
 
@@ -224,7 +222,7 @@ def _trace(
     others = [axis for axis in range(array.ndim) if axis not in (down, across)]
     diagonal = main_diagonal(ops.transpose(ops.load(square), (*others, down, across)))
     total = ops.reduce_sum(ops.cast(diagonal, checked_dtype(model.dtype)), (len(others),))
-    return arrays.result(total, order_of(model))
+    return arrays.result(total, orders.of_result(np.trace, array, 0, *given))
 
 
 @rule(np.linalg.multi_dot, samples=["f([vector, square, matrix])"])

@@ -9,13 +9,12 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
 from anfir.ir.types import INT, DType
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.staging import Raises, known, require
 from anfir.library.abstract.values import FALSE, NONE, TRUE, Array, Value, checked_dtype, is_numeric
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.shaping import axes_of
 
@@ -38,7 +37,14 @@ def reduce(
     node = combine(node, axes)
     for position in axes if keep else ():
         node = ops.expand_dims(node, position)
-    return arrays.result(node, order_of(model))
+    if node.numeric.ndim < 2:
+        return arrays.result(node)
+    return arrays.result(node, orders.of_result(_reduced, a, axes, keep))
+
+
+def _reduced(a: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """All of NumPy's reductions lay their results out alike."""
+    return np.add.reduce(a, axes, keepdims=keepdims)
 
 
 def _chosen(node: Node, where: Value) -> Node:

@@ -10,9 +10,9 @@ from anfir.ir import Node
 from anfir.ir.types import static_shape
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.registry import METHODS, rule
-from anfir.library.abstract.staging import call, prefer_known, refuse_unless, require
-from anfir.library.abstract.values import Array, Known, Value, tuple_of
-from anfir.library.emit import arrays
+from anfir.library.abstract.staging import call, prefer_known, require
+from anfir.library.abstract.values import Array, Certainty, Known, Value, tuple_of
+from anfir.library.emit import arrays, orders
 from anfir.library.numpy.creation import axes_in, given_sizes, is_fortran
 
 
@@ -59,39 +59,42 @@ def _view_orders(array: Array, sizes: Sequence[Node]) -> Iterator[tuple[Node, tu
 
 
 def _view_or_copy(array: Array, sizes: Sequence[Node], is_view: Node) -> Value:
-    """Where the two differ in order or in being writeable, the result is a union."""
     c_order, runs = arrays.c_order(len(sizes)), _runs(array)
-    is_c_ordered = len(runs) < 2 or sum(ops.constant_or(size) != 1 for size in sizes) < 2
+    has_order = sum(ops.constant_or(size) != 1 for size in sizes) > 1
+    is_known = array.certainty is Certainty.KNOWN
 
     def copy() -> Node:
         return arrays.allocate(arrays.contents(array)).node
 
-    def view(order: tuple[int, ...]) -> Value:
-        return Array(ops.regroup(array.node, *sizes), order, array.writeable, is_view=True)
+    def view(order: tuple[int, ...], certainty: Certainty = array.certainty) -> Value:
+        return Array(ops.regroup(array.node, *sizes), order, array.writeable, True, certainty)
 
-    def in_c_order() -> Value:
-        if not is_c_ordered:  # only an extent of 1 lets a view join runs
-            refuse_unless(
-                ops.bitwise_or(ops.invert(is_view), ops.is_contiguous(array.node)),
-                "the memory order of this reshaped view is not known at compile time",
-                "copy the array first",
-            )
+    def view_or_copy(certainty: Certainty) -> Value:
         if array.writeable:
             source = ops.branch(is_view, lambda: [array.node], lambda: [copy()])[0]
-            return Array(ops.regroup(source, *sizes), c_order, is_view=True)
+            return Array(ops.regroup(source, *sizes), c_order, is_view=True, certainty=certainty)
         return branch(
-            is_view, lambda: view(c_order), lambda: Array(ops.regroup(copy(), *sizes), c_order)
+            is_view,
+            lambda: view(c_order, certainty),
+            lambda: Array(ops.regroup(copy(), *sizes), c_order),
         )
 
     def first_of(choices: Sequence[tuple[Node, tuple[int, ...]]]) -> Value:
-        if not choices:
-            return in_c_order()
+        if not choices:  # only an extent of 1 lets a view join runs
+            may_be_one = any(map(orders.may_be_unit, ops.shape(array.node)))
+            return view_or_copy(Certainty.LIKELY if may_be_one else Certainty.KNOWN)
         (fits, order), *others = choices
         if ops.constant_or(fits) is not False and any(len(run) > 1 for run in runs):
             fits = ops.bitwise_and(fits, is_view)
         return branch(fits, lambda: view(order), lambda: first_of(others))
 
-    return first_of([] if is_c_ordered else list(_view_orders(array, sizes)))
+    if not has_order or len(runs) < 2:
+        return view_or_copy(
+            array.certainty if has_order else min(array.certainty, Certainty.MAY_REPEAT)
+        )
+    return (
+        first_of(list(_view_orders(array, sizes))) if is_known else view_or_copy(Certainty.LIKELY)
+    )
 
 
 def _reading(a: Value, order: Value) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
 from anfir.ir.types import FLOAT, DType
 from anfir.library.abstract import releases
 from anfir.library.abstract.examples import ask, example
@@ -58,8 +57,8 @@ def _round(a: Value, decimals: Value = Known(0)) -> Value:
     if not isinstance(a, Array) or not isinstance(model, np.ndarray):
         return arrays.result(node)
     if digits < 0 or (digits > 0 and a.dtype.kind == "f"):  # NumPy scales into a new array
-        return orders.fortran_or_c(a, lambda order: arrays.allocate(node, order))
-    return arrays.allocate(node, order_of(model))
+        return arrays.allocate(node, orders.fortran_or_c(a))
+    return arrays.allocate(node, orders.of_result(np.round, a, digits))
 
 
 def _reachable(bound: Value, dtype: DType, is_lower: bool) -> Value:

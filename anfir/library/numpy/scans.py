@@ -8,12 +8,11 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, definition, rule
 from anfir.library.abstract.staging import call, known
 from anfir.library.abstract.values import FALSE, NONE, TRUE, Array, Known, Value, checked_dtype
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.reductions import count_of, left_out, reduce, start_of
 from anfir.library.numpy.shaping import axes_of
@@ -53,7 +52,10 @@ def scan(
     call(_accumulate, combine, rows)
     axes = (*others, *along)
     moved = ops.reshape(arrays.contents(rows), *(ops.size(node, k) for k in axes))
-    return arrays.allocate(ops.transpose(moved, ops.inverse_order(axes)), order_of(model))
+    return arrays.allocate(
+        ops.transpose(moved, ops.inverse_order(axes)),
+        orders.of_result(function, array, known(axis, "an axis")),
+    )
 
 
 rule(np.cumsum, samples=["f(matrix)", "f(matrix, -1, dtype=np.float64)"])(

@@ -10,7 +10,15 @@ from anfir.ir import Node
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, PROPERTIES, rule
 from anfir.library.abstract.staging import Raises, known, require
-from anfir.library.abstract.values import NONE, Array, Known, Value, python_number, tuple_of
+from anfir.library.abstract.values import (
+    NONE,
+    Array,
+    Certainty,
+    Known,
+    Value,
+    python_number,
+    tuple_of,
+)
 from anfir.library.emit import arrays
 from anfir.library.emit.complex_values import is_operand
 from anfir.library.emit.indexing import with_new_axis
@@ -75,7 +83,8 @@ def broadcast_to(array: Value, shape: Value) -> Value:
     require(fits, ValueError, "operands could not be broadcast together")
     while source.ndim < len(sizes):
         source = with_new_axis(source, 0)
-    return Array(ops.broadcast_to(source.node, *sizes), source.order, writeable=False)
+    certainty = max(source.certainty, Certainty.MAY_REPEAT)
+    return Array(ops.broadcast_to(source.node, *sizes), source.order, False, certainty=certainty)
 
 
 for _owner in (np.ndarray, np.generic):

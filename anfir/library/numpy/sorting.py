@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.ir.memory_order import order_of
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.staging import Raises, known
 from anfir.library.abstract.values import NONE, Known, Value
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.numpy.shaping import axes_of
 
 
@@ -27,14 +26,15 @@ def _sorted(
 ) -> Value:
     array = arrays.as_array(a)
     algorithm, is_stable = known(kind, "`kind`"), known(stable, "`stable`")
-    model = ask(function, example(array), known(axis, "an axis"), algorithm, stable=is_stable)
+    ask(function, example(array), known(axis, "an axis"), algorithm, stable=is_stable)
+    order = orders.of_result(function, array, known(axis, "an axis"))
     node = arrays.contents(array)
     if axis == NONE or not array.ndim:
         node = arrays.flattened(node)
     (along,) = axes_of(axis, node.numeric.ndim)
     axes = (*(k for k in range(node.numeric.ndim) if k != along), along)
     node = prim(ops.transpose(node, axes), "stable" if is_stable else algorithm or "quicksort")
-    return arrays.allocate(ops.transpose(node, ops.inverse_order(axes)), order_of(model))
+    return arrays.allocate(ops.transpose(node, ops.inverse_order(axes)), order)
 
 
 rule(np.sort, samples=["f(matrix, 0, kind='stable')", "f(stack, None)"])(

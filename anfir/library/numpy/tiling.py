@@ -39,7 +39,7 @@ def _tile(A: Value, reps: Value) -> Value:
                 node = ops.reshape(node, *sizes)
         return arrays.allocate(node)
 
-    if array.order == arrays.c_order(array.ndim):
+    if orders.is_in_c_order(array):
         return tiled()
     is_plain_copy = arrays.all_of([ops.equal(count, 1) for count in counts])
     return branch(is_plain_copy, lambda: call(np.array, array), tiled)
@@ -95,7 +95,7 @@ def _resize(a: Any, new_shape: Any) -> Any:
 def new_like(array: Array, shape: Value) -> Value:
     sizes = given_sizes(shape)
     arrays.require_addressable(sizes, array.dtype)
-    return orders.fortran_or_c(array, lambda order: arrays.uninitialised(array.dtype, sizes, order))
+    return arrays.uninitialised(array.dtype, sizes, orders.fortran_or_c(array))
 
 
 rule(new_like)(new_like)

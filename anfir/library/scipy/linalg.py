@@ -403,7 +403,7 @@ def _moderate_expm(matrix: Any, norm: float) -> Any:
 
 @definition(samples=["f(matrix, 2, vector)"])
 def block_diag(first: Any, *others: Any) -> Any:
-    result = np.array(np.atleast_2d(_checked(first, False)))
+    result = np.atleast_2d(_checked(first, False)).copy()
     for other in others:
         block = np.atleast_2d(_checked(other, False))
         rows, columns = result.shape

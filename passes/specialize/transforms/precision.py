@@ -17,7 +17,7 @@ from anfir.library.abstract.values import (
     Value,
     tuple_of,
 )
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.emit.transforms import (
     MixedPrecision,
 )
@@ -34,7 +34,7 @@ def mixed_precision(target: Call, options: MixedPrecision) -> Value:
         with TraceGuard(TraceMixedPrecision(NodeDebugInfo())):
             node = arrays.contents(leaf, dtype)
             return (
-                arrays.allocate(node, leaf.order)
+                arrays.allocate(node, orders.of_copy(leaf))
                 if isinstance(leaf, Array)
                 else Number(node, False)
             )

@@ -53,7 +53,7 @@ class _Parts:
             self._lengths.append(ops.size(whole.node, 0))
             part = ops.undefined(wrappers.without_length(whole.type))
             self.wholes[part] = whole.node
-            return Array(part, whole.order, whole.writeable, is_view=True)
+            return whole.viewed(part, whole.order)
 
         return maps.on_elements(leaf, cut)
 

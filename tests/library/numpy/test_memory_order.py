@@ -8,7 +8,7 @@ from checks import gradient_agrees, normal, same_as_cpython
 from conformance.compare import assert_same
 
 import anfir
-from anfir.library.emit import orders
+from anfir import ir
 
 
 def assert_same_layout(got, want):
@@ -96,8 +96,7 @@ def test_mapping_an_array_of_either_order(flag, jit):
 
 
 @pytest.mark.parametrize("part", [":1", "-1:", "1:2", "i : i + 1", ":2"])
-def test_a_slice_of_one_item_has_no_say_past_the_budget(part, load, monkeypatch):
-    monkeypatch.setattr(orders, "BUDGET", 0)
+def test_a_slice_of_one_item_has_no_say(part, load):
     source = f"def f(a, b, i): return np.concatenate([a[:, 1:], b[:, {part}]], axis=1)"
     f = load(f"import numpy as np\n{source}").f
     compiled = anfir.compile(f, backend="numpy")
@@ -139,3 +138,103 @@ def test_an_empty_argument_does_not_take_the_order_of_earlier_ones(jit):
     earlier = np.ones((3, 4, 5), order="F"), whole, np.ones((4, 5, 6), order="F")[::2]
     for a in (*earlier, np.ones((2, 3, 0), order="F"), whole[..., :0]):
         assert_same_layout(compiled(a), a.sum(axis=-1))
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x * 2,
+        lambda x: np.sin(x)[:, ::-1] + 1,
+        lambda x: x + np.ones(x.shape),
+        lambda x: np.zeros_like(x),
+        lambda x: x.astype(np.float32),
+        lambda x: x.sum(1),
+        lambda x: np.sort(x, 1),
+        lambda x: x[:, [0, 0, 1]],
+        lambda x: np.concatenate([x, x], 1),
+        lambda x: np.round(x, 1),
+        lambda x: np.kron(x[0], x[0]),
+        lambda x: np.einsum("ijk,ijk->ik", x, x),
+        lambda x: x.reshape(len(x), -1) * 2,
+    ],
+)
+def test_an_order_that_a_branch_chooses(fn, jit):
+    def chosen(a, k):
+        row = np.broadcast_to(a[0], a.shape)
+        return fn(a if k == 0 else a.T if k == 1 else a.transpose(1, 2, 0) if k == 2 else row)
+
+    compiled, a = jit(chosen), normal(5, 5, 5)
+    for k in range(4):
+        got, want = compiled(a, k), chosen(a, k)
+        np.testing.assert_allclose(got, want, 1e-6)
+        assert got.strides == want.strides
+    assert compiled.compilations == 1
+
+
+def test_a_copy_of_a_broadcast_array(jit):
+    copy, row = jit(lambda a: np.array(a)), normal(4)
+    for a in (normal(3, 4), np.broadcast_to(row, (3, 4)), np.broadcast_to(row[:3, None], (3, 4))):
+        assert_same_layout(copy(a), np.array(a))
+    inside = lambda row: np.broadcast_to(row, (3, 4)).astype(float)
+    assert_same_layout(jit(inside)(row), inside(row))
+
+
+def test_a_reduction_over_the_empty_axis_of_a_new_array(jit):
+    def fn(n):
+        return np.ones((2, 3, n), order="F").sum(-1)
+
+    compiled = jit(fn)
+    for n in (4, 0):
+        assert_same_layout(compiled(n), fn(n))
+
+
+def doubled(a):
+    return a * 2.0
+
+
+def named(a, b):
+    kept = a.T * 2.0
+    return kept + b
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a, b: a.T * 2.0 + b,
+        lambda a, b: b + a.T * 2.0,
+        lambda a, b: b - a.T * 2.0,
+        lambda a, b: doubled(a.T) / b,
+        lambda a, b: np.add(a.T * 2.0, b),
+        lambda a, b: (a.T * 2.0) * b[:1],
+        named,
+    ],
+)
+def test_a_large_temporary_keeps_its_order(fn, jit):
+    compiled = jit(fn)
+    for n in (200, 20, 210, 30):  # the extents are constants at first
+        a, b = normal(n, n), normal(n, n, seed=1)
+        assert_same_layout(compiled(a, b), fn(a, b))
+
+
+def test_a_write_through_the_ravel_of_a_reused_temporary(backend):
+    def fn(a, b):
+        c = a.T * 2.0 + b
+        c.ravel()[:: len(c) + 1] = 0.0
+        return np.trace(c)
+
+    same_as_cpython(fn, np.ones((200, 200)), np.ones((200, 200)), backend=backend)
+
+
+def test_a_fortran_argument_adds_little_to_the_graph():
+    def loss(w, x, mask):
+        h = np.tanh(x[mask] @ w) * x[mask]
+        z = np.where(h > 0, h, 0.1 * h) + w[: len(h)]
+        z = np.concatenate([z, w]) ** 2
+        z = z / (1 + z.sum(0))
+        return np.sum(z[: len(w)] * w)
+
+    def sizes(w):
+        stages = anfir.grad(loss).stages(w, normal(20, 20), np.arange(20) > 4)
+        return np.array([len(list(ir.statements(stages[x]))) for x in ("specialize", "fuse")])
+
+    assert (sizes(np.asfortranarray(normal(20, 20))) < 1.5 * sizes(normal(20, 20))).all()

@@ -191,9 +191,9 @@ class Guards:
         self._ask_python(guard)
         code.begin(done)
 
-    def _unit_extent(self, guard: guards.HasUnitExtent, found: Val) -> None:
-        is_unit = found.load(PTR, NDArray.SHAPE).load(I64, guard.axis) == 1
-        self.require(is_unit if guard.is_unit else ~is_unit)
+    def _cut_extent(self, guard: guards.HasCutExtent, found: Val) -> None:
+        size = found.load(PTR, NDArray.SHAPE).load(I64, guard.axis)
+        self.require(self.code.minimum(size, 2) == guard.extent)
 
     def _array(self, guard: guards.IsArray, found: Val) -> None:
         code = self.code
@@ -222,6 +222,11 @@ class Guards:
             steps.append(code.select(shape.load(I64, axis) > 1, code.maximum(stride, -stride), 0))
         for outer, inner in itertools.combinations(steps, 2):
             self.require((outer >= inner) | (outer == 0))
+        if steps and not guard.may_repeat:
+            sizes = [shape.load(I64, axis) for axis in guard.order]
+            repeats = ((size > 1) & (step == 0) for size, step in zip(sizes, steps, strict=True))
+            is_empty = functools.reduce(operator.or_, (size == 0 for size in sizes))
+            self.require(is_empty | ~functools.reduce(operator.or_, repeats))
         if not guard.is_c_order:
             each = (strides.load(I64, axis) for axis in guard.order)
             self.require(functools.reduce(operator.or_, each) != 0)
@@ -249,5 +254,5 @@ _CHECKS: dict[type, Callable[[Guards, Any, Val], None]] = {
     ambient.ErrorsAreQuiet: Guards._quiet,
     ambient.FaultsRaise: Guards._same_faults,
     guards.IsArray: Guards._array,
-    guards.HasUnitExtent: Guards._unit_extent,
+    guards.HasCutExtent: Guards._cut_extent,
 }

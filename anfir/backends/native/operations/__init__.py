@@ -2,6 +2,7 @@
 
 from anfir.backends.native.operations import (
     buffers,
+    memory_order,
     numpy_calls,
     retries,
     rows,
@@ -10,4 +11,14 @@ from anfir.backends.native.operations import (
 )
 from anfir.backends.native.operations.table import emitter, native
 
-__all__ = ["buffers", "emitter", "native", "numpy_calls", "retries", "rows", "tiny", "views"]
+__all__ = [
+    "buffers",
+    "emitter",
+    "memory_order",
+    "native",
+    "numpy_calls",
+    "retries",
+    "rows",
+    "tiny",
+    "views",
+]

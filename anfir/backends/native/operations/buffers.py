@@ -18,13 +18,13 @@ from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, has_few_elements, is_tiny
 
 
-def _buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
+def new_buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
     if node in f.unit.storage.on_stack:
         return f.on_stack(node.type)
     return f.allocate(node, node.numeric.dtype, sizes)
 
 
-def _filled(f: Function, buffer: Array, x: Node) -> Array:
+def filled(f: Function, buffer: Array, x: Node) -> Array:
     if not is_tiny(x.type):
         return f.copy_into(buffer, f.array(x))
     scatter(buffer, arrays.shape_of(x.type), f.scalar(x))
@@ -36,17 +36,17 @@ def _copy_unless_planned(f: Function, node: CNode, x: Node) -> Array:
     if borrows(node) and node not in f.unit.storage.on_stack:
         return f.array(x)
     sizes = [*map(f.code.const, arrays.shape_of(x.type))] if is_tiny(x.type) else f.array(x).sizes
-    return _filled(f, _buffer(f, node, sizes), x)
+    return filled(f, new_buffer(f, node, sizes), x)
 
 
 @native(ops.empty)
 def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
-    return _buffer(f, node, f.scalars(sizes))
+    return new_buffer(f, node, f.scalars(sizes))
 
 
 @native(ops.zeros_like)
 def _zeros_like(f: Function, node: CNode, x: Node, zero: Node | None = None) -> Array:
-    buffer = _buffer(f, node, f.array(x).sizes)
+    buffer = new_buffer(f, node, f.array(x).sizes)
     length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
     if zero is None:
         f.code.clear(buffer.data, length)
@@ -65,7 +65,7 @@ def _zeros_like(f: Function, node: CNode, x: Node, zero: Node | None = None) -> 
 
 @native(ops.new_like)
 def _new_like(f: Function, node: CNode, x: Node, model: Node) -> Array:
-    return _filled(f, _laid_out_like(f, _buffer(f, node, f.array(model).sizes), model), x)
+    return filled(f, _laid_out_like(f, new_buffer(f, node, f.array(model).sizes), model), x)
 
 
 def _laid_out_like(f: Function, array: Array, like: Node) -> Array:
