@@ -21,9 +21,10 @@ from anfir.passes.rewriting import Rule
 from anfir.passes.rules import RULES
 from anfir.passes.simplification import simplifier
 from anfir.passes.specialize import Request
+from anfir.passes.split_complex import has_complex_arithmetic, split_complex
 
 PARSED, RESOLVED, TYPED = "parsed", "resolved", "typed"
-STRUCTURED = "free of try"
+STRUCTURED, SPLIT = "free of try", "free of complex arithmetic"
 ORDERED, CLOSED, EXPANDED = "ordered by monads", "free of closures", "free of J"
 
 
@@ -53,17 +54,18 @@ def typed_pipeline(rules: Sequence[Rule] = (), backend: Backend | None = None) -
     optimize = [
         _pass(inline, needs=[ORDERED]),  # first, so that aliases are told apart at each call
         _pass(lift_closures, needs=[ORDERED], gives=[CLOSED]),
+        _pass(split_complex, needs=[CLOSED], gives=[SPLIT]),
         _pass(find_aliases, needs=[CLOSED]),
-        _pass(simplifier([*rules, *RULES]), needs=[CLOSED]),
+        _pass(simplifier([*rules, *RULES]), needs=[CLOSED, SPLIT]),
     ]
     return Pipeline(
         _pass(lower_try, needs=[TYPED], gives=[STRUCTURED]),
         _pass(auto_monad, needs=[STRUCTURED], gives=[ORDERED]),
         *optimize,  # before differentiation: less code, and less to save
         Repeat(
-            [_pass(expander(backend), needs=[CLOSED], gives=[EXPANDED]), *optimize]
+            [_pass(expander(backend), needs=[CLOSED, SPLIT], gives=[EXPANDED]), *optimize]
         ),  # innermost first
-        _pass(fuse, needs=[EXPANDED]),
+        _pass(fuse, needs=[EXPANDED, SPLIT]),
         _pass(plan_buffers, needs=[EXPANDED]),
     )
 
@@ -75,6 +77,8 @@ def facts_of(graph: FuncGraph) -> set[str]:
     free, facts = free_variables(graph), {PARSED, RESOLVED, TYPED}
     if not any(node.prim is ops.try_ for node in statements(graph)):
         facts.add(STRUCTURED)
+    if not has_complex_arithmetic(graph):
+        facts.add(SPLIT)
     if attributes.MONADS.of(graph):
         facts.add(ORDERED)
         if not any(free[function] for function in functions(graph)):

@@ -6,7 +6,7 @@ from typing import Any
 
 from anfir import ops
 from anfir.ir import CNode, CondVar, Node, SeqVar, ValueNode, Var, is_constant
-from anfir.ir.types import BOOL, Scalar, Tensor, is_tiny
+from anfir.ir.types import BOOL, Ref, Scalar, Tensor, is_tiny
 from anfir.ops.attributes import FROZEN
 from anfir.passes.rewriting import Rule, rewrite
 from anfir.passes.wrappers import holds_nan
@@ -19,6 +19,11 @@ def _constant_where(test: Callable[[Any], bool], name: str) -> Var:
 def _is_fill(node: Node) -> bool:
     is_broadcast = isinstance(node, CNode) and node.prim is ops.broadcast_to
     return is_broadcast and type(node.operands[0].type) is Scalar  # type: ignore[attr-defined]
+
+
+def _is_value_view(node: Node) -> bool:
+    is_view = isinstance(node, CNode) and isinstance(node.prim, ops.View)
+    return is_view and type(node.type) is not Ref
 
 
 def _is_new(node: Node) -> bool:
@@ -40,7 +45,10 @@ _VALUE_VIEWS: dict[Any, ops.Primitive] = {
     ops.transpose: ops.transpose,
     ops.expand_dims: ops.expand_dims,
     ops.regroup: ops.reshape,
+    ops.real: ops.real,
+    ops.imag: ops.imag,
 }
+VALUE_VIEW = CondVar(_is_value_view, "view")
 FILL, NEW = CondVar(_is_fill, "fill"), CondVar(_is_new, "ref")
 
 
@@ -218,6 +226,13 @@ def new_buffers_are_contiguous(ref: Node) -> bool:
 def order_of_a_new_buffer(y: Node) -> Node:
     """So a chain of temporaries hands its order on without being stored."""
     return y
+
+
+@rewrite(*(part(VALUE_VIEW) for part in (ops.real, ops.imag)))
+def part_of_a_view(node: CNode, view: CNode) -> Node:
+    """real(view(z)) -> view(real(z)), so that `z` need not be made."""
+    assert isinstance(node.prim, ops.Primitive) and isinstance(view.prim, ops.Primitive)
+    return view.prim(node.prim(view.operands[0]), *view.operands[1:])
 
 
 @rewrite(ops.reshape(ops.reshape(X, REST), SIZES))

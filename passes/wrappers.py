@@ -8,7 +8,7 @@ from anfir import ops
 from anfir.analysis.aliases import Aliases, has_memory
 from anfir.errors import CompileError, compile_error
 from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, clone, free_variables
-from anfir.ir.types import FLOAT, Numeric, Ref, Rows, Type, value_type
+from anfir.ir.types import FLOAT, Numeric, Ref, Rows, Type, is_complex, value_type
 from anfir.ops.attributes import FRAMELESS, PARALLEL
 from anfir.ops.control import types_of
 from anfir.ops.transforms import value_of
@@ -52,7 +52,8 @@ def as_reference(value: Node, writeable: bool = False) -> Node:
 
 
 def zeros(type_: Numeric, sizes: Sequence[Node], zero: float = 0.0) -> Node:
-    return ops.broadcast_to(ops.constant(type_.dtype.type(zero)), *sizes)
+    value = complex(zero, zero) if is_complex(type_) else zero
+    return ops.broadcast_to(ops.constant(type_.dtype.type(value)), *sizes)
 
 
 def zeros_as(node: Node) -> Node:
@@ -77,6 +78,10 @@ def closed(function: FuncGraph) -> tuple[FuncGraph, list[Node]]:
     return copy, captured
 
 
+def _parts(value: Node) -> list[Node]:
+    return [ops.real(value), ops.imag(value)] if is_complex(value.type) else [value]
+
+
 def weighted(
     function: FuncGraph, outputs: Sequence[int], counts: Callable[[Node], Node] | None = None
 ) -> FuncGraph:
@@ -90,8 +95,9 @@ def weighted(
         results = call(function, given[:count])
         products = []
         for k, cotangent in zip(outputs, given[count:], strict=True):
-            product = ops.multiply(as_value(results[k]), cotangent)
-            products.append(ops.select(counts(cotangent), product, 0) if counts else product)
+            for value, weight in zip(_parts(as_value(results[k])), _parts(cotangent), strict=True):
+                product = ops.multiply(value, weight)
+                products.append(ops.select(counts(weight), product, 0) if counts else product)
         sums = (ops.reduce_sum(x, tuple(range(x.numeric.ndim))) for x in products)
         totals = [ops.cast(total, FLOAT.dtype) for total in sums]
         return [functools.reduce(ops.add, totals, ops.constant(0.0))]

@@ -11,7 +11,7 @@ from anfir.analysis.aliases import Aliases, has_memory
 from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import flows
 from anfir.ir import CNode, FuncGraph, Node, statements
-from anfir.ir.types import Rows, Scalar, is_float
+from anfir.ir.types import Rows, Scalar, is_inexact
 
 _COMPARISONS = ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal
 
@@ -25,7 +25,7 @@ def rivals(root: FuncGraph, functions: Collection[ops.Primitive]) -> set[CNode]:
 
     onward: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
     for source, target in [*flows(root), *(step for node in nodes for step in _steps(node))]:
-        if is_float(target.type) or type(target.type) is Rows:
+        if is_inexact(target.type) or type(target.type) is Rows:
             onward[place(source)].add(place(target))
     origins: defaultdict[Hashable, set[CNode]] = defaultdict(set)
     for call in (x for x in nodes if x.prim in functions and type(x.type) is Scalar):

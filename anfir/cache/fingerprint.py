@@ -53,7 +53,7 @@ class Fingerprint:
             return "@" + self._positions[value]
         if kind is tuple:
             return f"({','.join(map(self._constant, value))})"
-        if kind is float or isinstance(value, np.number | np.bool_):
+        if kind in (float, complex) or isinstance(value, np.number | np.bool_):
             return f"{kind.__name__}:{np.asarray(value).tobytes().hex()}"
         if kind in _PLAIN or isinstance(value, Type):
             return hex(value) if kind is int else repr(value)

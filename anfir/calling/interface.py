@@ -143,7 +143,6 @@ def _described(found: Any) -> str:
 
 def any_overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:
     """Whether an array at one of the `written` positions may share memory with another."""
-    # A complex array is only the handle of its `Pairs`, which are an input too.
-    arrays = {k: x for k, x in enumerate(inputs) if isinstance(x, np.ndarray) and np.isrealobj(x)}
+    arrays = {k: x for k, x in enumerate(inputs) if isinstance(x, np.ndarray)}
     given = [w for w in written if w in arrays]
     return any(np.may_share_memory(arrays[w], arrays[k]) for w in given for k in arrays if k != w)

@@ -105,31 +105,3 @@ class Inherited(Source):
 
     def __repr__(self) -> str:
         return f"{self.cls.__name__}.{self.name}"
-
-
-@attrs.frozen(repr=False)
-class Part(Source):
-    """Of a complex number: the real one at 0, the imaginary one at 1."""
-
-    whole: Source
-    position: int
-
-    def fetch(self, arguments: Arguments) -> Any:
-        return getattr(self.whole.fetch(arguments), ("real", "imag")[self.position])
-
-    def __repr__(self) -> str:
-        return f"{self.whole}.{('real', 'imag')[self.position]}"
-
-
-@attrs.frozen(repr=False)
-class Pairs(Source):
-    """The memory of a complex array, as a real array with a last axis of length 2."""
-
-    whole: Source
-
-    def fetch(self, arguments: Arguments) -> Any:
-        array = self.whole.fetch(arguments)
-        return array[..., None].view(array.real.dtype)
-
-    def __repr__(self) -> str:
-        return repr(self.whole)

@@ -49,7 +49,7 @@ def name_of(value: Any) -> str:
 def _is_machine_data(value: object) -> bool:
     """A NumPy number, array or dtype that the text can spell."""
     dtype = value.dtype if isinstance(value, np.ndarray | np.generic) else value
-    return isinstance(dtype, np.dtype) and dtype.char in "?bhilqBHILQefd" and dtype.isnative
+    return isinstance(dtype, np.dtype) and dtype.char in "?bhilqBHILQefdFD" and dtype.isnative
 
 
 def _float_text(value: Any) -> str:
@@ -61,6 +61,10 @@ def _float_text(value: Any) -> str:
         if text.startswith("-"):
             break
     return f"bits(0x{number.view(f'u{number.itemsize}').item():x})"
+
+
+def _complex_text(value: Any) -> str:
+    return f"complex({_float_text(value.real)}, {_float_text(value.imag)})"
 
 
 def float_from_bits(bits: int, dtype: np.dtype[Any]) -> Any:
@@ -77,7 +81,7 @@ def constant_text(value: Any, graph_names: Mapping[FuncGraph, str]) -> str:
         if kind is float:
             return _float_text(value)
         if kind is complex:
-            return f"complex({_float_text(value.real)}, {_float_text(value.imag)})"
+            return _complex_text(value)
         if kind in (bool, str, bytes) or value is None or value is ...:
             return repr(value)
         if kind is tuple:
@@ -90,7 +94,9 @@ def constant_text(value: Any, graph_names: Mapping[FuncGraph, str]) -> str:
             if isinstance(value, np.dtype):
                 return f"dtype({dtype_name(value)})"
             shape = f"[{','.join(map(str, value.shape))}]" * isinstance(value, np.ndarray)
-            digits = map(_float_text if value.dtype.kind == "f" else str, value.flat)
+            digits = map(
+                {"f": _float_text, "c": _complex_text}.get(value.dtype.kind, str), value.flat
+            )
             return f"{dtype_name(value.dtype)}{shape}({', '.join(digits)})"
         if isinstance(value, Type):
             return f"type({value})"

@@ -26,7 +26,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
-DTYPES: dict[str, DType] = {types.dtype_name(np.dtype(c)): np.dtype(c) for c in "?bhilBHILefd"}
+DTYPES: dict[str, DType] = {types.dtype_name(np.dtype(c)): np.dtype(c) for c in "?bhilBHILefdFD"}
 _WORDS = {"True": True, "False": False, "None": None, "Ellipsis": ...}
 _SIMPLE_TYPES = {str(t): t for t in (types.U, types.IO, types.STATIC, types.OBJECT, types.UNKNOWN)}
 
@@ -137,6 +137,9 @@ class Line:
 
     def _number(self, dtype: DType | None = None) -> Any:
         column = self.column
+        if dtype is not None and dtype.kind == "c":
+            self.expect("complex")
+            return self._complex(dtype)
         try:
             if self.accept("bits"):
                 bits = float_from_bits(self._single(self._number), dtype or types.FLOAT.dtype)
@@ -152,6 +155,12 @@ class Line:
             raise
         except (ValueError, OverflowError, TypeError) as error:
             self.fail(f"bad number: {error}", column)
+
+    def _complex(self, dtype: DType, column: int | None = None) -> Any:
+        part = types.part_dtype(dtype)
+        if len(parts := self.items(lambda: self._number(part))) != 2:
+            self.fail("expected two parts", column)
+        return np.array(parts, part).view(dtype)[0]
 
     def _array(self, dtype: DType) -> Any:
         column, shape = self.column, self.items(self._size, "[]")
@@ -212,8 +221,7 @@ class Line:
         if token in ("dtype", "type"):
             return self._single(self._dtype if token == "dtype" else self.type)
         if token == "complex":
-            parts = self.items(lambda: float(self._number(types.FLOAT.dtype)))
-            return complex(*parts) if len(parts) == 2 else self.fail("expected two parts", column)
+            return complex(self._complex(types.COMPLEX.dtype, column))
         if token in _WORDS or token in OPERATORS:
             return _WORDS[token] if token in _WORDS else OPERATORS[token]
         self.fail(f"unknown primitive `{token}`; if a plugin defines it, load the plugin", column)

@@ -31,3 +31,5 @@ class Trait(enum.Flag):
     LAYOUT_BLIND = enum.auto()
     # Where all extents are constants it is safe on any operands, so it may run ahead of checks.
     TOTAL = enum.auto()
+    # Its jvp holds for complex operands too. That of a linear primitive always does.
+    COMPLEX_JVP = enum.auto()

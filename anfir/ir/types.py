@@ -118,8 +118,8 @@ class Unknown(Type):
 U, IO, STATIC, UNKNOWN, NOTHING = Monad("U"), Monad("IO"), Static(), Unknown(), Tuple(())
 OBJECT = Object()
 scalar_type = functools.cache(Scalar)
-BOOL, INT, FLOAT = (scalar_type(np.dtype(kind)) for kind in (np.bool_, np.int64, np.float64))
-_PYTHON_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT}
+BOOL, INT, FLOAT, COMPLEX = (scalar_type(np.dtype(code)) for code in ("?", "i8", "f8", "c16"))
+_PYTHON_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 
 
 def value_type(dtype: DType, shape: tuple[Size, ...]) -> Numeric:
@@ -155,6 +155,24 @@ def is_float(type_: Type) -> bool:
     return isinstance(type_, Numeric) and type_.dtype.kind == "f"
 
 
+def is_complex(type_: Type) -> bool:
+    return isinstance(type_, Numeric) and type_.dtype.kind == "c"
+
+
+def is_inexact(type_: Type) -> bool:
+    """Whether it can have a derivative."""
+    return isinstance(type_, Numeric) and type_.dtype.kind in "fc"
+
+
+def part_dtype(dtype: DType) -> DType:
+    """Of the real part. A real dtype stays."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def complex_dtype(dtype: DType) -> DType:
+    return np.promote_types(dtype, np.complex64)
+
+
 MAX_TINY = 64  # elements
 
 
@@ -170,4 +188,4 @@ def has_few_elements(type_: Type) -> bool:
 
 def is_tiny(type_: Type) -> bool:
     """Whether it is an array value that fits in registers."""
-    return type(type_) is Tensor and has_few_elements(type_)
+    return type(type_) is Tensor and type_.dtype.kind != "c" and has_few_elements(type_)

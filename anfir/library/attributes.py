@@ -27,6 +27,7 @@ from anfir.library.abstract.registry import (
 )
 from anfir.library.abstract.staging import Raises, call, current, known
 from anfir.library.abstract.values import (
+    Array,
     Known,
     Method,
     Opaque,
@@ -34,6 +35,7 @@ from anfir.library.abstract.values import (
     Value,
     a_or_an,
     describe,
+    is_complex_value,
     is_named_tuple,
     is_numeric,
     is_record,
@@ -173,6 +175,8 @@ def _set_attribute(owner: Value, attribute: Value, value: Value, /) -> Value:
     name = str(known(attribute, "the name of an attribute"))
 
     def assign(one: Sequence[Value]) -> Value:
+        if isinstance(one[0], Array) and is_complex_value(one[0]) and name in ("real", "imag"):
+            return call(operator.setitem, call(getattr, one[0], name), ..., value)
         if (cls := objects.class_of(one[0])) is None:
             raise Unsupported(
                 f"assigning to `.{name}` of {a_or_an(describe(one[0]))} is not supported"

@@ -100,6 +100,8 @@ def _as_its_int(value: Value, other: Value, operation: Callable[..., Any]) -> Va
 
 
 def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, /) -> Value:
+    if python_type(a) is complex and isinstance(b, Number) and b.dtype == np.float64:
+        b = Number(b.node, python=True)  # to Python's complex it is a float like any other
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(operation, a, b)
     if objects.class_of(a) or objects.class_of(b):

@@ -13,7 +13,6 @@ from anfir.library.abstract.registry import METHODS, PROPERTIES, definition, rul
 from anfir.library.abstract.staging import call, current, known
 from anfir.library.abstract.values import TRUE, Known, Value, is_numeric, lift
 from anfir.library.emit.python_calls import python_call
-from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.python.classes import real_type
 from anfir.library.python.sequences import is_sequence
 
@@ -34,14 +33,14 @@ def _dtype(dtype: Value, /) -> Value:
     return _of_dtypes(np.dtype, dtype)
 
 
-@complex_rule(np.isscalar, always=True)
+@rule(np.isscalar)
 def _isscalar(element: Value) -> Value:
     kind = real_type(element)
     is_built_in = issubclass(kind, np.generic) or kind in np.ScalarType
     return Known(is_built_in or current.stage.is_subclass(kind, numbers.Number))
 
 
-@complex_rule(np.iterable, always=True)
+@rule(np.iterable)
 def _iterable(y: Value) -> Value:
     if is_sequence(y) or real_type(y) in (dict, set, range):
         return TRUE
@@ -50,12 +49,12 @@ def _iterable(y: Value) -> Value:
     return Known(np.iterable(example(y)))
 
 
-@complex_rule(np.iscomplexobj, always=True)
+@rule(np.iscomplexobj)
 def _iscomplexobj(x: Value) -> Value:
     return Known(np.iscomplexobj(example(call(np.asarray, x))))
 
 
-@complex_rule(np.isrealobj, always=True)
+@rule(np.isrealobj)
 def _isrealobj(x: Value) -> Value:
     return Known(_iscomplexobj(x) == Known(False))
 
@@ -65,7 +64,7 @@ def _has_no_imaginary_part(x: Any) -> Any:
     return np.imag(x) == 0
 
 
-@complex_rule(np.isreal, always=True)
+@rule(np.isreal)
 def _isreal(x: Value) -> Value:
     return call(_has_no_imaginary_part, x)
 

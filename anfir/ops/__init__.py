@@ -43,11 +43,12 @@ from anfir.ops.arithmetic import (
 )
 from anfir.ops.base import PRIMITIVES, Primitive, Term, constant_or
 from anfir.ops.builder import Builder, constant, current_builder, dim, shape, size
+from anfir.ops.complex_numbers import conjugate, imag, make_complex, real, reciprocal
 from anfir.ops.control import FOREVER, Applies, Control, branch, cond, fused, loop, repeat, try_
 from anfir.ops.effects import check, print_, publish, python, raise_
 from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.factorisations import decompose, factor, lapack_fails, pseudo_inverse
-from anfir.ops.fourier import fourier
+from anfir.ops.fourier import fft, fourier
 from anfir.ops.gaps import are_distinct
 from anfir.ops.matrix_products import matmul, matmul_add, matmul_stacks
 from anfir.ops.memory import (
@@ -251,6 +252,7 @@ __all__ = [
     "ceil",
     "check",
     "cond",
+    "conjugate",
     "constant",
     "constant_or",
     "copy",
@@ -275,6 +277,7 @@ __all__ = [
     "expm1",
     "exponent",
     "factor",
+    "fft",
     "filler",
     "floor",
     "floor_divide",
@@ -288,6 +291,7 @@ __all__ = [
     "greater",
     "greater_equal",
     "hypot",
+    "imag",
     "index",
     "inverse_order",
     "invert",
@@ -314,6 +318,7 @@ __all__ = [
     "logaddexp",
     "loop",
     "main_diagonal",
+    "make_complex",
     "matmul",
     "matmul_add",
     "matmul_stacks",
@@ -340,6 +345,8 @@ __all__ = [
     "python",
     "raise_",
     "read",
+    "real",
+    "reciprocal",
     "reduce_max",
     "reduce_min",
     "reduce_sum",

@@ -137,6 +137,7 @@ def _extremum(name: str, beats: Elementwise) -> Elementwise:
         getattr(np, name),
         lambda b, x, y: b.select(beats.scalar(b, x, y) | (x != x), x, y),
         jvp=[lambda d, out, x, y: d * share(x, y), lambda d, out, x, y: d * share(y, x)],
+        takes_complex=True,
         samples=_PAIRS,
     )
 

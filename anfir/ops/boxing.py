@@ -58,7 +58,7 @@ class Assembler:
         return array
 
     def _complex_array(self, leaves: Iterator[Any], layout: Layout) -> Any:
-        """From a real array whose last axis holds the two parts."""
+        """From a real array whose last axis holds the two parts. IR files of 0.1.0 have it."""
         pairs = self.build(layout, leaves)
         if id(pairs) not in self._objects:  # the pairs are kept, so that their id stays theirs
             dtype = f"c{2 * pairs.itemsize}"

@@ -74,6 +74,8 @@ def static_size(node: Node) -> Size:
 def _constant_key(value: object) -> Hashable:
     if type(value) is float:
         return value.hex()
+    if type(value) is complex:
+        return value.real.hex(), value.imag.hex()
     if isinstance(value, np.generic):
         return value.dtype, value.tobytes()
     plain = type(value) in (bool, int, str) or isinstance(value, np.dtype)
@@ -130,7 +132,7 @@ class Builder:
             self.graph = inner
 
     def constant(self, value: object) -> ValueNode:
-        if isinstance(value, np.float64 | np.int64 | np.bool_):
+        if isinstance(value, np.float64 | np.int64 | np.bool_ | np.complex128):
             value = value.item()
         key = _constant_key(value)
         if key not in self._constants:

@@ -6,11 +6,11 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from anfir.errors import PassError
+from anfir.errors import PassError, Unsupported
 from anfir.ir import CNode, Node, ValueNode
 from anfir.ir.traits import Trait
-from anfir.ir.types import BOOL, STATIC, DType, Scalar, Size, Tensor, Type, value_type
-from anfir.ops.base import NoDerivative, Primitive, Term, constant_or
+from anfir.ir.types import BOOL, STATIC, DType, Scalar, Size, Tensor, Type, is_complex, value_type
+from anfir.ops.base import PRIMITIVES, NoDerivative, Primitive, Term, constant_or
 from anfir.ops.builder import SizeOrigin, shape
 from anfir.ops.shapes import broadcast_to, for_each
 
@@ -53,6 +53,7 @@ class Elementwise(Primitive):
     jvp: for each operand, `(tangent, out, *operands) -> term`, or None if it has no influence.
     transpose: for each operand in which the call is linear, `(cotangent, *operands) -> term`.
     costly: the backward pass saves the result instead of computing it again.
+    takes_complex: the jvp holds for complex operands too.
     samples: operand tuples on which the tests compare the back ends and check the derivative.
     """
 
@@ -68,12 +69,14 @@ class Elementwise(Primitive):
         transpose: Sequence[Callable[..., Term] | None] = (),
         predicate: bool = False,
         costly: bool = False,
+        takes_complex: bool = False,
         samples: Sequence[Any] = (0.3, -1.7, 2.5),
         implementation: Callable[..., Any] | None = None,
     ) -> None:
         super().__init__(name, implementation)
         self._evaluate, self._scalar = evaluate, scalar
         self._jvps, self._transposes = jvp, transpose
+        self._of_complex = Trait.COMPLEX_JVP if takes_complex else Trait.NONE
         self.predicate, self.costly, self.samples = predicate, costly, samples
 
     def evaluate(self, *operands: Any) -> Any:
@@ -86,7 +89,7 @@ class Elementwise(Primitive):
 
     def traits_of(self, node: CNode) -> Trait:
         """A function that only NumPy computes is another library's code, which may raise."""
-        return Trait.TOTAL if self.has_scalar_form else Trait.NONE
+        return Trait.TOTAL if has_scalar_form(node) else self._of_complex
 
     def scalar(self, builder: ScalarBuilder, *elements: Element) -> Element:
         assert self._scalar is not None
@@ -131,7 +134,9 @@ class Elementwise(Primitive):
         if peer is None:
             return operands
         convert = peer.numeric.dtype.type
-        typed = (convert(x) if isinstance(x, int | float) else x for x in operands[skipped:])
+        typed = (
+            convert(x) if isinstance(x, int | float | complex) else x for x in operands[skipped:]
+        )
         return [*operands[:skipped], *typed]
 
     def fold(self, *operands: Node) -> object | None:
@@ -144,7 +149,7 @@ class Elementwise(Primitive):
         return next(x for x in operands if type(x.type) is Tensor), axis
 
     def can_speculate(self, node: CNode) -> bool:
-        return type(node.type) is Scalar and self.has_scalar_form
+        return type(node.type) is Scalar and has_scalar_form(node)
 
     def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
         pairs = list(zip(operands, mapped, strict=True))
@@ -201,11 +206,23 @@ class _Select(Elementwise):
 
 class _Cast(Elementwise):
     def result_dtype(self, operands: Sequence[Node]) -> DType:
-        return np.dtype(operands[1].value)  # type: ignore[no-any-return]
+        dtype: DType = np.dtype(operands[1].value)
+        if is_complex(operands[0].type) and dtype.kind not in "cb":
+            cause = f"converting complex values to {dtype} is not supported"
+            raise Unsupported(cause, "take `.real` first")
+        return dtype
 
     def fold(self, *operands: Node) -> object | None:
         x, dtype = operands
+        self.result_dtype(operands)  # a constant is refused as any other value is
         return x if x.numeric.dtype == dtype.value else super().fold(x, dtype)
+
+
+def _cast_back(cotangent: Term, x: Term, dtype: Any) -> Term:
+    wanted = dtype.value if isinstance(dtype, Term) else dtype
+    if wanted.kind == "c" and x.dtype.kind != "c":
+        cotangent = PRIMITIVES["real"](cotangent)
+    return cast(cotangent, x.dtype)
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
@@ -224,7 +241,7 @@ cast: Elementwise = _Cast(
     lambda x, dtype: x.astype(dtype),
     lambda b, x, dtype: b.convert(x, dtype),
     jvp=[lambda d, out, x, dtype: cast(d, dtype)],
-    transpose=[lambda g, x, dtype: cast(g, x.dtype)],
+    transpose=[_cast_back],
 )
 # Gives a value memory of its own, in C order.
 copy = Elementwise(
@@ -234,4 +251,6 @@ copy = Elementwise(
 
 def has_scalar_form(node: CNode) -> bool:
     """Whether a back end can compute the call one element at a time."""
-    return isinstance(node.prim, Elementwise) and node.prim.has_scalar_form
+    if not (isinstance(node.prim, Elementwise) and node.prim.has_scalar_form):
+        return False
+    return not (is_complex(node.type) or is_complex(node.operands[0].type))

@@ -1,4 +1,4 @@
-"""The discrete Fourier transform, on complex numbers held as pairs of reals."""
+"""The discrete Fourier transform."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,33 +6,42 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.types import Tensor, Type
+from anfir.ir.types import Tensor, Type, complex_dtype
 from anfir.ops.base import Term
 from anfir.ops.builder import SizeOrigin
 from anfir.ops.shapes import OverLeadingAxes
 
 
-class _Fourier(OverLeadingAxes):
-    """`fourier(pairs, inverse)`: along the axis before the pairs. Neither direction is scaled."""
+class _Fft(OverLeadingAxes):
+    """`fft(z, inverse)`, of complex values along the last axis. Neither direction is scaled."""
 
+    linear = True
     samples = ("np.fft.fft(matrix)",)
 
-    def infer(self, pairs: Node, inverse: Node) -> Type:
-        return Tensor(pairs.numeric.dtype, pairs.numeric.shape)
+    def infer(self, z: Node, inverse: Node) -> Type:
+        return Tensor(z.numeric.dtype, z.numeric.shape)
 
-    def evaluate(self, pairs: Any, inverse: bool) -> Any:
-        z = np.ascontiguousarray(pairs).view(np.result_type(pairs, np.complex64))[..., 0]
-        result = np.fft.ifft(z, norm="forward") if inverse else np.fft.fft(z)
-        return np.ascontiguousarray(result)[..., None].view(pairs.dtype)
+    def evaluate(self, z: Any, inverse: bool) -> Any:
+        return np.ascontiguousarray(np.fft.ifft(z, norm="forward") if inverse else np.fft.fft(z))
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[0], axis
 
-    def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
-        return self(tangent, operands[1])
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return self(cotangent, operands[1])  # its matrix is symmetric
+
+
+class _FftOfPairs(_Fft):
+    """The same on a real array whose last axis holds the two parts. IR files of 0.1.0 have it."""
+
+    samples = ()
+
+    def evaluate(self, z: Any, inverse: bool) -> Any:
+        whole = np.ascontiguousarray(z).view(complex_dtype(z.dtype))[..., 0]
+        return super().evaluate(whole, inverse)[..., None].view(z.dtype)
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         return self(cotangent, not operands[1].value)
 
 
-fourier = _Fourier("fourier")
+fft, fourier = _Fft("fft"), _FftOfPairs("fourier")

@@ -110,7 +110,9 @@ class _ZerosLike(_SameShape):
 
     def evaluate(self, ref: Any, zero: float = 0) -> Any:
         forwards = tuple(slice(None, None, -1 if step < 0 else 1) for step in ref.strides)
-        return np.full_like(ref, zero)[(*forwards, ...)]
+        return np.full_like(ref, complex(zero, zero) if ref.dtype.kind == "c" else zero)[
+            (*forwards, ...)
+        ]
 
 
 class Read(Primitive):

@@ -62,6 +62,7 @@ class _Sum(Reduction):
 
 
 class _Extremum(Reduction):
+    traits = Reduction.traits | Trait.COMPLEX_JVP
     samples = ("matrix.max(0)", "matrix.min(1)")
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
@@ -74,6 +75,8 @@ class _Extremum(Reduction):
 def _limit(dtype: DType, highest: bool) -> Any:
     if dtype.kind == "f":
         return np.inf if highest else -np.inf
+    if dtype.kind == "c":  # NumPy orders them by the real part, and then by the other
+        return complex(*[np.inf if highest else -np.inf] * 2)
     if dtype.kind == "b":
         return highest
     return np.iinfo(dtype).max if highest else np.iinfo(dtype).min

@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from anfir.ir import Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
@@ -68,7 +69,7 @@ def _complex(a: Any, b: Any, *, solve: Callable[[Any, Any], Any]) -> Any:
 
 
 def _lapack(name: str, a: Any) -> Any:
-    return getattr(scipy_linalg().lapack, ("s" if a.dtype == np.float32 else "d") + name)
+    return scipy_linalg().get_lapack_funcs(name, dtype=a.dtype)
 
 
 def _scipy_triangle(a: Any, b: Any, *, lower: bool, unit: bool) -> Any:
@@ -106,6 +107,7 @@ METHODS = {
     "upper": _method(_upper, "lower", UPPER),
     "general": _method(np.linalg.solve, "general_adjoint"),
     "general_adjoint": _method(_adjoint, "general"),
+    # Only IR files of 0.1.0 name these two.
     "complex": _method(_complex, "complex_adjoint", solve=np.linalg.solve),
     "complex_adjoint": _method(_complex, "complex", solve=_adjoint),
     "scipy_any": _method(_scipy_solve, "scipy_any_adjoint"),
@@ -150,6 +152,8 @@ def _solution(compute: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 
 
 class _Solver(Primitive):
+    traits = Trait.COMPLEX_JVP
+
     def infer(self, a: Node, b: Node, *options: Node) -> Type:
         return Tensor(b.numeric.dtype, b.numeric.shape)
 
@@ -175,7 +179,7 @@ class _LinearSolve(_Solver):
 class _SolveBy(_Solver):
     """`solve_by(a, b, method)`, with the name of one of `METHODS`."""
 
-    samples = ("np.linalg.solve(square + 1j, matrix)",)
+    samples = ("scipy.linalg.solve(square, matrix)",)
 
     def evaluate(self, a: Any, b: Any, method: str) -> Any:
         return _solution(METHODS[method].compute, a, b) if b.size else b.copy()

@@ -34,6 +34,7 @@ def _function(
         lambda b, *operands: b.math(c_name, *operands),
         jvp=jvp,
         costly=True,
+        takes_complex="D->D" in ufunc.types,
         samples=samples,
     )
 
@@ -50,7 +51,7 @@ cos: Elementwise = _function(np.cos, "cos", lambda d, out, x: -(d * sin(x)))
 tan = _function(np.tan, "tan", lambda d, out, x: d * (1 + out * out))
 sinh = _function(np.sinh, "sinh", lambda d, out, x: d * cosh(x))
 cosh: Elementwise = _function(np.cosh, "cosh", lambda d, out, x: d * sinh(x))
-tanh = _function(np.tanh, "tanh", lambda d, out, x: d * sech_squared(x))
+tanh = _function(np.tanh, "tanh", lambda d, out, x: d * _tanh_slope(x))
 
 
 def _sech_squared(b: ScalarBuilder, x: Element) -> Element:
@@ -68,6 +69,14 @@ sech_squared: Elementwise = Elementwise(
 )
 
 
+def _tanh_slope(x: Term) -> Term:
+    return 1 / (cosh(x) * cosh(x)) if x.dtype.kind == "c" else sech_squared(x)
+
+
+def _root_of_one_plus_square(x: Term) -> Term:
+    return sqrt(1 + x * x) if x.dtype.kind == "c" else hypot(x, 1)
+
+
 def _cosine(sine: Term) -> Term:
     return sqrt((1 - sine) * (1 + sine))
 
@@ -75,7 +84,7 @@ def _cosine(sine: Term) -> Term:
 arcsin = _function(np.arcsin, "asin", lambda d, out, x: d / _cosine(x), samples=_INSIDE_ONE)
 arccos = _function(np.arccos, "acos", lambda d, out, x: -(d / _cosine(x)), samples=_INSIDE_ONE)
 arctan = _function(np.arctan, "atan", lambda d, out, x: d / (1 + x * x))
-arcsinh = _function(np.arcsinh, "asinh", lambda d, out, x: d / hypot(x, 1))
+arcsinh = _function(np.arcsinh, "asinh", lambda d, out, x: d / _root_of_one_plus_square(x))
 arccosh = _function(
     np.arccosh, "acosh", lambda d, out, x: d / (sqrt(x - 1) * sqrt(x + 1)), samples=(1.3, 2.5, 40.0)
 )
@@ -103,7 +112,7 @@ arctan2 = _function(
 def _pow(x: Any, y: Any) -> Any:
     """C's `pow`. For one exponent of 0.5 NumPy takes the root, which differs at -0.0 and -inf."""
     result = np.power(x, y)
-    if not np.any(y == 0.5):
+    if np.iscomplexobj(x) or not np.any(y == 0.5):
         return result
     return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)[()]
 
@@ -124,7 +133,9 @@ power: Elementwise = Elementwise(
 
 def _rounding(ufunc: np.ufunc) -> Elementwise:
     name = ufunc.__name__
-    return primitive(ufunc, lambda b, x: b.math(name, x) if x.kind == "f" else x, jvp=[None])
+    return primitive(
+        ufunc, lambda b, x: b.math(name, x) if x.kind == "f" else x, jvp=[None], takes_complex=True
+    )
 
 
 floor, ceil, trunc, rint = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))

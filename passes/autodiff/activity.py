@@ -13,7 +13,7 @@ from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import flows, functions
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
-from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_float
+from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_inexact
 from anfir.ops.attributes import HOLDS, OPAQUE
 from anfir.ops.boxing import Layout
 
@@ -31,7 +31,7 @@ class Activity:
         self.aliases = Aliases(function, cut=ops.stop_gradient)
         self._reaches: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for source, target in flows(function):
-            if is_float(target.type):
+            if is_inexact(target.type):
                 self._reaches[self.key(source)].append(self.key(target))
         for node in statements(function):
             self._connect(node)
@@ -66,7 +66,7 @@ class Activity:
             for field, held in fields:
                 if has_memory(held):
                     reaches[self.key(held)].append(rows)
-                elif is_float(held.type):
+                elif is_inexact(held.type):
                     ends = [(rows, field), held] if held is node else [held, (rows, field)]
                     reaches[ends[0]].append(ends[1])
                     reaches[rows, field].append(rows)
@@ -83,15 +83,17 @@ class Activity:
         elif prim is tuple_getitem:
             whole = ops.Item(node).call
             if isinstance(whole.prim, ops.Sealed):
-                reaches[whole] += [node] * is_float(node.type)
+                reaches[whole] += [node] * is_inexact(node.type)
         elif prim in (ops.new_like, ops.grad_into):
             reaches[self.key(node.operands[0])].append(self.key(node))
         elif prim in (ops.store, ops.set_):
             write = ops.BufferWrite(node)
             reaches[write.value].append(self.key(write.buffer))
-        elif isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_float(node.type):
+        elif (
+            isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_inexact(node.type)
+        ):
             for operand in node.operands:
-                if is_float(operand.type):
+                if is_inexact(operand.type):
                     reaches[self.key(operand)].append(self.key(node))
 
     def has_shadow(self, node: Node) -> bool:

@@ -13,7 +13,7 @@ from anfir.ir import (
     clone,
     statements,
 )
-from anfir.ir.types import INT, Rows, Tuple, is_float
+from anfir.ir.types import INT, Rows, Tuple, is_inexact
 from anfir.ops.attributes import CHECKPOINT, FRAMELESS, SHALLOW
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.backward import Backward, Checkpoint
@@ -33,7 +33,7 @@ def _hands_over_lists(function: FuncGraph) -> bool:
     aliases = Aliases(function)
     for node in [*function.parameters, *function.results]:
         if isinstance(node.type, Rows):
-            has_floats = any(is_float(x) or isinstance(x, Rows) for x in node.type.fields)
+            has_floats = any(is_inexact(x) or isinstance(x, Rows) for x in node.type.fields)
             if (has_floats and aliases[node].written) or aliases[node].holds_written:
                 return True
     return False

@@ -30,6 +30,7 @@ may fail, as it does after a matrix product, which gives a NaN for `retries`.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from anfir import ops
@@ -38,12 +39,14 @@ from anfir.analysis.signs import constant_of, is_positive
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
+from anfir.ir.types import is_complex
 from anfir.ops.attributes import DERIVATIVE_ORDER, SINGULAR
 from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
 from anfir.ops.linearity import require_linear
 from anfir.ops.slopes import power_of_zero
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.roots import Roots
+from anfir.passes.wrappers import zeros
 
 UNUSED, COMPUTED = -0.0, 0.0
 AT_POLES = ops.scale_at_pole, ops.nan_at_pole  # in derivative code that may need a limit
@@ -91,18 +94,44 @@ class Rules:
 
     def tangent(self, node: CNode, position: int) -> Term | None:
         """What the tangent of one operand adds to the result's."""
+        if _is_complex_call(node):
+            return _complex_rule(node, position)
         term = self._rule(node, position)
         return term and self._strict(self._roots.forward(node, position, term))
 
     def cotangents(self, node: CNode, position: int, cotangent: Term) -> list[Term]:
         """What the result's cotangent adds to one operand's."""
+        if _is_complex_call(node):
+            return self._complex_cotangents(node, position, cotangent)
         if not (term := self._rule(node, position)):
             return []
         try:
-            found = self._transposed(term, self._roots.incoming(node, position, cotangent))
+            found = self._transposed(
+                term, self._roots.incoming(node, position, cotangent), self._step_back
+            )
         except NoDerivative:
             raise _no_derivative(node) from None
         return found + self._roots.backward(node, position, cotangent)
+
+    def _complex_cotangents(self, node: CNode, position: int, cotangent: Term) -> list[Term]:
+        """See Note [Complex numbers]. Only a call that moves values keeps the sign of a zero."""
+        operand = node.operands[position]
+        if node.prim is ops.make_complex:
+            return [(ops.real, ops.imag)[position](cotangent)]
+        if node.prim in (ops.real, ops.imag):
+            zero = self.zero_for(operand)
+            parts = (cotangent, zero) if node.prim is ops.real else (zero, cotangent)
+            return [Term(ops.make_complex, parts)]
+        if not (term := _complex_rule(node, position)):
+            return []
+        try:
+            if node.is_view or isinstance(term, Tangent):
+                return self._transposed(term, cotangent, _transpose)
+            found = self._transposed(term, ops.conjugate(cotangent), _transpose)
+        except NoDerivative:
+            raise _no_derivative(node) from None
+        unused = Leaf(zeros(operand.numeric, (), UNUSED))
+        return [ops.conjugate(x) - unused for x in found]
 
     def _rule(self, node: CNode, position: int) -> Term | None:
         prim = ops.absolute if node in self._kinks else node.prim
@@ -128,6 +157,8 @@ class Rules:
         return self._roots.amended(node, tangent, own_rule)
 
     def _has_pole(self, node: CNode) -> bool:
+        if _is_complex_call(node):
+            return False
         has_rule = isinstance(node.prim, ops.Elementwise) and node.prim.is_differentiable
         if not (has_rule or node.prim is ops.factor):
             return False
@@ -178,13 +209,13 @@ class Rules:
                 return Term(ops.scale_tangent, operands)
         return Term(term.prim, operands)
 
-    def _transposed(self, term: Term, cotangent: Term) -> list[Term]:
+    def _transposed(self, term: Term, cotangent: Term, step: Callable[..., Term]) -> list[Term]:
         if isinstance(term, Tangent):
             return [cotangent]
         found = []
         for position, operand in enumerate(term.operands):
             if isinstance(operand, Term) and operand.is_linear:
-                found += self._transposed(operand, self._step_back(term, position, cotangent))
+                found += self._transposed(operand, step(term, position, cotangent), step)
         return found
 
     def _step_back(self, term: Term, position: int, cotangent: Term) -> Term:
@@ -193,9 +224,7 @@ class Rules:
         assert prim is not None
         if prim is ops.scale and (divisor := self._divisor(operands[1])):
             return ops.scale_at_pole(cotangent, operands[1], divisor)
-        if not isinstance(prim, ops.Elementwise):
-            operands = [x if isinstance(x, Term) else Leaf(ops.constant(x)) for x in operands]
-        plain = prim.transpose(position, cotangent, operands)
+        plain = _transpose(term, position, cotangent)
         if not self._meets_pole(operands[position]) or plain is cotangent:
             return plain
         if prim is ops.scale:
@@ -209,6 +238,32 @@ class Rules:
         if plain.prim is ops.sum_to:
             return _sum_to_shape_of(operands[0], cotangent)
         return plain if Trait.VIEW in prim.traits or prim in _KEEP_SIGNS else plain - UNUSED
+
+
+def _transpose(term: Term, position: int, cotangent: Term) -> Term:
+    assert term.prim is not None
+    operands = term.operands
+    if not isinstance(term.prim, ops.Elementwise):
+        operands = [x if isinstance(x, Term) else Leaf(ops.constant(x)) for x in operands]
+    return term.prim.transpose(position, cotangent, operands)
+
+
+def _is_complex_call(node: CNode) -> bool:
+    return is_complex(node.type) or any(is_complex(x.type) for x in node.operands)
+
+
+def _complex_rule(node: CNode, position: int) -> Term | None:
+    """It has no poles of its own: zero times inf is NaN here."""
+    prim, tangent = node.prim, Tangent(node.operands[position])
+    assert isinstance(prim, ops.Primitive)
+    only_moves = node.is_view or isinstance(prim, ops.Read | ops.Holds) or prim is ops.make_complex
+    if not (only_moves or prim.linear or node.has(Trait.COMPLEX_JVP)):
+        cause = f"the derivative of `{prim}` of complex values is not supported"
+        raise compile_error(cause, node.debug_info.call_path)
+    try:
+        return prim.jvp(position, tangent, Leaf(node), [Leaf(x) for x in node.operands])
+    except NoDerivative:
+        raise _no_derivative(node) from None
 
 
 def _terms_in(term: Term) -> list[Term]:

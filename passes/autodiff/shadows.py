@@ -11,7 +11,7 @@ from anfir.ir import (
     statements,
 )
 from anfir.ir.traits import Trait
-from anfir.ir.types import Ref, has_few_elements, is_float
+from anfir.ir.types import Ref, has_few_elements, is_inexact
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.augmentation import Twins
 from anfir.passes.autodiff.poles import UNUSED, Rules
@@ -26,7 +26,7 @@ def copy_broadcasts(root: FuncGraph) -> None:
         return
     aliases = Aliases(root)
     for node in views:
-        if aliases[node].in_pieces and not aliases[node].written and is_float(node.type):
+        if aliases[node].in_pieces and not aliases[node].written and is_inexact(node.type):
             source, *sizes = node.operands
             with inserting_before(node), TraceGuard(TraceGradFprop(node.debug_info)):
                 node.inputs = ops.new.node, ops.broadcast_to(ops.load(source), *sizes)

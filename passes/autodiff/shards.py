@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
-from anfir.ir.types import Tuple, is_float
+from anfir.ir.types import Tuple, is_inexact
 from anfir.ops.attributes import SINGULAR
 from anfir.ops.structured import Hidden
 from anfir.passes.autodiff.augmentation import Twins
@@ -26,7 +26,7 @@ def push_forward(tangents: Twins, node: CNode) -> None:
     shard = ops.Shard(node)
     function, arguments, splits, sums = shard.function, shard.arguments, shard.splits, shard.sums
     wrt = tuple(k for k, argument in enumerate(arguments) if argument in tangents.of)
-    outputs = tuple(k for k, result in enumerate(function.results) if is_float(result.type))
+    outputs = tuple(k for k, result in enumerate(function.results) if is_inexact(result.type))
     SINGULAR.set(function, True)
 
     def with_tangents(*given: Node) -> list[Node]:

@@ -7,24 +7,25 @@ from typing import NamedTuple
 from anfir import ops
 from anfir.ir import CNode, Node
 from anfir.ir.traits import Trait
-from anfir.ir.types import Tensor, is_tiny
+from anfir.ir.types import Tensor, is_complex, is_tiny
+from anfir.ops.elementwise import has_scalar_form
 
 
 def is_large(node: Node) -> bool:
-    return type(node.type) is Tensor and not is_tiny(node.type)
+    """Whether it is an array value that kernels work on."""
+    return type(node.type) is Tensor and not (is_tiny(node.type) or is_complex(node.type))
 
 
 def is_step(node: Node) -> bool:
     """Whether it computes each element of a large array apart."""
-    prim = node.prim if isinstance(node, CNode) else None
-    is_each = prim is ops.iota or (isinstance(prim, ops.Elementwise) and prim.has_scalar_form)
-    return is_each and is_large(node)
+    if not (isinstance(node, CNode) and is_large(node)):
+        return False
+    return node.prim is ops.iota or has_scalar_form(node)
 
 
 def is_tiny_step(node: CNode) -> bool:
     """Whether it computes each element of a tiny array apart, from others and from numbers."""
-    is_each = isinstance(node.prim, ops.Elementwise) and node.prim.has_scalar_form
-    return is_each and is_tiny(node.type) and not any(map(is_large, node.operands))
+    return is_tiny(node.type) and has_scalar_form(node) and not any(map(is_large, node.operands))
 
 
 def is_loopless(call: CNode) -> bool:

@@ -8,10 +8,10 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.traits import Trait
+from anfir.ir.types import Tensor, is_tiny
 from anfir.ops.attributes import FROZEN
 from anfir.passes.fusion.axes import (
     is_fusable,
-    is_large,
 )
 
 
@@ -25,13 +25,17 @@ def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
             return False
         keeps_order = value.prim in (ops.squeeze, ops.expand_dims, ops.reshape)
         is_tested = value.prim is ops.transpose and buffer.prim is ops.new_in_order
-        if (keeps_order or is_tested) and is_large(value.operands[0]):
+        if (keeps_order or is_tested) and _is_in_memory(value.operands[0]):
             user, value = value, value.operands[0]
         elif value.prim is tuple_getitem:
             return ops.Item(value).call.prim is ops.fused
         else:
             return is_fusable(value) or value.has(Trait.OWNS_RESULT)
     return False
+
+
+def _is_in_memory(value: Node) -> bool:
+    return type(value.type) is Tensor and not is_tiny(value.type)
 
 
 def _leads_to_new(users: list[CNode], manager: GraphManager) -> bool:

@@ -17,7 +17,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.traits import Trait
-from anfir.ir.types import Ref, Tuple, has_few_elements
+from anfir.ir.types import Ref, Tuple, is_tiny
 from anfir.ops.attributes import FROZEN
 from anfir.ops.transforms import value_of
 from anfir.passes.editing import inserting_before, substitute
@@ -26,7 +26,7 @@ _PASSING = None, make_tuple, ops.loop, ops.j, ops.jvp, ops.vmap
 
 
 def _is_candidate(node: Node) -> bool:
-    return type(node.type) is Ref and node.type.ndim > 0 and has_few_elements(node.type)
+    return type(node.type) is Ref and node.type.ndim > 0 and is_tiny(value_of(node))
 
 
 def _passed(node: CNode) -> Sequence[Node]:

@@ -21,7 +21,15 @@ from anfir.ir import (
 )
 from anfir.ir.clone import clone_graphs
 from anfir.ir.traits import Trait
-from anfir.ir.types import Numeric, Scalar, Tensor, has_few_elements, is_tiny, static_shape
+from anfir.ir.types import (
+    Numeric,
+    Scalar,
+    Tensor,
+    has_few_elements,
+    is_complex,
+    is_tiny,
+    static_shape,
+)
 from anfir.ops.attributes import FROZEN
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
@@ -184,6 +192,10 @@ class _Sweep:
             if first and second and first is not second:
                 self.worth_repeating = True  # they may now live in registers
                 return builder.constant(False)
+        if prim in (ops.real, ops.imag):  # this fold may build a broadcast
+            with TraceGuard(TraceOpt(node.debug_info)):
+                part = prim.fold(*operands)
+            return None if part is None else builder.node(part)
         folded = prim.fold(*operands) if isinstance(prim, ops.Primitive) else None
         folded = self.intervals.decide(node) if folded is None else folded
         return None if folded is None else builder.node(folded)
@@ -234,7 +246,7 @@ class _Sweep:
         for side in sides:
             self._region(side)
         pairs = list(zip(cond.if_true.results, cond.if_false.results, strict=True))
-        if _is_cheap(sides) and all(a is b or type(a.type) is Scalar for a, b in pairs):
+        if _is_cheap(sides) and all(a is b or _can_select(a) for a, b in pairs):
             self._flatten(cond)
             return
         self._settle(node, [a if a is b else None for a, b in pairs])
@@ -336,6 +348,10 @@ def _may_write(node: CNode) -> bool:
 def _can_speculate(node: CNode) -> bool:
     prim = node.prim
     return prim is ops.dim or (isinstance(prim, ops.Primitive) and prim.can_speculate(node))
+
+
+def _can_select(node: Node) -> bool:
+    return type(node.type) is Scalar and not is_complex(node.type)
 
 
 def _is_cheap(sides: Sequence[FuncGraph]) -> bool:

@@ -47,7 +47,6 @@ from anfir.library.emit.primitives import rule_for
 from anfir.library.emit.python_calls import python_call
 from anfir.library.emit.transforms import PythonPullback, Transformed, callback
 from anfir.library.numpy import randomness
-from anfir.library.numpy.complex_calls import complex_call
 from anfir.library.python import objects
 from anfir.library.python.classes import defining_class, real_type
 from anfir.library.python.iteration import in_use
@@ -126,8 +125,6 @@ class Interpreter(Specializer):
         if reports.is_report(target):
             return reports.report(target, args, kwargs)
         name, target = getattr(target, "__name__", type(target).__name__), stand_in(target)
-        if (result := complex_call(target, name, args, kwargs)) is not None:
-            return result
         if found := rule_for(target):
             return found(name, args, kwargs)
         if target in DEFINITIONS:

@@ -27,7 +27,6 @@ from anfir.library.abstract.layouts import Internal
 from anfir.library.abstract.registry import definition, without_inner_unions
 from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import (
-    COMPLEX_SCALARS,
     FALSE,
     NONE,
     TRUE,
@@ -62,7 +61,7 @@ _DIVIDING = [*_operators("floordiv mod ifloordiv imod"), divmod]
 _DIVIDING += [np.floor_divide, np.remainder, np.fmod, np.divmod, np.reciprocal]
 _OPERATIONS = [*_IN_PLACE, *_WRAPPING, *_DIVIDING, *_operators("truediv pow matmul setitem")]
 _OPERATIONS += [pow, round, sum, math.prod]
-_DATA_FORMS = (tuple, list, slice, range, np.ndarray, *COMPLEX_SCALARS)
+_DATA_FORMS = (tuple, list, slice, range)
 
 
 def _module(target: object) -> str:

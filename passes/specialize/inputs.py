@@ -14,7 +14,7 @@ import numpy as np
 
 from anfir.calling import guards
 from anfir.calling.interface import Interface
-from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Item, Pairs, Part, Source
+from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Item, Source
 from anfir.errors import Unsupported
 from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph
@@ -24,7 +24,6 @@ from anfir.library.abstract.layouts import Internal
 from anfir.library.abstract.registry import DEFINITIONS
 from anfir.library.abstract.staging import Facts, Restart
 from anfir.library.abstract.values import (
-    COMPLEX_SCALARS,
     Array,
     Cell,
     Certainty,
@@ -39,7 +38,7 @@ from anfir.library.abstract.values import (
     lift,
 )
 from anfir.library.distributed import DaskArray, is_dask_array
-from anfir.library.emit import complex_values, fields
+from anfir.library.emit import fields
 from anfir.library.emit.primitives import rule_for
 from anfir.library.emit.transforms import Compiled, Transformed
 from anfir.library.scipy import distributions
@@ -178,9 +177,7 @@ class Inputs(Reader):
 
     def _observe(self, source: Source, found: Any, name: str) -> Value:
         kind = type(found)
-        if kind in COMPLEX_SCALARS:
-            return self._complex(source, found, name)
-        if kind in (bool, int, float) or isinstance(found, np.number | np.bool_):
+        if kind in (bool, int, float, complex) or isinstance(found, np.number | np.bool_):
             return self._number(source, found, name)
         if isinstance(found, np.ndarray):
             return self._array(source, found, name)
@@ -243,14 +240,8 @@ class Inputs(Reader):
             return Known(found) if is_python else lift(found)
         self.guard(typed)
         type_ = type_of_constant(found if dtype is None else dtype.type(found))
-        can_pin = not isinstance(found, float | np.floating)
+        can_pin = not isinstance(found, float | complex | np.inexact)
         return Number(self._parameter(source, type_, name), is_python, source if can_pin else None)
-
-    def _complex(self, source: Source, found: Any, name: str) -> Value:
-        self.guard(guards.HasType(source, type(found)))
-        type_ = type_of_constant(found.real)
-        nodes = [self._parameter(Part(source, k), type_, name) for k in range(2)]
-        return complex_values.scalar(type(found), *nodes)
 
     def _array(self, source: Source, found: Any, name: str) -> Value:
         if type(found) is not np.ndarray:
@@ -261,8 +252,7 @@ class Inputs(Reader):
         if not found.flags.aligned:
             raise Unsupported(f"`{name}` is not aligned in memory", "pass a copy")
         extents = (((source, found.ndim, axis), size) for axis, size in enumerate(found.shape))
-        is_complex = found.dtype in (np.complex64, np.complex128)
-        dtype = found.dtype if is_complex else checked_dtype(found.dtype)
+        dtype = checked_dtype(found.dtype)
         type_ = Ref(dtype, tuple(self.history.describe(*e, found.ndim) for e in extents))
         for axis, size in enumerate(type_.shape):
             if isinstance(size, str):
@@ -270,16 +260,11 @@ class Inputs(Reader):
                 self._named_extents.setdefault(size, guard)
         order, writeable = order_of(found), found.flags.writeable
         is_dense = self.history.is_always_dense(source, guards.is_dense(found, order))
-        is_dense &= not is_complex and any(isinstance(size, int) for size in type_.shape)
+        is_dense &= any(isinstance(size, int) for size in type_.shape)
         repeats = repeats_elements(found)
         self.guard(guards.IsArray(source, type_, order, writeable, is_dense, repeats))
         if is_dense:
             self.dense[len(self._interface.inputs)] = order
-        if is_complex:
-            ref = Ref(checked_dtype(found.real.dtype), (*type_.shape, 2))
-            node = self._parameter(Pairs(source), ref, name)
-            pairs = Array(node, (*order, found.ndim), writeable)
-            return complex_values.from_pairs(pairs, self.handle(source, np.ndarray, name))
         certainty = Certainty.MAY_REPEAT if repeats else Certainty.KNOWN
         if found.size == 0 and order != tuple(
             range(found.ndim)

@@ -372,9 +372,10 @@ class Code:
         return self.stack(f"[{max(count, 1)} x i64]")
 
     def packed(self, values: Sequence[Operand]) -> Val:
-        """A stack array that holds these values, one in each word."""
-        array = self.words(len(values))
-        for word, value in enumerate(values):
+        """A stack array that holds these values in turn, each from the start of a word."""
+        widths = [value.form.words if isinstance(value, Val) else 1 for value in values]
+        array = self.words(sum(widths))
+        for word, value in zip(itertools.accumulate(widths, initial=0), values, strict=False):
             array.store(value, word)
         return array
 

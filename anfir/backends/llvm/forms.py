@@ -60,6 +60,8 @@ WORD = 8
 
 
 def form_of(dtype: DType) -> Form:
+    if dtype.kind == "c":
+        return Form("f", 4 * dtype.itemsize, 2)
     return BIT if dtype.kind == "b" else Form(dtype.kind, 8 * dtype.itemsize)
 
 

@@ -15,7 +15,7 @@ from anfir.backends.native.runtime import special
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api
 from anfir.ir import CNode
-from anfir.ir.types import FLOAT, OBJECT, STATIC, Numeric, Ref, Rows, Scalar, Type, is_tiny
+from anfir.ir.types import FLOAT, OBJECT, STATIC, Numeric, Rows, Scalar, Type, is_tiny
 
 
 class Boxer:
@@ -37,6 +37,8 @@ class Boxer:
         return self.shared(self.code.python_object(value))
 
     def python_number(self, value: Val) -> Val:
+        if value.form.lanes == 2:
+            return self.code.call(PTR, "PyComplex_FromDoubles", value.lane(0), value.lane(1))
         if value.kind == "f":
             return self.code.call(PTR, "PyFloat_FromDouble", value)
         name = "PyBool_FromLong" if value.kind == "b" else "PyLong_FromLongLong"
@@ -54,13 +56,6 @@ class Boxer:
             return self.shared(code.select(found == 0, code.python_object(None), found))
         operands = code.packed([held]), code.python_object(type_.dtype), code.const(0, PTR)
         return code.call(PTR, api(code, "PyArray_Scalar"), *operands)
-
-    def complex_array(self, pairs: Array) -> Val:
-        """From a real array whose last axis holds the two parts."""
-        dtype = np.result_type(pairs.dtype, np.complex64)
-        return self._array(
-            pairs._replace(dtype=dtype, sizes=pairs.sizes[:-1], strides=pairs.strides[:-1])
-        )
 
     def _array(self, array: Array) -> Val:
         dtype = self.code.python_object(array.dtype), array.dtype.itemsize
@@ -123,13 +118,6 @@ def unbox_array(type_: Numeric, array: Val, block: Val) -> Array:
     shape, strides = array.load(PTR, NDArray.SHAPE), array.load(PTR, NDArray.STRIDES)
     sizes, steps = (tuple(x.load(I64, k) for k in range(type_.ndim)) for x in (shape, strides))
     return Array(type_.dtype, block, array.load(PTR, NDArray.DATA), sizes, steps)
-
-
-def unbox_pairs(type_: Numeric, array: Val, block: Val) -> Array:
-    """A complex ndarray, as a real array with a last axis of length 2."""
-    whole = unbox_array(Ref(type_.dtype, type_.shape[:-1]), array, block)
-    size, step = array.code.const(2), array.code.const(type_.dtype.itemsize)
-    return whole._replace(sizes=(*whole.sizes, size), strides=(*whole.strides, step))
 
 
 def _evaluate(prim: ops.Primitive, constants: dict[int, Any], type_: Type, *given: Any) -> Any:

@@ -11,6 +11,7 @@ import attrs
 from anfir.backends.llvm.code import Code, Module, Val, Variable
 from anfir.backends.llvm.elements import Elements
 from anfir.backends.llvm.forms import I64, PTR, Form, form_of
+from anfir.backends.llvm.vectors import joined
 from anfir.backends.native.arrays import (
     Array,
     Held,
@@ -26,7 +27,7 @@ from anfir.backends.native.arrays import (
 from anfir.backends.native.runtime.memory import HEADER, nothing
 from anfir.backends.native.storage import Storage
 from anfir.ir import CNode, FuncGraph, Node
-from anfir.ir.types import DType, Numeric, Ref, Type, is_tiny
+from anfir.ir.types import DType, Numeric, Ref, Type, is_complex, is_tiny, part_dtype
 
 
 @attrs.define
@@ -63,6 +64,9 @@ class Function:
         self._site, self._failure = Variable(code, I64), code.label()
 
     def held(self, node: Node) -> Held:
+        if node.func_graph is None and is_complex(node.type):
+            form = form_of(part_dtype(node.numeric.dtype))
+            return joined([self.code.const(x, form) for x in (node.value.real, node.value.imag)])
         if node.func_graph is None:
             return self.code.const(node.value, form_of(node.numeric.dtype))
         return self.values[node]  # type: ignore[no-any-return]
@@ -97,11 +101,12 @@ class Function:
     def on_stack(self, type_: Type) -> Array:
         assert isinstance(type_, Numeric)
         code, shape = self.code, shape_of(type_)
-        form = form_of(type_.dtype).in_memory.times(math.prod(shape))
+        element = form_of(type_.dtype).in_memory
+        form = element.times(element.lanes * math.prod(shape))
         data = code.stack(str(form))
         # LLVM 22's SROA uses values before they are made, if a slot gets only disjoint vectors.
         with code.at_entry():
-            code.clear(data, code.const(form.width * type_.dtype.itemsize))
+            code.clear(data, code.const(form.width * form.bits // 8))
         sizes = tuple(map(code.const, shape))
         return laid_out(Array(type_.dtype, nothing(code), data, sizes, ()), range(len(shape)))
 

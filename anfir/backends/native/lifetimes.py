@@ -18,7 +18,11 @@ def is_counted(type_: Type) -> bool:
 
 def borrows(node: CNode) -> bool:
     """Whether the node lives on the count of its first operand."""
-    shares = node.has(Trait.BORROWS) or BORROW.is_on(node) or (node.prim is ops.new and REUSE.is_on(node))
+    shares = (
+        node.has(Trait.BORROWS)
+        or BORROW.is_on(node)
+        or (node.prim is ops.new and REUSE.is_on(node))
+    )
     return shares and is_counted(node.operands[0].type)
 
 

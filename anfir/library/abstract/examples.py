@@ -12,7 +12,6 @@ from anfir.library.abstract.constants import is_constant, is_written_in_python
 from anfir.library.abstract.layouts import Internal
 from anfir.library.abstract.staging import Raises
 from anfir.library.abstract.values import (
-    COMPLEX_SCALARS,
     Array,
     Growing,
     Known,
@@ -47,10 +46,6 @@ def example(value: Value, extent: int = 2) -> Any:
         return value.form(example(item, extent) for item in value.items)
     if isinstance(value, Record) and value.form is slice:
         return slice(*map(example, value.items))
-    if isinstance(value, Record) and value.form in COMPLEX_SCALARS:
-        return value.form(1)
-    if isinstance(value, Record) and value.form is np.ndarray:
-        return example(value.items[0], extent)[..., 0].astype(value.detail.dtype)
     if isinstance(value, Opaque) and value.kind in (str, np.str_):
         return value.kind()
     if isinstance(value, Growing):

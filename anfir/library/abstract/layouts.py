@@ -1,7 +1,6 @@
 """How a value is handed to Python: the layout from which its leaves are put together."""
 
 import attrs
-import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.library.abstract.kinds import slot_positions
@@ -9,7 +8,6 @@ from anfir.library.abstract.registry import LIBRARY_CLASSES
 from anfir.library.abstract.staging import current
 from anfir.library.abstract.values import (
     ABSENT,
-    COMPLEX_SCALARS,
     NONE,
     Array,
     Cell,
@@ -108,10 +106,6 @@ def contents_layout(record: Record, as_copy: bool = False) -> Layout:
     form, parts = record.form, [layout_of(item, as_copy) for item in record.items]
     if form in (tuple, list):
         return form.__name__, *parts
-    if form is np.ndarray:
-        return "complex_array", *parts
-    if form in COMPLEX_SCALARS:
-        return "call", form, ("call", complex, *parts)
     if issubclass(form, BaseException | range | slice | tuple):
         return "call", form, *parts
     if form is dict:

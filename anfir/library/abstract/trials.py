@@ -19,7 +19,7 @@ _MAX_ATTEMPTS, _LONG = 200, 64
 def _filled(shape: Sequence[int], dtype: Any) -> Any:
     """Floats sum to 1 along each row, as probabilities must. A square of numbers is invertible."""
     diagonal = np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0
-    if dtype.kind != "f" or not shape or 0 in shape:
+    if dtype.kind not in "fc" or not shape or 0 in shape:
         return np.asarray(np.full(shape, 2) - diagonal, dtype)
     weights = np.ones(shape) + diagonal
     return (weights / weights.sum(-1, keepdims=True)).astype(dtype)
@@ -28,7 +28,7 @@ def _filled(shape: Sequence[int], dtype: Any) -> Any:
 def _candidates(value: Value, sizes: Sequence[int]) -> Sequence[Any]:
     """Stand-ins for an argument, of which some combination should be valid."""
     if isinstance(value, Number):
-        numbers = (0.5, 2, 1e6, -1e6) if value.dtype.kind == "f" else (2, 1, 100)
+        numbers = (0.5, 2, 1e6, -1e6) if value.dtype.kind in "fc" else (2, 1, 100)
         return [python_type(value)(number) for number in numbers]
     if isinstance(value, Array):
         shapes = (

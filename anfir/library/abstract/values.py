@@ -34,6 +34,8 @@ class Absent(Value):
 def _identity(value: object) -> Hashable:
     if type(value) is float:
         return value.hex()
+    if type(value) is complex:
+        return value.real.hex(), value.imag.hex()
     if type(value) in (int, str, bytes) or inspect.isbuiltin(value):  # methods are made anew
         return type(value), value
     return id(value)
@@ -65,7 +67,7 @@ class Dynamic(Value):
 
 @attrs.frozen
 class Number(Dynamic):
-    """A Python bool, int or float, or a NumPy scalar. They differ in promotion and in errors."""
+    """A Python number or a NumPy scalar. They differ in promotion and in errors."""
 
     python: bool
     source: Hashable = None  # the input that it is, so that it can be made a constant on demand
@@ -182,12 +184,11 @@ class Generator:
     """The form of a generator that has not started: what it captured, then its arguments."""
 
 
-PYTHON_NUMBERS: dict[str, type] = {"b": bool, "i": int, "f": float}
-COMPLEX_SCALARS = (complex, np.complex64, np.complex128)  # the forms of a record of two floats
+PYTHON_NUMBERS: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 
 def checked_dtype(dtype: DType) -> DType:
-    if dtype.kind not in "biuf" or dtype.char in "eg" or not dtype.isnative:
+    if dtype.kind not in "biufc" or dtype.char in "egG" or not dtype.isnative:
         raise Unsupported(f"the dtype {dtype} is not supported")
     return np.dtype(dtype.str)
 
@@ -202,8 +203,6 @@ def lift(value: object) -> Value:
         return value
     if isinstance(value, tuple) and (type(value) is tuple or is_named_tuple(type(value))):
         return Record(type(value), tuple(map(lift, tuple.__iter__(value))))
-    if type(value) in COMPLEX_SCALARS and isinstance(value, complex | np.complex64):
-        return Record(type(value), (lift(value.real), lift(value.imag)))
     if isinstance(value, np.generic):
         checked_dtype(value.dtype)
         return Number(constant(value), python=False)
@@ -236,12 +235,18 @@ def python_type(value: Value) -> type:
 
 def is_python_number(value: Value) -> bool:
     if isinstance(value, Known):
-        return type(value.value) in (bool, int, float)
+        return type(value.value) in (bool, int, float, complex)
     return isinstance(value, Number) and value.python
 
 
 def is_numeric(value: Value) -> bool:
     return isinstance(value, Number | Array) or is_python_number(value)
+
+
+def is_complex_value(value: Value) -> bool:
+    if isinstance(value, Known):
+        return type(value.value) is complex
+    return isinstance(value, Number | Array) and value.dtype.kind == "c"
 
 
 def is_record(value: Value, *forms: type) -> bool:
@@ -260,8 +265,6 @@ def describe(value: Value) -> str:
     """A name for the value's type, for messages."""
     if isinstance(value, Array):
         return f"{value.dtype}[{', '.join(':' * value.ndim)}]"
-    if isinstance(value, Record) and value.form is np.ndarray:
-        return f"{value.detail.dtype}[{', '.join(':' * len(value.detail.order))}]"
     if isinstance(value, Union):
         return " | ".join(map(describe, value.options))
     return "nothing" if value is ABSENT else python_type(value).__name__

@@ -22,11 +22,12 @@ from anfir.library.abstract.values import (
     Number,
     Opaque,
     Value,
+    is_complex_value,
     is_python_number,
     python_number,
 )
 from anfir.library.abstract.values import python_type as type_of
-from anfir.library.emit import integers
+from anfir.library.emit import complex_numbers, integers
 from anfir.ops.limits import TOO_LARGE
 
 _EXACT_IN_FLOAT = 2**53
@@ -57,7 +58,7 @@ _BITWISE = {
 
 def converted(value: Value, dtype: DType) -> Node:
     """A number in another dtype. A Python int that does not fit raises, as in NumPy."""
-    if isinstance(value, Known):
+    if isinstance(value, Known) and not is_complex_value(value):
         return ops.constant(ask(dtype.type, value.value))
     node = number_node(value)
     if is_python_number(value) and node.type == INT and dtype.kind in "iu" and dtype != INT.dtype:
@@ -100,12 +101,10 @@ def checked(operation: Callable[..., Any], x: Node, y: Node | int) -> Node:
 
 def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     if isinstance(a, Known) and isinstance(b, Known) and not _is_huge(operation, a.value, b.value):
-        result = ask(operation, a.value, b.value)
-        refuse_unless(
-            ops.constant(type(result) is not complex), "complex numbers are not supported"
-        )
-        return Known(result)
+        return Known(ask(operation, a.value, b.value))
     types = {type_of(a), type_of(b)}
+    if complex in types:
+        return complex_numbers.binary(operation, a, b)
     if operation is operator.pow:
         return _power(a, b, float in types)
     if operation in _COMPARISONS and types == {int, float}:
@@ -220,6 +219,8 @@ def _int_power(base: int, exponent: int) -> float:
 def unary(operation: Callable[..., Any], value: Value) -> Value:
     if isinstance(value, Known):
         return Known(ask(operation, value.value))
+    if type_of(value) is complex:
+        return complex_numbers.unary(operation, value)
     is_float = type_of(value) is float
     x = converted(value, (FLOAT if is_float else INT).dtype)
     if operation is operator.pos:
@@ -236,7 +237,7 @@ def float_argument(value: Value) -> Node:
     """What a function of the `math` module makes of its argument."""
     if isinstance(value, Array) and value.ndim == 0:
         value = Number(ops.get(value.node), python=False)
-    if not (isinstance(value, Number) or is_python_number(value)):
+    if not (isinstance(value, Number) or is_python_number(value)) or is_complex_value(value):
         mismatch(math.fabs, value)
     return converted(value, FLOAT.dtype)
 
@@ -257,6 +258,8 @@ def round_digits(number: Value, ndigits: Value) -> Value:
     """`round` with two arguments."""
     if ndigits == NONE:
         return call(round, number)
+    if is_complex_value(number):
+        mismatch(round, number, ndigits)
     if not is_python_number(number):
         if not isinstance(number, Number) or number.dtype.kind == "b":
             mismatch(round, number, ndigits)

@@ -36,7 +36,7 @@ def _elementwise(prim: ops.Elementwise, /, *operands: Value) -> Value:
     result = ufuncs.elementwise(prim, values, [dtype] * len(values))
     return (
         Number(result.node, python=True)
-        if isinstance(result, Number) and type(model) in (bool, int, float)
+        if isinstance(result, Number) and type(model) in (bool, int, float, complex)
         else result
     )
 

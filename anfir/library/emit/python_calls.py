@@ -22,7 +22,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit import arrays
 from anfir.ops.attributes import NEVER_RAISES, OPAQUE, PURE
 
-_PYTHON_NUMBERS = (bool, int, float)
+_PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 def _type_like(model: Any) -> Type:

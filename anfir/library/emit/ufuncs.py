@@ -11,7 +11,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node, NodeDebugInfo, TraceDoSignature, TraceGuard
-from anfir.ir.types import BOOL, FLOAT, DType
+from anfir.ir.types import BOOL, FLOAT, DType, is_complex
 from anfir.library.abstract import releases
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.kinds import number_node
@@ -26,12 +26,14 @@ from anfir.library.abstract.values import (
     Number,
     Value,
     checked_dtype,
+    is_complex_value,
     is_python_number,
     lift,
     python_type,
 )
 from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import small_power
+from anfir.ops import slopes
 from anfir.ops.base import STANDS_FOR
 
 Compute = Callable[..., Node]
@@ -42,6 +44,8 @@ _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, 
 def _power(x: Node, y: Node, takes_root: Node | bool = False) -> Node:
     """For an exponent of 0.5 NumPy may take the root, which -0.0 and -inf show."""
     exponent = ops.constant_or(y)
+    if is_complex(x.type):
+        return ops.power(x, y)
     if x.numeric.dtype.kind != "f":
         valid = ops.reduce_min(ops.greater_equal(y, 0), arrays.c_order(y.numeric.ndim))
         if ops.constant_or(valid) is not True:
@@ -80,7 +84,13 @@ def _logical(combine: ops.Primitive) -> Compute:
     return lambda *operands: combine(*(ops.cast(operand, BOOL.dtype) for operand in operands))
 
 
+def _absolute(x: Node) -> Node:
+    return ops.hypot(ops.real(x), ops.imag(x)) if is_complex(x.type) else ops.absolute(x)
+
+
 def _reciprocal(x: Node) -> Node:
+    if is_complex(x.type):
+        return ops.reciprocal(x)
     if x.numeric.dtype.kind != "f":
         raise Unsupported("`reciprocal` of ints is not supported")
     return ops.divide(1, x)
@@ -126,7 +136,8 @@ _COMPUTATIONS: dict[np.ufunc, Compute] = {
     np.logaddexp2: _logaddexp2,
     np.square: _square,
     np.positive: lambda x: x,
-    np.conjugate: lambda x: x,
+    np.conjugate: ops.conjugate,
+    np.absolute: _absolute,
     np.signbit: _signbit,
     np.fmax: _ignoring_nan(ops.maximum),
     np.fmin: _ignoring_nan(ops.minimum),
@@ -275,12 +286,31 @@ def array_power(x: Array, y: Value, out: Value = NONE) -> Value:
     y = arrays.numeric(y)
     if isinstance(y, Array) and y.ndim:
         return apply(np.power, x, y, out=out)
-    if out == NONE and not (isinstance(y, Known) and y.value not in _SHORT_CUTS):
+    if x.dtype.kind == "c" and python_type(y) in (int, float):
+        return _applied(np.power, functools.partial(_complex_power, python_type(y)), [x, y], out)
+    if (
+        out == NONE
+        and not is_complex_value(y)
+        and not (isinstance(y, Known) and y.value not in _SHORT_CUTS)
+    ):
         for exponent in _retyping_exponents(x, y):
             is_other = ops.not_equal(arrays.contents(y, FLOAT.dtype), exponent)
             cause = f"the dtype of this power changes when the exponent is {exponent:g}"
             refuse_unless(is_other, cause, "use `np.power`")
     return _applied(np.power, functools.partial(_power, takes_root=True), [x, y], out)
+
+
+def _complex_power(kind: type, z: Node, w: Node) -> Node:
+    """For a Python exponent of -1, 2 or 0.5, `**` calls another ufunc."""
+    general = ops.power(z, w)
+    if kind is int:
+        unless_two = ops.select(ops.equal(w, -1), ops.reciprocal(z), general)
+        return ops.select(ops.equal(w, 2), _square(z), unless_two)
+    root = ops.select(ops.equal(w, 0.5), ops.sqrt(z), general)
+    if ops.constant_or(w) is not None:
+        return root
+    parts = (slopes.differentiated_as(part(root), part(general)) for part in (ops.real, ops.imag))
+    return ops.make_complex(*parts)
 
 
 def _retyping_exponents(x: Array, y: Value) -> Iterator[float]:

@@ -1,15 +1,13 @@
 """Comparing floats with a tolerance, and finding or replacing those that are not finite."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from anfir.library.abstract.limits import fixed
 from anfir.library.abstract.registry import definition
-from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.staging import known
 from anfir.library.abstract.values import Value, lift
-from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.intrinsics import intrinsic, operand
 
 
@@ -70,11 +68,3 @@ def _nan_to_num(
         found = np.where(out == -np.inf, -largest if neginf is None else neginf, found)
         out[...] = np.where(np.isnan(out), nan, found)
     return out if out.ndim else out[()]
-
-
-for _public, _function in (
-    (np.isclose, _isclose),
-    (np.allclose, _allclose),
-    (np.array_equal, _array_equal),
-):
-    complex_rule(_public)(functools.partial(call, _function))

@@ -8,7 +8,6 @@ from anfir.errors import Unsupported
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.values import Known, Record, Value, tuple_of
 from anfir.library.emit import arrays
-from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.linear_algebra import factors, square_floats
 
 _OF_IDENTITY = np.linalg.eig(np.eye(1))
@@ -31,7 +30,7 @@ def _result(values: Any, vectors: Any) -> Any:
     """For library code."""
 
 
-@complex_rule(_result, always=True)
+@rule(_result)
 def _compile_result(values: Value, vectors: Value) -> Value:
     return Record(type(_OF_IDENTITY), (values, vectors))
 

@@ -1,6 +1,5 @@
-"""`np.fft`. The work is done on real arrays whose last axis holds the two parts."""
+"""`np.fft`."""
 
-import functools
 import math
 from typing import Any
 
@@ -8,147 +7,132 @@ import numpy as np
 
 from anfir import ops
 from anfir.library.abstract.limits import fixed, refuse_if
-from anfir.library.abstract.registry import DEFINITIONS, SAMPLES, definition, rule
-from anfir.library.abstract.staging import call
-from anfir.library.abstract.values import Array, Known, Value
-from anfir.library.emit import arrays, complex_values
-from anfir.library.numpy.complex_calls import complex_rule
+from anfir.library.abstract.registry import definition, rule
+from anfir.library.abstract.values import Known, Value
+from anfir.library.emit import arrays
+from anfir.library.numpy.intrinsics import complex_from, in_order_of
 
 
-def _transformed(pairs: Any, inverse: bool) -> Any:
+def _transformed(z: Any, inverse: bool) -> Any:
     """For library code."""
 
 
 @rule(_transformed)
-def _compile_transformed(pairs: Value, inverse: Known) -> Value:
-    return arrays.result(ops.fourier(arrays.contents(pairs), inverse.value))
-
-
-def _from_pairs(pairs: Any) -> Any:
-    """For library code."""
-
-
-rule(_from_pairs)(lambda pairs: complex_values.from_pairs(pairs))
-
-
-def _in_order_of(model: Any, result: Any) -> Any:
-    """For library code."""
-
-
-@rule(_in_order_of)
-def _compile_in_order_of(model: Array, result: Array) -> Value:
-    order = (*model.order, *range(model.ndim, result.ndim))
-    return result if result.order == order else arrays.allocate(arrays.contents(result), order)
+def _compile_transformed(z: Value, inverse: Known) -> Value:
+    return arrays.result(ops.fft(arrays.contents(z), inverse.value))
 
 
 @definition()
-def _as_complex(pairs: Any, given: Any) -> Any:
-    return _from_pairs(_in_order_of(np.asarray(given).real, pairs))
-
-
-@definition()
-def _as_pairs(a: Any) -> Any:
+def _as_complex(a: Any) -> Any:
     z = np.asarray(a)
-    # The `imag` of a real array has an order that only the run tells, which would double the code.
-    pairs = np.stack((z.real, z.imag if z.dtype.kind == "c" else np.zeros_like(z)), axis=-1)
-    return pairs if pairs.dtype.kind == "f" else pairs.astype(np.float64)
+    is_single = z.dtype == np.float32 or z.dtype == np.complex64
+    return np.asarray(z, np.complex64 if is_single else np.complex128)
 
 
 @definition()
-def _position(pairs: Any, axis: int) -> int:
-    rank = pairs.ndim - 1
-    if not -rank <= fixed(axis, "an axis") < rank:
+def _position(z: Any, axis: int) -> int:
+    if not -z.ndim <= fixed(axis, "an axis") < z.ndim:
         raise IndexError("the axis of the transform is out of range")
-    return fixed(axis, "an axis") % rank  # type: ignore[no-any-return]
+    return fixed(axis, "an axis") % z.ndim  # type: ignore[no-any-return]
 
 
 @definition()
 def _resized(rows: Any, length: int) -> Any:
-    result = np.zeros((*rows.shape[:-2], length, 2), rows.dtype)
-    result[..., : rows.shape[-2], :] = rows[..., :length, :]
+    result = np.zeros((*rows.shape[:-1], length), rows.dtype)
+    result[..., : rows.shape[-1]] = rows[..., :length]
     return result
 
 
 @definition()
-def _along(pairs: Any, n: Any, axis: int, norm: Any, inverse: bool) -> Any:
-    rows = np.swapaxes(pairs, _position(pairs, axis), -2)
-    length = rows.shape[-2] if n is None else n
+def _of_rows(rows: Any, n: Any, norm: Any, inverse: bool) -> Any:
+    length = rows.shape[-1] if n is None else n
     if length < 1:
         raise ValueError("a transform needs at least one point")
     if norm not in (None, "backward", "forward", "ortho"):
         raise ValueError('norm must be "backward", "forward" or "ortho"')
     result = _transformed(rows if n is None else _resized(rows, n), inverse)
-    if norm == "ortho":
-        result *= 1 / math.sqrt(length)
-    elif inverse != (norm == "forward"):
-        result *= 1 / int(length)
-    return np.ascontiguousarray(np.swapaxes(result, _position(pairs, axis), -2))
+    if norm != "ortho" and inverse == (norm == "forward"):
+        return result
+    scale = 1 / math.sqrt(length) if norm == "ortho" else 1 / int(length)
+    return complex_from(result.real * scale, result.imag * scale)
 
 
 @definition()
+def _restored(rows: Any, axis: int, model: Any) -> Any:
+    """With the last axis back in its place, and in the memory order of the argument."""
+    return in_order_of(np.asarray(model), np.swapaxes(rows, _position(rows, axis), -1))
+
+
+@definition()
+def _rows(a: Any, axis: int) -> Any:
+    z = _as_complex(a)
+    return np.swapaxes(z, _position(z, axis), -1)
+
+
+@definition(np.fft.fft, samples=["f(matrix, 5, 0, 'ortho')", "f(waves)"])
 def _fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    return _as_complex(_along(_as_pairs(a), n, axis, norm, False), a)
+    return _restored(_of_rows(_rows(a, axis), n, norm, False), axis, a)
 
 
-@definition()
+@definition(np.fft.ifft, samples=["f(matrix, 5, 0, 'forward')", "f(waves)"])
 def _ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    return _as_complex(_along(_as_pairs(a), n, axis, norm, True), a)
+    return _restored(_of_rows(_rows(a, axis), n, norm, True), axis, a)
 
 
 @definition(np.fft.rfft, samples=["f(matrix, 5, 0, 'ortho')", "f(line)"])
 def _rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    pairs = _along(_as_pairs(a), n, axis, norm, False)
-    rows = np.swapaxes(pairs, _position(pairs, axis), 0)
+    if np.iscomplexobj(a):
+        raise TypeError("`rfft` takes real values")
+    rows = _of_rows(_rows(a, axis), n, norm, False)
+    length = rows.shape[-1]
+    half = rows[..., : length // 2 + 1]
     # The frequencies that are their own mirror image are real, and not just nearly so.
-    rows[0, ..., 1] = 0
-    if len(rows) % 2 == 0:
-        rows[len(rows) // 2, ..., 1] = 0
-    half = np.swapaxes(rows[: len(rows) // 2 + 1], _position(pairs, axis), 0)
-    return _as_complex(half.copy(), a)
+    frequencies = np.arange(half.shape[-1])
+    is_real = (frequencies == 0) | (2 * frequencies == length)
+    return _restored(complex_from(half.real, np.where(is_real, 0, half.imag)), axis, a)
 
 
-@definition()
+@definition(np.fft.irfft, samples=["f(matrix, 5, 0, 'ortho')", "f(waves)"])
 def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    pairs = _as_pairs(a)
-    half = np.swapaxes(pairs, _position(pairs, axis), -2)
-    length = 2 * (half.shape[-2] - 1) if n is None else n
-    refuse_if(half.shape[-2] == 0, "`irfft` of no frequencies is not supported")
+    half = _rows(a, axis)
+    length = 2 * (half.shape[-1] - 1) if n is None else n
+    refuse_if(half.shape[-1] == 0, "`irfft` of no frequencies is not supported")
     # Each frequency stands for its mirror image too, unless it is its own.
-    rows = _resized(half[..., : length // 2 + 1, :], length)
-    rows[..., 1 : (length + 1) // 2, :] *= 2
-    rows[..., :1, 1] = 0
-    rows[..., (length + 1) // 2 :, 1] = 0
-    signal = _along(rows, None, -1, norm, True)[..., 0]
-    return _in_order_of(np.asarray(a).real, np.swapaxes(signal, _position(pairs, axis), -1).copy())
+    rows = _resized(half[..., : length // 2 + 1], length)
+    rows.real[..., 1 : (length + 1) // 2] *= 2
+    rows.imag[..., 1 : (length + 1) // 2] *= 2
+    rows.imag[..., :1] = 0
+    rows.imag[..., (length + 1) // 2 :] = 0
+    return _restored(_of_rows(rows, None, norm, True).real, axis, a)
 
 
 @definition()
 def _over(a: Any, s: Any, axes: Any, norm: Any, inverse: bool) -> Any:
-    pairs = _as_pairs(a)
-    chosen = _chosen_axes(pairs.ndim - 1, s, axes)
+    z = _as_complex(a)
+    chosen = _chosen_axes(z.ndim, s, axes)
     for k in tuple(range(len(chosen)))[::-1]:
-        whole = pairs.shape[_position(pairs, chosen[k])]
-        n = None if s is None else whole if s[k] == -1 else s[k]
-        pairs = _along(pairs, n, chosen[k], norm, inverse)
-    return _as_complex(pairs, a)
+        rows = _rows(z, chosen[k])
+        n = None if s is None else rows.shape[-1] if s[k] == -1 else s[k]
+        z = np.swapaxes(_of_rows(rows, n, norm, inverse), _position(z, chosen[k]), -1)
+    return in_order_of(np.asarray(a), z)
 
 
-@definition()
+@definition(np.fft.fftn)
 def _fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     return _over(a, s, axes, norm, False)
 
 
-@definition()
+@definition(np.fft.ifftn)
 def _ifftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     return _over(a, s, axes, norm, True)
 
 
-@definition()
+@definition(np.fft.fft2)
 def _fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
     return _over(a, s, axes, norm, False)
 
 
-@definition()
+@definition(np.fft.ifft2)
 def _ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
     return _over(a, s, axes, norm, True)
 
@@ -171,7 +155,7 @@ def _rfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     return _over(half, None if s is None else tuple(s)[:-1], chosen[:-1], norm, False)
 
 
-@definition(samples=["f(stack)", "f(waves, (4, 5), (0, 1), 'ortho')"])
+@definition(np.fft.irfftn, samples=["f(stack)", "f(waves, (4, 5), (0, 1), 'ortho')"])
 def _irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     chosen, half = _chosen_axes(np.ndim(a), s, axes), np.asarray(a)
     if len(chosen) > 1:
@@ -185,7 +169,7 @@ def _rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any
     return _rfftn(a, s, axes, norm)
 
 
-@definition()
+@definition(np.fft.irfft2)
 def _irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
     return _irfftn(a, s, axes, norm)
 
@@ -202,12 +186,12 @@ def _shifted(x: Any, axes: Any, direction: int) -> Any:
     return values
 
 
-@definition()
+@definition(np.fft.fftshift)
 def _fftshift(x: Any, axes: Any = None) -> Any:
     return _shifted(x, axes, 1)
 
 
-@definition()
+@definition(np.fft.ifftshift)
 def _ifftshift(x: Any, axes: Any = None) -> Any:
     return _shifted(x, axes, -1)
 
@@ -224,12 +208,3 @@ def _rfftfreq(n: int, d: float = 1.0) -> Any:
     if not isinstance(n, (int, np.integer)):
         raise ValueError("n should be an integer")
     return np.arange(n // 2 + 1) * (1.0 / (n * d))
-
-
-for _function in (
-    *(_fft, _ifft, _irfft, _fftn, _ifftn, _irfftn, _fft2, _ifft2, _irfft2),
-    *(_fftshift, _ifftshift),
-):
-    _public = getattr(np.fft, _function.__name__[1:])
-    DEFINITIONS[_public], SAMPLES[_public] = DEFINITIONS[_function], SAMPLES[_function]
-    complex_rule(_public)(functools.partial(call, _function))

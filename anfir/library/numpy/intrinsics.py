@@ -13,9 +13,8 @@ from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import rule
 from anfir.library.abstract.staging import known
 from anfir.library.abstract.values import Array, Known, Value, checked_dtype, lift
-from anfir.library.emit import arrays, complex_values
+from anfir.library.emit import arrays, orders, ufuncs
 from anfir.library.emit.python_calls import python_call
-from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.reductions import count_of
 from anfir.library.numpy.shaping import axes_of
 
@@ -38,10 +37,7 @@ def is_known_to_be(value: Value, wanted: Value) -> Value:
 @intrinsic
 def operand(value: Value) -> Value:
     """Unlike `np.asarray`, it lets a Python number adapt to the other operands' dtype."""
-    return complex_values.operand(value)
-
-
-complex_rule(operand)(operand)
+    return arrays.numeric(value)
 
 
 @intrinsic
@@ -104,7 +100,7 @@ def finished(value: Value, model: Value, axis: Value = Known(()), ndim: Value = 
 
 def from_numpy(function: Callable[..., Any], like: Any, *args: Value, **kwargs: Value) -> Value:
     """NumPy computes it at run time. A gradient that would pass through it is refused."""
-    is_float = np.asarray(like).dtype.kind == "f"
+    is_float = np.asarray(like).dtype.kind in "fc"
     found = python_call(function, args, kwargs, like=like, only_looks=not is_float)
     if isinstance(found, Array) and found.order != order_of(like):
         return arrays.allocate(arrays.contents(found), order_of(like))
@@ -116,3 +112,16 @@ def integers_from(function: Value, ndim: Value, *args: Value) -> Value:
     """A Python function's array of positions or counts."""
     count: Any = known(ndim, "a number of axes")
     return python_call(function, args, like=np.zeros((1,) * count, np.intp))
+
+
+@intrinsic
+def in_order_of(model: Value, value: Value) -> Value:
+    """A copy of `value` with the memory order of another array of its rank."""
+    return arrays.allocate(arrays.contents(value), orders.of_copy(arrays.as_array(model)))
+
+
+@intrinsic
+def complex_from(re: Value, im: Value) -> Value:
+    """Unlike `re + 1j * im`, it keeps an infinite part from spoiling the other."""
+    dtype = np.result_type(example(re), example(im), np.float32)
+    return ufuncs.elementwise(ops.make_complex, [re, im], [dtype, dtype])

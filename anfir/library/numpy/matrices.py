@@ -9,7 +9,6 @@ import attrs
 import numpy as np
 
 from anfir import ops
-from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT
 from anfir.library.abstract import releases
@@ -26,9 +25,7 @@ from anfir.library.abstract.values import (
     python_number,
 )
 from anfir.library.emit import arrays, orders
-from anfir.library.emit.complex_values import operand
 from anfir.library.emit.numbers import index_node
-from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.linear_algebra import factors, require_square
 from anfir.library.numpy.reductions import count_of, reduce, require_elements
 from anfir.library.numpy.shaping import axes_of
@@ -109,19 +106,6 @@ def _matrix_norm(order: Any, node: Node, rows: int, columns: int) -> Node:
     return _vector_norm(1 if order == "nuc" else math.copysign(math.inf, order), sizes, (last,))
 
 
-@complex_rule(np.linalg.norm)
-def _complex_norm(
-    x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FALSE
-) -> Value:
-    """The magnitudes of the elements give every norm but those of the singular values."""
-    axes = known(axis, "an axis")
-    if known(ord, "`ord`") in (2, -2, "nuc") and isinstance(axes, tuple) and len(axes) > 1:
-        raise Unsupported("the singular values of a complex matrix are not supported")
-    if known(ord, "`ord`") is not None and example(operand(x)).ndim > 1 and axis == NONE:
-        raise Unsupported("of the norms of a complex matrix, only the default is supported")
-    return call(np.linalg.norm, call(np.absolute, x), ord, axis, keepdims)
-
-
 @rule(
     np.linalg.norm,
     samples=["f(matrix)", "f(matrix, 1, axis=0, keepdims=True)", "f(matrix, 2)", "f(waves)"],
@@ -131,6 +115,8 @@ def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FAL
     function = functools.partial(np.linalg.norm, ord=order)
     ask(function, example(array), axis=known(axis, "an axis"))
     axes = axes_of(axis, array.ndim)
+    if array.dtype.kind == "c" and not (len(axes) > 1 and order in (2, -2, "nuc")):
+        array = arrays.as_array(call(np.absolute, array))
     if len(axes) > 1 and order not in (None, "fro", "f"):
         node = arrays.contents(array, array.dtype if array.dtype.kind == "f" else FLOAT.dtype)
         node = _matrix_norm(order, node, *axes)

@@ -8,7 +8,6 @@ from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import call
 from anfir.library.abstract.values import Known, Value
-from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.intrinsics import refuse
 from anfir.library.numpy.leading_zeros import (
     is_differentiated,
@@ -205,6 +204,3 @@ def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
         if np.all(np.isfinite(found)):
             return found
     return _any_fit(table, targets, rcond)[:, 0].copy()
-
-
-complex_rule(np.polyval)(_polyval)

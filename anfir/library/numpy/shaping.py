@@ -16,11 +16,11 @@ from anfir.library.abstract.values import (
     Certainty,
     Known,
     Value,
+    is_numeric,
     python_number,
     tuple_of,
 )
 from anfir.library.emit import arrays
-from anfir.library.emit.complex_values import is_operand
 from anfir.library.emit.indexing import with_new_axis
 from anfir.library.numpy.creation import given_sizes
 
@@ -48,7 +48,7 @@ def _size(a: Value, axis: Value = NONE) -> Value:
 
 @rule(np.result_type)
 def _result_type(*operands: Value) -> Value:
-    given = (example(x) if is_operand(x) else known(x, "a dtype") for x in operands)
+    given = (example(x) if is_numeric(x) else known(x, "a dtype") for x in operands)
     return Known(ask(np.result_type, *given))
 
 

@@ -23,7 +23,6 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import arrays
 from anfir.library.emit.indexing import entries_of
-from anfir.library.numpy.complex_calls import complex_rule
 from anfir.library.numpy.grids import on_axis
 
 
@@ -36,11 +35,6 @@ def _bounds(span: Value) -> tuple[Value, Value, Value]:
     if not all(issubclass(python_type(x), int | float | complex | np.int64) for x in bounds):
         raise Unsupported("a range of a grid is supported for 64-bit ints and floats")
     return bounds
-
-
-@complex_rule(slice)
-def _slice(*bounds: Value) -> None:
-    """A slice only holds its imaginary step, so the ordinary rule serves."""
 
 
 def _points(step: Value) -> Value | None:

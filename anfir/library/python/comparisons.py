@@ -113,7 +113,7 @@ def _has_constant_nan(kind: Value) -> bool:
 
 
 def _is_float(leaf: Node) -> bool:
-    return isinstance(leaf.type, Scalar) and leaf.numeric.dtype.kind == "f"
+    return isinstance(leaf.type, Scalar) and leaf.numeric.dtype.kind in "fc"
 
 
 def nan_refusal() -> CompileError:
@@ -128,7 +128,7 @@ def compares_like_its_copy(value: Value) -> bool:
     if isinstance(value, Union):
         return all(map(compares_like_its_copy, value.options))
     if isinstance(value, Record):
-        is_data = is_record(value, tuple, list, dict, range, slice, complex, np.generic)
+        is_data = is_record(value, tuple, list, dict, range, slice)
         return (is_data or value.form in LIBRARY_CLASSES) and all(
             map(compares_like_its_copy, value.items)
         )

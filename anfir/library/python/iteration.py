@@ -86,9 +86,6 @@ def stream_or_items(value: Value) -> Items | Streamed:
         if value.ndim == 0:
             raise Raises(TypeError("iteration over a 0-d array"))
         return Counted(lambda: ops.size(value.node, 0), lambda i: _row(value, i))
-    if isinstance(value, Record) and value.form is np.ndarray:  # a complex one
-        size = index_node(call(len, value))
-        return Counted(lambda: size, lambda i: call(operator.getitem, value, python_number(i)))
     if isinstance(value, Record) and value.form is np.flatiter:
         total = flat.walked_size(value)
         return Counted(lambda: total, lambda i: flat.get_item(value, python_number(i)))
@@ -190,7 +187,7 @@ def _walk_range(*bounds: Value) -> Items:
 def _indexable(value: Value) -> Value:
     return (
         value
-        if isinstance(value, Array | Growing) or is_record(value, range, np.ndarray)
+        if isinstance(value, Array | Growing) or is_record(value, range)
         else call(list, value)
     )
 

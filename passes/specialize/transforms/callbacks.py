@@ -13,7 +13,7 @@ from anfir import ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.frontend.source import nested_code
 from anfir.ir.tracebacks import call_back
-from anfir.ir.types import OBJECT
+from anfir.ir.types import OBJECT, is_inexact
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
@@ -60,7 +60,7 @@ def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
     specializer.stops += not specializer.is_in_generator
     caller = _call_in_generator if specializer.is_in_generator else _call
     layout = "call", caller, ("constant", refusal), ("constant", copied), layout_of(given)
-    marks = OPAQUE.on(bool(trees.floats_of(model)))
+    marks = OPAQUE.on(any(is_inexact(x.type) for x in leaves(model)))
     node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(given), attrs=marks)
     paths = iter(trees.with_paths(model))
 

@@ -25,6 +25,7 @@ from anfir.library.abstract.values import (
     Value,
     a_or_an,
     describe,
+    is_complex_value,
     is_numeric,
     is_record,
     python_type,
@@ -33,7 +34,6 @@ from anfir.library.abstract.values import (
 from anfir.library.distributed import DaskArray
 from anfir.library.emit import lists
 from anfir.library.emit.arrays import c_order
-from anfir.library.emit.complex_values import is_complex
 from anfir.library.emit.transforms import Gradient, Jvp
 from anfir.ops.attributes import SHALLOW
 from anfir.passes import wrappers
@@ -164,7 +164,7 @@ def without_aux(returned: Value, has_aux: bool) -> Value:
 def result_tree(target: Call, has_aux: bool) -> Callable[[Value], Value]:
     def choose(returned: Value) -> Value:
         tree = target.trees.of_result(without_aux(returned, has_aux))
-        if any(map(is_complex, trees.leaves_of(tree))):
+        if any(map(is_complex_value, trees.leaves_of(tree))):
             cause = "the derivative of a complex result is not supported"
             raise Unsupported(cause, "return its real and imaginary parts")
         return tree
@@ -230,7 +230,7 @@ def _variable(kind: Value) -> Value:
     lists.require_fixed_length(kind)
     if is_bookkeeping(kind):
         return kind
-    if is_complex(kind):
+    if is_complex_value(kind):
         raise Unsupported(
             "the gradient by a complex argument is not supported",
             "pass its real and imaginary parts as two arguments",

@@ -28,8 +28,7 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.distributed import DaskArray
-from anfir.library.emit import arrays, complex_values
-from anfir.library.emit.complex_values import is_complex
+from anfir.library.emit import arrays
 from anfir.library.emit.indexing import subarray
 from anfir.library.emit.lists import require_fixed_length
 from anfir.library.emit.transforms import ByName, Vmap
@@ -44,19 +43,15 @@ def moved(array: Array, source: int, target: int) -> Array:
     return arrays.permuted(array, [*others[:target], source, *others[target:]])
 
 
-def on_elements(leaf: Value, change: Callable[[Array, int], Value]) -> Value:
-    """`change(real array, number of dimensions of the leaf)`, for a complex leaf too."""
-    if isinstance(leaf, Array):
-        return change(leaf, leaf.ndim)
+def mapped_array(leaf: Value) -> Array:
     if is_record(leaf, DaskArray):
         raise Unsupported("`vmap` cannot map a Dask array", "use `shard(vmap(f))`")
-    if not complex_values.is_complex_array(leaf):
+    if not isinstance(leaf, Array):
         cause = f"only arrays have axes to map, not {a_or_an(describe(leaf))}"
         raise trees.misfit(
             leaf, ValueError(f"{cause}; pass it by position, with None in `in_axes`")
         )
-    pairs = complex_values.pairs_of(leaf)
-    return complex_values.from_pairs(change(pairs, pairs.ndim - 1))
+    return leaf
 
 
 def with_mapped(target: Call, in_axes: Any, change: Callable[[Value, int], Value]) -> Call:
@@ -106,10 +101,9 @@ class Results:
     def flatten(self, returned: Value) -> list[Value]:
         def note(leaf: Value, axis: Any) -> Value:
             if not isinstance(leaf, Known):
-                if not (isinstance(leaf, Number | Array) or is_complex(leaf)):
+                if not isinstance(leaf, Number | Array):
                     raise Unsupported(f"a mapped function cannot return {a_or_an(describe(leaf))}")
-                pairs = is_complex(leaf) and complex_values.pairs_of(call(np.asarray, leaf))
-                flat.append(pairs or leaf)
+                flat.append(leaf)
                 self.axes.append(axis)
             return leaf
 
@@ -129,10 +123,9 @@ class Results:
 
 
 def with_first_axis_at(node: Node, kind: Value, axis: int) -> Value:
-    position = ask(normalize_axis_index, axis, node.numeric.ndim - is_complex(kind))
+    position = ask(normalize_axis_index, axis, node.numeric.ndim)
     others = list(range(1, node.numeric.ndim))
-    array = arrays.allocate(ops.transpose(node, (*others[:position], 0, *others[position:])))
-    return complex_values.from_pairs(array) if is_complex(kind) else array
+    return arrays.allocate(ops.transpose(node, (*others[:position], 0, *others[position:])))
 
 
 @definition()
@@ -147,12 +140,12 @@ def vmap(outer: Call, options: Vmap) -> Value:
     lengths: list[Node] = []
 
     def to_the_front(leaf: Value, axis: int) -> Value:
-        def move(array: Array, ndim: int) -> Value:
-            array = moved(array, ask(normalize_axis_index, axis, ndim), 0)
+        def move(array: Array) -> Value:
+            array = moved(array, ask(normalize_axis_index, axis, array.ndim), 0)
             lengths.append(ops.size(array.node, 0))
             return array
 
-        return on_elements(leaf, move)
+        return move(mapped_array(leaf))
 
     def one_item(everything: Record) -> Value:
         counter, packed = everything.items
@@ -183,8 +176,4 @@ def vmap(outer: Call, options: Vmap) -> Value:
 def _item(leaf: Value, i: Node) -> Value:
     if isinstance(leaf, Array) and leaf.ndim == 1:
         return Number(ops.get(leaf.node, i), python=False)
-    if is_complex(leaf) and (pairs := complex_values.pairs_of(leaf)).ndim == 2:
-        assert isinstance(leaf, Record)
-        row = ops.index(pairs.node, 0, i)
-        return complex_values.scalar(leaf.detail.dtype.type, ops.get(row, 0), ops.get(row, 1))
-    return on_elements(leaf, lambda array, _: subarray(array, 0, i))
+    return subarray(mapped_array(leaf), 0, i)

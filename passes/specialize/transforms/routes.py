@@ -47,6 +47,7 @@ from anfir.library.abstract.values import (
     Record,
     Union,
     Value,
+    is_complex_value,
     is_numeric,
     python_type,
 )
@@ -250,7 +251,7 @@ def is_object(cls: type) -> bool:
 
 
 def _is_float(leaf: Value) -> bool:
-    return has_floats(leaf) or python_type(leaf) is float
+    return has_floats(leaf) or python_type(leaf) is float or is_complex_value(leaf)
 
 
 def _sites(value: Value) -> frozenset[Hashable]:

@@ -15,8 +15,7 @@ from anfir.library.abstract.kinds import number_node
 from anfir.library.abstract.staging import Raises
 from anfir.library.abstract.values import NONE, Array, Number, Record, Value, is_record, tuple_of
 from anfir.library.distributed import DaskArray
-from anfir.library.emit import arrays, complex_values
-from anfir.library.emit.complex_values import is_complex
+from anfir.library.emit import arrays
 from anfir.library.emit.python_calls import python_call
 from anfir.library.emit.transforms import Shard
 from anfir.ops.transforms import value_of
@@ -48,14 +47,14 @@ class _Parts:
             self.wholes[part] = number_node(chunks)
             return Array(part, arrays.c_order(ndim))
 
-        def cut(array: Array, ndim: int) -> Value:
-            whole = maps.moved(array, ask(normalize_axis_index, axis, ndim), 0)
+        def cut(array: Array) -> Value:
+            whole = maps.moved(array, ask(normalize_axis_index, axis, array.ndim), 0)
             self._lengths.append(ops.size(whole.node, 0))
             part = ops.undefined(wrappers.without_length(whole.type))
             self.wholes[part] = whole.node
             return whole.viewed(part, whole.order)
 
-        return maps.on_elements(leaf, cut)
+        return cut(maps.mapped_array(leaf))
 
     @property
     def are_remote(self) -> bool:
@@ -76,7 +75,8 @@ class _Parts:
 
 def shard(outer: Call, options: Shard) -> Value:
     def move_back(leaf: Value, axis: int) -> Value:
-        return maps.on_elements(leaf, lambda array, ndim: maps.moved(array, 0, axis % ndim))
+        array = maps.mapped_array(leaf)
+        return maps.moved(array, 0, axis % array.ndim)
 
     def one_part(everything: Record) -> Value:
         inner = maps.with_mapped(target.unpacked(everything), options.in_axes, move_back)
@@ -100,21 +100,15 @@ def _for_joining(leaf: Value, kind: Value, axis: Any) -> Value:
     if axis == "sum":
         is_bool = isinstance(leaf, Number | Array) and leaf.dtype.kind == "b"
         return arrays.result(arrays.contents(leaf, INT.dtype)) if is_bool else leaf
-    if not isinstance(leaf, Array) or leaf.ndim == is_complex(kind):
+    if not isinstance(leaf, Array) or not leaf.ndim:
         raise Raises(ValueError('numbers cannot be concatenated; `out_axes="sum"` adds them'))
-    return maps.moved(leaf, ask(normalize_axis_index, axis, leaf.ndim - is_complex(kind)), 0)
+    return maps.moved(leaf, ask(normalize_axis_index, axis, leaf.ndim), 0)
 
 
 def _joined(node: Node, kind: Value, axis: Any) -> Value:
     if axis != "sum":
         return maps.with_first_axis_at(node, kind, axis)
-    if not is_complex(kind):
-        return trees.holding(node, kind)
-    pairs = arrays.allocate(node)
-    if complex_values.is_complex_array(kind):
-        return complex_values.from_pairs(pairs)
-    assert isinstance(kind, Record)
-    return complex_values.scalar(kind.form, *(ops.get(pairs.node, k) for k in range(2)))
+    return trees.holding(node, kind)
 
 
 def _run(

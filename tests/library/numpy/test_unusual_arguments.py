@@ -11,7 +11,6 @@ from exact import agrees, outcome
 
 import anfir
 from anfir.library.abstract.registry import DEFINITIONS, RULES
-from anfir.library.numpy.complex_calls import COMPLEX_RULES
 
 SQUARE, WAVES = np.ones((3, 3)), normal(2, 3) + 1j
 
@@ -27,10 +26,9 @@ def positional_names(function):
 
 
 def test_rules_take_positional_arguments_in_numpys_order():
-    anfir.compile(lambda z: z * 1j)(1j)  # which loads the rules
     real = {function: rule.build for function, rule in RULES.items()}
     checked = 0
-    for function, ours in [*COMPLEX_RULES.items(), *real.items(), *DEFINITIONS.items()]:
+    for function, ours in [*real.items(), *DEFINITIONS.items()]:
         is_public = vars(np).get(getattr(function, "__name__", "")) is function
         if not is_public or isinstance(function, np.ufunc | type) or function is np.arange:
             continue

@@ -10,7 +10,7 @@ from anfir.backends.llvm.code import Code, Module, Val
 from anfir.backends.llvm.forms import BIT, I32, I64, PTR, WORD, form_of
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held
-from anfir.backends.native.boxing import Boxer, unbox_array, unbox_pairs
+from anfir.backends.native.boxing import Boxer, unbox_array
 from anfir.backends.native.control import MAIN
 from anfir.backends.native.entry.callable import COUNT_MASK, VECTORCALL
 from anfir.backends.native.entry.guards import Guards
@@ -30,14 +30,12 @@ from anfir.backends.native.runtime.strides import meet
 from anfir.calling.guards import HasElements, HasType
 from anfir.calling.interface import Interface, Outline
 from anfir.calling.mapped_files import require_one_mapping_each
-from anfir.calling.sources import Pairs, Part
-from anfir.ir.types import OBJECT, Numeric, Ref, Scalar, Type
+from anfir.ir.types import OBJECT, Numeric, Ref, Type
 from anfir.ops.boxing import Layout, assemble
 
 ENTRY = "anfir_entry"
 _UNCHECKED_ROOM = 8 << 10  # bytes of stack that any C function might take
 _NO_STACK = "too little of this thread's stack is left for the compiled function"
-_WHOLE_COMPLEX_ARRAY = "complex_array", ("leaf",)
 Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
 
 
@@ -103,13 +101,7 @@ def _accept(guards: Guards, interface: Interface) -> tuple[list[Held], list[Val]
     borrowed = []
     named: dict[object, Val] = {}
     for type_, source in zip(interface.outline.parameters, interface.inputs, strict=True):
-        found = guards.fetch(source.whole if isinstance(source, Part | Pairs) else source)
-        if isinstance(source, Part):
-            assert isinstance(type_, Scalar)
-            dtype = type_.dtype
-            offset = WORD * SCALAR_VALUE + source.position * dtype.itemsize
-            inputs.append((found + offset).load(form_of(dtype)))
-            continue
+        found = guards.fetch(source)
         if type_ == OBJECT:
             inputs.append(block := code.words(OBJECT_WORD + 1))
             block.store(IMMORTAL, Block.COUNT)
@@ -123,8 +115,7 @@ def _accept(guards: Guards, interface: Interface) -> tuple[list[Held], list[Val]
         block = code.words(Block.NDARRAY + 1)
         block.store(IMMORTAL, Block.COUNT)
         block.store(found, Block.NDARRAY)
-        unbox = unbox_pairs if isinstance(source, Pairs) else unbox_array
-        inputs.append(array := unbox(type_, found, block))
+        inputs.append(array := unbox_array(type_, found, block))
         borrowed.append(found)
         for wanted, size in zip(type_.shape, array.sizes, strict=True):
             if wanted is not None:
@@ -227,7 +218,7 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
 def _is_plain(layout: Layout) -> bool:
     if layout[0] in ("tuple", "list"):
         return all(map(_is_plain, layout[1:]))
-    return layout[0] in ("constant", "python", "leaf") or layout == _WHOLE_COMPLEX_ARRAY
+    return layout[0] in ("constant", "python", "leaf")
 
 
 def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
@@ -247,8 +238,6 @@ def _box_plain(boxer: Boxer, layout: Layout, leaves: Iterator[tuple[Type, Any]])
     if form == "constant":
         return boxer.constant(details[0])
     type_, held = next(leaves)
-    if layout == _WHOLE_COMPLEX_ARRAY:
-        return boxer.complex_array(held)
     return boxer.python_number(held) if form == "python" else boxer.leaf(type_, held)
 
 

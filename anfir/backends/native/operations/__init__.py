@@ -2,6 +2,7 @@
 
 from anfir.backends.native.operations import (
     buffers,
+    complex_numbers,
     memory_order,
     numpy_calls,
     retries,
@@ -13,6 +14,7 @@ from anfir.backends.native.operations.table import emitter, native
 
 __all__ = [
     "buffers",
+    "complex_numbers",
     "emitter",
     "memory_order",
     "native",

@@ -15,7 +15,7 @@ from anfir.backends.native.lifetimes import borrows
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Context, nothing
 from anfir.ir import CNode, Node
-from anfir.ir.types import Numeric, has_few_elements, is_tiny
+from anfir.ir.types import Numeric, has_few_elements, is_tiny, part_dtype
 
 
 def new_buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
@@ -48,15 +48,16 @@ def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
 def _zeros_like(f: Function, node: CNode, x: Node, zero: Node | None = None) -> Array:
     buffer = new_buffer(f, node, f.array(x).sizes)
     length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
+    part = form_of(part_dtype(buffer.dtype))
+    size = part.bits // 8
     if zero is None:
         f.code.clear(buffer.data, length)
     elif has_few_elements(node.type):  # a load would have to wait for a store under a mask
-        form = form_of(buffer.dtype).times(math.prod(arrays.shape_of(node.type)))
-        buffer.data.store(f.code.const(zero.value, form))
+        count = math.prod(arrays.shape_of(node.type)) * buffer.dtype.itemsize // size
+        buffer.data.store(f.code.const(zero.value, part.times(count)))
     else:
-        size = buffer.dtype.itemsize
-        lanes = vector_bits() // (8 * size)
-        fill = f.code.const(zero.value, form_of(buffer.dtype).times(lanes))
+        lanes = vector_bits() // part.bits
+        fill = f.code.const(zero.value, part.times(lanes))
         each_vector(
             length / size, lanes, lambda j, mask: store_lanes(buffer.data + j * size, fill, mask)
         )

@@ -14,7 +14,7 @@ through_numpy(ops.python, ops.print_, ops.raise_, ops.retry, ops.divide_ints, op
 through_numpy(ops.linear_solve, solving.solve_by, solving.solve_fails, ops.pseudo_inverse)
 through_numpy(ops.decompose, ops.factor, ops.lapack_fails, PRIMITIVES["lapack_rejects"])
 through_numpy(determinants.determinant, determinants.scipy_determinant, determinants.cofactors)
-through_numpy(matrix_exponential.expm_derivative, ops.fourier, dropped)
+through_numpy(matrix_exponential.expm_derivative, ops.fft, ops.fourier, dropped)
 through_numpy(gaps.are_distinct, gaps.gap_noise, gaps.over_gaps, stacks.provided)
 through_numpy(stacks.main_diagonal, stacks.as_every_row, stacks.weigh_triangles)
 through_numpy(stacks.leading_columns, ops.matmul, ops.matmul_add, matmul_stacks)

@@ -74,9 +74,10 @@ def _copy(code: Code) -> None:
     with code.when((to_step == itemsize) & (from_step == itemsize)):
         code.call(PTR, "memcpy", target, source, size * itemsize)
         code.return_()
-    for width in (8, 4, 2, 1):
+    for width in (8, 4, 2, 1, 16):
+        form = Form("i", 8 * min(width, 8), max(width // 8, 1))
         with code.when(itemsize == width), code.count(0, size) as i:
-            (target + i * to_step).store((source + i * from_step).load(Form("i", 8 * width)))
+            (target + i * to_step).store((source + i * from_step).load(form))
 
 
 def _restride(code: Code) -> None:

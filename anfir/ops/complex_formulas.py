@@ -1,4 +1,4 @@
-"""Complex arithmetic on pairs `(re, im)` of NumPy's real scalars or arrays, all of one dtype.
+"""Complex arithmetic as NumPy does it, on pairs `(re, im)` of `Real`s of one dtype.
 
 Nothing branches on the data, so each formula serves arrays too. A special case is selected only
 where the general one has no derivative to lose.
@@ -9,13 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anfir import ops
-from anfir.ir.types import BOOL
-from anfir.library.abstract.examples import example
-from anfir.library.abstract.registry import definition, rule
-from anfir.library.abstract.values import Known, Value
-from anfir.library.emit import ufuncs
-from anfir.library.emit.slopes import differentiated_as, power_of_zero
+from anfir.ops import slopes
+from anfir.ops.formula_values import built, select
 
 Pair: TypeAlias = tuple[Any, Any]
 MOST_MULTIPLIED = 100  # a whole power up to this is made by multiplying
@@ -27,118 +22,73 @@ with np.errstate(all="ignore"):  # the real part is inf or NaN, by the release o
     _RECIPROCAL_OF_ZERO = float(np.reciprocal(0j).real)
 
 
-def select(condition: Any, a: Any, b: Any) -> Any:
-    """`np.where`, but it gives a scalar for scalars."""
-    return np.where(condition, a, b)[()]
+def differentiated_as(value: Any, twin: Any) -> Any:
+    return built(slopes.differentiated_as, value, twin)
 
 
-@rule(select)
-def _select(condition: Value, a: Value, b: Value) -> Value:
-    if isinstance(condition, Known):
-        return a if condition.value else b
-    dtype = np.result_type(example(a), example(b))
-    return ufuncs.elementwise(ops.select, (condition, a, b), (BOOL.dtype, dtype, dtype))
+def power_of_zero(x: Any, k: Any, m: Any) -> Any:
+    return built(slopes.power_of_zero, x, k, m)
 
 
-@definition()
 def either(condition: Any, z: Pair, w: Pair) -> Pair:
     return select(condition, z[0], w[0]), select(condition, z[1], w[1])
 
 
-@definition()
-def add(z: Pair, w: Pair) -> Pair:
-    return z[0] + w[0], z[1] + w[1]
-
-
-@definition()
-def subtract(z: Pair, w: Pair) -> Pair:
-    return z[0] - w[0], z[1] - w[1]
-
-
-@definition()
 def multiply(z: Pair, w: Pair) -> Pair:
     return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
 
 
-@definition()
-def square(z: Pair) -> Pair:
-    return multiply(z, z)
-
-
-@definition()
-def positive(z: Pair) -> Pair:
-    return z
-
-
-@definition()
-def negative(z: Pair) -> Pair:
-    return -z[0], -z[1]
-
-
-@definition()
 def conjugate(z: Pair) -> Pair:
     return z[0], -z[1]
 
 
-@definition()
 def absolute(z: Pair) -> Any:
     return np.hypot(z[0], z[1])
 
 
-@definition()
 def angle(z: Pair) -> Any:
     return np.arctan2(z[1], z[0])
 
 
-@definition()
 def equal(z: Pair, w: Pair) -> Any:
     return (z[0] == w[0]) & (z[1] == w[1])
 
 
-@definition()
 def not_equal(z: Pair, w: Pair) -> Any:
     return ~equal(z, w)
 
 
-@definition()
 def is_zero(z: Pair) -> Any:
     return (z[0] == 0) & (z[1] == 0)
 
 
-@definition()
 def isfinite(z: Pair) -> Any:
     return np.isfinite(z[0]) & np.isfinite(z[1])
 
 
-@definition()
 def isinf(z: Pair) -> Any:
     return np.isinf(z[0]) | np.isinf(z[1])
 
 
-@definition()
 def isnan(z: Pair) -> Any:
     return np.isnan(z[0]) | np.isnan(z[1])
 
 
-@definition()
 def is_lost(z: Pair) -> Any:
     return np.isnan(z[0]) & np.isnan(z[1])
 
 
-@definition()
 def direction(z: Pair) -> Pair:
     """Of an infinite `z`, in parts that are 0 or 1 with their signs."""
-    unit = one(z)[0]
-    return np.copysign(unit * np.isinf(z[0]), z[0]), np.copysign(unit * np.isinf(z[1]), z[1])
+    re, im = (np.copysign(select(np.isinf(x), *one(z)), x) for x in z)
+    return re, im
 
 
-@definition()
 def _tamed(z: Pair) -> Pair:
     numbers = select(np.isnan(z[0]), 0, z[0]), select(np.isnan(z[1]), 0, z[1])
     return either(isinf(z), direction(z), numbers)
 
 
-@definition()
 def multiply_infinities(z: Pair, w: Pair) -> Pair:
     """The product as C defines it: one that is infinite is not lost as NaN in both parts."""
     product, (re, im) = multiply(z, w), multiply(_tamed(z), _tamed(w))
@@ -147,7 +97,6 @@ def multiply_infinities(z: Pair, w: Pair) -> Pair:
     return either(is_infinite, (math.inf * re, math.inf * im), product)
 
 
-@definition()
 def smith(z: Pair, w: Pair) -> tuple[Any, Any, Any]:
     """`z / w` as two numerators and a denominator, with no square that could overflow."""
     is_wide = abs(w[0]) >= abs(w[1])
@@ -158,14 +107,12 @@ def smith(z: Pair, w: Pair) -> tuple[Any, Any, Any]:
     return re, im, large + small * ratio
 
 
-@definition()
 def divide(z: Pair, w: Pair) -> Pair:
     re, im, denominator = smith(z, w)
     scale, zero = 1 / denominator, abs(w[0])  # NumPy rounds this reciprocal; Python does not
     return either(is_zero(w), (z[0] / zero, z[1] / zero), (re * scale, im * scale))
 
 
-@definition()
 def real_over(x: Any, w: Pair) -> Pair:
     """`x / w` for a real `x`, which has no imaginary 0 to meet an infinity or set a sign."""
     is_wide = abs(w[0]) >= abs(w[1])
@@ -176,19 +123,16 @@ def real_over(x: Any, w: Pair) -> Pair:
     return re / denominator, im / denominator
 
 
-@definition()
 def reciprocal(z: Pair) -> Pair:
     re, im = real_over(one(z)[0], z)
     return select(is_zero(z), _RECIPROCAL_OF_ZERO, re), im
 
 
-@definition()
 def _times(x: Any, y: Any) -> Any:
     """`x * y`, where a zero `x` outweighs inf and NaN."""
     return select((x == 0) & ~np.isfinite(y), x * np.copysign(1, y), x * y)
 
 
-@definition()
 def exp(z: Pair) -> Pair:
     x, y = z
     is_large = x > _SAFE_EXPONENT  # then in two halves, since the product may still fit
@@ -199,7 +143,6 @@ def exp(z: Pair) -> Pair:
     return either(np.isinf(x) & ~np.isfinite(y), limit, result)
 
 
-@definition()
 def _rescaled(z: Pair) -> tuple[Pair, Any, Any]:
     """`z` times a power of 4 that keeps its modulus in range; whether it grew; or shrank."""
     size = np.maximum(abs(z[0]), abs(z[1]))
@@ -208,7 +151,6 @@ def _rescaled(z: Pair) -> tuple[Pair, Any, Any]:
     return either(is_tiny, (z[0] * _STRETCH, z[1] * _STRETCH), shrunk), is_tiny, is_huge
 
 
-@definition()
 def log(z: Pair) -> Pair:
     scaled, grew, shrank = _rescaled(z)
     size = absolute(scaled)
@@ -219,7 +161,6 @@ def log(z: Pair) -> Pair:
     return select((size > 0.75) & (size < 1.5), near, far), angle(z)
 
 
-@definition()
 def sqrt(z: Pair) -> Pair:
     x, y = z
     scaled, grew, shrank = _rescaled(z)
@@ -232,7 +173,6 @@ def sqrt(z: Pair) -> Pair:
     return either(np.isinf(y), (abs(y), y), root)
 
 
-@definition()
 def _hyperbolic(x: Any, a: Any, b: Any) -> Pair:
     """`a * cosh(x)` and `b * sinh(x)`, which may fit where their second factors do not."""
     half = np.exp(abs(x) / 2)
@@ -240,42 +180,36 @@ def _hyperbolic(x: Any, a: Any, b: Any) -> Pair:
     return either(abs(x) > _SAFE_EXPONENT, far, (_times(a, np.cosh(x)), _times(b, np.sinh(x))))
 
 
-@definition()
 def _turned(x: Any, y: Any, a: Any, b: Any) -> Pair:
     """`_hyperbolic`, where `a` and `b` are the sine and cosine of `y`, which may have none."""
     re, im = _hyperbolic(x, a, b)
     return re, select((x == 0) & ~np.isfinite(y), x, im)
 
 
-@definition()
 def sin(z: Pair) -> Pair:
     re, im = _turned(z[1], z[0], np.sin(z[0]), np.cos(z[0]))
     return re, select(np.isinf(z[1]) & ~np.isfinite(z[0]), abs(z[1]), im)
 
 
-@definition()
 def cos(z: Pair) -> Pair:
     re, im = _turned(z[1], z[0], np.cos(z[0]), -np.sin(z[0]))
     im = select(np.isnan(re) & (im == 0), select(z[0] == 0, z[0], 0), im)
     return select(np.isinf(z[1]) & ~np.isfinite(z[0]), abs(z[1]), re), im
 
 
-@definition()
 def one(z: Pair) -> Pair:
-    return np.ones_like(z[0])[()], np.zeros_like(z[0])[()]
+    return z[0].like(1), z[0].like(0)
 
 
-@definition()
-def multiplied(z: Pair, n: Any, skips_one: Any, times: Any) -> Pair:
+def multiplied(z: Pair, n: Any, skips_one: Any) -> Pair:
     """`z ** n` by squaring, for a small whole `n >= 0`. A first factor 1 shows in inf and -0.0."""
     result = one(z)
-    for bit in _BITS:
-        product = either(skips_one & (n % bit == 0), z, times(result, z))
-        result, z = either(n // bit % 2 == 1, product, result), times(z, z)
+    for bit in (bit for bit in _BITS if not isinstance(n, int) or bit <= n):
+        product = either(skips_one & (n % bit == 0), z, multiply(result, z))
+        result, z = either(n // bit % 2 == 1, product, result), multiply(z, z)
     return result
 
 
-@definition()
 def with_slope(result: Pair, z: Pair, w: Pair) -> Pair:
     """The same `result` of `z ** w` for a whole `w`, but with its derivative by `w`."""
     re, im = exp(multiply((w[0] - np.floor(w[0]), w[1]), log(z)))
@@ -283,37 +217,21 @@ def with_slope(result: Pair, z: Pair, w: Pair) -> Pair:
     return either(isfinite(zero), (result[0] - (0 - zero[0]), result[1] - (0 - zero[1])), result)
 
 
-@definition()
 def whole_power(z: Pair, n: Any) -> Pair:
-    result = multiplied(z, abs(n), (n > 0) & (n <= 3), multiply)
+    result = multiplied(z, abs(n), (n > 0) & (n <= 3))
     result = either(is_zero(z), (result[0] + 0.0, result[1] + 0.0), result)
     result = either(n < 0, divide(one(z), result), result)
     return either(is_zero(z) & (n < 0), (math.nan, math.nan), result)
 
 
-@definition()
 def zero_to_the(z: Pair, w: Pair) -> Any:
     """Either part of `z ** w` at a `z` of 0, which is steep there for a small `w`."""
     twin = power_of_zero(z[0], w[0], 0) + power_of_zero(z[1], w[0], 0)
     return differentiated_as(abs(z[0]), twin)
 
 
-@definition()
 def power(z: Pair, w: Pair) -> Pair:
     is_whole = (w[1] == 0) & (w[0] == np.floor(w[0])) & (abs(w[0]) < MOST_MULTIPLIED)
     of_zero = select(w[0] > 0, zero_to_the(z, w), math.nan)
     general = either(is_zero(z), (of_zero, of_zero), exp(multiply_infinities(w, log(z))))
     return either(is_whole, with_slope(whole_power(z, w[0]), z, w), general)
-
-
-@definition()
-def array_to_an_int(z: Pair, w: Pair) -> Pair:
-    """`**` of an array takes a short cut for some Python numbers."""
-    return either(w[0] == -1, reciprocal(z), either(w[0] == 2, square(z), power(z, w)))
-
-
-@definition()
-def array_to_a_float(z: Pair, w: Pair) -> Pair:
-    general = power(z, w)
-    root = either(w[0] == 0.5, sqrt(z), general)
-    return differentiated_as(root[0], general[0]), differentiated_as(root[1], general[1])

@@ -1,1 +1,0 @@
-"""Complex numbers and arrays, as pairs of real ones."""
