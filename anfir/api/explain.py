@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from anfir import ops
 from anfir.backends.kernels.loop_nest import nests_of
+from anfir.backends.kernels.planning import lanes_of
 from anfir.backends.native.control import numpy_reason
-from anfir.backends.native.loops.planning import lanes_of
 from anfir.backends.native.operations import tiny
 from anfir.backends.native.parallel import parallel_call
 from anfir.backends.native.runtime.threads import thread_count

@@ -6,6 +6,7 @@ import pytest
 import anfir
 from anfir import ops
 from anfir.backends.native.operations.table import general_lowering
+from anfir.backends.numpy.codegen import BY_EVALUATE, lowering_of
 from anfir.ops.base import RESERVED_NAMES
 
 REPLACED_BY_PASSES = (ops.try_, ops.stop_gradient, ops.grad_into, ops.duplicate)
@@ -18,7 +19,8 @@ BUILT_IN = [
 
 
 def has_numpy_form(prim):
-    return isinstance(prim, ops.Control) or type(prim).evaluate is not ops.Primitive.evaluate
+    has_meaning = type(prim).evaluate is not ops.Primitive.evaluate
+    return has_meaning or lowering_of(prim) is not BY_EVALUATE
 
 
 def test_every_primitive_has_a_native_lowering():

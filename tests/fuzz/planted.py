@@ -68,7 +68,7 @@ BUGS = {
         "passes.fusion.segments", "_plain_views", "for axis in axes", "for axis in ()"
     ),
     "members-share-their-axes": Bug(
-        "backends.native.loops.planning",
+        "backends.kernels.planning",
         "Planner._start",
         "self._result(node, loop_axes(node))",
         "self._result(node, real_axes(nest.domain))",

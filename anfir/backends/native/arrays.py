@@ -29,6 +29,9 @@ class Array(NamedTuple):
             address += index * stride
         return address
 
+    def with_axes(self, sizes: Sequence[Val], strides: Sequence[Val]) -> "Array":
+        return self._replace(sizes=tuple(sizes), strides=tuple(strides))
+
     def layout(self) -> tuple[int, Val, Val]:
         """The rank, extents and strides, as the routines of the runtime take them."""
         code = self.data.code

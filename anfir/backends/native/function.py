@@ -79,13 +79,17 @@ class Function:
     def scalars(self, nodes: Sequence[Node]) -> tuple[Val, ...]:
         return tuple(map(self.scalar, nodes))
 
+    def is_dense(self, array: Node) -> bool:
+        """In C order."""
+        return self.unit.storage.is_dense(array)
+
     def bind(self, node: Node, held: Any) -> None:
         """Extents and strides that are known become constants."""
         if isinstance(held, Array):
             pairs = zip(node.numeric.shape, held.sizes, strict=True)
             sizes = (self.code.const(n) if isinstance(n, int) else size for n, size in pairs)
             held = held._replace(sizes=tuple(sizes))
-            if self.unit.storage.is_dense(node):
+            if self.is_dense(node):
                 held = laid_out(held, range(len(held.sizes)))
         self.values[node] = held
 

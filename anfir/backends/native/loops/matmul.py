@@ -1,9 +1,9 @@
 """The call of a matrix product, or of a stack of them."""
 
+from anfir.backends.kernels.planning import product
 from anfir.backends.llvm.code import Operand, Val
 from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
-from anfir.backends.native.loops.planning import product
 from anfir.backends.native.loops.segments import launch
 from anfir.backends.native.runtime import gemm
 from anfir.backends.native.runtime.gemm import Frame

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from anfir.backends.kernels.loop_nest import cost_of
 from anfir.backends.kernels.plan import Fold, Pass, Plan, Stream
+from anfir.backends.kernels.planning import Planner, product
 from anfir.backends.kernels.writer import (
     MAX_ON_STACK,
     Kernel,
@@ -17,7 +18,6 @@ from anfir.backends.llvm.forms import BIT, I64, PTR, form_of
 from anfir.backends.llvm.vectors import each_vector, load_lanes, store_lanes
 from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.function import Function
-from anfir.backends.native.loops.planning import Planner, product
 from anfir.backends.native.runtime.memory import HEADER, nothing
 from anfir.backends.native.runtime.threads import MAX_CHUNKS, thread_count
 from anfir.ir import CNode, Node

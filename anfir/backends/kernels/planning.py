@@ -4,16 +4,15 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
+from typing import Generic, Protocol, Self, TypeVar
 
 import attrs
 
 from anfir import ops
 from anfir.backends.kernels.loop_nest import LoopNest, nests_of, widest_item
 from anfir.backends.kernels.plan import Fold, Pass, Place, Plan, Stream
-from anfir.backends.llvm.code import Val
+from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.jit import vector_bits
-from anfir.backends.native.arrays import Array
-from anfir.backends.native.function import Function
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType, Scalar
 from anfir.passes.fusion.axes import Access, loop_axes, real_axes
@@ -45,9 +44,37 @@ class _Scratch:
     users: list[tuple[Stream, Sequence[int | None]]] = attrs.Factory(list)
 
 
-class Planner:
-    def __init__(self, f: Function, call: CNode) -> None:
-        self.f, self.code, self.call = f, f.code, call
+class StridedArray(Protocol):
+    """Strides are in bytes."""
+
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def data(self) -> Val: ...
+    @property
+    def sizes(self) -> tuple[Val, ...]: ...
+    @property
+    def strides(self) -> tuple[Val, ...]: ...
+    def with_axes(self, sizes: Sequence[Val], strides: Sequence[Val]) -> Self: ...
+
+
+Array = TypeVar("Array", bound=StridedArray, covariant=True)
+
+
+class Caller(Protocol[Array]):
+    """The function that starts a kernel: it has the operands, and provides memory."""
+
+    @property
+    def code(self) -> Code: ...
+    def scalar(self, node: Node) -> Val: ...
+    def array(self, node: Node) -> Array: ...
+    def is_dense(self, array: Node) -> bool: ...
+    def allocate(self, node: CNode, dtype: DType, sizes: Sequence[Val]) -> Array: ...
+
+
+class Planner(Generic[Array]):
+    def __init__(self, caller: Caller[Array], call: CNode) -> None:
+        self.caller, self.code, self.call = caller, caller.code, call
         self.segment = ops.Fused(call).segment
         self.given = dict[Node, Node](
             zip(self.segment.arguments, ops.Fused(call).arguments, strict=True)
@@ -62,7 +89,7 @@ class Planner:
         self._passes: list[Pass] = []
         self._partials: list[tuple[Fold, Val]] = []
         self._handed_on = {read.base for nest in self.nests for read in nest.inputs}
-        self._zero, self._one = f.code.const(0), f.code.const(1)
+        self._zero, self._one = self.code.const(0), self.code.const(1)
 
     def plan(self) -> Plan:
         extents = [self._extents(nest.domain) for nest in self.nests]
@@ -72,7 +99,9 @@ class Planner:
                 self._add(nest, own)
         block, is_bounded = self._block()
         totals = [fold for one in self._passes for fold in one.folds if fold.stream is None]
-        scalars = {p: self.f.scalar(x) for p, x in self.given.items() if type(p.type) is Scalar}
+        scalars = {
+            p: self.caller.scalar(x) for p, x in self.given.items() if type(p.type) is Scalar
+        }
         scratch = self._place_scratches(block)
         return Plan(
             self._passes,
@@ -88,14 +117,14 @@ class Planner:
 
     def _array(self, parameter: Node) -> Array:
         if parameter not in self._arrays:
-            self._arrays[parameter] = self.f.array(self.given[parameter])
+            self._arrays[parameter] = self.caller.array(self.given[parameter])
         return self._arrays[parameter]
 
     def _extent(self, array: Node, axis: int) -> Val:
         origin = self._sizes.size_origin(array, axis)
         if isinstance(origin, tuple):
             return self._array(origin[0]).sizes[origin[1]]
-        return self.f.scalar(self.given.get(origin, origin))
+        return self.caller.scalar(self.given.get(origin, origin))
 
     def _extents(self, array: Node) -> list[Val]:
         return [self._extent(array, axis) for axis in real_axes(array)]
@@ -111,7 +140,7 @@ class Planner:
 
     # Streams
 
-    def _stream(self, array: Array, axes: Sequence[int | None]) -> Stream:
+    def _stream(self, array: StridedArray, axes: Sequence[int | None]) -> Stream:
         strides = [self._zero if axis is None else array.strides[axis] for axis in axes]
         present = [(axis, loop) for loop, axis in enumerate(axes) if axis is not None]
         known = [loop for _, loop in present if strides[loop].constant == array.dtype.itemsize]
@@ -128,7 +157,7 @@ class Planner:
     def _result(self, node: Node, axes: Sequence[int | None]) -> Stream:
         if node not in self.results:
             sizes = [self._extent(node, axis) for axis in range(node.numeric.ndim)]
-            self.results[node] = self.f.allocate(self.call, node.numeric.dtype, sizes)
+            self.results[node] = self.caller.allocate(self.call, node.numeric.dtype, sizes)
         return self._stream(self.results[node], axes)
 
     def _in_scratch(self, key: object, axes: Sequence[int | None]) -> Stream:
@@ -171,7 +200,7 @@ class Planner:
         if len(extents) == 1 or not is_total:
             return False
         one = self._start(nest, list(extents))
-        is_dense = self.f.unit.storage.is_dense
+        is_dense = self.caller.is_dense
         is_whole = all(read.is_whole for read in one.reads if isinstance(read, Access))
         are_dense = is_whole and all(map(is_dense, self.sources.values()))
         for loop in reversed(range(1, len(extents))):
@@ -284,14 +313,14 @@ class Planner:
         """Its array has the vector loop's axis last, even if it must then be copied."""
         node, own = fold.node, real_axes(fold.node)
         order = sorted(range(len(kept)), key=lambda k: kept[k] == one.vector)
-        array = self.f.allocate(
+        array = self.caller.allocate(
             self.call, node.numeric.dtype, [one.extents[kept[k]] for k in order]
         )
         self.out_of_order.update([node] if order != sorted(order) else [])
         sizes, strides = [self._one] * node.numeric.ndim, [self._zero] * node.numeric.ndim
         for position, k in enumerate(order):
             sizes[own[k]], strides[own[k]] = array.sizes[position], array.strides[position]
-        self.results[node] = array._replace(sizes=tuple(sizes), strides=tuple(strides))
+        self.results[node] = array.with_axes(sizes, strides)
         axes = [x if x is None else own[x] for x in _positions(kept, len(one.extents))]
         fold.stream = attrs.evolve(self._stream(self.results[node], axes), place=Place.PARTIAL)
         fold.stream.fastest = kept[order[-1]]
