@@ -10,7 +10,7 @@ from anfir.backends.native.control import numpy_reason
 from anfir.backends.native.operations import tiny
 from anfir.backends.native.parallel import parallel_call
 from anfir.backends.native.runtime.threads import thread_count
-from anfir.ir import CNode, DebugInfo, FuncGraph, Node, graphs
+from anfir.ir import CNode, DebugInfo, FuncGraph, Node, Visitor, graphs
 from anfir.ir.types import Tensor, is_tiny
 from anfir.ops.attributes import BORROW, CHECKPOINT, FROZEN, SEGMENT, TAPE
 from anfir.ops.matrix_products import matmul_stacks
@@ -35,13 +35,13 @@ def explain(graph: FuncGraph, is_native: bool, recompilations: Sequence[str]) ->
 
 
 def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
-    kernels = 0
+    kernels, memory = 0, _MemoryNotes()
     for graph in (graph for graph in graphs(root) if not SEGMENT.of(graph)):
         if retry := next((node for node in graph.order if node.prim is ops.retry), None):
             yield retry.debug_info, "a derivative that comes out as NaN is taken again as a limit"
             continue
         for node in graph.order:
-            half = "gradient: " if node.primal_debug_infos else ""
+            half = _half(node)
             if is_loopless(node):
                 yield from _tiny_notes(node) if is_native else ()
             elif node.prim is ops.fused:
@@ -50,12 +50,11 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
                 yield node.debug_info, f"{half}calls NumPy for `{node.prim}`: {reason}"
             elif is_native and (text := _native_note(node)):
                 yield node.debug_info, half + text
-            if node.prim is ops.load and not BORROW.is_on(node) and not is_tiny(node.type):
-                yield (
-                    node.debug_info,
-                    f"{half}copies {node.type}, which may be overwritten while it is needed",
-                )
-            yield from _gradient_notes(node)
+            yield from memory.visit(node)
+
+
+def _half(node: CNode) -> str:
+    return "gradient: " if node.primal_debug_infos else ""
 
 
 def _native_note(node: CNode) -> str:
@@ -72,7 +71,7 @@ def _native_note(node: CNode) -> str:
 
 def _tiny_notes(call: CNode) -> Iterator[Note]:
     for node in ops.Fused(call).segment.order[:-1]:
-        yield node.debug_info, "gradient: " * bool(node.primal_debug_infos) + _native_note(node)
+        yield node.debug_info, _half(node) + _native_note(node)
 
 
 def _kernel_notes(call: CNode, number: int, is_native: bool) -> Iterator[Note]:
@@ -99,19 +98,33 @@ def _shown(node: Node) -> str:
     return f"{node.type}" + (f" `{name}`" if name and at and name != at.function else "")
 
 
-def _gradient_notes(node: CNode) -> Iterator[Note]:
-    if CHECKPOINT.of(node) is False:
-        yield node.debug_info, "this checkpoint stores its values, as it fills a list with floats"
-    if TAPE.is_on(node) and (values := ops.RowAppend(node).values):
-        saved = ", ".join(map(_shown, values))
-        yield (
-            node.debug_info,
-            f"the gradient stores, each time this runs: {saved}",
-        )
-    elif node.prim is ops.zeros_like:
+class _MemoryNotes(Visitor[Iterator[Note]]):
+    """What a call copies, or makes a gradient keep."""
+
+    def visit_load(self, node: CNode) -> Iterator[Note]:
+        if not BORROW.is_on(node) and not is_tiny(node.type):
+            text = f"copies {node.type}, which may be overwritten while it is needed"
+            yield node.debug_info, _half(node) + text
+        yield from self.generic_visit(node)
+
+    def visit_call(self, node: CNode) -> Iterator[Note]:
+        if CHECKPOINT.of(node) is False:
+            text = "this checkpoint stores its values, as it fills a list with floats"
+            yield node.debug_info, text
+        yield from self.generic_visit(node)
+
+    def visit_rows_append(self, node: CNode) -> Iterator[Note]:
+        if TAPE.is_on(node) and (saved := ", ".join(map(_shown, ops.RowAppend(node).values))):
+            yield node.debug_info, f"the gradient stores, each time this runs: {saved}"
+        else:
+            yield from self.generic_visit(node)
+
+    def visit_zeros_like(self, node: CNode) -> Iterator[Note]:
         yield node.debug_info, f"the gradient keeps a shadow of {_shown(node.operands[0])}"
-    elif node.primal_debug_infos:
-        for used in node.operands:
+
+    def generic_visit(self, node: Node) -> Iterator[Note]:
+        assert isinstance(node, CNode)
+        for used in node.operands if node.primal_debug_infos else ():
             is_kept = isinstance(used, CNode) and used.in_forward_flag and not FROZEN.is_on(used)
             if is_kept and type(used.type) is Tensor:
                 yield used.debug_info, f"the gradient stores {_shown(used)}"

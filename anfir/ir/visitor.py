@@ -16,6 +16,7 @@ from anfir.ir.types import Scalar
 R = TypeVar("R")
 
 
+@functools.cache
 def _method_name(operator: str) -> str:
     return "visit_" + re.sub(r"(?<=[a-z])(?=[A-Z])", "_", operator).lower()
 

@@ -14,7 +14,7 @@ from anfir.backends.native.entry.stack import room_for_frames
 from anfir.backends.native.entry.vectorcall import ENTRY, entry_module
 from anfir.backends.native.runtime.memory import Context
 from anfir.calling.interface import Interface, Outline
-from anfir.ir import CNode, FuncGraph, Location
+from anfir.ir import CNode, FuncGraph, Location, Node, Visitor
 from anfir.ir.tracebacks import frames_of, with_frames
 from anfir.ops.effects import CATCHABLE
 from anfir.ops.limits import located, past_handlers
@@ -33,13 +33,20 @@ class Site(NamedTuple):
     message: str
     is_catchable: bool = False
 
-    @classmethod
-    def of(cls, node: CNode) -> "Site":
-        if check := ops.Check.of(node):
-            return cls(frames_of(node), check.error, check.message, True)
-        if node.prim is None:
-            return cls(frames_of(node), RecursionError, "maximum recursion depth exceeded")
-        return cls(frames_of(node), MemoryError, _NO_MEMORY, node.prim in CATCHABLE)
+
+class _Sites(Visitor[Site]):
+    """How each kind of call fails. Those that can fail in several places get one `Site`."""
+
+    def visit_check(self, node: CNode) -> Site:
+        check = ops.Check(node)
+        return Site(frames_of(node), check.error, check.message, is_catchable=True)
+
+    def visit_call(self, node: CNode) -> Site:
+        return Site(frames_of(node), RecursionError, "maximum recursion depth exceeded")
+
+    def generic_visit(self, node: Node) -> Site:
+        assert isinstance(node, CNode)
+        return Site(frames_of(node), MemoryError, _NO_MEMORY, node.prim in CATCHABLE)
 
 
 class MachineCode(NamedTuple):
@@ -54,7 +61,7 @@ class MachineCode(NamedTuple):
         with owning(_BACKEND):
             unit = translate(graph)
             body = compile_object(unit.module, is_hot=True, is_cached=False)
-        return cls(body, list(map(Site.of, unit.sites)), Outline.of(graph))
+        return cls(body, list(map(_Sites().visit, unit.sites)), Outline.of(graph))
 
 
 class _Entry(NativeCallable):
