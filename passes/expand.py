@@ -41,7 +41,7 @@ def expander(backend: Backend | None) -> Callable[[FuncGraph], bool]:
         if backend is not None and not has_started:
             plan_retries(root, backend)
         if not has_started:
-            _note_orders(root)
+            _note_derivative_orders(root)
         has_started = True
         return _expand(root)
 
@@ -73,7 +73,7 @@ def _expand(root: FuncGraph) -> bool:
     return True
 
 
-def _note_orders(root: FuncGraph) -> None:
+def _note_derivative_orders(root: FuncGraph) -> None:
     derivatives = {
         x: ops.Derivative(x).function for x in statements(root) if x.prim in _DERIVATIVES
     }

@@ -16,7 +16,7 @@ from anfir.ir.types import Rows, Scalar, is_inexact
 _COMPARISONS = ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal
 
 
-def rivals(root: FuncGraph, functions: Collection[ops.Primitive]) -> set[CNode]:
+def compared_calls(root: FuncGraph, functions: Collection[ops.Primitive]) -> set[CNode]:
     """Among the calls of these functions on single numbers."""
     nodes, aliases = list(statements(root)), Aliases(root)
 

@@ -20,22 +20,22 @@ def clone_graphs(
 ) -> dict[FuncGraph, FuncGraph]:
     """Copy these graphs together. What they use of any other graph is shared."""
     copies: dict[FuncGraph, FuncGraph] = {}
-    twins: dict[Node, Node] = {}
+    new_nodes: dict[Node, Node] = {}
 
     def derived(node: Node) -> NodeDebugInfo:
         return NodeDebugInfo(trace_info=TraceCopy(node.debug_info, call_site))
 
-    def twin(node: Node) -> Node:
+    def counterpart(node: Node) -> Node:
         graph = graph_of(node)
-        return ValueNode(copies[graph]) if graph in copies else twins.get(node, node)
+        return ValueNode(copies[graph]) if graph in copies else new_nodes.get(node, node)
 
     for graph in originals:
         copy = copies[graph] = FuncGraph(GraphDebugInfo(trace_info=TraceCopy(graph.debug_info)))
         copy.flags, copy.effect_info = dict(graph.flags), attrs.evolve(graph.effect_info)
         for parameter in graph.parameters:
-            twins[parameter] = copy.add_parameter(parameter.type, derived(parameter))
+            new_nodes[parameter] = copy.add_parameter(parameter.type, derived(parameter))
         for node in graph.order:
-            new = twins[node] = CNode((), copy, derived(node))
+            new = new_nodes[node] = CNode((), copy, derived(node))
             new.copy_notes(node)
             new.type, new.effect_info = node.type, node.effect_info
             new.effect_handled, new.load_flag = node.effect_handled, node.load_flag
@@ -43,6 +43,6 @@ def clone_graphs(
             new.assigned_name = None if call_site else node.assigned_name
     for graph, copy in copies.items():
         for node, new in zip(graph.order, copy.order, strict=True):
-            new.inputs = map(twin, node.inputs)
-        copy.output = twin(graph.output)
+            new.inputs = map(counterpart, node.inputs)
+        copy.output = counterpart(graph.output)
     return copies

@@ -17,8 +17,10 @@ RANK_BITS, MAX_RANKED_AXES = 4, 15
 GAPS = 1 << RANK_BITS * MAX_RANKED_AXES
 
 
-def fits_order(array: Any, order: Order) -> bool:
-    strides = [abs(array.strides[k]) for k in order if array.shape[k] > 1 and array.strides[k]]
+def fits_order(array: Any, permutation: Order) -> bool:
+    strides = [
+        abs(array.strides[k]) for k in permutation if array.shape[k] > 1 and array.strides[k]
+    ]
     return all(a >= b for a, b in itertools.pairwise(strides))
 
 

@@ -1,6 +1,6 @@
 """What depends on the differentiated inputs, and in which form its gradient is kept.
 
-A *shadowed* thing has a twin in memory that collects its gradient: a list, or a buffer that is
+A list has a *shadow*, memory of its own shape that collects its gradient. So has a buffer that is
 written or reached in pieces. Anything else has a cotangent, an ordinary backward value.
 """
 

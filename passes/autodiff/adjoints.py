@@ -27,7 +27,7 @@ from anfir.passes.autodiff.residuals import BranchScope, LoopScope, Scope
 from anfir.passes.wrappers import as_value, zeros
 
 
-class Sweep(Backward):
+class ReverseSweep(Backward):
     def __init__(self, program: Program, scope: Scope, tapes: Sequence[Node]) -> None:
         super().__init__(program, scope, tapes)
         self._templates = FuncGraph()
@@ -52,7 +52,7 @@ class Sweep(Backward):
         notes.primal_debug_infos = (*node.primal_debug_infos, node.debug_info)
         return notes
 
-    def _rule_for(self, node: CNode) -> Callable[["Sweep", CNode], None] | None:
+    def _rule_for(self, node: CNode) -> Callable[["ReverseSweep", CNode], None] | None:
         shadows = self.program.shadows
         if node.stop_gradient:
             return None
@@ -66,15 +66,15 @@ class Sweep(Backward):
             is_active = not self.program.activity.graphs.isdisjoint(node.subgraphs)
             return _CONTROL[node.prim] if is_active else None
         if isinstance(node.prim, ops.Holds) and node in shadows:
-            return Sweep._new
+            return ReverseSweep._new
         has_cotangent = node in self.cotangents.sums
         if node.prim in _MEMORY and ops.accessed(node) in shadows:
             return _MEMORY[node.prim] if has_cotangent or isinstance(node.prim, ops.Write) else None
         if not has_cotangent:
             return None
-        return _OTHERS.get(node.prim, Sweep._primitive)
+        return _OTHERS.get(node.prim, ReverseSweep._primitive)
 
-    def _tap(self, node: CNode) -> None:
+    def _grad_into(self, node: CNode) -> None:
         marker = ops.GradInto(node)
         cotangent, buffer = self.cotangents.sums[node], self.residuals.value(marker.buffer)
         total = ops.add(as_value(buffer), ops.cast(cotangent, buffer.numeric.dtype))
@@ -232,23 +232,23 @@ def _add_in_turn(target: Node, source: Node, at: Sequence[Node] = ()) -> list[No
     return ops.repeat(ops.size(target, len(at)), lambda i: _add_in_turn(target, source, [*at, i]))
 
 
-_MEMORY: dict[Any, Callable[[Sweep, CNode], None]] = {
-    ops.load: Sweep._load,
-    ops.store: Sweep._store,
-    ops.get: Sweep._get,
-    ops.set_: Sweep._set,
-    ops.rows_get: Sweep._rows_get,
-    ops.rows_set: Sweep._rows_write,
-    ops.rows_append: Sweep._rows_write,
+_MEMORY: dict[Any, Callable[[ReverseSweep, CNode], None]] = {
+    ops.load: ReverseSweep._load,
+    ops.store: ReverseSweep._store,
+    ops.get: ReverseSweep._get,
+    ops.set_: ReverseSweep._set,
+    ops.rows_get: ReverseSweep._rows_get,
+    ops.rows_set: ReverseSweep._rows_write,
+    ops.rows_append: ReverseSweep._rows_write,
 }
-_CONTROL: dict[Any, Callable[[Sweep, CNode], None]] = {
-    ops.cond: Sweep._cond,
-    ops.loop: Sweep._loop,
-    None: Sweep._call,
+_CONTROL: dict[Any, Callable[[ReverseSweep, CNode], None]] = {
+    ops.cond: ReverseSweep._cond,
+    ops.loop: ReverseSweep._loop,
+    None: ReverseSweep._call,
     ops.custom_vjp: custom.pull_back,
     ops.shard: shards.pull_back,
 }
-_OTHERS: dict[Any, Callable[[Sweep, CNode], None]] = {
-    tuple_getitem: Sweep._item,
-    ops.grad_into: Sweep._tap,
+_OTHERS: dict[Any, Callable[[ReverseSweep, CNode], None]] = {
+    tuple_getitem: ReverseSweep._item,
+    ops.grad_into: ReverseSweep._grad_into,
 }

@@ -1,4 +1,8 @@
-"""Gives nodes a twin that is passed wherever they are: a shadow, or a tangent."""
+"""Augments a program: gives nodes a second value, which is passed wherever they are.
+
+That *augmentation* is a shadow in reverse mode, a tangent in forward mode, and the value at moved
+inputs for a limit. This module threads it through calls, branches and loops.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -40,10 +44,12 @@ def _zero_rows(rows: Node, type_: Rows) -> Node:
     return shadow
 
 
-class Twins:
+class Augmenter:
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
         self.of: dict[Node, Node] = {}
-        self.positions: dict[tuple[Node, int], int] = {}  # where the twin of a result is returned
+        self.positions: dict[
+            tuple[Node, int], int
+        ] = {}  # where a result's augmentation is returned
         self.of_results: dict[tuple[Node, int], Node] = {}  # those that another call gives
         self.activity = activity
         callees = functions(root)[1:]
@@ -51,7 +57,7 @@ class Twins:
         self._passed = {function: self._add_parameters(function) for function in callees}
         for function in callees:
             with ops.Builder(function):
-                self._extend(function, [x for x in function.results if self.has_twin(x)])
+                self._extend(function, [x for x in function.results if self.is_augmented(x)])
         with ops.Builder(root):
             results, order, root.order = root.results, root.order[:-1], []
             with TraceGuard(TraceGradFprop(root.debug_info)):
@@ -60,18 +66,18 @@ class Twins:
             with TraceGuard(TraceGradFprop(root.debug_info)):
                 root.set_results([*results, *self._finish(results)])
 
-    def has_twin(self, node: Node) -> bool:
+    def is_augmented(self, node: Node) -> bool:
         raise NotImplementedError
 
-    def twin_type(self, node: Node) -> Type:
+    def augmentation_type(self, node: Node) -> Type:
         return node.type
 
-    def twin(self, node: Node) -> Node:
-        """Of a node that flows to one with a twin."""
+    def augmentation(self, node: Node) -> Node:
+        """Of a node that flows to an augmented one."""
         return self.of[node]
 
     def blank(self, ref: Node) -> Node:
-        """The twin of a buffer before anything has reached it."""
+        """The shadow of a buffer before anything has reached it."""
         return ops.zeros_like(ref)
 
     def _finish(self, results: Sequence[Node]) -> list[Node]:
@@ -82,22 +88,22 @@ class Twins:
         """Follow a call that has no graph."""
         raise NotImplementedError
 
-    def _with_twins(self, nodes: Sequence[Node]) -> list[int]:
-        return [k for k, node in enumerate(nodes) if self.has_twin(node)]
+    def _augmented_positions(self, nodes: Sequence[Node]) -> list[int]:
+        return [k for k, node in enumerate(nodes) if self.is_augmented(node)]
 
     def _add_parameters(self, graph: FuncGraph) -> list[int]:
-        positions = self._with_twins(graph.parameters)
+        positions = self._augmented_positions(graph.parameters)
         for parameter in [graph.parameters[k] for k in positions]:
             info = NodeDebugInfo(trace_info=TraceGradFprop(parameter.debug_info))
-            self.of[parameter] = graph.add_parameter(self.twin_type(parameter), info)
+            self.of[parameter] = graph.add_parameter(self.augmentation_type(parameter), info)
         return positions
 
     def _extend(self, graph: FuncGraph, returned: Sequence[Node]) -> None:
-        """Rebuild a graph, and let it return the twins of these nodes too."""
+        """Rebuild a graph, and let it return the augmentations of these nodes too."""
         results, order, graph.order = graph.results, graph.order[:-1], []
         self._rebuild(graph, order)
         with TraceGuard(TraceGradFprop(graph.debug_info)):
-            graph.set_results([*results, *map(self.twin, returned)])
+            graph.set_results([*results, *map(self.augmentation, returned)])
 
     def _rebuild(self, graph: FuncGraph, order: Sequence[CNode]) -> None:
         for node in order:
@@ -141,14 +147,12 @@ class Twins:
                 cause = "the gradient is not defined: arrays that this function writes share memory"
                 refuse_unless(ops.invert(ops.overlaps(*pair)), cause, path, "pass copies")
 
-    def _result_twin(self, type_: Type, source: Node) -> Type:
+    def _result_type(self, type_: Type, source: Node) -> Type:
         """With only the extents that all sources of the result have."""
-        twin = self.twin_type(source)
-        return (
-            type(twin)(twin.dtype, type_.shape)
-            if isinstance(twin, Numeric) and isinstance(type_, Numeric)
-            else twin
-        )
+        own = self.augmentation_type(source)
+        if isinstance(own, Numeric) and isinstance(type_, Numeric):
+            return type(own)(own.dtype, type_.shape)
+        return own
 
     def _compound(self, node: CNode) -> None:
         builder = ops.current_builder()
@@ -157,25 +161,25 @@ class Twins:
         if (callee := node.callee) is not None:
             results: Sequence[Node] = self._results[callee]
             passed = [node.operands[k] for k in self._passed[callee]]
-            kept = self._with_twins(results)
+            kept = self._augmented_positions(results)
         elif loop := ops.Loop.of(node):
             results, initial, following = loop.carried, loop.initial_values, loop.next_values
-            kept = self._with_twins(results)
+            kept = self._augmented_positions(results)
             passed = [initial[k] for k in kept]
             self._add_parameters(loop.body)
             with builder.region(loop.body):
                 self._extend(loop.body, [following[k] for k in kept])
         else:
             sides = ops.Cond(node).sides
-            kept = sorted({k for side in sides for k in self._with_twins(side.results)})
+            kept = sorted({k for side in sides for k in self._augmented_positions(side.results)})
             results = [
-                next(filter(self.has_twin, pair), pair[0])
+                next(filter(self.is_augmented, pair), pair[0])
                 for pair in zip(*(side.results for side in sides), strict=True)
             ]
             for side in sides:
                 with builder.region(side):
                     self._extend(side, [side.results[k] for k in kept])
-        node.inputs = (*node.inputs, *map(self.twin, passed))
+        node.inputs = (*node.inputs, *map(self.augmentation, passed))
         self.positions.update(((node, k), len(results) + n) for n, k in enumerate(kept))
-        types = (self._result_twin(node.type.items[k], results[k]) for k in kept)
+        types = (self._result_type(node.type.items[k], results[k]) for k in kept)
         node.type = Tuple((*node.type.items, *types))

@@ -7,7 +7,7 @@ from anfir.errors import compile_error
 from anfir.ir import CNode, ValueNode
 from anfir.ops.attributes import FRAMELESS
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.augmentation import Twins
+from anfir.passes.autodiff.augmentation import Augmenter
 from anfir.passes.autodiff.backward import Backward
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.wrappers import applied, call, holds_nan, weighted, zeros_as
@@ -39,7 +39,7 @@ def pull_back(backward: Backward, node: CNode) -> None:
         backward.add_foreign(argument, gradient)
 
 
-def push_forward(tangents: Twins, node: CNode, rules: Rules) -> None:
+def push_forward(tangents: Augmenter, node: CNode, rules: Rules) -> None:
     """The rule is linear in the cotangents, so its own gradient by them is its transpose."""
     custom = ops.CustomVjp(node)
     rule, (inputs, outputs) = custom.backward, custom.counts

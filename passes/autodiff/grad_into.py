@@ -9,8 +9,8 @@ from anfir.passes.editing import inserting_before, replace_nodes
 from anfir.passes.wrappers import as_reference, as_value
 
 
-def tap_values(root: FuncGraph) -> list[Node]:
-    """Let each tap a value, whose cotangent is apart from that of the array's other uses."""
+def move_grad_into_to_values(root: FuncGraph) -> list[Node]:
+    """Let each mark a value, whose cotangent is apart from that of the array's other uses."""
     on_arrays = [x for x in statements(root) if x.prim is ops.grad_into and type(x.type) is Ref]
     aliases = Aliases(root) if on_arrays else None
     replacements: dict[Node, Node] = {}
@@ -28,19 +28,19 @@ def tap_values(root: FuncGraph) -> list[Node]:
     return [node for node in statements(root) if node.prim is ops.grad_into]
 
 
-def _is_written_later(root: FuncGraph, tap: CNode, aliases: Aliases) -> bool:
+def _is_written_later(root: FuncGraph, marker: CNode, aliases: Aliases) -> bool:
     has_passed = False
     for statement in root.order:
         nodes = [statement, *(x for graph in statement.subgraphs for x in statements(graph))]
-        has_passed |= tap in nodes
+        has_passed |= marker in nodes
         writes = (node for node in nodes if has_passed and isinstance(node.prim, ops.Write))
-        if any(aliases[ops.accessed(node)] is aliases[tap] for node in writes):
+        if any(aliases[ops.accessed(node)] is aliases[marker] for node in writes):
             return True
     return False
 
 
-def drop_taps(root: FuncGraph) -> None:
-    taps = [
+def drop_grad_into(root: FuncGraph) -> None:
+    markers = [
         node for node in statements(root) if node.prim is ops.grad_into and node.in_forward_flag
     ]
-    replace_nodes(root, {node: ops.GradInto(node).value for node in taps})
+    replace_nodes(root, {node: ops.GradInto(node).value for node in markers})

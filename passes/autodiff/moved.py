@@ -1,6 +1,6 @@
 """Runs a function at a point near its arguments, on the path that the arguments themselves take.
 
-Each float that depends on the inputs gets a twin, computed from the moved inputs. Comparisons,
+Each float that depends on the inputs gets a copy, computed from the moved inputs. Comparisons,
 indices and checks see only the originals. So every branch, trip count and shape stays as it is.
 """
 
@@ -10,7 +10,7 @@ from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import Tuple
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.augmentation import Twins, working_copy
+from anfir.passes.autodiff.augmentation import Augmenter, working_copy
 from anfir.passes.find_aliases import copy_of
 
 
@@ -23,15 +23,15 @@ def at_moved_inputs(function: FuncGraph, wrt: Sequence[int]) -> FuncGraph:
     return root
 
 
-class _Moved(Twins):
+class _Moved(Augmenter):
     def __init__(self, root: FuncGraph, moved: dict[Node, Node]) -> None:
         self._moved = moved
         super().__init__(root, Activity(root, list(moved)))
 
-    def has_twin(self, node: Node) -> bool:
+    def is_augmented(self, node: Node) -> bool:
         return self.activity.has_shadow(node) or self.activity.has_cotangent(node)
 
-    def twin(self, node: Node) -> Node:
+    def augmentation(self, node: Node) -> Node:
         return self.of.get(node, node)
 
     def _start(self, root: FuncGraph) -> None:
@@ -41,19 +41,19 @@ class _Moved(Twins):
                 self.of[parameter] = copy_of(parameter)
 
     def _finish(self, results: Sequence[Node]) -> list[Node]:
-        return list(map(self.twin, results))
+        return list(map(self.augmentation, results))
 
     def _simple(self, node: CNode) -> None:
         prim = node.prim
         is_write = isinstance(prim, ops.Write) and ops.accessed(node) in self.of
-        if not isinstance(prim, ops.Primitive) or not (is_write or self.has_twin(node)):
+        if not isinstance(prim, ops.Primitive) or not (is_write or self.is_augmented(node)):
             return
-        operands = list(map(self.twin, node.operands))
+        operands = list(map(self.augmentation, node.operands))
         if isinstance(prim, ops.Sealed):  # its graphs are hidden, so its type cannot be inferred
             assert isinstance(node.type, Tuple) and node.func_graph is not None
-            twin = CNode([prim.node, *operands], node.func_graph, NodeDebugInfo())
-            twin.type = node.type
-            items = ops.current_builder().items(twin)
+            moved = CNode([prim.node, *operands], node.func_graph, NodeDebugInfo())
+            moved.type = node.type
+            items = ops.current_builder().items(moved)
             self.of_results.update(((node, k), x) for k, x in enumerate(items))
         else:
             self.of[node] = prim(*operands)

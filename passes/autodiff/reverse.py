@@ -22,7 +22,7 @@ from anfir.ir import (
 from anfir.ir.types import INT, Ref
 from anfir.ops.attributes import FRAMELESS
 from anfir.passes.autodiff.activity import Activity, mark_stopped
-from anfir.passes.autodiff.adjoints import Sweep
+from anfir.passes.autodiff.adjoints import ReverseSweep
 from anfir.passes.autodiff.augmentation import working_copy
 from anfir.passes.autodiff.backward import (
     Backward,
@@ -32,7 +32,7 @@ from anfir.passes.autodiff.backward import (
     sensitivity,
 )
 from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
-from anfir.passes.autodiff.grad_into import drop_taps, tap_values
+from anfir.passes.autodiff.grad_into import drop_grad_into, move_grad_into_to_values
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
@@ -54,10 +54,10 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     root = _forward_copy(function)
     wrt = [root.parameters[position] for position in positions]
     copy_broadcasts(root)
-    taps = tap_values(root)
+    markers = move_grad_into_to_values(root)
     prepare_checkpoints(root)
     mark_stopped(root)
-    activity = Activity(root, [*wrt, *taps])
+    activity = Activity(root, [*wrt, *markers])
     rules = Rules(root, activity)
     shadows = Shadows(root, activity, rules)
     checkpoints = detach_checkpoints(root, activity, shadows)
@@ -90,7 +90,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
         call: CNode = builder.call(backward, [builder.constant(1.0)], backward.output.type)
         FRAMELESS.mark(call)
         root.set_results([*results, *builder.items(call)])
-    drop_taps(root)
+    drop_grad_into(root)
     return root
 
 
@@ -100,7 +100,7 @@ def _reverse_root(
     graph = backward_graph(root)
     incoming = sensitivity(graph, root.results[0])
     with ops.Builder(graph), TraceGuard(TraceGradBprop(root.debug_info)):
-        backward = Sweep(program, Scope(root, graph), tapes)
+        backward = ReverseSweep(program, Scope(root, graph), tapes)
         backward.add(root.results[0], incoming)
         backward.sweep(root)
         graph.set_results([_gradient(backward, parameter) for parameter in wrt])
@@ -136,7 +136,7 @@ def _reverse_function(program: Program, function: FuncGraph, tapes: dict[FuncGra
         results = [function.results[k] for k in program.varying(function.results)]
         incoming = [sensitivity(graph, result) for result in results]
         with ops.Builder(graph):
-            backward = Sweep(program, scope, list(handles))
+            backward = ReverseSweep(program, scope, list(handles))
             for result, cotangent in zip(results, incoming, strict=True):
                 backward.add(result, cotangent)
             backward.sweep(function)

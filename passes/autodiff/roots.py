@@ -25,16 +25,15 @@ _OWN_EXPONENTS: dict[Any, float] = {ops.multiply: 1, ops.sqrt: 1 / 2, ops.cbrt: 
 
 
 class Roots:
-    def __init__(self, active: list[CNode], activity: Activity, order: int) -> None:
-        """`order` derivatives are taken in all."""
+    def __init__(self, active: list[CNode], activity: Activity, derivative_order: int) -> None:
         self._activity = activity
         roots = {x: degree for x in active if (degree := _degree_of_root(x)) is not None}
         self._roots, self._distance = set[Node](roots), functools.cache(self._distance_to_root)
         self._operands = {node for x in roots for node in _under_root(x)}
-        self._undone, self._undoing = self._undone_powers(active, roots, order)
+        self._undone, self._undoing = self._undone_powers(active, roots, derivative_order)
 
     def _undone_powers(
-        self, active: list[CNode], roots: dict[CNode, float], order: int
+        self, active: list[CNode], roots: dict[CNode, float], derivative_order: int
     ) -> tuple[set[tuple[CNode, int]], set[CNode]]:
         """The powers that a later root may undo, as in `cbrt(x ** 3)`, and those roots.
 
@@ -45,13 +44,15 @@ class Roots:
             for position, exponent in _flat_powers(node).items():
                 bases = node.operands[:1] if node.prim is ops.power else node.operands
                 is_even = not exponent % 2 or all(is_positive(x, True) for x in bases)
-                if not is_even or (order > 1 and exponent > 2):
+                if not is_even or (derivative_order > 1 and exponent > 2):
                     powers[exponent].append((node, position))
         undone: set[tuple[CNode, int]] = set()
         undoing: set[CNode] = set()
         for exponent, uses in powers.items():
             later = self._activity.computed_from(node for node, _ in uses)
-            steep = (x for x, degree in roots.items() if exponent * degree < order + 1e-9)
+            steep = (
+                x for x, degree in roots.items() if exponent * degree < derivative_order + 1e-9
+            )
             if found := {x for x in steep if x.operands[0] in later}:
                 undone.update(uses)
                 undoing |= found

@@ -13,7 +13,7 @@ from anfir.ir import (
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, has_few_elements, is_inexact
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.augmentation import Twins
+from anfir.passes.autodiff.augmentation import Augmenter
 from anfir.passes.autodiff.poles import UNUSED, Rules
 from anfir.passes.editing import inserting_before
 from anfir.passes.wrappers import zeros
@@ -33,7 +33,7 @@ def copy_broadcasts(root: FuncGraph) -> None:
             node.effect_info = ops.new.effect
 
 
-class Shadows(Twins):
+class Shadows(Augmenter):
     """The shadow of a buffer that stays where it was made is *late*: only the backward pass has it.
 
     So it takes no memory until then, and no place on a tape.
@@ -44,7 +44,7 @@ class Shadows(Twins):
         self._rules = rules
         super().__init__(root, activity)
 
-    def has_twin(self, node: Node) -> bool:
+    def is_augmented(self, node: Node) -> bool:
         return self.activity.has_shadow(node)
 
     def blank(self, ref: Node) -> Node:

@@ -7,7 +7,7 @@ from anfir.ir import CNode, FuncGraph, Node, ValueNode
 from anfir.ir.types import Tuple, is_inexact
 from anfir.ops.attributes import SINGULAR
 from anfir.ops.structured import Hidden
-from anfir.passes.autodiff.augmentation import Twins
+from anfir.passes.autodiff.augmentation import Augmenter
 from anfir.passes.autodiff.backward import Backward
 from anfir.passes.autodiff.poles import is_used
 from anfir.passes.wrappers import applied, call, function_of, types, weighted, with_gradients
@@ -22,7 +22,7 @@ def _widen(node: CNode, function: FuncGraph, sums: Sequence[bool]) -> range:
     return range(len(old.value), len(sums))
 
 
-def push_forward(tangents: Twins, node: CNode) -> None:
+def push_forward(tangents: Augmenter, node: CNode) -> None:
     shard = ops.Shard(node)
     function, arguments, splits, sums = shard.function, shard.arguments, shard.splits, shard.sums
     wrt = tuple(k for k, argument in enumerate(arguments) if argument in tangents.of)

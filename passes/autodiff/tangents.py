@@ -11,7 +11,7 @@ from anfir.ops.base import Extent, Leaf, Tangent, evaluated
 from anfir.ops.transforms import value_of
 from anfir.passes.autodiff import custom, shards
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.autodiff.augmentation import Twins, working_copy
+from anfir.passes.autodiff.augmentation import Augmenter, working_copy
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.wrappers import as_reference, as_value, zeros_as
 
@@ -23,8 +23,8 @@ def push_forward(function: FuncGraph, wrt: Sequence[int], outputs: Sequence[int]
     return root
 
 
-class Tangents(Twins):
-    """A value that has no twin has the tangent zero."""
+class Tangents(Augmenter):
+    """A value that is not in `of` has the tangent zero."""
 
     def __init__(self, root: FuncGraph, wrt: Sequence[Node], outputs: Sequence[int]) -> None:
         self._wrt, self._outputs = wrt, outputs
@@ -32,13 +32,13 @@ class Tangents(Twins):
         self._rules = Rules(root, activity)
         super().__init__(root, activity)
 
-    def has_twin(self, node: Node) -> bool:
+    def is_augmented(self, node: Node) -> bool:
         return self.activity.has_shadow(node) or self.activity.has_cotangent(node)
 
-    def twin_type(self, node: Node) -> Type:
+    def augmentation_type(self, node: Node) -> Type:
         return node.type if self.activity.has_shadow(node) else value_of(node)
 
-    def twin(self, node: Node) -> Node:
+    def augmentation(self, node: Node) -> Node:
         return self.of.get(node) or zeros_as(node)
 
     def _start(self, root: FuncGraph) -> None:
@@ -53,14 +53,14 @@ class Tangents(Twins):
         root.parameters = [*given, *own]
 
     def _finish(self, results: Sequence[Node]) -> list[Node]:
-        return [as_value(self.twin(results[k])) for k in self._outputs]
+        return [as_value(self.augmentation(results[k])) for k in self._outputs]
 
     def _simple(self, node: CNode) -> None:
         prim, operands = node.prim, node.operands
         if isinstance(prim, ops.Sealed):
-            if any(map(self.has_twin, operands)) and prim is ops.shard:
+            if any(map(self.is_augmented, operands)) and prim is ops.shard:
                 shards.push_forward(self, node)
-            elif any(map(self.has_twin, operands)):
+            elif any(map(self.is_augmented, operands)):
                 custom.push_forward(self, node, self._rules)
             return
         if not isinstance(prim, ops.Primitive):
@@ -80,10 +80,10 @@ class Tangents(Twins):
 
     def _written(self, node: CNode) -> list[Node]:
         if write := ops.BufferWrite.of(node):
-            return [self.twin(write.value), *write.indices]
+            return [self.augmentation(write.value), *write.indices]
         rows, *rest = node.operands
         fields = [
-            self.twin(held)
+            self.augmentation(held)
             if self.activity.field_has_cotangent(rows, field) or self.activity.has_shadow(held)
             else ops.filler(held.type)
             for field, held in row_fields(node)
@@ -93,11 +93,11 @@ class Tangents(Twins):
     def _shadow(self, node: CNode, prim: ops.Primitive) -> Node:
         first, *rest = node.operands
         if prim in (ops.new_like, ops.new_in_order):
-            return _shadow_with(self.twin(first), node)
+            return _shadow_with(self.augmentation(first), node)
         if prim is ops.as_ref and first in self.of:
             return _shadow_with(self.of[first], node)
         if prim is ops.new:
-            return ops.new(self.twin(first))
+            return ops.new(self.augmentation(first))
         if prim in (ops.as_ref, ops.empty, ops.zeros_like, ops.stop_gradient):
             return ops.zeros_like(node)
         return self.of[first] if prim is ops.grad_into else prim(self.of.get(first, first), *rest)

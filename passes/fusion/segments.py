@@ -260,7 +260,7 @@ class _Fuser:
         return any(read.base is base for read in self._reads(reader).values())
 
     def _copy(self, node: CNode, inputs: tuple[Node, ...] | list[Node]) -> CNode:
-        """It is in no order yet."""
+        """Create the copy without adding it to the graph's schedule."""
         copy = CNode(inputs, self.graph, NodeDebugInfo(trace_info=TraceCopy(node.debug_info)))
         copy.type = node.type
         copy.copy_notes(node)

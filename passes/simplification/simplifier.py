@@ -64,7 +64,7 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
     for _ in range(MAX_SWEEPS):
         aliases = Aliases(root)
         changed |= freeze(root, aliases) | promote_tiny_arrays(root, aliases)
-        sweeps = [_Sweep(function, rules, aliases) for function in functions(root)]
+        sweeps = [_Simplifier(function, rules, aliases) for function in functions(root)]
         for sweep in sweeps:
             sweep.run()
         changed |= remove_dead_code(root) | any(sweep.changed for sweep in sweeps)
@@ -73,7 +73,7 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
     return changed
 
 
-class _Sweep:
+class _Simplifier:
     def __init__(self, function: FuncGraph, rules: RuleSet, aliases: Aliases) -> None:
         self.function, self.rules = function, rules
         self.builder, self.intervals = ops.Builder(function), Intervals()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from anfir import ops
-from anfir.analysis.compared_calls import rivals
+from anfir.analysis.compared_calls import compared_calls
 from anfir.analysis.structure import regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, ValueNode, statements
 from anfir.ir.types import Scalar, is_float
@@ -46,7 +46,7 @@ class _Element(NamedTuple):
 def vectorize_loops(root: FuncGraph) -> bool:
     changed = False
     # Vectors and the C library differ in the last bit, so these all stay with the C library.
-    compared = functools.cache(lambda: rivals(root, _WORTH_IT))
+    compared = functools.cache(lambda: compared_calls(root, _WORTH_IT))
     for loop in [ops.Loop(node) for node in statements(root) if node.prim is ops.loop]:
         if loop.runs_to_its_end and ops.constant_or(loop.trip_count, MIN_TRIPS) >= MIN_TRIPS:
             changed |= _Vectorizer(loop, compared).vectorize()

@@ -47,7 +47,7 @@ BUGS = {
         "ops.less_equal(wrapped, size)",
     ),
     "stale-read-in-a-loop": Bug(
-        "passes.simplification.simplifier", "_Sweep._loop", "self.contents.forget()", "pass"
+        "passes.simplification.simplifier", "_Simplifier._loop", "self.contents.forget()", "pass"
     ),
     "counter-range-too-narrow": Bug(
         "analysis.intervals", "Intervals._is_less", "limit - 1", "limit - 2"
@@ -60,7 +60,7 @@ BUGS = {
     ),
     "shadow-not-cleared": Bug(
         "passes.autodiff.adjoints",
-        "Sweep._set",
+        "ReverseSweep._set",
         "ops.set_(shadow, zeros(value.numeric, (), self._zero_in(node)), *at)",
         "pass",
     ),

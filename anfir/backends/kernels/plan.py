@@ -21,12 +21,12 @@ class Place(enum.Enum):
 
 @attrs.define(eq=False)
 class Stream:
-    """An array as one pass sees it. Its values belong to the function that starts the kernel."""
+    """An array as one traversal sees it. Its values belong to the caller of the kernel."""
 
     place: Place
     dtype: DType
     data: Val
-    strides: list[Val]  # for each loop of the pass
+    strides: list[Val]  # for each loop of the traversal
     fastest: int | None = None  # the loop along which it is, or will be made, contiguous
     others: tuple[Val, Val] | None = None  # of a partial: where the second is, and their spacing
 
@@ -47,7 +47,7 @@ class Fold:
 
 
 @attrs.define(eq=False)
-class Pass:
+class Traversal:
     """One loop nest. The vector loop runs innermost, and the others in their order."""
 
     extents: list[Val]
@@ -65,9 +65,9 @@ class Pass:
 
 @attrs.define
 class Plan:
-    """The passes share their first loops. The last of those is cut into blocks."""
+    """The traversals share their first loops. The last of those is cut into blocks."""
 
-    passes: list[Pass]
+    traversals: list[Traversal]
     shared: int  # how many loops
     block: Val  # rows
     lanes: int
@@ -79,4 +79,4 @@ class Plan:
 
     @property
     def outer(self) -> list[Val]:
-        return self.passes[0].extents[: self.shared]
+        return self.traversals[0].extents[: self.shared]

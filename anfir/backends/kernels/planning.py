@@ -10,14 +10,14 @@ import attrs
 
 from anfir import ops
 from anfir.backends.kernels.loop_nest import LoopNest, nests_of, widest_item
-from anfir.backends.kernels.plan import Fold, Pass, Place, Plan, Stream
+from anfir.backends.kernels.plan import Fold, Place, Plan, Stream, Traversal
 from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.jit import vector_bits
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType, Scalar
 from anfir.passes.fusion.axes import Access, loop_axes, real_axes
 
-BLOCK_ELEMENTS = 4096  # so that what one pass leaves for the next is in the nearest cache
+BLOCK_ELEMENTS = 4096  # so that what one traversal leaves for the next is in the nearest cache
 _TYPICAL_EXTENT = 1024  # of one that only run time knows
 _SHORT_ROW = 64  # rows to a block, where the vector loop runs across them
 
@@ -36,7 +36,7 @@ def _guess(extent: Val) -> int:
 
 @attrs.define(eq=False)
 class _Scratch:
-    """A value of one block. Its axes are loops of the pass that makes it."""
+    """A value of one block. Its axes are loops of the traversal that makes it."""
 
     dtype: DType
     extents: list[Val]
@@ -81,12 +81,12 @@ class Planner(Generic[Array]):
         )
         self.nests, self.lanes = nests_of(self.segment), lanes_of(self.segment)
         self.results: dict[Node, Array] = {}
-        self.out_of_order: set[Node] = set()  # results that are not in C order
+        self.permuted: set[Node] = set()  # results that are not in C order
         self.sources: dict[Stream, Node] = {}  # the operand that a stream reads, or stores to
         self._arrays: dict[Node, Array] = {}
         self._sizes = ops.Builder(self.segment)
         self._scratches: dict[object, _Scratch] = {}
-        self._passes: list[Pass] = []
+        self._traversals: list[Traversal] = []
         self._partials: list[tuple[Fold, Val]] = []
         self._handed_on = {read.base for nest in self.nests for read in nest.inputs}
         self._zero, self._one = self.code.const(0), self.code.const(1)
@@ -98,13 +98,13 @@ class Planner(Generic[Array]):
             for nest, own in zip(self.nests, extents, strict=True):
                 self._add(nest, own)
         block, is_bounded = self._block()
-        totals = [fold for one in self._passes for fold in one.folds if fold.stream is None]
+        totals = [fold for one in self._traversals for fold in one.folds if fold.stream is None]
         scalars = {
             p: self.caller.scalar(x) for p, x in self.given.items() if type(p.type) is Scalar
         }
         scratch = self._place_scratches(block)
         return Plan(
-            self._passes,
+            self._traversals,
             self.shared,
             block,
             self.lanes,
@@ -169,7 +169,9 @@ class Planner(Generic[Array]):
         scratch.users.append((stream, axes))
         return stream
 
-    def _new_scratch(self, key: object, dtype: DType, one: Pass, loops: Sequence[int]) -> Stream:
+    def _new_scratch(
+        self, key: object, dtype: DType, one: Traversal, loops: Sequence[int]
+    ) -> Stream:
         fastest = loops.index(one.vector) if one.vector in loops else len(loops) - 1
         self._scratches[key] = _Scratch(dtype, [one.extents[k] for k in loops], fastest)
         return self._in_scratch(key, _positions(loops, len(one.extents)))
@@ -180,12 +182,12 @@ class Planner(Generic[Array]):
         own = real_axes(read.base)
         return self._in_scratch(read.base, [x if x is None else own.index(x) for x in read.axes])
 
-    # Passes
+    # Traversals
 
-    def _start(self, nest: LoopNest, extents: list[Val]) -> Pass:
+    def _start(self, nest: LoopNest, extents: list[Val]) -> Traversal:
         """With all that it reads, and what it writes of its whole domain to shared memory."""
         reads = {x: self._read(x) for x in nest.inputs if type(x.base.type) is not Scalar}
-        one = Pass(extents, len(extents) - 1, nest.steps, dict(reads.items()))
+        one = Traversal(extents, len(extents) - 1, nest.steps, dict(reads.items()))
         for node in (x for x in nest.steps if x in self.segment.results):
             one.writes.append((node, self._result(node, loop_axes(node))))
         one.writes += [(x, self._operand(ops.accessed(x), loop_axes(x))) for x in nest.stores]
@@ -219,7 +221,7 @@ class Planner(Generic[Array]):
     def _add(self, nest: LoopNest, extents: list[Val]) -> None:
         self._finish(nest, self._start(nest, extents))
 
-    def _finish(self, nest: LoopNest, one: Pass) -> None:
+    def _finish(self, nest: LoopNest, one: Traversal) -> None:
         every_loop = range(len(one.extents))
         one.vector = min(reversed(every_loop), key=lambda k: self._cost(nest, one, k))
         for key, stream in list(one.reads.items()):
@@ -229,9 +231,9 @@ class Planner(Generic[Array]):
                 0, (node, self._new_scratch(node, node.numeric.dtype, one, every_loop))
             )
         afterwards = [x for fold in one.folds for x in self._place_fold(one, fold)]
-        self._passes += [one, *afterwards]
+        self._traversals += [one, *afterwards]
 
-    def _cost(self, nest: LoopNest, one: Pass, vector: int) -> float:
+    def _cost(self, nest: LoopNest, one: Traversal, vector: int) -> float:
         """Roughly in cycles, for one element."""
         length = max(_guess(one.extents[vector]), 1)
         if vector < self.shared - 1:
@@ -250,7 +252,7 @@ class Planner(Generic[Array]):
             per_row += 10 * (vector in fold.loops and len(fold.loops) < len(one.extents))
         return (each * math.ceil(length / self.lanes) + per_row) / length
 
-    def _rearrange(self, one: Pass, key: object, stream: Stream) -> None:
+    def _rearrange(self, one: Traversal, key: object, stream: Stream) -> None:
         """What is read many times along a loop that it is not contiguous in is copied first."""
         loops = [k for k, stride in enumerate(stream.strides) if stride.constant != 0]
         if (
@@ -272,14 +274,14 @@ class Planner(Generic[Array]):
             ]
         copy.reads[key] = stream
         copy.writes.append((key, self._in_scratch((one, key), range(len(loops)))))
-        self._passes.append(copy)
+        self._traversals.append(copy)
 
-    def _part_of(self, one: Pass, loops: Sequence[int]) -> Pass:
+    def _part_of(self, one: Traversal, loops: Sequence[int]) -> Traversal:
         vector = loops.index(one.vector) if one.vector in loops else len(loops) - 1
-        return Pass([one.extents[k] for k in loops], vector)
+        return Traversal([one.extents[k] for k in loops], vector)
 
-    def _place_fold(self, one: Pass, fold: Fold) -> list[Pass]:
-        """Gives the passes that must follow."""
+    def _place_fold(self, one: Traversal, fold: Fold) -> list[Traversal]:
+        """Gives the traversals that must follow."""
         node, count = fold.node, len(one.extents)
         kept = [k for k in range(count) if k not in fold.loops]
         if not kept:
@@ -301,7 +303,7 @@ class Planner(Generic[Array]):
         if not fold.is_only_write:
             start = self._part_of(one, kept)
             start.writes.append((fold.prim.identity(node.numeric.dtype), again()))
-            self._passes.append(start)
+            self._traversals.append(start)
         if fold.stream.place is Place.SHARED or node not in self.segment.results:
             return []
         copy = self._part_of(one, kept)
@@ -309,33 +311,33 @@ class Planner(Generic[Array]):
         copy.writes.append((node, self._result(node, own)))
         return [copy]
 
-    def _place_partial(self, one: Pass, fold: Fold, kept: list[int]) -> None:
+    def _place_partial(self, one: Traversal, fold: Fold, kept: list[int]) -> None:
         """Its array has the vector loop's axis last, even if it must then be copied."""
         node, own = fold.node, real_axes(fold.node)
-        order = sorted(range(len(kept)), key=lambda k: kept[k] == one.vector)
+        permutation = sorted(range(len(kept)), key=lambda k: kept[k] == one.vector)
         array = self.caller.allocate(
-            self.call, node.numeric.dtype, [one.extents[kept[k]] for k in order]
+            self.call, node.numeric.dtype, [one.extents[kept[k]] for k in permutation]
         )
-        self.out_of_order.update([node] if order != sorted(order) else [])
+        self.permuted.update([node] if permutation != sorted(permutation) else [])
         sizes, strides = [self._one] * node.numeric.ndim, [self._zero] * node.numeric.ndim
-        for position, k in enumerate(order):
+        for position, k in enumerate(permutation):
             sizes[own[k]], strides[own[k]] = array.sizes[position], array.strides[position]
         self.results[node] = array.with_axes(sizes, strides)
         axes = [x if x is None else own[x] for x in _positions(kept, len(one.extents))]
         fold.stream = attrs.evolve(self._stream(self.results[node], axes), place=Place.PARTIAL)
-        fold.stream.fastest = kept[order[-1]]
+        fold.stream.fastest = kept[permutation[-1]]
         self._partials.append((fold, product(array.sizes, self._one)))
 
     # Blocks
 
     def _block(self) -> tuple[Val, bool]:
         code, last = self.code, self.shared - 1
-        rows = [product(one.extents[self.shared :], self._one) for one in self._passes]
+        rows = [product(one.extents[self.shared :], self._one) for one in self._traversals]
         longest = functools.reduce(code.maximum, rows, self._one)
         block = code.maximum(self._one * BLOCK_ELEMENTS / longest, 1)
-        if any(one.vector == last for one in self._passes):
+        if any(one.vector == last for one in self._traversals):
             block = code.units(block, _SHORT_ROW) * _SHORT_ROW
-        count = self._passes[0].extents[last]
+        count = self._traversals[0].extents[last]
         if count.constant is not None or not _is_small(block * longest):  # to save scratch
             block = code.minimum(block, code.maximum(count, 1))
         return block, _is_small(block * longest)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from anfir import ops
 from anfir.backends.kernels.loop_nest import reads_of
-from anfir.backends.kernels.plan import Fold, Pass, Place, Plan, Stream
+from anfir.backends.kernels.plan import Fold, Place, Plan, Stream, Traversal
 from anfir.backends.llvm.code import Code, Val, Variable
 from anfir.backends.llvm.elements import Elements, splat
 from anfir.backends.llvm.forms import BIT, F64, I64, Form, form_of
@@ -138,8 +138,8 @@ class Kernel:
             rows.constant is not None and block.constant and not rows.constant % block.constant
         )
         count = block if is_even else code.minimum(rows - indices[-1], block)
-        for one in self.plan.passes:
-            _PassWriter(self, one).write(indices, count)
+        for one in self.plan.traversals:
+            _TraversalWriter(self, one).write(indices, count)
 
     def start_of(self, stream: Stream, indices: Sequence[Val]) -> Val:
         if stream.place is Place.SCRATCH:
@@ -153,8 +153,8 @@ class Kernel:
         self._totals[fold].add(value)
 
 
-class _PassWriter:
-    def __init__(self, kernel: Kernel, one: Pass) -> None:
+class _TraversalWriter:
+    def __init__(self, kernel: Kernel, one: Traversal) -> None:
         self.kernel, self.code, self.one, self.lanes = kernel, kernel.code, one, kernel.plan.lanes
         self.rows: dict[Stream, Val] = {}  # where each stream's current row starts
         self.same: dict[object, Val] = {}  # the values that a whole row shares

@@ -104,13 +104,13 @@ def dense_strides(code: Code, dtype: DType, sizes: Sequence[Val]) -> tuple[tuple
     return tuple(steps[-2::-1]), steps[-1]
 
 
-def laid_out(array: Array, order: Sequence[int]) -> Array:
+def laid_out(array: Array, permutation: Sequence[int]) -> Array:
     """With the strides of a dense array whose axes lie in memory in this order."""
     strides, step = {}, array.data.code.const(array.dtype.itemsize)
-    for axis in reversed(order):
+    for axis in reversed(permutation):
         strides[axis] = step
-        step = step * array.sizes[axis] if axis != order[0] else step
-    return array._replace(strides=tuple(strides[axis] for axis in range(len(order))))
+        step = step * array.sizes[axis] if axis != permutation[0] else step
+    return array._replace(strides=tuple(strides[axis] for axis in range(len(permutation))))
 
 
 def is_known_dense(array: Array) -> bool:

@@ -57,10 +57,10 @@ def translate(root: FuncGraph) -> Unit:
             given = [arrays.unflatten(type_, parts) for type_ in types]
         function = Function(unit, code)
         for k, (parameter, held) in enumerate(zip(graph.arguments, given, strict=True)):
-            order = DENSE.of(graph).get(k)
+            permutation = DENSE.of(graph).get(k)
             function.bind(parameter, held)
-            if order and isinstance(array := function.held(parameter), Array):
-                function.values[parameter] = arrays.laid_out(array, order)
+            if permutation and isinstance(array := function.held(parameter), Array):
+                function.values[parameter] = arrays.laid_out(array, permutation)
         results = _body(function, graph, [result.type for result in graph.results])
         arrays.store_all(results, code.parameters[2])
         function.finish()

@@ -55,11 +55,11 @@ class Storage:
         inherits: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for source, target in flows(root):
             inherits[source].append(target)
-        orders = DENSE.of(root)
+        permutations = DENSE.of(root)
         work: list[Hashable] = [
             parameter
             for k, parameter in enumerate(root.arguments)
-            if k not in orders or list(orders[k]) != sorted(orders[k])
+            if k not in permutations or list(permutations[k]) != sorted(permutations[k])
         ]
         for node in self._nodes:
             for field, held in row_fields(node):

@@ -201,10 +201,10 @@ class Guards:
         # Equal dtypes need not be one object, nor even have one type number.
         dtype = found.load(PTR, NDArray.DTYPE)
         number, accepted = (dtype + Descriptor.TYPE_NUMBER).load(I32), code.const(0, I8) != 0
-        for twin in {
+        for alias in {
             np.dtype(c).num for c in np.typecodes["All"] if np.dtype(c) == guard.type.dtype
         }:
-            accepted |= number == twin
+            accepted |= number == alias
         flags = found.load(I32, NDArray.FLAGS) & (ALIGNED | WRITEABLE)
         accepted &= flags == (ALIGNED | WRITEABLE * guard.writeable)
         accepted &= (dtype + Descriptor.BYTE_ORDER).load(I8) != _FOREIGN_ORDER

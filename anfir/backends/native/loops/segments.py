@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from anfir.backends.kernels.loop_nest import cost_of
-from anfir.backends.kernels.plan import Fold, Pass, Plan, Stream
+from anfir.backends.kernels.plan import Fold, Plan, Stream, Traversal
 from anfir.backends.kernels.planning import Planner, product
 from anfir.backends.kernels.writer import (
     MAX_ON_STACK,
@@ -58,7 +58,7 @@ def run_segment(f: Function, node: CNode) -> list[Held]:
     temporaries.finish()
     results: dict[Node, Held] = {}
     for result, array in planner.results.items():
-        if result in planner.out_of_order and not is_tiny(result.type):
+        if result in planner.permuted and not is_tiny(result.type):
             block, array = array.block, f.dense_copy(node, array)
             code.do("anfir_release", block)
         results[result] = f.converted(node, array, Ref(array.dtype), result.type)
@@ -87,7 +87,7 @@ def _sizes(f: Function, plan: Plan) -> tuple[Val, Val, Val]:
     *around, rows = plan.outer
     units = product([*around, code.units(rows, plan.block)], one)
     work = elements = code.const(0)
-    for each in plan.passes:
+    for each in plan.traversals:
         steps = sum(cost_of(step) for step in each.steps)
         cost = (steps + len(each.folds) + _PER_STREAM * len(each.streams)) * 16 // plan.lanes
         elements += (count := product(each.extents, one))
@@ -123,7 +123,7 @@ class _Temporaries:
         self._f, self._node, self._sources = f, node, sources
         self._blocks: list[Val] = []
         self._homeward: list[tuple[Val, Array, Array]] = []
-        self._uses = [(one, x) for one in plan.passes for x in one.streams if x in sources]
+        self._uses = [(one, x) for one in plan.traversals for x in one.streams if x in sources]
         stored = [(one, x) for one, x in self._uses if type(sources[x].type) is Ref]
         clashes = {stream: self._clashes(one, stream) for one, stream in stored}
         for one, stream in self._uses:
@@ -137,11 +137,11 @@ class _Temporaries:
         self._blocks.append(self._f.allocate_block(self._node, length))
         return self._blocks[-1] + HEADER
 
-    def _array(self, one: Pass, stream: Stream, loops: Sequence[int]) -> Array:
+    def _array(self, one: Traversal, stream: Stream, loops: Sequence[int]) -> Array:
         sizes, strides = (tuple(parts[k] for k in loops) for parts in (one.extents, stream.strides))
         return Array(stream.dtype, nothing(self._f.code), stream.data, sizes, strides)
 
-    def _clashes(self, writer: Pass, stored: Stream) -> Val:
+    def _clashes(self, writer: Traversal, stored: Stream) -> Val:
         """Whether storing in place could spoil an element that is still to be read."""
         code, aliases = self._f.code, self._f.unit.storage.aliases
         memory, found = aliases[self._sources[stored]], code.const(False, BIT)
@@ -157,7 +157,7 @@ class _Temporaries:
                 found |= code.call(BIT, "anfir_clashes", *described)
         return found
 
-    def _replace(self, one: Pass, stream: Stream, is_needed: Val, is_stored: bool) -> None:
+    def _replace(self, one: Traversal, stream: Stream, is_needed: Val, is_stored: bool) -> None:
         f, loops = self._f, [k for k, x in enumerate(stream.strides) if x.constant != 0]
         loops.sort(key=lambda k: k == one.vector)
         given = self._array(one, stream, loops)

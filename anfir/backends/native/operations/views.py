@@ -71,10 +71,10 @@ def _diagonal(f: Function, node: CNode, x: Node) -> Array:
 
 
 @native(ops.transpose)
-def _transpose(f: Function, node: CNode, x: Node, order: Node) -> Array:
+def _transpose(f: Function, node: CNode, x: Node, permutation: Node) -> Array:
     array = _in_memory(f, node, x)
     sizes, strides = (
-        tuple(parts[k] for k in order.value) for parts in (array.sizes, array.strides)
+        tuple(parts[k] for k in permutation.value) for parts in (array.sizes, array.strides)
     )
     return array._replace(sizes=sizes, strides=strides)
 
