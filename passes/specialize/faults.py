@@ -38,6 +38,7 @@ from anfir.library.abstract.values import (
     Union,
     Value,
     dict_of,
+    is_complex_value,
     is_list,
     is_numeric,
     python_type,
@@ -186,6 +187,11 @@ def _signs(
         return
     is_store = target is operator.setitem or target is np.copyto
     operands = _numbers(tuple_of(args[1:] if is_store else args))
+    if any(map(is_complex_value, [*operands, *_numbers(result)])):
+        # A step of a complex formula may meet a fault that neither part of the result shows.
+        given = operands if is_store else [*operands, *_numbers(result)]
+        yield from (call(_is_extreme_or_large, x) for x in given)
+        return
     for made in _numbers(result):
         if not isinstance(made, Number | Array) or made.dtype.kind == "b":
             continue
@@ -222,6 +228,12 @@ def _conversion_signs(operands: Sequence[Value], dtype: Any) -> Iterator[Value]:
 @definition()
 def _has_extreme(x: Any) -> Any:
     return not np.all(np.isfinite(x))
+
+
+@definition()
+def _is_extreme_or_large(x: Any) -> Any:
+    """Whether its square may not fit in a complex64."""
+    return not np.all(np.abs(np.complex128(x)) < 1e19)
 
 
 @definition()

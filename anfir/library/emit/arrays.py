@@ -18,6 +18,7 @@ from anfir.library.abstract.values import (
     Certainty,
     Number,
     Value,
+    is_complex_value,
     is_numeric,
     is_python_number,
     python_number,
@@ -201,7 +202,7 @@ def assignable(value: Value, dtype: DType) -> Node:
     """What `array[...] = value` stores, before broadcasting."""
     if not is_numeric(value):
         value = call(np.array, value, dtype)
-    if not isinstance(value, Array) and dtype.kind in "iu":
+    if not (isinstance(value, Array) or is_complex_value(value)) and dtype.kind in "iu":
         node = number_node(value) if isinstance(value, Number) else None
         if dtype.kind == "u" and not is_python_number(value):
             return contents(value, dtype)  # NumPy checks its own scalars only for signed ints

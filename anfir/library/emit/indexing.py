@@ -65,7 +65,7 @@ def _entries(array: Array, key: Value) -> list[Value]:
     """One entry for each axis. The ellipsis stays as a marker, since it separates indices."""
     given = entries_of(key)
     entries = list(map(_entry, given))
-    if any(isinstance(entry, Array) and entry.dtype.kind == "f" for entry in entries):
+    if any(isinstance(entry, Array) and entry.dtype.kind in "fc" for entry in entries):
         raise Raises(IndexError("arrays used as indices must be of integer (or boolean) type"))
     if entries.count(_ELLIPSIS) > 1:
         raise Raises(IndexError("an index can only have a single ellipsis ('...')"))

@@ -8,7 +8,7 @@ from anfir.library.abstract.limits import fixed
 from anfir.library.abstract.registry import definition
 from anfir.library.abstract.staging import known
 from anfir.library.abstract.values import Value, lift
-from anfir.library.numpy.intrinsics import intrinsic, operand
+from anfir.library.numpy.intrinsics import inexact, intrinsic, operand
 
 
 @definition(
@@ -20,7 +20,7 @@ from anfir.library.numpy.intrinsics import intrinsic, operand
     ],
 )
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    x, y = operand(a), operand(b) * 1.0
+    x, y = operand(a), inexact(b)
     is_near = np.less_equal(abs(x - y), operand(atol) + operand(rtol) * abs(y))
     return (is_near & np.isfinite(y)) | (x == y) | (np.isnan(x) & np.isnan(y) & bool(equal_nan))
 
@@ -41,14 +41,21 @@ def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     return bool(np.all((x == y) | ((x != x) & (y != y) & bool(equal_nan))))
 
 
+@definition()
+def _is_infinity(x: Any, infinity: float) -> Any:
+    if np.iscomplexobj(x):
+        raise TypeError("a complex infinity has no sign")
+    return np.equal(x, infinity)
+
+
 @definition(np.isposinf)
 def _isposinf(x: Any) -> Any:
-    return np.equal(x, np.inf)
+    return _is_infinity(x, np.inf)
 
 
 @definition(np.isneginf)
 def _isneginf(x: Any) -> Any:
-    return np.equal(x, -np.inf)
+    return _is_infinity(x, -np.inf)
 
 
 @intrinsic
@@ -62,9 +69,10 @@ def _nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     out = np.array(x) if fixed(copy, "`copy`") else np.asarray(x)
-    if out.dtype.kind == "f":
+    if out.dtype.kind in "fc":
         largest = _largest(out.dtype)
-        found = np.where(out == np.inf, largest if posinf is None else posinf, out)
-        found = np.where(out == -np.inf, -largest if neginf is None else neginf, found)
-        out[...] = np.where(np.isnan(out), nan, found)
+        for part in (out.real, out.imag) if out.dtype.kind == "c" else (out,):
+            found = np.where(part == np.inf, largest if posinf is None else posinf, part)
+            found = np.where(part == -np.inf, -largest if neginf is None else neginf, found)
+            part[...] = np.where(np.isnan(part), nan, found)
     return out if out.ndim else out[()]

@@ -178,7 +178,7 @@ def _scalar_of(dtype: DType, value: Value = Known(0), /) -> Value:
     return Number(arrays.assignable(value, dtype), python=False)
 
 
-for _code in "?bBhHiIlLfd":
+for _code in "?bBhHiIlLfdFD":
     rule(np.dtype(_code).type)(functools.partial(_scalar_of, np.dtype(_code)))
 
 

@@ -8,7 +8,7 @@ from anfir.library.abstract.registry import definition
 from anfir.library.abstract.releases import UNWRAP_CONVERTS_FIRST
 from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.axes import along
-from anfir.library.numpy.intrinsics import all_axes, one_axis, operand, refuse, swapped
+from anfir.library.numpy.intrinsics import all_axes, inexact, one_axis, operand, refuse, swapped
 
 
 @definition()
@@ -117,7 +117,7 @@ def _slopes(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
         return out
     if len(spacing) != f.shape[axis]:
         raise ValueError("when 1d, distances must match the length of the corresponding dimension")
-    steps = np.diff(np.asarray(spacing) * 1.0)
+    steps = np.diff(inexact(spacing))
     _uneven_slopes(swapped(f, axis, -1), steps, edge_order, swapped(out, axis, -1))
     if np.all(steps == steps[0]):  # NumPy then takes the other formula, which skips the middle
         even = np.empty_like(f)
@@ -148,7 +148,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
         raise TypeError("invalid number of arguments")
     if edge_order > 2:
         raise ValueError("'edge_order' greater than 2 not supported")
-    slopes = _slopes_along(f * 1.0, varargs, axes, edge_order)
+    slopes = _slopes_along(inexact(f), varargs, axes, edge_order)
     return slopes[0] if len(axes) == 1 else slopes
 
 
@@ -173,7 +173,7 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np
     p = np.asarray(p)
     dtype = np.result_type(p, period)
     steps = np.diff(p.astype(dtype) if UNWRAP_CONVERTS_FIRST else p, axis=axis)
-    if dtype.kind != "f":
+    if dtype.kind not in "fc":
         refuse("`unwrap` of ints with an int period is not supported")
     half = period / 2
     wrapped = np.mod(steps + half, period) - half

@@ -84,7 +84,7 @@ def _logspace(
 
 @definition()
 def _whole(count: Any) -> int:
-    refuse_if(np.result_type(count).kind == "f", "the size and offset of a triangle must be ints")
+    refuse_if(np.result_type(count).kind in "fc", "the size and offset of a triangle must be ints")
     return operator.index(count)
 
 

@@ -18,7 +18,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     labels = np.asarray(x)
     if labels.ndim != 1:
         raise ValueError("the labels must have one dimension")
-    if labels.dtype.kind == "f":
+    if labels.dtype.kind in "fc":
         if not isinstance(x, np.ndarray):
             refuse("`bincount` of a list that is empty or holds floats is not supported")
         raise TypeError("Cannot cast array data from floats to ints according to the rule 'safe'")
@@ -85,6 +85,7 @@ def _histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
     a = np.asarray(a)
+    refuse_if(a.dtype.kind == "c", "a histogram of complex values is not supported")
     totals = integers_from(_counts, 1, a, bins, range)  # this also checks the arguments
     edges = _edges(a, bins, range)
     if weights is not None:
@@ -96,7 +97,10 @@ def _histogram(
         if not isinstance(bins, str) and np.ndim(bins):  # NumPy lets one spoil the later bins
             refuse_if(not np.isfinite(weights).all(), "`weights` must be finite with given edges")
         numbers = integers_from(_bin_numbers, 1, a.flatten(), edges)
-        totals = np.zeros(len(edges), np.float64 if weights.dtype.kind == "f" else weights.dtype)
+        is_inexact = weights.dtype.kind in "fc"
+        totals = np.zeros(
+            len(edges), np.result_type(weights, np.float64) if is_inexact else weights.dtype
+        )
         flat = weights.flatten()
         for start in np.arange(0, len(flat), _BLOCK):
             block = np.zeros_like(totals)

@@ -1,5 +1,6 @@
 """What a definition cannot say in plain Python, because it is decided at compile time."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +12,8 @@ from anfir.errors import Unsupported
 from anfir.ir.memory_order import order_of
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.staging import known
-from anfir.library.abstract.values import Array, Known, Value, checked_dtype, lift
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import Array, Known, Value, checked_dtype, is_complex_value, lift
 from anfir.library.emit import arrays, orders, ufuncs
 from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.reductions import count_of
@@ -38,6 +39,13 @@ def is_known_to_be(value: Value, wanted: Value) -> Value:
 def operand(value: Value) -> Value:
     """Unlike `np.asarray`, it lets a Python number adapt to the other operands' dtype."""
     return arrays.numeric(value)
+
+
+@intrinsic
+def inexact(value: Value) -> Value:
+    """An `operand` whose ints or bools have become floats."""
+    value = arrays.numeric(value)
+    return value if is_complex_value(value) else call(operator.mul, value, 1.0)
 
 
 @intrinsic

@@ -20,7 +20,7 @@ from anfir.ops.dropped import dropped
 
 @intrinsic
 def is_differentiated(value: Value) -> Value:
-    is_floats = isinstance(value, Array) and value.dtype.kind == "f"
+    is_floats = isinstance(value, Array) and value.dtype.kind in "fc"
     return Known(is_floats and current.stage.derivative_order > 0)
 
 

@@ -89,7 +89,9 @@ def _part(whole: Any, kind: type[tuple[Any, ...]], length: int, position: int) -
 def _is_plain(model: Any) -> bool:
     if type(model) is tuple or is_named_tuple(type(model)):
         return all(map(_is_plain, model))
-    return type(model) in (np.ndarray, bool, int, float) or isinstance(model, np.number | np.bool_)
+    return type(model) in (np.ndarray, bool, int, float, complex) or isinstance(
+        model, np.number | np.bool_
+    )
 
 
 def _taken(model: Any, function: Any, args: Sequence[object], kwargs: Mapping[str, Value]) -> Value:

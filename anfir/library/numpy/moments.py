@@ -48,7 +48,7 @@ def _average(
         return (mean, np.full_like(mean, count)[()]) if fixed(returned, "`returned`") else mean
     weights = _aligned(np.asarray(weights), a, axis)
     dtype = np.result_type(a.dtype, weights.dtype)
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         dtype = np.result_type(dtype, np.float64)
     weights = np.asarray(weights, dtype)
     total = np.sum(weights, axis, keepdims=keepdims)
@@ -61,7 +61,7 @@ def _average(
 @definition()
 def _variables(given: Any, rowvar: bool) -> Any:
     """One row for each variable."""
-    table = np.asarray(given, np.float64)
+    table = np.asarray(given, np.complex128 if np.iscomplexobj(given) else np.float64)
     if table.ndim > 2:
         raise ValueError("the data has more than 2 dimensions")
     if table.ndim < 2:
@@ -112,7 +112,7 @@ def _cov(
         centred = x - np.average(x, 1, weights, keepdims=True)
         weighted = centred * weights
         freedom = np.sum(weights) - lost * np.sum(weights * trust) / np.sum(weights)
-    table = (centred @ weighted.T) * (1 / np.maximum(freedom, 0.0))
+    table = (centred @ weighted.T.conj()) * (1 / np.maximum(freedom, 0.0))
     if is_known_to_be(len(x), 1):
         return np.array(table[0, 0])
     refuse_if(len(x) < 2, "`cov` of under two variables needs a fixed number of them")
@@ -124,21 +124,23 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     table = np.cov(x, y, rowvar)
     if table.ndim == 0:
         return table / table
-    spreads = np.sqrt(np.diag(table))
+    spreads = np.sqrt(np.diag(table).real)
     ratios = table / spreads[:, None] / spreads
-    return differentiated_as(np.clip(ratios, -1, 1), ratios)  # the clip only undoes rounding
+    for part in (ratios.real, ratios.imag) if ratios.dtype.kind == "c" else (ratios,):
+        part[...] = differentiated_as(np.clip(part, -1, 1), part)  # the clip only undoes rounding
+    return ratios
 
 
 @definition(np.nanvar, samples=["f(matrix, 1, ddof=1, keepdims=True)"])
 def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     a = np.asarray(a)
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         return np.var(a, axis, ddof=ddof, keepdims=keepdims)
     missing = np.isnan(a)
     deviations = np.where(missing, 0, a - np.nanmean(a, axis, keepdims=True))
     freedom = np.sum(~missing, axis, keepdims=keepdims) - ddof
-    total = np.sum(deviations * deviations, axis, keepdims=keepdims)
-    return (total / np.where(freedom > 0, freedom, np.nan)).astype(a.dtype)
+    total = np.sum((deviations * deviations.conj()).real, axis, keepdims=keepdims)
+    return (total / np.where(freedom > 0, freedom, np.nan)).astype(a.real.dtype)
 
 
 @definition(np.nanstd)
@@ -149,7 +151,7 @@ def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) 
 @definition()
 def _nan_as(a: Any, stand_in: float) -> Any:
     a = np.asarray(a)
-    return np.where(np.isnan(a), stand_in, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), stand_in, a) if a.dtype.kind in "fc" else a
 
 
 @definition(np.nanprod)

@@ -196,10 +196,11 @@ def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
             raise TypeError("expected w and y to have the same length")
         weights = (np.asarray(w) + 0.0)[:, None]
         table, targets = table * weights, (targets * weights).astype(y.dtype)
-    targets, rcond = targets.astype(np.float64), float(len(x) * np.finfo(x.dtype).eps)
+    dtype, rcond = np.result_type(table, targets), float(len(x) * np.finfo(x.dtype).eps)
+    table, targets = np.asarray(table, dtype), targets.astype(dtype)
     if y.ndim == 2:
         return _any_fit(table, targets, rcond)
-    if x.dtype == np.float64:
+    if x.dtype == np.float64 and dtype == np.float64:
         found = _well_conditioned_fit(table.T, targets[:, 0])
         if np.all(np.isfinite(found)):
             return found

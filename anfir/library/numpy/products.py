@@ -122,7 +122,7 @@ def _vdot(a: Value, b: Value, /) -> Value:
     sizes = ops.size(x, 0), ops.size(y, 0)
     message = "cannot reshape array of size {1} into shape ({0},)"
     require(arrays.same_size(*sizes), ValueError, message, *sizes)
-    return arrays.result(ops.reduce_sum(ops.multiply(x, y), (0,)))
+    return arrays.result(ops.reduce_sum(ops.multiply(ops.conjugate(x), y), (0,)))
 
 
 @rule(np.tensordot, samples=["f(stack, matrix)", "f(square, stack, (0, 1))"])

@@ -29,9 +29,10 @@ def _middle(ordered: Any) -> Any:
 
 @definition()
 def _spoilt_by_nan(found: Any, ordered: Any) -> Any:
-    if ordered.dtype.kind != "f":
+    if ordered.dtype.kind not in "fc":
         return found
-    return np.where(np.isnan(ordered[..., -1:]).any(-1), np.nan, found)
+    last = ordered[..., -1:]
+    return np.where(np.isnan(last).any(-1), last.sum(-1), found)
 
 
 @definition(np.median, samples=["f(matrix, 1, keepdims=True)", "f(vector)"])

@@ -9,7 +9,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import FLOAT, INT, DType
+from anfir.ir.types import FLOAT, INT, DType, part_dtype
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.limits import refuse_if
@@ -31,6 +31,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit import arrays
 from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.creation import dtype_or
+from anfir.library.numpy.intrinsics import operand
 from anfir.library.python.iteration import counted, items_of
 
 _SHORT_STEP = 2**10  # with such steps, no array is long enough for its length to be rounded
@@ -109,6 +110,8 @@ def _arange(
         raise Unsupported("`np.arange` is supported for 64-bit ints and floats")
     natural = FLOAT.dtype if any(issubclass(kind, float) for kind in types) else INT.dtype
     wanted = dtype_or(dtype, natural)
+    if wanted.kind == "c":
+        return call(np.array, _arange(*bounds, Known(part_dtype(wanted))), wanted)
     if wanted != natural and wanted.kind not in ("iuf" if natural == INT.dtype else "f"):
         raise Unsupported(f"`np.arange` of these bounds with dtype {wanted} is not supported")
     first, end, stride = (arrays.contents(bound, natural) for bound in bounds)
@@ -179,7 +182,8 @@ def _linspace(
 
 @definition(np.geomspace, samples=["f(number, 30, 4)", "f(-2, -number, 3, endpoint=False)"])
 def _geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    first, last = np.float64(start), np.float64(stop)
+    dtype = np.result_type(operand(start), operand(stop), np.float64)
+    first, last = np.asarray(start, dtype)[()], np.asarray(stop, dtype)[()]
     refuse_if(np.ndim(first) + np.ndim(last) > 0, "`np.geomspace` between arrays is not supported")
     if first == 0 or last == 0:
         raise ValueError("Geometric sequence cannot include zero")

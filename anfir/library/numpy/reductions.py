@@ -9,7 +9,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import INT, DType
+from anfir.ir.types import INT, DType, is_complex, is_inexact
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.staging import Raises, known, require
@@ -96,7 +96,8 @@ def _sum(
         if initial is None:
             return _total(left_out(node, where, 0), axes)
         # This sum starts from -0.0, which leaves even an `initial` of -0.0 as it is.
-        total = ops.sum_cotangents(left_out(node, where, -0.0), axes)
+        zero = -0j if is_complex(node.type) else -0.0
+        total = ops.sum_cotangents(left_out(node, where, zero), axes)
         return ops.add(total, start_of(initial, node.numeric.dtype))
 
     return reduce(np.sum, combine, a, axis, keepdims, dtype)
@@ -119,7 +120,7 @@ def _mean(
     where: Value = TRUE,
 ) -> Value:
     def average(node: Node, axes: tuple[int, ...]) -> Node:
-        if node.numeric.dtype.kind != "f":
+        if not is_inexact(node.type):
             raise Unsupported("the dtype of a mean must be one of floats")
         count = count_of(node, axes)
         if where != TRUE:

@@ -35,8 +35,10 @@ def _power_of_ten(exponent: int) -> float:
     return power
 
 
-def rounded(a: Value, digits: int, dtype: DType) -> Node:
-    node = arrays.contents(a, dtype)
+def _rounded(node: Node, digits: int) -> Node:
+    dtype = node.numeric.dtype
+    if dtype.kind == "c":
+        return ops.make_complex(*(_rounded(part(node), digits) for part in (ops.real, ops.imag)))
     if dtype.kind != "f" and digits >= 0:
         return node
     node = node if dtype.kind == "f" else ops.cast(node, FLOAT.dtype)
@@ -53,12 +55,10 @@ def _round(a: Value, decimals: Value = Known(0)) -> Value:
     model = ask(np.round, given, digits)
     if model is given and isinstance(a, Array):
         return a
-    node = rounded(a, digits, checked_dtype(model.dtype))
+    node = _rounded(arrays.contents(a, checked_dtype(model.dtype)), digits)
     if not isinstance(a, Array) or not isinstance(model, np.ndarray):
         return arrays.result(node)
-    if digits < 0 or (digits > 0 and a.dtype.kind == "f"):  # NumPy scales into a new array
-        return arrays.allocate(node, orders.fortran_or_c(a))
-    return arrays.allocate(node, orders.of_result(np.round, a, digits))
+    return arrays.allocate(node, orders.of_result(np.round, a, digits, gaps_matter=True))
 
 
 def _reachable(bound: Value, dtype: DType, is_lower: bool) -> Value:

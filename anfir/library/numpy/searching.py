@@ -56,7 +56,7 @@ def _lexsort(keys: Value, axis: Value = Known(-1)) -> Value:
 @definition(np.unravel_index, samples=["f(indices, (2, 2))", "f(5, (2, 3))"])
 def _unravel_index(indices: Any, shape: Any) -> Any:
     flat, sizes = np.asarray(indices), tuple(shape) if np.ndim(shape) else (shape,)
-    if flat.dtype.kind == "f":
+    if flat.dtype.kind in "fc":
         raise TypeError("only int indices permitted")
     total = 1
     for size in sizes:
@@ -145,7 +145,7 @@ def _unique(
 ) -> Value:
     array, chosen = arrays.as_array(ar), known(axis, "an axis")
     inverse = ask(_unique_part, example(array), chosen, True, 2)
-    if array.dtype.kind == "f" or chosen is not None:
+    if array.dtype.kind in "fc" or chosen is not None:
         parts = [call(_distinct, array, Known(chosen), equal_nan)]
     else:
         parts = [from_numpy(np.unique, np.zeros(1, array.dtype), array)]

@@ -17,6 +17,7 @@ from anfir.library.abstract.values import (
     Known,
     Record,
     Value,
+    is_complex_value,
     is_record,
     python_type,
     tuple_of,
@@ -32,13 +33,14 @@ def _bounds(span: Value) -> tuple[Value, Value, Value]:
         raise Unsupported("a range of a grid must be a slice with a stop")
     start, stop, step = span.items
     bounds = Known(0) if start == NONE else start, stop, Known(1) if step == NONE else step
-    if not all(issubclass(python_type(x), int | float | complex | np.int64) for x in bounds):
+    kinds = [python_type(x) for x in bounds[: 2 if is_complex_value(step) else 3]]
+    if not all(issubclass(kind, int | float | np.int64) for kind in kinds):
         raise Unsupported("a range of a grid is supported for 64-bit ints and floats")
     return bounds
 
 
 def _points(step: Value) -> Value | None:
-    return call(int, call(abs, step)) if issubclass(python_type(step), complex) else None
+    return call(int, call(abs, step)) if is_complex_value(step) else None
 
 
 def _line(span: Value) -> Value:

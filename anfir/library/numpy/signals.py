@@ -7,7 +7,7 @@ import numpy as np
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition
 from anfir.library.emit.slopes import differentiated_as
-from anfir.library.numpy.intrinsics import refuse
+from anfir.library.numpy.intrinsics import complex_from, refuse
 
 _SHORT_KERNEL = 64  # terms that may be added in turn
 
@@ -44,6 +44,19 @@ def _between_knots(x: Any, xp: Any, fp: Any) -> Any:
 def _interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
+    if not np.iscomplexobj(fp):
+        return _interp_reals(x, xp, fp, left, right, period)
+    values = np.asarray(fp)
+    before = (None, None) if left is None else (left.real, left.imag)
+    after = (None, None) if right is None else (right.real, right.imag)
+    return complex_from(
+        _interp_reals(x, xp, values.real, before[0], after[0], period),
+        _interp_reals(x, xp, values.imag, before[1], after[1], period),
+    )
+
+
+@definition()
+def _interp_reals(x: Any, xp: Any, fp: Any, left: Any, right: Any, period: Any) -> Any:
     x, xp, fp = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     if xp.ndim != 1 or fp.ndim != 1 or len(xp) != len(fp):
         raise ValueError("fp and xp must be one-dimensional and of the same length")
@@ -93,7 +106,7 @@ def _convolved(a: Any, v: Any, mode: Any, leans_right: bool) -> Any:
     else:
         raise ValueError("mode must be one of 'valid', 'same', or 'full'")
     out = np.zeros(length, dtype)
-    if m > _SHORT_KERNEL and dtype.kind == "f":
+    if m > _SHORT_KERNEL and dtype.kind in "fc":
         backwards = kernel[::-1].copy()
         for j in range(start, start + length):
             low, high = max(0, j - m + 1), min(n, j + 1)
@@ -116,7 +129,7 @@ def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
 @definition(np.correlate, samples=["f(vector, line, 'full')", "f(line, vector)"])
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = np.asarray(a), np.asarray(v)
-    return _convolved(a, v[::-1] if v.ndim else v, mode, a.size < v.size)
+    return _convolved(a, v[::-1].conj() if v.ndim else v, mode, a.size < v.size)
 
 
 @definition()
@@ -127,21 +140,21 @@ def _offsets(M: Any) -> Any:
 
 @definition(np.hanning)
 def _hanning(M: Any) -> Any:
-    if M <= 1:
+    if np.float64(M) <= 1:
         return np.ones(int(M == 1))
     return 0.5 + 0.5 * np.cos(np.pi * _offsets(M) / (M - 1))
 
 
 @definition(np.hamming)
 def _hamming(M: Any) -> Any:
-    if M <= 1:
+    if np.float64(M) <= 1:
         return np.ones(int(M == 1))
     return 0.54 + 0.46 * np.cos(np.pi * _offsets(M) / (M - 1))
 
 
 @definition(np.blackman)
 def _blackman(M: Any) -> Any:
-    if M <= 1:
+    if np.float64(M) <= 1:
         return np.ones(int(M == 1))
     angles = np.pi * _offsets(M) / (M - 1)
     return 0.42 + 0.5 * np.cos(angles) + 0.08 * np.cos(2 * angles)
@@ -149,6 +162,6 @@ def _blackman(M: Any) -> Any:
 
 @definition(np.bartlett)
 def _bartlett(M: Any) -> Any:
-    if M <= 1:
+    if np.float64(M) <= 1:
         return np.ones(int(M == 1))
     return 1 - np.abs(_offsets(M)) / (M - 1)

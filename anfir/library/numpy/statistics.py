@@ -9,16 +9,17 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import FLOAT, INT
+from anfir.ir.types import FLOAT, INT, is_complex
+from anfir.library.abstract.examples import example
 from anfir.library.abstract.registry import METHODS, rule
-from anfir.library.abstract.values import FALSE, NONE, Known, Value
+from anfir.library.abstract.values import FALSE, NONE, Known, Value, is_complex_value
 from anfir.library.emit import arrays
 from anfir.library.emit.numbers import float_argument
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.reductions import count_of, reduce, require_elements
 
 
-def _without_nan(node: Node, stand_in: float) -> Node:
+def _without_nan(node: Node, stand_in: complex) -> Node:
     return ops.select(ops.isnan(node), stand_in, node)
 
 
@@ -51,16 +52,23 @@ def _nan_extreme(
     def combine(node: Node, axes: tuple[int, ...]) -> Node:
         require_elements(node, axes, "f" + prim.combine.name[:3])
         dtype = node.numeric.dtype
-        if dtype.kind != "f":
+        if dtype.kind not in "fc":
             return prim(node, axes)
         extreme = prim(_without_nan(node, prim.identity(dtype)), axes)
-        return ops.select(ops.reduce_min(ops.isnan(node), axes), np.nan, extreme)
+        nan = prim(node, axes) if dtype.kind == "c" else np.nan  # one part may be a number
+        return ops.select(ops.reduce_min(ops.isnan(node), axes), nan, extreme)
 
     return reduce(function, combine, a, axis, keepdims)
 
 
 rule(np.nanmax)(functools.partial(_nan_extreme, np.nanmax, ops.reduce_max))
 rule(np.nanmin)(functools.partial(_nan_extreme, np.nanmin, ops.reduce_min))
+
+
+def _squared_size(x: Node) -> Node:
+    if is_complex(x.type):
+        return ops.add(_squared_size(ops.real(x)), _squared_size(ops.imag(x)))
+    return ops.multiply(x, x)
 
 
 def _spread(
@@ -75,14 +83,18 @@ def _spread(
     if dtype_or(dtype, FLOAT.dtype) != FLOAT.dtype:  # NumPy would mix two precisions
         raise Unsupported("the only `dtype` supported for a variance is float64")
 
+    a = arrays.numeric(a)
+    if is_complex_value(a) and dtype == NONE:
+        dtype = Known(np.result_type(example(a)))
+
     def combine(node: Node, axes: tuple[int, ...]) -> Node:
-        dtype, count = node.numeric.dtype, ops.cast(count_of(node, axes), FLOAT.dtype)
-        mean = ops.divide(ops.reduce_sum(node, axes), ops.cast(count, dtype))
+        count = ops.cast(count_of(node, axes), FLOAT.dtype)
+        mean = ops.divide(ops.reduce_sum(node, axes), ops.cast(count, node.numeric.dtype))
         if mean.numeric.ndim:
             mean = arrays.stretched(functools.reduce(ops.expand_dims, axes, mean), ops.shape(node))
-        deviation = ops.subtract(node, mean)
-        freedom = ops.cast(ops.maximum(ops.subtract(count, float_argument(ddof)), 0), dtype)
-        variance = ops.divide(ops.reduce_sum(ops.multiply(deviation, deviation), axes), freedom)
+        total = ops.reduce_sum(_squared_size(ops.subtract(node, mean)), axes)
+        freedom = ops.maximum(ops.subtract(count, float_argument(ddof)), 0)
+        variance = ops.divide(total, ops.cast(freedom, total.numeric.dtype))
         return variance if function is np.var else ops.sqrt(variance)
 
     return reduce(function, combine, a, axis, keepdims, dtype)

@@ -19,7 +19,7 @@ def _astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
 @definition(np.copyto, samples=["f(matrix, line)", "f(matrix, number, where=matrix > 0.5)"])
 def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
     refuse_if(not isinstance(dst, np.ndarray), "`np.copyto` takes an array")
-    is_python_number = isinstance(src, (int, float)) and not isinstance(src, np.generic)
+    is_python_number = isinstance(src, (int, float, complex)) and not isinstance(src, np.generic)
     values = np.asarray(src, np.result_type(dst, src)) if is_python_number else np.asarray(src)
     if not np.can_cast(values.dtype, dst.dtype, "same_kind"):
         raise TypeError("Cannot cast the source according to the rule 'same_kind'")
@@ -37,7 +37,7 @@ def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError("vecdot: mismatch in the core dimension")
-    return np.sum(a * b, -1, np.result_type(a, b))
+    return np.sum(a.conj() * b, -1, np.result_type(a, b))
 
 
 @definition(np.linalg.vector_norm, samples=["f(matrix)", "f(matrix, axis=1, ord=3, keepdims=True)"])

@@ -13,6 +13,7 @@ from anfir.library.abstract.values import FALSE, NONE, Known, Value, lift
 from anfir.library.emit import arrays
 from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.intrinsics import (
+    complex_from,
     dtype_of,
     finished,
     merged_last,
@@ -121,6 +122,9 @@ def _reduceat(ufunc: Any, array: Any, /, indices: Any, axis: int = 0) -> Any:
         out[k] = source[start]
         if ufunc is np.add and out.dtype.kind == "f" and stop - start > _SHORT_SEGMENT:
             out[k] = _long_sum(source[start:stop])
+        elif ufunc is np.add and out.dtype.kind == "c" and stop - start > _SHORT_SEGMENT:
+            segment = source[start:stop]
+            out[k] = complex_from(_long_sum(segment.real), _long_sum(segment.imag))
         else:
             for j in range(start + 1, stop):
                 out[k] = ufunc(out[k], source[j].astype(out.dtype))

@@ -16,6 +16,7 @@ from anfir.library.abstract.registry import METHODS, definition, rule, without_u
 from anfir.library.abstract.staging import Raises, call, require
 from anfir.library.abstract.values import (
     NONE,
+    PYTHON_NUMBERS,
     Array,
     Known,
     Number,
@@ -23,6 +24,7 @@ from anfir.library.abstract.values import (
     Record,
     Value,
     describe,
+    is_complex_value,
     is_numeric,
     python_number,
     python_type,
@@ -74,7 +76,11 @@ def _int(value: Value = Known(0), /) -> Value:
         return python_call(int, [value], like=0)
     if isinstance(value, Known):
         return Known(ask(int, value.value))
-    if not is_numeric(value) or (isinstance(value, Array) and value.ndim):
+    if (
+        not is_numeric(value)
+        or is_complex_value(value)
+        or (isinstance(value, Array) and value.ndim)
+    ):
         mismatch(int, value)
     node = arrays.contents(value)
     kind = node.numeric.dtype.kind
@@ -98,7 +104,7 @@ def _item(value: Value, /, *index: Value) -> Value:
         require(ops.equal(arrays.product(ops.shape(value.node)), 1), ValueError, message)
         value = Number(ops.get(value.node, *[0] * value.ndim), python=False)
     assert isinstance(value, Number)
-    return call({"f": float, "b": bool}.get(value.dtype.kind, int), value)
+    return call(PYTHON_NUMBERS.get(value.dtype.kind, int), value)
 
 
 METHODS[np.ndarray, "item"] = METHODS[np.generic, "item"] = np.ndarray.item

@@ -13,7 +13,7 @@ from anfir.library.emit.python_calls import python_call
 from anfir.library.python.classes import has_unknown_class, is_caught, nominal_type
 
 # Equal objects of these classes are interchangeable to the compiler and to its guards.
-_BY_VALUE = (int, float, str, bytes)
+_BY_VALUE = (int, float, complex, str, bytes)
 
 
 def _have_different_classes(a: Value, b: Value) -> bool:

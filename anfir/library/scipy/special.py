@@ -241,7 +241,10 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
     refuse_if(values.size == 0, "`logsumexp` of an empty array is not supported")
     if b is None:
         result = _log_sum(values, axis)
+        if dtype.kind == "c":  # the principal value
+            result.imag -= 2 * np.pi * np.rint(result.imag / (2 * np.pi))
     else:
+        refuse_if(dtype.kind == "c", "`b` is not supported in `logsumexp` of complex values")
         weights = np.asarray(b, dtype)
         zeros = np.zeros_like(values * weights)
         result = _log_weighted_sum(values + zeros, weights + zeros, axis)

@@ -15,6 +15,7 @@ from anfir.library.abstract.registry import STAND_INS, definition, rule
 from anfir.library.abstract.staging import call
 from anfir.library.abstract.values import Value
 from anfir.library.emit import arrays
+from anfir.library.numpy.long_tail import call_pure
 from anfir.ops.base import NoDerivative, Term
 from anfir.ops.elementwise import Element
 
@@ -52,6 +53,8 @@ def stand_in_for_ufunc(
         if len(values) > ufunc.nin:
             raise Unsupported(f"`out` is not supported in `{name}`")
         dtype = ask(ufunc, *map(example, values)).dtype
+        if dtype.kind == "c":  # our formulas are for the real line
+            return call_pure(ufunc, values, {})
         given = [call(np.asarray, value, dtype) for value in values]
         if widens:
             given = [call(np.asarray, value, np.float64) for value in given]
