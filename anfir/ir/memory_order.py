@@ -69,5 +69,5 @@ def miniature(dtype: Any, code: int, shape: Sequence[int]) -> Any:
     strides = [step * count if rank else 0 for rank, count in zip(ranks, inside, strict=True)]
     array = np.ndarray(shape, dtype, np.zeros(2 * math.prod(spans), dtype), 0, strides)
     if array.dtype.kind in "fc":
-        array[...] = np.eye(*shape[-2:]) if len(shape) > 1 else 1
+        array[...] = np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 1
     return array

@@ -120,6 +120,7 @@ class CNode(Node):
 
     __slots__ = (
         "_inputs",
+        "_names_graph",
         "assigned_name",
         "attrs",
         "derived_name",
@@ -182,6 +183,10 @@ class CNode(Node):
         while end > 1 and type(new[end - 1].type) is Monad:
             end -= 1
         self.operands = new[1:end]
+        self._names_graph = False  # every walk asks each node, and few have any
+        for used in new:
+            if type(used) is ValueNode and type(used.value) is FuncGraph:
+                self._names_graph = True
         if self.func_graph is not None and self.func_graph.manager is not None:
             self.func_graph.manager.rewire(self, old)
 
@@ -252,6 +257,8 @@ class CNode(Node):
     @property
     def subgraphs(self) -> list[FuncGraph]:
         """The graphs among the inputs: a callee, two branches, a loop body."""
+        if not self._names_graph:
+            return []
         return [
             node.value
             for node in self._inputs
