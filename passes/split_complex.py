@@ -31,6 +31,7 @@ from anfir.ir.types import is_complex, part_dtype
 from anfir.ops import complex_formulas as formulas
 from anfir.ops.formula_values import on_nodes
 from anfir.ops.matrix_products import matmul_stacks
+from anfir.ops.slopes import differentiated_as
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.editing import substitute
 
@@ -139,11 +140,11 @@ def _each(prims: Sequence[ops.Primitive], split: Split) -> dict[object, Split]:
     return dict.fromkeys(prims, split)
 
 
-_FORMULAS = "multiply divide reciprocal conjugate exp log sqrt sin cos"
+_FORMULAS = "multiply divide reciprocal conjugate sign exp log sqrt sin cos"
 _FORMULAS += " equal not_equal isfinite isinf isnan"
 _SPLITS: dict[object, Split] = {
     **_each([ops.add, ops.subtract, ops.negative, ops.select, ops.copy], _on_each_part),
-    **_each([ops.reduce_sum, ops.sum_cotangents], _on_each_part),
+    **_each([ops.reduce_sum, ops.sum_cotangents, differentiated_as], _on_each_part),
     **{x: functools.partial(_bilinear, x) for x in (ops.matmul, matmul_stacks)},
     **{
         ops.PRIMITIVES[name]: functools.partial(_by_formula, getattr(formulas, name))

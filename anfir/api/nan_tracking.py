@@ -62,11 +62,15 @@ def _shift(dtype: Any) -> int:
 
 def _tags(array: Any) -> Any:
     """Zero for numbers, and for NaNs that have none."""
+    if array.dtype.kind == "c":
+        return np.where(np.isnan(array.real), _tags(array.real), _tags(array.imag))
     bits = array.view(f"u{array.itemsize}") >> _shift(array.dtype)
     return np.where(np.isnan(array), bits & (2**_TAG_BITS - 1), 0).astype(np.int64)
 
 
 def _tagged(value: Any, tags: Any) -> Any:
+    if np.iscomplexobj(value):
+        return ops.make_complex.evaluate(_tagged(value.real, tags), _tagged(value.imag, tags))
     array, unsigned = np.asarray(value), f"u{np.asarray(value).itemsize}"
     quiet = np.array(np.nan, array.dtype).view(unsigned)
     marked = np.asarray(quiet | np.asarray(tags, unsigned) << _shift(array.dtype), unsigned)
@@ -74,8 +78,8 @@ def _tagged(value: Any, tags: Any) -> Any:
 
 
 def _has_nan(value: Any) -> bool:
-    is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
-    return is_float and bool(np.isnan(value).any())
+    is_inexact = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fc"
+    return is_inexact and bool(np.isnan(value).any())
 
 
 class _Watcher:

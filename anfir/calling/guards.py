@@ -155,6 +155,8 @@ def is_same_constant(found: Any, value: Any) -> bool:
     if isinstance(value, tuple):
         items, wanted = (tuple(tuple.__iter__(x)) for x in (found, value))
         return len(items) == len(wanted) and all(map(is_same_constant, items, wanted))
+    if type(value) is complex:
+        return is_same_constant((found.real, found.imag), (value.real, value.imag))
     return bool(found.hex() == value.hex() if type(value) is float else found == value)
 
 

@@ -100,7 +100,8 @@ def _as_its_int(value: Value, other: Value, operation: Callable[..., Any]) -> Va
 
 
 def _binary(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Value, /) -> Value:
-    if python_type(a) is complex and isinstance(b, Number) and b.dtype == np.float64:
+    if (python_type(a), python_type(b)) == (complex, np.float64) and operation not in ORDERING:
+        assert isinstance(b, Number)
         b = Number(b.node, python=True)  # to Python's complex it is a float like any other
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(operation, a, b)
@@ -144,6 +145,8 @@ def _on_numbers(operation: Callable[..., Any], ufunc: np.ufunc, a: Value, b: Val
         is_defined |= sequences.is_sequence(a) or sequences.is_sequence(b)  # NumPy converts it
     if is_defined and ufunc is np.power:
         return ufuncs.scalar_power(a, b)
+    if operation in ORDERING and is_numeric(a) and is_numeric(b):
+        return ufuncs.scalar_ordering(ufunc, a, b)
     return call(ufunc, a, b) if is_defined else None
 
 

@@ -84,6 +84,13 @@ def direction(z: Pair) -> Pair:
     return re, im
 
 
+def sign(z: Pair) -> Pair:
+    size, (x, y) = absolute(z), z
+    on_axis = either(np.isinf(x), (np.sign(x), 0), (0, np.sign(y)))
+    infinite = either(np.isinf(x) & np.isinf(y), (math.nan, math.nan), on_axis)
+    return either(size == 0, (0, 0), either(np.isinf(size), infinite, (x / size, y / size)))
+
+
 def _tamed(z: Pair) -> Pair:
     numbers = select(np.isnan(z[0]), 0, z[0]), select(np.isnan(z[1]), 0, z[1])
     return either(isinf(z), direction(z), numbers)
@@ -168,8 +175,8 @@ def sqrt(z: Pair) -> Pair:
     large = np.sqrt((select(x < 0, -scaled[0], scaled[0]) + absolute(scaled)) / 2)
     large = select(grew, large / _STRETCH**0.5, select(shrank, large * _STRETCH**0.5, large))
     steep = differentiated_as(y, power_of_zero(y, 0.5, 0))
-    small, sign = select(large == 0, steep, y / (2 * large)), np.copysign(1, y)
-    root = either(x < 0, (small * sign, large * sign), (large, small))
+    small, side = select(large == 0, steep, y / (2 * large)), np.copysign(1, y)
+    root = either(x < 0, (small * side, large * side), (large, small))
     return either(np.isinf(y), (abs(y), y), root)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import INT, Tensor, Type, value_type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
@@ -55,6 +56,7 @@ class _AlongRows(OverLeadingAxes):
 
 
 class _Sort(_AlongRows):
+    traits = _AlongRows.traits | Trait.COMPLEX_JVP
     samples = ("np.sort(matrix)",)
 
     def evaluate(self, x: Any, kind: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
-from anfir.ir.types import Tuple, is_inexact
+from anfir.ir.types import Tuple, is_complex, is_inexact
 from anfir.ops.attributes import SINGULAR
 from anfir.ops.structured import Hidden
 from anfir.passes.autodiff.augmentation import Augmenter
@@ -45,7 +45,9 @@ def pull_back(backward: Backward, node: CNode) -> None:
     assert isinstance(node.type, Tuple)
     wrt = backward.program.varying(ops.Shard(node).arguments)
     cotangents = {k: g for k in range(len(node.type.items)) if (g := backward.arrived(node, k))}
-    if len(cotangents) == 1 and not any(g.numeric.ndim for g in cotangents.values()):
+    moving = [*cotangents.values(), *(ops.Shard(node).arguments[k] for k in wrt)]
+    is_one_number = len(cotangents) == 1 and not any(g.numeric.ndim for g in cotangents.values())
+    if is_one_number and not any(is_complex(x.type) for x in moving):
         gradients = _in_one_pass(backward, node, wrt, *cotangents.popitem())
     else:
         gradients = _in_a_second_pass(backward, node, wrt, cotangents)

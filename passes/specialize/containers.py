@@ -230,5 +230,6 @@ def _is_plain_key(key: object) -> bool:
     if isinstance(key, tuple):
         return all(map(_is_plain_key, key))
     return (
-        type(key) in (str, int, float, bool, bytes, type(None)) or isinstance(key, enum.Enum)
+        type(key) in (str, int, float, complex, bool, bytes, type(None))
+        or isinstance(key, enum.Enum)
     ) and key == key

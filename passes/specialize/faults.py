@@ -46,6 +46,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit.python_calls import python_call
 from anfir.library.emit.transforms import callback
+from anfir.library.python.comparisons import ORDERING
 from anfir.library.scipy import distributions
 from anfir.passes.specialize.state import Keywords, Specializer
 
@@ -122,6 +123,8 @@ def watched_call(
     if _is_among(target, _OPERATIONS):
         changes_list = bool(args) and is_list(args[0]) and target not in (sum, math.prod)
         can_repeat = any(map(_is_numpys, parts)) and not changes_list
+    elif _is_among(target, ORDERING):  # of these, only a complex NaN warns
+        can_repeat = any(map(_is_numpys, parts)) and any(map(is_complex_value, parts))
     else:
         can_repeat = module.startswith(("numpy", "scipy")) and "random" not in module
     with specializer.in_routine(True):

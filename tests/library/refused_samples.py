@@ -58,6 +58,19 @@ REFUSED = {
             "scipy.linalg.solve: f(square, matrix)",
         ],
     },
+    "complex": {
+        "`b` is not supported": ["scipy.special.logsumexp: f(matrix, axis=1, b=line)"],
+        "`np.arange` is supported for": ["numpy.arange: f(number, stop=3, step=0.5)"],
+        "a histogram of complex values": ["numpy.histogram"],
+        "converting complex values": [
+            *(
+                f"scipy.stats.{family}.{method}"
+                for family in ("cauchy", "expon", "laplace", "lognorm", "norm", "uniform")
+                for method in ("pdf", "logpdf")
+            ),
+            *(f"scipy.stats.norm.{method}" for method in ("cdf", "logcdf", "sf", "logsf", "ppf")),
+        ],
+    },
     "empty": {
         "`cov` of no variables": ["numpy.corrcoef: f(matrix)", "numpy.cov: f(matrix)"],
         "`interp` of nothing": ["numpy.interp"],

@@ -6,6 +6,7 @@ back ends among them; with ANFIR_TEST_ALL=1, each gets them all.
 """
 
 import ast
+import contextlib
 import copy
 import importlib
 import itertools
@@ -30,6 +31,7 @@ from tests.library.refused_samples import REFUSED, refusal_of
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 IS_EXHAUSTIVE = os.environ.get("ANFIR_TEST_ALL") == "1"
+NAMES = {"np": np, "anfir": anfir, "scipy": scipy}
 INPUTS = {
     "number": 0.7,
     "vector": np.array([0.62, 0.17, 0.86]),
@@ -54,6 +56,12 @@ VARIANTS = {
     "bool": lambda x: x > 0.4,
     "fortran": lambda x: x.copy("F"),
 }
+# What becomes of each array of floats, and of `number`.
+COMPLEX_VARIANTS = {
+    "complex": lambda x: x + 0.3j * np.cos(7 * x),
+    "complex64": lambda x: np.complex64(VARIANTS["strided"](x) + 0.3j if np.ndim(x) else x - 1j),
+    "ties": lambda x: np.round(2 * x) + 0.5 + 1j * np.cos(7 * x),
+}
 # From the most to the least common form.
 MADE_UP = """f(matrix); f(vector); f(square); f(vector, other); f(matrix, line); f(square, vector);
     f(matrix, 1); f(vector, 2); f([vector, other]); f(matrix, 0, 1); f(3); f((2, 3));
@@ -61,6 +69,8 @@ MADE_UP = """f(matrix); f(vector); f(square); f(vector, other); f(matrix, line);
     f(np.int32); f(np.float32, np.float64)"""
 # Float results that are constants, or that come from a call of NumPy.
 NO_GRADIENT = "intersect1d nextafter setdiff1d setxor1d spacing union1d".split()
+NO_COMPLEX_GRADIENT = """dawsn erf erfc erfcx exp1 expi gamma iv ive jv kv log_ndtr ndtr psi xlog1py
+    xlogy yv polyfit""".split()
 TOO_COARSE = "float32 single complex64 csingle".split()  # for a finite difference
 
 
@@ -73,6 +83,8 @@ class Subject(NamedTuple):
 
 def inputs_for(samples, variant="float64"):
     def changed(x):
+        if variant in COMPLEX_VARIANTS:
+            return COMPLEX_VARIANTS[variant](x) if np.asarray(x).dtype.kind == "f" else copy.copy(x)
         is_floats = isinstance(x, np.ndarray) and x.dtype.kind == "f"
         return VARIANTS[variant](x) if is_floats else copy.copy(x)
 
@@ -82,7 +94,7 @@ def inputs_for(samples, variant="float64"):
 
 def evaluate(function, sample, inputs):
     with warnings.catch_warnings(action="ignore"):
-        return eval(sample, {"np": np, "anfir": anfir, "scipy": scipy, "f": function, **inputs})
+        return eval(sample, {**NAMES, "f": function, **inputs})
 
 
 def error_of(function, sample, variant="float64"):
@@ -151,6 +163,12 @@ PRIMITIVES = {
     and type(prim).__module__.rpartition(".")[2] not in ("control", "effects")
 }
 SUBJECTS = [*FUNCTIONS, *(each for each in ATTRIBUTES if not each.is_alias), *PRIMITIVES.values()]
+ON_FLOATS = [
+    subject
+    for subject in SUBJECTS
+    if not subject.name.startswith(("primitive", "numpy.linalg", "scipy.linalg"))
+    and any(np.asarray(x).dtype.kind == "f" for x in inputs_for(subject.samples).values())
+]
 every_subject = pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.name)
 
 
@@ -182,7 +200,7 @@ def arrays_in(value, path=""):
     if isinstance(value, tuple | list):
         for k, item in children(value).items():
             yield from arrays_in(item, f"{path}[{k}]")
-    elif isinstance(value, np.ndarray | np.number | float):
+    elif isinstance(value, np.ndarray | np.number | float | complex):
         yield path, value
 
 
@@ -195,7 +213,7 @@ def check_values(program, subject, samples, variant, backend):
     results = program(subject, samples).results
     got = anfir.compile(results, backend=backend)(*inputs_for(samples, variant).values())
     want = results(*inputs_for(samples, variant).values())
-    assert_same(got, want, 2e-4 if variant in ("float32", "bool") else None, variant)
+    assert_same(got, want, 2e-4 if variant in ("float32", "bool", "complex64") else None, variant)
     assert aliasing(got) == aliasing(want), variant
 
 
@@ -247,6 +265,39 @@ def test_same_as_numpy(subject, program):
         check_variant(program, subject, variant, "native")
     for variant in share_of(subject, list(VARIANTS)[1:], 2) if inputs_for(subject.samples) else ():
         check_variant(program, subject, variant, "numpy")
+
+
+def discards_a_part(subject, sample, variant):
+    """Whether the plain function drops an imaginary part, which it warns of. We refuse to."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        with contextlib.suppress(Exception):
+            eval(sample, {**NAMES, "f": subject.function, **inputs_for([sample], variant)})
+    return any(each.category is np.exceptions.ComplexWarning for each in caught)
+
+
+def samples_for_complex(subject, variant):
+    return [
+        sample
+        for sample in subject.samples
+        if not error_of(subject.function, sample, variant)
+        and not discards_a_part(subject, sample, variant)
+        and not refusal_of(subject.name, sample, "complex")
+    ]
+
+
+@pytest.mark.parametrize("subject", ON_FLOATS, ids=lambda subject: subject.name)
+def test_complex_operands(subject, program):
+    runs = itertools.product(COMPLEX_VARIANTS, ("numpy", "native"))
+    for variant, backend in dict.fromkeys([("complex", "numpy"), *share_of(subject, list(runs))]):
+        if valid := samples_for_complex(subject, variant):
+            check_values(program, subject, valid, variant, backend)
+    for sample in set(subject.samples) - set(samples_for_complex(subject, "complex")):
+        compiled = anfir.compile(program(subject, [sample]).results, backend="numpy")
+        error = error_of(subject.function, sample, "complex") or anfir.CompileError
+        with pytest.raises(
+            (TypeError if issubclass(error, TypeError) else error, anfir.CompileError)
+        ):
+            compiled(*inputs_for([sample], "complex").values())
 
 
 def layouts(results):
@@ -302,6 +353,9 @@ def score(floats):
     outcome = results({arguments})
     return {terms}
 
+def as_complex(x):
+    return x + 0.3j * np.cos(7 * x)
+
 def term(x, weights):
     return np.sum((x + 1) * x * weights)
 
@@ -311,9 +365,9 @@ def slope(floats):
 """
 
 
-def floats_of(subject):
+def floats_of(subject, variant="float64"):
     """The float inputs, the names of those written, and the shapes of the float outputs."""
-    before, after = inputs_for(subject.samples), inputs_for(subject.samples)
+    before, after = inputs_for(subject.samples, variant), inputs_for(subject.samples, variant)
     results = [evaluate(subject.function, sample, after) for sample in subject.samples]
     written = [name for name in before if np.any(before[name] != after[name])]
     changes = [x if name in written else None for name, x in after.items()]
@@ -324,24 +378,41 @@ def floats_of(subject):
         for side in {"f": ["real"], "c": ["real", "imag"]}.get(np.asarray(x).dtype.kind, [])
     }
     return (
-        {name: x for name, x in before.items() if np.asarray(x).dtype.kind == "f"},
+        {
+            name: x
+            for name, x in inputs_for(subject.samples).items()
+            if np.asarray(x).dtype.kind == "f"
+        },
         written,
         outputs,
     )
 
 
-def is_differentiable(subject):
-    floats, _, outputs = floats_of(subject)
+def is_differentiable(subject, variant="float64"):
+    floats, _, outputs = floats_of(subject, variant)
     return floats and outputs and subject.name.rpartition(".")[2] not in TOO_COARSE
 
 
 DIFFERENTIABLE = list(filter(is_differentiable, SUBJECTS))
 
 
-def with_derivatives(program, subject):
+THROUGH_COMPLEX = [
+    narrowed
+    for subject in ON_FLOATS
+    if is_differentiable(
+        narrowed := subject._replace(samples=samples_for_complex(subject, "complex")), "complex"
+    )
+]
+
+
+def with_derivatives(program, subject, variant="float64"):
     """Adds a `score` of all that depends on the floats, and its `slope` along one direction."""
-    inputs, (floats, written, parts) = inputs_for(subject.samples), floats_of(subject)
+    inputs, (floats, written, parts) = inputs_for(subject.samples), floats_of(subject, variant)
     copies = [f"{name}.copy()" if name in written else name for name in inputs]
+    if variant == "complex":
+        copies = [
+            f"as_complex({x})" if x in floats else y for x, y in zip(inputs, copies, strict=True)
+        ]
     source = DERIVATIVES.format(
         floats="".join(f"{name}, " for name in floats),
         arguments=", ".join(copies),
@@ -365,13 +436,28 @@ def difference(function, point, direction, step=1e-6):
 
 @pytest.mark.parametrize("subject", DIFFERENTIABLE, ids=lambda subject: subject.name)
 def test_two_derivatives(subject, program):
+    check_two_derivatives(program, subject, "float64", NO_GRADIENT)
+
+
+@pytest.mark.parametrize("subject", THROUGH_COMPLEX, ids=lambda subject: subject.name)
+def test_gradient_through_complex_values(subject, program):
+    refused = NO_GRADIENT + NO_COMPLEX_GRADIENT
+    if IS_EXHAUSTIVE or subject.name.rpartition(".")[2] in refused:
+        check_two_derivatives(program, subject, "complex", refused)
+        return
+    module, point = with_derivatives(program, subject, "complex")
+    slope = anfir.compile(module.slope, backend="numpy")(point)
+    assert slope == pytest.approx(difference(module.score, point, module.direction), 1e-5, 1e-6)
+
+
+def check_two_derivatives(program, subject, variant, refused):
     """The slope is checked against NumPy's differences, and its gradient against its own."""
-    module, point = with_derivatives(program, subject)
+    module, point = with_derivatives(program, subject, variant)
     across = [normal(*np.shape(x), seed=8) for x in point]
     for backend in share_of(subject, ("numpy", "native")):
         both = anfir.compile(anfir.value_and_grad(module.slope), backend=backend)
-        if subject.name.rpartition(".")[2] in NO_GRADIENT:
-            with pytest.raises(anfir.CompileError, match="gradient"):
+        if subject.name.rpartition(".")[2] in refused:
+            with pytest.raises(anfir.CompileError, match=r"gradient|derivative"):
                 both(point)
             return
         slope, second = both(point)

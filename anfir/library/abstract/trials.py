@@ -22,7 +22,8 @@ def _filled(shape: Sequence[int], dtype: Any) -> Any:
     if dtype.kind not in "fc" or not shape or 0 in shape:
         return np.asarray(np.full(shape, 2) - diagonal, dtype)
     weights = np.ones(shape) + diagonal
-    return (weights / weights.sum(-1, keepdims=True)).astype(dtype)
+    phase = 1 + 1j if dtype.kind == "c" and len(shape) == 1 else 1  # or a result may come out real
+    return (phase * weights / weights.sum(-1, keepdims=True)).astype(dtype)
 
 
 def _candidates(value: Value, sizes: Sequence[int]) -> Sequence[Any]:

@@ -31,6 +31,7 @@ from anfir.library.abstract.values import (
     is_python_number,
     lift,
     python_number,
+    python_type,
     tuple_of,
 )
 from anfir.ops import complex_formulas as formulas
@@ -271,6 +272,8 @@ def _complex(real: Value = Known(0.0), imag: Value | None = None) -> Value:
     a, b = pair_of(complex, real).items
     if imag is None:
         return from_pair(tuple_of([a, b]))
+    if is_complex_value(imag) and not issubclass(python_type(imag), complex):
+        imag = call(float, imag)  # as Python takes it
     c, d = pair_of(complex, imag).items
     # Only the parts that exist are added, so the sign of a zero survives.
     re = call(np.subtract, a, d) if is_complex_value(imag) else a

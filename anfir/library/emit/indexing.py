@@ -174,7 +174,8 @@ def _element_value(value: Value, dtype: DType) -> Node:
         value = call(bool, value)
     node = arrays.assignable(value, dtype)
     if node.numeric.ndim:
-        raise Raises(ValueError("setting an array element with a sequence."))
+        error = TypeError if dtype.kind == "c" else ValueError
+        raise Raises(error("setting an array element with a sequence."))
     return node
 
 

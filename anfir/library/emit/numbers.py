@@ -237,7 +237,7 @@ def float_argument(value: Value) -> Node:
     """What a function of the `math` module makes of its argument."""
     if isinstance(value, Array) and value.ndim == 0:
         value = Number(ops.get(value.node), python=False)
-    if not (isinstance(value, Number) or is_python_number(value)) or is_complex_value(value):
+    if not (isinstance(value, Number) or is_python_number(value)) or type_of(value) is complex:
         mismatch(math.fabs, value)
     return converted(value, FLOAT.dtype)
 

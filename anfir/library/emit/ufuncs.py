@@ -281,6 +281,20 @@ def scalar_power(x: Value, y: Value) -> Value:
     return elementwise(_power, [x, y], loop_dtypes(np.power, [x, y], None))
 
 
+def scalar_ordering(ufunc: np.ufunc, x: Value, y: Value) -> Value:
+    """`<` and its like. Unlike the ufunc, a complex scalar ignores a NaN that does not decide."""
+
+    def by_parts(z: Node, w: Node) -> Node:
+        compare, (a, b) = STANDS_FOR[ufunc], map(ops.real, (z, w))
+        return ops.select(ops.equal(a, b), compare(ops.imag(z), ops.imag(w)), compare(a, b))
+
+    if is_complex_value(x) or is_complex_value(y):
+        dtypes = loop_dtypes(ufunc, [x, y], None)
+        if dtypes[0].type in (python_type(x), python_type(y)):  # or else it calls the ufunc
+            return elementwise(by_parts, [x, y], dtypes)
+    return apply(ufunc, x, y)
+
+
 def array_power(x: Array, y: Value, out: Value = NONE) -> Value:
     """`**` of an array, which has short cuts of its own for a single exponent."""
     y = arrays.numeric(y)
@@ -307,10 +321,7 @@ def _complex_power(kind: type, z: Node, w: Node) -> Node:
         unless_two = ops.select(ops.equal(w, -1), ops.reciprocal(z), general)
         return ops.select(ops.equal(w, 2), _square(z), unless_two)
     root = ops.select(ops.equal(w, 0.5), ops.sqrt(z), general)
-    if ops.constant_or(w) is not None:
-        return root
-    parts = (slopes.differentiated_as(part(root), part(general)) for part in (ops.real, ops.imag))
-    return ops.make_complex(*parts)
+    return slopes.differentiated_as(root, general) if ops.constant_or(w) is None else root
 
 
 def _retyping_exponents(x: Array, y: Value) -> Iterator[float]:

@@ -43,7 +43,7 @@ def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     power = np.ones(len(x), table.dtype)
     for k in range(count):
         table[:, k if increasing else count - 1 - k] = power
-        power = power * x
+        power = power * x if k else x.astype(table.dtype)  # a factor 1 would spoil a complex inf
     return table
 
 

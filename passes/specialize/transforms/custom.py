@@ -83,6 +83,7 @@ class _CustomCall:
     def __init__(self, target: Call, args: Value, forward: Staged, bwd: Value) -> None:
         self._target, self._args, self._forward = target, args, forward
         self._out, saved = trees.items(forward.result)
+        trees.require_real(self._out, "a complex result of `custom_vjp` is not supported")
         self._inputs, self._outputs = _float_positions(args), _float_positions(self._out)
         if set(wrappers.written_parameters(forward.graph)) & set(self._inputs):
             raise Unsupported("a `custom_vjp` function must not write to its arguments")

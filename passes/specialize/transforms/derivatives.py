@@ -164,9 +164,7 @@ def without_aux(returned: Value, has_aux: bool) -> Value:
 def result_tree(target: Call, has_aux: bool) -> Callable[[Value], Value]:
     def choose(returned: Value) -> Value:
         tree = target.trees.of_result(without_aux(returned, has_aux))
-        if any(map(is_complex_value, trees.leaves_of(tree))):
-            cause = "the derivative of a complex result is not supported"
-            raise Unsupported(cause, "return its real and imaginary parts")
+        trees.require_real(tree, "the derivative of a complex result is not supported")
         return tree
 
     return choose

@@ -7,6 +7,7 @@ from anfir.errors import Unsupported
 from anfir.ir import (
     TraceGradFprop,
 )
+from anfir.ir.types import is_inexact
 from anfir.library.abstract.kinds import kind_of
 from anfir.library.abstract.registry import rule
 from anfir.library.abstract.staging import current, require
@@ -36,7 +37,7 @@ def _stop_gradient(x: Value) -> Value:
     def stopped(leaf: Value) -> Value:
         if not isinstance(leaf, Number | Array | Known):
             raise Unsupported(f"`stop_gradient` of this {describe(leaf)} is not supported")
-        if isinstance(leaf, Number | Array) and trees.has_floats(leaf):
+        if isinstance(leaf, Number | Array) and is_inexact(leaf.type):
             return attrs.evolve(leaf, leaf=ops.stop_gradient(leaf.node))
         return leaf
 
@@ -69,6 +70,7 @@ def _grad_into(x: Value, buffer: Value) -> Value:
     if not current.stage.derivative_order:
         return x
     tree = trees.with_floats(Snapshot().take(x), lambda leaf: leaf)
+    trees.require_real(tree, "`grad_into` of complex values is not supported")
     buffers = iter(trees.matched(tree, buffer, "the buffer"))
     return trees.with_floats(tree, tapped)
 

@@ -29,6 +29,7 @@ from anfir.library.abstract.values import (
     Union,
     Value,
     describe,
+    is_complex_value,
     is_numeric,
     is_python_number,
     is_record,
@@ -82,6 +83,12 @@ def leaves_of(tree: Value) -> list[Value]:
 
 def floats_of(tree: Value) -> list[Number | Array]:
     return [x for x in leaves_of(tree) if isinstance(x, Number | Array) and has_floats(x)]
+
+
+def require_real(tree: Value, cause: str) -> None:
+    """Where a user would meet the cotangent of a complex value, which has two conventions."""
+    if any(map(is_complex_value, leaves_of(tree))):
+        raise Unsupported(cause, "use its real and imaginary parts")
 
 
 class Trees:

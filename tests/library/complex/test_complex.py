@@ -8,10 +8,12 @@ import operator
 
 import numpy as np
 import pytest
+import scipy.special
 from checks import gradient_agrees, normal, same_as_cpython
 from exact import outcome
 
 import anfir
+from anfir.ops.base import STANDS_FOR
 
 EDGES = [0.0, -0.0, 1.0, -2.5, 1e-310, 710.0, 1.5e308, -1.5e308, math.inf, -math.inf, math.nan]
 GRID = [complex(x, y) for x, y in itertools.product(EDGES, EDGES)]
@@ -41,7 +43,9 @@ def agrees_on(function, jit, cases, signs=True):
         assert_close(outcome(compiled, args)[0], outcome(function, args)[0], args, signs)
 
 
-@pytest.mark.parametrize("function", [np.exp, np.log, np.sqrt, np.sin, np.cos, np.abs, np.angle])
+@pytest.mark.parametrize(
+    "function", [np.exp, np.log, np.sqrt, np.sin, np.cos, np.abs, np.angle, np.sign]
+)
 def test_numpy_functions_at_the_edges(function, jit):
     agrees_on(function, jit, [(np.complex128(z),) for z in GRID])
 
@@ -190,6 +194,8 @@ def test_cmath(backend):
         lambda z, x: len(z),
         lambda z, x: [1, 2][z],
         lambda z, x: operator.iadd(x, z),
+        lambda z, x: operator.setitem(x * z, 0, x),
+        lambda z, x: np.isposinf(x * z),
     ],
 )
 def test_type_errors(function, jit):
@@ -201,21 +207,57 @@ def test_type_errors(function, jit):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda z: np.sort(z),
-        lambda z: np.prod(z),
-        lambda z: z < 1,
+        lambda z: (z < 1, z >= z[::-1], 1j < z[0].real, sorted(z), max(z), z.argmin()),
+        lambda z: np.max(z if z[0] else 1.0),
+        lambda z: np.array([w if w.real > 0 else 0.0 for w in z]),
+        lambda z: operator.iadd([1.0], z),
+        lambda z: (np.identity(2, complex), np.arange(3, dtype="F"), np.linspace(z[0], 1, 3)),
+        lambda z: (np.geomspace(1j, z[0], 4), np.r_[z, 0 : 1 : np.complex64(3j)], np.poly(z[:3])),
+        lambda z: np.interp(z.real, [0, 1], z[:2], left=1j, right=2),
+        lambda z: np.histogram(z.real, 3, weights=z),
+        lambda z: np.add.reduceat(z, [0, 18]),
+        lambda z: scipy.special.logsumexp(9 * z.reshape(10, 2), 1),
+        lambda z: np.vectorize(cmath.sqrt)(z),
+        lambda z: {w.item(): k for k, w in enumerate(np.round(z))},
+    ],
+)
+def test_same_as_numpy(function, backend):
+    same_as_cpython(function, waves(20), backend=backend)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: (np.nan_to_num(z), np.isclose(z, z), np.nanprod(z[:2]), np.nanvar(z[:3])),
+        lambda z: (np.nanmax(z), np.nanmin(z[:1]), np.median(z), np.sort(z), np.unique(z)),
+        lambda z: (np.vander(z, 2), np.gradient(z[1:])[:2], np.round(z, 1)),
+        lambda z: (z < 2, z[0] < 2, z[1] >= z[0], np.complex64(z[0]) < np.float64(2)),
+    ],
+)
+def test_one_part_is_not_finite(function, jit):
+    z = np.array([complex(1, math.nan), 2 - 1j, 0.25j, complex(math.inf, 1)])
+    for found, wanted in zip(jit(function)(z), function(z), strict=True):
+        assert_close(found, wanted, "", signs=False)
+
+
+def test_complex_keys_of_an_argument(jit):
+    keys = jit(lambda table: [key * value for key, value in table.items()])
+    assert keys({1j: 2}) == [2j] and keys({2j: 2}) == [4j]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: int(z[0]),
+        lambda z: complex(1, np.complex64(z[0])),
+        lambda z: operator.setitem(np.arange(2), 0, z[0]),
         lambda z: z.astype(float),
         lambda z: float(z[0]),
         lambda z: math.sin(z[0]),
-        lambda z: np.tanh([z[0], 1.0]),
-        lambda z: np.max(z if z[0] else 1.0),
-        lambda z: np.array([w if w.real > 0 else 0.0 for w in z]),
         lambda z: operator.setitem(z.real, 0, z[1]),
         lambda z: z == None,  # noqa: E711
         lambda z: np.zeros(2, np.clongdouble),
-        lambda z: np.identity(2, complex),
-        lambda z: operator.iadd([1.0], z),
-        lambda z: operator.setitem(z, 0, z),
         lambda z: cmath.exp(z[0] * math.inf),
     ],
 )
@@ -247,6 +289,100 @@ def in_python(x, k):
 @pytest.mark.parametrize("function", [spectrum, on_the_axes, in_python])
 def test_gradients(function, backend):
     gradient_agrees(function, normal(4), 2.0, backend=backend, wrt=(0, 1))
+
+
+UFUNCS = [x for x in STANDS_FOR if isinstance(x, np.ufunc) and "D" * x.nin + "->D" in x.types]
+
+
+@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_every_ufunc_that_is_a_primitive(ufunc):
+    count = ufunc.nin
+
+    def score(x):
+        z = ufunc(*(x[0] + 1j * x[1], x[2] - 1j * x[3])[:count])
+        return np.sum(z.real + 2 * z.imag)
+
+    same_as_cpython(score, normal(4, 9), backend="native")
+    gradient_agrees(score, normal(4, 9), backend="numpy")
+
+
+def recursive(z, depth):
+    return z if depth == 0 else recursive(z * z[::-1], depth - 1) + z
+
+
+def caught(z):
+    try:
+        z[0] *= z[1]
+        z[len(z)] = 1
+    except IndexError:
+        z[1] = z[0]
+    return z
+
+
+def in_a_table(z):
+    table = {}
+    for k, w in enumerate(z):
+        table[k] = w * table.get(k - 1, 1j)
+    return np.array(list(table.values()))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        caught,
+        in_a_table,
+        lambda z: recursive(z, len(z) // 2),
+        lambda z: anfir.vmap(lambda w: np.tanh(w) if w.real > 0 else w * w)(z),
+        lambda z: anfir.checkpoint(lambda w: np.sort(w) * w)(z),
+        lambda z: anfir.shard(lambda w: np.sum(w * w), out_axes="sum")(z),
+        lambda z: anfir.shard(lambda w: np.sum(np.abs(w)), out_axes="sum")(z),
+    ],
+    ids=range(7),
+)
+def test_gradient_through_a_construct(function, backend):
+    def score(x):
+        z = function(x[0] + 1j * x[1])
+        return np.sum(np.sin(z.real + 2 * z.imag))
+
+    gradient_agrees(score, normal(2, 4), backend=backend)
+
+
+def test_stop_gradient(jit):
+    def score(x):
+        return (anfir.stop_gradient(x * 1j) * x).imag
+
+    assert jit(anfir.grad(score))(3.0) == 3.0
+
+
+def test_no_rule_sees_the_cotangent_of_a_complex_value():
+    turned = anfir.custom_vjp(lambda x: x * 1j)
+    turned.defvjp(lambda x: (x * 1j, None), lambda saved, g: (g.imag,))
+    with pytest.raises(anfir.CompileError, match="complex result of `custom_vjp`"):
+        anfir.grad(lambda x: turned(x).imag)(1.0)
+    with pytest.raises(anfir.CompileError, match="`grad_into` of complex"):
+        anfir.grad(lambda x: anfir.grad_into(x * 1j, np.zeros(1)).imag)(1.0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: 1 / z[0],
+        lambda z: z[:2] * z[:2],
+        lambda z: z[:2].astype("F"),
+        lambda z: z < 1,
+    ],
+    ids=range(4),
+)
+def test_warnings_as_errors(function, jit):
+    for run in (function, jit(function)):
+        with pytest.raises(RuntimeWarning):
+            run(np.array([0, 1e200j, math.nan]))
+
+
+def test_debug_nans_names_a_complex_call():
+    with anfir.debug_nans(), pytest.raises(FloatingPointError, match="`tanh` made a NaN"):
+        anfir.compile(lambda z: np.tanh(z))(np.array([complex(1, math.inf)]))
 
 
 def test_a_complex_argument_may_be_a_constant_of_a_gradient(backend):

@@ -21,6 +21,10 @@ CALLS = {
     "trace": lambda z: np.trace(z),
     "diff": lambda z: np.diff(z, 2, axis=0),
     "pad": lambda z: np.pad(z, 1, "wrap"),
+    "pad with a constant": lambda z: np.pad(z, 1, constant_values=1),
+    "pad with a maximum": lambda z: np.pad(z, 1, "maximum"),
+    "diff with a border": lambda z: np.diff(z, prepend=1),
+    "trapezoid": lambda z: np.trapezoid(z.real, z),
     "diag": lambda z: np.diag(z[0], 1),
     "view of a diagonal": lambda z: np.diag(z.T, -1),
     "squeeze": lambda z: z[:, None].squeeze(1),
@@ -58,17 +62,3 @@ def test_value_layout_and_gradient(name):
             want.flags.writeable,
         )
     gradient_agrees(score, normal(3, 4, seed=2), backend="numpy")
-
-
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda z: np.pad(z, 1, constant_values=1),
-        lambda z: np.pad(z, 1, "maximum"),
-        lambda z: np.diff(z, prepend=1),
-        lambda z: np.trapezoid(z.real, z),
-    ],
-)
-def test_call_that_treats_the_parts_unalike_is_refused(f):
-    with pytest.raises(anfir.CompileError):
-        anfir.compile(f, backend="numpy")(Z)
