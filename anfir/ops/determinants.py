@@ -1,17 +1,18 @@
 """Determinants, with derivatives of any order that hold at singular ones too."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.types import FLOAT, Tensor, Type, scalar_type
+from anfir.ir.traits import Trait
+from anfir.ir.types import DType, Tensor, Type, scalar_type, value_type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
 from anfir.ops.elementwise import cast
+from anfir.ops.powers_of_two import frexp, ldexp
 from anfir.ops.reductions import reduce_sum
 from anfir.ops.solving import scipy_linalg
 
@@ -19,33 +20,41 @@ _MAX_FOR_MINORS = 8  # rows
 _MAX_CONDITION = 1e6  # up to which derivatives are taken from the inverse
 
 
+def _double(dtype: DType) -> DType:
+    return np.promote_types(dtype, np.float64)
+
+
 class _Determinant(Primitive):
+    traits = Trait.COMPLEX_JVP
     samples: Sequence[str] = ("np.linalg.det(square)",)
 
     def infer(self, a: Node) -> Type:
-        return scalar_type(a.numeric.dtype)
+        return value_type(a.numeric.dtype, a.numeric.shape[:-2])
 
     def evaluate(self, a: Any) -> Any:
         return np.linalg.det(a)
 
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        return operands[0], axis
+
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
-        return reduce_sum(tangent * cofactors(operands[0]), (0, 1))
+        (a,) = operands
+        return reduce_sum(tangent * cofactors(a), (a.ndim - 2, a.ndim - 1))
 
 
 class _ScipyDeterminant(_Determinant):
-    """It is in float64 whatever the matrix is."""
+    """It is in double precision whatever the matrix is."""
 
     samples = ("scipy.linalg.det(square)",)
 
     def infer(self, a: Node) -> Type:
-        return FLOAT
+        return scalar_type(_double(a.numeric.dtype))
 
     def evaluate(self, a: Any) -> Any:
         return scipy_linalg().det(a, check_finite=False)
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
-        wide = [cast(operands[0], FLOAT.dtype)]
-        return super().jvp(position, cast(tangent, FLOAT.dtype), out, wide)
+        return super().jvp(position, cast(tangent, out.dtype), out, [cast(operands[0], out.dtype)])
 
 
 def _signed_minors(a: Any) -> Any:
@@ -72,7 +81,8 @@ def _sum_over_permutations(weights: Any, directions: Sequence[Any], size: int) -
 
     `weights[i, j, ...]` is the product of the diagonal without those elements.
     """
-    total, axes = np.zeros((size, size)), range(len(directions) + 1)
+    total = np.zeros((size, size), np.result_type(weights, *directions))
+    axes = range(len(directions) + 1)
     for order in itertools.permutations(axes):
         swaps = sum(i > j for i, j in itertools.combinations(order, 2))
         factors = [x for k in axes[1:] for x in (directions[k - 1], [k, order[k]])]
@@ -87,11 +97,11 @@ def _products_without(diagonal: Any, count: int) -> Any:
     Zeros are counted and exponents added apart, so nothing overflows on the way.
     """
     is_zero = diagonal == 0
-    mantissas, exponents = np.frexp(np.where(is_zero, 1, diagonal))
+    mantissas, exponents = frexp(np.where(is_zero, 1, diagonal))
     product: Any = 1.0
     exponent, zeros = exponents.sum(), is_zero.sum()
     for mantissa in mantissas:
-        product, shift = math.frexp(product * mantissa)
+        product, shift = frexp(product * mantissa)
         exponent += shift
     chosen = np.ix_(*[range(len(diagonal))] * count)
     for k in chosen:
@@ -102,7 +112,7 @@ def _products_without(diagonal: Any, count: int) -> Any:
         )
     for i, j in itertools.combinations(chosen, 2):
         zeros = zeros + (i == j) * count * 2
-    return np.where(zeros == 0, np.ldexp(product, exponent), 0)
+    return np.where(zeros == 0, ldexp(product, exponent), 0)
 
 
 def _diagonalised(a: Any, is_complete: bool) -> tuple[Any, Any, Any]:
@@ -112,7 +122,7 @@ def _diagonalised(a: Any, is_complete: bool) -> tuple[Any, Any, Any]:
     derivatives need it complete, so that no small pivot comes early.
     """
     n, work = len(a), a.copy()
-    left, right = np.eye(n), np.eye(n)
+    left, right = np.eye(n, dtype=a.dtype), np.eye(n, dtype=a.dtype)
     for k in range(n):
         sizes = abs(work[k:, k:])
         tops = sizes.max(0)
@@ -158,15 +168,19 @@ def _from_elimination(a: Any, directions: Sequence[Any]) -> Any:
 class _Cofactors(Primitive):
     """`cofactors(a, *directions)`: the gradient of the determinant, differentiated along each."""
 
+    traits = Trait.COMPLEX_JVP
     samples = _Determinant.samples
 
     def infer(self, a: Node, *directions: Node) -> Type:
         return Tensor(a.numeric.dtype, a.numeric.shape)
 
     def evaluate(self, a: Any, *directions: Any) -> Any:
+        if a.ndim > 2:
+            each = [self.evaluate(*matrices) for matrices in zip(a, *directions, strict=True)]
+            return np.array(each, a.dtype).reshape(a.shape)
         if 0 < len(a) <= _MAX_FOR_MINORS:
             return _from_minors(a, directions)
-        wide = a.astype(np.float64)
+        wide = a.astype(_double(a.dtype))
         found = _from_inverse(wide, directions) if len(a) else wide
         return (_from_elimination(wide, directions) if found is None else found).astype(a.dtype)
 

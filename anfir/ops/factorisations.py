@@ -7,18 +7,21 @@ out. The derivative belongs to `factor`, so that a result that is not used has n
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.types import BOOL, Tensor, Type, value_type
+from anfir.ir.traits import Trait
+from anfir.ir.types import BOOL, Tensor, Type, part_dtype, value_type
 from anfir.ops import eigenproblem
 from anfir.ops import factor_tangents as tangents
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
+from anfir.ops.phases import FIRST
+from anfir.ops.real_or_complex import is_complex_matrix
 
 
 @attrs.frozen
@@ -32,6 +35,9 @@ class Routine:
     jvp: Callable[..., Term | None]
     basis: str
     second_jvp: Callable[..., Term | None] | None = None  # the same for the second operand
+    real: Collection[int] = ()  # the results that are real even for a complex matrix
+    # (which result, a `Change`, *the operands, *the results of `basis`) -> the turn of its phases
+    phases: Callable[..., Term] | None = None
 
     def shapes_for(self, a: Any, *more: Any) -> list[tuple[Any, ...]]:
         """From arrays, or from their types."""
@@ -43,26 +49,59 @@ class Routine:
         return [(*stack, *(sizes[letter] for letter in shape)) for shape in self.shapes]
 
 
-_reduced_svd = functools.partial(np.linalg.svd, full_matrices=False)
+def _slogdet_jvp(which: int, d: Term, a: Term, sign: Term, logarithm: Term) -> Term | None:
+    return tangents.slogdet(which, d, a, results_of("inv", a)[0], sign)
+
+
+def _inverse_or_nan(a: Any) -> Any:
+    """In a stack, only the singular matrices give NaNs."""
+    try:
+        return np.linalg.inv(a)
+    except np.linalg.LinAlgError:
+        return np.array([*map(_inverse_or_nan, a)]) if a.ndim > 2 else np.full_like(a, np.nan)
+
+
+def _eig(compute: Callable[..., Any], basis: str, shapes: tuple[str, ...]) -> Routine:
+    return Routine(compute, shapes, eigenproblem.jvp, basis, real=range(len(shapes)))
+
+
+def svd_routines(svd: Callable[..., Any], prefix: str = "") -> dict[str, Routine]:
+    reduced, values = (
+        functools.partial(svd, **{x: False}) for x in ("full_matrices", "compute_uv")
+    )
+    basis = f"{prefix}svd"
+    with_vectors = functools.partial(Routine, basis=basis, real=[1], phases=tangents.svd_phases)
+    return {
+        basis: with_vectors(reduced, ("mk", "k", "kn"), tangents.svd),
+        f"{prefix}full_svd": with_vectors(svd, ("mm", "k", "nn"), tangents.full_svd),
+        f"{prefix}svdvals": Routine(values, ("k",), tangents.singular_values, basis, real=[0]),
+    }
+
+
 _upper_eigh = functools.partial(np.linalg.eigh, UPLO="U")
 _upper_eigvalsh = functools.partial(np.linalg.eigvalsh, UPLO="U")
+_lower_phases = functools.partial(tangents.eigh_phases, FIRST)
 # NumPy's. `least_squares` and `scipy_routines` add theirs.
 ROUTINES = {
     "inv": Routine(np.linalg.inv, ("mn",), tangents.inverse, "inv"),
-    "slogdet": Routine(np.linalg.slogdet, ("", ""), tangents.slogdet, "inv"),
+    "inv_or_nan": Routine(_inverse_or_nan, ("mn",), tangents.inverse, "inv_or_nan"),
+    "slogdet": Routine(np.linalg.slogdet, ("", ""), _slogdet_jvp, "slogdet", real=[1]),
     "cholesky": Routine(np.linalg.cholesky, ("mn",), tangents.cholesky, "cholesky"),
-    "eigh": Routine(np.linalg.eigh, ("m", "mn"), tangents.eigh, "eigh"),
-    "eigvalsh": Routine(np.linalg.eigvalsh, ("m",), tangents.eigh, "eigh"),
-    "eigh_upper": Routine(_upper_eigh, ("m", "mn"), tangents.upper_eigh, "eigh_upper"),
-    "eigvalsh_upper": Routine(_upper_eigvalsh, ("m",), tangents.upper_eigh, "eigh_upper"),
-    "svd": Routine(_reduced_svd, ("mk", "k", "kn"), tangents.svd, "svd"),
-    "full_svd": Routine(np.linalg.svd, ("mm", "k", "nn"), tangents.full_svd, "svd"),
-    "svdvals": Routine(np.linalg.svdvals, ("k",), tangents.singular_values, "svd"),
-    "eig": Routine(eigenproblem.compute, eigenproblem.SHAPES, eigenproblem.jvp, "eig"),
-    "eigvals": Routine(eigenproblem.values_alone, ("m", "m"), eigenproblem.jvp, "eig_as_eigvals"),
-    "eig_as_eigvals": Routine(
-        eigenproblem.ordered_as_eigvals, eigenproblem.SHAPES, eigenproblem.jvp, "eig_as_eigvals"
+    "eigh": Routine(np.linalg.eigh, ("m", "mn"), tangents.eigh, "eigh", None, [0], _lower_phases),
+    "eigvalsh": Routine(np.linalg.eigvalsh, ("m",), tangents.eigh, "eigh", real=[0]),
+    "eigh_upper": Routine(
+        _upper_eigh,
+        ("m", "mn"),
+        tangents.upper_eigh,
+        "eigh_upper",
+        real=[0],
+        phases=tangents.upper_eigh_phases,
     ),
+    "eigvalsh_upper": Routine(_upper_eigvalsh, ("m",), tangents.upper_eigh, "eigh_upper", real=[0]),
+    **svd_routines(np.linalg.svd),
+    "eig": _eig(eigenproblem.compute, "eig", eigenproblem.SHAPES),
+    "eigvals": _eig(eigenproblem.values_alone, "eig_as_eigvals", ("m", "m")),
+    "eig_as_eigvals": _eig(eigenproblem.ordered_as_eigvals, "eig_as_eigvals", eigenproblem.SHAPES),
     "qr": Routine(np.linalg.qr, ("mk", "kn"), tangents.qr, "qr"),
 }
 
@@ -70,6 +109,7 @@ ROUTINES = {
 class _Decompose(Primitive):
     """`decompose(a, routine, *more)`: the elements of all the results, end to end."""
 
+    traits = Trait.COMPLEX_JVP
     samples = ("np.linalg.slogdet(square)",)
 
     def infer(self, a: Node, routine: Node, *more: Node) -> Type:
@@ -95,16 +135,22 @@ class _Decompose(Primitive):
 class _Factor(Primitive):
     """`factor(a, packed, routine, which, *more)`: one result, as a function of `a` and `more`."""
 
-    samples = ("np.linalg.svdvals(matrix)",)
+    traits = Trait.COMPLEX_JVP
+
+    def __init__(self, name: str, sample: str) -> None:
+        super().__init__(name)
+        self.samples = (sample,)
 
     def infer(self, a: Node, packed: Node, routine: Node, which: Node, *more: Node) -> Type:
         shapes = ROUTINES[routine.value].shapes_for(a.numeric, *(x.type for x in more))
-        return value_type(a.numeric.dtype, shapes[which.value])
+        dtype, is_real = a.numeric.dtype, which.value in ROUTINES[routine.value].real
+        return value_type(part_dtype(dtype) if is_real else dtype, shapes[which.value])
 
     def evaluate(self, a: Any, packed: Any, routine: str, which: int, *more: Any) -> Any:
         shapes = ROUTINES[routine].shapes_for(a, *more)
         start = sum(map(math.prod, shapes[:which]))
-        return packed[start : start + math.prod(shapes[which])].reshape(shapes[which]).copy()[()]
+        result = packed[start : start + math.prod(shapes[which])].reshape(shapes[which])
+        return (result.real if which in ROUTINES[routine].real else result).copy()[()]
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin | None:
         a, _, routine, which, *more = operands
@@ -119,20 +165,34 @@ class _Factor(Primitive):
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
         a, packed, name, which, *more = operands
         routine = ROUTINES[name.value]
-        rule = {0: routine.jvp, 4: routine.second_jvp}.get(position)
+        rule: Any = {0: routine.jvp, 4: routine.second_jvp}.get(position)
         if rule is None:
             return None
+        in_any_phase = self is factor_in_any_phase or which.value in routine.real
         if routine.basis == name.value:
-            results = [self(a, packed, name, k, *more) for k in range(len(routine.shapes))]
+            results = _unpacked(name.value, a, packed, more, in_any_phase)
             results[which.value] = out
         else:
-            results = results_of(routine.basis, a, *more)
-        return rule(which.value, tangent, a, *more, *results)
+            results = results_of(routine.basis, a, *more, in_any_phase=in_any_phase)
+        change = tangents.Change(
+            tangent, position > 0, lambda k: rule(k, tangent, a, *more, *results)
+        )
+        if routine.phases and is_complex_matrix(a) and not in_any_phase:
+            turn = routine.phases(which.value, change, a, *more, *results)
+            return change.result(which.value) + turn
+        return change.result(which.value)
 
 
-def results_of(routine: str, a: Term, *more: Term) -> list[Term]:
-    packed = decompose(a, routine, *more)
-    return [factor(a, packed, routine, k, *more) for k in range(len(ROUTINES[routine].shapes))]
+def results_of(routine: str, a: Term, *more: Term, in_any_phase: bool = False) -> list[Term]:
+    return _unpacked(routine, a, decompose(a, routine, *more), more, in_any_phase)
+
+
+def _unpacked(
+    routine: str, a: Term, packed: Term, more: Sequence[Term], in_any_phase: bool
+) -> list[Term]:
+    has_phases = ROUTINES[routine].phases and is_complex_matrix(a)
+    take = factor_in_any_phase if in_any_phase and has_phases else factor
+    return [take(a, packed, routine, k, *more) for k in range(len(ROUTINES[routine].shapes))]
 
 
 class _Raises(Primitive):
@@ -156,6 +216,7 @@ class _Raises(Primitive):
 class _PseudoInverse(Primitive):
     """`pseudo_inverse(a, rcond, has_full_rank)`. Only the derivative needs the last."""
 
+    traits = Trait.COMPLEX_JVP
     samples = ("np.linalg.pinv(matrix.T)",)
 
     def infer(self, a: Node, rcond: Node, has_full_rank: Node) -> Type:
@@ -175,7 +236,9 @@ class _PseudoInverse(Primitive):
         return tangents.pseudo_inverse(tangent, a, out, has_full_rank)
 
 
-decompose, factor = _Decompose("decompose"), _Factor("factor")
+decompose, factor = _Decompose("decompose"), _Factor("factor", "np.linalg.svdvals(matrix)")
+# For a use on which the phases of the vectors have no effect. See Note [Phases] in `phases.py`.
+factor_in_any_phase = _Factor("factor_in_any_phase", "np.linalg.eigvalsh(square + 1j * definite)")
 lapack_fails = _Raises("lapack_fails", np.linalg.LinAlgError, "np.linalg.inv(square)")
 lapack_rejects = _Raises("lapack_rejects", ValueError, "scipy.linalg.svdvals(square)")
 pseudo_inverse = _PseudoInverse("pseudo_inverse")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
@@ -20,7 +21,7 @@ from anfir.ops.limits import DataRefusal
 
 def tolerance(dtype: Any) -> float:
     """The relative error, by estimate, from which a derivative is withheld."""
-    return 1e-2 if dtype == np.float32 else 1e-6
+    return 1e-2 if dtype in (np.float32, np.complex64) else 1e-6
 
 
 class _AreDistinct(Primitive):
@@ -44,6 +45,7 @@ class _GapNoise(Primitive):
     of a badly scaled matrix count as accurate if they are.
     """
 
+    traits = Trait.COMPLEX_JVP
     samples = ("np.linalg.eigh(definite)[1]",)
 
     def infer(self, values: Node, left: Node, a: Node, right: Node) -> Type:
@@ -71,6 +73,7 @@ class _OverGaps(Primitive):
     may not use that part of a tangent. An adjoint shows that it does, so there it is refused.
     """
 
+    traits = Trait.COMPLEX_JVP
     samples = _GapNoise.samples
 
     def infer(self, x: Node, *others: Node) -> Type:

@@ -15,7 +15,8 @@ from anfir.ops.base import Term
 from anfir.ops.elementwise import cast
 from anfir.ops.factor_tangents import if_tall, if_wide
 from anfir.ops.factorisations import ROUTINES, Routine, results_of
-from anfir.ops.matrix_products import flipped, times
+from anfir.ops.matrix_products import times
+from anfir.ops.real_or_complex import dagger, real_part
 from anfir.ops.solving import scipy_linalg
 from anfir.ops.stacks import main_diagonal, provided
 
@@ -49,7 +50,7 @@ def _truncated_inverse(a: Any, rank: float) -> Any:
     """The rank is given, because another routine's singular values may fall across the cutoff."""
     u, s, vh = np.linalg.svd(a, full_matrices=False)
     kept = slice(int(rank))
-    return (vh[kept].T / s[kept]) @ u[:, kept].T
+    return (vh[kept].T.conj() / s[kept]) @ u[:, kept].T.conj()
 
 
 def _truncated_inverse_jvp(which: int, d: Term, a: Term, rank: Term, result: Term) -> Term:
@@ -60,19 +61,19 @@ def _by_sides(which: int, d: Term, a: Term, b: Term, cutoff: Term, *results: Ter
     if which == _SOLUTION:
         return times(results_of("truncated_inverse", a, results[_RANK])[0], d)
     if which == _RESIDUALS:
-        return main_diagonal(times(flipped(b - times(a, results[_SOLUTION])), d)) * 2.0
+        return main_diagonal(real_part(a, times(dagger(b - times(a, results[_SOLUTION])), d))) * 2.0
     return None
 
 
 def _by_matrix(which: int, d: Term, a: Term, b: Term, cutoff: Term, *results: Term) -> Term | None:
     x, _, rank, _ = results
     if which == _VALUES:
-        return tangents.singular_values(0, d, a, *results_of("svd", a))
+        return tangents.singular_values(0, d, a, *results_of("svd", a, in_any_phase=True))
     if which != _SOLUTION:
         return _by_sides(which, -times(d, x), a, b, cutoff, *results)
     (inverse,) = results_of("truncated_inverse", a, rank)
-    pull = times(flipped(inverse), times(flipped(d), b - times(a, x)))
-    drift = times(flipped(d), times(flipped(inverse), x))
+    pull = times(dagger(inverse), times(dagger(d), b - times(a, x)))
+    drift = times(dagger(d), times(dagger(inverse), x))
     tangent = times(inverse, if_tall(a, pull) - times(d, x))
     tangent += if_wide(a, drift - times(inverse, times(a, drift)))
     message = "no gradient through least squares by a matrix that lacks full rank"
@@ -87,4 +88,11 @@ for _name, _compute in {
     "scipy_lstsq": _by_scipy,
     "polyfit": _for_polyfit,
 }.items():
-    ROUTINES[_name] = Routine(_compute, ("nr", "r", "", "k"), _by_matrix, _name, _by_sides)
+    ROUTINES[_name] = Routine(
+        _compute,
+        ("nr", "r", "", "k"),
+        _by_matrix,
+        _name,
+        _by_sides,
+        real=(_RESIDUALS, _RANK, _VALUES),
+    )

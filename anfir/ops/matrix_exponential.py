@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
 from anfir.ops.matrix_products import flipped
+from anfir.ops.powers_of_two import ldexp
 
 # The Taylor coefficients from the power 1 to 16, in groups of four. They suffice up to `_NORM`.
 _TAYLOR = np.array([1 / math.factorial(k) for k in range(1, 17)]).reshape(4, 4)
@@ -50,7 +52,7 @@ def _take_diagonal(matrix: Any) -> Any:
 
 
 def _derivative(a: Any, directions: Sequence[Any]) -> Any:
-    jet = np.zeros((2 ** len(directions), *a.shape))
+    jet = np.zeros((2 ** len(directions), *a.shape), np.promote_types(a.dtype, float))
     jet[0] = a
     norm = abs(jet[0]).sum(0).max(initial=0)
     if not np.isfinite(norm):
@@ -58,8 +60,8 @@ def _derivative(a: Any, directions: Sequence[Any]) -> Any:
     squarings = max(math.frexp(norm)[1] - math.frexp(_NORM)[1] + 1, 0)
     exponents = [math.frexp(abs(each).max(initial=0))[1] for each in directions]
     for k, direction in enumerate(directions):
-        jet[1 << k] = np.ldexp(direction, -exponents[k], dtype=float)
-    rest = _less_identity(np.ldexp(jet, -squarings))
+        jet[1 << k] = ldexp(np.asarray(direction, jet.dtype), -exponents[k])
+    rest = _less_identity(ldexp(jet, -squarings))
     less_one = _take_diagonal(rest[0])
     diagonal = 1 + less_one
     for _ in range(squarings):
@@ -69,12 +71,13 @@ def _derivative(a: Any, directions: Sequence[Any]) -> Any:
         is_near_one = abs(less_one) < 0.5
         diagonal = np.where(is_near_one, 1 + less_one, squared)
         less_one = np.where(is_near_one, less_one, squared - 1)
-    return np.ldexp(rest[-1], sum(exponents))
+    return ldexp(rest[-1], sum(exponents))
 
 
 class _ExpmDerivative(Primitive):
     """`expm_derivative(a, *directions)`: the exponential, differentiated along each of them."""
 
+    traits = Trait.COMPLEX_JVP
     samples = ("scipy.linalg.expm(30 * square - 70 * np.eye(3))",)
 
     def infer(self, a: Node, *directions: Node) -> Type:

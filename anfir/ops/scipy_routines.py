@@ -2,7 +2,7 @@
 
 They differ from NumPy's in their methods, signs and failures, and keep float32 in float32.
 A routine for a symmetric matrix reads its lower triangle. One whose name ends in `_upper` hands
-SciPy the transpose.
+SciPy the transpose, conjugated if the results are those of the matrix itself.
 """
 
 import functools
@@ -13,10 +13,11 @@ import numpy as np
 
 from anfir.ops import factor_tangents as tangents
 from anfir.ops.base import Term
-from anfir.ops.factorisations import ROUTINES, Routine
+from anfir.ops.factorisations import ROUTINES, Routine, svd_routines
 from anfir.ops.least_squares import has_full_rank
 from anfir.ops.matrix_exponential import expm_derivative
 from anfir.ops.matrix_products import flipped, times
+from anfir.ops.phases import FIRST, LAST
 from anfir.ops.solving import scipy_linalg
 from anfir.ops.stacks import leading_columns
 
@@ -24,8 +25,8 @@ _Rule = Callable[..., Term | None]
 
 
 def _function(name: str, **options: Any) -> Callable[..., Any]:
-    def compute(*matrices: Any) -> Any:
-        return getattr(scipy_linalg(), name)(*matrices, check_finite=False, **options)
+    def compute(*matrices: Any, **more: Any) -> Any:
+        return getattr(scipy_linalg(), name)(*matrices, check_finite=False, **options, **more)
 
     return compute
 
@@ -36,9 +37,9 @@ def _add(
     shapes: tuple[str, ...],
     jvp: _Rule,
     basis: str = "",
-    second_jvp: _Rule | None = None,
+    **more: Any,
 ) -> None:
-    ROUTINES[f"scipy_{name}"] = Routine(compute, shapes, jvp, f"scipy_{basis or name}", second_jvp)
+    ROUTINES[f"scipy_{name}"] = Routine(compute, shapes, jvp, f"scipy_{basis or name}", **more)
 
 
 def _upper_cholesky(a: Any) -> Any:
@@ -46,7 +47,9 @@ def _upper_cholesky(a: Any) -> Any:
 
 
 def _eigh(*matrices: Any, lower: bool, **options: Any) -> Any:
-    return _function("eigh", lower=lower, **options)(*(x if lower else x.T for x in matrices))
+    return _function("eigh", lower=lower, **options)(
+        *(x if lower else x.T.conj() for x in matrices)
+    )
 
 
 def _without_metric(rule: _Rule) -> _Rule:
@@ -68,13 +71,13 @@ def _lu_apart(a: Any) -> tuple[Any, ...]:
 
 
 def _lu_apart_jvp(which: int, d: Term, a: Term, permutation: Term, *triangles: Term) -> Term | None:
-    return tangents.lu(which - 1, times(permutation, d), *triangles) if which else None
+    return tangents.lu(which - 1, times(permutation, d), a, *triangles) if which else None
 
 
 def _lu_jvp(which: int, d: Term, a: Term, permutation: Term, *triangles: Term) -> Term | None:
     if which:
         return None
-    lower, upper = (tangents.lu(k, times(permutation, d), *triangles) for k in (0, 1))
+    lower, upper = (tangents.lu(k, times(permutation, d), a, *triangles) for k in (0, 1))
     rows, columns = leading_columns(flipped(triangles[0])), leading_columns(triangles[1])
     return times(lower, flipped(columns)) + times(rows, upper)
 
@@ -82,21 +85,20 @@ def _lu_jvp(which: int, d: Term, a: Term, permutation: Term, *triangles: Term) -
 _add("inv", _function("inv"), ("mn",), tangents.inverse)
 _add("cholesky", _function("cholesky", lower=True), ("mn",), tangents.cholesky)
 _add("cholesky_upper", _upper_cholesky, ("mn",), tangents.cholesky)
-_add("svd", _function("svd", full_matrices=False), ("mk", "k", "kn"), tangents.svd)
-_add("full_svd", _function("svd"), ("mm", "k", "nn"), tangents.full_svd, "svd")
-_add("svdvals", _function("svdvals"), ("k",), tangents.singular_values, "svd")
+ROUTINES.update(svd_routines(_function("svd"), "scipy_"))
 _add("qr", _function("qr", mode="economic"), ("mk", "kn"), tangents.qr)
-_add("pinv", _function("pinv", return_rank=True), ("nm", ""), _pinv_jvp)
-_add("lu", _function("lu_factor"), ("mn", "k"), _lu_jvp, "lu_apart")
+_add("pinv", _function("pinv", return_rank=True), ("nm", ""), _pinv_jvp, real=[1])
+_add("lu", _function("lu_factor"), ("mn", "k"), _lu_jvp, "lu_apart", real=[1])
 _add("lu_apart", _lu_apart, ("mm", "mk", "kn"), _lu_apart_jvp)
 _add("expm", lambda a: scipy_linalg().expm(a), ("mn",), lambda _, d, a, out: expm_derivative(a, d))
 for _side in ("", "_upper"):
     _both = functools.partial(_eigh, lower=not _side)
     _values = functools.partial(_both, eigvals_only=True)
-    _add(f"eigh{_side}", _both, ("m", "mn"), tangents.eigh)
-    _add(f"eigvalsh{_side}", _values, ("m",), tangents.eigh, f"eigh{_side}")
+    _phases: _Rule = functools.partial(tangents.eigh_phases, LAST if _side else FIRST)
+    _add(f"eigh{_side}", _both, ("m", "mn"), tangents.eigh, real=[0], phases=_phases)
+    _add(f"eigvalsh{_side}", _values, ("m",), tangents.eigh, f"eigh{_side}", real=[0])
     # With a second matrix, the metric.
     _first, _second = _without_metric(tangents.eigh), _without_metric(tangents.eigh_by_metric)
-    _basis = f"eigh_pencil{_side}"
-    _add(_basis, _both, ("m", "mn"), _first, _basis, _second)
-    _add(f"eigvalsh_pencil{_side}", _values, ("m",), _first, _basis, _second)
+    _basis, _phases = f"eigh_pencil{_side}", _phases if _side else tangents.lower_pencil_phases
+    _add(_basis, _both, ("m", "mn"), _first, second_jvp=_second, real=[0], phases=_phases)
+    _add(f"eigvalsh_pencil{_side}", _values, ("m",), _first, _basis, second_jvp=_second, real=[0])

@@ -92,6 +92,8 @@ def _scipy_solve(a: Any, b: Any, **options: Any) -> Any:
 
 
 def _scipy_adjoint(a: Any, b: Any, **options: Any) -> Any:
+    if a.dtype.kind == "c":  # SciPy solves no transposed complex system
+        return _adjoint(a, b)
     return _scipy_solve(a.T, b, transposed=True, **options)
 
 
@@ -121,11 +123,11 @@ METHODS = {
     "scipy_lu": _method(_scipy_lu, "scipy_lu_transposed", BELOW, UPPER, trans=False),
     "scipy_lu_transposed": _method(_scipy_lu, "scipy_lu", LOWER, ABOVE, trans=True),
 }
-# These take a symmetric `a`, so the side that SciPy reads affects only rounding.
+# These take a symmetric or Hermitian `a`, so the side that SciPy reads affects only rounding.
 for _side, _is_lower in (("lower", True), ("upper", False)):
     _name = f"scipy_cho_{_side}"
     METHODS[_name] = _method(_scipy_cholesky, _name, LOWER, UPPER, lower=_is_lower)
-    for _kind in ("sym", "pos"):
+    for _kind in ("sym", "her", "pos"):
         _name = f"scipy_{_kind}_{_side}"
         METHODS[_name] = _method(_scipy_solve, _name, assume_a=_kind, lower=_is_lower)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import Tensor, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin
@@ -95,6 +96,7 @@ class _Provided(_SelfAdjoint):
 class _LeadingColumns(Primitive):
     """The matrix that, multiplied from the right, cuts a wide matrix down to a square one."""
 
+    traits = Trait.COMPLEX_JVP
     samples = ("np.linalg.qr(matrix)",)
 
     def infer(self, x: Node) -> Type:

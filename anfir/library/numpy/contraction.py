@@ -7,7 +7,6 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.library.abstract.examples import laid_out
 from anfir.library.abstract.values import Array
 from anfir.library.emit import arrays
 from anfir.ops.matrix_products import times
@@ -31,16 +30,11 @@ class Labelled(NamedTuple):
 
 
 def stand_in(array: Array) -> Any:
-    """To ask NumPy about dtypes and order: identity matrices of 2 rows, which fit any others."""
-    model = laid_out((2,) * array.ndim, array.order, array.dtype)
+    """To ask NumPy about dtypes and errors: identity matrices of 2 rows, which fit any others."""
+    model = np.ones((2,) * array.ndim, array.dtype)
     if array.ndim > 1:
         model[...] = np.eye(2)
     return model
-
-
-def stack_stand_in(array: Array) -> Any:
-    """It keeps a leading extent of 1, as a broadcast axis has no say in a result's order."""
-    return stand_in(array)[(*(slice(1 if n == 1 else 2) for n in array.type.shape[:-2]), ...)]
 
 
 def _spread(x: Labelled, labels: Sequence[Hashable], sizes: Sequence[Node]) -> Node:

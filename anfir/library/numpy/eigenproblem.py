@@ -1,51 +1,48 @@
-"""`np.linalg.eig` and `eigvals` of a real matrix."""
+"""`np.linalg.eig` and `eigvals`. The results for a real matrix may be real or complex."""
 
 from typing import Any
 
 import numpy as np
 
-from anfir.errors import Unsupported
-from anfir.library.abstract.registry import definition, rule
-from anfir.library.abstract.values import Known, Record, Value, tuple_of
+from anfir import ops
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Record, Value
 from anfir.library.emit import arrays
-from anfir.library.numpy.linear_algebra import factors, square_floats
+from anfir.library.numpy.linear_algebra import Call, factors
 
-_OF_IDENTITY = np.linalg.eig(np.eye(1))
-_IS_ALWAYS_COMPLEX = np.iscomplexobj(_OF_IDENTITY[0])  # this depends on NumPy's version
-
-
-def _parts(a: Any, routine: str) -> Any:
-    """For library code."""
+_IS_ALWAYS_COMPLEX = np.iscomplexobj(np.linalg.eigvals(np.eye(1)))  # it depends on the release
 
 
-@rule(_parts)
-def _compile_parts(a: Value, routine: Known) -> Value:
-    _, node = square_floats(np.linalg.eigvals, a)
-    if node.numeric.ndim > 2:
-        raise Unsupported("`eig` of a stack of matrices is not supported")
-    return tuple_of(map(arrays.result, factors(node, routine.value)[:4]))
+def _eigenproblem(function: Any, a: Value) -> Value:
+    made = Call(function, a)
+    matrix = made.square()
+    parts = factors(matrix, function.__name__)[:4]
+    re, im = parts[::2], parts[1::2]
+
+    def as_complex() -> Value:
+        return made.results(list(map(ops.make_complex, re, im)))
+
+    def as_real() -> Value:
+        if matrix.numeric.dtype == np.float32:
+            return made.results(re)
+        whole = made.results([ops.make_complex(part, 0) for part in re])
+        if isinstance(whole, Record):  # these are views, so `ravel` copies them
+            return Record(whole.form, tuple(call(np.real, item) for item in whole.items))
+        return call(np.real, whole)
+
+    if _IS_ALWAYS_COMPLEX or matrix.numeric.dtype.kind == "c":
+        return as_complex()
+    is_complex = ops.reduce_max(ops.not_equal(im[0], 0), arrays.c_order(im[0].numeric.ndim))
+    return branch(is_complex, as_complex, as_real)
 
 
-def _result(values: Any, vectors: Any) -> Any:
-    """For library code."""
+@rule(np.linalg.eig, samples=["f(square)", "f(stack[..., :3])"])
+def _eig(a: Value) -> Value:
+    return _eigenproblem(np.linalg.eig, a)
 
 
-@rule(_result)
-def _compile_result(values: Value, vectors: Value) -> Value:
-    return Record(type(_OF_IDENTITY), (values, vectors))
-
-
-@definition(np.linalg.eig, samples=["f(square)"])
-def _eig(a: Any) -> Any:
-    values, imaginary_values, vectors, imaginary_vectors = _parts(a, "eig")
-    if _IS_ALWAYS_COMPLEX or np.any(imaginary_values != 0):
-        return _result(values + 1j * imaginary_values, vectors + 1j * imaginary_vectors)
-    return _result(values, vectors)
-
-
-@definition(np.linalg.eigvals, samples=["f(square)"])
-def _eigvals(a: Any) -> Any:
-    values, imaginary_values = _parts(a, "eigvals")
-    if _IS_ALWAYS_COMPLEX or np.any(imaginary_values != 0):
-        return values + 1j * imaginary_values
-    return values
+@rule(np.linalg.eigvals, samples=["f(square)", "f(stack[..., :3])"])
+def _eigvals(a: Value) -> Value:
+    return _eigenproblem(np.linalg.eigvals, a)

@@ -8,8 +8,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.memory_order import order_of
-from anfir.ir.types import FLOAT, INT
+from anfir.ir.types import FLOAT, INT, part_dtype
 from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import call, known, require
@@ -26,7 +25,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import index_node
-from anfir.library.numpy.contraction import stack_stand_in, stand_in
+from anfir.library.numpy.contraction import stand_in
 from anfir.library.numpy.intrinsics import intrinsic
 from anfir.library.numpy.products import with_common_stack
 from anfir.ops.factorisations import (
@@ -52,8 +51,8 @@ _FAILURES = {
 }
 
 
-def _floats(array: Array) -> Node:
-    return arrays.contents(array, array.dtype if array.dtype.kind == "f" else FLOAT.dtype)
+def inexact(array: Array) -> Node:
+    return arrays.contents(array, array.dtype if array.dtype.kind in "fc" else FLOAT.dtype)
 
 
 def require_square(node: Node) -> None:
@@ -89,14 +88,14 @@ def factors(a: Node, routine: str, *more: Node) -> list[Node]:
 
 @intrinsic
 def by_routine(routine: Value, *operands: Value) -> Value:
-    """The tuple of a routine's results, for library code. Its matrices have one float dtype."""
+    """The tuple of a routine's results, for library code. Its matrices have one inexact dtype."""
     a, *more = map(arrays.contents, operands)
     return tuple_of(map(arrays.result, factors(a, str(known(routine, "a routine")), *more)))
 
 
 @intrinsic
 def by_method(method: Value, a: Value, b: Value) -> Value:
-    """Solves a system, for library code. The arrays have one float dtype and fitting shapes."""
+    """Solves a system, for library code. The arrays have one inexact dtype and fitting shapes."""
     name, is_vector = str(known(method, "a method")), arrays.as_array(b).ndim == 1
     x, y = arrays.contents(a), arrays.contents(b)
     y = ops.expand_dims(y, 1) if is_vector else y
@@ -106,66 +105,85 @@ def by_method(method: Value, a: Value, b: Value) -> Value:
     return arrays.result(ops.squeeze(solution, 1) if is_vector else solution)
 
 
-def _like(model: Any, nodes: Sequence[Node]) -> Value:
-    """The results in the form that NumPy gave for a stand-in: one array, or a named tuple."""
-    if not isinstance(model, tuple):
-        return arrays.result(nodes[0], order_of(model))
-    return Record(type(model), tuple(map(arrays.result, nodes, map(order_of, model))))
+def _nth_result(function: Callable[..., Any], position: int, *args: Any, **options: Any) -> Any:
+    results = function(*args, **options)
+    return results[position] if isinstance(results, tuple) else results
 
 
-def square_floats(function: Callable[..., Any], a: Value, **options: Any) -> tuple[Any, Node]:
-    array = arrays.as_array(a)
-    model = ask(function, stand_in(array), **options)
-    require_square(array.node)
-    return model, _floats(array)
+class Call:
+    """A call of a function of `np.linalg`. Making it raises what the types alone decide."""
+
+    def __init__(self, function: Callable[..., Any], *operands: Value, **options: Any) -> None:
+        self._function, self._options = function, options
+        self.operands = list(map(arrays.as_array, operands))
+        self.model = ask(function, *map(stand_in, self.operands), **options)
+
+    def matrix(self) -> Node:
+        return inexact(self.operands[0])
+
+    def square(self) -> Node:
+        require_square(self.operands[0].node)
+        return self.matrix()
+
+    def result(self, node: Node, position: int = 0) -> Value:
+        """Only a stack has a say in the memory order."""
+        if node.numeric.ndim < 2 or all(array.ndim <= 2 for array in self.operands):
+            return arrays.result(node)
+        given = self._function, position, *self.operands
+        return arrays.result(node, orders.of_result(_nth_result, *given, **self._options))
+
+    def results(self, nodes: Sequence[Node]) -> Value:
+        """In NumPy's form: one array, or a named tuple."""
+        items = tuple(self.result(node, k) for k, node in enumerate(nodes))
+        return Record(type(self.model), items) if isinstance(self.model, tuple) else items[0]
 
 
 @rule(np.linalg.inv)
 def _inv(a: Value) -> Value:
-    model, node = square_floats(np.linalg.inv, a)
-    return _like(model, factors(node, "inv"))
+    made = Call(np.linalg.inv, a)
+    return made.results(factors(made.square(), "inv"))
 
 
 @rule(np.linalg.slogdet)
 def _slogdet(a: Value) -> Value:
-    model, node = square_floats(np.linalg.slogdet, a)
-    return _like(model, factors(node, "slogdet"))
+    made = Call(np.linalg.slogdet, a)
+    return made.results(factors(made.square(), "slogdet"))
 
 
 @rule(np.linalg.cholesky, samples=["f(definite)", "f(definite, upper=True)"])
 def _cholesky(a: Value, /, *, upper: Value = FALSE) -> Value:
-    model, node = square_floats(np.linalg.cholesky, a)
+    made = Call(np.linalg.cholesky, a)
     if known(upper, "`upper`"):
-        return _like(model, [flipped(factors(flipped(node), "cholesky")[0])])
-    return _like(model, factors(node, "cholesky"))
+        return made.result(flipped(factors(flipped(made.square()), "cholesky")[0]))
+    return made.results(factors(made.square(), "cholesky"))
 
 
-def _symmetric(routine: str, a: Value, triangle: Value) -> Value:
+def _hermitian(routine: str, a: Value, triangle: Value) -> Value:
     side: Any = known(triangle, "`UPLO`")
     if not isinstance(side, str):
         raise Unsupported("`UPLO` must be a string")
-    model, node = square_floats(ROUTINES[routine].compute, a, UPLO=side)
+    made = Call(ROUTINES[routine].compute, a, UPLO=side)
     if side.upper() == "U":  # LAPACK's signs depend on the triangle, so it is a routine apart
         routine += "_upper"
-    return _like(model, factors(node, routine))
+    return made.results(factors(made.square(), routine))
 
 
 @rule(np.linalg.eigh, samples=["f(definite)", "f(square, 'U')"])
 def _eigh(a: Value, UPLO: Value = Known("L")) -> Value:
-    return _symmetric("eigh", a, UPLO)
+    return _hermitian("eigh", a, UPLO)
 
 
 @rule(np.linalg.eigvalsh)
 def _eigvalsh(a: Value, UPLO: Value = Known("L")) -> Value:
-    return _symmetric("eigvalsh", a, UPLO)
+    return _hermitian("eigvalsh", a, UPLO)
 
 
 @rule(np.linalg.solve, samples=["f(square, matrix)", "f(stack[..., :3], vector)"])
 def _solve(a: Value, b: Value) -> Value:
-    matrix, sides = arrays.as_array(a), arrays.as_array(b)
-    model = ask(np.linalg.solve, stack_stand_in(matrix), stack_stand_in(sides))
+    made = Call(np.linalg.solve, a, b)
+    matrix, sides = made.operands
     require_square(matrix.node)
-    x, y = arrays.contents(matrix, model.dtype), arrays.contents(sides, model.dtype)
+    x, y = arrays.contents(matrix, made.model.dtype), arrays.contents(sides, made.model.dtype)
     y = ops.expand_dims(y, 1) if sides.ndim == 1 else y
     sizes = ops.shape(x)[-1], ops.shape(y)[-2]
     message = "solve: mismatch in the core dimension (size {1} is different from {0})"
@@ -173,7 +191,7 @@ def _solve(a: Value, b: Value) -> Value:
     x, y = with_common_stack(x, y)
     solution = linear_solve(x, y)
     _require_success(x, "inv", solution)
-    return _like(model, [ops.squeeze(solution, model.ndim) if sides.ndim == 1 else solution])
+    return made.result(ops.squeeze(solution, made.model.ndim) if sides.ndim == 1 else solution)
 
 
 @rule(
@@ -181,11 +199,10 @@ def _solve(a: Value, b: Value) -> Value:
     samples=["f(matrix, full_matrices=False)", "f(square)", "f(stack, compute_uv=False)"],
 )
 def _svd(a: Value, full_matrices: Value = TRUE, compute_uv: Value = TRUE) -> Value:
-    array = arrays.as_array(a)
     full, vectors = known(full_matrices, "`full_matrices`"), known(compute_uv, "`compute_uv`")
-    model = ask(np.linalg.svd, stand_in(array), bool(full), bool(vectors))
+    made = Call(np.linalg.svd, a, full_matrices=bool(full), compute_uv=bool(vectors))
     routine = "svdvals" if not vectors else "full_svd" if full else "svd"
-    return _like(model, factors(_floats(array), routine))
+    return made.results(factors(made.matrix(), routine))
 
 
 @rule(np.linalg.svdvals)
@@ -195,11 +212,11 @@ def _svdvals(x: Value, /) -> Value:
 
 @rule(np.linalg.qr, samples=["f(matrix.T)", "f(square, 'r')"])
 def _qr(a: Value, mode: Value = Known("reduced")) -> Value:
-    array, form = arrays.as_array(a), known(mode, "`mode`")
+    form = known(mode, "`mode`")
     if form not in ("reduced", "r"):
         raise Unsupported(f"`qr` with the mode {form!r} is not supported")
-    model = ask(np.linalg.qr, stand_in(array), form)
-    return _like(model, factors(_floats(array), "qr")[form == "r" :])
+    made = Call(np.linalg.qr, a, mode=form)
+    return made.results(factors(made.matrix(), "qr")[form == "r" :])
 
 
 def _tolerance(value: Value) -> Node:
@@ -222,7 +239,7 @@ def _rank(values: Node, rcond: Node) -> Node:
 
 
 def _rounding_level(a: Node) -> Node:
-    dtype = a.numeric.dtype
+    dtype = part_dtype(a.numeric.dtype)
     return ops.multiply(
         ops.cast(ops.maximum(*ops.shape(a)[-2:]), dtype), np.finfo(dtype).eps.item()
     )
@@ -233,7 +250,7 @@ def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
     array = arrays.as_array(A)
     if array.ndim < 2:
         raise Unsupported("`matrix_rank` is only supported on matrices")
-    node = _floats(array)
+    node = inexact(array)
     (values,) = factors(node, "svdvals")
     order = orders.of_result(np.linalg.matrix_rank, array)
     if tol == NONE:
@@ -243,8 +260,8 @@ def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
 
 @rule(np.linalg.pinv)
 def _pinv(a: Value, rcond: Value = NONE) -> Value:
-    array = arrays.as_array(a)
-    model, node = ask(np.linalg.pinv, stand_in(array)), _floats(array)
+    made = Call(np.linalg.pinv, a)
+    node = made.matrix()
     # Left unchecked, these are computed only for a gradient.
     values = factor(node, decompose(node, "svdvals"), "svdvals", 0)
     cutoff = _tolerance(Known(1e-15) if rcond == NONE else rcond)
@@ -252,25 +269,26 @@ def _pinv(a: Value, rcond: Value = NONE) -> Value:
     are_full = ops.reduce_min(is_full, arrays.c_order(is_full.numeric.ndim))
     inverse = pseudo_inverse(node, cutoff, are_full)
     _require_success(node, "svd", inverse)
-    return _like(model, [inverse])
+    return made.result(inverse)
 
 
 @rule(np.linalg.lstsq, samples=["f(matrix.T, line)", "f(square, matrix, rcond=1e-9)"])
 def _lstsq(a: Value, b: Value, rcond: Value = NONE) -> Value:
-    matrix, sides = arrays.as_array(a), arrays.as_array(b)
-    dtype = ask(np.linalg.lstsq, stand_in(matrix), stand_in(sides))[0].dtype
-    x, y = arrays.contents(matrix, FLOAT.dtype), arrays.contents(sides, FLOAT.dtype)
+    made = Call(np.linalg.lstsq, a, b)
+    (matrix, sides), dtype = made.operands, made.model[0].dtype
+    double, real = np.promote_types(dtype, FLOAT.dtype), part_dtype(dtype)
+    x, y = arrays.contents(matrix, double), arrays.contents(sides, double)
     y = ops.expand_dims(y, 1) if sides.ndim == 1 else y
     m, n = ops.shape(x)
     require(arrays.same_size(m, ops.size(y, 0)), np.linalg.LinAlgError, "Incompatible dimensions")
     cutoff = _rounding_level(x) if rcond == NONE else _tolerance(rcond)
     solution, sums, rank, values = factors(x, "lstsq", y, cutoff)
-    rank, squares = ops.cast(rank, INT.dtype), arrays.allocate(ops.cast(sums, dtype))
+    rank, squares = ops.cast(rank, INT.dtype), arrays.allocate(ops.cast(sums, real))
     count = ops.select(ops.bitwise_and(ops.equal(rank, n), ops.greater(m, n)), ops.size(y, 1), 0)
     residuals = ops.load(ops.slice_(squares.node, 0, 0, count, 1))
     solution = ops.squeeze(solution, 1) if sides.ndim == 1 else solution
     rank = ops.cast(rank, np.dtype(np.int32))
-    results = ops.cast(solution, dtype), residuals, rank, ops.cast(values, dtype)
+    results = ops.cast(solution, dtype), residuals, rank, ops.cast(values, real)
     return tuple_of(map(arrays.result, results))
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
-from anfir.ir.types import FLOAT
+from anfir.ir.types import Tensor, is_tiny
 from anfir.library.abstract import releases
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import definition, rule
-from anfir.library.abstract.staging import Raises, call, known
+from anfir.library.abstract.staging import Raises, call, known, require
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
@@ -26,10 +26,11 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import index_node
-from anfir.library.numpy.linear_algebra import factors, require_square
+from anfir.library.numpy.linear_algebra import Call, factors, inexact
 from anfir.library.numpy.reductions import count_of, reduce, require_elements
 from anfir.library.numpy.shaping import axes_of
 from anfir.ops.determinants import determinant
+from anfir.ops.factorisations import decompose, factor
 
 
 def diagonal_view(array: Array, offset: Node) -> Array:
@@ -76,9 +77,13 @@ def _outer(a: Any, b: Any) -> Any:
     return np.asarray(a).flatten()[:, None] * np.asarray(b).flatten()
 
 
+def _root_of_sum(squares: Node, axes: tuple[int, ...]) -> Node:
+    return ops.sqrt(ops.reduce_sum(squares, axes))
+
+
 def _vector_norm(order: object, node: Node, axes: tuple[int, ...]) -> Node:
     if order in (None, 2, "fro", "f"):
-        return ops.sqrt(ops.reduce_sum(ops.multiply(node, node), axes))
+        return _root_of_sum(ops.multiply(node, node), axes)
     sizes, dtype = ops.absolute(node), node.numeric.dtype
     if order == 1:
         return ops.reduce_sum(sizes, axes)
@@ -115,11 +120,13 @@ def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FAL
     function = functools.partial(np.linalg.norm, ord=order)
     ask(function, example(array), axis=known(axis, "an axis"))
     axes = axes_of(axis, array.ndim)
-    if array.dtype.kind == "c" and not (len(axes) > 1 and order in (2, -2, "nuc")):
+    is_spectral = len(axes) > 1 and order in (2, -2, "nuc")
+    if array.dtype.kind == "c" and not is_spectral:
+        if order in (None, 2, "fro", "f"):  # `abs` would put a kink at each zero
+            return reduce(function, _root_of_sum, call(_squared_sizes, array), axis, keepdims)
         array = arrays.as_array(call(np.absolute, array))
     if len(axes) > 1 and order not in (None, "fro", "f"):
-        node = arrays.contents(array, array.dtype if array.dtype.kind == "f" else FLOAT.dtype)
-        node = _matrix_norm(order, node, *axes)
+        node = _matrix_norm(order, inexact(array), *axes)
         for position in sorted(axes) if known(keepdims, "`keepdims`") else ():
             node = ops.expand_dims(node, position)
         keeps = node.numeric.ndim == array.ndim
@@ -127,17 +134,52 @@ def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FAL
     return reduce(function, functools.partial(_vector_norm, order), array, axis, keepdims)
 
 
+@definition()
+def _squared_sizes(z: Any) -> Any:
+    return z.real * z.real + z.imag * z.imag
+
+
+@rule(np.linalg.cond, samples=["f(matrix)", "f(stack, -2)", "f(square, 1)"])
+def _cond(x: Value, p: Value = NONE) -> Value:
+    order = known(p, "`p`")
+    made = Call(np.linalg.cond, x, p=order)
+    (array,) = made.operands
+    is_filled = ops.greater(arrays.product(ops.shape(array.node)[-2:]), 0)
+    require(is_filled, np.linalg.LinAlgError, "cond is not defined on empty arrays")
+    if order in (None, 2, -2):
+        ratio = call(_ratio_of_singular_values, array, order == -2)
+    else:
+        node = ops.cast(made.square(), np.promote_types(array.dtype, np.float64))
+        inverse = factor(node, decompose(node, "inv_or_nan"), "inv_or_nan", 0)
+        ratio = call(_product_of_norms, array, arrays.result(inverse), order)
+    node = arrays.contents(ratio, checked_dtype(made.model.dtype))
+    has_nan = ops.reduce_max(ops.isnan(made.matrix()), (array.ndim - 2, array.ndim - 1))
+    is_singular = ops.bitwise_and(ops.isnan(node), ops.invert(has_nan))
+    return made.result(ops.select(is_singular, math.inf, node))
+
+
+@definition()
+def _ratio_of_singular_values(x: Any, is_inverted: bool) -> Any:
+    values = np.linalg.svdvals(x)
+    return values[..., -1] / values[..., 0] if is_inverted else values[..., 0] / values[..., -1]
+
+
+@definition()
+def _product_of_norms(x: Any, inverse: Any, order: Any) -> Any:
+    return np.linalg.norm(x, order, (-2, -1)) * np.linalg.norm(inverse, order, (-2, -1))
+
+
 @rule(np.linalg.det, samples=["f(square)", "f(stack[..., :3])"])
 def _det(a: Value) -> Value:
-    array = arrays.as_array(a)
-    dtype = checked_dtype(ask(np.linalg.det, np.ones((1,) * array.ndim, array.dtype)).dtype)
-    require_square(array.node)
-    if array.ndim > 2:
+    made = Call(np.linalg.det, a)
+    (array,), matrix = made.operands, made.square()
+    dtype = matrix.numeric.dtype
+    if array.ndim > 2 and is_tiny(Tensor(dtype, array.type.shape[-2:])):  # each is in registers
         order = orders.of_result(np.linalg.det, array)
         results = arrays.uninitialised(dtype, ops.shape(array.node)[:-2], order)
         call(_fill_determinants, results, array)
         return results
-    return arrays.result(determinant(arrays.contents(array, dtype)))
+    return made.result(determinant(matrix))
 
 
 @definition()

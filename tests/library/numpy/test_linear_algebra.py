@@ -151,7 +151,6 @@ def test_repeated_values_have_derivatives(backend):
         (lambda a: linalg.eigh(a).eigenvectors.sum(), ONES),
         (lambda a: linalg.svd(a).Vh.sum(), ONES),
         (lambda a: np.cross(a[0, :2], a[1, :2]).sum(), ONES),
-        (lambda a: linalg.norm(a * 1j, 2, (0, 1)), ONES),
     ],
 )
 def test_refusals(function, a, jit):

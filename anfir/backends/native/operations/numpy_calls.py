@@ -2,7 +2,7 @@
 
 from anfir import ops
 from anfir.backends.native.operations.table import through_numpy
-from anfir.ops import PRIMITIVES, determinants, gaps, matrix_exponential, solving, stacks
+from anfir.ops import PRIMITIVES, determinants, gaps, matrix_exponential, phases, solving, stacks
 from anfir.ops.dropped import dropped
 from anfir.ops.matrix_products import matmul_stacks
 
@@ -15,6 +15,8 @@ through_numpy(ops.linear_solve, solving.solve_by, solving.solve_fails, ops.pseud
 through_numpy(ops.decompose, ops.factor, ops.lapack_fails, PRIMITIVES["lapack_rejects"])
 through_numpy(determinants.determinant, determinants.scipy_determinant, determinants.cofactors)
 through_numpy(matrix_exponential.expm_derivative, ops.fft, ops.fourier, dropped)
+through_numpy(PRIMITIVES["factor_in_any_phase"], phases.over_anchors, phases.if_anchored)
+through_numpy(phases.spin, phases.net_spin)
 through_numpy(gaps.are_distinct, gaps.gap_noise, gaps.over_gaps, stacks.provided)
 through_numpy(stacks.main_diagonal, stacks.as_every_row, stacks.weigh_triangles)
 through_numpy(stacks.leading_columns, ops.matmul, ops.matmul_add, matmul_stacks)

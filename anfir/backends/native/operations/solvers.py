@@ -2,6 +2,9 @@
 
 Near a singular matrix rounding decides the outcome, so there the original routine is asked. So it
 is where that may take a more accurate way than elimination, as SciPy does for a triangle.
+
+A complex system is solved as a real one of twice the size, with `[[re, -im], [im, re]]` in place
+of each element of the matrix.
 """
 
 import functools
@@ -17,13 +20,13 @@ from anfir.backends.llvm.elements import splat
 from anfir.backends.llvm.forms import F64, form_of
 from anfir.backends.llvm.vector_math.floats import fma
 from anfir.backends.llvm.vectors import folded, joined, shuffled
-from anfir.backends.native.arrays import shape_of
+from anfir.backends.native.arrays import Array, Held, gathered, shape_of
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.function import Function
 from anfir.ir import CNode, Node
-from anfir.ir.types import Numeric, Scalar, is_tiny
+from anfir.ir.types import MAX_TINY, Numeric, Scalar, is_complex, is_tiny, part_dtype, static_shape
 from anfir.ops.determinants import cofactors, determinant, scipy_determinant
-from anfir.ops.factorisations import ROUTINES, decompose, factor
+from anfir.ops.factorisations import ROUTINES, decompose, factor, factor_in_any_phase
 from anfir.ops.shapes import transpose
 from anfir.ops.solving import METHODS, Triangle, linear_solve, solve_by
 
@@ -37,6 +40,8 @@ _LEAST_PRODUCT = 1e-30  # and the reciprocal of the largest, so that a determina
 
 def applies(node: CNode) -> bool:
     arrays = [x for x in (node, *node.operands) if isinstance(x.type, Numeric)]
+    if is_complex(node.operands[0].type):
+        return all(map(_has_few_parts, arrays)) and _has_complex_form(node)
     if not all(is_tiny(x.type) or type(x.type) is Scalar for x in arrays):
         return False
     if node.prim is decompose and node.operands[1].value not in _ROUTINES:
@@ -46,10 +51,67 @@ def applies(node: CNode) -> bool:
     return (is_single and is_gradient) or node.prim is factor
 
 
+def _has_few_parts(node: Node) -> bool:
+    shape = static_shape(node.type)
+    return type(node.type) is Scalar or (shape is not None and 0 < 2 * math.prod(shape) <= MAX_TINY)
+
+
+def _has_complex_form(node: CNode) -> bool:
+    if node.prim in (factor, factor_in_any_phase):
+        return True
+    a, *others = node.operands
+    if a.numeric.ndim != 2 or 4 * math.prod(shape_of(a.type)) > MAX_TINY:
+        return False
+    if node.prim is decompose:
+        return bool(others[0].value == "inv")
+    return node.prim is linear_solve or (node.prim is solve_by and "general" in others[1].value)
+
+
+def _parts(f: Function, z: Node) -> Val:
+    """Of a complex array in C order, each real part followed by its imaginary one."""
+    array, shape = f.array(z), shape_of(z.type)
+    dtype = part_dtype(array.dtype)
+    step = f.code.const(dtype.itemsize)
+    sizes, strides = (*array.sizes, f.code.const(2)), (*array.strides, step)
+    return gathered(Array(dtype, array.block, array.data, sizes, strides), (*shape, 2))
+
+
+def _held(f: Function, node: CNode, lanes: Val) -> Held:
+    """The value of `node`, from its elements or their parts."""
+    narrowed = lanes.to(form_of(part_dtype(node.numeric.dtype)))
+    is_in_memory = is_complex(node.type) and node.numeric.ndim
+    return f.on_heap(node, narrowed, node.type) if is_in_memory else narrowed
+
+
 def _rows(f: Function, matrix: Node, of_transpose: bool = False) -> list[Val]:
-    (count, width), whole = shape_of(matrix.type), f.scalar(matrix).to(F64)
-    lanes = np.arange(count * width).reshape(count, width)
+    count, width = shape_of(matrix.type)
+    if is_complex(matrix.type):
+        parts = _parts(f, matrix).to(F64)
+        whole, re = joined([parts, -parts]), 2 * np.arange(count * width).reshape(count, width)
+        lanes = np.kron(re, np.ones((2, 2), int))
+        lanes += np.tile([[0, parts.form.lanes + 1], [1, 0]], (count, width))
+    else:
+        whole, lanes = f.scalar(matrix).to(F64), np.arange(count * width).reshape(count, width)
     return [shuffled(whole, row) for row in (lanes.T if of_transpose else lanes)]
+
+
+def _side_rows(f: Function, sides: Node) -> list[Val]:
+    """A complex row becomes two, of its real and its imaginary parts."""
+    if not is_complex(sides.type):
+        return _rows(f, sides)
+    parts, (count, width) = _parts(f, sides).to(F64), shape_of(sides.type)
+    lanes = np.arange(parts.form.lanes).reshape(count, width, 2).swapaxes(1, 2)
+    return [shuffled(parts, row) for row in lanes.reshape(-1, width)]
+
+
+def _solution(f: Function, node: CNode, is_safe: Val, rows: Val, like: Node) -> object:
+    """From the rows of a solution, end to end. It has the shape of `like`."""
+    if is_complex(node.type):
+        count, width = shape_of(like.type)
+        rows = shuffled(
+            rows, np.arange(rows.form.lanes).reshape(count, 2, width).swapaxes(1, 2).ravel()
+        )
+    return _provided(f, node, is_safe, rows)
 
 
 def _entry(row: Val, k: int) -> Val:
@@ -145,6 +207,10 @@ class _Elimination:
         unswapped = _both([self.is_regular, *(~swap for swap in self._swaps.values())])
         return is_ample | unswapped
 
+    def is_like_numpy(self) -> Val:
+        """NumPy picks other pivots in a complex matrix than we do in its real form."""
+        return self.is_like_any_method() if is_complex(self._matrix.type) else self.is_regular
+
     def is_like_scipy(self, method: str) -> Val:
         """Unless told the method, SciPy looks for a triangular or symmetric matrix."""
         is_safe = self.is_regular_for_scipy()
@@ -191,17 +257,18 @@ class _Elimination:
 
     def inverse(self) -> Val:
         code, each = self._f.code, range(len(self.pivots))
-        return self.solved([joined([code.const(i == k, F64) for k in each]) for i in each])
+        columns = each[:: 2 if is_complex(self._matrix.type) else 1]
+        return self.solved([joined([code.const(i == k, F64) for k in columns]) for i in each])
 
 
 def _provided(f: Function, node: CNode, is_safe: Val, result: Val) -> object:
-    narrowed = result.to(form_of(node.numeric.dtype))
-    return f.either(node.type, ~is_safe, lambda: call_numpy(f, node), lambda: narrowed, rare=True)
+    usual = functools.partial(_held, f, node, result)
+    return f.either(node.type, ~is_safe, lambda: call_numpy(f, node), usual, rare=True)
 
 
 def _solve(f: Function, node: CNode, a: Node, b: Node) -> object:
     steps = _Elimination.of(f, node)
-    return _provided(f, node, steps.is_regular, steps.solved(_rows(f, b)))
+    return _solution(f, node, steps.is_like_numpy(), steps.solved(_side_rows(f, b)), b)
 
 
 def _substitute(
@@ -228,10 +295,10 @@ def _solve_by(f: Function, node: CNode, a: Node, b: Node, method: Node) -> objec
         return _substitute(f, node, a, b, triangles)
     name = method.value.removesuffix("_adjoint")
     is_adjoint = name != method.value
-    steps, sides = _Elimination.of(f, node, is_adjoint), _rows(f, b)
+    steps, sides = _Elimination.of(f, node, is_adjoint), _side_rows(f, b)
     solution = steps.solved_transposed(sides) if is_adjoint else steps.solved(sides)
     if name == "general":
-        return _provided(f, node, steps.is_regular, solution)
+        return _solution(f, node, steps.is_like_numpy(), solution, b)
     is_safe = steps.is_like_any_method() if name == "complex" else steps.is_like_scipy(name)
     return _provided(f, node, is_safe & _is_finite(solution), solution)
 
@@ -256,7 +323,7 @@ def _cofactors(f: Function, node: CNode, a: Node) -> object:
 
 def _inverse(f: Function, node: CNode) -> object:
     steps = _Elimination.of(f, node)
-    return _provided(f, node, steps.is_regular, steps.inverse())
+    return _solution(f, node, steps.is_like_numpy(), steps.inverse(), node.operands[0])
 
 
 def _scipy_inverse(f: Function, node: CNode) -> object:
@@ -308,11 +375,15 @@ def _cholesky(f: Function, node: CNode) -> object:
 
 def _factor(
     f: Function, node: CNode, a: Node, packed: Node, routine: Node, which: Node, *more: Node
-) -> Val:
+) -> Held:
     shapes = ROUTINES[routine.value].shapes_for(a.numeric, *(x.type for x in more))
     sizes = list(map(math.prod, shapes))
     start = sum(sizes[: which.value])
-    return shuffled(f.scalar(packed), range(start, start + sizes[which.value]))
+    lanes = range(start, start + sizes[which.value])
+    if not is_complex(packed.type):
+        return shuffled(f.scalar(packed), lanes)
+    wanted = (0, 1) if is_complex(node.type) else (0,)
+    return _held(f, node, shuffled(_parts(f, packed), (2 * k + i for k in lanes for i in wanted)))
 
 
 _ROUTINES = {
@@ -331,4 +402,5 @@ EMITTERS: dict[Any, Callable[..., object]] = {
     cofactors: _cofactors,
     decompose: lambda f, node, a, routine: _ROUTINES[routine.value](f, node),
     factor: _factor,
+    factor_in_any_phase: _factor,
 }
