@@ -29,8 +29,6 @@ hypothesis.settings.load_profile("repeatable")
 # Memory orders in which other releases differ from the one that anfir follows: docs/reliability.md.
 _DIFFERING = {
     "test_memory_order[numpy.unwrap]": ("numpy", lambda release: release > (2, 4)),
-    "test_memory_order[numpy.fft.": ("numpy", lambda release: release < (2, 1)),
-    "-real_fft]": ("numpy", lambda release: release < (2, 1)),
 }
 
 

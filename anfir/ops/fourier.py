@@ -1,44 +1,136 @@
-"""The discrete Fourier transform."""
+"""Discrete Fourier transforms, as NumPy or SciPy computes them, and their transposes."""
 
+import importlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from anfir.ir import Node
 from anfir.ir.types import Tensor, Type, complex_dtype
-from anfir.ops.base import Term
-from anfir.ops.builder import SizeOrigin
+from anfir.ops.base import Primitive, Term
+from anfir.ops.builder import SizeOrigin, static_size
 from anfir.ops.shapes import OverLeadingAxes
 
+# A half spectrum stands for one in which each frequency has a conjugate mirror image.
+TO_HALF, FROM_HALF = ("rfft", "ihfft"), ("irfft", "hfft")
+_TRANSPOSES = {"rfft": "hfft", "hfft": "rfft", "irfft": "ihfft", "ihfft": "irfft"}
 
-class _Fft(OverLeadingAxes):
-    """`fft(z, inverse)`, of complex values along the last axis. Neither direction is scaled."""
+
+class Plan(NamedTuple):
+    """What is constant in a transform. The IR holds it as a plain tuple."""
+
+    module: str
+    name: str  # of a function over one axis, or of one that ends in "n"
+    axes: tuple[int, ...]  # negative
+    norm: str | None
+
+    def steps(self) -> list[tuple[str, int]]:
+        """The transforms over one axis that make it up, each with its position in `axes`."""
+        name, (*others, last) = self.name.removesuffix("n"), range(len(self.axes))
+        if name == "irfft":
+            return [*(("ifft", k) for k in others), (name, last)]
+        return [(name, last), *((name.removeprefix("r"), k) for k in reversed(others))]
+
+    def run(self, name: str, x: Any, lengths: Any, axes: Any, workers: int | None) -> Any:
+        function = getattr(importlib.import_module(self.module), name)
+        options = {} if workers is None else {"workers": int(workers)}
+        return function(x, lengths, axes, self.norm, **options)
+
+
+def _multiplicities(length: int, axis: int, like: Any) -> Any:
+    """How often each frequency of a half spectrum occurs in the whole."""
+    counts = np.ones(length // 2 + 1, like.real.dtype)
+    counts[1 : (length + 1) // 2] = 2
+    return counts.reshape(-1, *[1] * (-1 - axis))
+
+
+def _resized(x: Any, axis: int, size: int) -> Any:
+    if size <= x.shape[axis]:
+        return x.swapaxes(axis, 0)[:size].swapaxes(axis, 0)
+    widths = [(0, 0)] * x.ndim
+    widths[axis] = 0, size - x.shape[axis]
+    return np.pad(x, widths)
+
+
+def _transposed(plan: Plan, x: Any, lengths: list[int], sizes: list[int], workers: Any) -> Any:
+    """`sizes` are the extents of the transform's own operand."""
+    extents, steps = dict(zip(plan.axes, sizes, strict=True)), []
+    for name, k in plan.steps():
+        axis, length = plan.axes[k], lengths[k]
+        steps.append((name, axis, length, extents[axis]))
+        extents[axis] = length // 2 + 1 if name in TO_HALF else length
+    for name, axis, length, size in reversed(steps):
+        if name in TO_HALF:
+            x = x * (1 / _multiplicities(length, axis, x))
+        x = plan.run(_TRANSPOSES.get(name, name), x, length, axis, workers)
+        if name in FROM_HALF:
+            x *= _multiplicities(length, axis, x)
+        x = _resized(x, axis, size)
+    return x
+
+
+class _Fft(Primitive):
+    """`fft(x, plan, is_transposed, dtype, workers, *lengths, *sizes)`.
+
+    For each axis of the plan, there is the length of the transform and the extent of the result.
+    """
 
     linear = True
     samples = ("np.fft.fft(matrix)",)
+
+    def infer(self, x: Node, plan: Node, is_transposed: Node, dtype: Node, *more: Node) -> Type:
+        shape, axes = list(x.numeric.shape), Plan(*plan.value).axes
+        for axis, size in zip(axes, more[-len(axes) :], strict=True):
+            shape[axis] = static_size(size)
+        return Tensor(np.dtype(dtype.value), tuple(shape))
+
+    def evaluate(
+        self, x: Any, given: Any, is_transposed: bool, dtype: Any, workers: Any, *more: int
+    ) -> Any:
+        plan = Plan(*given)
+        lengths, sizes = [*map(int, more[: len(plan.axes)])], [*map(int, more[len(plan.axes) :])]
+        if is_transposed:
+            result = _transposed(plan, x, lengths, sizes, workers)
+        elif plan.name.endswith("n"):
+            result = plan.run(plan.name, x, lengths, plan.axes, workers)
+        else:
+            result = plan.run(plan.name, x, lengths[0], plan.axes[0], workers)
+        return np.ascontiguousarray(result if np.dtype(dtype).kind == "c" else result.real, dtype)
+
+    def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
+        x, axes = operands[0], Plan(*operands[1].value).axes
+        sizes = dict(zip(axes, operands[-len(axes) :], strict=True))
+        return sizes.get(axis - x.numeric.ndim, (x, axis))
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        x, plan, is_transposed, _, *more = operands
+        axes = Plan(*plan.value).axes
+        sizes = (x.shape[axis] for axis in axes)
+        return self(cotangent, plan, not is_transposed.value, x.dtype, *more[: -len(axes)], *sizes)
+
+    def batch_first(self, count: Node, *operands: Node) -> Node:
+        return self(*operands)
+
+
+class _FftOfPairs(OverLeadingAxes):
+    """`fourier(z, inverse)`, which only IR files of 0.1.0 have. Neither direction is scaled.
+
+    The last axis of `z` holds real and imaginary parts, and the one before it is transformed.
+    """
+
+    linear = True
 
     def infer(self, z: Node, inverse: Node) -> Type:
         return Tensor(z.numeric.dtype, z.numeric.shape)
 
     def evaluate(self, z: Any, inverse: bool) -> Any:
-        return np.ascontiguousarray(np.fft.ifft(z, norm="forward") if inverse else np.fft.fft(z))
+        whole = np.ascontiguousarray(z).view(complex_dtype(z.dtype))[..., 0]
+        result = np.fft.ifft(whole, norm="forward") if inverse else np.fft.fft(whole)
+        return np.ascontiguousarray(result)[..., None].view(z.dtype)
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[0], axis
-
-    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        return self(cotangent, operands[1])  # its matrix is symmetric
-
-
-class _FftOfPairs(_Fft):
-    """The same on a real array whose last axis holds the two parts. IR files of 0.1.0 have it."""
-
-    samples = ()
-
-    def evaluate(self, z: Any, inverse: bool) -> Any:
-        whole = np.ascontiguousarray(z).view(complex_dtype(z.dtype))[..., 0]
-        return super().evaluate(whole, inverse)[..., None].view(z.dtype)
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
         return self(cotangent, not operands[1].value)

@@ -74,7 +74,6 @@ REFUSED = {
     "empty": {
         "`cov` of no variables": ["numpy.corrcoef: f(matrix)", "numpy.cov: f(matrix)"],
         "`interp` of nothing": ["numpy.interp"],
-        "`irfft` of no frequencies": ["numpy.fft.irfft: f(vector)"],
         "`logsumexp` of an empty array": [
             "scipy.special.logsumexp: f(matrix, 1, keepdims=True)",
             "scipy.special.logsumexp: f(matrix, axis=1, b=line)",

@@ -1,177 +1,131 @@
-"""`np.fft`."""
+"""`np.fft`, and what `scipy.fft` shares with it."""
 
-import math
+import importlib
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from anfir import ops
-from anfir.library.abstract.limits import fixed, refuse_if
+from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import part_dtype
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition, rule
-from anfir.library.abstract.values import Known, Value
-from anfir.library.emit import arrays
-from anfir.library.numpy.intrinsics import complex_from, in_order_of
+from anfir.library.abstract.staging import call, known, refuse_unless, require
+from anfir.library.abstract.values import NONE, Array, Known, Record, Value, is_numeric, lift
+from anfir.library.emit import arrays, orders
+from anfir.library.emit.numbers import index_node
+from anfir.library.numpy.contraction import stand_in
+from anfir.ops.fourier import FROM_HALF, TO_HALF, Plan
+
+ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
+MANY_AXES = ["fft2", "ifft2", "rfft2", "irfft2", "fftn", "ifftn", "rfftn", "irfftn"]
 
 
-def _transformed(z: Any, inverse: bool) -> Any:
-    """For library code."""
+def default_axes(name: str) -> Value:
+    return lift((-2, -1)) if name.endswith("2") else NONE
 
 
-@rule(_transformed)
-def _compile_transformed(z: Value, inverse: Known) -> Value:
-    return arrays.result(ops.fft(arrays.contents(z), inverse.value))
+def samples_of(name: str) -> list[str]:
+    operand = "matrix" if name.startswith(TO_HALF) else "waves"
+    if name in ONE_AXIS:
+        return [f"f({operand}, 5, 0, 'ortho')", "f(matrix, 3, norm='forward')", "f(stack)"]
+    return [f"f({operand}, (2, 5), (0, 1), 'ortho')", "f(stack)"]
 
 
-@definition()
-def _as_complex(a: Any) -> Any:
-    z = np.asarray(a)
-    is_single = z.dtype == np.float32 or z.dtype == np.complex64
-    return np.asarray(z, np.complex64 if is_single else np.complex128)
+def _is_single(value: Value) -> bool:
+    return value.ndim == 0 if isinstance(value, Array) else value == NONE or is_numeric(value)
 
 
-@definition()
-def _position(z: Any, axis: int) -> int:
-    if not -z.ndim <= fixed(axis, "an axis") < z.ndim:
-        raise IndexError("the axis of the transform is out of range")
-    return fixed(axis, "an axis") % z.ndim  # type: ignore[no-any-return]
+def _items(value: Value) -> Sequence[Value]:
+    items = None if _is_single(value) else call(tuple, value)
+    return items.items if isinstance(items, Record) else [value]
 
 
-@definition()
-def _resized(rows: Any, length: int) -> Any:
-    result = np.zeros((*rows.shape[:-1], length), rows.dtype)
-    result[..., : rows.shape[-1]] = rows[..., :length]
-    return result
+def _small(lengths: Value) -> Any:
+    """Lengths of the same form, for a trial."""
+    small = tuple(None if length == NONE else 2 for length in _items(lengths))
+    return small[0] if _is_single(lengths) else small
 
 
-@definition()
-def _of_rows(rows: Any, n: Any, norm: Any, inverse: bool) -> Any:
-    length = rows.shape[-1] if n is None else n
-    if length < 1:
-        raise ValueError("a transform needs at least one point")
-    if norm not in (None, "backward", "forward", "ortho"):
-        raise ValueError('norm must be "backward", "forward" or "ortho"')
-    result = _transformed(rows if n is None else _resized(rows, n), inverse)
-    if norm != "ortho" and inverse == (norm == "forward"):
-        return result
-    scale = 1 / math.sqrt(length) if norm == "ortho" else 1 / int(length)
-    return complex_from(result.real * scale, result.imag * scale)
+def _length(step: str, given: Value, extent: Node, may_be_whole: bool) -> Node:
+    if given == NONE:
+        length = ops.multiply(ops.subtract(extent, 1), 2) if step in FROM_HALF else extent
+    else:
+        length = index_node(given)
+        if may_be_whole:
+            length = ops.select(ops.equal(length, -1), extent, length)
+    require(ops.greater(length, 0), ValueError, "invalid number of data points ({})", length)
+    return length
 
 
-@definition()
-def _restored(rows: Any, axis: int, model: Any) -> Any:
-    """With the last axis back in its place, and in the memory order of the argument."""
-    return in_order_of(np.asarray(model), np.swapaxes(rows, _position(rows, axis), -1))
+def _threads(workers: Value) -> Node | None:
+    if workers == NONE:
+        return None
+    count = index_node(workers)
+    is_valid = ops.bitwise_and(
+        ops.not_equal(count, 0), ops.greater_equal(count, -(os.cpu_count() or 1))
+    )
+    require(is_valid, ValueError, "workers value out of range; got {}", count)
+    return count
 
 
-@definition()
-def _rows(a: Any, axis: int) -> Any:
-    z = _as_complex(a)
-    return np.swapaxes(z, _position(z, axis), -1)
+def transform(
+    module: str,
+    name: str,
+    x: Value,
+    lengths: Value,
+    axes: Value,
+    norm: Value,
+    workers: Value = NONE,
+) -> Value:
+    """The call of a function of `module`. `lengths` and `axes` are numbers, sequences or None."""
+    function, array = getattr(importlib.import_module(module), name), arrays.as_array(x)
+    named: Any = known(axes if _is_single(axes) else call(tuple, axes), "an axis")
+    scaling: Any = known(norm, "`norm`")
+    options = _small(lengths), named, scaling
+    dtype = ask(function, stand_in(array), *options).dtype
+    if named is None:
+        named = range(-array.ndim if lengths == NONE else -len(_items(lengths)), 0)
+    chosen = tuple(int(axis) % array.ndim - array.ndim for axis in np.atleast_1d(named))
+    if not chosen:
+        raise Unsupported("a transform over no axes is not supported")
+    plan = Plan(module, name.replace("2", "n"), chosen, scaling)
+    given = [NONE] * len(chosen) if lengths == NONE else _items(lengths)
+    extents, counts, sizes = ops.shape(array.node), {}, {}
+    for step, k in plan.steps():
+        if step in FROM_HALF and module == "numpy.fft":  # NumPy's result is then undefined
+            cause = "`irfft` of no frequencies is not supported"
+            refuse_unless(
+                ops.bitwise_or(ops.greater(extents[chosen[k]], 0), given[k] == NONE), cause
+            )
+        counts[k] = count = _length(step, given[k], extents[chosen[k]], name in MANY_AXES)
+        sizes[chosen[k]] = ops.add(ops.floor_divide(count, 2), 1) if step in TO_HALF else count
+    whole = [sizes.get(axis - array.ndim, extent) for axis, extent in enumerate(extents)]
+    arrays.require_addressable(whole, dtype)
+    operand = arrays.contents(array, array.dtype if array.dtype.kind == "c" else part_dtype(dtype))
+    more = *(counts[k] for k in range(len(chosen))), *map(sizes.get, chosen)
+    node = ops.fft(operand, tuple(plan), False, dtype, _threads(workers), *more)
+    return arrays.allocate(node, orders.of_result(function, array, *options))
 
 
-@definition(np.fft.fft, samples=["f(matrix, 5, 0, 'ortho')", "f(waves)"])
-def _fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    return _restored(_of_rows(_rows(a, axis), n, norm, False), axis, a)
+def _rule_for(name: str) -> Callable[..., Value]:
+    usual = default_axes(name)
+
+    def over_one(a: Value, n: Value = NONE, axis: Value = Known(-1), norm: Value = NONE) -> Value:
+        return transform("numpy.fft", name, a, n, axis, norm)
+
+    def over_many(a: Value, s: Value = NONE, axes: Value = usual, norm: Value = NONE) -> Value:
+        return transform("numpy.fft", name, a, s, axes, norm)
+
+    return over_one if name in ONE_AXIS else over_many
 
 
-@definition(np.fft.ifft, samples=["f(matrix, 5, 0, 'forward')", "f(waves)"])
-def _ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    return _restored(_of_rows(_rows(a, axis), n, norm, True), axis, a)
-
-
-@definition(np.fft.rfft, samples=["f(matrix, 5, 0, 'ortho')", "f(line)"])
-def _rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    if np.iscomplexobj(a):
-        raise TypeError("`rfft` takes real values")
-    rows = _of_rows(_rows(a, axis), n, norm, False)
-    length = rows.shape[-1]
-    half = rows[..., : length // 2 + 1]
-    # The frequencies that are their own mirror image are real, and not just nearly so.
-    frequencies = np.arange(half.shape[-1])
-    is_real = (frequencies == 0) | (2 * frequencies == length)
-    return _restored(complex_from(half.real, np.where(is_real, 0, half.imag)), axis, a)
-
-
-@definition(np.fft.irfft, samples=["f(matrix, 5, 0, 'ortho')", "f(waves)"])
-def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    half = _rows(a, axis)
-    length = 2 * (half.shape[-1] - 1) if n is None else n
-    refuse_if(half.shape[-1] == 0, "`irfft` of no frequencies is not supported")
-    # Each frequency stands for its mirror image too, unless it is its own.
-    rows = _resized(half[..., : length // 2 + 1], length)
-    rows.real[..., 1 : (length + 1) // 2] *= 2
-    rows.imag[..., 1 : (length + 1) // 2] *= 2
-    rows.imag[..., :1] = 0
-    rows.imag[..., (length + 1) // 2 :] = 0
-    return _restored(_of_rows(rows, None, norm, True).real, axis, a)
-
-
-@definition()
-def _over(a: Any, s: Any, axes: Any, norm: Any, inverse: bool) -> Any:
-    z = _as_complex(a)
-    chosen = _chosen_axes(z.ndim, s, axes)
-    for k in tuple(range(len(chosen)))[::-1]:
-        rows = _rows(z, chosen[k])
-        n = None if s is None else rows.shape[-1] if s[k] == -1 else s[k]
-        z = np.swapaxes(_of_rows(rows, n, norm, inverse), _position(z, chosen[k]), -1)
-    return in_order_of(np.asarray(a), z)
-
-
-@definition(np.fft.fftn)
-def _fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
-    return _over(a, s, axes, norm, False)
-
-
-@definition(np.fft.ifftn)
-def _ifftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
-    return _over(a, s, axes, norm, True)
-
-
-@definition(np.fft.fft2)
-def _fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    return _over(a, s, axes, norm, False)
-
-
-@definition(np.fft.ifft2)
-def _ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    return _over(a, s, axes, norm, True)
-
-
-@definition()
-def _chosen_axes(ndim: int, s: Any, axes: Any) -> Any:
-    chosen = tuple(range(-(ndim if s is None else len(s)), 0)) if axes is None else tuple(axes)
-    refuse_if(len(chosen) == 0, "a transform over no axes is not supported")
-    if s is not None and len(s) != len(chosen):
-        raise ValueError("`s` and `axes` have different lengths")
-    return chosen
-
-
-@definition(np.fft.rfftn, samples=["f(stack)", "f(matrix, (4, 5), (0, 1), 'ortho')"])
-def _rfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
-    chosen = _chosen_axes(np.ndim(a), s, axes)
-    half = np.fft.rfft(a, None if s is None or s[-1] == -1 else s[-1], chosen[-1], norm)
-    if len(chosen) == 1:
-        return half
-    return _over(half, None if s is None else tuple(s)[:-1], chosen[:-1], norm, False)
-
-
-@definition(np.fft.irfftn, samples=["f(stack)", "f(waves, (4, 5), (0, 1), 'ortho')"])
-def _irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
-    chosen, half = _chosen_axes(np.ndim(a), s, axes), np.asarray(a)
-    if len(chosen) > 1:
-        half = _over(a, None if s is None else tuple(s)[:-1], chosen[:-1], norm, True)
-    n = None if s is None else half.shape[chosen[-1]] if s[-1] == -1 else s[-1]
-    return _irfft(half, n, chosen[-1], norm)
-
-
-@definition(np.fft.rfft2)
-def _rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    return _rfftn(a, s, axes, norm)
-
-
-@definition(np.fft.irfft2)
-def _irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    return _irfftn(a, s, axes, norm)
+for _name in (*ONE_AXIS, *MANY_AXES):
+    rule(getattr(np.fft, _name), samples=samples_of(_name))(_rule_for(_name))
 
 
 @definition()

@@ -1,13 +1,19 @@
 """`np.linalg` and `scipy.linalg` on complex matrices, against the originals and differences."""
 
+import contextlib
+import functools
+
 import numpy as np
 import pytest
 import scipy.linalg as sl
-from checks import normal
+from checks import calls_of, gradient_agrees, last_stage, normal
 from conformance.compare import assert_same
+from exact import outcome
 from numpy import linalg
 
 import anfir
+from anfir import ops
+from anfir.backends.native.operations import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -150,3 +156,145 @@ def test_values(function):
 @every_case
 def test_two_derivatives_in_both_modes(function, unverified):
     check_derivatives(lambda x: score(function(joined(x))), CASES[function], "numpy")
+
+
+@pytest.mark.parametrize("function", [solvers, hermitian])
+def test_gradient_in_native_code(function):
+    gradient_agrees(lambda x: score(function(joined(x))), CASES[function], backend="native")
+
+
+def assert_same_outcome(compiled, function, *args):
+    found, wanted = (outcome(f, args)[0] for f in (compiled, function))
+    if isinstance(wanted, type):
+        assert found is wanted
+    else:
+        assert_same(found, wanted)
+
+
+def small_system(a, b):
+    return linalg.solve(a, b), linalg.inv(a.T), linalg.solve(a, b[:, 0])
+
+
+@pytest.mark.parametrize("n", [1, 2, 4])
+def test_small_systems_are_solved_in_registers(n):
+    a, b, compiled = joined(parts(n, n)), joined(parts(n, 2)), anfir.compile(small_system)
+    solves = calls_of(ops.linear_solve, last_stage(small_system, a, b))
+    assert solves
+    assert all(map(tiny.runs_in_registers, solves))
+    scales, ones = np.logspace(0, 12, n), np.ones((n, n))
+    hard = [a, a[::-1], a * scales, a * scales[:, None], 1e300 * a, 1e-300 * a, 1j * a.real]
+    for each in [*hard, (1 + 2j) * ones, 0 * a, a + 1e9j * ones, a * np.nan, a + np.inf]:
+        assert_same_outcome(compiled, small_system, each.copy(), b)
+
+
+PAULI = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+FIELD = np.array([0.3, -0.7, 0.4])
+
+
+def sectors(p):
+    """A Hamiltonian in two blocks, so that half of its eigenvectors start with a zero."""
+    h = np.tensordot(p, PAULI, 1)
+    return np.kron(np.diag([1.0, 1.7]), h) + np.diag([0.1, 0.3, 0.2, 0.9])
+
+
+def test_values_have_derivatives_whatever_the_phases(backend):
+    def f(p):
+        h = sectors(p)
+        return score([linalg.eigvalsh(h), linalg.eigh(h)[0], sl.eigh(h)[0], linalg.svdvals(h)])
+
+    check_derivatives(f, FIELD, backend)
+
+
+def test_densities_have_a_gradient_where_a_phase_has_none(backend):
+    def f(p):
+        h = sectors(p)
+        w, v = linalg.eigh(h)
+        evolved = v * np.exp(-1j * w) @ v.conj().T
+        return score([abs(v) ** 2, evolved, abs(sl.eigh(h)[1]) ** 2, abs(linalg.svd(h).U) ** 2])
+
+    gradient_agrees(f, FIELD, backend=backend)
+
+
+def test_a_phase_that_rounding_decides_has_no_derivative(jit):
+    def f(p):
+        return score([linalg.eigh(sectors(p))[1]])
+
+    with pytest.raises(anfir.CompileError, match="phase"):
+        jit(anfir.grad(f))(FIELD)
+    assert np.isnan(jit(lambda p: anfir.jvp(f, (p,), (np.ones(3),))[1])(FIELD))
+
+
+def test_small_anchors_give_the_right_derivative_or_none():
+    def f(x, coupling):
+        weights = np.ones((3, 3))
+        weights[1:, 0] = coupling
+        h = joined(x) * weights + np.diag([9.0, 0.0, 3.0])
+        return np.sum(np.sin(3 * abs(linalg.eigh(h)[1][1:]) ** 2))
+
+    x, (u, v) = parts(3, 3), normal(2, 2, 3, 3)
+    gradient = anfir.compile(anfir.grad(f), backend="numpy")
+    forward = anfir.compile(
+        lambda x, c: anfir.jvp(lambda y: f(y, c), (x,), (u,))[1], backend="numpy"
+    )
+    second = anfir.compile(
+        lambda x, c: anfir.jvp(lambda y: np.sum(gradient(y, c) * u), (x,), (v,))[1], backend="numpy"
+    )
+    for coupling in np.logspace(0, -18, 10):
+        plain = functools.partial(f, coupling=coupling)
+        slope, curvature = slope_of(plain, x, u), curvature_of(plain, x, u, v)
+        assert np.sum(gradient(x, coupling) * u) == pytest.approx(slope, 1e-6)
+        for derivative, wanted in ((forward, slope), (second, curvature)):
+            found = np.nan
+            with contextlib.suppress(anfir.CompileError):
+                found = derivative(x, coupling)
+            assert found == pytest.approx(wanted, 1e-4) or (np.isnan(found) and coupling < 1e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (9, 2), (5, 6), (30, 30)])
+def test_phases_in_each_of_lapacks_methods(shape):
+    def f(x):
+        a = joined(x)
+        square = a[: min(shape), : min(shape)]
+        return score([*linalg.svd(a, False), *sl.svd(a, False), *linalg.eigh(square, "U")])
+
+    gradient_agrees(f, parts(*shape), backend="numpy")
+
+
+@pytest.mark.parametrize("n", [3, 10])
+def test_determinant_of_a_singular_matrix(n):
+    x = parts(n, n) / 3
+    x[:, -1] = x[:, 0]
+    check_derivatives(lambda x: score([linalg.det(joined(x))]), x, "numpy")
+
+
+@pytest.mark.parametrize("t", [0.0, 1e-9, 2.0, 40.0])
+def test_evolution_by_a_degenerate_hamiltonian(t):
+    def f(p):
+        h = np.kron(np.eye(2), np.tensordot(p, PAULI, 1))
+        return score([sl.expm(-1j * h * t)]) / (1 + t * t)
+
+    check_derivatives(f, FIELD, "numpy")
+
+
+def test_norm_is_smooth_where_an_element_is_zero():
+    x = parts(3, 3) * np.tri(3)
+    check_derivatives(lambda x: linalg.norm(joined(x)) + sl.norm(joined(x)[0]), x, "numpy")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: linalg.cond(a, 1),
+        lambda a: linalg.cond(np.stack([a, a + np.eye(3)]), "fro"),
+        lambda a: linalg.cholesky(a),
+        lambda a: linalg.eig(a)[0],
+        lambda a: linalg.eigh(a)[0],
+        lambda a: linalg.slogdet(a),
+        lambda a: linalg.pinv(a),
+        lambda a: sl.solve(a, a, assume_a="pos"),
+    ],
+)
+def test_failures(function):
+    compiled, ones = anfir.compile(function, backend="numpy"), np.ones((3, 3), complex)
+    for a in (0 * ones, -ones, ones * np.nan, ones[:2], ones[:0, :0]):
+        assert_same_outcome(compiled, function, a)

@@ -1,0 +1,101 @@
+"""`scipy.fft`. SciPy computes the transforms, through the rule that those of `np.fft` have."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.errors import Unsupported
+from anfir.library.abstract.examples import ask
+from anfir.library.abstract.registry import STAND_INS, definition, rule
+from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.values import FALSE, NONE, Array, Known, Value, lift
+from anfir.library.emit.numbers import index_node
+from anfir.library.emit.python_calls import python_call
+from anfir.library.numpy.fourier import MANY_AXES, ONE_AXIS, default_axes, samples_of, transform
+
+_MODULE = "scipy.fft"
+
+
+@definition()
+def _in_place(x: Any, result: Any) -> Any:
+    """SciPy writes over a complex operand, unless it had to pad a copy of it."""
+    for axis in range(x.ndim):
+        if result.shape[axis] > x.shape[axis]:
+            return result
+    corner = x[tuple(slice(size) for size in result.shape)]
+    corner[...] = result
+    return corner
+
+
+def _rule_for(name: str) -> Callable[..., Value]:
+    usual = default_axes(name)
+
+    def over_many(
+        x: Value,
+        s: Value = NONE,
+        axes: Value = usual,
+        norm: Value = NONE,
+        overwrite_x: Value = FALSE,
+        workers: Value = NONE,
+        *,
+        plan: Value = NONE,
+    ) -> Value:
+        if plan != NONE:
+            raise Unsupported("a transform with a `plan` is not supported")
+        result = transform(_MODULE, name, x, s, axes, norm, workers)
+        is_complex = isinstance(x, Array) and x.dtype.kind == "c"
+        if is_complex and name.startswith(("fft", "ifft")) and known(overwrite_x, "`overwrite_x`"):
+            return call(_in_place, x, result)
+        return result
+
+    def over_one(
+        x: Value,
+        n: Value = NONE,
+        axis: Value = Known(-1),
+        norm: Value = NONE,
+        overwrite_x: Value = FALSE,
+        workers: Value = NONE,
+        *,
+        plan: Value = NONE,
+    ) -> Value:
+        return over_many(x, n, axis, norm, overwrite_x, workers, plan=plan)
+
+    return over_one if name in ONE_AXIS else over_many
+
+
+def _next_fast_len(target: Value, real: Value = FALSE) -> Value:
+    function, length = sys.modules[_MODULE].next_fast_len, ops.constant_or(index_node(target))
+    if length is not None and isinstance(real, Known):
+        return lift(ask(function, length, real.value))
+    return python_call(function, [target, real], like=1)
+
+
+@definition()
+def fftshift(x: Any, axes: Any = None) -> Any:
+    return np.fft.fftshift(x, axes)
+
+
+@definition()
+def ifftshift(x: Any, axes: Any = None) -> Any:
+    return np.fft.ifftshift(x, axes)
+
+
+@definition()
+def fftfreq(n: int, d: float = 1.0) -> Any:
+    return np.fft.fftfreq(n, d)
+
+
+@definition()
+def rfftfreq(n: int, d: float = 1.0) -> Any:
+    return np.fft.rfftfreq(n, d)
+
+
+for _name in (*ONE_AXIS, *MANY_AXES):
+    _build = _rule_for(_name)
+    STAND_INS[_MODULE, _name] = rule(_build, samples=samples_of(_name))(_build)
+STAND_INS[_MODULE, "next_fast_len"] = _next_fast_len
+rule(_next_fast_len, samples=["f(97)", "f(int(vector[0]) + 131, real=True)"])(_next_fast_len)
+STAND_INS.update({(_MODULE, f.__name__): f for f in (fftshift, ifftshift, fftfreq, rfftfreq)})
