@@ -59,6 +59,7 @@ REFUSED = {
         ],
     },
     "complex": {
+        "a tolerance must be one real number": ["numpy.linalg.matrix_rank: f(matrix, tol=number)"],
         "`b` is not supported": ["scipy.special.logsumexp: f(matrix, axis=1, b=line)"],
         "`np.arange` is supported for": ["numpy.arange: f(number, stop=3, step=0.5)"],
         "a histogram of complex values": ["numpy.histogram"],
@@ -97,7 +98,13 @@ REFUSED = {
             "scipy.linalg.svdvals",
         ],
     },
-    "float64": {"`polygamma` of a negative number": ["scipy.special.polygamma: f(1, matrix)"]},
+    "float64": {
+        "`toeplitz` is supported for vectors": [
+            "scipy.linalg.toeplitz: f(matrix)",
+            "scipy.linalg.toeplitz: f(matrix, line)",
+        ],
+        "`polygamma` of a negative number": ["scipy.special.polygamma: f(1, matrix)"],
+    },
     "int32": {"`reciprocal` of ints": ["numpy.reciprocal"]},
 }
 if np.lib.NumpyVersion(scipy.__version__) < "1.18.0":  # the residue's type depends on the rank

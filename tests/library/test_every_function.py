@@ -70,7 +70,7 @@ MADE_UP = """f(matrix); f(vector); f(square); f(vector, other); f(matrix, line);
 # Float results that are constants, or that come from a call of NumPy.
 NO_GRADIENT = "intersect1d nextafter setdiff1d setxor1d spacing union1d".split()
 NO_COMPLEX_GRADIENT = """dawsn erf erfc erfcx exp1 expi gamma iv ive jv kv log_ndtr ndtr psi xlog1py
-    xlogy yv polyfit""".split()
+    xlogy yv""".split()
 TOO_COARSE = "float32 single complex64 csingle".split()  # for a finite difference
 
 
@@ -166,7 +166,7 @@ SUBJECTS = [*FUNCTIONS, *(each for each in ATTRIBUTES if not each.is_alias), *PR
 ON_FLOATS = [
     subject
     for subject in SUBJECTS
-    if not subject.name.startswith(("primitive", "numpy.linalg", "scipy.linalg"))
+    if not subject.name.startswith("primitive")
     and any(np.asarray(x).dtype.kind == "f" for x in inputs_for(subject.samples).values())
 ]
 every_subject = pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.name)
@@ -323,7 +323,7 @@ def samples_on_matrices(subject):
 ON_MATRICES = [
     subject
     for subject in SUBJECTS
-    if not subject.name.startswith(("primitive", "scipy.linalg")) and samples_on_matrices(subject)
+    if not subject.name.startswith("primitive") and samples_on_matrices(subject)
 ]
 
 

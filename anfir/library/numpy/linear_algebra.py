@@ -8,7 +8,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import FLOAT, INT, part_dtype
+from anfir.ir.types import FLOAT, INT, is_complex, part_dtype
 from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import call, known, require
@@ -220,10 +220,10 @@ def _qr(a: Value, mode: Value = Known("reduced")) -> Value:
 
 
 def _tolerance(value: Value) -> Node:
-    node = arrays.contents(arrays.numeric(value), FLOAT.dtype)
-    if node.numeric.ndim:
-        raise Unsupported("a tolerance must be one number")
-    return node
+    node = arrays.contents(arrays.numeric(value))
+    if node.numeric.ndim or is_complex(node.type):
+        raise Unsupported("a tolerance must be one real number")
+    return ops.cast(node, FLOAT.dtype)
 
 
 def _count_above(values: Node, limit: Node) -> Node:
