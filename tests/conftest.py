@@ -26,18 +26,6 @@ hypothesis.settings.register_profile("explore", max_examples=5000, derandomize=F
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None)
 hypothesis.settings.load_profile("repeatable")
 
-# Memory orders in which other releases differ from the one that anfir follows: docs/reliability.md.
-_DIFFERING = {
-    "test_memory_order[numpy.unwrap]": ("numpy", lambda release: release > (2, 4)),
-}
-
-
-def pytest_collection_modifyitems(items):
-    for name, (package, differs) in _DIFFERING.items():
-        if differs(tuple(map(int, importlib.metadata.version(package).split(".")[:2]))):
-            for item in (item for item in items if name in item.name):
-                item.add_marker(pytest.mark.xfail(reason=f"this release of {package} differs"))
-
 
 @pytest.fixture(params=["native", "numpy"])
 def backend(request):

@@ -5,7 +5,6 @@ a cancellation, says nothing about the compiler.
 """
 
 import ast
-import collections
 import math
 import operator
 from collections.abc import Callable
@@ -72,12 +71,9 @@ class Noise:
     def __init__(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
         self.has_rounded = self.has_wide_int = False
-        # NumPy reuses a large temporary, and its memory order, only if nothing else holds it.
-        self._held: collections.deque[Any] = collections.deque(maxlen=16)
 
     def watch(self, value: Any) -> Any:
         self.has_wide_int |= type(value) is int and not -(2**63) <= value < 2**63
-        self._held.append(value)
         return value
 
     def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -103,7 +99,6 @@ class Noise:
             result = self._changed(result, self._flip_zeros)
         elif name in _ORDERING:
             self._flip_zeros(result)
-        self._held.append(result)
         return result
 
     def _shaken(self, value: Any, ulps: float) -> Any:

@@ -185,13 +185,13 @@ def test_only_a_product_that_overflows_may_be_nan_for_infinite(factor, is_excuse
     assert (reference.difference(found) is None) == is_excused
 
 
-@pytest.mark.parametrize(("mixed", "is_excused"), [("y.T.copy()", True), ("y.T", False)])
-def test_only_a_reused_temporary_excuses_a_memory_order(mixed, is_excused):
+@pytest.mark.parametrize("mixed", ["y.T.copy()", "y.T"])
+def test_a_reused_temporary_excuses_no_memory_order(mixed):
     program = program_of(f"y = np.ones((300, 300)); return y.T * 2 + {mixed}")
     reference = Reference(program, program.calls[0])
     found = reference.outcome | {"order of result": "C: True, F: False"}
     assert found != reference.outcome
-    assert (reference.difference(found) is None) == is_excused
+    assert reference.difference(found)
 
 
 def test_a_wide_int_may_raise_but_not_wrap():

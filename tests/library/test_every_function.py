@@ -6,6 +6,7 @@ back ends among them; with ANFIR_TEST_ALL=1, each gets them all.
 """
 
 import ast
+import collections
 import contextlib
 import copy
 import importlib
@@ -39,6 +40,7 @@ INPUTS = {
     "rising": np.array([0.12, 0.47, 0.93]),
     "line": np.array([0.28, 0.81, 0.56, 0.39]),
     "matrix": normal(3, 4, seed=1),
+    "table": normal(3, 4, seed=6),
     "square": normal(3, 3, seed=2) + np.eye(3),
     "definite": normal(3, 3) @ normal(3, 3).T + np.eye(3),
     "stack": normal(2, 3, 4, seed=3),
@@ -71,6 +73,8 @@ MADE_UP = """f(matrix); f(vector); f(square); f(vector, other); f(matrix, line);
 NO_GRADIENT = "intersect1d nextafter setdiff1d setxor1d spacing union1d".split()
 NO_COMPLEX_GRADIENT = """dawsn erf erfc erfcx exp1 expi gamma iv ive jv kv log_ndtr ndtr psi xlog1py
     xlogy yv""".split()
+REFUSE_A_COMPUTED_ONE = """numpy.corrcoef numpy.cov numpy.squeeze scipy.fft.irfft2 scipy.fft.irfftn
+    scipy.linalg.solve""".split()  # as an extent
 TOO_COARSE = "float32 single complex64 csingle".split()  # for a finite difference
 
 
@@ -310,10 +314,18 @@ def layouts(results):
 
 
 def samples_on_matrices(subject):
-    grown = (sample.replace("vector", "matrix") for sample in subject.samples)
+    """Also with more axes, and with two matrices in place of two vectors."""
+    growths = {}, {"vector": "matrix", "other": "table"}, {"matrix": "stack", "line": "table"}
+    if subject.name.startswith(("scipy.linalg", "numpy.cross")):  # these refuse the larger shapes
+        growths = growths[:1]
+    grown = (
+        re.sub(r"\w+", lambda word, names=names: names.get(word[0], word[0]), sample)
+        for sample in subject.samples
+        for names in growths
+    )
     return [
         sample
-        for sample in dict.fromkeys([*subject.samples, *grown])
+        for sample in dict.fromkeys(grown)
         if any(np.ndim(x) > 1 for x in inputs_for([sample]).values())
         and not error_of(subject.function, sample)
         and not refusal_of(subject.name, sample, "float64")
@@ -327,18 +339,84 @@ ON_MATRICES = [
 ]
 
 
-@pytest.mark.parametrize("subject", ON_MATRICES, ids=lambda subject: subject.name)
-def test_memory_order(subject, program):
-    """Some of NumPy's functions keep Fortran order only if the array is contiguous."""
-    for sample in samples_on_matrices(subject):
-        results = program(subject, [sample]).results
-        compiled = anfir.compile(results, backend="numpy")
-        for step in (1, -1):
-            given = [
-                x[::step].copy("F")[::step] if np.ndim(x) > 1 else x
-                for x in inputs_for([sample]).values()
-            ]
-            assert layouts(compiled(*given)[0]) == layouts(results(*given)[0]), (sample, step)
+def in_fortran_order(x, case):
+    """Some of NumPy's functions keep that order only if the array is contiguous."""
+    return x.copy("F") if case % 2 else x[::-1].copy("F")[::-1]
+
+
+def chosen_by_a_branch(x, case):
+    if case == 0:
+        return x
+    return in_fortran_order(x, case) if case < 3 else np.swapaxes(np.swapaxes(x, 0, 1).copy(), 0, 1)
+
+
+def broadcast(x, case):
+    rows = x.copy("F")[: 1 if case % 2 else len(x)]
+    return np.broadcast_to(rows[..., : 1 if case > 1 else x.shape[-1]], x.shape)
+
+
+def with_a_computed_extent(x, case):
+    return x.copy("F")[: 1 if case % 2 else len(x), ..., : 1 if case > 1 else x.shape[-1]]
+
+
+ARRANGED = """
+def arranged(cases, {names}):
+    return results({arguments})[0]
+"""
+
+
+def arranged_inputs(samples, arrange, cases):
+    return {
+        name: arrange(x, cases[name]) if np.ndim(x) > 1 else x
+        for name, x in inputs_for(samples).items()
+    }
+
+
+def takes(subject, sample, arrange, cases):
+    try:
+        evaluate(subject.function, sample, arranged_inputs([sample], arrange, cases))
+    except Exception:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("subject", "arrange"),
+    [
+        pytest.param(subject, arrange, id=f"{subject.name}-{arrange.__name__}")
+        for subject in ON_MATRICES
+        for arrange in (in_fortran_order, chosen_by_a_branch, broadcast, with_a_computed_extent)
+        if not (arrange is with_a_computed_extent and subject.name in REFUSE_A_COMPUTED_ONE)
+    ],
+)
+def test_memory_order(subject, arrange, program):
+    """Each matrix is arranged in compiled code, in a way that a number decides at run time."""
+    samples = samples_on_matrices(subject)
+    if arrange is with_a_computed_extent and subject.name.startswith("numpy.fft"):
+        samples = [x for x in samples if "stack, " not in x]  # a stride code ranks no unit axis
+    samples = [*dict.fromkeys(share_of(subject, samples, 2))]
+    matrices = [name for name, x in inputs_for(samples).items() if np.ndim(x) > 1]
+    runs = collections.defaultdict(list)
+    for first, step in itertools.product(range(4), (0, 1, 2)):
+        cases = {name: (first + k * step) % 4 for k, name in enumerate(matrices)}
+        valid = tuple(x for x in samples if takes(subject, x, arrange, cases))
+        runs[valid] += [cases] * (cases not in runs[valid])
+    by_count = sorted(filter(None, runs), key=lambda valid: len(runs[valid]))
+    for valid in by_count if IS_EXHAUSTIVE else by_count[-1:]:
+        check_orders(program, subject, valid, arrange, runs[valid])
+
+
+def check_orders(program, subject, samples, arrange, runs):
+    inputs = inputs_for(samples)
+    arguments = (f"arrange({k}, cases['{k}'])" if np.ndim(x) > 1 else k for k, x in inputs.items())
+    source = ARRANGED.format(names=", ".join(inputs), arguments=", ".join(arguments))
+    module = program(subject, samples, source)
+    module.arrange = arrange
+    compiled = anfir.compile(module.arranged, backend="numpy")
+    for cases in runs:
+        got, want = (f(cases, *inputs_for(samples).values()) for f in (compiled, module.arranged))
+        for sample, ours, theirs in zip(samples, got, want, strict=True):
+            assert layouts(ours) == layouts(theirs), (sample, cases)
 
 
 @pytest.mark.parametrize("method", [x for x in ATTRIBUTES if x.is_alias], ids=lambda x: x.name)

@@ -22,6 +22,7 @@ from anfir.library.abstract.values import (
     is_numeric,
     is_python_number,
     python_number,
+    python_type,
 )
 from anfir.library.emit.numbers import converted, index_node, truncated
 
@@ -202,6 +203,8 @@ def assignable(value: Value, dtype: DType) -> Node:
     """What `array[...] = value` stores, before broadcasting."""
     if not is_numeric(value):
         value = call(np.array, value, dtype)
+    if python_type(value) is complex and dtype.kind not in "cb":
+        raise Raises(TypeError(f"a complex number cannot be converted to {dtype}"))
     if not (isinstance(value, Array) or is_complex_value(value)) and dtype.kind in "iu":
         node = number_node(value) if isinstance(value, Number) else None
         if dtype.kind == "u" and not is_python_number(value):

@@ -68,7 +68,7 @@ def _extent_fact(size: Node) -> _Fact:
 
 def may_be_unit(size: Node) -> bool:
     """For an extent that its array's type does not show to be 1."""
-    return static_size(size) != 1 and 1 in _extent_fact(size).values
+    return static_size(size) != 1 and _may_be_stretched(size)
 
 
 def _code_fact(array: Array, gaps_matter: bool) -> _Fact:
@@ -165,12 +165,18 @@ def of_result(
     if not (trials := list(call.trials())):  # it will raise before it has a result
         return ()
     order = order_of(trials[0][1])
+    trials = [(given, x) for given, x in trials if x.ndim == len(order)]  # an empty one may differ
     is_settled = call.is_exhausted_by_trials and all(fits_order(x, order) for _, x in trials)
     if is_settled or len(order) < 2:
         return order
     answers = tuple((given, code_of_order(order_of(x))) for given, x in trials if 0 not in x.shape)
     answers = answers[:MAX_ANSWERS] or ((trials[0][0], code_of_order(order)),)
     return RunTimeOrder(order, ops.result_order(question, answers, *call.nodes()))
+
+
+def facts_of(array: Array) -> list[Node]:
+    """What `trial_result` takes for it."""
+    return list(_Call((None, (), ()), [array], gaps_matter=False).nodes())
 
 
 def _of_many_axes(operands: Sequence[Array]) -> Order:
@@ -186,12 +192,19 @@ def _broadcast(*operands: Any) -> Any:
     ).operands[-1]
 
 
+def _may_be_stretched(size: Node) -> bool:
+    return 1 in _extent_fact(size).values
+
+
 def of_ufunc(operands: Sequence[Array]) -> MemoryOrder:
     deciding = [array for array in operands if array.ndim > 1]
     ndim = max((array.ndim for array in deciding), default=0)
     is_known = all(array.certainty is not Certainty.LIKELY for array in deciding)
     if is_known and all(array.order == c_order(array.ndim) for array in deciding):
         return c_order(ndim)
+    lines = [array for array in operands if array.ndim == 1]
+    if lines and any(_may_be_stretched(ops.shape(array.node)[-1]) for array in deciding):
+        deciding += lines
     if len(deciding) == 1 and deciding[0].certainty is Certainty.KNOWN:
         return deciding[0].order
     return of_result(_broadcast, *deciding)

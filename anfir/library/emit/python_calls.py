@@ -1,13 +1,15 @@
 """Calling Python from compiled code, for objects that have no native form."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from anfir import ops
+from anfir.ir.memory_order import code_of_order, order_of
 from anfir.ir.types import NOTHING, OBJECT, Type, type_of_constant, value_type
-from anfir.library.abstract.kinds import leaves
+from anfir.library.abstract.kinds import leaves, number_node
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.values import (
     NONE,
@@ -33,6 +35,14 @@ def _type_like(model: Any) -> Type:
     return type_of_constant(model) if type(model) in _PYTHON_NUMBERS else OBJECT
 
 
+def _order_code(found: Any) -> int:
+    return code_of_order(order_of(found)) if isinstance(found, np.ndarray) else 0
+
+
+def _itself(found: Any) -> Any:
+    return found
+
+
 def python_call(
     function: Callable[..., Any] | Value,
     args: Sequence[object],
@@ -42,6 +52,7 @@ def python_call(
     only_looks: bool = True,
     is_pure: bool = False,
     is_catchable: bool = True,
+    keeps_order: bool = False,
 ) -> Value:
     """`like` is an example of the result, which is checked at run time. `object()` allows any.
 
@@ -49,7 +60,14 @@ def python_call(
         gradient may ignore it.
     is_pure: it has no effect and never raises.
     is_catchable: the plain function could fail here too, so its handlers may see the exception.
+    keeps_order: an array has the memory order that Python gives it, and not C order.
     """
+    if keeps_order and isinstance(like, np.ndarray) and like.ndim > 1:
+        call = functools.partial(python_call, only_looks=only_looks, is_catchable=is_catchable)
+        found = call(function, args, kwargs, like=object())
+        code = number_node(python_call(_order_code, [found], like=0, is_pure=True))
+        elements = arrays.contents(call(_itself, [found], like=like))
+        return arrays.allocate(elements, arrays.RunTimeOrder(order_of(like), code))
     named = Record(dict, tuple((kwargs or {}).values()), tuple(kwargs or ()))
     everything = tuple_of([lift(function), tuple_of(map(lift, args)), named])
     type_, kind = _type_like(like), type(like)

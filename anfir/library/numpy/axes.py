@@ -16,6 +16,7 @@ from anfir.library.abstract.staging import Raises, call, known, refuse_unless, r
 from anfir.library.abstract.values import (
     NONE,
     Array,
+    Certainty,
     Known,
     Number,
     Record,
@@ -54,7 +55,8 @@ def _sliding_window_view(x: Value, window_shape: Value, axis: Value = NONE) -> V
         node = ops.windows(node, k, ops.add(ops.subtract(size, width), 1), width)
         like_it = (new for new, old in enumerate(axes, array.ndim) if old == k and new in order)
         order.insert(order.index(max([k, *like_it])) + 1, len(order))  # they have one stride
-    return Array(node, tuple(order), False, is_view=True, certainty=array.certainty)
+    # No order of the axes says how two with one stride rank after a step or a transposition.
+    return Array(node, tuple(order), False, is_view=True, certainty=Certainty.LIKELY)
 
 
 def along(axis: int, key: Any) -> Any:

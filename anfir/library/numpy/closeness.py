@@ -22,7 +22,10 @@ from anfir.library.numpy.intrinsics import inexact, intrinsic, operand
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     x, y = operand(a), inexact(b)
     is_near = np.less_equal(abs(x - y), operand(atol) + operand(rtol) * abs(y))
-    return (is_near & np.isfinite(y)) | (x == y) | (np.isnan(x) & np.isnan(y) & bool(equal_nan))
+    is_close = (is_near & np.isfinite(y)) | (x == y)
+    if equal_nan:
+        is_close |= np.isnan(x) & np.isnan(y)
+    return is_close
 
 
 @definition(np.allclose)

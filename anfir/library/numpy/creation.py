@@ -86,14 +86,16 @@ def _empty(shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Valu
     return arrays.uninitialised(wanted, sizes, axes_in(order, len(sizes)))
 
 
-def layout_like(
+def _layout_like(
     model: Array, dtype: DType, order: Value, shape: Value
 ) -> tuple[list[Node], arrays.MemoryOrder]:
-    """The extents and the order of the axes. The model's order is kept only at its own rank."""
+    """The extents and the order of the axes."""
     sizes = ops.shape(model.node) if shape == NONE else _checked_sizes(shape, dtype)
     if known(order, "`order`") != "K":
         return sizes, axes_in(order, len(sizes))
-    return sizes, orders.of_copy(model) if len(sizes) == model.ndim else ()
+    if shape == NONE:
+        return sizes, orders.of_copy(model)
+    return sizes, orders.of_result(np.empty_like, model, shape=(2,) * len(sizes), gaps_matter=True)
 
 
 @rule(np.empty_like, samples=["f(matrix).shape", "f(vector, int, shape=(2, 1)).shape"])
@@ -102,7 +104,7 @@ def _empty_like(
 ) -> Value:
     model = arrays.as_array(prototype)
     wanted = dtype_or(dtype, model.dtype)
-    return arrays.uninitialised(wanted, *layout_like(model, wanted, order, shape))
+    return arrays.uninitialised(wanted, *_layout_like(model, wanted, order, shape))
 
 
 @rule(np.full, samples=["f((2, 3), vector, order='F')", "f(3, number, np.float64)"])
@@ -119,7 +121,7 @@ def _full_like(
 ) -> Value:
     model, fill = arrays.as_array(a), arrays.numeric(fill_value)
     wanted = dtype_or(dtype, model.dtype)
-    sizes, axes = layout_like(model, wanted, order, shape)
+    sizes, axes = _layout_like(model, wanted, order, shape)
     return _filled(sizes, fill, wanted, axes)
 
 
@@ -142,13 +144,15 @@ for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.on
 def _copy_method(array: Value, /, order: Value = Known("C")) -> Value:
     if order == KEEP:
         return call(np.array, array)
+    if order == Known("A"):
+        return arrays.allocate(arrays.contents(array), orders.fortran_or_c(arrays.as_array(array)))
     node = arrays.contents(array)
     return arrays.allocate(node, axes_in(order, node.numeric.ndim))
 
 
-@rule(np.copy)
-def _copy(a: Value) -> Value:
-    return call(np.array, a)
+@rule(np.copy, samples=["f(matrix)", "f(matrix, 'A')", "f([vector, other], order='F')"])
+def _copy(a: Value, order: Value = KEEP) -> Value:
+    return _copy_method(arrays.as_array(a), order)
 
 
 @rule(np.ndarray.astype, samples=["f(matrix, int)", "f(vector, np.float64, copy=False)"])

@@ -8,15 +8,27 @@ from anfir.library.abstract.registry import definition
 from anfir.library.abstract.releases import UNWRAP_CONVERTS_FIRST
 from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.axes import along
-from anfir.library.numpy.intrinsics import all_axes, inexact, one_axis, operand, refuse, swapped
+from anfir.library.numpy.intrinsics import (
+    all_axes,
+    inexact,
+    laid_out_as,
+    model_of,
+    one_axis,
+    operand,
+    refuse,
+    swapped,
+)
 
 
 @definition()
 def _border(value: Any, a: Any, axis: int) -> Any:
+    """In a tuple, which is empty for None."""
+    if value is None:
+        return ()
     given = np.asarray(value)
     if given.ndim:
-        return given
-    return np.full((*a.shape[:axis], 1, *a.shape[axis + 1 :]), given)
+        return (given,)
+    return (np.broadcast_to(given, (*a.shape[:axis], 1, *a.shape[axis + 1 :])),)
 
 
 @definition(np.diff, samples=["f(matrix, 2)", "f(vector, prepend=number, append=other)"])
@@ -29,10 +41,8 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
     if a.ndim == 0:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = one_axis(axis, a.ndim)
-    if prepend is not None:
-        a = np.concatenate((_border(prepend, a, axis), a), axis)
-    if append is not None:
-        a = np.concatenate((a, _border(append, a, axis)), axis)
+    if prepend is not None or append is not None:
+        a = np.concatenate((*_border(prepend, a, axis), a, *_border(append, a, axis)), axis)
     a = _first_difference(a, axis)
     for _ in range(1, n):
         a = _first_difference(a, axis)
@@ -179,6 +189,7 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np
     wrapped = np.mod(steps + half, period) - half
     wrapped = np.where((wrapped == -half) & (steps > 0), half, wrapped)
     jumps = np.where(np.abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
-    out, rest = p.astype(dtype), along(one_axis(axis, p.ndim), slice(1, None))
+    model = model_of(np.unwrap, p, axis=axis)
+    out, rest = laid_out_as(model, p.astype(dtype)), along(one_axis(axis, p.ndim), slice(1, None))
     out[rest] = p[rest] + jumps.cumsum(axis)
     return out

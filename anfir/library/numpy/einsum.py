@@ -13,10 +13,11 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.staging import call, known, refuse_unless, require
+from anfir.library.abstract.staging import call, known, require
 from anfir.library.abstract.values import FALSE, Array, Known, Value, checked_dtype, python_type
 from anfir.library.emit import arrays, orders
 from anfir.library.numpy.contraction import Labelled, contract, stand_in
+from anfir.library.numpy.matrices import diagonal_view
 from anfir.ops.stacks import main_diagonal
 
 Labels = list[Hashable]
@@ -57,19 +58,11 @@ def _collapsed(node: Node, labels: Labels) -> Labelled:
 
 def _view(array: Array, labels: Labels, wanted: Labels) -> Array:
     """With one operand and nothing to sum, NumPy gives a view, through which one can write."""
-    array, labels = arrays.permuted(array, array.order), [labels[axis] for axis in array.order]
-    cause = "a view of this diagonal is not supported"
     while pair := _repeated(array.node, labels):
-        first, second = pair
-        if second != first + 1:
-            raise Unsupported(cause, "make its two axes neighbours, and copy the array")
-        sizes = ops.shape(array.node)
-        n = sizes[first]
-        sizes[first : second + 1] = [ops.multiply(n, n)]
-        refuse_unless(ops.can_reshape(array.node, *sizes), cause, "copy the array first")
-        node = ops.slice_(ops.regroup(array.node, *sizes), first, 0, n, ops.add(n, 1))
-        array = attrs.evolve(array, leaf=node, order=arrays.c_order(len(sizes)))
-        del labels[second]
+        others = [axis for axis in range(len(labels)) if axis not in pair]
+        diagonal = diagonal_view(arrays.permuted(array, (*others, *pair)), ops.constant(0))
+        array = attrs.evolve(diagonal, writeable=array.writeable)
+        labels = [labels[axis] for axis in (*others, pair[0])]
     return arrays.permuted(array, list(map(labels.index, wanted)))
 
 

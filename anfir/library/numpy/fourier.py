@@ -102,6 +102,8 @@ def transform(
             refuse_unless(
                 ops.bitwise_or(ops.greater(extents[chosen[k]], 0), given[k] == NONE), cause
             )
+        elif step in FROM_HALF and name in MANY_AXES and given[k] == NONE:  # SciPy makes it 1 point
+            refuse_unless(ops.not_equal(extents[chosen[k]], 1), "one frequency needs a length `s`")
         counts[k] = count = _length(step, given[k], extents[chosen[k]], name in MANY_AXES)
         sizes[chosen[k]] = ops.add(ops.floor_divide(count, 2), 1) if step in TO_HALF else count
     whole = [sizes.get(axis - array.ndim, extent) for axis, extent in enumerate(extents)]
@@ -109,7 +111,7 @@ def transform(
     operand = arrays.contents(array, array.dtype if array.dtype.kind == "c" else part_dtype(dtype))
     more = *(counts[k] for k in range(len(chosen))), *map(sizes.get, chosen)
     node = ops.fft(operand, tuple(plan), False, dtype, _threads(workers), *more)
-    return arrays.allocate(node, orders.of_result(function, array, *options))
+    return arrays.allocate(node, orders.of_result(function, array, *options, gaps_matter=True))
 
 
 def _rule_for(name: str) -> Callable[..., Value]:

@@ -1,6 +1,5 @@
 """What a definition cannot say in plain Python, because it is decided at compile time."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +8,19 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir.memory_order import order_of
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import rule
 from anfir.library.abstract.staging import call, known
-from anfir.library.abstract.values import Array, Known, Value, checked_dtype, is_complex_value, lift
+from anfir.library.abstract.values import (
+    Known,
+    Record,
+    Value,
+    checked_dtype,
+    dict_of,
+    is_python_number,
+    lift,
+    tuple_of,
+)
 from anfir.library.emit import arrays, orders, ufuncs
 from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.reductions import count_of
@@ -45,7 +52,9 @@ def operand(value: Value) -> Value:
 def inexact(value: Value) -> Value:
     """An `operand` whose ints or bools have become floats."""
     value = arrays.numeric(value)
-    return value if is_complex_value(value) else call(operator.mul, value, 1.0)
+    if np.result_type(example(value)).kind in "fc":
+        return value
+    return call(float if is_python_number(value) else np.float64, value)
 
 
 @intrinsic
@@ -81,38 +90,51 @@ def merged_last(a: Value, axis: Value) -> Value:
 
 @intrinsic
 def model_of(function: Value, *args: Value, **kwargs: Value) -> Value:
-    """NumPy's result for small arguments like these. Keywords must be constants."""
+    """NumPy's result for small arguments like these, and the call. Keywords must be constants."""
     target: Any = known(function, "a function")
     options = {name: known(value, f"`{name}`") for name, value in kwargs.items()}
-    return Known(ask(target, *map(example, args), **options))
+    result = Known(ask(target, *map(example, args), **options))
+    return tuple_of([result, function, tuple_of(args), dict_of(kwargs)])
 
 
 @intrinsic
-def dtype_of(model: Value) -> Value:
-    return Known(checked_dtype(np.asarray(example(model)).dtype))
+def dtype_of(model: Record) -> Value:
+    return Known(checked_dtype(np.asarray(example(model.items[0])).dtype))
+
+
+def _order_of(model: Record) -> arrays.MemoryOrder:
+    result, function, args, named = model.items
+    assert isinstance(args, Record) and isinstance(named, Record)
+    if np.ndim(example(result)) < 2:
+        return ()
+    options = {name: known(x, name) for name, x in zip(named.detail, named.items, strict=True)}
+    return orders.of_result(example(function), *args.items, gaps_matter=True, **options)
 
 
 @intrinsic
-def finished(value: Value, model: Value, axis: Value = Known(()), ndim: Value = Known(0)) -> Value:
+def laid_out_as(model: Record, value: Value) -> Value:
+    """A copy with the model's memory order."""
+    return arrays.allocate(arrays.contents(value), _order_of(model))
+
+
+@intrinsic
+def finished(value: Value, model: Record, axis: Value = Known(()), ndim: Value = Known(0)) -> Value:
     """A result with the model's dtype and order. If it keeps `axis` of `ndim` axes, so do we."""
-    like: Any = known(model, "a model")
+    like: Any = example(model.items[0])
     node = arrays.contents(value, checked_dtype(like.dtype))
     if node.numeric.ndim < like.ndim:
         count: Any = known(ndim, "a number of axes")
         for position in sorted(axes_of(axis, count)):
             node = ops.expand_dims(node, like.ndim - count + position)
     if isinstance(like, np.ndarray):
-        return arrays.allocate(node, order_of(like))
+        return arrays.allocate(node, _order_of(model))
     return arrays.result(node)
 
 
 def from_numpy(function: Callable[..., Any], like: Any, *args: Value, **kwargs: Value) -> Value:
     """NumPy computes it at run time. A gradient that would pass through it is refused."""
     is_float = np.asarray(like).dtype.kind in "fc"
-    found = python_call(function, args, kwargs, like=like, only_looks=not is_float)
-    if isinstance(found, Array) and found.order != order_of(like):
-        return arrays.allocate(arrays.contents(found), order_of(like))
-    return found
+    return python_call(function, args, kwargs, like=like, only_looks=not is_float)
 
 
 @intrinsic

@@ -11,6 +11,8 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
+from anfir.ir.memory_order import code_of_order, miniature, order_of
+from anfir.ir.types import INT
 from anfir.library.abstract.control import loop
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.kinds import number_node
@@ -40,6 +42,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import arrays, orders
 from anfir.library.emit.indexing import with_new_axis
+from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.axes import EVERYTHING
 from anfir.library.numpy.shaping import axes_of
 from anfir.library.python.iteration import Counted, counted, items_of
@@ -73,15 +76,40 @@ def _model_of_list(function: Callable[..., Any], parts: Growing) -> Any:
     return models[0]
 
 
-def _joined_order(parts: Value, block: Callable[[Value], Array], axis: int) -> arrays.MemoryOrder:
+def _joined_order(
+    parts: Value, block: Callable[[Value], Array], axis: int, ndim: int
+) -> arrays.MemoryOrder:
     if isinstance(parts, Record):
         return orders.of_result(np.concatenate, tuple(map(block, parts.items)), axis)
-    # The items of a growing list are of one kind, so its two ends stand for it.
-    items = counted(items_of(parts))
-    ends = [items.item(i) for i in (ops.constant(0), ops.subtract(items.length(), 1))]
-    if any(isinstance(end, Union) for end in ends):
+    assert isinstance(parts, Growing)
+    kind = current.stage.facts.item_kind(parts.site)
+    given = [
+        x for x in (kind.options if isinstance(kind, Union) else [kind]) if isinstance(x, Array)
+    ]
+    if all(map(orders.is_in_c_order, given)):
         return ()
-    return orders.of_result(np.concatenate, tuple(map(block, ends)), axis)
+    table = ops.empty(INT.dtype, counted(items_of(parts)).length(), 1 + ndim)
+
+    def note(row: Node, part: Value) -> Node:
+        for column, fact in enumerate(orders.facts_of(block(part))):
+            ops.set_(table, fact, row, column)
+        return ops.add(row, 1)
+
+    _fold(parts, note)
+    code = python_call(_order_of_join, [Array(table, (0, 1)), axis], like=0, is_pure=True)
+    likely = next((x.order for x in given if x.ndim == ndim), arrays.c_order(ndim))
+    return arrays.RunTimeOrder(likely, number_node(code))
+
+
+def _order_of_join(facts: Any, axis: int) -> int:
+    return _order_of_distinct_parts(frozenset(map(tuple, facts.tolist())), axis)
+
+
+@functools.lru_cache(256)
+def _order_of_distinct_parts(facts: frozenset[tuple[int, ...]], axis: int) -> int:
+    """Neither their number nor their sequence matters."""
+    parts = [miniature(bool, code, extents) for code, *extents in facts]
+    return code_of_order(order_of(np.concatenate(parts, axis)))
 
 
 def _fold(parts: Value, visit: Callable[[Node, Value], Node]) -> Node:
@@ -132,7 +160,7 @@ def _join(function: Callable[..., Any], parts: Value, axis: Value, new_axis: int
         return ops.add(total, own[along])
 
     sizes[along] = _fold(parts, measure)
-    order = _joined_order(parts, block, along) if model.ndim > 1 else ()
+    order = _joined_order(parts, block, along, model.ndim) if model.ndim > 1 else ()
     out = arrays.uninitialised(dtype, sizes, order)
 
     def place(start: Node, part: Value) -> Node:

@@ -11,7 +11,6 @@ import numpy as np
 from anfir.errors import CompileError, Unsupported
 from anfir.library.abstract.constants import is_written_in_python
 from anfir.library.abstract.registry import without_unions
-from anfir.library.abstract.staging import call
 from anfir.library.abstract.trials import arrays_in, first_result
 from anfir.library.abstract.values import (
     Known,
@@ -96,13 +95,13 @@ def _is_plain(model: Any) -> bool:
 
 def _taken(model: Any, function: Any, args: Sequence[object], kwargs: Mapping[str, Value]) -> Value:
     like = object() if isinstance(model, tuple) else model
-    result = python_call(function, args, kwargs, like=like, only_looks=False)
+    result = python_call(function, args, kwargs, like=like, only_looks=False, keeps_order=True)
     if isinstance(model, tuple):
         items = (
             _taken(x, _part, [result, type(model), len(model), k], {}) for k, x in enumerate(model)
         )
         return Record(type(model), tuple(items))
-    return call(np.asfortranarray, result) if np.asarray(model).flags.fnc else result
+    return result
 
 
 def call_pure(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:

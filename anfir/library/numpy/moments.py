@@ -8,6 +8,7 @@ from anfir.library.abstract.limits import fixed, refuse_if
 from anfir.library.abstract.registry import definition
 from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.intrinsics import all_axes, is_known_to_be, one_axis, refuse
+from anfir.library.numpy.statistics import as_copied
 
 
 @definition(np.ptp)
@@ -133,7 +134,7 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
 
 @definition(np.nanvar, samples=["f(matrix, 1, ddof=1, keepdims=True)"])
 def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    a = np.asarray(a)
+    a = as_copied(np.asarray(a))
     if a.dtype.kind not in "fc":
         return np.var(a, axis, ddof=ddof, keepdims=keepdims)
     missing = np.isnan(a)
@@ -150,7 +151,7 @@ def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) 
 
 @definition()
 def _nan_as(a: Any, stand_in: float) -> Any:
-    a = np.asarray(a)
+    a = as_copied(np.asarray(a))
     return np.where(np.isnan(a), stand_in, a) if a.dtype.kind in "fc" else a
 
 

@@ -20,6 +20,8 @@ from anfir.library.numpy.intrinsics import (
     refuse,
 )
 
+_ROW_BY_ROW = 600  # NumPy takes rows of this length one at a time, and so gives C order
+
 
 @definition()
 def _middle(ordered: Any) -> Any:
@@ -51,7 +53,8 @@ def _nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     found = np.empty(ordered.shape[:-1], dtype_of(model))
     for k, row in enumerate(ordered.reshape(found.size, ordered.shape[-1])):
         found.reshape(found.size)[k] = _middle(row[: np.sum(row == row)])
-    return finished(found, model, axis, a.ndim)
+    result = finished(found, model, axis, a.ndim)
+    return result.copy() if result.ndim > 1 and ordered.shape[-1] >= _ROW_BY_ROW else result
 
 
 @definition()

@@ -10,7 +10,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import example
-from anfir.library.abstract.staging import call, refuse_unless
+from anfir.library.abstract.staging import call, require
 from anfir.library.abstract.trials import first_result
 from anfir.library.abstract.values import NONE, Array, Value
 from anfir.library.emit import arrays
@@ -50,9 +50,13 @@ def draw(
     if name == "shuffle":
         return _shuffle(function, *args, *kwargs.values())
     scratch = getattr(kind(np.random.PCG64(0)) if name != "seed" else kind(), name)
+    given = [x for x in (*args, *kwargs.values()) if isinstance(x, Array)]
+    keeps_order = any(x.ndim > 1 for x in given)
     for model in first_result(scratch, args, kwargs):
         if model is None or isinstance(model, np.ndarray | np.generic | int | float):
-            return python_call(function, args, kwargs, like=model, only_looks=False)
+            return python_call(
+                function, args, kwargs, like=model, only_looks=False, keeps_order=keeps_order
+            )
     raise Unsupported(f"the type of the result of this call of `{name}` cannot be worked out")
 
 
@@ -65,9 +69,8 @@ def _draw_into(function: Value, /, out: Value, **options: Value) -> Value:
     if not isinstance(out, Array):
         raise Unsupported("`out` must be one array")
     arrays.require_writeable(out, "output array")
-    is_dense = ops.is_contiguous(ops.transpose(out.node, out.order))
-    is_plain = out.order in (arrays.c_order(out.ndim), arrays.c_order(out.ndim)[::-1])
-    refuse_unless(ops.bitwise_and(is_dense, is_plain), "`out` must be contiguous")
+    sides = out.node, ops.transpose(out.node, arrays.c_order(out.ndim)[::-1])
+    require(ops.bitwise_or(*map(ops.is_contiguous, sides)), ValueError, "`out` must be contiguous")
     drawn = python_call(_filled_copy, [function, out], options, like=example(out), only_looks=False)
     call(operator.setitem, out, ..., drawn)
     return out

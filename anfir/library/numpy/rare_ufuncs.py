@@ -11,8 +11,8 @@ from anfir.ir import Node
 from anfir.ir.types import INT
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import definition, rule
-from anfir.library.abstract.values import Value, checked_dtype, tuple_of
-from anfir.library.emit import arrays
+from anfir.library.abstract.values import Array, Value, checked_dtype, tuple_of
+from anfir.library.emit import arrays, orders
 from anfir.library.emit.ufuncs import Compute, elementwise
 from anfir.library.numpy.intrinsics import from_numpy
 from anfir.library.stdlib.math import BEYOND_ANY_EXPONENT, fractional_part
@@ -78,7 +78,9 @@ def _by_numpy(ufunc: np.ufunc, /, *operands: Value) -> Value:
     values = list(map(arrays.numeric, operands))
     if len(values) != ufunc.nin:
         raise Unsupported(f"`{ufunc.__name__}` is supported with {ufunc.nin} inputs and no `out`")
-    return from_numpy(ufunc, ask(ufunc, *map(example, values)), *values)
+    found = from_numpy(ufunc, ask(ufunc, *map(example, values)), *values)
+    order = orders.of_ufunc([x for x in values if isinstance(x, Array)])
+    return arrays.result(arrays.contents(found), order)
 
 
 for _ufunc in (np.gcd, np.lcm, np.bitwise_count, np.nextafter, np.spacing):

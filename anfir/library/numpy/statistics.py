@@ -9,14 +9,31 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
-from anfir.ir.types import FLOAT, INT, is_complex
+from anfir.ir.types import FLOAT, INT, is_complex, is_inexact
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.registry import METHODS, rule
-from anfir.library.abstract.values import FALSE, NONE, Known, Value, is_complex_value
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import (
+    FALSE,
+    NONE,
+    Array,
+    Certainty,
+    Known,
+    Value,
+    is_complex_value,
+)
 from anfir.library.emit import arrays
 from anfir.library.emit.numbers import float_argument
 from anfir.library.numpy.creation import dtype_or
+from anfir.library.numpy.intrinsics import intrinsic
 from anfir.library.numpy.reductions import count_of, reduce, require_elements
+
+
+@intrinsic
+def as_copied(a: Value) -> Value:
+    """NumPy replaces the NaNs in a copy, whose order differs from that of a broadcast array."""
+    is_copied = isinstance(a, Array) and is_inexact(a.type) and a.certainty is not Certainty.KNOWN
+    return call(np.array, a) if is_copied else a
 
 
 def _without_nan(node: Node, stand_in: complex) -> Node:
@@ -29,7 +46,7 @@ def _sum_of_numbers(node: Node, axes: tuple[int, ...]) -> Node:
 
 @rule(np.nansum)
 def _nansum(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-    return reduce(np.nansum, _sum_of_numbers, a, axis, keepdims)
+    return reduce(np.nansum, _sum_of_numbers, as_copied(a), axis, keepdims)
 
 
 @rule(np.nanmean)
@@ -38,7 +55,7 @@ def _nanmean(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
         count = ops.reduce_sum(ops.cast(ops.equal(node, node), INT.dtype), axes)
         return ops.divide(_sum_of_numbers(node, axes), ops.cast(count, node.numeric.dtype))
 
-    return reduce(np.nanmean, average, a, axis, keepdims)
+    return reduce(np.nanmean, average, as_copied(a), axis, keepdims)
 
 
 def _nan_extreme(

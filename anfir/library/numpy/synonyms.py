@@ -6,7 +6,8 @@ import numpy as np
 
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition
-from anfir.library.numpy.intrinsics import one_axis
+from anfir.library.numpy.axes import along
+from anfir.library.numpy.intrinsics import finished, model_of, one_axis
 
 
 @definition(np.astype, samples=["f(matrix, np.float64)", "f(vector, int)"])
@@ -30,6 +31,13 @@ def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
         dst[...] = np.where(np.broadcast_to(where, dst.shape), values.astype(dst.dtype), dst)
 
 
+def _products_along(x: Any, y: Any, axis: int) -> Any:
+    """An example's extents are made up, so those along the axis need not agree."""
+    return np.vecdot(
+        x[along(axis % x.ndim, slice(1))], y[along(axis % y.ndim, slice(1))], axis=axis
+    )
+
+
 @definition(np.vecdot, np.linalg.vecdot, samples=["f(matrix, line)", "f(matrix, matrix, axis=0)"])
 def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     if np.ndim(x1) == 0 or np.ndim(x2) == 0:
@@ -37,7 +45,8 @@ def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError("vecdot: mismatch in the core dimension")
-    return np.sum(a.conj() * b, -1, np.result_type(a, b))
+    model = model_of(_products_along, np.asarray(x1), np.asarray(x2), axis=axis)
+    return finished(np.sum(a.conj() * b, -1, np.result_type(a, b)), model)
 
 
 @definition(np.linalg.vector_norm, samples=["f(matrix)", "f(matrix, axis=1, ord=3, keepdims=True)"])

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import Unsupported
-from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, definition, rule
 from anfir.library.abstract.staging import Raises, call, known
 from anfir.library.abstract.values import FALSE, NONE, Known, Value, lift
@@ -77,15 +76,14 @@ def _reduce(
     **options: Value,
 ) -> Value:
     function, a = _binary(ufunc), arrays.as_array(array)
-    given: Any = {"axis": known(axis, "an axis"), "keepdims": known(keepdims, "`keepdims`")}
-    model = ask(function.reduce, example(a), **given)
+    model = model_of(Known(_reduced), ufunc, a, axis=axis, keepdims=keepdims)
     axis = axis if a.ndim else NONE
     if function in _REDUCTIONS:
         return call(_REDUCTIONS[function], a, axis, keepdims=keepdims, **options)
     if options:
         raise Unsupported(f"`{next(iter(options))}` is not supported in this reduction")
     start = None if function.identity is None else function.reduce(np.empty(0, a.dtype))
-    return call(_fold, function, a, axis, lift(start), Known(model))
+    return call(_fold, function, a, axis, lift(start), model)
 
 
 @rule(np.ufunc.accumulate, samples=["f(np.multiply, matrix, 1)"])
@@ -129,6 +127,10 @@ def _reduceat(ufunc: Any, array: Any, /, indices: Any, axis: int = 0) -> Any:
             for j in range(start + 1, stop):
                 out[k] = ufunc(out[k], source[j].astype(out.dtype))
     return finished(swapped(out, own, 0), model)
+
+
+def _reduced(ufunc: np.ufunc, a: Any, **options: Any) -> Any:
+    return ufunc.reduce(a, **options)
 
 
 def _reduced_at_zero(ufunc: np.ufunc, a: Any, axis: int) -> Any:

@@ -1,5 +1,6 @@
 """`scipy.special`, in plain NumPy. SciPy is only asked for dtypes, and only if it is loaded."""
 
+import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +21,7 @@ from anfir.library.emit.slopes import (
     with_logarithm,
 )
 from anfir.library.emit.transforms import stop_gradient
-from anfir.library.numpy.intrinsics import operand
+from anfir.library.numpy.intrinsics import laid_out_as, model_of, operand
 from anfir.library.scipy import gamma_terms
 from anfir.library.scipy.ufuncs import MODULE, special_primitive, stand_in_for_ufunc
 from anfir.ops.transcendental import BERNOULLI, SERIES_START, digamma
@@ -234,6 +235,10 @@ def _log_sum(values: Any, axis: Any) -> Any:
     return peak + logarithm
 
 
+def _by_scipy(a: Any, b: Any, axis: Any) -> Any:
+    return importlib.import_module(MODULE).logsumexp(a, axis, b, keepdims=True)
+
+
 @definition(samples=["f(matrix, 1, keepdims=True)", "f(matrix, axis=1, b=line)", "f(number)"])
 def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
     dtype = np.result_type(operand(a), 1.0 if b is None else operand(b), 1.0)
@@ -248,6 +253,8 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
         weights = np.asarray(b, dtype)
         zeros = np.zeros_like(values * weights)
         result = _log_weighted_sum(values + zeros, weights + zeros, axis)
+        if result.ndim > 1:
+            result = laid_out_as(model_of(_by_scipy, values, weights, axis=axis), result)
     return result if keepdims else np.sum(result, axis=axis)
 
 

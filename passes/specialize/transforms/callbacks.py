@@ -1,5 +1,6 @@
 """`callback`: hands a function and its arguments to Python, and takes the result back."""
 
+import copy
 import dis
 import functools
 import operator
@@ -71,7 +72,9 @@ def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
         sample = example(leaf)
         parts = Opaque(node, object), Known(path), Known(python_type(leaf))
         wanted = np.asarray(sample).dtype, np.ndim(sample)
-        return python_call(_leaf_at, [*parts, *wanted], like=sample, is_catchable=False)
+        return python_call(
+            _leaf_at, [*parts, *wanted], like=sample, is_catchable=False, keeps_order=True
+        )
 
     return new.like(model, taken)
 
@@ -81,7 +84,9 @@ def _call(refusal: str, copied: Sequence[bool], given: Sequence[Any]) -> Any:
     are_copies = [
         is_copy or type(x) is np.ndarray for x, is_copy in zip(originals, copied, strict=True)
     ]
-    args = [x.copy() if is_copy else x for x, is_copy in zip(originals, are_copies, strict=True)]
+    args = [
+        copy.copy(x) if is_copy else x for x, is_copy in zip(originals, are_copies, strict=True)
+    ]
     result = call_back(function, *args)
     for old, new, is_copy in zip(originals, args, are_copies, strict=True):
         if is_copy and _state(old) != _state(new):

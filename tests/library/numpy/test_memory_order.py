@@ -171,6 +171,56 @@ def test_an_order_that_a_branch_chooses(fn, jit):
     assert compiled.compilations == 1
 
 
+@pytest.mark.parametrize("join", [np.concatenate, np.vstack, np.stack, np.column_stack, np.dstack])
+def test_every_part_of_a_growing_list_has_a_say(join, jit):
+    def fn(a, odd):
+        return join([a if k == odd else a.T for k in range(len(a) + odd % 2)])
+
+    compiled, a = jit(fn), normal(3, 3)
+    for odd in (1, 4):
+        assert_same_layout(compiled(a, odd), fn(a, odd))
+
+
+def test_the_ends_of_a_growing_list_have_one_row(jit):
+    def fn(a, counts):
+        return np.concatenate([a[:count] for count in counts])
+
+    compiled, a = jit(fn), normal(3, 3).T
+    for counts in np.array([[1, 2, 1], [1, 1, 1]]):
+        assert_same_layout(compiled(a, counts), fn(a, counts))
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a: np.lib.stride_tricks.sliding_window_view(a[0, 0], 3)[:, ::2] * 2,
+        lambda a: np.lib.stride_tricks.sliding_window_view(a[0, 0], 3).T * 2,
+        lambda a: np.random.default_rng(0).random(out=a[0].copy("K")),
+        lambda a: np.random.default_rng(0).permuted(a, axis=1),
+        lambda a: np.i0(a),
+        lambda a: anfir.callback(np.sin, a, like=a),
+        lambda a: np.einsum("iji->ij", a) * 2,
+        lambda a: np.median(a, 1),
+        lambda a: np.nanmedian(np.concatenate([a] * 120, 1), 1),
+        lambda a: np.subtract.reduce(a),
+        lambda a: np.add.reduceat(a, [0, 1], 1),
+    ],
+    ids=range(11),
+)
+def test_windows_and_results_from_python(fn, jit):
+    def chosen(a, flag):
+        return fn(a.T if flag else a)
+
+    compiled, a = jit(chosen), normal(5, 5, 5)
+    for flag in (True, False):
+        assert_same_layout(compiled(a, flag), chosen(a, flag))
+
+
+def test_no_gradient_through_a_matrix_from_python():
+    with pytest.raises(anfir.CompileError, match="call of Python"):
+        anfir.grad(lambda a: np.i0(a).sum())(normal(2, 2))
+
+
 def test_a_copy_of_a_broadcast_array(jit):
     copy, row = jit(lambda a: np.array(a)), normal(4)
     for a in (normal(3, 4), np.broadcast_to(row, (3, 4)), np.broadcast_to(row[:3, None], (3, 4))):
