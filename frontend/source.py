@@ -3,8 +3,10 @@
 import __future__
 
 import ast
+import bisect
 import functools
 import inspect
+import itertools
 import linecache
 import warnings
 from collections.abc import Iterator
@@ -24,11 +26,17 @@ def definition(code: CodeType, namespace: dict[str, Any]) -> Function:
     here = Location(code.co_filename, code.co_firstlineno, 0, 0, 0, code.co_name)
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise compile_error("`async def` is not supported", [here])
+
+    def starts_before(statement: ast.stmt) -> bool:
+        return _first_line(statement) <= code.co_firstlineno
+
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename, namespace))
     for candidate in [text] if text else timed_texts(code.co_filename):
         module = _parse(candidate)
-        for statement in module.body if module else ():
+        body = module.body if module else []
+        start = bisect.bisect_left(body, code.co_firstlineno, key=lambda x: x.end_lineno or 0)
+        for statement in itertools.takewhile(starts_before, itertools.islice(body, start, None)):
             found = _within(statement, code)
             if found and module and _compiles_to(code, statement, module):
                 return found
@@ -60,8 +68,6 @@ def _first_line(node: ast.stmt | ast.expr) -> int:
 
 
 def _within(statement: ast.stmt, code: CodeType) -> Function | None:
-    if not _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
-        return None
     found = None
     for node in ast.walk(statement):  # outer ones first, so that the innermost match stays
         if isinstance(node, ast.FunctionDef | ast.Lambda):
@@ -96,12 +102,17 @@ def _covers(node: Function, code: CodeType) -> bool:
     )
 
 
+@functools.lru_cache(maxsize=64)
+def _imports(module: ast.Module) -> list[ast.stmt]:
+    return [part for part in module.body if isinstance(part, ast.Import | ast.ImportFrom)]
+
+
 def _compiles_to(code: CodeType, statement: ast.stmt, module: ast.Module) -> bool:
     if "@pytest_ar" in {name for inner in all_codes(code) for name in inner.co_names}:
         return True  # pytest rewrote its asserts, so no source compiles to it
     flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     # Imports change how attribute calls compile. A notebook compiles each statement alone.
-    imports = [part for part in module.body if isinstance(part, ast.Import | ast.ImportFrom)]
+    imports = _imports(module)
     attempts = [*(part for part in imports if part is not statement), statement], [statement]
     for body in (*attempts, module.body):
         with warnings.catch_warnings(action="ignore"):

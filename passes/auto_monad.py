@@ -38,6 +38,15 @@ def auto_monad(root: FuncGraph) -> bool:
     return bool(pending)
 
 
+def note_effects(root: FuncGraph) -> bool:
+    """Stands for `auto_monad` where no plugin or dump will see the graph.
+
+    Our own passes and back ends go by `graph.order`, so tokens would only cost them time.
+    """
+    detect_effects(root)
+    return False
+
+
 def _thread(graph: FuncGraph) -> None:
     MONADS.set(graph, True)
     location = graph.debug_info.source_location
@@ -82,10 +91,11 @@ def on_statements(run: Callable[[FuncGraph], bool]) -> Callable[[FuncGraph], boo
 
     @functools.wraps(run)
     def wrapped(root: FuncGraph) -> bool:
-        for graph in graphs(root):
+        had_tokens = MONADS.of(root)
+        for graph in graphs(root) if had_tokens else ():
             unthread(graph)
         changed = run(root)
-        auto_monad(root)
+        (auto_monad if had_tokens else note_effects)(root)
         return changed
 
     return wrapped

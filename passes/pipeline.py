@@ -7,7 +7,7 @@ from anfir.analysis.structure import functions
 from anfir.errors import PassError
 from anfir.ir import FuncGraph, free_variables, statements
 from anfir.ops import attributes
-from anfir.passes.auto_monad import auto_monad
+from anfir.passes.auto_monad import auto_monad, note_effects
 from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
 from anfir.passes.exceptions import lower_try
@@ -49,7 +49,9 @@ def source_pipeline(request: Request) -> Pipeline:
     )
 
 
-def typed_pipeline(rules: Sequence[Rule] = (), backend: Backend | None = None) -> Pipeline:
+def typed_pipeline(
+    rules: Sequence[Rule] = (), backend: Backend | None = None, is_observed: bool = True
+) -> Pipeline:
     """The part that needs no Python source. Without `backend`, derivatives take no limits."""
     optimize = [
         _pass(inline, needs=[ORDERED]),  # first, so that aliases are told apart at each call
@@ -60,7 +62,7 @@ def typed_pipeline(rules: Sequence[Rule] = (), backend: Backend | None = None) -
     ]
     return Pipeline(
         _pass(lower_try, needs=[TYPED], gives=[STRUCTURED]),
-        _pass(auto_monad, needs=[STRUCTURED], gives=[ORDERED]),
+        _pass(auto_monad if is_observed else note_effects, needs=[STRUCTURED], gives=[ORDERED]),
         *optimize,  # before differentiation: less code, and less to save
         Repeat(
             [_pass(expander(backend), needs=[CLOSED, SPLIT], gives=[EXPANDED]), *optimize]

@@ -51,7 +51,7 @@ class Compilation:
         """For a program from the disk cache, the later passes run only when this is asked for."""
         with compiling():
             if not self._is_finished:
-                typed_pipeline(backend=standalone.to_native).run(self._graph)
+                typed_pipeline(backend=standalone.to_native, is_observed=False).run(self._graph)
                 self._is_finished = True
         return self._graph
 

@@ -136,9 +136,11 @@ class CNode(Node):
         "primal_attrs",
         "primal_debug_infos",
         "stop_gradient",
+        "subgraphs",
     )
     prim: Operator | None  # the callee, if it is built in
     operands: tuple[Node, ...]  # the inputs without the callee and the trailing monads
+    subgraphs: Sequence[FuncGraph]  # those among the inputs: a callee, two branches, a loop body
 
     def __init__(
         self,
@@ -183,6 +185,9 @@ class CNode(Node):
         while end > 1 and type(new[end - 1].type) is Monad:
             end -= 1
         self.operands = new[1:end]
+        self.subgraphs = [
+            x.value for x in new if type(x) is ValueNode and type(x.value) is FuncGraph
+        ]
         self._names_graph = False  # every walk asks each node, and few have any
         for used in new:
             if type(used) is ValueNode and type(used.value) is FuncGraph:
@@ -253,17 +258,6 @@ class CNode(Node):
     def callee(self) -> FuncGraph | None:
         """The graph that this node calls directly."""
         return graph_of(self._inputs[0]) if self._inputs else None
-
-    @property
-    def subgraphs(self) -> list[FuncGraph]:
-        """The graphs among the inputs: a callee, two branches, a loop body."""
-        if not self._names_graph:
-            return []
-        return [
-            node.value
-            for node in self._inputs
-            if type(node) is ValueNode and type(node.value) is FuncGraph
-        ]
 
     def add_input(self, node: Node) -> None:
         self.inputs = (*self._inputs, node)

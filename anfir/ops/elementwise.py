@@ -253,4 +253,4 @@ def has_scalar_form(node: CNode) -> bool:
     """Whether a back end can compute the call one element at a time."""
     if not (isinstance(node.prim, Elementwise) and node.prim.has_scalar_form):
         return False
-    return not (is_complex(node.type) or is_complex(node.operands[0].type))
+    return "c" not in (node.numeric.dtype.kind, node.operands[0].numeric.dtype.kind)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -76,6 +76,15 @@ def _derived(reason: type[TraceInfo]) -> TraceGuard:
     return TraceGuard(reason(NodeDebugInfo()))
 
 
+@functools.cache
+def _parameters(function: FunctionType) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
+
+
+def _default_of(function: FunctionType, name: str) -> Value:
+    return lift(_parameters(function)[name].default)
+
+
 class Interpreter(Specializer):
     def is_function(self, value: Value) -> bool:
         if isinstance(value, Known):
@@ -130,8 +139,8 @@ class Interpreter(Specializer):
         if target in DEFINITIONS:
             function = DEFINITIONS[target]
             check_arguments(function, name, args, kwargs)
-            graph, given = self.parsed.library_graph(function), inspect.signature(function)
-            bound = bind(graph, args, kwargs, lambda key: lift(given.parameters[key].default))
+            graph = self.parsed.library_graph(function)
+            bound = bind(graph, args, kwargs, functools.partial(_default_of, function))
             with _derived(TraceGenMetaFuncGraph):
                 return self._enter(graph, [], bound, is_user=False)
         return call_unregistered(target, name, args, kwargs)

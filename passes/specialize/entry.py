@@ -1,5 +1,6 @@
 """The first three passes, which need the function and the arguments of the call in hand."""
 
+import contextlib
 import functools
 from collections.abc import Hashable, Iterator
 from types import FunctionType, MethodType
@@ -18,7 +19,7 @@ from anfir.library.abstract.control import outcome
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.registry import LIBRARY_CLASSES
-from anfir.library.abstract.staging import Facts, Restart, current
+from anfir.library.abstract.staging import Facts, Restart, Widened, current
 from anfir.library.abstract.values import (
     Cell,
     Growing,
@@ -105,10 +106,19 @@ class Request:
         parsed.functions[self._source] = UserFunction(self._function, self._source, untyped)
         self._history.begin_compilation()
         for _ in range(MAX_RESTARTS):
+            facts.begin_attempt()
             try:
-                graph.take_over(self._attempt(untyped, parsed, facts))
+                typed = self._attempt(untyped, parsed, facts)
             except Restart:
                 continue
+            except Exception as error:
+                if facts.is_stale:  # the next attempt tells whether it is real
+                    continue
+                if not (facts.rolled and isinstance(error, CompileError)):
+                    raise
+                facts = Facts(may_roll=False)  # it may need the items of a loop as constants
+                continue
+            graph.take_over(typed)
             return True
         cause = "the types of the items of a list never settle"
         raise compile_error(cause, untyped.debug_info.call_path, "a list cannot hold its own kind")
@@ -127,10 +137,14 @@ class Request:
         try:
             with TraceGuard(link), inputs.builder:
                 result = outcome(lambda: self._call(specializer, untyped))
+                if facts.is_stale:
+                    raise Restart
                 changes = inputs.containers.changes
                 _keep_identities(
                     tuple_of([result, *(change.contents for change in changes)]), facts
                 )
+                if facts.is_stale:
+                    raise Restart
                 interface.result = layout_of(result)
                 _publish(entry, inputs, interface)
                 entry.set_results(leaves(result))
@@ -187,11 +201,11 @@ def _keep_identities(result: Value, facts: Facts) -> None:
         if not has_identity and (repeated or not seen.isdisjoint(record.sites)):
             if record.form is list or not record.items:
                 if record.form in (list, dict):
-                    facts.restart_as_growing(record.sites)
+                    with contextlib.suppress(Widened):
+                        facts.restart_as_growing(record.sites)
             elif not is_frozen(record.form) or defining_class(record.form, "__eq__") is object:
                 facts.changing.update((site, record.detail[0]) for site in record.sites)
-                facts.forget(record.sites)
-                raise Restart
+                facts.outdate(record.sites)
         seen |= record.sites
 
 

@@ -36,6 +36,7 @@ from anfir.library.abstract.staging import (
     Restart,
     Trip,
     Unreachable,
+    Widened,
     call,
     known,
     refuse_unless,
@@ -58,14 +59,24 @@ from anfir.library.abstract.values import (
 from anfir.library.attributes import match_argument
 from anfir.library.emit import fields, flat, lists
 from anfir.library.python import dicts, sequences, text
-from anfir.library.python.iteration import Counted, Streamed, for_a_loop, in_use, stream_or_items
+from anfir.library.python.iteration import (
+    Counted,
+    Streamed,
+    are_like_constants,
+    as_rows,
+    for_a_loop,
+    in_use,
+    stream_or_items,
+)
 from anfir.ops.control import FOREVER
 from anfir.passes.blame import NOT_FAULTS, fault
 from anfir.passes.exceptions import only_raises_again
 from anfir.passes.resolve import captured
 from anfir.passes.specialize import imports, raising, temporaries
+from anfir.passes.specialize.stale import refreshed
 from anfir.passes.specialize.state import Specializer, require_room
 
+MAX_UNROLLED_STEPS = 2000  # of the parsed code, in all the copies of a loop over constants
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
 _COMPOUND = (syntax.if_, syntax.while_, syntax.for_, syntax.try_)
@@ -119,6 +130,7 @@ class Frame:
         for parameter, argument in zip(graph.parameters, arguments, strict=True):
             if self.is_user:
                 self._check_uses(parameter, argument)
+        self.specializer.steps += len(graph.order)
         for node in graph.order:
             self.values[node] = self._traced(node) if self.is_user else self._step(node)
         return self.value(graph.output)
@@ -132,7 +144,8 @@ class Frame:
 
     def value(self, node: Node) -> Value:
         if node.func_graph is not None:
-            return self.values[node]
+            facts = self.specializer.facts
+            return refreshed(self.values[node], facts) if facts.outdated else self.values[node]
         if isinstance(node.value, np.ndarray):  # only a recorded graph has these
             return self.specializer.fixed(node.value)
         return ABSENT if node.value is Missing.ABSENT else lift(node.value)
@@ -151,7 +164,7 @@ class Frame:
         try:
             with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
                 try:
-                    value = self._step(node)
+                    value = self._widening_step(node)
                     if raising.runs_python_when_made(value) and _is_kept(node):
                         value = raising.made_now(value)
                 except Raises as failure:
@@ -177,6 +190,16 @@ class Frame:
         finally:
             specializer.node, specializer.origin = outer, outer_origin
             specializer.is_in_routine = was_in_routine
+
+    def _widening_step(self, node: CNode) -> Value:
+        """A step that finds a container too narrow is tried again with a wider one."""
+        facts, known = self.specializer.facts, None
+        while True:
+            try:
+                return self._step(node)
+            except Widened:
+                if known == (known := len(facts.growing) + len(facts.changing)):
+                    raise Restart from None
 
     def _step(self, node: CNode) -> Value:
         """In a generator, a step that may raise StopIteration gets a handler that replaces it."""
@@ -379,10 +402,12 @@ class Frame:
         found = stream_or_items(*in_use(iterable))
         if isinstance(found, Streamed):
             return self._streamed(found, body.value, initial)
-        items = for_a_loop(found, self.specializer.copies)
+        site, items = (self.specializer.site, node), for_a_loop(found, self.specializer.copies)
+        if site in self.specializer.facts.rolled and not isinstance(items, Counted):
+            items = as_rows(items)
         if not isinstance(items, Counted):
             with self._copying(max(len(items), 1)):
-                return self._unrolled(body.value, items, initial)
+                return self._unrolled(body.value, items, initial, site)
 
         def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
             go_on, carried = self._trip(body.value, [items.item(i), *carried])
@@ -421,14 +446,26 @@ class Frame:
 
         return _items(specializer.run_generator(stream.generator, trip, tuple_of(initial)))[1]
 
-    def _unrolled(self, body: FuncGraph, items: Sequence[Value], carried: Sequence[Value]) -> Value:
+    def _is_too_long(self, items: Sequence[Value], steps: int) -> bool:
+        """Whether the copies of a body of so many steps are better made one loop."""
+        is_long = len(items) > 1 and steps * self.specializer.copies > MAX_UNROLLED_STEPS
+        return is_long and self.specializer.facts.may_roll and are_like_constants(items)
+
+    def _unrolled(
+        self, body: FuncGraph, items: Sequence[Value], carried: Sequence[Value], site: Hashable
+    ) -> Value:
         for position, item in enumerate(items):
             self._loop_kinds = {}  # the loops inside may run on other types each time
+            steps = self.specializer.steps
             go_on, carried = self._trip(body, [item, *carried])
+            if position == 0 and self._is_too_long(items, self.specializer.steps - steps):
+                self.specializer.facts.rolled.add(site)
+                self.specializer.facts.is_stale = True
+                break
             if ops.constant_or(go_on) is not True:
                 return control.branch(
                     go_on,
-                    lambda: self._unrolled(body, items[position + 1 :], carried),  # noqa: B023
+                    lambda: self._unrolled(body, items[position + 1 :], carried, site),  # noqa: B023
                     lambda: tuple_of(carried),  # noqa: B023
                 )
         return tuple_of(carried)

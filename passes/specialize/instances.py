@@ -21,7 +21,7 @@ from anfir.library.abstract.kinds import (
     leaf_types,
     same_structure,
 )
-from anfir.library.abstract.staging import Unreachable
+from anfir.library.abstract.staging import Restart, Unreachable
 from anfir.library.abstract.values import ABSENT, Heap, Record, Value, tuple_of
 
 MAX_NESTED_SIGNATURES = 64
@@ -79,8 +79,13 @@ class Instances:
         graph = FuncGraph(GraphDebugInfo(trace_info=TraceSpecialize(origin, number)))
         instance = self._known[key, arguments] = Instance(key, arguments, graph, number)
         self._active.append(instance)
-        self._settle(instance, body)
-        self._active.pop()
+        try:
+            self._settle(instance, body)
+        except Restart:  # the call may be tried again
+            del self._known[key, arguments]
+            raise
+        finally:
+            self._active.pop()
         if not instance.was_reused and holds_rows(instance.result):
             del self._known[key, arguments]  # another caller's lists have a site of their own
         return instance

@@ -96,6 +96,7 @@ class Specializer(abc.ABC):
         self.faults: frozenset[str] | None = None  # see `faults.py`
         self.is_in_routine = False
         self.copies = 1  # of the code in hand, made by the unrolled loops around it
+        self.steps = 0  # how many parsed nodes have been evaluated
         self.stops = 0  # how often code has been built that may raise StopIteration
         self.is_in_generator = False  # whether an exception would leave one before it met a `try`
         self.raised_sites: set[Hashable] = set()  # of the rows that exceptions hold copies of

@@ -36,6 +36,18 @@ WRITE = "%w = set(%r, 7.0, 0, 0); "
 IN_A_GRADIENT = "\n# Forward node in model.py:1:0-1:1, in f/x/"
 
 CASES = {
+    "order_of_a_new_buffer": [
+        fires(MATRIX, "%r = new_in_order(%x, 33); stride_code(%r)", "33"),
+        stays(MATRIX, "%r = new_in_order(%x, 33); %t = transpose(%r, (1, 0)); stride_code(%t)"),
+    ],
+    "part_of_a_view": [
+        fires(
+            "%z: c128[9,9]",
+            "%t = transpose(%z, (1, 0)); imag(%t)",
+            "%i = imag(%z); transpose(%i, (1, 0))",
+        ),
+        stays("%z: c128[9,9]", "%t = tanh(%z); real(%t)"),
+    ],
     "drop_identity": [
         fires(INTS, "add(%x, 0)", "%x"),
         fires(INTS, "add(0, %x)", "%x"),

@@ -349,6 +349,10 @@ class Code:
         self._slots.append(f"{name} = alloca {type_text}")
         return Val(self, PTR, name)
 
+    def named_stack(self, name: str, type_text: str) -> None:
+        """For a slot that was used before its size was known."""
+        self._slots.insert(0, f"{name} = alloca {type_text}")
+
     def scratch(self, type_text: str, number: int) -> Val:
         """A stack slot that all who give this number share, so each must finish with it."""
         if (key := (type_text, number)) not in self._scratches:

@@ -1,12 +1,13 @@
 """Translates functions: statements in order, branches, loops and calls."""
 
+import itertools
 from collections.abc import Sequence
 
 from anfir import ops
 from anfir.analysis.structure import callee_of, functions, regions
 from anfir.backends.llvm.code import Module, Val, Variable
 from anfir.backends.llvm.forms import BIT, I64, PTR
-from anfir.backends.native import arrays
+from anfir.backends.native import arrays, pieces
 from anfir.backends.native.arrays import Array, Held, gathered
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.function import Function, Unit
@@ -64,6 +65,8 @@ def translate(root: FuncGraph) -> Unit:
         results = _body(function, graph, [result.type for result in graph.results])
         arrays.store_all(results, code.parameters[2])
         function.finish()
+        if function.frame is not None:
+            function.frame.allocate()
     return unit
 
 
@@ -73,21 +76,20 @@ def _body(
     """Gives the results as values of these types, with a count on each."""
     schedule = releases(graph, f.unit.free, list(owned), f.unit.storage.on_stack)
 
-    def release_after(user: Node | None) -> None:
+    def release_after(user: Node | None, f: Function = f) -> None:
         for node, position in schedule.get(user, ()):
-            block = arrays.block_of(
-                f.values[node] if position is None else f.values[node][position]
-            )
+            held = f.values[node] if position is None else f.values[node][position]
+            block = arrays.block_of(held)
             assert block is not None
-            f.code.do("anfir_release", block)
+            f.code.do("anfir_release", *arrays.flatten(f.own(block)))
 
     release_after(None)
-    for node in graph.order:
-        if node is graph.result:
-            break
-        if node.prim is not update_state:
-            f.bind(node, _statement(f, node))
-            release_after(node)
+    statements = list(itertools.takewhile(lambda node: node is not graph.result, graph.order))
+    for piece, nodes in pieces.runs(f, graph, statements):
+        for node in nodes:
+            if node.prim is not update_state:
+                piece.bind(node, _statement(piece, node))
+                release_after(node, piece)
     assert isinstance(graph.result, CNode)
     results = [f.passed(graph.result, *pair) for pair in zip(graph.results, types, strict=True)]
     release_after(graph.result)
@@ -130,7 +132,7 @@ def _element(f: Function, node: CNode, *operands: Node) -> object:
 
 @native(tuple_getitem)
 def _item(f: Function, node: CNode, whole: Node, position: Node) -> object:
-    return f.values[whole][position.value]
+    return f.item(whole, position.value)
 
 
 class _Slots:

@@ -40,6 +40,7 @@ class Unit:
     storage: Storage
     sites: list[CNode] = attrs.Factory(list)  # the nodes at which it can fail
     helpers: dict[str, str] = attrs.Factory(dict)  # the name of each shared function, by its text
+    weights: dict[FuncGraph, int] = attrs.Factory(dict)  # see `pieces`
 
     def shared(self, code: Code) -> str:
         """The symbol of a finished helper, or of an equal one that came before it."""
@@ -61,6 +62,8 @@ class Function:
         self.context, self.depth = code.parameters[:2]
         self.values: dict[Node, Any] = {}
         self.shared_work: dict[tuple[object, Node], Any] = {}  # by graph, and what it is about
+        self.frame: Any = None  # once it has been cut into pieces
+        self.pieces: list[Function] = []
         self._site, self._failure = Variable(code, I64), code.label()
 
     def held(self, node: Node) -> Held:
@@ -69,7 +72,20 @@ class Function:
             return joined([self.code.const(x, form) for x in (node.value.real, node.value.imag)])
         if node.func_graph is None:
             return self.code.const(node.value, form_of(node.numeric.dtype))
-        return self.values[node]  # type: ignore[no-any-return]
+        return self.own(self.values[node])
+
+    def item(self, call: Node, position: int) -> Held:
+        return self.own(self.values[call][position])
+
+    def own(self, held: Held) -> Held:
+        """A value that may have been made in another piece of this function."""
+        if self.frame is None:
+            return held
+        if isinstance(held, Array):
+            block, data, *rest = (self.frame.passed(x, self.code) for x in flatten(held))
+            ndim = len(held.sizes)
+            return Array(held.dtype, block, data, tuple(rest[:ndim]), tuple(rest[ndim:]))
+        return self.frame.passed(held, self.code)  # type: ignore[no-any-return]
 
     def scalar(self, node: Node) -> Val:
         value = self.held(node)
@@ -102,15 +118,20 @@ class Function:
         array.data.store(value.whole())
         return array
 
-    def on_stack(self, type_: Type) -> Array:
+    def lasting_stack(self, type_text: str, length: int) -> Val:
+        """A slot that lasts until the function of the IR returns."""
+        return self.code.stack(type_text)
+
+    def on_stack(self, type_: Type, lasts: bool = False) -> Array:
         assert isinstance(type_, Numeric)
         code, shape = self.code, shape_of(type_)
         element = form_of(type_.dtype).in_memory
         form = element.times(element.lanes * math.prod(shape))
-        data = code.stack(str(form))
+        length = form.width * form.bits // 8
         # LLVM 22's SROA uses values before they are made, if a slot gets only disjoint vectors.
         with code.at_entry():
-            code.clear(data, code.const(form.width * form.bits // 8))
+            data = self.lasting_stack(str(form), length) if lasts else code.stack(str(form))
+            code.clear(data, code.const(length))
         sizes = tuple(map(code.const, shape))
         return laid_out(Array(type_.dtype, nothing(code), data, sizes, ()), range(len(shape)))
 
@@ -186,6 +207,8 @@ class Function:
             self.fail(node)
 
     def finish(self) -> None:
+        for piece in self.pieces:
+            piece.finish()
         self.code.return_(True)
         self.code.begin(self._failure)
         self.code.do("anfir_note_site", self.context, self._site.get())

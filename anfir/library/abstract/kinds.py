@@ -112,7 +112,10 @@ def rows_type(site: object) -> Rows:
         )
     _typing.add(site)
     try:
-        return Rows(leaf_types(current.stage.facts.item_kind(site)))
+        facts = current.stage.facts
+        shared = facts.row_types.setdefault(site, Rows([]))
+        shared.fields[:] = leaf_types(facts.item_kind(site))
+        return shared
     finally:
         _typing.remove(site)
 

@@ -116,19 +116,21 @@ def library_class(stands_for: type) -> Callable[[C], C]:
     return register
 
 
-@functools.cache
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    return inspect.signature(function)
+@functools.lru_cache(4096)
+def _misfit(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> str:
+    try:
+        inspect.signature(function).bind(*[None] * count, **dict.fromkeys(keywords))
+    except TypeError as error:
+        return str(error)
+    return ""
 
 
 def check_arguments(
     function: Callable[..., Any], name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> None:
     """An argument that we do not implement is refused, never ignored."""
-    try:
-        _signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        raise Unsupported(f"this call of `{name}` is not supported: {error}") from None
+    if cause := _misfit(function, len(args), tuple(kwargs)):
+        raise Unsupported(f"this call of `{name}` is not supported: {cause}")
 
 
 def without_unions(values: Sequence[Value], use: Callable[[Sequence[Value]], Value]) -> Value:

@@ -11,6 +11,7 @@ import attrs
 from anfir import ops
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import Location, Node
+from anfir.ir.types import Rows
 from anfir.library.abstract.values import (
     ABSENT,
     Growing,
@@ -43,6 +44,10 @@ class Restart(Exception):
     """An assumption was too narrow. `Facts` has been widened, and specialisation starts again."""
 
 
+class Widened(Restart):
+    """A container needs rows or a cell. The step in hand can be tried again with them."""
+
+
 @attrs.define
 class Facts:
     """What earlier attempts at one compilation have learned."""
@@ -61,26 +66,37 @@ class Facts:
     tuples_with_attributes: set[type] = attrs.Factory(set)  # classes of such inputs
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
+    rolled: set[Hashable] = attrs.Factory(set)  # loops over constants that are too long to unroll
+    may_roll: bool = True
+    # Of the attempt in hand:
+    is_stale: bool = False  # it has built code on facts that have since been widened
+    outdated: set[Hashable] = attrs.Factory(set)  # the sites whose containers have changed form
+    row_types: dict[Hashable, Rows] = attrs.Factory(dict)  # each widens in place
+
+    def begin_attempt(self) -> None:
+        """Drop the kinds that describe containers as they no longer are."""
+
+        def mentions(kind: Value) -> bool:
+            if isinstance(kind, Record):
+                return not kind.sites.isdisjoint(self.outdated) or any(map(mentions, kind.items))
+            return isinstance(kind, Union) and any(map(mentions, kind.options))
+
+        self.items = {site: kind for site, kind in self.items.items() if not mentions(kind)}
+        self.is_stale, self.outdated, self.row_types = False, set(), {}
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)
 
-    def forget(self, sites: Set[Hashable]) -> None:
-        """Drop the kinds that describe the containers of these sites as they no longer are."""
-
-        def mentions(kind: Value) -> bool:
-            if isinstance(kind, Record):
-                return not kind.sites.isdisjoint(sites) or any(map(mentions, kind.items))
-            return isinstance(kind, Union) and any(map(mentions, kind.options))
-
-        self.items = {site: kind for site, kind in self.items.items() if not mentions(kind)}
+    def outdate(self, sites: Set[Hashable]) -> None:
+        self.outdated |= sites
+        self.is_stale = True
 
     def restart_as_growing(self, sites: Set[Hashable]) -> NoReturn:
         if not sites:
             raise Unsupported("changing this container is not supported", "change a copy")
         self.growing |= sites
-        self.forget(sites)
-        raise Restart
+        self.outdate(sites)
+        raise Widened
 
     def restart_with_constant(self, source: Hashable) -> NoReturn:
         self.pinned.add(source)

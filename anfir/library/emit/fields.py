@@ -12,7 +12,7 @@ from anfir.ir import Node
 from anfir.library.abstract.control import Thunk, branch
 from anfir.library.abstract.kinds import ITERATORS, is_draft, iterator_refusal
 from anfir.library.abstract.registry import LIBRARY_CLASSES
-from anfir.library.abstract.staging import Restart, current, refuse_unless
+from anfir.library.abstract.staging import Restart, Widened, current, refuse_unless
 from anfir.library.abstract.values import NONE, Cell, Record, Value, is_python_number, is_record
 from anfir.library.emit import lists
 
@@ -50,7 +50,9 @@ def write_cell(cell: Cell, value: Value, on_first: Callable[[], object] = lambda
 def _held(form: type, site: Hashable, key: Hashable, value: Value) -> Value:
     if is_record(value, *ITERATORS) and form not in LIBRARY_CLASSES:
         raise iterator_refusal()
-    # Finding out site by site takes several restarts for each.
+    if isinstance(value, Cell) and current.stage.facts.is_stale:  # a record is being refreshed
+        return value
+    # Finding out site by site may take an attempt for each.
     if is_python_number(value) and current.stage.facts.changed_fields[form, key] >= MAX_SITES:
         return new_cell((form, key), value)
     needs_cell = (site, key) in current.stage.facts.changing
@@ -116,12 +118,13 @@ def set_field(record: Record, key: Hashable, value: Value) -> Value:
             if found is None:
                 facts.added.setdefault(site, {})[key] = None
             facts.changing.add((site, key))
-        facts.forget(record.sites)
+        facts.outdate(record.sites)
         if record.form is not dict and record.handle == NONE:
             facts.changed_fields[record.form, key] += 1
             if facts.changed_fields[record.form, key] == MAX_SITES:
                 facts.items.clear()
-        raise Restart
+                raise Restart
+        raise Widened
     keys, items = list(record.detail), list(record.items)
     (site,) = record.sites
     if position is None:

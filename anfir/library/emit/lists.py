@@ -78,9 +78,9 @@ def _admit(rows: Heap, items: Sequence[Value]) -> Value:
     for item in items:
         wider = join(wider, kind_of(item))
     if wider != kind:
-        facts.items[rows.site] = wider
-        raise Restart
-    return kind
+        facts.items[rows.site], facts.is_stale = wider, True
+        rows_type(rows.site)  # which widens the type of the rows that exist
+    return wider
 
 
 def append(rows: Heap, item: Value) -> Value:

@@ -154,6 +154,24 @@ def for_a_loop(items: Items, copies: int) -> Items:
     """`copies` of the loop exist already, because of the unrolled loops around it."""
     if isinstance(items, Counted) or len(items) <= max(min(MAX_UNROLLED, MAX_COPIES // copies), 1):
         return items
+    return as_rows(items)
+
+
+def are_like_constants(items: Sequence[Value]) -> bool:
+    """Whether they are numbers of one type, or tuples of them."""
+
+    def is_numbers(item: Value) -> bool:
+        if isinstance(item, Record):
+            return item.form is tuple and all(map(is_numbers, item.items))
+        return is_python_number(item)
+
+    return all(is_numbers(x) and same_structure(kind_of(items[0]), kind_of(x)) for x in items)
+
+
+def as_rows(items: Sequence[Value]) -> Items:
+    """For a real loop, if they have one structure."""
+    if not items:
+        return items
     kind = kind_of(items[0])
     for item in items:
         if not same_structure(kind, kind_of(item)):

@@ -17,9 +17,9 @@ _thread = threading.local()
 
 
 def room_for_frames(image: bytes) -> int:
-    """The bytes that a program may take between two looks at the stack: a function and a kernel."""
+    """The bytes that may be taken between two looks at the stack: a function, a piece, a kernel."""
     sizes = (int.from_bytes(found, "little") for found in _MAKES_FRAME.findall(image))
-    return sum(heapq.nlargest(2, (size for size in sizes if size % WORD == 0)))
+    return sum(heapq.nlargest(3, (size for size in sizes if size % WORD == 0)))
 
 
 def _bottom(here: int) -> int:

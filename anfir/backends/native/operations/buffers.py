@@ -20,7 +20,7 @@ from anfir.ir.types import Numeric, has_few_elements, is_tiny, part_dtype
 
 def new_buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
     if node in f.unit.storage.on_stack:
-        return f.on_stack(node.type)
+        return f.on_stack(node.type, lasts=True)
     return f.allocate(node, node.numeric.dtype, sizes)
 
 
