@@ -144,7 +144,7 @@ _FORMULAS = "multiply divide reciprocal conjugate sign exp log sqrt sin cos"
 _FORMULAS += " equal not_equal isfinite isinf isnan"
 _SPLITS: dict[object, Split] = {
     **_each([ops.add, ops.subtract, ops.negative, ops.select, ops.copy], _on_each_part),
-    **_each([ops.reduce_sum, ops.sum_cotangents, differentiated_as], _on_each_part),
+    **_each([ops.reduce_sum, ops.sum_cotangents, ops.scan_sum, differentiated_as], _on_each_part),
     **{x: functools.partial(_bilinear, x) for x in (ops.matmul, matmul_stacks)},
     **{
         ops.PRIMITIVES[name]: functools.partial(_by_formula, getattr(formulas, name))

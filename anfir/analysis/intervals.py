@@ -113,4 +113,8 @@ class Intervals:
             (base, m), (other, n) = self._offset(a), self._offset(b)
             if other is None and _ARITHMETIC[prim](m, n) == 0:
                 return base
+            if prim is ops.add and base is None and m + n == 0:
+                return other
+            if prim is ops.subtract and base is other:  # as the length of `x[i : i + 3]` is
+                return m - n
         return None

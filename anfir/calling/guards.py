@@ -139,13 +139,14 @@ class IsArray(Guard):
 
 @attrs.frozen
 class HasCutExtent(Guard):
-    """An axis of an array has the extent 0, or 1, or with 2 any larger one."""
+    """An axis of an array has this extent, where all from `limit` up count as `limit`."""
 
     axis: int
+    limit: int
     extent: int
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
-        return bool(min(found.shape[self.axis], 2) == self.extent)
+        return bool(min(found.shape[self.axis], self.limit) == self.extent)
 
 
 def is_same_constant(found: Any, value: Any) -> bool:

@@ -52,8 +52,8 @@ def calls_back(prim: Primitive) -> bool:
     """Whether it leaves native code on an ordinary path."""
     if prim in (ops.raise_, ops.divide_ints):  # on a failure, and for ints beyond 2**53
         return False
-    if isinstance(prim, ops.Elementwise):
-        return not prim.has_scalar_form
+    if isinstance(prim, ops.Elementwise) and prim.has_scalar_form:
+        return False
     is_fused = isinstance(prim, ops.Reduction) or prim in (ops.store, ops.iota)
     is_product = prim in (ops.matmul, ops.matmul_add, matmul_stacks)  # of floats
     is_compiled_away = prim in (ops.stop_gradient, ops.try_) or isinstance(prim, ops.Applies)

@@ -50,6 +50,7 @@ from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.factorisations import decompose, factor, lapack_fails, pseudo_inverse
 from anfir.ops.fourier import fft, fourier
 from anfir.ops.gaps import are_distinct
+from anfir.ops.indexed import gather, scatter_add
 from anfir.ops.matrix_products import matmul, matmul_add, matmul_stacks
 from anfir.ops.memory import (
     Holds,
@@ -93,6 +94,7 @@ from anfir.ops.scaling import (
     tangent_at_kink,
     zero_if_infinite,
 )
+from anfir.ops.scans import Scan, scan_sum
 from anfir.ops.shapes import (
     View,
     broadcast_size,
@@ -214,6 +216,7 @@ __all__ = [
     "Reduction",
     "RowAppend",
     "Scaling",
+    "Scan",
     "Sealed",
     "Shard",
     "Term",
@@ -286,6 +289,7 @@ __all__ = [
     "fourier",
     "fused",
     "gamma",
+    "gather",
     "get",
     "grad_into",
     "greater",
@@ -372,6 +376,8 @@ __all__ = [
     "scale_at_pole",
     "scale_cotangent",
     "scale_tangent",
+    "scan_sum",
+    "scatter_add",
     "select",
     "set_",
     "shape",

@@ -3,6 +3,7 @@
 from anfir.ir import CNode, Node
 from anfir.ops.builder import dim
 from anfir.ops.call_views import CallView, Constant, Operand, Operands
+from anfir.ops.indexed import scatter_add
 from anfir.ops.memory import get, load, rows_append, rows_get, rows_set, set_, store
 from anfir.ops.transforms import grad_into
 
@@ -21,10 +22,10 @@ class BufferRead(CallView):
 
 
 class BufferWrite(CallView):
-    """A `store`, which has no indices, or a `set`."""
+    """A `store`, which has no indices, a `set` or a `scatter_add`."""
 
     __slots__ = ()
-    operators = store, set_
+    operators = store, set_, scatter_add
     buffer, value, indices = Operand(0), Operand(1), Operands(2)
 
 

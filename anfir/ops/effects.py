@@ -1,5 +1,6 @@
 """Primitives that raise, print or call Python."""
 
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,7 +14,8 @@ from anfir.ir.types import BOOL, NOTHING, Numeric, Type
 from anfir.ops import attributes
 from anfir.ops.base import Primitive, constant_or
 from anfir.ops.boxing import Layout, assemble
-from anfir.ops.reductions import reduce_min
+from anfir.ops.elementwise import select
+from anfir.ops.reductions import reduce_max, reduce_min
 
 
 class _Check(Primitive):
@@ -36,8 +38,15 @@ class _Check(Primitive):
     def fold(self, ok: Node, *rest: Node) -> Node | None:
         return ok if constant_or(ok) else None
 
-    def batch_first(self, count: Node, ok: Node, *rest: Node) -> Node:
-        return self(reduce_min(ok, (0,)), *rest)
+    def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
+        ok, *rest = operands
+        if not mapped[0] or sum(mapped) > 2:  # two details might come from different items
+            return None
+        given = (
+            reduce_max(select(ok, -(2**63), x), (0,)) if is_mapped else x
+            for x, is_mapped in zip(rest, mapped[1:], strict=True)
+        )
+        return self(reduce_min(ok, (0,)), *given)
 
 
 class _Statement(Primitive):

@@ -24,6 +24,7 @@ from anfir.ir.types import (
 from anfir.ops.attributes import FROZEN
 from anfir.ops.base import PRIMITIVES, Primitive, Term
 from anfir.ops.builder import SizeOrigin, constant, static_size
+from anfir.ops.shapes import for_each
 
 
 class _SameShape(Primitive):
@@ -108,6 +109,9 @@ class _ZerosLike(_SameShape):
     def infer(self, ref: Node, *zero: Node) -> Type:
         return ref.type
 
+    def batch_first(self, count: Node, ref: Node, *zero: Node) -> Node:
+        return self(ref, *zero)
+
     def evaluate(self, ref: Any, zero: float = 0) -> Any:
         forwards = tuple(slice(None, None, -1 if step < 0 else 1) for step in ref.strides)
         return np.full_like(ref, complex(zero, zero) if ref.dtype.kind == "c" else zero)[
@@ -182,6 +186,10 @@ class _Store(Write):
 
     def evaluate(self, ref: Any, value: Any) -> None:
         ref[...] = value
+
+    def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
+        ref, value = operands
+        return self(ref, for_each(count, value, mapped[1])) if mapped[0] else None
 
 
 class _Set(Write):

@@ -86,7 +86,7 @@ class Activity:
                 reaches[whole] += [node] * is_inexact(node.type)
         elif prim in (ops.new_like, ops.grad_into):
             reaches[self.key(node.operands[0])].append(self.key(node))
-        elif prim in (ops.store, ops.set_):
+        elif prim in (ops.store, ops.set_, ops.scatter_add):
             write = ops.BufferWrite(node)
             reaches[write.value].append(self.key(write.buffer))
         elif (

@@ -134,6 +134,15 @@ class ReverseSweep(Backward):
         self.add(value, ops.get(shadow, *at))
         ops.set_(shadow, zeros(value.numeric, (), self._zero_in(node)), *at)
 
+    def _gather(self, node: CNode) -> None:
+        ref, *indices = node.operands
+        at = self.residuals.values(indices)
+        ops.scatter_add(self.shadow(ref), self.cotangents.sums[node], *at)
+
+    def _scatter_add(self, node: CNode) -> None:
+        ref, value, *indices = node.operands
+        self.add(value, ops.gather(self.shadow(ref), *self.residuals.values(indices)))
+
     def _rows_get(self, node: CNode) -> None:
         read = ops.FieldAccess(node)
         shadow, at = self.shadow(read.rows), (self.residuals.value(read.row), read.field)
@@ -237,6 +246,8 @@ _MEMORY: dict[Any, Callable[[ReverseSweep, CNode], None]] = {
     ops.store: ReverseSweep._store,
     ops.get: ReverseSweep._get,
     ops.set_: ReverseSweep._set,
+    ops.gather: ReverseSweep._gather,
+    ops.scatter_add: ReverseSweep._scatter_add,
     ops.rows_get: ReverseSweep._rows_get,
     ops.rows_set: ReverseSweep._rows_write,
     ops.rows_append: ReverseSweep._rows_write,

@@ -51,7 +51,15 @@ from anfir.passes.wrappers import zeros
 UNUSED, COMPUTED = -0.0, 0.0
 AT_POLES = ops.scale_at_pole, ops.nan_at_pole  # in derivative code that may need a limit
 # Their transposes only move or add cotangents.
-_KEEP_SIGNS = ops.add, ops.cast, ops.ldexp, ops.permute, ops.reduce_sum, ops.tangent_at_kink
+_KEEP_SIGNS = (
+    ops.add,
+    ops.scan_sum,
+    ops.cast,
+    ops.ldexp,
+    ops.permute,
+    ops.reduce_sum,
+    ops.tangent_at_kink,
+)
 
 
 def is_used(cotangent: Node) -> Node:

@@ -8,6 +8,7 @@ from anfir import ops
 from anfir.ir import CNode, Node
 from anfir.ir.traits import Trait
 from anfir.ir.types import Tensor, is_complex, is_tiny
+from anfir.ops.attributes import FROZEN
 from anfir.ops.elementwise import has_scalar_form
 
 
@@ -20,6 +21,8 @@ def is_step(node: Node) -> bool:
     """Whether it computes each element of a large array apart."""
     if not (isinstance(node, CNode) and is_large(node)):
         return False
+    if node.prim is ops.gather:  # of single elements, from memory that nothing writes
+        return FROZEN.is_on(node) and len(node.operands) - 1 == node.operands[0].numeric.ndim
     return node.prim is ops.iota or has_scalar_form(node)
 
 

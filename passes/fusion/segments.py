@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, Memory
+from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import functions, regions
 from anfir.ir import (
     CNode,
@@ -27,7 +28,7 @@ from anfir.ir import (
 )
 from anfir.ir.inference import detect_effects
 from anfir.ir.traits import Trait
-from anfir.ir.types import Ref, Tensor
+from anfir.ir.types import Ref, Tensor, is_float
 from anfir.ops.attributes import FROZEN, SEGMENT
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
@@ -117,7 +118,9 @@ class _Fuser:
                 if node.prim is ops.store:
                     self._flush_for(node)
                 continue
-            if waits or self._may_spoil(node) or node is self.graph.output:
+            if waits and node.prim is ops.check and (due := self._index_work(node)):
+                self._flush_only(due)
+            elif waits or self._may_spoil(node) or node is self.graph.output:
                 self._flush()
             if node.prim is ops.load and not FROZEN.is_on(node) and is_large(node):
                 self.loads[self.aliases[ops.accessed(node)]].append(node)
@@ -174,7 +177,16 @@ class _Fuser:
                 if operand in self.pending or is_large(operand):
                     yield store if operand in overwritten else operand
 
-        due = dict.fromkeys(connected(list(self.pending), ties)[-1])
+        self._flush_only(connected(list(self.pending), ties)[-1])
+
+    def _index_work(self, check: CNode) -> list[CNode]:
+        """What a check waits for, if it is all on ints, as the bounds of a gather's indices are."""
+        needed = reachable(check.operands, lambda x: x.operands if x in self.pending else ())
+        due = [node for node in self.pending if node in needed]
+        return [] if any(is_float(node.type) for node in due) else due
+
+    def _flush_only(self, nodes: list[CNode]) -> None:
+        due = dict.fromkeys(nodes)
         later, self.pending = {node: None for node in self.pending if node not in due}, due
         self._flush()
         self.pending = later
@@ -320,6 +332,7 @@ class _Fuser:
         for position, (node, uses) in enumerate(outside_uses.items()):
             item = self._append(node.debug_info, [tuple_getitem.node, call, ValueNode(position)])
             item.copy_notes(node)
+            FROZEN.pop(item)
             for user, index in uses:
                 user.set_input(index, item)
 

@@ -13,12 +13,19 @@ from anfir.ir import (
     free_variables,
 )
 from anfir.ir.clone import clone_graphs
+from anfir.ir.traits import Trait
+from anfir.ir.types import Ref
+from anfir.ops.attributes import FROZEN
+from anfir.passes.wrappers import written_parameters
 
 
 def batched(function: FuncGraph) -> FuncGraph | None:
     """From `(i, *arguments)` to `(count, *arguments)`, or None if it takes a loop."""
     effects = function.effect_info
-    if effects.memory or effects.io or effects.back_mem:
+    # Writes are batched only for the sake of a scatter-add, as in the gradient of a gather.
+    scatters = any(node.prim is ops.scatter_add for node in function.order)
+    has_writes = effects.memory and (not scatters or bool(written_parameters(function)))
+    if has_writes or effects.io or effects.back_mem:
         return None
     graph = clone_graphs(regions(function))[function]
     return graph if _Batcher(graph).run() else None
@@ -30,6 +37,7 @@ class _Batcher:
         self._counter = graph.parameters[0]
         self._count = graph.parameters[0] = graph.add_parameter(self._counter.type)
         graph.parameters.pop()
+        self._has_writes = graph.effect_info.memory
         self._new: dict[Node, Node] = {}
         self._mapped: set[Node] = {self._counter}
 
@@ -60,7 +68,10 @@ class _Batcher:
         if not any(mapped):
             node.inputs = node.inputs[0], *operands
             self._graph.order.append(node)
-            return True
+            if self._has_writes and self._may_be_written(node):  # each item needs its own
+                self._new[node] = ops.new(ops.for_each(self._count, ops.read(node), False))
+                self._mapped.add(node)
+            return not node.effect_info.memory
         if prim is ops.dim:
             self._new[node] = ops.size(operands[0], ops.Dim(node).axis + 1)
             return True
@@ -71,6 +82,9 @@ class _Batcher:
             self._new[node] = new
             self._mapped.add(node)
         return new is not None
+
+    def _may_be_written(self, node: CNode) -> bool:
+        return node.has(Trait.ALLOCATES) and type(node.type) is Ref and not FROZEN.is_on(node)
 
     def _all_items(self, node: CNode, mapped: Sequence[bool]) -> Node | None:
         """Item `i` of an array, for each `i`, is the array."""

@@ -99,7 +99,8 @@ class Inputs(Reader):
         self._closure_cells: dict[Source, Hashable] = {}
         self._function_sources: dict[int, Source] = {}
         self._compared: list[UserFunction] = []
-        self._named_extents: dict[str, guards.HasCutExtent] = {}
+        self._named_extents: dict[str, tuple[Source, int, int]] = {}  # an array, its axis, the size
+        self._extent_guards: set[guards.HasCutExtent] = set()
         self.containers = Containers(self)
         self.dense: dict[int, tuple[int, ...]] = {}  # inputs with no gaps, and their axes' order
 
@@ -151,10 +152,19 @@ class Inputs(Reader):
                 self.guard(guards.AreDistinct(user.source, (other.source,)))
         self._compared.append(user)
 
-    def cut_extent(self, name: str) -> int:
-        if (guard := self._named_extents[name]) not in self._interface.guards:
+    def _guard_extent(self, name: str, limit: int) -> int:
+        source, axis, size = self._named_extents[name]
+        guard = guards.HasCutExtent(source, axis, limit, min(size, limit))
+        if guard not in self._extent_guards:
+            self._extent_guards.add(guard)
             self.guard(guard)
         return guard.extent
+
+    def cut_extent(self, name: str) -> int:
+        return self._guard_extent(name, 2)
+
+    def extent_is_at_least(self, name: str, least: int) -> bool:
+        return self.history.least(name) >= least and self._guard_extent(name, least) == least
 
     def defaults(self, user: UserFunction) -> dict[str, Source]:
         """Where the default of each optional parameter is found."""
@@ -256,8 +266,7 @@ class Inputs(Reader):
         type_ = Ref(dtype, tuple(self.history.describe(*e, found.ndim) for e in extents))
         for axis, size in enumerate(type_.shape):
             if isinstance(size, str):
-                guard = guards.HasCutExtent(source, axis, min(found.shape[axis], 2))
-                self._named_extents.setdefault(size, guard)
+                self._named_extents.setdefault(size, (source, axis, found.shape[axis]))
         order, writeable = order_of(found), found.flags.writeable
         is_dense = self.history.is_always_dense(source, guards.is_dense(found, order))
         is_dense &= any(isinstance(size, int) for size in type_.shape)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 
 import attrs
 
@@ -21,7 +21,7 @@ from anfir.library.abstract.kinds import (
     leaf_types,
     same_structure,
 )
-from anfir.library.abstract.staging import Restart, Unreachable
+from anfir.library.abstract.staging import Restart, Unreachable, current
 from anfir.library.abstract.values import ABSENT, Heap, Record, Value, tuple_of
 
 MAX_NESTED_SIGNATURES = 64
@@ -68,6 +68,7 @@ class Instances:
             arguments = tuple_of(map(generalised, arguments.items))
         if known := self._known.get((key, arguments)):
             known.was_reused = True
+            current.stage.facts.shared.update(_sites_in(known.result))
             return known
         if len(enclosing) == MAX_NESTED_SIGNATURES:
             raise Unsupported(
@@ -122,3 +123,9 @@ def call_instance(instance: Instance, arguments: Value, marks: Attrs) -> Value:
 def holds_rows(kind: Value) -> bool:
     parts = kind.items if isinstance(kind, Record) else getattr(kind, "options", ())
     return isinstance(kind, Heap) or any(map(holds_rows, parts))
+
+
+def _sites_in(kind: Value) -> Iterator[Hashable]:
+    yield from kind.sites if isinstance(kind, Record) else ()
+    for part in kind.items if isinstance(kind, Record) else getattr(kind, "options", ()):
+        yield from _sites_in(part)

@@ -19,7 +19,7 @@ class SizeHistory:
     def __init__(self) -> None:
         self._seen: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
         self._lengths: defaultdict[Hashable, dict[int, set[int]]] = defaultdict(dict)
-        self._names: dict[Hashable, str] = {}
+        self._names: dict[tuple[tuple[int, int], ...], str] = {}
         self._of_matrices: set[int] = set()
         self._of_vectors: set[int] = set()
         self._surprises: set[int] = set()  # the compilations in which a constant came to vary
@@ -39,6 +39,10 @@ class SizeHistory:
         seen = self._lengths[site]
         seen.setdefault(self._compilation, set()).add(length)
         return any(length not in lengths for lengths in seen.values())
+
+    def least(self, name: str) -> int:
+        """Of the sizes that a named extent has had."""
+        return min(size for sizes, x in self._names.items() if x == name for _, size in sizes)
 
     def is_always_dense(self, source: Hashable, is_dense: bool) -> bool:
         self._strided.update(() if is_dense else [source])

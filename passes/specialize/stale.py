@@ -17,6 +17,8 @@ def refreshed(value: Value, facts: Facts) -> Value:
     if not (isinstance(value, Record) and len(value.sites) == 1):
         return value
     (site,) = value.sites
+    if site in facts.shared:  # the next attempt gives each call a site of its own
+        return value
     if value.form is list:
         return lists.list_at(site, value.items, value.handle) if site in facts.growing else value
     if not isinstance(value.detail, tuple):

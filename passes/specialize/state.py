@@ -235,6 +235,9 @@ class Specializer(abc.ABC):
         if isinstance(value.value, UserFunction):
             self.inputs.keep_distinct(value.value)
 
+    def extent_is_at_least(self, name: str, least: int) -> bool:
+        return self.inputs.extent_is_at_least(name, least)
+
     def cut_extent(self, name: str) -> int:
         return self.inputs.cut_extent(name)
 

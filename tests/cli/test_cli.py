@@ -128,7 +128,7 @@ def test_dump_all(form, suffix):
     whole = anfir_says(f"dump {WAVE} --grad --after all --format {form}")
     anfir_says(f"dump {WAVE} --grad --after all --format {form} -o stages")
     files = sorted(Path("stages").iterdir())
-    assert [files[0].name, files[10].name] == [f"000_parse.{suffix}", f"010_inline.2.{suffix}"]
+    assert [files[0].name, files[11].name] == [f"000_parse.{suffix}", f"011_inline.2.{suffix}"]
     assert all(file.read_text(encoding="utf-8") in whole for file in files)
     if form == "json":
         assert list(json.loads(whole)) == [file.stem[4:] for file in files]
@@ -264,7 +264,7 @@ def test_ops():
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in anfir_says("ops").splitlines()}
     assert rows["numpy.sin"] == "yes native, fused"
     assert rows["numpy.concatenate"] == "from its parts native"
-    assert rows["numpy.fft.fft"] == "from its parts may call NumPy (fourier)"
+    assert rows["numpy.fft.fft"] == "from its parts may call NumPy (fft)"
 
 
 # Failures

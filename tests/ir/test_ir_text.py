@@ -226,7 +226,7 @@ def test_odd_constants_round_trip(value):
         np,
         slice(1, 2),
         Colour.RED,
-        np.complex64(1),
+        np.clongdouble(1),
         np.longdouble(1),
         np.str_("a"),
         np.dtype("U2"),

@@ -245,6 +245,7 @@ RULE_NAMED = {rule.name: rule for rule in RULES}
 MAY_FLIP_ZEROS = {"scale_by_zero", "start_a_cotangent"}
 EDGES = {
     "f": [-0.0, np.inf, np.nan, -2.5, 0.0, -np.inf, 1.0],
+    "c": [complex(-0.0, np.inf), complex(np.nan, -0.0), 1 - 2j],
     "i": [-(2**63), -1, 0, 2, 2**63 - 1],
     "b": [True, False],
 }

@@ -72,6 +72,7 @@ class Plan:
     block: Val  # rows
     lanes: int
     scalars: dict[Node, Val]
+    tables: dict[Node, tuple[Val, Sequence[Val]]]  # what gathers read: its start and its strides
     scratch: Val  # bytes
     partials: list[tuple[Fold, Val]]  # each with its number of elements
     totals: list[Fold]

@@ -102,6 +102,10 @@ class Planner(Generic[Array]):
         scalars = {
             p: self.caller.scalar(x) for p, x in self.given.items() if type(p.type) is Scalar
         }
+        gathered = (
+            x.operands[0] for nest in self.nests for x in nest.steps if x.prim is ops.gather
+        )
+        tables = {x: (self._array(x).data, self._array(x).strides) for x in gathered}
         scratch = self._place_scratches(block)
         return Plan(
             self._traversals,
@@ -109,6 +113,7 @@ class Planner(Generic[Array]):
             block,
             self.lanes,
             scalars,
+            tables,
             scratch,
             self._partials,
             totals,

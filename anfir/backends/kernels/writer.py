@@ -13,6 +13,7 @@ from anfir.backends.llvm.forms import BIT, F64, I64, Form, form_of
 from anfir.backends.llvm.vectors import (
     each_vector,
     folded,
+    gather_lanes,
     lane_numbers,
     load_lanes,
     store_lanes,
@@ -287,6 +288,9 @@ class _TraversalWriter:
             if isinstance(node.prim, ops.Elementwise):
                 given = [x.value if x.type is STATIC else operand(node, x) for x in node.operands]
                 known[node] = node.prim.scalar(Elements(code), *given)
+            elif node.prim is ops.gather:
+                table, *indices = node.operands
+                known[node] = self._gather(table, [operand(node, x) for x in indices], mask)
             else:
                 known[node] = splat(self.first + j, lanes) + lane_numbers(code, I64.times(lanes))
         for fold in one.folds:
@@ -308,6 +312,12 @@ class _TraversalWriter:
                 values.append(code.const(source, form_of(stream.dtype).times(lanes)))  # type: ignore[arg-type]
         for (_, stream), value in zip(one.writes, values, strict=True):
             store(stream, value)
+
+    def _gather(self, table: Node, indices: Sequence[Val], mask: Val | None) -> Val:
+        (start, strides), own = self.kernel.plan.tables[table], self.kernel.own
+        steps = (i * splat(own(x), self.lanes) for i, x in zip(indices, strides, strict=True))
+        offsets = functools.reduce(Val.__add__, steps)
+        return gather_lanes(own(start), offsets, form_of(table.numeric.dtype), mask)
 
     def _scalar(self, node: Node) -> Val:
         if node.func_graph is None:

@@ -67,24 +67,36 @@ def first_lanes(count: Val, lanes: int) -> Val:
     return lane_numbers(code, I32.times(lanes)) < splat(clamped.to(I32), lanes)
 
 
-def _spread(address: Val, stride: Val, lanes: int) -> Val:
-    offsets = lane_numbers(address.code, I64.times(lanes)) * splat(stride, lanes)
-    return address.code.op(PTR.times(lanes), f"getelementptr i8, {address}, {offsets}")
+def _addresses(start: Val, offsets: Val) -> Val:
+    return start.code.op(PTR.times(offsets.form.lanes), f"getelementptr i8, {start}, {offsets}")
+
+
+def _spread(stride: Val, lanes: int) -> Val:
+    return lane_numbers(stride.code, I64.times(lanes)) * splat(stride, lanes)
+
+
+def _masked_read(name: str, address: Val, form: Form, mask: Val | None) -> Val:
+    code, stored = address.code, form.in_memory
+    assert form.lanes == form.width, "a mask would cover the padding"
+    chosen = code.const(True, BIT.times(form.lanes)) if mask is None else mask
+    alignment, zeros = code.const(stored.bits // 8, I32), code.const(0, stored)
+    return code.call(stored, name, address, alignment, chosen, zeros).to(form)
+
+
+def gather_lanes(start: Val, offsets: Val, element: Form, mask: Val | None) -> Val:
+    """The offsets are in bytes."""
+    form = element.times(offsets.form.lanes)
+    name = f"llvm.masked.gather.{form.in_memory.suffix}.v{form.lanes}p0"
+    return _masked_read(name, _addresses(start, offsets), form, mask)
 
 
 def load_lanes(address: Val, form: Form, mask: Val | None, stride: Val | None = None) -> Val:
     """Without a stride, the elements lie side by side."""
-    code, stored = address.code, form.in_memory
-    if mask is None and stride is None:
-        return address.load(form)
-    assert form.lanes == form.width, "a mask would cover the padding"
-    name = f"llvm.masked.load.{stored.suffix}.p0"
     if stride is not None:
-        address = _spread(address, stride, form.lanes)
-        name = f"llvm.masked.gather.{stored.suffix}.v{form.lanes}p0"
-    chosen = code.const(True, BIT.times(form.lanes)) if mask is None else mask
-    alignment, zeros = code.const(stored.bits // 8, I32), code.const(0, stored)
-    return code.call(stored, name, address, alignment, chosen, zeros).to(form)
+        return gather_lanes(address, _spread(stride, form.lanes), form, mask)
+    if mask is None:
+        return address.load(form)
+    return _masked_read(f"llvm.masked.load.{form.in_memory.suffix}.p0", address, form, mask)
 
 
 def store_lanes(address: Val, value: Val, mask: Val | None, stride: Val | None = None) -> None:
@@ -95,7 +107,7 @@ def store_lanes(address: Val, value: Val, mask: Val | None, stride: Val | None =
     assert stored.lanes == stored.width, "a mask would cover the padding"
     name = f"llvm.masked.store.{stored.suffix}.p0"
     if stride is not None:
-        address = _spread(address, stride, stored.lanes)
+        address = _addresses(address, _spread(stride, stored.lanes))
         name = f"llvm.masked.scatter.{stored.suffix}.v{stored.lanes}p0"
     chosen = code.const(True, BIT.times(stored.lanes)) if mask is None else mask
     code.do(name, value.to(stored), address, code.const(stored.bits // 8, I32), chosen)

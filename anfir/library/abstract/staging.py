@@ -71,6 +71,7 @@ class Facts:
     # Of the attempt in hand:
     is_stale: bool = False  # it has built code on facts that have since been widened
     outdated: set[Hashable] = attrs.Factory(set)  # the sites whose containers have changed form
+    shared: set[Hashable] = attrs.Factory(set)  # sites that stand for the results of several calls
     row_types: dict[Hashable, Rows] = attrs.Factory(dict)  # each widens in place
 
     def begin_attempt(self) -> None:
@@ -82,7 +83,7 @@ class Facts:
             return isinstance(kind, Union) and any(map(mentions, kind.options))
 
         self.items = {site: kind for site, kind in self.items.items() if not mentions(kind)}
-        self.is_stale, self.outdated, self.row_types = False, set(), {}
+        self.is_stale, self.outdated, self.shared, self.row_types = False, set(), set(), {}
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)
@@ -143,6 +144,9 @@ class Stage(Protocol):
 
     def cut_extent(self, name: str) -> int:
         """The least of 2 and this extent of the inputs, which the program then assumes."""
+
+    def extent_is_at_least(self, name: str, least: int) -> bool:
+        """Whether this extent of the inputs has always been, which the program then assumes."""
 
     def module_attribute(self, module: ModuleType, name: str) -> Value: ...
 

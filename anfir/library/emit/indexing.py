@@ -235,7 +235,9 @@ def _at(ufunc: Value, a: Value, indices: Value, b: Value, /) -> Value:
         if operand.ndim > (len(chosen.shape) if chosen else view.ndim):
             raise Raises(ValueError("array is not broadcastable to correct shape"))
         node = arrays.contents(operand, right)
-        if chosen:
+        if chosen and function is np.add and left == a.dtype:
+            chosen.add(node)
+        elif chosen:
             chosen.scatter(node, combine)
         else:
             node = arrays.fitted(node, ops.shape(view.node))

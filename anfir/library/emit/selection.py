@@ -1,5 +1,6 @@
-"""The elements that index arrays pick, visited by a loop so that each costs O(1) to reverse."""
+"""The elements that index arrays pick, to read, to add to, or to assign."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.ir import Node
+from anfir.library.abstract.staging import require
 from anfir.library.abstract.values import Array, Value
 from anfir.library.emit import arrays, orders, slices
 
@@ -17,8 +19,12 @@ Combine = Callable[[Node, Node], Node]
 _FROM_A_MASK = (0, 0)
 
 
+def _outside(axis: int) -> str:
+    return f"index {{0}} is out of bounds for axis {axis} with size {{1}}"
+
+
 def position(i: Node, size: Node, axis: int) -> Node:
-    return slices.position(i, size, f"index {{0}} is out of bounds for axis {axis} with size {{1}}")
+    return slices.position(i, size, _outside(axis))
 
 
 @attrs.frozen
@@ -42,9 +48,6 @@ class Selection:
         self.sizes = arrays.common_shape([part.indices for part in picked], IndexError, message)
         self.shape = [*self.sizes, *(ops.size(view.node, axis) for axis in others)]
         self.picked = picked
-        self.tables = [
-            arrays.allocate(arrays.stretched(p.indices, self.sizes)).node for p in picked
-        ]
         # In the result, the picked axes stay in place if their entries stand side by side.
         start = axes[0] if side_by_side else 0
         inner = range(len(self.sizes), len(self.shape))
@@ -53,39 +56,48 @@ class Selection:
     def gathered(self) -> Array:
         keys = [part.given or _FROM_A_MASK for part in self.picked]
         order = orders.of_result(_pick, self.source, *keys)
-        out = arrays.uninitialised(self.source.dtype, self.shape, order)
-        self._for_each(lambda at, found: _write(out.node, at, _read(self.source.node, found)), [])
-        return arrays.permuted(out, self.result_axes)
+        picked = ops.gather(self.source.node, *self._checked_indices())
+        return arrays.permuted(arrays.allocate(picked, order), self.result_axes)
+
+    def _checked_indices(self) -> list[Node]:
+        """Counted from the start. A bad one raises before anything is read or written."""
+        found = []
+        for axis, part in enumerate(self.picked):
+            size, given = ops.size(self.source.node, axis), part.indices
+            indices = arrays.stretched(given, self.sizes)
+            if part.given is not None:  # those of a mask are right
+                every_axis = arrays.c_order(len(self.sizes))
+                low, high = ops.reduce_min(indices, every_axis), ops.reduce_max(indices, every_axis)
+                is_high = ops.greater_equal(high, size)
+                is_outside = ops.bitwise_or(is_high, ops.less(low, ops.negative(size)))
+                worst, message = ops.select(is_high, high, low), _outside(part.original_axis)
+                require(ops.invert(is_outside), IndexError, message, worst, size)
+                wrapped = ops.select(ops.less(given, 0), ops.add(given, size), given)
+                indices = arrays.stretched(wrapped, self.sizes)
+            found.append(indices)
+        return found
+
+    def _arranged(self, node: Node) -> Node:
+        """A value to write, with the picked axes first."""
+        node = arrays.fitted(node, [self.shape[axis] for axis in self.result_axes])
+        return ops.transpose(node, ops.inverse_order(self.result_axes))
+
+    def add(self, node: Node) -> None:
+        ops.scatter_add(self.source.node, self._arranged(node), *self._checked_indices())
 
     def scatter(self, node: Node, combine: Combine | None = None) -> None:
         """Write a value, or `combine(old, value)` once for each time that an element is picked."""
-        node = arrays.fitted(node, [self.shape[axis] for axis in self.result_axes])
-        if node.numeric.ndim:
-            node = ops.transpose(node, ops.inverse_order(self.result_axes))
-        values, target = arrays.allocate(node).node, self.source.node
+        values, target = arrays.allocate(self._arranged(node)).node, self.source.node
+        tables = [ops.new(indices) for indices in self._checked_indices()]
 
-        def visit(at: list[Node], found: list[Node]) -> None:
-            value = _read(values, at)
+        def visit(*at: Node) -> list[Node]:
+            if len(at) < len(self.sizes):
+                return ops.repeat(self.sizes[len(at)], functools.partial(visit, *at))
+            found, value = [ops.get(table, *at) for table in tables], _read(values, at)
             _write(target, found, combine(_read(target, found), value) if combine else value)
+            return []
 
-        self._for_each(lambda at, found: None, [])  # a bad index raises before anything is written
-        self._for_each(visit, [])
-
-    def _for_each(self, visit: Callable[[list[Node], list[Node]], object], at: list[Node]) -> None:
-        """Call `visit(position in the selection, position in the source)`."""
-        if len(at) < len(self.sizes):
-
-            def trip(i: Node) -> list[Node]:
-                self._for_each(visit, [*at, i])
-                return []
-
-            ops.repeat(self.sizes[len(at)], trip)
-            return
-        found = [
-            position(ops.get(table, *at), ops.size(self.source.node, k), part.original_axis)
-            for k, (table, part) in enumerate(zip(self.tables, self.picked, strict=True))
-        ]
-        visit(at, found)
+        visit()
 
 
 def _pick(source: Any, *keys: Any) -> Any:

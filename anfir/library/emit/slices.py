@@ -6,6 +6,7 @@ from anfir import ops
 from anfir.ir import Node
 from anfir.library.abstract.staging import require
 from anfir.library.abstract.values import NONE, Known, Number, Record, Value
+from anfir.library.emit.extents import is_at_least
 from anfir.library.emit.numbers import index_node
 
 
@@ -36,8 +37,11 @@ def span(key: Record, size: Node) -> tuple[Node, Node, Node]:
     if ops.constant_or(step) == 1 and margins[0] is not None and margins[1] is not None:
         # One form for x[2:], x[1:-1] and x[:-2], so that their lengths are seen to be equal.
         cut = margins[0] + margins[1]
-        count = ops.maximum(ops.subtract(size, cut), 0) if cut else size
+        count = ops.subtract(size, cut) if cut else size
+        count = count if is_at_least(size, cut) else ops.maximum(count, 0)
         return ops.constant(margins[0]), count, step
+    if ops.constant_or(step) == 1 and (window := _window(start, stop, size)):
+        return *window, step
     forward = ops.greater(step, 0)
     low, high = ops.select(forward, 0, -1), ops.select(forward, size, ops.subtract(size, 1))
 
@@ -50,6 +54,18 @@ def span(key: Record, size: Node) -> tuple[Node, Node, Node]:
     first = clipped(start, ops.select(forward, low, high))
     count = steps_between(first, clipped(stop, ops.select(forward, high, low)), step)
     return first, count, step
+
+
+def _window(start: Value, stop: Value, size: Node) -> tuple[Node, Node] | None:
+    """The start and the constant length of a slice at one end, as `[1:4]` and `[-2:]` are."""
+    low, high = (0 if bound == NONE else ops.constant_or(_bound(bound)) for bound in (start, stop))
+    if low is None or high is None or low >= high:
+        return None
+    if low >= 0 and is_at_least(size, high):
+        return ops.constant(low), ops.constant(high - low)
+    if low < 0 and (stop == NONE or high < 0) and is_at_least(size, -low):
+        return ops.add(size, low), ops.constant(high - low)
+    return None
 
 
 def _margin(bound: Value, direction: int) -> int | None:

@@ -1,4 +1,4 @@
-"""Running sums and products. As loops, their derivatives need no division, so zeros are safe."""
+"""Running sums and products. A product is a loop, whose derivative needs no division."""
 
 import functools
 from collections.abc import Callable
@@ -48,14 +48,14 @@ def scan(
     if axis == NONE or not array.ndim:
         node = arrays.flattened(node)
     along = axes_of(axis, node.numeric.ndim)
+    order = orders.of_result(function, array, known(axis, "an axis"))
+    if combine is np.add:
+        return arrays.allocate(ops.scan_sum(node, *along, False), order)
     rows, others = _as_rows(node, along)
     call(_accumulate, combine, rows)
     axes = (*others, *along)
     moved = ops.reshape(arrays.contents(rows), *(ops.size(node, k) for k in axes))
-    return arrays.allocate(
-        ops.transpose(moved, ops.inverse_order(axes)),
-        orders.of_result(function, array, known(axis, "an axis")),
-    )
+    return arrays.allocate(ops.transpose(moved, ops.inverse_order(axes)), order)
 
 
 rule(np.cumsum, samples=["f(matrix)", "f(matrix, -1, dtype=np.float64)"])(

@@ -36,7 +36,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import arrays
 from anfir.library.emit.fields import make_record
-from anfir.library.emit.lists import make_list, require_fixed_length
+from anfir.library.emit.lists import changed_while_differentiated, make_list, require_fixed_length
 from anfir.library.emit.transforms import (
     ByName,
 )
@@ -194,4 +194,4 @@ def misfit(value: Value, error: Exception) -> Exception:
     """What to raise for a value of the wrong kind. Some options of a union may be right."""
     if isinstance(value, Union):
         return Unsupported(f"a value of several types, {describe(value)}, is not supported here")
-    return Raises(error)
+    return changed_while_differentiated() if isinstance(value, Growing) else Raises(error)

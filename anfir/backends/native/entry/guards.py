@@ -193,7 +193,7 @@ class Guards:
 
     def _cut_extent(self, guard: guards.HasCutExtent, found: Val) -> None:
         size = found.load(PTR, NDArray.SHAPE).load(I64, guard.axis)
-        self.require(self.code.minimum(size, 2) == guard.extent)
+        self.require(self.code.minimum(size, guard.limit) == guard.extent)
 
     def _array(self, guard: guards.IsArray, found: Val) -> None:
         code = self.code

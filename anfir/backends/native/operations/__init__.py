@@ -3,6 +3,7 @@
 from anfir.backends.native.operations import (
     buffers,
     complex_numbers,
+    indexed,
     memory_order,
     numpy_calls,
     retries,
@@ -16,6 +17,7 @@ __all__ = [
     "buffers",
     "complex_numbers",
     "emitter",
+    "indexed",
     "memory_order",
     "native",
     "numpy_calls",
