@@ -3,7 +3,6 @@
 Every later pass, differentiation included, then sees only ordinary control flow.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -27,13 +26,12 @@ from anfir.ir.clone import clone_graphs
 from anfir.ir.effects import effect
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
+from anfir.ops import layouts
 from anfir.ops.attributes import NEVER_RAISES, PURE
-from anfir.ops.boxing import Layout
 from anfir.ops.effects import as_python_call
+from anfir.ops.layouts import Layout
 from anfir.ops.limits import is_our_limit
 from anfir.passes.editing import substitute
-
-_LEAF, _NUMBER = ("leaf",), ("python",)
 
 
 class Attempt(NamedTuple):
@@ -56,7 +54,7 @@ def lower_try(root: FuncGraph) -> bool:
 def _exception(node: CNode, layout: Layout, *leaves: Node) -> Node:
     at = node.debug_info.source_location
     assert at is not None
-    return _python(("raised", attrs.astuple(at), layout), OBJECT, *leaves)
+    return _python(layouts.Raised(attrs.astuple(at), layout), OBJECT, *leaves)
 
 
 def _python(layout: Layout, type_: Type, *leaves: Node) -> Node:
@@ -91,7 +89,7 @@ def only_raises_again(handler: FuncGraph) -> bool:
     acting = list(filter(_acts, handler.order))
     if len(acting) != 1 or (raised := ops.Raise.of(acting[0])) is None:
         return False
-    return raised.layout == _LEAF and list(raised.leaves) == handler.parameters
+    return isinstance(raised.layout, layouts.Leaf) and list(raised.leaves) == handler.parameters
 
 
 class _Lowering:
@@ -178,8 +176,8 @@ class _Lowering:
         graph, prim = ops.current_builder().graph, node.prim
         if (check := ops.Check.of(node)) and not is_our_limit(check.error, check.message):
             details = check.details
-            text = "call", str.format, ("constant", check.message), *[_NUMBER] * len(details)
-            error_layout = "call", check.error, text
+            parts = [layouts.Constant(check.message), *[layouts.PYTHON_NUMBER] * len(details)]
+            error_layout = layouts.Call(check.error, [layouts.Call(str.format, parts)])
             return Attempt(ops.invert(check.ok), lambda: _exception(node, error_layout, *details))
         if raised := ops.Raise.of(node):
             return Attempt(ValueNode(True), lambda: _exception(node, raised.layout, *raised.leaves))
@@ -196,9 +194,9 @@ class _Lowering:
         described, leaves = as_python_call(node)
         builder = ops.current_builder()
         outcome = builder.emit(
-            ops.python, ("attempt", described), OBJECT, *leaves, attrs=node.attrs
+            ops.python, layouts.Attempt(described), OBJECT, *leaves, attrs=node.attrs
         )
-        flag, value = (("call", operator.getitem, _LEAF, ("constant", k)) for k in range(2))
+        flag, value = (layouts.item_of_leaf(k) for k in range(2))
         node.attrs = NEVER_RAISES.on()
         node.inputs = ops.python.node, ValueNode(value), ValueNode(node.type), outcome
         return Attempt(

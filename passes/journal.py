@@ -10,6 +10,7 @@ from anfir import ops
 from anfir.analysis.structure import called_function, regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceTransform, ValueNode, statements
 from anfir.ir.types import NOTHING, OBJECT
+from anfir.ops import layouts
 from anfir.ops.attributes import CHECKPOINT, JOURNALLED, PURE
 from anfir.ops.effects import as_python_call
 from anfir.passes.editing import inserting_before
@@ -46,11 +47,12 @@ def needs_journal(function: FuncGraph) -> bool:
 
 def starts_replay(node: CNode) -> bool:
     """Whether it makes a cursor, with which a run begins at the start of a journal."""
-    return node.prim is ops.python and ops.PythonCall(node).layout[:2] == ("call", Cursor)
+    layout = ops.PythonCall(node).layout if node.prim is ops.python else None
+    return isinstance(layout, layouts.Call) and layout.function is Cursor
 
 
 def new_journal() -> Node:
-    return ops.python(("call", Journal), OBJECT)
+    return ops.python(layouts.Call(Journal), OBJECT)
 
 
 def add_journal(function: FuncGraph) -> None:
@@ -80,7 +82,7 @@ class _Journalling:
             cursor: Node = function.add_parameter(OBJECT)
             if takes_journal:
                 with inserting_before(function.order[0]):
-                    layout, builder = ("call", Cursor, ("leaf",)), ops.current_builder()
+                    layout, builder = layouts.Call(Cursor, [layouts.LEAF]), ops.current_builder()
                     cursor = builder.emit(ops.python, layout, OBJECT, cursor, attrs=JOURNALLED.on())
             for node in nodes:
                 if _is_unrecorded(node):
@@ -106,5 +108,5 @@ class _Journalling:
 def _record(node: Any, cursor: Node) -> None:
     described, leaves = as_python_call(node)
     type_ = ValueNode(NOTHING if node.prim is ops.print_ else ops.PythonCall(node).result_type)
-    node.inputs = ops.python.node, ValueNode(("journalled", described)), type_, cursor, *leaves
+    node.inputs = ops.python.node, ValueNode(layouts.Journalled(described)), type_, cursor, *leaves
     JOURNALLED.mark(node)

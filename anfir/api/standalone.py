@@ -8,6 +8,7 @@ from anfir.backends.numpy import NumPyProgram
 from anfir.calling.interface import Interface
 from anfir.compiling import compiling
 from anfir.ir import FuncGraph
+from anfir.ops import layouts
 from anfir.ops.attributes import TYPED
 from anfir.passes.pipeline import typed_pipeline
 from anfir.passes.rewriting import Rule
@@ -22,7 +23,9 @@ def to_native(graph: FuncGraph, rules: Sequence[Rule] = ()) -> Callable[..., Seq
     """The result takes the values of the graph's arguments, and gives its results."""
     with compiling():
         code = MachineCode.of(_finished(graph, rules))
-        interface = Interface.of_values(code.outline, ("tuple", *[("leaf",)] * len(graph.results)))
+        interface = Interface.of_values(
+            code.outline, layouts.Tuple([layouts.LEAF] * len(graph.results))
+        )
         return NativeProgram(code, interface, slow_path()).entered_by(interface)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from anfir.ir.constants import as_in_text
 from anfir.ir.debug import Location
 from anfir.ir.nodes import FuncGraph, Node, Operator
 from anfir.ir.traversal import graphs
@@ -42,7 +43,7 @@ class Fingerprint:
         return [self._places[id(at)][1] for at in path]
 
     def _edge(self, node: Node) -> str:
-        return self._positions[node] if node.func_graph else self._constant(node.value)
+        return self._positions[node] if node.func_graph else self._constant(as_in_text(node.value))
 
     def _constant(self, value: Any) -> str:
         kind = type(value)

@@ -16,8 +16,9 @@ from anfir.calling.guards import Guard, HasType
 from anfir.calling.sources import UNDEFINED, Argument, Arguments, Source
 from anfir.ir import FuncGraph, Location, statements
 from anfir.ir.types import Ref, Scalar, Type
-from anfir.ops import publish
+from anfir.ops import layouts, publish
 from anfir.ops.attributes import COLLECTING, OVERLAPPING
+from anfir.ops.layouts import Layout
 
 
 class Outline(NamedTuple):
@@ -62,8 +63,8 @@ class Interface:
     keywords: tuple[str, ...]
     guards: list[Guard] = attrs.Factory(list)
     inputs: list[Source] = attrs.Factory(list)  # one for each parameter of the graph
-    result: tuple[Any, ...] = ()  # the layout of what it returns
-    changes: tuple[Any, ...] = ()  # the layout that writes what it publishes back to the caller
+    result: Layout = attrs.Factory(lambda: layouts.Constant(None))
+    changes: Layout | None = None  # writes what it publishes back to the caller
     path: Sequence[Location] = ()  # of the function, for what is refused at its entry
     outline: Outline = attrs.Factory(Outline)
     handled: set[type[BaseException]] = attrs.Factory(set)  # what its `try` and `with` act on
@@ -77,13 +78,13 @@ class Interface:
         return [type_.dtype.type(x) if isinstance(type_, Scalar) else x for type_, x in pairs]
 
     @classmethod
-    def of_values(cls, outline: Outline, result: tuple[Any, ...]) -> Interface:
+    def of_values(cls, outline: Outline, result: Layout) -> Interface:
         """For calls with what `values` gives. Nothing is written back to Python's objects."""
         types, count = outline.parameters, len(outline.published)
         inputs: list[Source] = [Argument(k, f"input{k}") for k in range(len(types))]
         numbers = ((x, t) for x, t in zip(inputs, types, strict=True) if isinstance(t, Scalar))
         guards: list[Guard] = [HasType(source, type_.dtype.type) for source, type_ in numbers]
-        dropped = ("call", len, ("tuple", *[("leaf",)] * count)) if count else ()
+        dropped = layouts.Call(len, [layouts.Tuple([layouts.LEAF] * count)]) if count else None
         return cls(
             len(types), (), guards, inputs, result, dropped, outline=outline._replace(written=())
         )

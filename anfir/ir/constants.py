@@ -23,6 +23,25 @@ class Named:
     name: str
 
 
+class TupleInText:
+    """A constant that IR text, structural equality and the cache know as a tuple.
+
+    The primitive that takes it reads it back, in `from_text`.
+    """
+
+    __slots__ = ()
+
+    def as_tuple(self) -> tuple[object, ...]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self.as_tuple())
+
+
+def as_in_text(value: Any) -> Any:
+    return value.as_tuple() if isinstance(value, TupleInText) else value
+
+
 def _is_exception(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, BaseException)
 
@@ -73,6 +92,7 @@ def float_from_bits(bits: int, dtype: np.dtype[Any]) -> Any:
 
 def constant_text(value: Any, graph_names: Mapping[FuncGraph, str]) -> str:
     def text(value: Any) -> str:
+        value = as_in_text(value)
         kind = type(value)
         if kind is FuncGraph or isinstance(value, Operator):
             return graph_names[value] if kind is FuncGraph else str(value.name)

@@ -46,6 +46,9 @@ class Operator:
         """Give the plain Python numbers among the operands their dtype."""
         return operands
 
+    def from_text(self, node: CNode) -> None:
+        """Turn the constants of a parsed call into the objects that they stand for."""
+
     def __repr__(self) -> str:
         return self.name
 

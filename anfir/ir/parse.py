@@ -203,11 +203,11 @@ class _Reader:
             line.fail(f"{name} is not defined", column)
         root = next(iter(self.returns))
         if any(parameter.type is not UNKNOWN for parameter in root.parameters):
-            root.flags.setdefault("typed", True)
+            root.flags.setdefault(TYPED.name, True)
         for node, statement in self.statements.items():
             self._link(node, statement)
         for graph, statement in self.returns.items():
-            self._link_output(graph, statement, bool(TYPED.of(root)))
+            self._link_output(graph, statement, TYPED.of(root))
         if TYPED.of(root):
             self._supply_types(root)
         for node in self.statements:
@@ -216,6 +216,12 @@ class _Reader:
 
     def _link(self, node: CNode, statement: _Statement) -> None:
         node.inputs = [self._resolve(used, node.func_graph) for used in statement.inputs]
+        if node.prim is not None:
+            try:
+                node.prim.from_text(node)
+            except (TypeError, ValueError) as error:
+                line = statement.line
+                line.fail(str(error), len(line.text) - len(line.text.lstrip()))
         if node.prim is update_state and node.size > 1:  # later nodes must see that it is a token
             node.type = node.inputs[1].type
         node.effect_handled = bool(node.monads) and node.prim not in (update_state, depend)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-from anfir.ir.constants import constant_key, same_constant
+from anfir.ir.constants import as_in_text, constant_key, same_constant
 from anfir.ir.debug import Location
 from anfir.ir.nodes import CNode, FuncGraph, Node, Parameter, ValueNode, Var
 from anfir.ir.paths import (
@@ -81,7 +81,7 @@ def _parts(a: Any, b: Any, left: ObjectPath, right: ObjectPath) -> Iterator[_Tas
                 _elements(a, field), _elements(b, field), here, sizes, field == "parameters"
             )
         else:
-            yield getattr(a, field), getattr(b, field), *here, False
+            yield as_in_text(getattr(a, field)), as_in_text(getattr(b, field)), *here, False
 
 
 def first_mismatch(a: object, b: object, map_free_vars: bool = False) -> Mismatch | None:
@@ -123,7 +123,7 @@ def follow(root: object, path: ObjectPath) -> list[Any]:
     found: list[Any] = [root]
     for step in path.steps()[1:]:
         if isinstance(step, AttributeAccessPath):
-            found.append(getattr(found[-1], step.attr_key))
+            found.append(as_in_text(getattr(found[-1], step.attr_key)))
         elif isinstance(step, ArrayIndexPath | MapValuePath):
             found.append(found[-1][step.index if isinstance(step, ArrayIndexPath) else step.key])
     return found
@@ -176,7 +176,7 @@ def structural_hash(obj: object, map_free_vars: bool = False) -> int:
                 value = (
                     [x for _, x in _elements(thing, field)]
                     if field == "order"
-                    else getattr(thing, field)
+                    else as_in_text(getattr(thing, field))
                 )
                 parts.append((value, field == "parameters"))
         else:

@@ -1,169 +1,187 @@
-"""Putting Python objects together again from the flat values of the IR.
-
-A layout is a tuple `(form, *details)` that says how. It is plain data, so that a dump shows it.
-"""
+"""Putting Python objects together again from the flat values of the IR, as a layout says."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 from anfir.errors import CompileError
 from anfir.ir import Location
 from anfir.ir.tracebacks import raised_at
+from anfir.ops import layouts
+from anfir.ops.layouts import Layout
 from anfir.ops.limits import is_our_limit
 
-Layout: TypeAlias = tuple[Any, ...]
 _EMPTY = object()  # what an empty cell gives
+Leaves = Iterator[Any]
 
 
 class Assembler:
-    """One method for each form. Each takes the leaves that it needs from the iterator."""
+    """Each method takes the leaves that it needs from the iterator."""
 
     def __init__(self) -> None:
         self._objects: dict[int, Any] = {}  # by the id of the rows that give them an identity
 
-    def build(self, layout: Layout, leaves: Iterator[Any]) -> Any:
-        return getattr(self, f"_{layout[0]}")(leaves, *layout[1:])
+    def build(self, layout: Layout, leaves: Leaves) -> Any:
+        match layout:  # the commonest come first, since a long list asks once for each item
+            case layouts.Leaf():
+                return next(leaves)
+            case layouts.PythonNumber():
+                return next(leaves).item()
+            case layouts.Constant():
+                return layout.value
+            case layouts.Tuple():
+                return tuple(self._each(layout.items, leaves))
+            case layouts.Cell():
+                rows = next(leaves)
+                return self.build(layout.item, iter(rows[0])) if rows else _EMPTY
+            case layouts.Dict():
+                return self._dict(layout.keys, layout.items, leaves)
+            case layouts.Call():
+                return layout.function(*self._each(layout.items, leaves))
+            case layouts.List():
+                return self._each(layout.items, leaves)
+            case layouts.Rows():
+                return self._rows(layout, next(leaves))
+            case layouts.Union():
+                tag, slots = next(leaves), _taken(leaves, layout.width)
+                option = layout.items[tag]
+                return self.build(option.layout, (slots[k] for k in option.slots))
+            case layouts.Shared():
+                return self._shared(layout, _taken(leaves, layout.width))
+            case layouts.Instance():
+                return self._instance(layout, leaves)
+            case layouts.Outside():
+                own, original = _taken(leaves, layout.width), self.build(layout.handle, leaves)
+                is_built = layout.as_copy or original is None
+                return self.build(layout.contents, iter(own)) if is_built else original
+            case layouts.View():
+                return next(leaves).view()
+            case layouts.Invoke():
+                function, args, kwargs = self.build(layout.parts, leaves)
+                return _checked(function(*args, **kwargs), layout.expected)
+            case layouts.Then():
+                self.build(layout.first, leaves)
+                return self.build(layout.second, leaves)
+            case layouts.Changes():
+                return self._changes(layout.items, leaves)
+            case layouts.Journalled(inner):
+                return next(leaves).outcome_of(lambda: self.build(inner, leaves))
+            case layouts.Attempt():
+                return self._attempt(layout, leaves)
+            case layouts.Raised():
+                return self._raised(layout, leaves)
+            case layouts.ReadOnly():
+                return _read_only(next(leaves), layout.is_view)
+            case layouts.Stretched():
+                return _stretched(next(leaves))
+            case layouts.ComplexArray():
+                return self._complex_array(self.build(layout.pairs, leaves))
+        raise TypeError(f"{layout!r} is no layout")
 
-    def _constant(self, leaves: Iterator[Any], value: object) -> object:
-        return value
-
-    def _python(self, leaves: Iterator[Any]) -> Any:
-        return next(leaves).item()
-
-    def _leaf(self, leaves: Iterator[Any]) -> Any:
-        return next(leaves)
-
-    def _tuple(self, leaves: Iterator[Any], *items: Layout) -> tuple[Any, ...]:
-        return tuple(self._list(leaves, *items))
-
-    def _list(self, leaves: Iterator[Any], *items: Layout) -> list[Any]:
+    def _each(self, items: Sequence[Layout], leaves: Leaves) -> list[Any]:
         return [self.build(item, leaves) for item in items]
 
-    def _view(self, leaves: Iterator[Any]) -> Any:
-        return next(leaves).view()
-
-    def _read_only(self, leaves: Iterator[Any], is_view: bool) -> Any:
-        array = next(leaves)
-        if is_view or array.flags.writeable:
-            array = array.view()
-            array.flags.writeable = False
-        return array
-
-    def _stretched(self, leaves: Iterator[Any]) -> Any:
-        """As `np.broadcast_arrays` gives it: NumPy warns of a write, and lets it through."""
-        array = next(leaves).view()
-        array.flags.writeable = True
-        array.flags._warn_on_write = True
-        return array
-
-    def _complex_array(self, leaves: Iterator[Any], layout: Layout) -> Any:
-        """From a real array whose last axis holds the two parts. IR files of 0.1.0 have it."""
-        pairs = self.build(layout, leaves)
+    def _complex_array(self, pairs: Any) -> Any:
         if id(pairs) not in self._objects:  # the pairs are kept, so that their id stays theirs
             dtype = f"c{2 * pairs.itemsize}"
             whole = pairs.view(dtype) if pairs.size else pairs.astype(dtype)
             self._objects[id(pairs)] = whole[..., 0], pairs
         return self._objects[id(pairs)][0]
 
-    def _dict(self, leaves: Iterator[Any], keys: Sequence[Any], *items: Layout) -> dict[Any, Any]:
-        pairs = zip(keys, self._list(leaves, *items), strict=True)
+    def _dict(
+        self, keys: Sequence[Hashable], items: Sequence[Layout], leaves: Leaves
+    ) -> dict[Any, Any]:
+        pairs = zip(keys, self._each(items, leaves), strict=True)
         return {key: value for key, value in pairs if value is not _EMPTY}
 
-    def _object(self, leaves: Iterator[Any], cls: Any, names: Sequence[str], *items: Layout) -> Any:
+    def _instance(self, layout: layouts.Instance, leaves: Leaves) -> object:
+        cls: Any = layout.cls
         instance = cls.__new__(cls)
-        for name, value in self._dict(leaves, names, *items).items():
+        for name, value in self._dict(layout.names, layout.items, leaves).items():
             object.__setattr__(instance, name, value)
         return instance
 
-    def _call(self, leaves: Iterator[Any], function: Callable[..., Any], *items: Layout) -> Any:
-        return function(*self._list(leaves, *items))
-
-    def _invoke(self, leaves: Iterator[Any], expected: type, parts: Layout) -> Any:
-        function, args, kwargs = self.build(parts, leaves)
-        result = function(*args, **kwargs)
-        if expected is not object and type(result) is not expected:
-            got, wanted = type(result).__name__, expected.__name__
-            if got == wanted:  # as with Python's bool and NumPy's
-                got, wanted = f"{type(result).__module__}.{got}", f"{expected.__module__}.{wanted}"
-            raise CompileError(f"this call was compiled to give {wanted}, but it gave {got}")
-        return result
-
-    def _attempt(self, leaves: Iterator[Any], layout: Layout) -> tuple[bool, Any]:
-        """Whether it failed, and its exception or its result."""
+    def _attempt(self, layout: layouts.Attempt, leaves: Leaves) -> tuple[bool, Any]:
         try:
-            return False, self.build(layout, leaves)
+            return False, self.build(layout.inner, leaves)
         except BaseException as error:
             if is_our_limit(type(error), *error.args):
                 raise
             return True, error
 
-    def _journalled(self, leaves: Iterator[Any], layout: Layout) -> Any:
-        """The first leaf is a `Cursor`, which may know the outcome already."""
-        return next(leaves).outcome_of(lambda: self.build(layout, leaves))
-
-    def _raised(self, leaves: Iterator[Any], place: tuple[Any, ...], layout: Layout) -> Any:
-        """What `raise` makes of an object. `place` has the fields of a Location."""
+    def _raised(self, layout: layouts.Raised, leaves: Leaves) -> BaseException:
         try:
-            raise self.build(layout, leaves)
+            raise self.build(layout.error, leaves)
         except BaseException as error:
             if is_our_limit(type(error), *error.args):
                 raise
+            place: Any = layout.place
             return raised_at(error, Location(*place))
 
-    def _shared(self, leaves: Iterator[Any], position: int, width: int, layout: Layout) -> Any:
-        own = list(itertools.islice(leaves, width))
-        if (key := -id(own[position])) not in self._objects:  # the rows themselves are a list too
-            self._objects[key] = self.build(layout, iter(own))
+    def _shared(self, layout: layouts.Shared, own: list[Any]) -> Any:
+        key = -id(own[layout.position])  # negative, as the rows themselves are a list too
+        if key not in self._objects:
+            self._objects[key] = self.build(layout.contents, iter(own))
         return self._objects[key]
 
-    def _outside(
-        self, leaves: Iterator[Any], width: int, contents: Layout, handle: Layout, as_copy: bool
-    ) -> Any:
-        own, original = list(itertools.islice(leaves, width)), self.build(handle, leaves)
-        return self.build(contents, iter(own)) if as_copy or original is None else original
-
-    def _cell(self, leaves: Iterator[Any], item: Layout) -> Any:
-        rows = next(leaves)
-        return self.build(item, iter(rows[0])) if rows else _EMPTY
-
-    def _changes(self, leaves: Iterator[Any], *changes: tuple[str, int, Layout]) -> None:
-        """Bring the caller's objects up to date. Each has its handle, then `width` leaves."""
-        parts = [(next(leaves), list(itertools.islice(leaves, width))) for _, width, _ in changes]
-        for (how, _, _), (original, own) in zip(changes, parts, strict=True):
-            if how in ("list", "same"):
+    def _changes(self, changes: Sequence[layouts.Change], leaves: Leaves) -> None:
+        parts = [(change, next(leaves), _taken(leaves, change.width)) for change in changes]
+        for change, original, own in parts:
+            if change.how in ("list", "same"):
                 self._objects[id(own[0])] = original
-        for (how, _, layout), (original, own) in zip(changes, parts, strict=True):
-            if how == "list":
-                original[:] = [self.build(layout[1], iter(row)) for row in own[0]]
-            elif how == "attributes":
-                for name, value in self.build(layout, iter(own)).items():
-                    object.__setattr__(original, name, value)
-            elif how in ("table", "entries"):
-                contents = self.build(layout, iter(own))
-                if how == "table":
-                    original.clear()
-                original.update(contents)
-        for (how, _, layout), (_, own) in zip(changes, parts, strict=True):
-            for owner, fields in self.build(layout, iter(own)) if how == "unfinished" else ():
-                assign = dict.__setitem__ if type(owner) is dict else object.__setattr__
-                for key, value in fields.items() if owner is not None else ():
-                    assign(owner, key, value)
+        for change, original, own in parts:
+            self._update(change, original, own)
+        for change, _, own in parts:
+            if change.how == "unfinished":
+                for owner, fields in self.build(change.contents, iter(own)):
+                    assign = dict.__setitem__ if type(owner) is dict else object.__setattr__
+                    for key, value in fields.items() if owner is not None else ():
+                        assign(owner, key, value)
 
-    def _then(self, leaves: Iterator[Any], first: Layout, second: Layout) -> Any:
-        self.build(first, leaves)
-        return self.build(second, leaves)
+    def _update(self, change: layouts.Change, original: Any, own: list[Any]) -> None:
+        if change.how == "list":
+            assert isinstance(change.contents, layouts.Rows)
+            original[:] = [self.build(change.contents.item, iter(row)) for row in own[0]]
+        elif change.how == "attributes":
+            for name, value in self.build(change.contents, iter(own)).items():
+                object.__setattr__(original, name, value)
+        elif change.how in ("table", "entries"):
+            contents = self.build(change.contents, iter(own))
+            if change.how == "table":
+                original.clear()
+            original.update(contents)
 
-    def _union(self, leaves: Iterator[Any], width: int, *options: tuple[Any, Layout]) -> Any:
-        tag, slots = next(leaves), [next(leaves) for _ in range(width)]
-        positions, layout = options[tag]
-        return self.build(layout, (slots[position] for position in positions))
-
-    def _rows(self, leaves: Iterator[Any], item: Layout) -> Any:
-        rows = next(leaves)
+    def _rows(self, layout: layouts.Rows, rows: Any) -> Any:
         if id(rows) not in self._objects:
-            self._objects[id(rows)] = [self.build(item, iter(row)) for row in rows]
+            self._objects[id(rows)] = [self.build(layout.item, iter(row)) for row in rows]
         return self._objects[id(rows)]
+
+
+def _taken(leaves: Leaves, count: int) -> list[Any]:
+    return list(itertools.islice(leaves, count))
+
+
+def _read_only(array: Any, is_view: bool) -> Any:
+    if is_view or array.flags.writeable:
+        array = array.view()
+        array.flags.writeable = False
+    return array
+
+
+def _stretched(array: Any) -> Any:
+    view = array.view()
+    view.flags.writeable = True
+    view.flags._warn_on_write = True
+    return view
+
+
+def _checked(result: object, expected: type) -> object:
+    if expected is not object and type(result) is not expected:
+        got, wanted = type(result).__name__, expected.__name__
+        if got == wanted:  # as with Python's bool and NumPy's
+            got, wanted = f"{type(result).__module__}.{got}", f"{expected.__module__}.{wanted}"
+        raise CompileError(f"this call was compiled to give {wanted}, but it gave {got}")
+    return result
 
 
 def assemble(layout: Layout, *leaves: Any) -> Any:

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from anfir.errors import CompileError
-from anfir.ir import CNode, EffectInfo, Node
+from anfir.ir import CNode, EffectInfo, Node, ValueNode
 from anfir.ir.effects import PURE, effect
 from anfir.ir.traits import Trait
 from anfir.ir.types import BOOL, NOTHING, Numeric, Type
-from anfir.ops import attributes
+from anfir.ops import attributes, layouts
 from anfir.ops.base import Primitive, constant_or
-from anfir.ops.boxing import Layout, assemble
+from anfir.ops.boxing import assemble
 from anfir.ops.elementwise import select
+from anfir.ops.layouts import Layout
 from anfir.ops.reductions import reduce_max, reduce_min
 
 
@@ -49,7 +50,18 @@ class _Check(Primitive):
         return self(reduce_min(ok, (0,)), *given)
 
 
-class _Statement(Primitive):
+class _Boxes(Primitive):
+    """Its first operand is a layout, which may be given as the tuple that IR text shows."""
+
+    def coerce(self, operands: Sequence[object]) -> Sequence[object]:
+        return [layouts.from_tuple(x) if type(x) is tuple else x for x in operands]
+
+    def from_text(self, node: CNode) -> None:
+        if node.operands:
+            node.set_input(1, ValueNode(layouts.from_tuple(node.operands[0].value)))
+
+
+class _Statement(_Boxes):
     def infer(self, layout: Node, *leaves: Node) -> Type:
         return NOTHING
 
@@ -76,7 +88,7 @@ class _Print(_Statement):
 check, raise_, print_ = _Check("check"), _Raise("raise"), _Print("print")
 
 
-class _Python(Primitive):
+class _Python(_Boxes):
     """`python(layout, type, *leaves)` is what Python builds, calls included, from the leaves.
 
     With the attr `pure` it has no effect. With `opaque`, floats may come out of it, now or later,
@@ -123,9 +135,10 @@ python, publish = _Python("python"), _Publish("publish")
 CATCHABLE = (check, raise_, print_, python)  # a `try` looks for the failures of these alone
 
 
-def as_python_call(node: CNode) -> tuple[Any, list[Node]]:
+def as_python_call(node: CNode) -> tuple[Layout, list[Node]]:
     """The layout and the leaves of a call of `python`, or of one that prints as `node` does."""
     layout, *leaves = node.operands
     if node.prim is print_:
-        return ("invoke", object, ("tuple", ("constant", print), *layout.value[1:])), leaves
+        parts = layouts.Tuple([layouts.Constant(print), *layout.value.items])
+        return layouts.Invoke(object, parts), leaves
     return layout.value, leaves[1:]

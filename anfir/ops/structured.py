@@ -10,10 +10,10 @@ import attrs
 from anfir.ir import CNode, FuncGraph, Node, Operator, Parameter, ValueNode, tuple_getitem
 from anfir.ir.types import Type
 from anfir.ops.base import constant_or
-from anfir.ops.boxing import Layout
 from anfir.ops.call_views import CallView, Constant, Operand, Operands
 from anfir.ops.control import Applies, cond, fused, loop, try_
 from anfir.ops.effects import check, python, raise_
+from anfir.ops.layouts import Layout
 from anfir.ops.transforms import custom_vjp, j, jvp, shard, vmap
 
 

@@ -14,16 +14,20 @@ from anfir.analysis.structure import flows, functions
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
 from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_inexact
+from anfir.ops import layouts
 from anfir.ops.attributes import HOLDS, OPAQUE
-from anfir.ops.boxing import Layout
+from anfir.ops.layouts import Layout
 
 _IN_PYTHON = object()  # active once a differentiated value has been handed to Python
 
 
 def _parses_float(layout: Layout) -> bool:
-    if layout[0] == "journalled":
-        return _parses_float(layout[1])
-    return layout[:2] == ("invoke", float) and ("constant", float) in layout[2]
+    match layout:
+        case layouts.Journalled(inner):
+            return _parses_float(inner)
+        case layouts.Invoke(expected, layouts.Tuple([layouts.Constant(function), *_])):
+            return expected is float and function is float
+    return False
 
 
 class Activity:

@@ -1,6 +1,5 @@
 """`shard`: a loop over the parts that may run on threads, or a call that hands them to Dask."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.packing import pack
 from anfir.ir.types import INT, OBJECT, Ref, Rows, Tensor, Tuple, without_sizes
+from anfir.ops import layouts
 from anfir.passes.mapping import trips
 from anfir.passes.wrappers import as_value, call, function_of, types
 
@@ -114,11 +114,10 @@ def _remotely(
     kinds = (parameter.type for parameter in function.parameters)
     taken = [Ref(x.dtype, x.shape) if isinstance(x, Tensor) else x for x in kinds]
     job = Job(pack(function_of(taken, for_a_worker)), splits, sums)
-    layout = "call", job, *[("leaf",)] * len(given)
+    layout = layouts.Call(job, [layouts.LEAF] * len(given))
     builder = ops.current_builder()
     results = builder.emit(ops.python, layout, OBJECT, *given)
-    layouts = (("call", operator.getitem, ("leaf",), ("constant", k)) for k in range(len(sums)))
-    pairs = zip(layouts, type_.items, strict=True)
+    pairs = zip(map(layouts.item_of_leaf, range(len(sums))), type_.items, strict=True)
     return [builder.emit(ops.python, x, without_sizes(item), results) for x, item in pairs]
 
 

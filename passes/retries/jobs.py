@@ -11,6 +11,7 @@ from anfir.errors import CompileError
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, Var, graphs, statements
 from anfir.ir.packing import pack, unpack
 from anfir.ir.types import INT, OBJECT, Numeric, Ref, Rows, Tensor, Type, value_type
+from anfir.ops import layouts
 from anfir.ops.attributes import JOURNALLED, MOVED, PURE, SILENCED
 from anfir.passes.autodiff.poles import is_used
 from anfir.passes.journal import starts_replay
@@ -167,7 +168,7 @@ def _split(flat: Any, models: Sequence[Any]) -> Iterator[Any]:
 
 
 def _item(sequence: Node, position: Node, type_: Type) -> Node:
-    layout = "call", operator.getitem, ("leaf",), ("leaf",)
+    layout = layouts.Call(operator.getitem, [layouts.LEAF] * 2)
     return ops.current_builder().emit(
         ops.python, layout, type_, sequence, position, attrs=PURE.on()
     )
@@ -204,6 +205,7 @@ def _rows_from(boxed: Node, type_: Rows) -> Node:
 
     rows, builder = ops.rows_new(type_), ops.current_builder()
     ops.repeat(
-        builder.emit(ops.python, ("call", len, ("leaf",)), INT, boxed, attrs=PURE.on()), add_row
+        builder.emit(ops.python, layouts.Call(len, [layouts.LEAF]), INT, boxed, attrs=PURE.on()),
+        add_row,
     )
     return rows

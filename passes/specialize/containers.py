@@ -23,7 +23,7 @@ from anfir.library.emit import fields, lists
 from anfir.library.emit.python_calls import python_call
 from anfir.library.python import dicts, objects
 from anfir.library.python.iteration import counted, items_of
-from anfir.ops.boxing import Layout
+from anfir.ops import layouts
 from anfir.passes.specialize.reading import Reader
 
 MAX_SPELLED_OUT = 64  # numbers in a list that each become an input
@@ -46,7 +46,7 @@ def is_container(found: object) -> bool:
 class Change:
     """How an object of the caller's is brought up to date, and from what."""
 
-    how: str
+    how: layouts.Update
     handle: Value
     contents: Value
 
@@ -55,10 +55,12 @@ class Change:
         return [*leaves(self.handle), *leaves(self.contents)]
 
     @property
-    def layout(self) -> tuple[str, int, Layout]:
+    def layout(self) -> layouts.Change:
         facts, contents = current.stage.facts, self.contents
         is_unchanged = isinstance(contents, Growing) and contents.site not in facts.edited
-        return "same" if is_unchanged else self.how, width(contents), layout_of(contents)
+        return layouts.Change(
+            "same" if is_unchanged else self.how, width(contents), layout_of(contents)
+        )
 
 
 class Containers:
@@ -97,11 +99,11 @@ class Containers:
         self._kinds[source] = type(found)
         return value
 
-    def _note(self, how: str, kind: type, handle: Value, contents: Value) -> None:
+    def _note(self, how: layouts.Update, kind: type, handle: Value, contents: Value) -> None:
         self._changed_kinds.add(kind)
         self.changes.append(Change(how, handle, contents))
 
-    def note_cells(self, how: str, record: Record) -> None:
+    def note_cells(self, how: layouts.Update, record: Record) -> None:
         pairs = zip(record.detail, record.items, strict=True)
         if cells := {key: item for key, item in pairs if isinstance(item, Cell)}:
             self._note(

@@ -33,6 +33,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit.transforms import Compiled, PythonPullback, Transformed
 from anfir.library.python.classes import defining_class
 from anfir.library.python.objects import is_frozen
+from anfir.ops import layouts
 from anfir.ops.attributes import DENSE, OVERLAPPING, TYPED
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.calls import Interpreter
@@ -188,7 +189,7 @@ def _publish(entry: FuncGraph, inputs: Inputs, interface: Interface) -> None:
     inputs.guard_identities()
     if not (changes := inputs.containers.changes):
         return
-    interface.changes = "changes", *(change.layout for change in changes)
+    interface.changes = layouts.Changes([change.layout for change in changes])
     ops.publish(*(leaf for change in changes for leaf in change.leaves))
     entry.order.insert(inputs.prologue_length, entry.order.pop())
 

@@ -27,6 +27,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit.python_calls import python_call
 from anfir.library.python.classes import real_type
 from anfir.library.python.objects import special_method
+from anfir.ops import layouts
 from anfir.ops.effects import CATCHABLE
 from anfir.passes.specialize.instances import holds_rows
 
@@ -223,5 +224,5 @@ def leave_generator(error: Opaque, is_user: bool) -> Value:
         stopped = number_node(is_caught_by(error, (StopIteration,)))
         cause = "StopIteration from the function of `map`, `filter` or the like is not supported"
         refuse_unless(ops.invert(stopped), cause, "give `next` a default")
-    ops.raise_(("call", _leaving_generator, layout_of(error)), error.node)
+    ops.raise_(layouts.Call(_leaving_generator, [layout_of(error)]), error.node)
     raise Unreachable

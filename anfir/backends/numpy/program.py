@@ -13,6 +13,7 @@ from anfir.calling.mapped_files import require_one_mapping_each
 from anfir.calling.sources import Arguments
 from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.tracebacks import frames_of, with_user_frames
+from anfir.ops import layouts
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import CATCHABLE, PUBLISHED
 from anfir.ops.limits import located, past_handlers
@@ -52,7 +53,7 @@ class NumPyProgram:
         if outline.written:
             arrays = (inputs[k] for k in outline.arrays)
             require_one_mapping_each(interface.path, len(outline.written), *arrays)
-        if not interface.changes:
+        if interface.changes is None:
             return assemble(interface.result, *self.evaluate(inputs, interface.handled))
         published: list[Any] = []
         token = PUBLISHED.set(published)
@@ -64,7 +65,7 @@ class NumPyProgram:
             raise
         finally:
             PUBLISHED.reset(token)
-        return assemble(("then", interface.changes, interface.result), *published, *leaves)
+        return assemble(layouts.Then(interface.changes, interface.result), *published, *leaves)
 
 
 def _recorder() -> Any:

@@ -19,13 +19,14 @@ from anfir.library.abstract.kinds import (
 )
 from anfir.library.abstract.staging import Raises, Unreachable
 from anfir.library.abstract.values import ABSENT, Array, Record, Union, Value, describe, tuple_of
+from anfir.ops import layouts
 
 MAX_WIDENINGS = 32
 Thunk = Callable[[], Value]
 
 
 def emit_raise(error: BaseException) -> None:
-    ops.raise_(("call", type(error), *(("constant", arg) for arg in error.args)))
+    ops.raise_(layouts.Call(type(error), [layouts.Constant(arg) for arg in error.args]))
 
 
 def outcome(build: Thunk) -> Value:

@@ -41,6 +41,7 @@ from anfir.library.abstract.values import (
     python_type,
     with_types,
 )
+from anfir.ops import layouts
 from anfir.ops.attributes import PURE
 
 MAX_OPTIONS = 12
@@ -272,7 +273,7 @@ def as_leaves(value: Value, kind: Value) -> list[Node]:
     if kind == _TEXT and isinstance(value, Known):
         return [
             ops.current_builder().emit(
-                ops.python, ("constant", value.value), OBJECT, attrs=PURE.on()
+                ops.python, layouts.Constant(value.value), OBJECT, attrs=PURE.on()
             )
         ]
     if kind == _TEXT and isinstance(value, Union):

@@ -19,7 +19,8 @@ from anfir.library.abstract.values import (
     Union,
     Value,
 )
-from anfir.ops.boxing import Layout
+from anfir.ops import layouts
+from anfir.ops.layouts import Layout
 
 
 class Internal:
@@ -36,30 +37,24 @@ class Unusable(Internal):
 def layout_of(value: Value, as_copy: bool = False) -> Layout:
     """An object from outside is given back as itself, or `as_copy`, with its changes so far."""
     if isinstance(value, Known) and not isinstance(value.value, Internal):
-        return "constant", value.value
+        return layouts.Constant(value.value)
     if isinstance(value, Growing | Cell):
         item = layout_of(current.stage.facts.item_kind(value.site), as_copy)
-        return "cell" if isinstance(value, Cell) else "rows", item
+        return layouts.Cell(item) if isinstance(value, Cell) else layouts.Rows(item)
     if isinstance(value, Union):
         options = (layout_of(option, as_copy) for option in value.options)
-        return (
-            "union",
-            len(value.slots),
-            *zip(map(tuple, slot_positions(value)), options, strict=True),
-        )
+        pairs = zip(slot_positions(value), options, strict=True)
+        return layouts.Union(len(value.slots), [layouts.Option(*pair) for pair in pairs])
     if isinstance(value, Array) and not value.writeable:
-        return ("stretched",) if value.writeable is None else ("read_only", value.is_view)
+        return layouts.Stretched() if value.writeable is None else layouts.ReadOnly(value.is_view)
+    if isinstance(value, Array) and value.is_view:
+        return layouts.View()
+    if isinstance(value, Number) and value.python:
+        return layouts.PYTHON_NUMBER
     if isinstance(value, Dynamic):
-        is_view = isinstance(value, Array) and value.is_view
-        return (
-            "python"
-            if isinstance(value, Number) and value.python
-            else "view"
-            if is_view
-            else "leaf",
-        )
+        return layouts.LEAF
     if value is ABSENT:
-        return "constant", None
+        return layouts.Constant(None)
     if isinstance(value, Record):
         return _record_layout(value, as_copy)
     raise _refusal(value)
@@ -87,8 +82,12 @@ def _record_layout(record: Record, as_copy: bool) -> Layout:
         dict,
     )
     copied = as_copy and (changes or _holds_changes(record))
-    contents = contents_layout(record, as_copy) if copied or not is_outside else ("constant", None)
-    return "outside", sum(map(width, record.items)), contents, layout_of(record.handle), copied
+    contents = (
+        contents_layout(record, as_copy) if copied or not is_outside else layouts.Constant(None)
+    )
+    return layouts.Outside(
+        sum(map(width, record.items)), contents, layout_of(record.handle), copied
+    )
 
 
 def _holds_changes(value: Value) -> bool:
@@ -105,15 +104,15 @@ def _holds_changes(value: Value) -> bool:
 def contents_layout(record: Record, as_copy: bool = False) -> Layout:
     form, parts = record.form, [layout_of(item, as_copy) for item in record.items]
     if form in (tuple, list):
-        return form.__name__, *parts
+        return layouts.Tuple(parts) if form is tuple else layouts.List(parts)
     if issubclass(form, BaseException | range | slice | tuple):
-        return "call", form, *parts
+        return layouts.Call(form, parts)
     if form is dict:
-        layout: Layout = "dict", record.detail, *parts
+        layout: Layout = layouts.Dict(record.detail, parts)
     elif hasattr(form, "rebuild") and form in LIBRARY_CLASSES:
-        layout = "call", form.rebuild, *parts
+        layout = layouts.Call(form.rebuild, parts)
     elif record.sites and form not in LIBRARY_CLASSES:
-        layout = "object", form, record.detail, *parts
+        layout = layouts.Instance(form, record.detail, parts)
     else:
         raise _refusal(record)
     # What can change has an identity: that of its first cell, or of rows that only it holds.
@@ -121,4 +120,5 @@ def contents_layout(record: Record, as_copy: bool = False) -> Layout:
     first = next((k for k, item in enumerate(record.items) if isinstance(item, own)), None)
     if first is None:
         return layout
-    return "shared", sum(map(width, record.items[:first])), sum(map(width, record.items)), layout
+    widths = list(map(width, record.items))
+    return layouts.Shared(sum(widths[:first]), sum(widths), layout)

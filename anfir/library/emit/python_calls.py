@@ -22,6 +22,7 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.emit import arrays
+from anfir.ops import layouts
 from anfir.ops.attributes import NEVER_RAISES, OPAQUE, PURE
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
@@ -71,7 +72,7 @@ def python_call(
     named = Record(dict, tuple((kwargs or {}).values()), tuple(kwargs or ()))
     everything = tuple_of([lift(function), tuple_of(map(lift, args)), named])
     type_, kind = _type_like(like), type(like)
-    layout = "invoke", kind, layout_of(everything, as_copy=True)
+    layout = layouts.Invoke(kind, layout_of(everything, as_copy=True))
     marks = OPAQUE.on(not only_looks) | PURE.on(is_pure) | NEVER_RAISES.on(not is_catchable)
     node = ops.current_builder().emit(ops.python, layout, type_, *leaves(everything), attrs=marks)
     if like is None:

@@ -37,6 +37,7 @@ from anfir.library.abstract.values import (
 from anfir.library.attributes import Draw
 from anfir.library.emit.python_calls import python_call
 from anfir.library.emit.transforms import callback
+from anfir.ops import layouts
 from anfir.ops.attributes import HOLDS, OPAQUE
 from anfir.passes.specialize.binding import defaults_of
 from anfir.passes.specialize.frames import Closure
@@ -60,7 +61,9 @@ def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
     # A generator catches the stops that are counted, but its handler could hold no transform.
     specializer.stops += not specializer.is_in_generator
     caller = _call_in_generator if specializer.is_in_generator else _call
-    layout = "call", caller, ("constant", refusal), ("constant", copied), layout_of(given)
+    layout = layouts.Call(
+        caller, [layouts.Constant(refusal), layouts.Constant(copied), layout_of(given)]
+    )
     marks = OPAQUE.on(any(is_inexact(x.type) for x in leaves(model)))
     node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(given), attrs=marks)
     paths = iter(trees.with_paths(model))
@@ -156,7 +159,7 @@ def _for_python(specializer: Specializer, value: Value) -> Value:
 
 
 def _made(make: Callable[..., Any], parts: Record) -> Value:
-    layout = "call", operator.call, ("constant", make), *layout_of(parts)[1:]
+    layout = layouts.Call(operator.call, [layouts.Constant(make), *map(layout_of, parts.items)])
     node = ops.current_builder().emit(ops.python, layout, OBJECT, *leaves(parts), attrs=HOLDS.on())
     return Opaque(node, object)
 

@@ -31,7 +31,9 @@ from anfir.calling.guards import HasElements, HasType
 from anfir.calling.interface import Interface, Outline
 from anfir.calling.mapped_files import require_one_mapping_each
 from anfir.ir.types import OBJECT, Numeric, Ref, Type
-from anfir.ops.boxing import Layout, assemble
+from anfir.ops import layouts
+from anfir.ops.boxing import assemble
+from anfir.ops.layouts import Layout
 
 ENTRY = "anfir_entry"
 _UNCHECKED_ROOM = 8 << 10  # bytes of stack that any C function might take
@@ -199,16 +201,17 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
     with code.when(context.load(PTR, Context.THREAD_STATE) != 0):
         code.call(BIT, "anfir_enter_python", context)
     result = code.variable(code.const(0, PTR))
+    changes = interface.changes if kept else None
     with code.when(ok):
-        layout = ("then", interface.changes, interface.result) if kept else interface.result
+        layout = layouts.Then(changes, interface.result) if changes else interface.result
         values = [*arrays.load_all(kept, published), *arrays.load_all(types, results)]
         result.set(_box_result(Boxer(code), layout, [*kept, *types], values))
     with code.when(~ok, rare=True):
         pending = _set_aside(code)
         with code.when(context.load(PTR, Context.PUBLISHED) == 0):
-            if kept:
+            if changes:
                 values = arrays.load_all(kept, published)
-                code.do("Py_DecRef", _box_result(Boxer(code), interface.changes, kept, values))
+                code.do("Py_DecRef", _box_result(Boxer(code), changes, kept, values))
                 code.do("PyErr_Clear")  # the first exception is the one to tell
         _raise(code, context, pending, report)
     code.do("anfir_sweep", context)
@@ -216,9 +219,9 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
 
 
 def _is_plain(layout: Layout) -> bool:
-    if layout[0] in ("tuple", "list"):
-        return all(map(_is_plain, layout[1:]))
-    return layout[0] in ("constant", "python", "leaf")
+    if isinstance(layout, layouts.Tuple | layouts.List):
+        return all(map(_is_plain, layout.items))
+    return isinstance(layout, layouts.Constant | layouts.PythonNumber | layouts.Leaf)
 
 
 def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
@@ -231,14 +234,15 @@ def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[He
 
 
 def _box_plain(boxer: Boxer, layout: Layout, leaves: Iterator[tuple[Type, Any]]) -> Val:
-    form, *details = layout
-    if form in ("tuple", "list"):
-        items = [functools.partial(_box_plain, boxer, item, leaves) for item in details]
-        return boxer.sequence(form.capitalize(), items)
-    if form == "constant":
-        return boxer.constant(details[0])
-    type_, held = next(leaves)
-    return boxer.python_number(held) if form == "python" else boxer.leaf(type_, held)
+    match layout:
+        case layouts.Tuple(items) | layouts.List(items):
+            parts = [functools.partial(_box_plain, boxer, item, leaves) for item in items]
+            return boxer.sequence("Tuple" if isinstance(layout, layouts.Tuple) else "List", parts)
+        case layouts.Constant(value):
+            return boxer.constant(value)
+        case layouts.PythonNumber():
+            return boxer.python_number(next(leaves)[1])
+    return boxer.leaf(*next(leaves))
 
 
 def _set_aside(code: Code) -> Val:
