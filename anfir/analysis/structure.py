@@ -22,7 +22,7 @@ def call_arguments(node: CNode) -> Sequence[Node]:
     return prim.arguments(node.operands) if isinstance(prim, ops.Applies) else node.operands
 
 
-def named_functions(node: CNode) -> list[FuncGraph]:
+def named_functions(node: CNode) -> Sequence[FuncGraph]:
     """The one that it calls, and any that its derivative would."""
     return node.subgraphs if node.prim is None or isinstance(node.prim, ops.Applies) else []
 
