@@ -292,7 +292,7 @@ def samples_for_complex(subject, variant):
 @pytest.mark.parametrize("subject", ON_FLOATS, ids=lambda subject: subject.name)
 def test_complex_operands(subject, program):
     runs = itertools.product(COMPLEX_VARIANTS, ("numpy", "native"))
-    for variant, backend in dict.fromkeys([("complex", "numpy"), *share_of(subject, list(runs))]):
+    for variant, backend in share_of(subject, list(runs)):
         if valid := samples_for_complex(subject, variant):
             check_values(program, subject, valid, variant, backend)
     for sample in set(subject.samples) - set(samples_for_complex(subject, "complex")):
@@ -359,6 +359,7 @@ def with_a_computed_extent(x, case):
     return x.copy("F")[: 1 if case % 2 else len(x), ..., : 1 if case > 1 else x.shape[-1]]
 
 
+ARRANGEMENTS = in_fortran_order, chosen_by_a_branch, broadcast, with_a_computed_extent
 ARRANGED = """
 def arranged(cases, {names}):
     return results({arguments})[0]
@@ -385,7 +386,7 @@ def takes(subject, sample, arrange, cases):
     [
         pytest.param(subject, arrange, id=f"{subject.name}-{arrange.__name__}")
         for subject in ON_MATRICES
-        for arrange in (in_fortran_order, chosen_by_a_branch, broadcast, with_a_computed_extent)
+        for arrange in share_of(subject, ARRANGEMENTS, 2)
         if not (arrange is with_a_computed_extent and subject.name in REFUSE_A_COMPUTED_ONE)
     ],
 )

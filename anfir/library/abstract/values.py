@@ -132,7 +132,7 @@ def with_types(keys: object) -> Hashable:
     """Tells apart the keys `1`, `1.0` and `True`, which are equal."""
     if isinstance(keys, tuple):
         return type(keys), *(key if type(key) is str else with_types(key) for key in keys)
-    return type(keys), _identity(keys) if type(keys) in (float, complex) else keys
+    return type(keys), _identity(keys) if type(keys) in (float, complex) else keys  # type: ignore[return-value]
 
 
 def _count_parts(record: Record, _: object, items: tuple[Value, ...]) -> None:

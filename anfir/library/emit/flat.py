@@ -13,7 +13,7 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library.abstract.kinds import iterator_refusal
 from anfir.library.abstract.registry import METHODS, PROPERTIES, definition, rule
-from anfir.library.abstract.staging import call, refuse_unless
+from anfir.library.abstract.staging import Raises, call, refuse_unless
 from anfir.library.abstract.values import (
     Array,
     Record,
@@ -87,6 +87,8 @@ def set_item(flat: Record, key: Value, value: Value) -> Value:
         return call(_cycle, array, at, value)
     if not is_numeric(value) or isinstance(value, Array):
         raise Unsupported("one element of `flat` takes a number")
+    if python_type(value) is complex and arrays.as_array(array).dtype.kind not in "cb":
+        raise Raises(ValueError("Error setting single item of array."))
     return call(operator.setitem, array, at, value)
 
 

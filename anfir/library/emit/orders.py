@@ -73,7 +73,7 @@ def may_be_unit(size: Node) -> bool:
 
 def _code_fact(array: Array, gaps_matter: bool) -> _Fact:
     code, axes = code_of_order(array.order), range(array.ndim)
-    build = functools.partial(ops.stride_code, array.node)
+    build: Any = functools.partial(ops.stride_code, array.node)
     if array.ndim < 2:
         return _Fact([code])
     if array.certainty is Certainty.LIKELY:
@@ -100,7 +100,9 @@ class _Call:
 
     def __init__(self, question: Question, operands: Sequence[Array], gaps_matter: bool) -> None:
         self.question, self._operands = question, operands
-        self._keys = [(k, *ops.shape(array.node)) for k, array in enumerate(operands)]
+        self._keys: list[tuple[Any, ...]] = [
+            (k, *ops.shape(array.node)) for k, array in enumerate(operands)
+        ]
         self.facts: dict[object, _Fact] = {}
         for array, (position, *sizes) in zip(operands, self._keys, strict=True):
             self.facts[position] = _code_fact(array, gaps_matter)

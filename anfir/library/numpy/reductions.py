@@ -44,7 +44,7 @@ def reduce(
 
 def _reduced(a: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     """All of NumPy's reductions lay their results out alike."""
-    return np.add.reduce(a, axes, keepdims=keepdims)
+    return np.add.reduce(a, axes, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def _chosen(node: Node, where: Value) -> Node:

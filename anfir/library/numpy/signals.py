@@ -140,21 +140,21 @@ def _offsets(M: Any) -> Any:
 
 @definition(np.hanning)
 def _hanning(M: Any) -> Any:
-    if np.float64(M) <= 1:
+    if np.float64(np.asarray(M)) <= 1:
         return np.ones(int(M == 1))
     return 0.5 + 0.5 * np.cos(np.pi * _offsets(M) / (M - 1))
 
 
 @definition(np.hamming)
 def _hamming(M: Any) -> Any:
-    if np.float64(M) <= 1:
+    if np.float64(np.asarray(M)) <= 1:
         return np.ones(int(M == 1))
     return 0.54 + 0.46 * np.cos(np.pi * _offsets(M) / (M - 1))
 
 
 @definition(np.blackman)
 def _blackman(M: Any) -> Any:
-    if np.float64(M) <= 1:
+    if np.float64(np.asarray(M)) <= 1:
         return np.ones(int(M == 1))
     angles = np.pi * _offsets(M) / (M - 1)
     return 0.42 + 0.5 * np.cos(angles) + 0.08 * np.cos(2 * angles)
@@ -162,6 +162,6 @@ def _blackman(M: Any) -> Any:
 
 @definition(np.bartlett)
 def _bartlett(M: Any) -> Any:
-    if np.float64(M) <= 1:
+    if np.float64(np.asarray(M)) <= 1:
         return np.ones(int(M == 1))
     return 1 - np.abs(_offsets(M)) / (M - 1)

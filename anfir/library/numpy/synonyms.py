@@ -33,9 +33,8 @@ def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
 
 def _products_along(x: Any, y: Any, axis: int) -> Any:
     """An example's extents are made up, so those along the axis need not agree."""
-    return np.vecdot(
-        x[along(axis % x.ndim, slice(1))], y[along(axis % y.ndim, slice(1))], axis=axis
-    )
+    firsts = (each[along(axis % each.ndim, slice(1))] for each in (x, y))
+    return np.vecdot(*firsts, axis=axis)  # type: ignore[call-overload]
 
 
 @definition(np.vecdot, np.linalg.vecdot, samples=["f(matrix, line)", "f(matrix, matrix, axis=0)"])

@@ -47,7 +47,7 @@ _exponent_beside_edge = of_terms(gamma_terms.exponent_beside_edge)
 
 @definition()
 def _floats(x: Any) -> Any:
-    return np.asarray(x, np.float64)
+    return np.asarray(np.asarray(x), np.float64)  # a complex number is refused, and no TypeError
 
 
 @definition()
