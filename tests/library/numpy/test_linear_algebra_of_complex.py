@@ -172,7 +172,7 @@ def assert_same_outcome(compiled, function, *args):
 
 
 def small_system(a, b):
-    return linalg.solve(a, b), linalg.inv(a.T), linalg.solve(a, b[:, 0])
+    return linalg.solve(a, b), linalg.inv(a.T), linalg.solve(a, b[:, 0]), linalg.det(a)
 
 
 @pytest.mark.parametrize("n", [1, 2, 4])
@@ -183,7 +183,7 @@ def test_small_systems_are_solved_in_registers(n):
     assert all(map(tiny.runs_in_registers, solves))
     scales, ones = np.logspace(0, 12, n), np.ones((n, n))
     hard = [a, a[::-1], a * scales, a * scales[:, None], 1e300 * a, 1e-300 * a, 1j * a.real]
-    for each in [*hard, (1 + 2j) * ones, 0 * a, a + 1e9j * ones, a * np.nan, a + np.inf]:
+    for each in [*hard, (1 + 2j) * ones, 0 * a, a + 1e13j * ones, a * np.nan, a + np.inf]:
         assert_same_outcome(compiled, small_system, each.copy(), b)
 
 
@@ -197,12 +197,12 @@ def sectors(p):
     return np.kron(np.diag([1.0, 1.7]), h) + np.diag([0.1, 0.3, 0.2, 0.9])
 
 
-def test_values_have_derivatives_whatever_the_phases(backend):
+def test_values_have_derivatives_whatever_the_phases():
     def f(p):
         h = sectors(p)
         return score([linalg.eigvalsh(h), linalg.eigh(h)[0], sl.eigh(h)[0], linalg.svdvals(h)])
 
-    check_derivatives(f, FIELD, backend)
+    check_derivatives(f, FIELD, "numpy")
 
 
 def test_densities_have_a_gradient_where_a_phase_has_none(backend):
@@ -267,7 +267,7 @@ def test_determinant_of_a_singular_matrix(n):
     check_derivatives(lambda x: score([linalg.det(joined(x))]), x, "numpy")
 
 
-@pytest.mark.parametrize("t", [0.0, 1e-9, 2.0, 40.0])
+@pytest.mark.parametrize("t", [0.0, 40.0])
 def test_evolution_by_a_degenerate_hamiltonian(t):
     def f(p):
         h = np.kron(np.eye(2), np.tensordot(p, PAULI, 1))

@@ -3,6 +3,7 @@
 from anfir.backends.native.operations import (
     buffers,
     complex_numbers,
+    factors,
     indexed,
     memory_order,
     numpy_calls,
@@ -17,6 +18,7 @@ __all__ = [
     "buffers",
     "complex_numbers",
     "emitter",
+    "factors",
     "indexed",
     "memory_order",
     "native",

@@ -2,13 +2,9 @@
 
 Near a singular matrix rounding decides the outcome, so there the original routine is asked. So it
 is where that may take a more accurate way than elimination, as SciPy does for a triangle.
-
-A complex system is solved as a real one of twice the size, with `[[re, -im], [im, re]]` in place
-of each element of the matrix.
 """
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -20,13 +16,14 @@ from anfir.backends.llvm.elements import splat
 from anfir.backends.llvm.forms import F64, form_of
 from anfir.backends.llvm.vector_math.floats import fma
 from anfir.backends.llvm.vectors import folded, joined, shuffled
-from anfir.backends.native.arrays import Array, Held, gathered, shape_of
+from anfir.backends.native.arrays import shape_of
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.function import Function
+from anfir.backends.native.operations import complex_matrices
 from anfir.ir import CNode, Node
-from anfir.ir.types import MAX_TINY, Numeric, Scalar, is_complex, is_tiny, part_dtype, static_shape
+from anfir.ir.types import Numeric, Scalar, is_complex, is_tiny, part_dtype
 from anfir.ops.determinants import cofactors, determinant, scipy_determinant
-from anfir.ops.factorisations import ROUTINES, decompose, factor, factor_in_any_phase
+from anfir.ops.factorisations import decompose
 from anfir.ops.shapes import transpose
 from anfir.ops.solving import METHODS, Triangle, linear_solve, solve_by
 
@@ -39,79 +36,39 @@ _LEAST_PRODUCT = 1e-30  # and the reciprocal of the largest, so that a determina
 
 
 def applies(node: CNode) -> bool:
+    a, *others = node.operands
+    if a.numeric.ndim != 2:
+        return False
+    if is_complex(a.type):
+        return complex_matrices.fits(a, 4) and _has_complex_form(node)
     arrays = [x for x in (node, *node.operands) if isinstance(x.type, Numeric)]
-    if is_complex(node.operands[0].type):
-        return all(map(_has_few_parts, arrays)) and _has_complex_form(node)
     if not all(is_tiny(x.type) or type(x.type) is Scalar for x in arrays):
         return False
-    if node.prim is decompose and node.operands[1].value not in _ROUTINES:
-        return False
-    is_single = node.operands[0].numeric.ndim == 2
-    is_gradient = node.prim is not cofactors or len(node.operands) == 1
-    return (is_single and is_gradient) or node.prim is factor
-
-
-def _has_few_parts(node: Node) -> bool:
-    shape = static_shape(node.type)
-    return type(node.type) is Scalar or (shape is not None and 0 < 2 * math.prod(shape) <= MAX_TINY)
+    if node.prim is decompose:
+        return others[0].value in _ROUTINES
+    return node.prim is not cofactors or not others
 
 
 def _has_complex_form(node: CNode) -> bool:
-    if node.prim in (factor, factor_in_any_phase):
-        return True
-    a, *others = node.operands
-    if a.numeric.ndim != 2 or 4 * math.prod(shape_of(a.type)) > MAX_TINY:
-        return False
+    _, *others = node.operands
     if node.prim is decompose:
         return bool(others[0].value == "inv")
-    return node.prim is linear_solve or (node.prim is solve_by and "general" in others[1].value)
-
-
-def _parts(f: Function, z: Node) -> Val:
-    """Of a complex array in C order, each real part followed by its imaginary one."""
-    array, shape = f.array(z), shape_of(z.type)
-    dtype = part_dtype(array.dtype)
-    step = f.code.const(dtype.itemsize)
-    sizes, strides = (*array.sizes, f.code.const(2)), (*array.strides, step)
-    return gathered(Array(dtype, array.block, array.data, sizes, strides), (*shape, 2))
-
-
-def _held(f: Function, node: CNode, lanes: Val) -> Held:
-    """The value of `node`, from its elements or their parts."""
-    narrowed = lanes.to(form_of(part_dtype(node.numeric.dtype)))
-    is_in_memory = is_complex(node.type) and node.numeric.ndim
-    return f.on_heap(node, narrowed, node.type) if is_in_memory else narrowed
+    if node.prim is linear_solve or (node.prim is solve_by and "general" in others[1].value):
+        return complex_matrices.fits(others[0], 2)
+    return node.prim is determinant
 
 
 def _rows(f: Function, matrix: Node, of_transpose: bool = False) -> list[Val]:
-    count, width = shape_of(matrix.type)
     if is_complex(matrix.type):
-        parts = _parts(f, matrix).to(F64)
-        whole, re = joined([parts, -parts]), 2 * np.arange(count * width).reshape(count, width)
-        lanes = np.kron(re, np.ones((2, 2), int))
-        lanes += np.tile([[0, parts.form.lanes + 1], [1, 0]], (count, width))
+        whole, lanes = complex_matrices.real_form(f, matrix)
     else:
-        whole, lanes = f.scalar(matrix).to(F64), np.arange(count * width).reshape(count, width)
+        whole = f.scalar(matrix).to(F64)
+        lanes = np.arange(whole.form.lanes).reshape(shape_of(matrix.type))
     return [shuffled(whole, row) for row in (lanes.T if of_transpose else lanes)]
 
 
 def _side_rows(f: Function, sides: Node) -> list[Val]:
-    """A complex row becomes two, of its real and its imaginary parts."""
-    if not is_complex(sides.type):
-        return _rows(f, sides)
-    parts, (count, width) = _parts(f, sides).to(F64), shape_of(sides.type)
-    lanes = np.arange(parts.form.lanes).reshape(count, width, 2).swapaxes(1, 2)
-    return [shuffled(parts, row) for row in lanes.reshape(-1, width)]
-
-
-def _solution(f: Function, node: CNode, is_safe: Val, rows: Val, like: Node) -> object:
-    """From the rows of a solution, end to end. It has the shape of `like`."""
-    if is_complex(node.type):
-        count, width = shape_of(like.type)
-        rows = shuffled(
-            rows, np.arange(rows.form.lanes).reshape(count, 2, width).swapaxes(1, 2).ravel()
-        )
-    return _provided(f, node, is_safe, rows)
+    return complex_matrices.split_rows(f, sides) if is_complex(sides.type) else _rows(f, sides)
 
 
 def _entry(row: Val, k: int) -> Val:
@@ -150,6 +107,11 @@ def _least_scipy_number(matrix: Node) -> float:
     return _LEAST_SINGLE_NUMBER if matrix.numeric.dtype == np.float32 else _LEAST_NUMBER
 
 
+def _is_moderate(least: Val, total: Val) -> Val:
+    """Whether a product of pivots is safe, from the least and the sum of the upper triangle."""
+    return (least > total * _LEAST_PIVOT + _LEAST_PRODUCT) & (total < 1 / _LEAST_PRODUCT)
+
+
 class _Elimination:
     """With partial pivoting. It keeps its steps, to repeat them on any right-hand side."""
 
@@ -177,7 +139,7 @@ class _Elimination:
         total = folded(columns, [[k] for k in range(len(rows))], operator.add)
         self._least, self._total = least, total
         self.is_regular = self.has_pivots_above(_LEAST_PIVOT)
-        self.is_moderate = self.is_regular & (least > _LEAST_PRODUCT) & (total < 1 / _LEAST_PRODUCT)
+        self.is_moderate = _is_moderate(least, total)
 
     @classmethod
     def of(cls, f: Function, node: CNode, of_transpose: bool = False) -> "_Elimination":
@@ -206,10 +168,6 @@ class _Elimination:
         is_ample = self.has_pivots_above(_AMPLE_PIVOT)
         unswapped = _both([self.is_regular, *(~swap for swap in self._swaps.values())])
         return is_ample | unswapped
-
-    def is_like_numpy(self) -> Val:
-        """NumPy picks other pivots in a complex matrix than we do in its real form."""
-        return self.is_like_any_method() if is_complex(self._matrix.type) else self.is_regular
 
     def is_like_scipy(self, method: str) -> Val:
         """Unless told the method, SciPy looks for a triangular or symmetric matrix."""
@@ -262,13 +220,26 @@ class _Elimination:
 
 
 def _provided(f: Function, node: CNode, is_safe: Val, result: Val) -> object:
-    usual = functools.partial(_held, f, node, result)
+    narrowed = result.to(form_of(part_dtype(node.numeric.dtype)))
+
+    def usual() -> object:
+        is_in_memory = is_complex(node.type) and node.numeric.ndim
+        return f.on_heap(node, narrowed, node.type) if is_in_memory else narrowed
+
     return f.either(node.type, ~is_safe, lambda: call_numpy(f, node), usual, rare=True)
+
+
+def _numpy_solution(f: Function, node: CNode, steps: _Elimination, rows: Val) -> object:
+    if not is_complex(node.type):
+        return _provided(f, node, steps.is_regular, rows)
+    # NumPy picks other pivots in a complex matrix than we do in its real form.
+    paired = complex_matrices.paired(rows, len(steps.pivots) // 2)
+    return _provided(f, node, steps.is_like_any_method(), paired)
 
 
 def _solve(f: Function, node: CNode, a: Node, b: Node) -> object:
     steps = _Elimination.of(f, node)
-    return _solution(f, node, steps.is_like_numpy(), steps.solved(_side_rows(f, b)), b)
+    return _numpy_solution(f, node, steps, steps.solved(_side_rows(f, b)))
 
 
 def _substitute(
@@ -298,12 +269,15 @@ def _solve_by(f: Function, node: CNode, a: Node, b: Node, method: Node) -> objec
     steps, sides = _Elimination.of(f, node, is_adjoint), _side_rows(f, b)
     solution = steps.solved_transposed(sides) if is_adjoint else steps.solved(sides)
     if name == "general":
-        return _solution(f, node, steps.is_like_numpy(), solution, b)
+        return _numpy_solution(f, node, steps, solution)
     is_safe = steps.is_like_any_method() if name == "complex" else steps.is_like_scipy(name)
     return _provided(f, node, is_safe & _is_finite(solution), solution)
 
 
 def _determinant(f: Function, node: CNode, a: Node) -> object:
+    if is_complex(a.type):
+        parts, least, total = complex_matrices.determinant(f, a)
+        return _provided(f, node, _is_moderate(least, total), parts)
     steps = _Elimination.of(f, node)
     return _provided(f, node, steps.is_moderate, steps.determinant())
 
@@ -323,7 +297,7 @@ def _cofactors(f: Function, node: CNode, a: Node) -> object:
 
 def _inverse(f: Function, node: CNode) -> object:
     steps = _Elimination.of(f, node)
-    return _solution(f, node, steps.is_like_numpy(), steps.inverse(), node.operands[0])
+    return _numpy_solution(f, node, steps, steps.inverse())
 
 
 def _scipy_inverse(f: Function, node: CNode) -> object:
@@ -373,19 +347,6 @@ def _cholesky(f: Function, node: CNode) -> object:
     return _provided(f, node, *_cholesky_factor(f, matrix, routine.value.startswith("scipy")))
 
 
-def _factor(
-    f: Function, node: CNode, a: Node, packed: Node, routine: Node, which: Node, *more: Node
-) -> Held:
-    shapes = ROUTINES[routine.value].shapes_for(a.numeric, *(x.type for x in more))
-    sizes = list(map(math.prod, shapes))
-    start = sum(sizes[: which.value])
-    lanes = range(start, start + sizes[which.value])
-    if not is_complex(packed.type):
-        return shuffled(f.scalar(packed), lanes)
-    wanted = (0, 1) if is_complex(node.type) else (0,)
-    return _held(f, node, shuffled(_parts(f, packed), (2 * k + i for k in lanes for i in wanted)))
-
-
 _ROUTINES = {
     "inv": _inverse,
     "slogdet": _slogdet,
@@ -401,6 +362,4 @@ EMITTERS: dict[Any, Callable[..., object]] = {
     scipy_determinant: _scipy_determinant,
     cofactors: _cofactors,
     decompose: lambda f, node, a, routine: _ROUTINES[routine.value](f, node),
-    factor: _factor,
-    factor_in_any_phase: _factor,
 }
