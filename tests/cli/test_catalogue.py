@@ -54,6 +54,6 @@ def test_status_names_what_the_program_calls_back_for(name):
 
 
 def test_status_follows_the_back_end(monkeypatch):
-    assert "fft" in native_status("numpy.fft.fft")
-    monkeypatch.setitem(LOWERINGS, ops.fft, [Lowering(lambda *_: None)])
-    assert native_status("numpy.fft.fft") == "native"
+    assert "main_diagonal" in native_status("numpy.trace")
+    monkeypatch.setitem(LOWERINGS, ops.main_diagonal, [Lowering(lambda *_: None)])
+    assert native_status("numpy.trace") == "native"

@@ -49,6 +49,8 @@ REFUSED = {
             "ufunc.reduce: np.logaddexp.reduce(vector)",
         ],
         "this call of": [
+            "primitive solve_by",
+            "primitive solve_fails",
             "scipy.linalg.cho_factor",
             "scipy.linalg.cholesky",
             "scipy.linalg.eigh: f(square, definite)[1] ** 2",

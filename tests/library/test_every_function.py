@@ -158,6 +158,7 @@ ATTRIBUTES = [
 # Only transforms and passes make these, so they are left to the tests of those.
 INTERNAL = "J jvp vmap custom_vjp shard grad_into duplicate new_like as_ref matmul_add".split()
 INTERNAL += ["sum_cotangents", "may_hold_nan", "retry", "retried"]
+INTERNAL += ["fourier"]  # only IR files of format 1 have it
 # Statements are left to the tests of the language, and element-wise primitives have numbers.
 PRIMITIVES = {
     name: Subject(f"primitive {name}", None, list(prim.samples))
