@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms, as NumPy or SciPy computes them, and their transposes."""
+"""Fourier, cosine and sine transforms, as NumPy or SciPy computes them, and their transposes."""
 
 import importlib
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     name: str  # of a function over one axis, or of one that ends in "n"
     axes: tuple[int, ...]  # negative
     norm: str | None
+    type: int | None  # of a cosine or sine transform
 
     def steps(self) -> list[tuple[str, int]]:
         """The transforms over one axis that make it up, each with its position in `axes`."""
@@ -35,7 +36,8 @@ class Plan(NamedTuple):
     def run(self, name: str, x: Any, lengths: Any, axes: Any, workers: int | None) -> Any:
         function = getattr(importlib.import_module(self.module), name)
         options = {} if workers is None else {"workers": int(workers)}
-        return function(x, lengths, axes, self.norm, **options)
+        first = (x,) if self.type is None else (x, self.type)
+        return function(*first, lengths, axes, self.norm, **options)
 
 
 def _multiplicities(length: int, axis: int, like: Any) -> Any:
@@ -43,6 +45,25 @@ def _multiplicities(length: int, axis: int, like: Any) -> Any:
     counts = np.ones(length // 2 + 1, like.real.dtype)
     counts[1 : (length + 1) // 2] = 2
     return counts.reshape(-1, *[1] * (-1 - axis))
+
+
+def _cosines_transposed(plan: Plan, name: str, x: Any, axis: int, workers: Any) -> Any:
+    """The types 2 and 3 are each other's transposes, but for an end point that counts half."""
+    assert plan.type is not None
+    other = {2: 3, 3: 2}.get(plan.type, plan.type)
+    is_cosine, length = name.endswith("dct"), x.shape[axis]
+
+    def weights(type_: int) -> Any:
+        """Of the terms of the sum. An inverse of type 2 has those of type 3."""
+        each = np.ones(length, x.real.dtype)
+        if plan.norm != "ortho" and type_ == (2 if name.startswith("i") else 3):
+            each[0 if is_cosine else -1] = 0.5
+        if plan.norm != "ortho" and type_ == 1 and is_cosine:
+            each[[0, -1]] = 0.5
+        return each.reshape(-1, *[1] * (-1 - axis))
+
+    result = plan._replace(type=other).run(name, x / weights(other), length, axis, workers)
+    return result * weights(plan.type)
 
 
 def _resized(x: Any, axis: int, size: int) -> Any:
@@ -63,7 +84,10 @@ def _transposed(plan: Plan, x: Any, lengths: list[int], sizes: list[int], worker
     for name, axis, length, size in reversed(steps):
         if name in TO_HALF:
             x = x * (1 / _multiplicities(length, axis, x))
-        x = plan.run(_TRANSPOSES.get(name, name), x, length, axis, workers)
+        if plan.type is None:
+            x = plan.run(_TRANSPOSES.get(name, name), x, length, axis, workers)
+        else:
+            x = _cosines_transposed(plan, name, x, axis, workers)
         if name in FROM_HALF:
             x *= _multiplicities(length, axis, x)
         x = _resized(x, axis, size)

@@ -81,19 +81,20 @@ def transform(
     axes: Value,
     norm: Value,
     workers: Value = NONE,
+    type_: int | None = None,
 ) -> Value:
     """The call of a function of `module`. `lengths` and `axes` are numbers, sequences or None."""
     function, array = getattr(importlib.import_module(module), name), arrays.as_array(x)
     named: Any = known(axes if _is_single(axes) else call(tuple, axes), "an axis")
     scaling: Any = known(norm, "`norm`")
     options = _small(lengths), named, scaling
-    dtype = ask(function, stand_in(array), *options).dtype
+    dtype = ask(function, stand_in(array), *([] if type_ is None else [type_]), *options).dtype
     if named is None:
         named = range(-array.ndim if lengths == NONE else -len(_items(lengths)), 0)
     chosen = tuple(int(axis) % array.ndim - array.ndim for axis in np.atleast_1d(named))
     if not chosen:
         raise Unsupported("a transform over no axes is not supported")
-    plan = Plan(module, name.replace("2", "n"), chosen, scaling)
+    plan = Plan(module, name.replace("2", "n"), chosen, scaling, type_)
     given = [NONE] * len(chosen) if lengths == NONE else _items(lengths)
     extents, counts, sizes = ops.shape(array.node), {}, {}
     for step, k in plan.steps():
@@ -104,14 +105,19 @@ def transform(
             )
         elif step in FROM_HALF and name in MANY_AXES and given[k] == NONE:  # SciPy makes it 1 point
             refuse_unless(ops.not_equal(extents[chosen[k]], 1), "one frequency needs a length `s`")
-        counts[k] = count = _length(step, given[k], extents[chosen[k]], name in MANY_AXES)
+        counts[k] = count = _length(step, given[k], extents[chosen[k]], plan.name.endswith("n"))
+        if type_ == 1 and step.endswith("dct"):
+            refuse_unless(ops.greater(count, 1), "a cosine transform of type 1 needs two points")
         sizes[chosen[k]] = ops.add(ops.floor_divide(count, 2), 1) if step in TO_HALF else count
     whole = [sizes.get(axis - array.ndim, extent) for axis, extent in enumerate(extents)]
     arrays.require_addressable(whole, dtype)
     operand = arrays.contents(array, array.dtype if array.dtype.kind == "c" else part_dtype(dtype))
     more = *(counts[k] for k in range(len(chosen))), *map(sizes.get, chosen)
     node = ops.fft(operand, tuple(plan), False, dtype, _threads(workers), *more)
-    return arrays.allocate(node, orders.of_result(function, array, *options, gaps_matter=True))
+    any_type = [] if type_ is None else [2]  # unlike type 1, it takes a miniature of one point
+    return arrays.allocate(
+        node, orders.of_result(function, array, *any_type, *options, gaps_matter=True)
+    )
 
 
 def _rule_for(name: str) -> Callable[..., Value]:

@@ -1,5 +1,6 @@
 """`scipy.fft`. SciPy computes the transforms, through the rule that those of `np.fft` have."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from anfir.library.abstract.values import FALSE, NONE, Array, Known, Value, lift
 from anfir.library.emit.numbers import index_node
 from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.fourier import MANY_AXES, ONE_AXIS, default_axes, samples_of, transform
+from anfir.library.numpy.long_tail import call_pure
 
 _MODULE = "scipy.fft"
 
@@ -66,6 +68,25 @@ def _rule_for(name: str) -> Callable[..., Value]:
     return over_one if name in ONE_AXIS else over_many
 
 
+def _cosine_rule_for(name: str) -> Callable[..., Value]:
+    def compile_it(*args: Value, **kwargs: Value) -> Value:
+        function = getattr(sys.modules[_MODULE], name)
+        try:
+            given = inspect.signature(function).bind(*args, **kwargs)
+        except TypeError:
+            return call_pure(function, args, kwargs)
+        given.apply_defaults()
+        x, type_, lengths, axes, norm, overwrite_x, workers, orthogonalize = map(
+            lift, given.arguments.values()
+        )
+        if orthogonalize != NONE or known(overwrite_x, "`overwrite_x`"):
+            return call_pure(function, args, kwargs)
+        number: Any = known(type_, "`type`")
+        return transform(_MODULE, name, x, lengths, axes, norm, workers, number)
+
+    return compile_it
+
+
 def _next_fast_len(target: Value, real: Value = FALSE) -> Value:
     function, length = sys.modules[_MODULE].next_fast_len, ops.constant_or(index_node(target))
     if length is not None and isinstance(real, Known):
@@ -96,6 +117,11 @@ def rfftfreq(n: int, d: float = 1.0) -> Any:
 for _name in (*ONE_AXIS, *MANY_AXES):
     _build = _rule_for(_name)
     STAND_INS[_MODULE, _name] = rule(_build, samples=samples_of(_name))(_build)
+for _name in ["dct", "idct", "dst", "idst", "dctn", "idctn", "dstn", "idstn"]:
+    _build = _cosine_rule_for(_name)
+    STAND_INS[_MODULE, _name] = rule(_build, samples=["f(matrix)", "f(stack, 3, 5, 1, 'ortho')"])(
+        _build
+    )
 STAND_INS[_MODULE, "next_fast_len"] = _next_fast_len
 rule(_next_fast_len, samples=["f(97)", "f(int(vector[0]) + 131, real=True)"])(_next_fast_len)
 STAND_INS.update({(_MODULE, f.__name__): f for f in (fftshift, ifftshift, fftfreq, rfftfreq)})

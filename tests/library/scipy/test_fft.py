@@ -34,6 +34,19 @@ def test_gradient_through_padding_and_cutting(module, backend):
     gradient_agrees(f, X, backend=backend)
 
 
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+def test_cosines_and_sines_of_every_type(norm):
+    def f(x):
+        total = 0.0
+        for kind in (1, 2, 3, 4):
+            for function in (scipy.fft.dct, scipy.fft.idct, scipy.fft.dst, scipy.fft.idstn):
+                total += np.sum(np.sin(function(x, kind, 3 + kind, -1, norm) / 3 + 1))
+        return total
+
+    agrees(f, "numpy", X[0], rtol=1e-12)
+    gradient_agrees(f, X[0], backend="numpy")
+
+
 def test_numpy_may_transform_an_axis_twice(backend):
     def f(x):
         return np.fft.fftn(x, (3, 6), (1, 1)), np.fft.irfftn(x, (5, 2, 4), (0, 0, 1))
