@@ -15,8 +15,9 @@ from anfir.library.abstract.registry import DEFINITIONS, METHODS, RULES
 from anfir.ops.base import STANDS_FOR
 
 _COMPARISONS = ("IS_OP", "COMPARE_OP")
-# The library calls `where` with three operands and `astype` on numbers. Only other forms call back.
-_USED_IN_ONE_FORM = (np.where, METHODS[np.ndarray, "astype"])
+# The library calls `where` with three operands and `astype` on numbers, and joins fixed lists.
+# Only other forms call back.
+_USED_IN_ONE_FORM = (np.where, METHODS[np.ndarray, "astype"], np.concatenate, np.stack)
 
 
 def _named(code: CodeType, scope: Mapping[str, object], is_compiled: bool) -> Iterator[object]:

@@ -71,8 +71,8 @@ MADE_UP = """f(matrix); f(vector); f(square); f(vector, other); f(matrix, line);
     f(np.int32); f(np.float32, np.float64)"""
 # Float results that are constants, or that come from a call of NumPy.
 NO_GRADIENT = "intersect1d nextafter setdiff1d setxor1d spacing union1d".split()
-NO_COMPLEX_GRADIENT = """dawsn erf erfc erfcx exp1 expi gamma iv ive jv kv log_ndtr ndtr psi xlog1py
-    xlogy yv""".split()
+NO_COMPLEX_GRADIENT = "ive psi".split()
+ONE_COMPLEX_DERIVATIVE = "gamma loggamma".split()  # SciPy has no complex trigamma
 REFUSE_A_COMPUTED_ONE = """numpy.corrcoef numpy.cov numpy.squeeze scipy.fft.irfft2 scipy.fft.irfftn
     scipy.linalg.solve""".split()  # as an extent
 TOO_COARSE = "float32 single complex64 csingle".split()  # for a finite difference
@@ -522,7 +522,8 @@ def test_two_derivatives(subject, program):
 @pytest.mark.parametrize("subject", THROUGH_COMPLEX, ids=lambda subject: subject.name)
 def test_gradient_through_complex_values(subject, program):
     refused = NO_GRADIENT + NO_COMPLEX_GRADIENT
-    if IS_EXHAUSTIVE or subject.name.rpartition(".")[2] in refused:
+    name = subject.name.rpartition(".")[2]
+    if name in refused or (IS_EXHAUSTIVE and name not in ONE_COMPLEX_DERIVATIVE):
         check_two_derivatives(program, subject, "complex", refused)
         return
     module, point = with_derivatives(program, subject, "complex")

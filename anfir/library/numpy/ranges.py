@@ -31,7 +31,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit import arrays
 from anfir.library.emit.numbers import index_node
 from anfir.library.numpy.creation import dtype_or
-from anfir.library.numpy.intrinsics import operand
+from anfir.library.numpy.intrinsics import laid_out_as, model_of, operand
 from anfir.library.python.iteration import counted, items_of
 
 _SHORT_STEP = 2**10  # with such steps, no array is long enough for its length to be rounded
@@ -139,6 +139,7 @@ def _between_arrays(start: Any, stop: Any, num: int, endpoint: bool, dtype: Any,
     if endpoint and num > 1:
         values[-1] = stop
     moved = np.moveaxis(values, 0, axis)
+    moved = laid_out_as(model_of(np.linspace, start, stop, 2, axis=axis), moved)
     return np.asarray(np.floor(moved) if dtype.kind in "iu" else moved, dtype)
 
 

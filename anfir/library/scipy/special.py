@@ -1,7 +1,7 @@
 """`scipy.special`, in plain NumPy. SciPy is only asked for dtypes, and only if it is loaded."""
 
-import importlib
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -236,7 +236,7 @@ def _log_sum(values: Any, axis: Any) -> Any:
 
 
 def _by_scipy(a: Any, b: Any, axis: Any) -> Any:
-    return importlib.import_module(MODULE).logsumexp(a, axis, b, keepdims=True)
+    return sys.modules[MODULE].logsumexp(a, axis, b, keepdims=True)
 
 
 @definition(samples=["f(matrix, 1, keepdims=True)", "f(matrix, axis=1, b=line)", "f(number)"])

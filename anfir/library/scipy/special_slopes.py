@@ -9,13 +9,14 @@ from anfir.library.emit.slopes import of_terms
 from anfir.library.scipy.gamma_terms import between, both, gamma_density
 from anfir.library.scipy.ufuncs import special_primitive, stand_in_for_ufunc
 from anfir.ops.base import Term
+from anfir.ops.transcendental import digamma
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
 FUNCTIONS: dict[str, Callable[..., Any]] = {}  # for library code
 
 # Far out, the closed forms of some slopes are differences of terms that agree in most digits.
 # From these points on, an asymptotic series of so many terms is exact to rounding.
-_FAR_ERROR_FUNCTION, _FAR_BESSEL, _TERMS = 7.0, 30.0, 24
+FAR_ERROR_FUNCTION, _FAR_BESSEL, _TERMS = 7.0, 30.0, 24
 _ODD_FACTORIALS = [float(math.prod(range(1, 2 * k + 2, 2))) for k in range(_TERMS)]
 
 
@@ -34,20 +35,20 @@ def _power_series(coefficients: Sequence[float], u: Term) -> Term:
     return total
 
 
-def _error_function_tail(is_far: Term, x: Term, sign: int) -> Term:
-    inverse = 1 / ops.select(is_far, x, _FAR_ERROR_FUNCTION)
+def error_function_tail(is_far: Term, x: Term, sign: int) -> Term:
+    inverse = 1 / ops.select(is_far, x, FAR_ERROR_FUNCTION)
     return _power_series(_ODD_FACTORIALS, inverse * inverse * (sign / 2))
 
 
 def _erfcx_slope(out: Term, x: Term) -> Term:
-    is_far = ops.greater(x, _FAR_ERROR_FUNCTION)
-    far = _error_function_tail(is_far, x, -1) * (2 / _ROOT_PI)
+    is_far = ops.greater(x, FAR_ERROR_FUNCTION)
+    far = error_function_tail(is_far, x, -1) * (2 / _ROOT_PI)
     return ops.select(is_far, far, 2 * x * out - 2 / _ROOT_PI)
 
 
 def _dawsn_slope(out: Term, x: Term) -> Term:
-    is_far = ops.greater(ops.absolute(x), _FAR_ERROR_FUNCTION)
-    return ops.select(is_far, -_error_function_tail(is_far, x, 1), 1 - 2 * x * out)
+    is_far = ops.greater(ops.absolute(x), FAR_ERROR_FUNCTION)
+    return ops.select(is_far, -error_function_tail(is_far, x, 1), 1 - 2 * x * out)
 
 
 def _log_ndtr_slope(out: Term, x: Term) -> Term:
@@ -88,6 +89,7 @@ _by_scipy("erfinv", lambda out, y: _ROOT_PI / 2 * ops.exp(out * out))
 _by_scipy("erfcinv", lambda out, y: -_ROOT_PI / 2 * ops.exp(out * out))
 _by_scipy("ndtri", lambda out, p: _ROOT_TWO * _ROOT_PI * ops.exp(0.5 * out * out))
 _by_scipy("log_ndtr", _log_ndtr_slope)
+_by_scipy("loggamma", lambda out, x: digamma(x))
 _by_scipy("dawsn", _dawsn_slope)
 _by_scipy("exp1", lambda out, x: -ops.exp(-x) / x)
 _by_scipy("expi", lambda out, x: ops.exp(x) / x)

@@ -1,5 +1,6 @@
 """`scipy.special`, against SciPy itself."""
 
+import mpmath as mp
 import numpy as np
 import pytest
 from checks import gradient_agrees, normal, run_python, same_as_cpython
@@ -33,6 +34,20 @@ def test_types_are_scipys(x, backend):
 def test_zero_times_a_logarithm(name, backend):
     f, x = applied(name), np.array([[0.0], [2.0]])
     np.testing.assert_allclose(anfir.compile(f, backend=backend)(x, EDGES), f(x, EDGES), rtol=1e-14)
+
+
+@pytest.mark.parametrize("z", [0.3 + 0.4j, 8 + 1e-3j, -3e5 + 2j, 6 - 5j, 1e4 - 1j, 40j])
+def test_the_slope_of_wofz_does_not_cancel(z):
+    def parts(x):
+        w = special.wofz(x + z)
+        return w.real, w.imag
+
+    with mp.workdps(60):
+        exact = mp.mpc(z)
+        w = mp.exp(-(exact**2)) * mp.erfc(-1j * exact)
+        wanted = complex(2j / mp.sqrt(mp.pi) - 2 * exact * w)
+    slopes = anfir.compile(anfir.jacobian(parts), backend="numpy")(0.0)
+    assert complex(*slopes) == pytest.approx(wanted, rel=1e-12, abs=0)
 
 
 def test_betaln_does_not_cancel(backend):
