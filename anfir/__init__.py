@@ -1,14 +1,12 @@
 """Runs and differentiates unchanged Python and NumPy as native code."""
 
+from typing import TYPE_CHECKING
+
 from anfir import collector
 
 with collector.making_long_lived():
-    from anfir import ir, nn, ops, passes, random, trace
+    from anfir import ir, loading, ops
     from anfir.api.compile import compile
-    from anfir.api.gradient_check import check_grad
-    from anfir.api.jvp_vjp import jvp, vjp
-    from anfir.api.nan_tracking import debug_nans
-    from anfir.api.plugins import hookimpl
     from anfir.api.transforms import (
         checkpoint,
         custom_vjp,
@@ -20,8 +18,9 @@ with collector.making_long_lived():
         value_and_grad,
         vmap,
     )
+    from anfir.calling.ambient import debug_nans
+    from anfir.calling.transforms import callback, grad_into, stop_gradient
     from anfir.errors import CompileError, InternalError, PassError
-    from anfir.library.emit.transforms import callback, grad_into, stop_gradient
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +33,7 @@ __all__ = [
     "compile",
     "custom_vjp",
     "debug_nans",
+    "frontend",
     "grad",
     "grad_into",
     "hessian",
@@ -54,4 +54,26 @@ __all__ = [
     "vmap",
 ]
 
-ops.base.RESERVED_NAMES.update(ir.nodes.OPERATORS)
+# These bring in the compiler, which a program that finds its code on disk never needs.
+if TYPE_CHECKING:
+    from anfir import frontend, nn, passes, random, trace
+    from anfir.api.gradient_check import check_grad
+    from anfir.api.jvp_vjp import jvp, vjp
+    from anfir.api.plugins import hookimpl
+else:
+    _HOMES = {
+        "check_grad": "gradient_check",
+        "jvp": "jvp_vjp",
+        "vjp": "jvp_vjp",
+        "hookimpl": "plugins",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'anfir' has no attribute {name!r}")
+        if name not in _HOMES:
+            return loading.load(f"anfir.{name}")
+        return globals().setdefault(name, getattr(loading.load(f"anfir.api.{_HOMES[name]}"), name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

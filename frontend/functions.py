@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NoReturn
 
+from anfir.calling.recordings import Recording
 from anfir.errors import compile_error
 from anfir.frontend import syntax
 from anfir.frontend.comprehensions import give_private_names, parts_of
 from anfir.frontend.desugar import desugared
 from anfir.frontend.grammar import require_known_syntax
 from anfir.frontend.handlers import Handlers
-from anfir.frontend.recordings import Recording
 from anfir.frontend.scopes import assigned, defaults, parameters, scope_of
 from anfir.frontend.sets import constant_sets
 from anfir.frontend.source import Function, definition

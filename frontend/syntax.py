@@ -31,6 +31,7 @@ class Missing(enum.Enum):
 
 class Syntax(Operator):
     is_primitive = False
+    is_built_in = True
     effect = effect(memory=True, raises=True)  # before types are known, anything may happen
 
 

@@ -9,9 +9,9 @@ from typing import Protocol
 
 import attrs
 
+from anfir.blame import blaming, is_ours, owning
 from anfir.errors import PassError
 from anfir.ir import FuncGraph, VerifyError, graphs, name_nodes
-from anfir.passes.blame import blaming, is_ours, owning
 from anfir.passes.repair import Promises, repair, take_tuples_apart, verify_in_substance
 
 MAX_ROUNDS = 64

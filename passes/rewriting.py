@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 import attrs
 
+from anfir.blame import internal_error, is_ours, raised
 from anfir.errors import PassError
 from anfir.ir import CNode, Node, Operator, TraceGuard, TraceOpt, Var, match
 from anfir.ir.inference import infer
@@ -13,7 +14,6 @@ from anfir.ir.patterns import Match, is_pattern
 from anfir.ir.types import UNKNOWN, without_sizes
 from anfir.ir.visitor import as_node
 from anfir.ops import current_builder
-from anfir.passes.blame import internal_error, is_ours, raised
 
 Replace = Callable[..., object]
 

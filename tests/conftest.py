@@ -12,10 +12,12 @@ import hypothesis
 import pytest
 
 import anfir
+from anfir import loading
 from anfir.cache.programs import Stored
 from anfir.ir.nodes import OPERATORS
 from anfir.ops.base import PRIMITIVES, STANDS_FOR
 
+loading.load_everything()  # some tests list the registries
 os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)
 _CACHE = tempfile.TemporaryDirectory(prefix="anfir-cache-")

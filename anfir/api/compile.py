@@ -8,8 +8,6 @@ from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overloa
 
 from anfir.api.functions import CompiledFunction, Options, backend_named
 from anfir.ir import FuncGraph
-from anfir.library.abstract.registry import rule
-from anfir.library.abstract.values import Value
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -84,8 +82,3 @@ def compile(
 def require_callable(fn: object) -> None:
     if not callable(fn):
         raise TypeError(f"expected a function, not {type(fn).__name__}")
-
-
-@rule(compile)
-def _inner_compile(fn: Value, *, backend: Value | None = None) -> Value:
-    return fn

@@ -1,35 +1,47 @@
 """What `compile` returns: a callable that keeps one program for each signature."""
 
+from __future__ import annotations
+
 import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import MethodType
-from typing import Any, ClassVar
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from anfir.api import nan_tracking, standalone
-from anfir.api.explain import explain
-from anfir.api.plugins import Plugins, installed
+from anfir import loading
+from anfir.api.entry_points import declared
 from anfir.backends.llvm.jit import target
 from anfir.backends.native import MachineCode, NativeCallable, NativeProgram, slow_path
 from anfir.backends.native.entry.host import require_known_host
 from anfir.backends.native.runtime.threads import thread_count
-from anfir.backends.numpy import NumPyProgram
 from anfir.cache.programs import Stored
-from anfir.calling.ambient import HUNTING_NANS
-from anfir.calling.interface import Interface, Outline
+from anfir.cache.warm_start import WarmStart
+from anfir.calling.ambient import HUNTING_NANS, hunting
+from anfir.calling.innermost import innermost
+from anfir.calling.interface import Interface
 from anfir.calling.sources import Arguments
+from anfir.calling.transforms import Compiled, Transformed
 from anfir.compiling import compiling, lock
 from anfir.errors import CompileError, compile_error
 from anfir.ir import FuncGraph
-from anfir.library.emit.transforms import Compiled, Transformed
-from anfir.passes.manager import Observer
-from anfir.passes.observers import Saver, Snapshots, snapshot
-from anfir.passes.pipeline import source_pipeline, typed_pipeline
-from anfir.passes.specialize import Request, SizeHistory
+
+if TYPE_CHECKING:
+    from anfir.api import lowering
+    from anfir.passes.manager import Observer
+    from anfir.passes.specialize import SizeHistory
+else:
+
+    class _Lowering:
+        """`api/lowering.py`, imported on first use: a warm start needs none of the compiler."""
+
+        def __getattr__(self, name: str) -> object:
+            return getattr(loading.load("anfir.api.lowering"), name)
+
+    lowering = _Lowering()
 
 MAX_COMPILATIONS = 256
 
@@ -41,19 +53,23 @@ class Options:
 
 
 class Compilation:
-    def __init__(self, graph: FuncGraph, interface: Interface, is_finished: bool = True) -> None:
-        self._graph, self._is_finished, self.interface = graph, is_finished, interface
+    """A program and how to call it. One from a warm start has no graph."""
+
+    def __init__(self, interface: Interface, graph: Callable[[], FuncGraph] | None) -> None:
+        self.interface, self._graph = interface, graph and functools.cache(graph)
         self.program: Any = None
         self.reason = ""  # why the one before would not do
 
     @property
+    def has_graph(self) -> bool:
+        return self._graph is not None
+
+    @property
     def graph(self) -> FuncGraph:
         """For a program from the disk cache, the later passes run only when this is asked for."""
-        with compiling():
-            if not self._is_finished:
-                typed_pipeline(backend=standalone.to_native, is_observed=False).run(self._graph)
-                self._is_finished = True
-        return self._graph
+        assert self._graph is not None
+        with lock:
+            return self._graph()
 
     @property
     def _of_values(self) -> Interface:
@@ -68,12 +84,11 @@ class Compilation:
 
     def watched(self, *values: Any) -> Any:
         """Like `on_values`, but a NaN in the result raises."""
-        return nan_tracking.watched(self.graph, self._of_values, values)
+        return lowering.watched(self.graph, self._of_values, values)
 
 
 class CompiledFunction(Compiled):
     backend: ClassVar[str]
-    compile_graph: ClassVar["staticmethod[..., Any]"]
 
     def __init__(self, function: Any, options: Options) -> None:
         original = function
@@ -81,7 +96,7 @@ class CompiledFunction(Compiled):
             original = original.function
         functools.update_wrapper(self, original, updated=())  # type: ignore[arg-type]
         self.function, self.options = function, options
-        self._history = SizeHistory()
+        self._history: Callable[[], SizeHistory] = functools.cache(lambda: lowering.SizeHistory())
         self._compilations: list[Compilation] = []
 
     @property
@@ -91,23 +106,23 @@ class CompiledFunction(Compiled):
 
     def stages(self, /, *args: Any, **kwargs: Any) -> dict[str, FuncGraph]:
         """The graph after each pass, in order, for a first call with these arguments."""
-        snapshots = Snapshots()
-        self.lower(*_flat(args, kwargs), SizeHistory(), [snapshots])
+        snapshots = lowering.Snapshots()
+        self.lower(*_flat(args, kwargs), lowering.SizeHistory(), [snapshots])
         return snapshots.stages
 
     def record(self, /, *args: Any, **kwargs: Any) -> FuncGraph:
         """Run once on the NumPy back end. Each node of the result that ran holds its last value."""
         arguments, keywords = _flat(args, kwargs)
-        graph, interface = self.lower(arguments, keywords, SizeHistory())
-        recorded = snapshot(graph)
-        NumPyProgram(recorded, record=True).call(interface, arguments)
+        graph, interface = self.lower(arguments, keywords, lowering.SizeHistory())
+        recorded = lowering.snapshot(graph)
+        lowering.NumPyProgram(recorded, record=True).call(interface, arguments)
         return recorded
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What became of each line in the program for these arguments. It is not run."""
-        graph = self.compilation(*_flat(args, kwargs)).graph
+        graph = self.with_graph(*_flat(args, kwargs)).graph
         reasons = [compilation.reason for compilation in self._compilations[1:]]
-        return explain(graph, self.backend == "native", reasons)
+        return lowering.explain(graph, self.backend == "native", reasons)
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         """Give a `custom_vjp` function its rules."""
@@ -121,17 +136,16 @@ class CompiledFunction(Compiled):
         observers: Sequence[Observer] = (),
     ) -> tuple[FuncGraph, Interface]:
         """Run the pipeline."""
-        with compiling(), nan_tracking.hunting(False):
-            request = Request(self.function, arguments, keywords, history)
-            graph = Plugins(self.options.plugins).compile(
-                request, observers, type(self).compile_graph
-            )
-            request.interface.outline = Outline.of(graph)
-        return graph, request.interface
+        request = lowering.Request(self.function, arguments, keywords, history)
+        return lowering.observed(request, self.backend, self.options.plugins, observers)
+
+    def with_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        """The compilation for this call, which is made again if it came from a warm start."""
+        return self.compilation(arguments, keywords)
 
     def compilation(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         """The one for this call, which is made if there is none."""
-        with lock, nan_tracking.hunting(False):
+        with lock, hunting(False):
             reasons = []
             for known in reversed(self._compilations):
                 reasons.append(known.interface.objection(arguments, keywords))
@@ -139,25 +153,25 @@ class CompiledFunction(Compiled):
                     return known
             if self.compilations == MAX_COMPILATIONS:
                 cause = f"this function has {MAX_COMPILATIONS} signatures, and now {reasons[0]}"
-                raise compile_error(cause, self._compilations[0].graph.debug_info.call_path)
+                raise compile_error(cause, self._compilations[0].interface.path)
             with compiling():
                 self._compilations.append(new := self._compile(arguments, keywords))
             new.reason = "".join(reasons[:1])
             return new
 
     def _lowered(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
-        folder = self.options.save_graphs
-        observers = [Saver(folder)] if folder else []
-        return Compilation(*self.lower(arguments, keywords, self._history, observers))
+        savers = lowering.savers(self.options.save_graphs)
+        graph, interface = self.lower(arguments, keywords, self._history(), savers)
+        return Compilation(interface, lambda: graph)
 
     def _hunt_nans(self, arguments: Arguments, keywords: tuple[str, ...]) -> Any:
         """A program with no outward effect runs at full speed, and again if it must be watched."""
-        found = self.compilation(arguments, keywords)
+        found = self.with_graph(arguments, keywords)
         if found.interface.outline.has_io or found.interface.outline.may_overlap:
-            return nan_tracking.watched(found.graph, found.interface, arguments)
+            return lowering.watched(found.graph, found.interface, arguments)
         inputs = found.interface.copied(found.interface.values(arguments), only_written=True)
         result = found.on_values(*found.interface.values(arguments))
-        if nan_tracking.holds_nan(result):
+        if lowering.holds_nan(result):
             found.watched(*inputs)
         return result
 
@@ -184,11 +198,10 @@ def _flat(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tup
 
 class NumPyFunction(CompiledFunction):
     backend = "numpy"
-    compile_graph = staticmethod(standalone.to_numpy)
 
     def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         compilation = self._lowered(arguments, keywords)
-        compilation.program = NumPyProgram(compilation.graph)
+        compilation.program = lowering.NumPyProgram(compilation.graph)
         return compilation
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -211,7 +224,6 @@ class NativeFunction(NativeCallable, CompiledFunction):
     """The newest program's entry is called first, and each hands a miss to the one before."""
 
     backend = "native"
-    compile_graph = staticmethod(standalone.to_native)
 
     def __new__(cls, function: Any, options: Options) -> Any:
         try:
@@ -224,26 +236,68 @@ class NativeFunction(NativeCallable, CompiledFunction):
         CompiledFunction.__init__(self, function, options)
         with lock:
             self._entry = slow_path()
+        self._lineage = ""  # the keys of its programs so far, on which the next one depends
+        self._remade: list[Compilation] = []
 
     def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         thread_count()  # a bad setting is told at once, whatever the program needs
         # Plugins are code that no key covers, and they and the verifier must see the passes run.
-        if self.options != Options() or installed() or os.environ.get("ANFIR_VERIFY") == "1":
+        if self.options != Options() or declared() or os.environ.get("ANFIR_VERIFY") == "1":
             compilation = self._lowered(arguments, keywords)
-            code = MachineCode.of(compilation.graph)
+            code = lowering.machine_code(compilation.graph)
+            self._lineage += "observed"
         else:
-            request = Request(self.function, arguments, keywords, self._history)
-            stored = Stored(
-                typed := source_pipeline(request).run(FuncGraph()), f"{target()} {thread_count()}"
-            )
-            compilation = Compilation(typed, request.interface, is_finished=False)
-            if (found := stored.load()) is None:
-                stored.save(found := MachineCode.of(compilation.graph))
-            code = found
-        compilation.interface.outline = code.outline
-        compilation.program = NativeProgram(code, compilation.interface, self._entry)
-        self._entry = compilation.program.entry
+            warm = self._warm_start(arguments, keywords)
+            found = warm and self._started_warm(warm)
+            compilation, code = found or self._specialized(arguments, keywords, warm)
+        self._entry = _linked(compilation, code, self._entry).program.entry
         return compilation
+
+    def _warm_start(self, arguments: Arguments, keywords: tuple[str, ...]) -> WarmStart | None:
+        function, path = innermost(self.function, arguments)
+        if type(function) is not FunctionType or "observed" in self._lineage:
+            return None
+        outermost = type(getattr(self.function, "options", None)).__name__
+        context = f"{_machine()} {path} {outermost} {self._lineage}"
+        return WarmStart(self.function, (function.__code__, context), arguments, keywords)
+
+    def _started_warm(self, warm: WarmStart) -> tuple[Compilation, MachineCode] | None:
+        found = warm.load()
+        if found is None or (code := Stored(found.program, found.objects).load()) is None:
+            return None
+        self._history, self._lineage = functools.cache(found.history), self._lineage + found.program
+        return Compilation(found.interface, None), code
+
+    def _specialized(
+        self, arguments: Arguments, keywords: tuple[str, ...], warm: WarmStart | None
+    ) -> tuple[Compilation, MachineCode]:
+        compilation, code, stored = self._from_source(arguments, keywords, self._history())
+        if warm and stored.key:
+            warm.save(compilation.interface, stored.key, stored.objects, self._history())
+        self._lineage += stored.key or "observed"
+        return compilation, code
+
+    def _from_source(
+        self, arguments: Arguments, keywords: tuple[str, ...], history: SizeHistory
+    ) -> tuple[Compilation, MachineCode, Stored]:
+        request = lowering.Request(self.function, arguments, keywords, history)
+        stored = Stored.of(typed := lowering.specialized(request), _machine())
+        compilation = Compilation(request.interface, lambda: lowering.finished(typed))
+        if (code := stored.load()) is None:
+            stored.save(code := lowering.machine_code(compilation.graph))
+        compilation.interface.outline = code.outline
+        return compilation, code, stored
+
+    def with_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        if (found := self.compilation(arguments, keywords)).has_graph:
+            return found
+        with compiling(), hunting(False):
+            for remade in self._remade:
+                if not remade.interface.objection(arguments, keywords):
+                    return remade
+            remade, code, _ = self._from_source(arguments, keywords, self._history().copy())
+            self._remade.append(_linked(remade, code, slow_path()))
+            return remade
 
     def _on_miss(self, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None) -> Any:
         names = keywords or ()
@@ -252,6 +306,15 @@ class NativeFunction(NativeCallable, CompiledFunction):
         self.compilation(arguments, names)
         count = len(arguments) - len(names)
         return self(*arguments[:count], **dict(zip(names, arguments[count:], strict=True)))
+
+
+def _machine() -> str:
+    return f"{target()} {thread_count()}"
+
+
+def _linked(compilation: Compilation, code: MachineCode, otherwise: int) -> Compilation:
+    compilation.program = NativeProgram(code, compilation.interface, otherwise)
+    return compilation
 
 
 BACKENDS: dict[str, type[CompiledFunction]] = {"native": NativeFunction, "numpy": NumPyFunction}

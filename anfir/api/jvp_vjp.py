@@ -9,11 +9,11 @@ import numpy as np
 from anfir.api.compile import require_callable
 from anfir.api.functions import Options, inherited
 from anfir.calling.ambient import HUNTING_NANS
+from anfir.calling.innermost import innermost
+from anfir.calling.transforms import Jvp, PythonPullback, Resumable, Transformed, Vjp
 from anfir.library.abstract.registry import rule
 from anfir.library.abstract.staging import current, known
 from anfir.library.abstract.values import FALSE, Record, Value
-from anfir.library.emit.transforms import Jvp, PythonPullback, Resumable, Transformed, Vjp
-from anfir.passes.specialize.entry import innermost
 from anfir.passes.specialize.transforms.callbacks import follow
 from anfir.passes.specialize.transforms.pullbacks import Replay
 
@@ -80,7 +80,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
     """
     function, log = applier(fn, Resumable(bool(has_aux))), Replay()
     arguments = fn, log, *primals
-    compilation = function.compilation(arguments, ())
+    compilation = function.with_graph(arguments, ())
     inputs = compilation.interface.copied(compilation.interface.values(arguments))
     returned, floats, paths = function(*arguments)
     models = [(np.shape(x), np.asarray(x).dtype) for x in floats]

@@ -1,6 +1,5 @@
-"""`debug_nans`. Each new NaN gets its maker's number in its spare bits, and carries it along."""
+"""For `debug_nans`. A new NaN gets its maker's number in its spare bits, and carries it along."""
 
-import contextlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from types import FunctionType, ModuleType
@@ -10,7 +9,6 @@ import numpy as np
 
 from anfir import ops
 from anfir.backends.numpy import NumPyProgram
-from anfir.calling.ambient import HUNTING_NANS
 from anfir.calling.interface import Interface
 from anfir.calling.sources import Arguments
 from anfir.errors import compile_error
@@ -19,25 +17,6 @@ from anfir.ir.tracebacks import with_user_frames
 from anfir.library.python.objects import attributes_of
 
 _TAG_BITS = 21  # the leading ones of the payload, which a cast to float32 keeps
-
-
-@contextlib.contextmanager
-def hunting(is_on: bool) -> Iterator[None]:
-    token = HUNTING_NANS.set(is_on)
-    try:
-        yield
-    finally:
-        HUNTING_NANS.reset(token)
-
-
-@contextlib.contextmanager
-def debug_nans() -> Iterator[None]:
-    """In this block, a NaN in a compiled function's result raises `FloatingPointError`.
-
-    The message names the line that made it, in the function or in its derivative.
-    """
-    with hunting(True), np.errstate():  # native entries only ask where NumPy's state has been set
-        yield
 
 
 def _floats_in(value: Any, seen: set[int]) -> Iterator[Any]:

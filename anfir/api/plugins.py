@@ -9,10 +9,11 @@ from typing import Any
 
 import pluggy
 
+from anfir.api.entry_points import declared
+from anfir.blame import blaming, raised
 from anfir.errors import CompileError, PassError
 from anfir.ir import FuncGraph, graphs, name_nodes
 from anfir.passes import Pass, Pipeline, Rule
-from anfir.passes.blame import blaming, raised
 from anfir.passes.manager import Observer
 from anfir.passes.pipeline import standard_pipeline
 from anfir.passes.retries import Backend
@@ -55,8 +56,9 @@ def _culprits(hooks: Sequence[pluggy.HookImpl], error: Exception) -> str:
 def installed() -> list[object]:
     """The plugins that packages declare in the entry point group `anfir`."""
     found = []
-    for entry in importlib.import_module("importlib.metadata").entry_points(group="anfir"):
-        with blaming(f"loading the installed plugin `{entry.name}` ({entry.value})"):
+    for name, target in declared():
+        entry = importlib.import_module("importlib.metadata").EntryPoint(name, target, "anfir")
+        with blaming(f"loading the installed plugin `{name}` ({target})"):
             found.append(entry.load())
     return found
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from anfir.backends.native import MachineCode, NativeProgram, slow_path
+from anfir.backends.native import NativeProgram, slow_path
+from anfir.backends.native.compiler import machine_code
 from anfir.backends.numpy import NumPyProgram
 from anfir.calling.interface import Interface
 from anfir.compiling import compiling
@@ -22,7 +23,7 @@ def _finished(graph: FuncGraph, rules: Sequence[Rule]) -> FuncGraph:
 def to_native(graph: FuncGraph, rules: Sequence[Rule] = ()) -> Callable[..., Sequence[Any]]:
     """The result takes the values of the graph's arguments, and gives its results."""
     with compiling():
-        code = MachineCode.of(_finished(graph, rules))
+        code = machine_code(_finished(graph, rules))
         interface = Interface.of_values(
             code.outline, layouts.Tuple([layouts.LEAF] * len(graph.results))
         )

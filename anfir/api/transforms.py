@@ -1,24 +1,18 @@
 """The transforms that give a compiled function. Each also works inside compiled code."""
 
+import abc
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 import numpy as np
 
-from anfir import ops
 from anfir.api.compile import Function, require_callable
-from anfir.api.dask_tasks import Chunks
 from anfir.api.functions import inherited
 from anfir.backends.native.runtime.threads import thread_count
-from anfir.library.abstract.examples import ask
-from anfir.library.abstract.registry import RULES, Rule
-from anfir.library.abstract.staging import known
-from anfir.library.abstract.values import Record, Value, checked_dtype, is_record
-from anfir.library.emit import transforms
-from anfir.library.emit.transforms import ByName, Transformed
+from anfir.calling import transforms
+from anfir.calling.transforms import ByName, Transformed
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,34 +25,27 @@ class CustomFunction(Function[P, R_co], Protocol[P, R_co]):
     def defvjp(self, fwd: Callable[P, tuple[Any, Any]], bwd: Callable[[Any, Any], Any]) -> None: ...
 
 
+TRANSFORMS: list[Callable[..., Any]] = []
+
+
+class InCompiledCode(abc.ABC):
+    """What a transform is given for `fn` when compiled code calls it. See `inner_calls.py`."""
+
+    @abc.abstractmethod
+    def transformed(self, *layers: object) -> object: ...
+
+
 def _transformed(fn: Any, *layers: object) -> Any:
     """`layers` are the options of each transform, innermost first."""
-    if isinstance(fn, Value):
-        for options in layers:
-            fn = Record(Transformed, (fn,), options, home=ops.current_builder().graph)
-        return fn
+    if isinstance(fn, InCompiledCode):
+        return fn.transformed(*layers)
     require_callable(fn)
     kind, options = inherited(fn)
     return kind(functools.reduce(Transformed, layers, fn), options)
 
 
-def _constant(value: Value, name: str) -> Any:
-    if isinstance(value, Record) and is_record(value, tuple, list, dict):
-        parts = [_constant(item, name) for item in value.items]
-        return dict(zip(value.detail, parts, strict=True)) if value.form is dict else parts
-    return known(value, f"`{name}`")
-
-
 def _also_compiled(transform: F) -> F:
-    """In compiled code the same function runs at compile time, on the value of `fn`."""
-
-    @functools.wraps(transform)
-    def build(*args: Value, **kwargs: Value) -> Value:
-        given = inspect.signature(transform).bind(*args, **kwargs).arguments
-        options = {name: _constant(x, name) for name, x in given.items() if name != "fn"}
-        return cast("Value", ask(transform, given["fn"], **options))
-
-    RULES[transform] = Rule(build, takes_unions=False)
+    TRANSFORMS.append(transform)
     return transform
 
 
@@ -137,6 +124,8 @@ def shard(
     The results are concatenated along `out_axes`, or added where that is "sum". There are as many
     parts as threads, unless `parts` says otherwise. A Dask array has one for each chunk, on Dask.
     """
+    from anfir.api.dask_tasks import Chunks  # which loads the compiler
+
     count = thread_count() if parts is None else operator.index(parts)
     if count < 1:
         raise ValueError(f"`parts` must be at least 1, not {count}")
@@ -164,5 +153,5 @@ def mixed_precision(fn: Callable[P, R], dtype: Any) -> Function[P, R]:
     """`fn` on float arguments cast to `dtype`. Results come back in the caller's dtype."""
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"the working precision must be float32 or float64, not {np.dtype(dtype)}")
-    options = transforms.MixedPrecision(checked_dtype(np.dtype(dtype)))
+    options = transforms.MixedPrecision(np.dtype(np.dtype(dtype).str))
     return cast("Function[P, R]", _transformed(fn, options))

@@ -5,9 +5,11 @@ class's version number, and calls Python only if that has changed since the guar
 """
 
 import abc
+import contextlib
 import operator
 import sys
 import warnings
+from collections.abc import Iterator
 from contextvars import ContextVar
 from types import FunctionType
 from typing import Any
@@ -122,3 +124,22 @@ class FaultsRaise(Ambient):
         if is_same := raising_faults() == self.faults:
             self.accepted_filters[:] = filters
         return is_same
+
+
+@contextlib.contextmanager
+def hunting(is_on: bool) -> Iterator[None]:
+    token = HUNTING_NANS.set(is_on)
+    try:
+        yield
+    finally:
+        HUNTING_NANS.reset(token)
+
+
+@contextlib.contextmanager
+def debug_nans() -> Iterator[None]:
+    """In this block, a NaN in a compiled function's result raises `FloatingPointError`.
+
+    The message names the line that made it, in the function or in its derivative.
+    """
+    with hunting(True), np.errstate():  # native entries only ask where NumPy's state has been set
+        yield

@@ -68,6 +68,7 @@ class Interface:
     path: Sequence[Location] = ()  # of the function, for what is refused at its entry
     outline: Outline = attrs.Factory(Outline)
     handled: set[type[BaseException]] = attrs.Factory(set)  # what its `try` and `with` act on
+    is_portable: bool = True  # whether the guards cover all that another process could change
 
     def fetch(self, arguments: Arguments) -> list[Any]:
         return [source.fetch(arguments) for source in self.inputs]

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from anfir import nn, ops, random
+from anfir import loading, nn, ops, random
 from anfir.backends.native.operations.table import general_lowering
+from anfir.calling.transforms import stop_gradient
 from anfir.cli.reach import reach
 from anfir.ir.constants import name_of
 from anfir.library.abstract.registry import DEFINITIONS, METHODS, PROPERTIES, RULES, STAND_INS
 from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.transforms import stop_gradient
 from anfir.library.numpy.intrinsics import from_numpy, integers_from
 from anfir.ops.base import STANDS_FOR, Primitive
 from anfir.ops.matrix_products import matmul_stacks
 
+loading.load_everything()
 _INTERNAL: tuple[str, ...] = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
 _INTERNAL += ("anfir.api.", "anfir.passes.")
 _INTERNAL += ("operator.attrgetter(", "operator.methodcaller(")  # these have rows as members

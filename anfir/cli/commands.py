@@ -16,7 +16,7 @@ from anfir import ir
 from anfir.api.explain import explain as explanation
 from anfir.api.functions import BACKENDS, CompiledFunction, Options
 from anfir.api.plugins import Plugins
-from anfir.backends.native.program import llvm_text
+from anfir.backends.native.compiler import llvm_text
 from anfir.cache import disk
 from anfir.cli import arguments, output
 from anfir.cli.catalogue import catalogue, markdown

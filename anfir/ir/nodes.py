@@ -14,6 +14,7 @@ from anfir.ir.debug import DebugInfo, GraphDebugInfo, NodeDebugInfo
 from anfir.ir.effects import PURE, EffectInfo
 from anfir.ir.traits import Trait
 from anfir.ir.types import UNKNOWN, Monad, Numeric, Tuple, Type, type_of_constant
+from anfir.loading import is_importing_anfir
 
 OPERATORS: dict[str, Operator] = {}
 
@@ -29,6 +30,7 @@ class Operator:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.is_built_in = is_importing_anfir()  # as against a user's
         self.node = ValueNode(self)
         OPERATORS[name] = self
 

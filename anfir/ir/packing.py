@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from anfir import loading
 from anfir.ir.debug import DebugInfo, GraphDebugInfo, Location, NodeDebugInfo
 from anfir.ir.nodes import OPERATORS, CNode, FuncGraph, Node, Operator, ValueNode, graph_of
 from anfir.ir.traces import TraceCopy
@@ -54,6 +55,7 @@ def pack(root: FuncGraph, at: DebugInfo | None = None) -> Packed:
 
 
 def unpack(packed: Packed) -> FuncGraph:
+    loading.load_scipy_rules()
     everything: list[FuncGraph] = []
     nodes: list[Node] = []
     edges = []

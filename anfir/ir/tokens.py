@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
+from anfir import loading
 from anfir.ir import types
 from anfir.ir.constants import PLAIN_NAME, WELL_KNOWN, Named, float_from_bits
 from anfir.ir.dump import RESERVED
@@ -222,6 +223,8 @@ class Line:
             return self._single(self._dtype if token == "dtype" else self.type)
         if token == "complex":
             return complex(self._complex(types.COMPLEX.dtype, column))
+        if token not in _WORDS and token not in OPERATORS:
+            loading.load_everything()
         if token in _WORDS or token in OPERATORS:
             return _WORDS[token] if token in _WORDS else OPERATORS[token]
         self.fail(f"unknown primitive `{token}`; if a plugin defines it, load the plugin", column)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
+from anfir import loading
 from anfir.ir.debug import TraceGuard
 from anfir.ir.nodes import OPERATORS, CNode, FuncGraph, Node, Parameter, ValueNode
 from anfir.ir.traces import TraceOpt
@@ -26,6 +27,8 @@ class Visitor(Generic[R]):
 
     def __init_subclass__(cls, exhaustive: bool = False) -> None:
         super().__init_subclass__()
+        if not cls.__module__.startswith("anfir."):  # ours are defined while it loads
+            loading.load_everything()
         known = {_method_name(name): operator for name, operator in OPERATORS.items()}
         for name in vars(cls):
             if name.startswith("visit_") and name not in known and not hasattr(Visitor, name):

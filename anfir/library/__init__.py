@@ -1,10 +1,5 @@
 """The meaning of Python's and NumPy's operations, in terms of primitives.
 
-Importing a module registers its rules and definitions, so a new one need only be put here.
+Importing a module registers its rules and definitions. `anfir/loading.py` imports every module
+here, so a new one need only be put in its folder.
 """
-
-import importlib
-import pkgutil
-
-for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)

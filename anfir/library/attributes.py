@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from anfir.calling.transforms import Transformed
 from anfir.errors import Unsupported
 from anfir.library.abstract.constants import is_written_in_python
 from anfir.library.abstract.examples import ask, example
@@ -43,7 +44,6 @@ from anfir.library.abstract.values import (
     python_type,
 )
 from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.transforms import Transformed
 from anfir.library.numpy import randomness
 from anfir.library.python import objects
 from anfir.library.python.classes import (

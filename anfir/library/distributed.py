@@ -3,15 +3,23 @@
 import operator
 from typing import Any
 
+import attrs
 import numpy as np
 
+from anfir.ir.types import DType
 from anfir.library.abstract.registry import METHODS, PROPERTIES, definition, rule
 from anfir.library.abstract.values import Foreign, Known, Record, Value, tuple_of
 from anfir.library.emit.python_calls import python_call
 
 
 class DaskArray(Foreign):
-    """The form of one: its handle. The detail is its dtype and number of dimensions."""
+    """The form of one: its handle. The detail is a `Blocks`."""
+
+
+@attrs.frozen
+class Blocks:
+    dtype: DType
+    ndim: int
 
 
 def is_dask_array(kind: type) -> bool:
@@ -26,16 +34,16 @@ def _extent(array: Any, axis: int) -> int:
 
 
 def _shape(array: Record) -> Value:
-    axes = range(array.detail[1])
+    axes = range(array.detail_as(Blocks).ndim)
     return tuple_of(python_call(_extent, [array.items[0], axis], like=0) for axis in axes)
 
 
 def _dtype(array: Record) -> Value:
-    return Known(array.detail[0])
+    return Known(array.detail_as(Blocks).dtype)
 
 
 def _ndim(array: Record) -> Value:
-    return Known(array.detail[1])
+    return Known(array.detail_as(Blocks).ndim)
 
 
 @definition()

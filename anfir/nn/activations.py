@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from anfir.calling.transforms import stop_gradient
 from anfir.library.abstract.registry import definition
-from anfir.library.emit.transforms import stop_gradient
 from anfir.library.scipy import special
 from anfir.nn.dispatch import layer
 

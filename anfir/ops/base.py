@@ -7,17 +7,25 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, overload
 
 from anfir.ir import CNode, Node, ValueNode, Var
+from anfir.ir.nodes import OPERATORS
 from anfir.ir.patterns import is_pattern
 from anfir.ir.tokens import DTYPES
 from anfir.ir.types import DType
+from anfir.loading import is_importing_anfir, load_everything
 from anfir.ops.builder import Foldable, current_builder
 
 PRIMITIVES: dict[str, Primitive] = {}
 STANDS_FOR: dict[object, Primitive] = {}  # by the function whose calls compile to it
-# The words of IR text. `anfir` adds the names of its own operators once it has loaded.
+# The words of IR text.
 RESERVED_NAMES = {*DTYPES, "Return", "True", "False", "None", "Ellipsis", "inf", "nan"}
 RESERVED_NAMES |= {"bits", "complex", "dtype", "object", "type"}
 _OWNER = Var("graph")
+
+
+def _is_ours(name: str) -> bool:
+    if not is_importing_anfir():
+        load_everything()
+    return name in OPERATORS and OPERATORS[name].is_built_in
 
 
 class NoDerivative(Exception):
@@ -36,7 +44,7 @@ class Primitive(Foldable):
 
     def __init__(self, name: str, implementation: Callable[..., Any] | None = None) -> None:
         """`implementation` is its meaning, and the function by which user code calls it."""
-        if not re.fullmatch(r"[A-Za-z_]\w*", name) or name in RESERVED_NAMES:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name) or name in RESERVED_NAMES or _is_ours(name):
             raise ValueError(f"{name!r} cannot name a primitive: it is taken, or is no identifier")
         super().__init__(name)
         PRIMITIVES[name], self.implementation = self, implementation

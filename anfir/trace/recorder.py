@@ -14,8 +14,8 @@ import numpy as np
 
 from anfir.api.compile import Function
 from anfir.api.functions import Options, backend_named
+from anfir.calling.recordings import Recording
 from anfir.frontend import syntax
-from anfir.frontend.recordings import Recording
 from anfir.ir import (
     CNode,
     FuncGraph,

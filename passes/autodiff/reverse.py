@@ -1,4 +1,40 @@
-"""Reverse mode: a forward graph that ends by calling a backward graph."""
+"""Reverse mode: a forward graph that ends by calling a backward graph.
+
+Note [Reverse mode]
+-------------------
+The input is typed IR with branches, loops, calls and writes to arrays. The output is IR of the
+same sort, so it can be optimised, and differentiated again.
+
+    forward                              backward, from the last statement to the first
+    for i in range(n):                   for i in reversed(range(n)):
+        t = a[i]                             g = da[i + 1]; da[i + 1] = 0    undoes the write
+        tape.append(t)                       t = tape[i]
+        a[i + 1] = sin(t)                    da[i] += g * cos(t)             undoes the read
+
+The derivative of the result by a value is that value's *cotangent*, or adjoint. It has two forms.
+An immutable value's cotangent is a value of the backward graph. Memory that is written, or read in
+pieces, has a *shadow* (`da` above): a second buffer that holds the cotangent of what is in the
+first at that point of the program. A shadow is viewed and passed wherever its buffer is, so two
+views that overlap have shadows that overlap, and aliasing needs no further analysis.
+
+`differentiate` goes through these steps:
+
+1. `activity.py` finds what depends on the inputs, and which form its cotangent takes.
+2. `shadows.py` adds the shadows to the forward graph.
+3. `adjoints.py` walks each graph backwards. A branch reverses to a branch on the same condition, a
+   loop to a loop that counts down, and a call to a call of the callee's backward graph. Reads and
+   writes have the rules shown above. Other primitives have only a rule for tangents (`jvp`), which
+   is a lazy `Term`, linear in the tangent. `poles.py` has it transposed, for the cotangent.
+4. When a rule needs a forward value (a *residual*), it asks `residuals.py`. That computes a cheap
+   value again, and saves any other: from a branch as one more result, and from a loop or a
+   recursive call on a *tape*, a list with one row for each trip. These edits of the forward graph
+   are applied last, so only what some rule used is saved.
+
+Invariant: the forward graph computes what the function did, with the same effects. The backward
+graph never reads memory that the function may have overwritten, and never consumes a tape.
+
+For a zero that meets an infinite slope, see Note [Zeros and poles].
+"""
 
 import itertools
 from collections.abc import Sequence

@@ -7,7 +7,7 @@ from anfir.ir import (
     FuncGraph,
 )
 from anfir.library.abstract.staging import Raises
-from anfir.library.abstract.values import Record, Value, tuple_of
+from anfir.library.abstract.values import Body, Record, Value, tuple_of
 from anfir.library.python import dicts
 from anfir.passes.specialize.state import Keywords
 
@@ -40,6 +40,6 @@ def bind(
 
 def defaults_of(closure: Record, captured: int) -> dict[str, Value]:
     """They follow what the closure captured."""
-    parameters = closure.detail[0].flags["signature"].parameters.values()
+    parameters = closure.detail_as(Body).graph.flags["signature"].parameters.values()
     optional = [parameter.name for parameter in parameters if parameter.default is ...]
     return dict(zip(optional, closure.items[captured:], strict=True))

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from anfir import ops
+from anfir.calling.transforms import PythonPullback, Transformed, callback
 from anfir.errors import CompileError, Unsupported
 from anfir.ir import (
     FuncGraph,
@@ -28,6 +29,7 @@ from anfir.library.abstract.registry import DEFINITIONS, check_arguments, stand_
 from anfir.library.abstract.staging import Raises, Trip, Unreachable, known
 from anfir.library.abstract.values import (
     ABSENT,
+    Body,
     Generator,
     Known,
     Method,
@@ -45,7 +47,6 @@ from anfir.library.abstract.values import (
 from anfir.library.attributes import Draw
 from anfir.library.emit.primitives import rule_for
 from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.transforms import PythonPullback, Transformed, callback
 from anfir.library.numpy import randomness
 from anfir.library.python import objects
 from anfir.library.python.classes import defining_class, real_type
@@ -92,7 +93,11 @@ class Interpreter(Specializer):
         return isinstance(value, Record) and value.form in (Closure, Transformed)
 
     def is_library_closure(self, value: Value) -> bool:
-        return isinstance(value, Record) and value.form is Closure and not value.detail[1]
+        return (
+            isinstance(value, Record)
+            and value.form is Closure
+            and not value.detail_as(Body).is_user
+        )
 
     def call(
         self, function: Value, args: Sequence[Value], kwargs: Keywords, inline: bool = False
@@ -170,13 +175,16 @@ class Interpreter(Specializer):
 
     def _call_closure(self, closure: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         graph, bound = self._bind_closure(closure, args, kwargs)
-        captured, is_user = closure.items[: len(self.parsed.free[graph])], closure.detail[1]
+        captured, is_user = (
+            closure.items[: len(self.parsed.free[graph])],
+            closure.detail_as(Body).is_user,
+        )
         return self._enter(graph, captured, bound, is_user, is_direct=len(args) == len(bound))
 
     def _bind_closure(
         self, closure: Record, args: Sequence[Value], kwargs: Keywords
     ) -> tuple[FuncGraph, list[Value]]:
-        graph = closure.detail[0]
+        graph = closure.detail_as(Body).graph
         defaults = defaults_of(closure, len(self.parsed.free[graph]))
         return graph, bind(graph, args, kwargs, defaults.get)
 
@@ -204,7 +212,7 @@ class Interpreter(Specializer):
         is_direct: bool = True,
     ) -> Value:
         if "generator" in graph.flags:
-            result: Value = Record(Generator, (*captured, *in_use(*bound)), (graph, is_user))
+            result: Value = Record(Generator, (*captured, *in_use(*bound)), Body(graph, is_user))
         # An iterator is code more than data, so it cannot be passed to a function.
         elif inline or not is_user or any(is_record(value, *ITERATORS) for value in bound):
             result = self._run_here(graph, [*captured, *bound], is_user)
@@ -232,14 +240,14 @@ class Interpreter(Specializer):
             self._inlined.pop()
 
     def run_generator(self, generator: Record, trip: Trip, state: Value) -> Value:
-        graph, is_user = generator.detail
-        is_in_routine = self.is_in_routine
+        body, is_in_routine = generator.detail_as(Body), self.is_in_routine
 
         def consume(item: Value, state: Value) -> Value:
             with self.in_routine(is_in_routine):
                 return trip(item, state)
 
-        return self._run_here(graph, [*generator.items, Known(Consumer(consume)), state], is_user)
+        arguments = [*generator.items, Known(Consumer(consume)), state]
+        return self._run_here(body.graph, arguments, body.is_user)
 
     def _call_graph(
         self, graph: FuncGraph, captured: Sequence[Value], bound: list[Value], is_direct: bool
@@ -285,7 +293,7 @@ class Interpreter(Specializer):
     def _call_partial(self, partial: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         function, leading, named = partial.items
         assert isinstance(leading, Record) and isinstance(named, Record)
-        keywords = dict(zip(named.detail, named.items, strict=True))
+        keywords = named.by_name
         with _derived(TracePartialTransform):
             return self.call(
                 function, partials.positional(leading.items, args), {**keywords, **kwargs}
@@ -299,7 +307,7 @@ def _require_done_with(arguments: Sequence[Value], result: Value) -> None:
         if not (isinstance(given, Record) and given.form in (Closure, Generator)):
             continue
         may_be_kept = given.form is Closure or is_record(result, *ITERATORS)
-        if may_be_kept and "lent" in given.detail[0].flags:
+        if may_be_kept and "lent" in given.detail_as(Body).graph.flags:
             raise Unsupported(
                 "this call may keep a lambda or a generator whose variables change afterwards",
                 "assign it to a name first",

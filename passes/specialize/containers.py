@@ -104,7 +104,7 @@ class Containers:
         self.changes.append(Change(how, handle, contents))
 
     def note_cells(self, how: layouts.Update, record: Record) -> None:
-        pairs = zip(record.detail, record.items, strict=True)
+        pairs = zip(record.keys, record.items, strict=True)
         if cells := {key: item for key, item in pairs if isinstance(item, Cell)}:
             self._note(
                 how, record.form, record.handle, Record(dict, tuple(cells.values()), tuple(cells))

@@ -1,19 +1,19 @@
 """The first three passes, which need the function and the arguments of the call in hand."""
 
 import contextlib
-import functools
+import sys
 from collections.abc import Hashable, Iterator
-from types import FunctionType, MethodType
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from anfir import frontend, ops
+from anfir import frontend, loading, ops
 from anfir.calling.ambient import ErrorsAreQuiet, FaultsRaise, raising_faults
+from anfir.calling.innermost import innermost
 from anfir.calling.interface import Interface, any_overlap
-from anfir.calling.sources import Argument, Arguments, Attribute, Fixed, Inherited, Source
+from anfir.calling.sources import Argument, Arguments, Fixed
+from anfir.calling.transforms import Transformed
 from anfir.errors import CompileError, Unsupported, compile_error
-from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph, GraphDebugInfo, TraceGuard, TraceSpecialize
 from anfir.library.abstract.control import outcome
 from anfir.library.abstract.kinds import leaves
@@ -30,7 +30,6 @@ from anfir.library.abstract.values import (
     Value,
     tuple_of,
 )
-from anfir.library.emit.transforms import Compiled, PythonPullback, Transformed
 from anfir.library.python.classes import defining_class
 from anfir.library.python.objects import is_frozen
 from anfir.ops import layouts
@@ -42,38 +41,6 @@ from anfir.passes.specialize.parsed import Parsed
 from anfir.passes.specialize.sizes import SizeHistory
 
 MAX_RESTARTS = 2000
-_WRAPPERS = {
-    Compiled: "function",
-    Transformed: "function",
-    functools.partial: "func",
-    MethodType: "__func__",
-}
-
-
-def _library_call() -> None:
-    """Stands for the source of a NumPy function that is transformed directly."""
-
-
-def innermost(target: Any, arguments: Arguments = ()) -> tuple[FunctionType, Source]:
-    """The Python function inside any transforms, and the path to it."""
-    source: Source = Fixed(target, "self")
-    is_transformed = False
-    while type(target) not in (FunctionType, Recording):
-        is_transformed |= isinstance(target, Transformed)
-        inner = next((name for kind, name in _WRAPPERS.items() if isinstance(target, kind)), None)
-        source = Attribute(source, inner) if inner else Inherited(type(target), "__call__")
-        if isinstance(target, Transformed) and target.function is None:
-            source = Argument(0, "fn")
-        is_pullback = isinstance(target, PythonPullback)
-        if is_pullback or (not inner and type(source.fetch(arguments)) is not FunctionType):
-            if is_transformed or is_pullback:
-                return cast("FunctionType", _library_call), Fixed(_library_call, "library")
-            raise CompileError(
-                f"{target!r} is not written in Python, so there is nothing to compile\n"
-                "hint: compile a function or a lambda that calls it"
-            )
-        target = source.fetch(arguments)
-    return target, source
 
 
 class Request:
@@ -102,6 +69,7 @@ class Request:
 
     def specialize(self, graph: FuncGraph) -> bool:
         """Make a typed copy of each function for each signature."""
+        loading.load_rules()
         untyped, parsed, facts = FuncGraph(), Parsed(), Facts()
         untyped.take_over(graph)
         parsed.functions[self._source] = UserFunction(self._function, self._source, untyped)
@@ -125,6 +93,8 @@ class Request:
         raise compile_error(cause, untyped.debug_info.call_path, "a list cannot hold its own kind")
 
     def _attempt(self, untyped: FuncGraph, parsed: Parsed, facts: Facts) -> FuncGraph:
+        if "scipy" in sys.modules:  # an attempt may have imported it
+            loading.load_scipy_rules()
         self._history.begin_attempt()
         link = TraceSpecialize(untyped.debug_info, 0)
         entry = FuncGraph(GraphDebugInfo(trace_info=link))
@@ -205,7 +175,7 @@ def _keep_identities(result: Value, facts: Facts) -> None:
                     with contextlib.suppress(Widened):
                         facts.restart_as_growing(record.sites)
             elif not is_frozen(record.form) or defining_class(record.form, "__eq__") is object:
-                facts.changing.update((site, record.detail[0]) for site in record.sites)
+                facts.changing.update((site, record.keys[0]) for site in record.sites)
                 facts.outdate(record.sites)
         seen |= record.sites
 

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from anfir.calling.transforms import callback
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.kinds import number_node
@@ -45,7 +46,6 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.transforms import callback
 from anfir.library.python.comparisons import ORDERING
 from anfir.library.scipy import distributions
 from anfir.passes.specialize.state import Keywords, Specializer

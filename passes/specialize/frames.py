@@ -9,6 +9,8 @@ import attrs
 import numpy as np
 
 from anfir import ops
+from anfir.blame import NOT_FAULTS, fault
+from anfir.calling.sources import Attribute, Entry
 from anfir.errors import Unsupported
 from anfir.frontend import syntax
 from anfir.frontend.syntax import Missing
@@ -45,6 +47,7 @@ from anfir.library.abstract.staging import (
 from anfir.library.abstract.values import (
     ABSENT,
     NONE,
+    Body,
     Cell,
     Known,
     Opaque,
@@ -69,7 +72,6 @@ from anfir.library.python.iteration import (
     stream_or_items,
 )
 from anfir.ops.control import FOREVER
-from anfir.passes.blame import NOT_FAULTS, fault
 from anfir.passes.exceptions import only_raises_again
 from anfir.passes.resolve import captured
 from anfir.passes.specialize import imports, raising, temporaries
@@ -99,6 +101,11 @@ def _items(value: Value) -> tuple[Value, ...]:
         raise Unreachable
     assert isinstance(value, Record)
     return value.items
+
+
+def _variable(source: Known) -> Entry | Attribute:
+    assert isinstance(source.value, Entry | Attribute)
+    return source.value
 
 
 def _is_iterator(value: Value) -> bool:
@@ -252,13 +259,14 @@ class Frame:
         return lists.make_list(_items(self._make_tuple(node, *items)), node)
 
     def _item(self, node: CNode, whole: Value, position: Known) -> Value:
-        return _items(whole)[position.value]  # type: ignore[no-any-return]
+        return _items(whole)[position.as_a(int)]
 
     def _unpack(self, node: CNode, iterable: Value, count: Known, star: Known) -> Value:
         if iterable is ABSENT:
             raise Unreachable
+        starred = None if star == NONE else star.as_a(int)
         return without_unions(
-            [iterable], lambda one: sequences.unpack(one[0], count.value, star.value)
+            [iterable], lambda one: sequences.unpack(one[0], count.as_a(int), starred)
         )
 
     def _captured(self, node: CNode, name: Known, *sources: Known) -> Value:
@@ -266,20 +274,23 @@ class Frame:
             raise Raises(NameError(f"name '{name.value}' is not defined"))
 
         for source in sources:
-            if (value := self.specializer.read(source.value, name.value, self.is_user)) is not None:
+            if (
+                value := self.specializer.read(_variable(source), name.as_a(str), self.is_user)
+            ) is not None:
                 return fields.read_cell(value, undefined) if isinstance(value, Cell) else value
         return undefined()
 
     def _rebind(self, node: CNode, source: Known, value: Value) -> Value:
-        cell = self.specializer.read(source.value, node.debug_info.name, self.is_user)
+        variable = _variable(source)
+        cell = self.specializer.read(variable, node.debug_info.name, self.is_user)
         if not isinstance(cell, Cell):
-            self.specializer.facts.changing.add(self.specializer.inputs.storage(source.value))
+            self.specializer.facts.changing.add(self.specializer.inputs.storage(variable))
             raise Restart
         return fields.write_cell(cell, value)
 
     def _bound(self, node: CNode, value: Value, name: Known, error: Known) -> Value:
         if value == _UNBOUND:
-            raise Raises(error.value(_unbound_message(name.value)))
+            raise Raises(error.as_a(type)(_unbound_message(name.as_a(str))))
         if isinstance(value, Union) and _UNBOUND in value.options:
             return control.split(value, lambda one: self._bound(node, one, name, error))
         return value
@@ -306,35 +317,37 @@ class Frame:
         return text.concatenate(parts)
 
     def _format(self, node: CNode, value: Value, conversion: Known, specification: Value) -> Value:
-        shown = call(_CONVERSIONS[conversion.value], value) if conversion.value else value
+        shown = call(_CONVERSIONS[conversion.as_a(str)], value) if conversion.value else value
         return call(format, shown, specification)
 
     def _closure(self, node: CNode, graph: Known, *defaults: Value) -> Value:
-        free = self.specializer.parsed.free[graph.value]
+        free = self.specializer.parsed.free[graph.as_a(FuncGraph)]
         items = (*(self.values[variable] for variable in free), *defaults)
-        return Record(Closure, items, (graph.value, self.is_user))
+        return Record(Closure, items, Body(graph.as_a(FuncGraph), self.is_user))
 
     def _make_cell(self, node: CNode) -> Value:
         return fields.new_cell((self.specializer.site, node))
 
     def _cell_get(self, node: CNode, cell: Cell, name: Known, error: Known) -> Value:
-        require(fields.is_set(cell), error.value, _unbound_message(name.value))
+        require(fields.is_set(cell), error.as_a(type), _unbound_message(name.as_a(str)))
         return lists.read(cell, ops.constant(0))
 
     def _try(self, node: CNode, body: Known, handler: Known) -> Value:
-        graphs = [FuncGraph(self._info(graph.value)) for graph in (body, handler)]
+        graphs = [FuncGraph(self._info(graph.as_a(FuncGraph))) for graph in (body, handler)]
 
         def attempt() -> Value:
             outer, self._leaves_generator = self._leaves_generator, False
             try:
                 with self.specializer.in_generator(False):
-                    return self.run(body.value)
+                    return self.run(body.as_a(FuncGraph))
             finally:
                 self._leaves_generator = outer
 
         def handle(error: Opaque) -> Value:
-            value = control.outcome(lambda: self.run(handler.value, [error]))
-            is_cleanup = all(x.prim is not syntax.is_caught_by for x in handler.value.order)
+            value = control.outcome(lambda: self.run(handler.as_a(FuncGraph), [error]))
+            is_cleanup = all(
+                x.prim is not syntax.is_caught_by for x in handler.as_a(FuncGraph).order
+            )
             if is_cleanup and not only_raises_again(graphs[1]):
                 self.specializer.inputs.handled.add(BaseException)
             if sites := self.specializer.raised_sites:
@@ -367,7 +380,7 @@ class Frame:
         return chain(error, *earlier)
 
     def _if(self, node: CNode, test: Value, if_true: Known, if_false: Known) -> Value:
-        a, b = if_true.value, if_false.value
+        a, b = if_true.as_a(FuncGraph), if_false.as_a(FuncGraph)
         infos = self._info(a), self._info(b)
         return control.branch(number_node(test), lambda: self.run(a), lambda: self.run(b), infos)
 
@@ -378,7 +391,7 @@ class Frame:
     def _while(self, node: CNode, test: Value, body: Known, *initial: Value) -> Value:
         count = ops.select(number_node(test), FOREVER, 0)
         kinds = self._loop_kinds.setdefault(node, [])
-        graph: FuncGraph = body.value
+        graph = body.as_a(FuncGraph)
         is_endless = False
 
         def trip(_: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
@@ -396,33 +409,36 @@ class Frame:
     def _for(self, node: CNode, iterable: Value, body: Known, *initial: Value) -> Value:
         if iterable is ABSENT:
             raise Unreachable
-        return without_unions([iterable], lambda one: self._walk(node, one[0], body, initial))
+        graph = body.as_a(FuncGraph)
+        return without_unions([iterable], lambda one: self._walk(node, one[0], graph, initial))
 
-    def _walk(self, node: CNode, iterable: Value, body: Known, initial: Sequence[Value]) -> Value:
+    def _walk(
+        self, node: CNode, iterable: Value, body: FuncGraph, initial: Sequence[Value]
+    ) -> Value:
         found = stream_or_items(*in_use(iterable))
         if isinstance(found, Streamed):
-            return self._streamed(found, body.value, initial)
+            return self._streamed(found, body, initial)
         site, items = (self.specializer.site, node), for_a_loop(found, self.specializer.copies)
         if site in self.specializer.facts.rolled and not isinstance(items, Counted):
             items = as_rows(items)
         if not isinstance(items, Counted):
             with self._copying(max(len(items), 1)):
-                return self._unrolled(body.value, items, initial, site)
+                return self._unrolled(body, items, initial, site)
 
         def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
-            go_on, carried = self._trip(body.value, [items.item(i), *carried])
+            go_on, carried = self._trip(body, [items.item(i), *carried])
             if items.may_change:
                 go_on = ops.bitwise_and(go_on, ops.less(ops.add(i, 1), items.length()))
             return go_on, carried
 
         def info() -> GraphDebugInfo:
-            return GraphDebugInfo(trace_info=TraceForRolledBody(self._info(body.value)))
+            return GraphDebugInfo(trace_info=TraceForRolledBody(self._info(body)))
 
         count = items.length()
         if items.may_change:
             count = ops.select(ops.greater(count, 0), FOREVER, 0)
         kinds = self._loop_kinds.setdefault(node, [])
-        variables = body.value.parameters[1:] if self.is_user else ()
+        variables = body.parameters[1:] if self.is_user else ()
         return tuple_of(control.loop(count, initial, trip, info, kinds, variables))
 
     @contextlib.contextmanager
@@ -521,10 +537,10 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     ),
     syntax.is_caught_by: Frame._is_caught_by,
     syntax.context_method: lambda frame, node, manager, name: without_unions(
-        [manager], lambda one: raising.context_method(one[0], name.value)
+        [manager], lambda one: raising.context_method(one[0], name.as_a(str))
     ),
     syntax.import_from: lambda frame, node, module, name: imports.import_from(
-        frame.specializer, module, name.value
+        frame.specializer, module, name.as_a(str)
     ),
     syntax.try_: Frame._try,
     **dict.fromkeys(_RAISING, Frame._raising),

@@ -92,6 +92,7 @@ def _import(name: Value, package: Value = NONE) -> Value:
     module = specializer.inputs.read(Entry(Fixed(sys.modules, "sys.modules"), full))
     if module is not None and module != NONE:
         return module
+    specializer.inputs.keep_to_this_process()
     python_call(importlib.import_module, [full], like=object())
     cause = f"`{full}` could not be loaded while this function was compiled"
     refuse_unless(ops.constant(False), cause, "import it before the call")

@@ -14,9 +14,10 @@ import numpy as np
 
 from anfir.calling import guards
 from anfir.calling.interface import Interface
+from anfir.calling.recordings import Recording
 from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Item, Source
+from anfir.calling.transforms import Compiled, Transformed
 from anfir.errors import Unsupported
-from anfir.frontend.recordings import Recording
 from anfir.ir import FuncGraph
 from anfir.ir.memory_order import order_of, repeats_elements
 from anfir.ir.types import Ref, type_of_constant
@@ -37,10 +38,9 @@ from anfir.library.abstract.values import (
     is_named_tuple,
     lift,
 )
-from anfir.library.distributed import DaskArray, is_dask_array
+from anfir.library.distributed import Blocks, DaskArray, is_dask_array
 from anfir.library.emit import fields
 from anfir.library.emit.primitives import rule_for
-from anfir.library.emit.transforms import Compiled, Transformed
 from anfir.library.scipy import distributions
 from anfir.library.stdlib import reports
 from anfir.passes.specialize.containers import Containers, is_container
@@ -221,7 +221,7 @@ class Inputs(Reader):
         if is_dask_array(kind):
             self.guard(guards.HasType(source, kind))
             self.guard(guards.HasElements(source, found.dtype, found.ndim))
-            detail = checked_dtype(found.dtype), found.ndim
+            detail = Blocks(checked_dtype(found.dtype), found.ndim)
             return Record(DaskArray, (self.handle(source, kind, name),), detail)
         if (family := distributions.family_of(found)) is not None:
             self.guard(guards.HasType(source, kind))

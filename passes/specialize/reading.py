@@ -74,6 +74,10 @@ class Reader(abc.ABC):
                     self._depth -= 1
         return self._values[source]
 
+    def keep_to_this_process(self) -> None:
+        """The program relies on what cannot change here, but may be otherwise in a new process."""
+        self._interface.is_portable = False
+
     def guard_ambient(self, guard: ambient.Ambient) -> None:
         if guard not in self._interface.guards:
             self._interface.guards.insert(0, guard)

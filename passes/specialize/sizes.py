@@ -1,5 +1,6 @@
 """Which extents and lengths are built into a program, by what its function was given so far."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Hashable
 
@@ -25,6 +26,17 @@ class SizeHistory:
         self._surprises: set[int] = set()  # the compilations in which a constant came to vary
         self._strided: set[Hashable] = set()
         self._compilation = 0
+
+    def copy(self) -> "SizeHistory":
+        """Its keys hold the user's objects, which stay the same."""
+        twin = copy.copy(self)
+        twin._seen = defaultdict(dict, {key: dict(x) for key, x in self._seen.items()})
+        twin._lengths = defaultdict(
+            dict, {key: copy.deepcopy(x) for key, x in self._lengths.items()}
+        )
+        for name in ("_names", "_of_matrices", "_of_vectors", "_surprises", "_strided"):
+            setattr(twin, name, getattr(self, name).copy())
+        return twin
 
     def begin_compilation(self) -> None:
         self._compilation += 1

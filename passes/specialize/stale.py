@@ -23,7 +23,7 @@ def refreshed(value: Value, facts: Facts) -> Value:
         return lists.list_at(site, value.items, value.handle) if site in facts.growing else value
     if not isinstance(value.detail, tuple):
         return value
-    parts = dict(zip(value.detail, value.items, strict=True))
+    parts = dict(zip(value.keys, value.items, strict=True))
     if value.form is dict and site in facts.growing:
         plain = {key: item for key, item in parts.items() if not isinstance(item, Cell)}
         return dicts.dict_at(site, plain, value.handle)

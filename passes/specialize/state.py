@@ -214,6 +214,8 @@ class Specializer(abc.ABC):
 
     def is_subclass(self, cls: Any, classes: Any) -> bool:
         answer = ask(issubclass, cls, classes)
+        if answer and _holds_abstract_class(classes) and can_change(cls):  # it may be registered
+            self.inputs.keep_to_this_process()
         if not answer and _holds_abstract_class(classes):
             source = Fixed(cls, f"the abstract bases of {cls.__name__}")
             self.inputs.guard_ambient(IsNotRegistered(source, classes))

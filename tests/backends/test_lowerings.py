@@ -7,13 +7,12 @@ import anfir
 from anfir import ops
 from anfir.backends.native.operations.table import general_lowering
 from anfir.backends.numpy.codegen import BY_EVALUATE, lowering_of
-from anfir.ops.base import RESERVED_NAMES
 
 REPLACED_BY_PASSES = (ops.try_, ops.stop_gradient, ops.grad_into, ops.duplicate)
 BUILT_IN = [
     prim
-    for name, prim in ops.PRIMITIVES.items()
-    if name in RESERVED_NAMES
+    for prim in ops.PRIMITIVES.values()
+    if prim.is_built_in
     if prim not in REPLACED_BY_PASSES and not isinstance(prim, ops.Transform | ops.Sealed)
 ]
 

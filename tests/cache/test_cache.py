@@ -13,7 +13,7 @@ from checks import run_python, write_script
 from click.testing import CliRunner
 
 import anfir
-from anfir.backends.native import MachineCode
+from anfir.api import lowering
 from anfir.cache import disk
 from anfir.cli import main
 
@@ -27,8 +27,8 @@ def folder(tmp_path, monkeypatch, unverified):
 @pytest.fixture
 def translations(folder, monkeypatch):
     """The graphs that went to the back end."""
-    seen, translate = [], MachineCode.of
-    monkeypatch.setattr(MachineCode, "of", lambda graph: seen.append(graph) or translate(graph))
+    seen, translate = [], lowering.machine_code
+    monkeypatch.setattr(lowering, "machine_code", lambda x: seen.append(x) or translate(x))
     return seen
 
 
@@ -137,10 +137,10 @@ def test_command_clears_only_entries(folder):
 SCRIPT = """
     import sys
     import anfir, numpy as np
-    from anfir.backends.native import MachineCode
+    from anfir.api import lowering
 
     if "only from disk" in sys.argv:
-        del MachineCode.of
+        del lowering.machine_code
     print(anfir.grad(lambda x: np.sum(x * x))(np.arange(100.0)).sum())
     """
 

@@ -1,9 +1,9 @@
-"""Loops over memory as a kernel runs them: the plan that `planning` makes and `kernels` writes."""
+"""Loops over memory as a kernel runs them: the plan that `planning` makes and `writer` emits."""
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 
@@ -72,7 +72,7 @@ class Plan:
     block: Val  # rows
     lanes: int
     scalars: dict[Node, Val]
-    tables: dict[Node, tuple[Val, Sequence[Val]]]  # what gathers read: its start and its strides
+    tables: Mapping[Node, tuple[Val, Sequence[Val]]]  # what gathers read: its start and its strides
     scratch: Val  # bytes
     partials: list[tuple[Fold, Val]]  # each with its number of elements
     totals: list[Fold]

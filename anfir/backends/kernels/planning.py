@@ -1,4 +1,32 @@
-"""Chooses how a segment's loops run: which is the vector loop, the blocks, and what lies where."""
+"""Chooses how a segment's loops run: which is the vector loop, the blocks, and what lies where.
+
+Note [Loop planning]
+--------------------
+A segment (Note [Fusion]) says what each element is. A `Plan` says in which order memory is visited,
+and `writer.py` turns it into LLVM. For a softmax over the rows of `x`, the plan is:
+
+    for each block of rows:                          the shared loop; threads divide it
+        for row in block: for j in vectors: ...      traversal 1: maxima -> scratch
+        for row in block: for j in vectors: ...      traversal 2: exponentials, sums -> scratch
+        for row in block: for j in vectors: ...      traversal 3: quotients -> result
+
+1. Each phase of the segment is one or more loop nests (`loop_nest.py`), and each nest becomes a
+   `Traversal`. A lone nest merges the loops that all its arrays run through without gaps.
+2. The traversals share their outer loops, as few as make a row small. The last shared loop is
+   tiled into *blocks* of about `BLOCK_ELEMENTS` elements.
+3. Each array that a traversal reads or writes is a `Stream`: an address, and a stride for each
+   loop. What one traversal hands to the next lives in *scratch* memory the size of a block.
+4. `_cost` picks the loop that runs in vector lanes. It need not be the last: for an array of shape
+   (n, 3) it is the first. An input that is read many times across its layout is copied first.
+5. A reduction along a shared loop has a *partial* result for each chunk of blocks. The caller
+   combines them in order.
+
+Extents and strides are `Val`s of the calling function, and may be known only at run time. The
+choices then rest on a typical extent, which affects speed and nothing else.
+
+Invariant: the plan depends on types and extents, and not on the number of threads. So a sum rounds
+alike on any number of them.
+"""
 
 import functools
 import math

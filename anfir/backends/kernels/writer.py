@@ -39,7 +39,7 @@ def identity(code: Code, fold: Fold, form: Form) -> Val:
 
 
 def combine(fold: Fold, a: Val, b: Val) -> Val:
-    return fold.prim.combine.scalar(Elements(a.code), a, b.to(a.form))  # type: ignore[no-any-return]
+    return fold.prim.combine.scalar(Elements(a.code), a, b.to(a.form))
 
 
 class Total:

@@ -10,6 +10,7 @@ from anfir.backends.llvm.forms import BIT, I64, PTR
 from anfir.backends.native import arrays, pieces
 from anfir.backends.native.arrays import Array, Held, gathered
 from anfir.backends.native.boxing import call_numpy
+from anfir.backends.native.entry.vectorcall import MAIN
 from anfir.backends.native.function import Function, Unit
 from anfir.backends.native.lifetimes import borrows, releases
 from anfir.backends.native.loops.matmul import multiply
@@ -36,7 +37,6 @@ from anfir.ops.elementwise import has_scalar_form
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
 
-MAIN = "anfir_main"
 # How often a loop looks for Ctrl-C: one of scalars alone, and any other.
 _QUICK_TRIPS, _SLOW_TRIPS = 1 << 16, 256
 _FIRST_LOOK = 4096  # early, since a loop around a quick one counts all of it as one trip

@@ -55,7 +55,7 @@ class Frame:
 
     def __init__(self, owner: Code) -> None:
         self._owner, self._words = owner, 0
-        self.pointers = {owner: owner.pointer("%frame")}  # as each function has it
+        self.pointers: dict[Code, Val] = {owner: owner.pointer("%frame")}  # as each function has it
         self.finished: dict[Code, dict[str, int]] = {}  # the slots of what each piece hands on
         self._loaded: dict[tuple[Code, Code, str], Val] = {}
 
@@ -94,19 +94,18 @@ class Piece(Function):
         name = f"piece{len(module.functions)}"
         super().__init__(caller.unit, module.function(name, BIT, [PTR, I64, PTR], private=True))
         self._caller, self.values = caller, caller.values
-        self.frame = caller.frame = caller.frame or Frame(caller.code)
+        self.frame: Frame = caller.frame or Frame(caller.code)
+        caller.frame = self.frame
         self.frame.pointers[self.code] = self.code.parameters[2]
         caller.pieces.append(self)
 
     def call(self) -> None:
         """A piece that fails has noted where."""
         caller, code = self._caller, self._caller.code
-        assert self.frame is not None
         self.frame.finished[self.code] = {}
         arguments = caller.context, caller.depth, self.frame.pointers[code]
         with code.when(~code.call(BIT, self.code.name, *arguments), rare=True):
             code.return_(False)
 
     def lasting_stack(self, type_text: str, length: int) -> Val:
-        assert self.frame is not None
         return self.frame.pointers[self.code] + WORD * self.frame.reserve(-(-length // WORD))

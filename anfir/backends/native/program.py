@@ -5,23 +5,20 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from anfir import ops
 from anfir.backends.llvm.jit import Library, Object, compile_object
 from anfir.backends.native import runtime
-from anfir.backends.native.control import MAIN, translate
 from anfir.backends.native.entry.callable import NativeCallable, slow_path
 from anfir.backends.native.entry.stack import room_for_frames
-from anfir.backends.native.entry.vectorcall import ENTRY, entry_module
+from anfir.backends.native.entry.vectorcall import ENTRY, MAIN, entry_module
 from anfir.backends.native.runtime.memory import Context
+from anfir.blame import owning
 from anfir.calling.interface import Interface, Outline
-from anfir.ir import CNode, FuncGraph, Location, Node, Visitor
-from anfir.ir.tracebacks import frames_of, with_frames
-from anfir.ops.effects import CATCHABLE
+from anfir.ir import Location
+from anfir.ir.tracebacks import with_frames
 from anfir.ops.limits import located, past_handlers
-from anfir.passes.blame import owning
 
-_BACKEND = "the native back end"
-_NO_MEMORY = "unable to allocate {0:,} bytes"
+BACKEND = "the native back end"
+NO_MEMORY = "unable to allocate {0:,} bytes"
 _SATURATED = 2**63 - 1  # a length whose computation overflowed
 
 
@@ -34,34 +31,12 @@ class Site(NamedTuple):
     is_catchable: bool = False
 
 
-class _Sites(Visitor[Site]):
-    """How each kind of call fails. Those that can fail in several places get one `Site`."""
-
-    def visit_check(self, node: CNode) -> Site:
-        check = ops.Check(node)
-        return Site(frames_of(node), check.error, check.message, is_catchable=True)
-
-    def visit_call(self, node: CNode) -> Site:
-        return Site(frames_of(node), RecursionError, "maximum recursion depth exceeded")
-
-    def generic_visit(self, node: Node) -> Site:
-        assert isinstance(node, CNode)
-        return Site(frames_of(node), MemoryError, _NO_MEMORY, node.prim in CATCHABLE)
-
-
 class MachineCode(NamedTuple):
     """All of a program but its entry. It holds no address, so another process can link it."""
 
     body: Object
     sites: list[Site]
     outline: Outline
-
-    @classmethod
-    def of(cls, graph: FuncGraph) -> "MachineCode":
-        with owning(_BACKEND):
-            unit = translate(graph)
-            body = compile_object(unit.module, is_hot=True, is_cached=False)
-        return cls(body, list(map(_Sites().visit, unit.sites)), Outline.of(graph))
 
 
 class _Entry(NativeCallable):
@@ -77,7 +52,7 @@ class NativeProgram:
         """Calls that fail the guards go on to the entry at the address `otherwise`."""
         self._report = functools.partial(_report, code.sites, interface.handled)
         self._room = room_for_frames(code.body.image)
-        with owning(_BACKEND):
+        with owning(BACKEND):
             objects = code.body, self._entry_for(interface, otherwise)
             self._library = Library(objects, [ENTRY, MAIN], runtime.address)
         self.entry = self._library.addresses[ENTRY]
@@ -108,14 +83,9 @@ def _report(
         message = trail[0].message
         numbers = [*words[Context.DETAILS :][: Context.DETAILS_SIZE], *"?" * len(message)]
         error = trail[0].error(message.format(*numbers))
-        if message == _NO_MEMORY and numbers[0] == _SATURATED:
+        if message == NO_MEMORY and numbers[0] == _SATURATED:
             error = ValueError("array is too big")
     if not (trail and trail[0].is_catchable):
         error = past_handlers(error, handled)
     frames = [frame for site in trail for frame in site.frames]
     raise with_frames(located(error, frames), frames)
-
-
-def llvm_text(graph: FuncGraph) -> str:
-    """The program as it goes into LLVM, without its entry and the shared routines."""
-    return translate(graph).module.text() + "\n"

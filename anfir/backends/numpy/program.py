@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anfir.backends.numpy.codegen import Generated, Watch
+from anfir.blame import owning
 from anfir.calling.interface import Interface
 from anfir.calling.mapped_files import require_one_mapping_each
 from anfir.calling.sources import Arguments
@@ -17,7 +18,6 @@ from anfir.ops import layouts
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import CATCHABLE, PUBLISHED
 from anfir.ops.limits import located, past_handlers
-from anfir.passes.blame import owning
 
 
 class NumPyProgram:

@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import attrs
 
@@ -31,6 +30,7 @@ from anfir.library.abstract.values import (
     Generator,
     Heap,
     Known,
+    Leaf,
     Number,
     Opaque,
     Record,
@@ -38,7 +38,9 @@ from anfir.library.abstract.values import (
     Value,
     describe,
     is_python_number,
+    node_in,
     python_type,
+    type_in,
     with_types,
 )
 from anfir.ops import layouts
@@ -51,7 +53,7 @@ _TEXT = Opaque(OBJECT, str)
 _typing: set[object] = set()  # the sites whose type is being worked out
 
 
-def _map_leaves(value: Value, change: Callable[[Dynamic, Any], Any]) -> Value:
+def _map_leaves(value: Value, change: Callable[[Dynamic, Leaf], Leaf]) -> Value:
     if isinstance(value, Record):
         if value.form in ITERATORS:
             raise iterator_refusal()
@@ -81,14 +83,14 @@ def iterator_refusal() -> Unsupported:
 
 def kind_of(value: Value) -> Value:
     # A list's type follows from its site, and may still widen.
-    return _map_leaves(value, lambda owner, leaf: None if isinstance(owner, Heap) else leaf.type)
+    return _map_leaves(value, lambda owner, x: None if isinstance(owner, Heap) else node_in(x).type)
 
 
 def from_leaves(kind: Value, nodes: Iterator[Node]) -> Value:
     return _map_leaves(kind, lambda owner, leaf: next(nodes))
 
 
-def _parts(value: Value) -> Iterator[tuple[Dynamic, Any]]:
+def _parts(value: Value) -> Iterator[tuple[Dynamic, Leaf]]:
     if isinstance(value, Record):
         for item in (*value.items, value.handle):
             yield from _parts(item)
@@ -98,11 +100,11 @@ def _parts(value: Value) -> Iterator[tuple[Dynamic, Any]]:
 
 
 def leaves(value: Value) -> list[Node]:
-    return [leaf for _, leaf in _parts(value)]
+    return [node_in(leaf) for _, leaf in _parts(value)]
 
 
 def leaf_types(kind: Value) -> list[Type]:
-    return [rows_type(x.site) if isinstance(x, Heap) else leaf for x, leaf in _parts(kind)]
+    return [rows_type(x.site) if isinstance(x, Heap) else type_in(leaf) for x, leaf in _parts(kind)]
 
 
 def rows_type(site: object) -> Rows:
@@ -149,7 +151,7 @@ def slot_positions(union: Union) -> list[list[int]]:
 
 def option_values(union: Union) -> list[Value]:
     return [
-        from_leaves(option, (union.slots[k] for k in positions))
+        from_leaves(option, (node_in(union.slots[k]) for k in positions))
         for option, positions in zip(union.options, slot_positions(union), strict=True)
     ]
 
@@ -191,7 +193,7 @@ def _merged_arrays(a: Array, b: Array) -> Array:
         # In a loop, `b` is what the trips give. The choice must then stay, or it would not settle.
         order = a.order if a.certainty is Certainty.LIKELY else b.order
         certainty = Certainty.LIKELY
-    type_, is_view = join_types(a.leaf, b.leaf), a.is_view and b.is_view
+    type_, is_view = join_types(a.type, b.type), a.is_view and b.is_view
     return Array(type_, order, a.writeable, is_view, certainty)
 
 
@@ -288,7 +290,7 @@ def _as_union(value: Value, kind: Union) -> list[Node]:
         return _retagged(value, option_values(value), kind)
     tag = next(k for k, option in enumerate(kind.options) if _alike(option, kind_of(value)))
     filled = dict(zip(slot_positions(kind)[tag], as_leaves(value, kind.options[tag]), strict=True))
-    slots = [filled.get(k) or ops.filler(type_) for k, type_ in enumerate(kind.slots)]
+    slots = [filled.get(k) or ops.filler(type_in(x)) for k, x in enumerate(kind.slots)]
     return [ops.constant(tag), *slots]
 
 

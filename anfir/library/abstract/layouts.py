@@ -108,11 +108,11 @@ def contents_layout(record: Record, as_copy: bool = False) -> Layout:
     if issubclass(form, BaseException | range | slice | tuple):
         return layouts.Call(form, parts)
     if form is dict:
-        layout: Layout = layouts.Dict(record.detail, parts)
+        layout: Layout = layouts.Dict(record.keys, parts)
     elif hasattr(form, "rebuild") and form in LIBRARY_CLASSES:
         layout = layouts.Call(form.rebuild, parts)
     elif record.sites and form not in LIBRARY_CLASSES:
-        layout = layouts.Instance(form, record.detail, parts)
+        layout = layouts.Instance(form, tuple(record.by_name), parts)
     else:
         raise _refusal(record)
     # What can change has an identity: that of its first cell, or of rows that only it holds.

@@ -17,7 +17,7 @@ def refuse_if(condition: object, cause: str) -> None:
 
 @rule(refuse_if)
 def _refuse_if(condition: Value, cause: Known) -> Value:
-    refuse_unless(number_node(call(operator.not_, condition)), cause.value)
+    refuse_unless(number_node(call(operator.not_, condition)), cause.as_a(str))
     return NONE
 
 
@@ -28,4 +28,4 @@ def fixed(value: T, role: str) -> T:
 
 @rule(fixed)
 def _fixed(value: Value, role: Known) -> Value:
-    return lift(known(value, role.value))
+    return lift(known(value, role.as_a(str)))

@@ -7,18 +7,20 @@ from __future__ import annotations
 
 import enum
 import inspect
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeAlias, TypeVar
 
 import attrs
 import numpy as np
 
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node, ValueNode
-from anfir.ir.types import DType, Numeric
+from anfir.ir.types import DType, Numeric, Type
 from anfir.ops import constant
 
 MAX_PARTS = 1_000_000
+T = TypeVar("T")
+Leaf: TypeAlias = Node | Type | None  # a node; in a kind, its type, or None for a `Heap`
 
 
 class Value:
@@ -45,20 +47,42 @@ def _identity(value: object) -> Hashable:
 class Known(Value):
     """An immutable object, or one whose identity is all that matters, fixed at compile time."""
 
-    value: Any = attrs.field(eq=_identity)
+    value: object = attrs.field(eq=_identity)
+
+    def as_a(self, cls: type[T]) -> T:
+        assert isinstance(self.value, cls), f"{self.value!r} is no {cls.__name__}"
+        return self.value
+
+    @property
+    def real(self) -> float:
+        """The bool, int or float that it is."""
+        assert isinstance(self.value, int | float), f"{self.value!r} is no real number"
+        return self.value
+
+
+def node_in(leaf: Leaf) -> Node:
+    assert isinstance(leaf, Node), "a kind has no nodes"
+    return leaf
+
+
+def type_in(leaf: Leaf) -> Type:
+    assert isinstance(leaf, Type), "only a kind has types for leaves"
+    return leaf
 
 
 @attrs.frozen
 class Dynamic(Value):
-    leaf: Any  # a node; in a kind, its type
+    leaf: Leaf
 
     @property
     def node(self) -> Node:
-        return self.leaf  # type: ignore[no-any-return]
+        return node_in(self.leaf)
 
     @property
     def type(self) -> Numeric:
-        return self.leaf.numeric if isinstance(self.leaf, Node) else self.leaf
+        type_ = self.leaf.type if isinstance(self.leaf, Node) else self.leaf
+        assert isinstance(type_, Numeric), f"{self} is no number or array"
+        return type_
 
     @property
     def dtype(self) -> DType:
@@ -149,7 +173,8 @@ class Record(Value):
     """A fixed number of parts: a tuple, a list or dict of fixed shape, an object, a closure.
 
     form: the Python type, or for what has none of its own, a class that stands for it.
-    detail: what else tells two records apart: the keys of the parts, or a closure's graph.
+    detail: what else tells two records apart: a tuple of the parts' keys, or an object of a
+        class that goes with the form, such as a closure's `Body`.
     sites: where a container may have been made.
     handle: the caller's own object, if it came from outside.
     home: while it is a draft, the graph that may still edit it in place.
@@ -157,19 +182,40 @@ class Record(Value):
 
     form: type
     items: tuple[Value, ...] = attrs.field(validator=_count_parts)
-    detail: Any = attrs.field(default=None, eq=with_types)
+    detail: Hashable = attrs.field(default=None, eq=with_types)
     sites: frozenset[Hashable] = frozenset()
     handle: Value = NONE
     home: FuncGraph | None = attrs.field(default=None, eq=False)
     parts: int = attrs.field(init=False, eq=False, repr=False)
+
+    def detail_as(self, cls: type[T]) -> T:
+        assert isinstance(self.detail, cls), f"a {self.form.__name__} has no {cls.__name__}"
+        return self.detail
+
+    @property
+    def keys(self) -> tuple[Hashable, ...]:
+        return self.detail_as(tuple)
+
+    @property
+    def by_name(self) -> dict[str, Value]:
+        """The parts of an object, or of a dict whose keys are all strings."""
+        return dict(zip(self.detail_as(tuple), self.items, strict=True))
 
 
 @attrs.frozen
 class Union(Dynamic):
     """One of several kinds; the leaf says which. The options share the slots where they can."""
 
-    slots: tuple[Any, ...]
+    slots: tuple[Leaf, ...]
     options: tuple[Value, ...]
+
+
+@attrs.frozen
+class Body:
+    """The code of a closure or a generator."""
+
+    graph: FuncGraph
+    is_user: bool  # as against the library's
 
 
 class Method:
@@ -209,7 +255,7 @@ def lift(value: object) -> Value:
     return Known(value)
 
 
-def tuple_of(items: Any) -> Record:
+def tuple_of(items: Iterable[Value]) -> Record:
     return Record(tuple, tuple(items))
 
 

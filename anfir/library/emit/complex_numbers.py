@@ -252,7 +252,7 @@ def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     if operation is not operator.pow:
         choice = 0 if all(are_complex) or not KEEPS_REALS else 1 + are_complex[0]
         return from_pair(call(_ARITHMETIC[operation][choice], z, w))
-    exponent = b.value if isinstance(b, Known) and not are_complex[1] else math.inf
+    exponent = b.real if isinstance(b, Known) and not are_complex[1] else math.inf
     if abs(exponent) < MOST_MULTIPLIED and exponent == int(exponent):
         return from_pair(call(whole_power, z, int(exponent)))
     return from_pair(call(power, z, w))

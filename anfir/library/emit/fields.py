@@ -79,7 +79,7 @@ def _position(keys: Sequence[Hashable], key: Hashable) -> int | None:
 
 def part(record: Record, key: Hashable) -> Value | None:
     """The value or the cell."""
-    position = _position(record.detail, key)
+    position = _position(record.keys, key)
     return None if position is None else record.items[position]
 
 
@@ -103,7 +103,7 @@ def _require_last(record: Record, position: int) -> None:
 
 
 def set_field(record: Record, key: Hashable, value: Value) -> Value:
-    found, position = part(record, key), _position(record.detail, key)
+    found, position = part(record, key), _position(record.keys, key)
     if isinstance(found, Cell) and position is not None:
         return write_cell(found, value, functools.partial(_require_last, record, position + 1))
     if found is value or (found == value and not isinstance(value, Record)):
@@ -125,7 +125,7 @@ def set_field(record: Record, key: Hashable, value: Value) -> Value:
                 facts.items.clear()
                 raise Restart
         raise Widened
-    keys, items = list(record.detail), list(record.items)
+    keys, items = list(record.keys), list(record.items)
     (site,) = record.sites
     if position is None:
         position = sum(not (isinstance(item, Cell) and item.may_be_empty) for item in items)

@@ -127,9 +127,10 @@ def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     )
 
 
-def _is_huge(operation: Callable[..., Any], a: float, b: float) -> bool:
+def _is_huge(operation: Callable[..., Any], a: object, b: object) -> bool:
     """Folding these could take for ever, in code that may never run."""
-    return operation in (operator.pow, operator.lshift) and isinstance(a, int) and b > 4096
+    grows = operation in (operator.pow, operator.lshift) and isinstance(a, int)
+    return grows and isinstance(b, int) and b > 4096
 
 
 def _divide(operation: Callable[..., Any], a: Value, b: Value, x: Node, y: Node) -> Node:
@@ -161,7 +162,7 @@ def _compare_exactly(compare: ops.Primitive, a: Value, b: Value) -> Node:
     """Above 2**53 an int may round to a float that it does not equal."""
     whole, real = (a, b) if type_of(a) is int else (b, a)
     rounded = compare(converted(a, FLOAT.dtype), converted(b, FLOAT.dtype))
-    if isinstance(whole, Known) and abs(whole.value) <= _EXACT_IN_FLOAT:
+    if isinstance(whole, Known) and abs(whole.real) <= _EXACT_IN_FLOAT:
         return rounded
     n, x = number_node(whole), number_node(real)
     lead = ops.select(ops.less(x, 2.0**63), ops.subtract(n, ops.cast(x, INT.dtype)), -1)

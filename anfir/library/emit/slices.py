@@ -40,6 +40,8 @@ def span(key: Record, size: Node) -> tuple[Node, Node, Node]:
         count = ops.subtract(size, cut) if cut else size
         count = count if is_at_least(size, cut) else ops.maximum(count, 0)
         return ops.constant(margins[0]), count, step
+    if ops.constant_or(step) == -1 and start == stop == NONE:
+        return ops.subtract(size, 1), size, step
     if ops.constant_or(step) == 1 and (window := _window(start, stop, size)):
         return *window, step
     forward = ops.greater(step, 0)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from anfir.calling.transforms import stop_gradient
 from anfir.ir import Node
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import Known, Value
 from anfir.library.emit import arrays, ufuncs
-from anfir.library.emit.transforms import stop_gradient
 from anfir.ops import slopes
 from anfir.ops.base import Leaf, Term, evaluated
 

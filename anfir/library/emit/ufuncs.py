@@ -178,10 +178,10 @@ def _comparable(operands: Sequence[Value]) -> list[Value]:
     def strong(operand: Value) -> Value:
         if python_type(operand) is not int:
             return operand
-        if isinstance(operand, Known) and not -(2**63) <= operand.value < 2**63:
-            if 0 < operand.value < 2**64:
-                return lift(np.uint64(operand.value))
-            return lift(np.float64(np.inf if operand.value > 0 else -np.inf))
+        if isinstance(operand, Known) and not -(2**63) <= (whole := operand.as_a(int)) < 2**63:
+            if 0 < whole < 2**64:
+                return lift(np.uint64(whole))
+            return lift(np.float64(np.inf if whole > 0 else -np.inf))
         return Number(number_node(operand), python=False)
 
     return list(map(strong, operands))

@@ -35,14 +35,14 @@ def _leave(outside: object) -> None:
 def _enter_block(outside: Known, inside: Known) -> Value:
     if current.stage.faults != outside.value:
         raise Unsupported("this `np.errstate` was made under other settings than it is used in")
-    current.stage.faults = inside.value
+    current.stage.faults = None if inside == NONE else inside.as_a(frozenset)
     return NONE
 
 
 @rule(_leave)
 def _leave_block(outside: Known) -> Value:
     """The handler of a `with` is compiled after its body, so this runs however the body ends."""
-    current.stage.faults = outside.value
+    current.stage.faults = None if outside == NONE else outside.as_a(frozenset)
     return NONE
 
 

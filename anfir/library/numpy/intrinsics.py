@@ -107,7 +107,7 @@ def _order_of(model: Record) -> arrays.MemoryOrder:
     assert isinstance(args, Record) and isinstance(named, Record)
     if np.ndim(example(result)) < 2:
         return ()
-    options = {name: known(x, name) for name, x in zip(named.detail, named.items, strict=True)}
+    options = {name: known(x, name) for name, x in named.by_name.items()}
     return orders.of_result(example(function), *args.items, gaps_matter=True, **options)
 
 

@@ -71,7 +71,7 @@ def _reachable(bound: Value, dtype: DType, is_lower: bool) -> Value:
         return bound
     limit = np.iinfo(dtype).min if is_lower else np.iinfo(dtype).max
     if isinstance(bound, Known):
-        return Known((max if is_lower else min)(bound.value, limit))
+        return Known((max if is_lower else min)(bound.real, limit))
     tighter = ops.maximum if is_lower else ops.minimum
     return Number(tighter(number_node(bound), min(limit, 2**63 - 1)), python=True)
 

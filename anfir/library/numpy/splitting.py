@@ -81,8 +81,8 @@ def _split(
         raise Unsupported("the number of sections must be an int")
     count = python_number(index_node(cuts))
     call(_check_sections, call(operator.getitem, call(np.shape, ary), k), count, must_be_equal)
-    if isinstance(count, Known) and count.value <= MAX_FIXED_LENGTH:
-        return lists.make_list([call(_section, ary, k, count, i) for i in range(count.value)])
+    if isinstance(count, Known) and count.as_a(int) <= MAX_FIXED_LENGTH:
+        return lists.make_list([call(_section, ary, k, count, i) for i in range(count.as_a(int))])
     return call(_sections, ary, k, count)
 
 

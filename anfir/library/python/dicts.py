@@ -218,7 +218,7 @@ def get_item(record: Record, key: Value) -> Value:
     # A gradient has the keys of its dict, so they must stay known.
     position = python_call(_position_among, [record.detail, key], like=0)
     return call(
-        operator.getitem, tuple_of(get_item(record, lift(k)) for k in record.detail), position
+        operator.getitem, tuple_of(get_item(record, lift(k)) for k in record.keys), position
     )
 
 
@@ -242,7 +242,7 @@ def _awaits_another_form(record: Record, key: Hashable) -> bool:
     found = fields.part(record, key)
     if found is None or not _may_be_absent(found):
         return False
-    return with_types(key) not in map(with_types, record.detail)
+    return with_types(key) not in map(with_types, record.keys)
 
 
 def contains(record: Record, key: Value) -> Value:
@@ -252,14 +252,14 @@ def contains(record: Record, key: Value) -> Value:
 
 def length(record: Record) -> Value:
     count = ops.constant(0)
-    for key in record.detail:
+    for key in record.keys:
         count = ops.select(fields.has_field(record, key), ops.add(count, 1), count)
     return python_number(count)
 
 
 def keys_of(record: Record) -> Value:
     """Something to iterate over."""
-    keys = tuple_of(map(lift, record.detail))
+    keys = tuple_of(map(lift, record.keys))
     is_fixed = not any(map(_may_be_absent, record.items))
     record.home = None  # a key that is added during the loop must be noticed
     return keys if is_fixed else call(_present, record, keys)

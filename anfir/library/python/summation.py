@@ -11,10 +11,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from anfir.calling.transforms import stop_gradient
 from anfir.library.abstract.registry import definition, rule, without_unions
 from anfir.library.abstract.staging import Raises, call
 from anfir.library.abstract.values import FALSE, NONE, Value, lift, python_type, tuple_of
-from anfir.library.emit.transforms import stop_gradient
 
 _COMPENSATES = sys.version_info >= (3, 12)
 _COMPENSATES_ALL = sys.version_info >= (3, 14)  # ints among floats too, and complex numbers

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.calling.transforms import stop_gradient
 from anfir.library.abstract.examples import ask
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import STAND_INS, definition, rule
@@ -27,7 +28,6 @@ from anfir.library.emit.slopes import (
     of_terms,
     with_logarithm,
 )
-from anfir.library.emit.transforms import stop_gradient
 from anfir.library.scipy import gamma_terms
 from anfir.library.scipy.special import log_beta, xlog1py, xlogy
 

@@ -48,15 +48,15 @@ def thawed(
         return example(owner), args, kwargs
     family, leading, named = owner.items
     assert isinstance(leading, Record) and isinstance(named, Record)
-    parameters = dict(zip(named.detail, named.items, strict=True))
+    parameters = named.by_name
     return example(family), (*args, *leading.items), {**parameters, **kwargs}
 
 
 def call_method(name: Known, owner: Value, /, *given: Value, **named: Value) -> Value:
     family, args, kwargs = thawed(owner, given, named)
-    if (compiled := method_stand_in(family, name.value)) is not None:
+    if (compiled := method_stand_in(family, name.as_a(str))) is not None:
         return call(compiled, *args, **kwargs)
-    return call_pure(getattr(family, name.value), args, kwargs)
+    return call_pure(getattr(family, name.as_a(str)), args, kwargs)
 
 
 rule(call_method)(call_method)
@@ -69,5 +69,5 @@ def method(owner: Value, name: str) -> Value | None:
         return None
     if name not in _PURE or not hasattr(family.value, name):
         hint = "draw from a `np.random.Generator`" if name == "rvs" else ""
-        raise Unsupported(f"`scipy.stats.{family.value.name}.{name}` is not supported", hint)
+        raise Unsupported(f"`scipy.stats.{example(family).name}.{name}` is not supported", hint)
     return Record(Method, (Record(Method, (Known(call_method), Known(name))), owner))

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from anfir.calling.transforms import stop_gradient
 from anfir.ir.memory_order import Order, order_of
 from anfir.ir.types import has_few_elements
 from anfir.library.abstract.limits import refuse_if
@@ -20,7 +21,6 @@ from anfir.library.abstract.registry import STAND_INS, definition, rule
 from anfir.library.abstract.staging import call, known
 from anfir.library.abstract.values import Array, Certainty, Known, Value, is_numeric
 from anfir.library.emit import arrays
-from anfir.library.emit.transforms import stop_gradient
 from anfir.library.numpy.intrinsics import complex_from, intrinsic
 from anfir.library.numpy.linear_algebra import by_method, by_routine
 from anfir.library.numpy.long_tail import call_pure
@@ -57,7 +57,7 @@ def _orders(name: str) -> list[Order]:
 @intrinsic
 def _ordered_as(name: Value, result: Value, position: Known = Known(0)) -> Value:
     """A new array, in the memory order in which SciPy's function gives that result."""
-    array, order = arrays.as_array(result), _orders(str(known(name, "a name")))[position.value]
+    array, order = arrays.as_array(result), _orders(str(known(name, "a name")))[position.as_a(int)]
     is_right = array.ndim < 2 or (array.certainty is Certainty.KNOWN and array.order == order)
     return array if is_right else arrays.allocate(arrays.contents(array), order)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.calling.transforms import stop_gradient
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import STAND_INS, definition, rule
 from anfir.library.abstract.staging import call, known
@@ -20,7 +21,6 @@ from anfir.library.emit.slopes import (
     power_of_zero,
     with_logarithm,
 )
-from anfir.library.emit.transforms import stop_gradient
 from anfir.library.numpy.intrinsics import laid_out_as, model_of, operand
 from anfir.library.scipy import gamma_terms
 from anfir.library.scipy.ufuncs import MODULE, special_primitive, stand_in_for_ufunc

@@ -64,9 +64,7 @@ def _rebuilt(record: Value, each: Callable[[Value], Value], number: int = 0) -> 
     if form is list:
         return lists.make_list(list(map(part, record.items)), number)
     if form is dict:
-        return dicts.make_dict(
-            dict(zip(record.detail, map(part, record.items), strict=True)), number
-        )
+        return dicts.make_dict(dict(zip(record.keys, map(part, record.items), strict=True)), number)
     own = (base for base in form.__mro__ if base not in (object, tuple, SimpleNamespace))
     if form in LIBRARY_CLASSES or any(hook in vars(base) for base in own for hook in _HOOKS):
         raise _refusal(record)
@@ -74,7 +72,7 @@ def _rebuilt(record: Value, each: Callable[[Value], Value], number: int = 0) -> 
         return Record(form, tuple(map(part, record.items)))
     if objects.class_of(record) is None:
         raise _refusal(record)
-    parts = dict(zip(record.detail, map(part, record.items), strict=True))
+    parts = dict(zip(record.keys, map(part, record.items), strict=True))
     return fields.make_record(form, parts, (current.stage.site, form, number))
 
 

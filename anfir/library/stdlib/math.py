@@ -194,7 +194,7 @@ def _of_ints(function: Callable[..., Any], algorithm: Callable[..., int], *args:
     if function is math.perm and args[1:] in ((), (NONE,)):
         function, algorithm, args = math.factorial, integers.factorial, args[:1]
     ask(function, *(1 if python_type(x) is int else example(x) for x in args))
-    constants = [x.value for x in args if isinstance(x, Known) and x.value <= _MOST_FOLDED]
+    constants = [x.value for x in args if isinstance(x, Known) and x.real <= _MOST_FOLDED]
     if len(constants) == len(args):
         return Known(ask(function, *constants))
     return call(algorithm, *(python_number(index_node(x)) for x in args))

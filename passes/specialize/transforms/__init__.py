@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from anfir.calling import transforms
 from anfir.errors import Unsupported
 from anfir.library.abstract.registry import without_unions
 from anfir.library.abstract.values import NONE, Array, Record, Union, Value
-from anfir.library.emit import transforms
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import (
     callbacks,  # noqa: F401 (registers a rule)

@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from anfir import ops
+from anfir.calling.transforms import callback
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.frontend.source import nested_code
 from anfir.ir.tracebacks import call_back
@@ -22,6 +23,7 @@ from anfir.library.abstract.registry import rule
 from anfir.library.abstract.staging import current
 from anfir.library.abstract.values import (
     NONE,
+    Body,
     Growing,
     Known,
     Method,
@@ -36,7 +38,6 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.attributes import Draw
 from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.transforms import callback
 from anfir.ops import layouts
 from anfir.ops.attributes import HOLDS, OPAQUE
 from anfir.passes.specialize.binding import defaults_of
@@ -165,11 +166,11 @@ def _made(make: Callable[..., Any], parts: Record) -> Value:
 
 
 def _closure(specializer: Specializer, closure: Record) -> Value:
-    graph = closure.detail[0]
+    graph = closure.detail_as(Body).graph
     at, names = graph.debug_info.source_location, graph.flags.get("captures", {})
     for outer in specializer.parsed.functions.values():
         code = getattr(outer.function, "__code__", None)
-        if code and code.co_filename == at.file and (inner := nested_code(code, at)):
+        if at and code and code.co_filename == at.file and (inner := nested_code(code, at)):
             stores = {x.argval for x in dis.get_instructions(inner) if x.opname == "STORE_DEREF"}
             free = set(inner.co_freevars)
             if not free & stores and free <= {*names, *code.co_freevars}:

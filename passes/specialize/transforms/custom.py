@@ -3,6 +3,10 @@
 import attrs
 
 from anfir import ops
+from anfir.calling.transforms import (
+    CustomVjp,
+    Transformed,
+)
 from anfir.errors import Unsupported
 from anfir.ir import (
     FuncGraph,
@@ -25,10 +29,6 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.emit import arrays
-from anfir.library.emit.transforms import (
-    CustomVjp,
-    Transformed,
-)
 from anfir.ops.transforms import value_of
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
@@ -158,10 +158,10 @@ def _as(model: Node, value: Node, writeable: bool = False) -> Node:
 
 def _float_positions(tree: Value) -> list[int]:
     """Among all its leaves."""
-    numbered = from_leaves(tree, iter(range(len(leaves(tree)))))  # type: ignore[arg-type]
+    numbered = from_leaves(tree, map(ops.constant, range(len(leaves(tree)))))
     pairs = zip(trees.leaves_of(tree), trees.leaves_of(numbered), strict=True)
     return [
-        number.leaf
+        int(number.node.value)
         for leaf, number in pairs
         if trees.has_floats(leaf) and isinstance(number, Dynamic)
     ]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import attrs
 
 from anfir import ops
+from anfir.calling.transforms import Gradient, Jvp
 from anfir.errors import Unsupported
 from anfir.ir import CNode, Node, TraceGradOperation
 from anfir.ir.types import FLOAT, Ref, is_float
@@ -34,7 +35,6 @@ from anfir.library.abstract.values import (
 from anfir.library.distributed import DaskArray
 from anfir.library.emit import lists
 from anfir.library.emit.arrays import c_order
-from anfir.library.emit.transforms import Gradient, Jvp
 from anfir.ops.attributes import SHALLOW
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees

@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.calling.transforms import Jacobian
 from anfir.ir import Node, statements
 from anfir.ir.types import INT, DType
 from anfir.library.abstract.values import NONE, Value, tuple_of
 from anfir.library.emit import arrays
-from anfir.library.emit.transforms import Jacobian
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.derivatives import (

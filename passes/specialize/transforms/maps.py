@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from anfir import ops
+from anfir.calling.transforms import ByName, Vmap
 from anfir.errors import Unsupported
 from anfir.ir import Node, TraceVmapOperation
 from anfir.ir.types import INT
@@ -31,7 +32,6 @@ from anfir.library.distributed import DaskArray
 from anfir.library.emit import arrays
 from anfir.library.emit.indexing import subarray
 from anfir.library.emit.lists import require_fixed_length
-from anfir.library.emit.transforms import ByName, Vmap
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.snapshots import Snapshot

@@ -3,6 +3,11 @@
 import attrs
 
 from anfir import ops
+from anfir.calling.transforms import (
+    Checkpoint,
+    grad_into,
+    stop_gradient,
+)
 from anfir.errors import Unsupported
 from anfir.ir import (
     TraceGradFprop,
@@ -20,11 +25,6 @@ from anfir.library.abstract.values import (
     describe,
 )
 from anfir.library.emit import arrays
-from anfir.library.emit.transforms import (
-    Checkpoint,
-    grad_into,
-    stop_gradient,
-)
 from anfir.ops.attributes import CHECKPOINT, FRAMELESS
 from anfir.passes.specialize.instances import call_instance
 from anfir.passes.specialize.transforms import trees

@@ -4,6 +4,9 @@ import attrs
 import numpy as np
 
 from anfir import ops
+from anfir.calling.transforms import (
+    MixedPrecision,
+)
 from anfir.ir import (
     NodeDebugInfo,
     TraceGuard,
@@ -18,9 +21,6 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.emit import arrays, orders
-from anfir.library.emit.transforms import (
-    MixedPrecision,
-)
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.snapshots import Snapshot, as_of_now

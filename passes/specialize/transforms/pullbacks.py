@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from anfir import ops
+from anfir.calling.transforms import Resumable, Vjp
 from anfir.ir import Node
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.kinds import leaves, number_node
@@ -15,7 +16,6 @@ from anfir.library.abstract.staging import Raises
 from anfir.library.abstract.values import Dynamic, Known, Record, Value, tuple_of
 from anfir.library.emit import arrays
 from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.transforms import Resumable, Vjp
 from anfir.passes import journal, wrappers
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import trees
@@ -86,7 +86,7 @@ def call_pullback(
 ) -> Value:
     if kwargs or len(args) != 1:
         raise Raises(TypeError("a pullback takes one argument, the cotangent"))
-    found: Differentiated = pullback.detail
+    found = pullback.detail_as(Differentiated)
     (saved, *shapes), role = pullback.items, "the cotangent"
     given = zip(trees.matched(found.tree, args[0], role), trees.floats_of(found.tree), strict=True)
     cotangents = [

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from anfir import ops
+from anfir.calling.transforms import Shard
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node, TraceShard
 from anfir.ir.types import INT, Ref, Rows
@@ -14,10 +15,9 @@ from anfir.library.abstract.examples import ask
 from anfir.library.abstract.kinds import number_node
 from anfir.library.abstract.staging import Raises
 from anfir.library.abstract.values import NONE, Array, Number, Record, Value, is_record, tuple_of
-from anfir.library.distributed import DaskArray
+from anfir.library.distributed import Blocks, DaskArray
 from anfir.library.emit import arrays
 from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.transforms import Shard
 from anfir.ops.transforms import value_of
 from anfir.passes import wrappers
 from anfir.passes.journal import needs_journal
@@ -38,7 +38,7 @@ class _Parts:
 
     def stand_in(self, leaf: Value, axis: int) -> Value:
         if isinstance(leaf, Record) and leaf.form is DaskArray:
-            dtype, ndim = leaf.detail
+            dtype, ndim = leaf.detail_as(Blocks).dtype, leaf.detail_as(Blocks).ndim
             position = ask(normalize_axis_index, axis, ndim)
             given = leaf.items[0], position, self._chunks
             chunks = python_call(self._options.chunks, given, like=object())

@@ -119,7 +119,7 @@ class Snapshot:
                 if id(cell) not in self._cells:
                     own = _own_cell(("own", cell.site), cell, self._added.get(id(cell), items[k]))
                     self._cells[id(cell)] = cell, own
-                    self._note_unfinished(given, given.detail[k], own)
+                    self._note_unfinished(given, given.keys[k], own)
                 items[k] = self._cells[id(cell)][1]
         return attrs.evolve(given, items=tuple(items))
 

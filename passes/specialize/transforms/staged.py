@@ -44,7 +44,7 @@ class Call:
     def unpacked(self, everything: Record) -> Self:
         *args, named, function = everything.items
         assert isinstance(named, Record)
-        kwargs = dict(zip(named.detail, named.items, strict=True))
+        kwargs = named.by_name
         return attrs.evolve(self, function=function, args=args, kwargs=kwargs)
 
     def instance(

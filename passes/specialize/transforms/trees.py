@@ -8,6 +8,9 @@ import attrs
 import numpy as np
 
 from anfir import ops
+from anfir.calling.transforms import (
+    ByName,
+)
 from anfir.errors import Unsupported
 from anfir.ir import (
     Node,
@@ -37,9 +40,6 @@ from anfir.library.abstract.values import (
 from anfir.library.emit import arrays
 from anfir.library.emit.fields import make_record
 from anfir.library.emit.lists import changed_while_differentiated, make_list, require_fixed_length
-from anfir.library.emit.transforms import (
-    ByName,
-)
 from anfir.passes.specialize.transforms.snapshots import Snapshot
 
 Path: TypeAlias = tuple[tuple[type, Any, int], ...]  # each container, the key, and its length
@@ -63,7 +63,7 @@ def items(value: Value) -> tuple[Value, ...]:
 def _children(branch: Value) -> dict[Any, Value]:
     """By position or name. An attribute that may be missing is left out."""
     assert isinstance(branch, Record)
-    keys = range(len(branch.items)) if is_record(branch, tuple, list) else branch.detail
+    keys = range(len(branch.items)) if is_record(branch, tuple, list) else branch.keys
     pairs = zip(keys, branch.items, strict=True)
     return {key: item for key, item in pairs if not (isinstance(item, Cell) and item.may_be_empty)}
 
@@ -136,7 +136,7 @@ def with_leaves(tree: Value, axes: Any, leaf: Callable[[Value, Any], Value]) -> 
             raise misfit(tree, ValueError(f"the axes {axes} do not fit this {describe(tree)}"))
     if not (isinstance(tree, Record) and is_branch(tree)):
         return leaf(tree, axes)
-    keys = range(len(tree.items)) if is_record(tree, tuple, list) else tree.detail
+    keys = range(len(tree.items)) if is_record(tree, tuple, list) else tree.keys
     each = [wanted.get(key) if isinstance(axes, tuple) else axes for key in keys]
     new = (with_leaves(item, own, leaf) for item, own in zip(tree.items, each, strict=True))
     return attrs.evolve(tree, items=tuple(new), home=None)

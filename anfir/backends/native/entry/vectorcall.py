@@ -11,7 +11,6 @@ from anfir.backends.llvm.forms import BIT, I32, I64, PTR, WORD, form_of
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.boxing import Boxer, unbox_array
-from anfir.backends.native.control import MAIN
 from anfir.backends.native.entry.callable import COUNT_MASK, VECTORCALL
 from anfir.backends.native.entry.guards import Guards
 from anfir.backends.native.entry.host import SCALAR_VALUE
@@ -35,7 +34,7 @@ from anfir.ops import layouts
 from anfir.ops.boxing import assemble
 from anfir.ops.layouts import Layout
 
-ENTRY = "anfir_entry"
+ENTRY, MAIN = "anfir_entry", "anfir_main"
 _UNCHECKED_ROOM = 8 << 10  # bytes of stack that any C function might take
 _NO_STACK = "too little of this thread's stack is left for the compiled function"
 Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context

@@ -49,8 +49,8 @@ def _assign(target: Array, combine: Combine, *sources: Array) -> None:
 
         (length,) = rows[0].sizes
         if length.constant is not None and length.constant <= _MAX_UNROLLED:
-            for k in range(int(length.constant)):
-                element(*(_part(x, [code.const(k)]) for x in rows))
+            for position in range(int(length.constant)):
+                element(*(_part(x, [code.const(position)]) for x in rows))
             return
         is_contiguous = code.const(form.lanes) == 1  # a complex number is a vector already
         for x in rows:
@@ -103,7 +103,7 @@ def _gather_in_registers(f: Function, node: CNode, ref: Node, *indices: Node) ->
 @native(ops.scatter_add)
 def _scatter_add(f: Function, node: CNode, ref: Node, value: Node, *indices: Node) -> None:
     def add(a: Val, b: Val) -> Val:
-        return ops.add.scalar(f.elements, a, b)  # type: ignore[no-any-return]
+        return ops.add.scalar(f.elements, a, b)
 
     _each_pick(f, ref, indices, f.array(value), lambda cell, term: _assign(cell, add, cell, term))
 
@@ -127,7 +127,7 @@ def _scan(f: Function, node: CNode, x: Node, axis: Node, backwards: Node) -> Arr
     form, length = form_of(given.dtype), given.sizes[axis.value]
 
     def combine(a: Val, b: Val) -> Val:
-        return prim.combine.scalar(f.elements, a, b)  # type: ignore[no-any-return]
+        return prim.combine.scalar(f.elements, a, b)
 
     def run(at: list[Val]) -> None:
         terms, totals = _part(source, at), _part(target, at)

@@ -109,7 +109,7 @@ def _each(f: Function, node: CNode, *operands: Node) -> object:
     assert isinstance(node.prim, ops.Elementwise)
     shape = shape_of(node.type)
 
-    def given(x: Node) -> object:
+    def given(x: Node) -> Any:
         if x.type is STATIC:
             return x.value
         return f.vector(x, shape) if x.numeric.ndim else splat(f.scalar(x), math.prod(shape))

@@ -3,10 +3,11 @@
 import ctypes
 import functools
 import os
+import pickle
 from collections.abc import Callable, Iterable
 
 from anfir.backends.llvm.code import Module
-from anfir.backends.llvm.jit import Library, compile_object, keep_forever
+from anfir.backends.llvm.jit import Library, compile_object, keep_forever, target
 from anfir.backends.native.runtime import (
     gemm,
     gil,
@@ -18,6 +19,8 @@ from anfir.backends.native.runtime import (
     threads,
     trips,
 )
+from anfir.cache import disk
+from anfir.cache.programs import compiler_stamp
 
 _Addresses = dict[str, int]
 
@@ -39,13 +42,17 @@ def trim() -> None:
 
 
 def _built(name: str, define: Callable[[Module], object], data: Iterable[str] = ()) -> _Addresses:
-    define(module := Module(name))
-    exports = [*(function.name for function in module.functions), *data]
-    library = Library(
-        [compile_object(module, is_hot=True)],
-        exports,
-        lambda x: None if x in exports else address(x),
-    )
+    settings = repr((name, threads.thread_count(), memory.has_guard_pages()))
+    key = disk.key_of("run time", compiler_stamp(), target(), settings)
+    if stored := disk.load(key):  # writing the text again would be a third of a warm start
+        code, exports = pickle.loads(stored)
+    else:
+        define(module := Module(name))
+        code = compile_object(module, is_hot=True)
+        exports = [*(function.name for function in module.functions), *data]
+        assert not code.addresses, "an address would not hold in another process"
+        disk.store(key, pickle.dumps((code, exports)))
+    library = Library([code], exports, lambda x: None if x in exports else address(x))
     keep_forever(library)
     return library.addresses
 

@@ -73,7 +73,7 @@ def is_stack_full(context: Val) -> Val:
     return context.code.stack_pointer() < context.load(PTR, Context.STACK_LIMIT)
 
 
-def _has_guard_pages() -> bool:
+def has_guard_pages() -> bool:
     """For tests: an access past the end of a block, or to a freed one, kills the process."""
     return os.environ.get("ANFIR_GUARD_PAGES") == "1"
 
@@ -118,7 +118,7 @@ def define(module: Module) -> None:
         NOTHING, f"global {{i64, [79 x i64]}} {{i64 {IMMORTAL}, [79 x i64] zeroinitializer}}"
     )
     module.data(ARENAS, f"global [{MAX_THREADS * Arena.SIZE} x i64] zeroinitializer, align 64")
-    obtain = _guarded_block if _has_guard_pages() else _system_block
+    obtain = _guarded_block if has_guard_pages() else _system_block
     obtain(module.function("anfir_system_block", PTR, [I64]))
     _allocate(module.function("anfir_allocate", PTR, [PTR, I64]))
     _give_up(module.function("anfir_give_up", None, [PTR, I64]))
@@ -160,7 +160,7 @@ def _guarded_block(code: Code) -> None:
 
 
 def _free(block: Val) -> None:
-    if not _has_guard_pages():
+    if not has_guard_pages():
         block.code.do("free", block)
         return
     start = block.to(I64) & -mmap.PAGESIZE  # the addresses stay taken, so that none is used again
@@ -189,7 +189,7 @@ def _allocate(code: Code) -> None:
     shift = 61 - code.call(I64, "llvm.ctlz.i64", highest, code.const(0, BIT))
     steps = (highest >> shift) + 1
     capacity, first_word = steps << shift, context.load(I64, Context.THREAD) * Arena.SIZE
-    capacity = length if _has_guard_pages() else capacity
+    capacity = length if has_guard_pages() else capacity
     with code.when(length > _SLOW_TO_FILL, rare=True):
         context.store(1, Context.POLL)  # the loop around looks for Ctrl-C after this trip
     arena = code.pointer(f"@{ARENAS}") + first_word * WORD
@@ -228,7 +228,7 @@ def _give_up(code: Code) -> None:
     is_free = (block.load(I64, Block.COUNT) | block.load(I64, Block.NDARRAY)) == 0
     total = arena.load(I64, Arena.BYTES_KEPT) + block.load(I64, Block.CAPACITY)
     limit = code.select(free_list < Arena.SIZE, MAX_KEPT, MAX_KEPT // 8)
-    is_kept = (free_list != Block.UNPOOLED) & (total <= (-1 if _has_guard_pages() else limit))
+    is_kept = (free_list != Block.UNPOOLED) & (total <= (-1 if has_guard_pages() else limit))
     with code.when(is_free & is_kept):
         head = code.pointer(f"@{ARENAS}") + free_list * WORD
         block.store(head.load(PTR), Block.NEXT)
