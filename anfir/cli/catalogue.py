@@ -19,7 +19,7 @@ from anfir.ops.matrix_products import matmul_stacks
 
 loading.load_everything()
 _INTERNAL: tuple[str, ...] = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
-_INTERNAL += ("anfir.api.", "anfir.passes.")
+_INTERNAL += ("anfir.api.", "anfir.calling.", "anfir.ops.", "anfir.passes.")
 _INTERNAL += ("operator.attrgetter(", "operator.methodcaller(")  # these have rows as members
 _INTRODUCTION = """\
 # Functions

@@ -49,8 +49,33 @@ def shared_out(names):
     return [(name, backend) for name, turn in zip(names, turns, strict=True) for backend in turn]
 
 
+OF_COMPLEX = {  # each with its leading arguments and its reference
+    "wofz": ((), lambda z: mp.exp(-(z**2)) * mp.erfc(-1j * z)),
+    "loggamma": ((), mp.loggamma),
+    "lambertw": ((), mp.lambertw),
+    "hankel1": ((1.5,), lambda z: mp.hankel1(1.5, z)),
+    "hankel2": ((0.0,), lambda z: mp.hankel2(0, z)),
+}
+
+
+@pytest.mark.parametrize("z", [1e-4 + 1e-5j, 0.3 - 0.4j, -2.5 + 1e-3j, -0.36 + 1e-3j, 40 + 3j])
+@pytest.mark.parametrize("name", OF_COMPLEX)
+def test_slopes_in_the_complex_plane(name, z):
+    (leading, reference), function = OF_COMPLEX[name], getattr(special, name)
+
+    def parts(x, z):
+        w = function(*leading, x + z)
+        return w.real, w.imag
+
+    with mp.workdps(60):
+        wanted = complex(mp.diff(reference, mp.mpc(z)))
+    slopes = anfir.compile(anfir.jacobian(parts), backend="numpy")(0.0, z)
+    assert complex(*slopes) == pytest.approx(wanted, rel=1e-12, abs=0)
+
+
 def test_every_function_has_hard_inputs():
-    judged = {*ROWS, "special.polygamma", *(f"special.{name}" for name in table.ALONG_AN_AXIS)}
+    others = "polygamma", *table.ALONG_AN_AXIS, *OF_COMPLEX
+    judged = {*ROWS, *(f"special.{name}" for name in others)}
     modules = "scipy.special", "scipy.stats"
     assert {f"{module[6:]}.{name}" for module, name in STAND_INS if module in modules} == judged
 

@@ -9,6 +9,8 @@ import pytest
 from checks import normal
 
 import anfir
+from anfir.api.jvp_vjp import applier
+from anfir.calling.transforms import Jvp
 from tests.api.vector_functions import (
     VECTOR_FUNCTIONS,
     Model,
@@ -108,12 +110,7 @@ def test_new_closures_over_one_code_are_compiled_once():
         return lambda x: c * x
 
     assert [anfir.jvp(scaled(c), (1.0,), (1.0,))[1] for c in (2.0, 3.0)] == [2.0, 3.0]
-    assert (
-        anfir.api.jvp_vjp.applier(
-            scaled(0.0), anfir.library.emit.transforms.Jvp(False)
-        ).compilations
-        == 1
-    )
+    assert applier(scaled(0.0), Jvp(False)).compilations == 1
 
 
 def noisy(x, rng, log, counter):

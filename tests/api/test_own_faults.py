@@ -7,9 +7,9 @@ import pytest
 
 import anfir
 from anfir import ir, ops
-from anfir.backends.native import program
+from anfir.backends.native import compiler
 from anfir.library.emit import numbers
-from anfir.passes import Pass, rewrite
+from anfir.passes import Pass, buffers, rewrite
 
 
 def wave(x):
@@ -39,8 +39,8 @@ def test_a_fault_while_specialising_names_the_line(verifies, monkeypatch):
 @pytest.mark.parametrize(
     "module, name, blamed",
     [
-        (anfir.passes.buffers, "Aliases", "`plan_buffers`"),
-        (program, "translate", "native back end"),
+        (buffers, "Aliases", "`plan_buffers`"),
+        (compiler, "translate", "native back end"),
     ],
 )
 def test_a_fault_in_a_later_part_names_the_part(module, name, blamed, monkeypatch):

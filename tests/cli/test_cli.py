@@ -263,7 +263,7 @@ def test_passes():
 def test_ops():
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in anfir_says("ops").splitlines()}
     assert rows["numpy.sin"] == "yes native, fused"
-    assert rows["numpy.concatenate"] == "from its parts native"
+    assert rows["numpy.outer"] == "from its parts native"
     assert rows["numpy.fft.fft"] == "from its parts may call NumPy (fft)"
 
 

@@ -27,7 +27,6 @@ SLICES = [
 ]
 # Every other program of the slices must compile.
 REFUSALS = {
-    ("comparisons", 7): "of complex values",
     ("comparisons", 10): "compiled to give numpy.bool",
     ("comparisons", 17): "handing a function or an iterator back to Python",
     ("comparisons", 53): "this use of a SimpleNamespace",

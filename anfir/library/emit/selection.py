@@ -56,8 +56,13 @@ class Selection:
     def gathered(self) -> Array:
         keys = [part.given or _FROM_A_MASK for part in self.picked]
         order = orders.of_result(_pick, self.source, *keys)
-        picked = ops.gather(self.source.node, *self._checked_indices())
+        picked = ops.gather(self.source.node, *map(self._listed, self._checked_indices()))
+        picked = picked if self.sizes else ops.squeeze(picked, 0)
         return arrays.permuted(arrays.allocate(picked, order), self.result_axes)
+
+    def _listed(self, node: Node) -> Node:
+        """The primitives take arrays of indices, so a 0-d one becomes a list of one."""
+        return node if self.sizes else ops.expand_dims(node, 0)
 
     def _checked_indices(self) -> list[Node]:
         """Counted from the start. A bad one raises before anything is read or written."""
@@ -83,7 +88,8 @@ class Selection:
         return ops.transpose(node, ops.inverse_order(self.result_axes))
 
     def add(self, node: Node) -> None:
-        ops.scatter_add(self.source.node, self._arranged(node), *self._checked_indices())
+        operands = self._arranged(node), *self._checked_indices()
+        ops.scatter_add(self.source.node, *map(self._listed, operands))
 
     def scatter(self, node: Node, combine: Combine | None = None) -> None:
         """Write a value, or `combine(old, value)` once for each time that an element is picked."""
