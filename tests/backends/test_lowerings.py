@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import anfir
-from anfir import ops
+from anfir import loading, ops
 from anfir.backends.native.operations.table import general_lowering
 from anfir.backends.numpy.codegen import BY_EVALUATE, lowering_of
 
+loading.load("anfir.api.lowering")  # the back ends fill their tables as they are imported
+loading.load_everything()
 REPLACED_BY_PASSES = (ops.try_, ops.stop_gradient, ops.grad_into, ops.duplicate)
 BUILT_IN = [
     prim
