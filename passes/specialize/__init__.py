@@ -3,8 +3,8 @@
 Note [Specialisation]
 ---------------------
 A parsed graph says `a + b` and `f(x)`, and not what they mean. That depends on the types of the
-arguments, on globals and on classes. So the specialiser *runs* the parsed graph once, on
-descriptions of objects. What it can work out, it works out. For the rest it emits typed nodes.
+arguments, on globals and on classes. So the specialiser *runs* the parsed graph on descriptions
+of objects. It evaluates what is known at compile time, and emits typed nodes for the rest.
 
     def f(p, x):                 p is Record(tuple, (Number(%a), Known("fast"))), x is Number(%x)
         a, mode = p              no node: the tuple exists only at compile time
@@ -12,7 +12,9 @@ descriptions of objects. What it can work out, it works out. For the rest it emi
             return a * x         emits `%1 = multiply(%a, %x)`, and gives Number(%1)
 
 A description is a *value* (`library/abstract/values.py`): Python structure whose leaves are typed
-nodes. Its *kind* is the same structure with types for leaves.
+nodes. Its *kind* is the same structure with types for leaves. A `Record` is a container that exists
+only at compile time, and its *form* is its Python class. *Rows* are the IR's run-time list, which
+holds a `Growing` list, or in one row, a `Cell`.
 
 1. `inputs.py` turns each argument, global and attribute that is read into a value. Numbers and
    arrays become parameters of the program. All else that it relies on becomes a *guard*
@@ -31,7 +33,8 @@ time. Its *site* is the operation that made it, with the calls that led there. I
 out to change it where the compiler cannot follow, as in a loop, that is noted for its site in
 `Facts` (`library/abstract/staging.py`), and the whole *attempt* is made again with a `Growing` list
 or a `Cell`. An attempt that has become wrong in this way is *stale*. It still runs to its end
-(`stale.py`), so that one restart serves every list that it meets. Facts only grow, so attempts end.
+(`stale.py`), so that one restart serves every list that it meets. Each restart follows a wider
+assumption, and a program whose kinds never settle is refused after `MAX_RESTARTS` attempts.
 
 Invariant: for every call that passes the guards, the typed graph does what Python would do, with
 the same effects and exceptions in the same order. An operation that is certain to fail compiles

@@ -39,7 +39,7 @@ def bind(
 
 
 def defaults_of(closure: Record, captured: int) -> dict[str, Value]:
-    """They follow what the closure captured."""
+    """The closure's default arguments by name. Its items hold them after the captured values."""
     parameters = closure.detail_as(Body).graph.flags["signature"].parameters.values()
     optional = [parameter.name for parameter in parameters if parameter.default is ...]
     return dict(zip(optional, closure.items[captured:], strict=True))

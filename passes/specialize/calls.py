@@ -213,7 +213,7 @@ class Interpreter(Specializer):
     ) -> Value:
         if "generator" in graph.flags:
             result: Value = Record(Generator, (*captured, *in_use(*bound)), Body(graph, is_user))
-        # An iterator is code more than data, so it cannot be passed to a function.
+        # An iterator has no run-time form to pass, so a callee that takes one is inlined.
         elif inline or not is_user or any(is_record(value, *ITERATORS) for value in bound):
             result = self._run_here(graph, [*captured, *bound], is_user)
         else:
@@ -252,7 +252,7 @@ class Interpreter(Specializer):
     def _call_graph(
         self, graph: FuncGraph, captured: Sequence[Value], bound: list[Value], is_direct: bool
     ) -> Value:
-        """A direct call gives each parameter by position."""
+        """Call the graph's typed instance. `is_direct`: every parameter was given by position."""
         kinds = (parameter.kind for parameter in graph.flags["signature"].parameters.values())
         gathering = dict(zip(graph.parameters, map(_GATHERING.get, kinds), strict=True))
 
@@ -274,9 +274,9 @@ class Interpreter(Specializer):
         arguments, origin = tuple_of([*captured, *bound]), graph.debug_info
         if not is_direct:
             origin = GraphDebugInfo(trace_info=TraceEvaluatorGenGraph(origin))
-        if any(map(self.is_function, bound)):  # it is built in, and leaves the signature
+        if any(map(self.is_function, bound)):  # a function argument is specialised away
             origin = GraphDebugInfo(trace_info=TraceTransform(origin, "sp"))
-        # Under a derivative a function may mean more: it takes up the rules that it is given.
+        # A function may compile differently under a derivative, so that context is part of the key.
         key, stops = (graph, self.derivative_order, self.redirections, self.faults), self.stops
         instance = self.instances.get(key, kind_of(arguments), body, origin)
         instance.may_stop |= self.stops != stops
@@ -301,7 +301,10 @@ class Interpreter(Specializer):
 
 
 def _require_done_with(arguments: Sequence[Value], result: Value) -> None:
-    """The parser took the callee for a built-in, by its name, and let these capture by value."""
+    """Refuse if a user's function may keep a closure or generator that captured by value.
+
+    The parser allows such a capture when the callee has the name of a built-in that keeps nothing.
+    """
     gathered = (x for whole in arguments if isinstance(whole, Record) for x in whole.items)
     for given in (*arguments, *gathered):
         if not (isinstance(given, Record) and given.form in (Closure, Generator)):

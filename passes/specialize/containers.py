@@ -26,7 +26,7 @@ from anfir.library.python.iteration import counted, items_of
 from anfir.ops import layouts
 from anfir.passes.specialize.reading import Reader
 
-MAX_SPELLED_OUT = 64  # numbers in a list that each become an input
+MAX_SPELLED_OUT = 64  # a longer list of numbers is passed whole, not as one input per item
 
 
 def site_of(source: Source) -> Hashable:
@@ -44,7 +44,7 @@ def is_container(found: object) -> bool:
 
 @attrs.frozen
 class Change:
-    """How an object of the caller's is brought up to date, and from what."""
+    """How to write new contents back to one of the caller's objects."""
 
     how: layouts.Update
     handle: Value
@@ -67,7 +67,7 @@ class Containers:
     def __init__(self, inputs: Reader) -> None:
         self._inputs = inputs
         self._first: dict[int, Source] = {}
-        self._open: set[int] = set()  # being looked at, so that meeting one again is a cycle
+        self._open: set[int] = set()  # ids of the containers being read, to detect cycles
         self._attribute_dicts: set[int] = set()
         self._kinds: dict[Source, type] = {}
         self._changed_kinds: set[type] = set()
@@ -136,7 +136,7 @@ class Containers:
         return value
 
     def _is_unsized(self, source: Source, found: list[Any]) -> bool:
-        """Whether it is a list of like numbers that is long, or has had other lengths."""
+        """Whether to pass a list whole: numbers of one type, and long or of varying length."""
         inputs, kind = self._inputs, type(found[0]) if found else None
         varies = inputs.history.has_varied(site_of(source), len(found))
         if kind not in (float, int, np.float64) or site_of(source) in inputs.facts.spelled_out:
@@ -210,15 +210,15 @@ class Containers:
             return Known(Unusable(refusal))
 
     def keep_apart(self, sites: Set[Hashable]) -> None:
-        """The program depends on which of the containers from these sites are one object."""
+        """Record that the program depends on whether containers from these sites are identical."""
         self._compared_sites |= sites
 
     def is_one_object(self, sites: Set[Hashable]) -> bool:
-        """Whether these are the site of a single object of the caller's."""
+        """Whether `sites` is a single site that holds exactly one of the caller's objects."""
         return len(sites) == 1 and sum(site_of(source) in sites for source in self._kinds) == 1
 
     def guard_identities(self) -> None:
-        """An object that changes must not turn up, in a later call, as another of its type."""
+        """Guard that changed or compared containers stay distinct objects in later calls."""
         groups: defaultdict[type, list[Source]] = defaultdict(list)
         for source, kind in self._kinds.items():
             if kind in self._changed_kinds or site_of(source) in self._compared_sites:

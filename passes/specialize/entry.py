@@ -1,4 +1,4 @@
-"""The first three passes, which need the function and the arguments of the call in hand."""
+"""The first three passes, which need the Python function and the arguments of a call."""
 
 import contextlib
 import sys
@@ -54,7 +54,7 @@ class Request:
 
     @classmethod
     def for_listing(cls) -> "Request":
-        """One whose passes are only named, never run."""
+        """A dummy request, for a pipeline whose passes are listed but never run."""
         return cls(None, (), (), SizeHistory())
 
     def parse(self, graph: FuncGraph) -> bool:
@@ -81,11 +81,12 @@ class Request:
             except Restart:
                 continue
             except Exception as error:
-                if facts.is_stale:  # the next attempt tells whether it is real
+                if facts.is_stale:  # the error may be an artefact of the stale attempt
                     continue
                 if not (facts.rolled and isinstance(error, CompileError)):
                     raise
-                facts = Facts(may_roll=False)  # it may need the items of a loop as constants
+                # retry unrolled: a loop's items may have to be constants
+                facts = Facts(may_roll=False)
                 continue
             graph.take_over(typed)
             return True
@@ -165,7 +166,7 @@ def _publish(entry: FuncGraph, inputs: Inputs, interface: Interface) -> None:
 
 
 def _keep_identities(result: Value, facts: Facts) -> None:
-    """A container that may come out twice must be one object, so it needs rows or a cell."""
+    """Give rows or a cell to any container that may be returned twice, to keep its identity."""
     seen: set[Hashable] = set()
     for record, repeated in _containers(result, facts, repeated=False):
         has_identity = any(isinstance(item, Cell) for item in record.items)

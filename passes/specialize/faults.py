@@ -58,7 +58,8 @@ def _operators(names: str) -> list[object]:
 
 
 _IN_PLACE = _operators("iadd isub imul itruediv ifloordiv imod ipow imatmul")
-_WRAPPING = [*_operators("add sub mul neg abs iadd isub imul"), abs]  # scalar ints warn of it
+# integer scalars warn of overflow in these
+_WRAPPING = [*_operators("add sub mul neg abs iadd isub imul"), abs]
 _DIVIDING = [*_operators("floordiv mod ifloordiv imod"), divmod]
 _DIVIDING += [np.floor_divide, np.remainder, np.fmod, np.divmod, np.reciprocal]
 _OPERATIONS = [*_IN_PLACE, *_WRAPPING, *_DIVIDING, *_operators("truediv pow matmul setitem")]
@@ -88,7 +89,7 @@ def _parts(value: Value) -> Iterator[Value]:
 
 
 def _is_data(part: Value) -> bool:
-    """Whether NumPy can be given it without running any of the user's code."""
+    """Whether NumPy can take this value without running any of the user's code."""
     if isinstance(part, Known):
         is_function = callable(part.value) and not isinstance(part.value, type)
         return not (is_function or isinstance(part.value, Internal))
@@ -108,7 +109,7 @@ def _numbers(value: Value) -> list[Value]:
 def watched_call(
     specializer: Specializer, target: Any, args: Sequence[Value], kwargs: Keywords, build: Build
 ) -> Value:
-    """`build` compiles the call itself."""
+    """Compile a call with `build`, and add the test for a floating-point fault if it needs one."""
     if target is distributions.call_method and not isinstance(args[1], Union):
         return _watched_method(specializer, args, kwargs, build)
     module, parts = _module(target), list(_parts(tuple_of([*args, *kwargs.values()])))
@@ -116,7 +117,7 @@ def watched_call(
     is_library = module.startswith(("numpy", "scipy", "anfir", "math", "cmath"))
     is_plumbing = module.startswith(("anfir.library.python", "anfir.library.stdlib"))
     if is_plumbing or (not is_data and (not is_library or target is math.prod)):
-        return build(args, kwargs)  # as `sum` of a generator does, it runs the user's operations
+        return build(args, kwargs)  # it may run the user's code, as `sum` of a generator does
     if target is callback and args:
         bound = tuple_of([Known(specializer.faults), args[0]])
         args = Record(functools.partial, (Known(_warning_of), bound, dict_of({}))), *args[1:]
@@ -142,7 +143,7 @@ def watched_call(
 def _watched_method(
     specializer: Specializer, args: Sequence[Value], kwargs: Keywords, build: Build
 ) -> Value:
-    """Of a distribution. It is SciPy's own method that has to be repeated."""
+    """Watch a method of a SciPy distribution. The repeated call must be SciPy's own method."""
     name, owner, *given = args
     family, args, kwargs = distributions.thawed(owner, given, kwargs)
 
@@ -184,7 +185,7 @@ def _watched(
 def _signs(
     specializer: Specializer, target: Any, args: Sequence[Value], result: Value
 ) -> Iterator[Value]:
-    """Tests of which one is true if NumPy may have warned."""
+    """Run-time tests, at least one of which is true if NumPy may have warned."""
     if "under" in (specializer.faults or ()) or _module(target).startswith("scipy.linalg"):
         yield TRUE  # the result shows neither an underflow nor a poorly conditioned matrix
         return
@@ -218,7 +219,7 @@ def _signs(
 
 
 def _conversion_signs(operands: Sequence[Value], dtype: Any) -> Iterator[Value]:
-    """For floats that do not fit in the result's dtype."""
+    """Run-time tests for float operands that do not fit in the result's dtype."""
     for operand in operands:
         given = (
             operand.dtype if isinstance(operand, Number | Array) else np.dtype(python_type(operand))
@@ -235,13 +236,13 @@ def _has_extreme(x: Any) -> Any:
 
 @definition()
 def _is_extreme_or_large(x: Any) -> Any:
-    """Whether its square may not fit in a complex64."""
+    """Whether `x` is not finite, or so large that its square may overflow a complex64."""
     return not np.all(np.abs(np.complex128(x)) < 1e19)
 
 
 @definition()
 def _has_saturated(probability: Any) -> Any:
-    """An overflow on the way ends in one of these."""
+    """Whether any probability is 0 or 1, which is how an intermediate overflow shows."""
     return np.any((probability == 0) | (probability == 1))
 
 
@@ -271,7 +272,7 @@ def _leaves_range(x: Any, least: float, greatest: float) -> Any:
 
 
 def _warning_of(faults: frozenset[str], function: Callable[..., Any], *args: Any) -> Any:
-    """Compiled code calls Python with all of NumPy's warnings off."""
+    """Call `function` with these warnings on. Compiled code otherwise turns them all off."""
     settings: dict[str, Any] = dict.fromkeys(faults, "warn")
     with np.errstate(**settings):
         return function(*args)
@@ -283,7 +284,7 @@ def _call_at(file: str, line: int) -> CodeType:
 
 
 def _repeat(place: tuple[str, int, str], function: Any, args: Any, kwargs: Any) -> None:
-    """A filter may name a module or a line, so the call seems to come from the user's."""
+    """Repeat a call on copies, as if from the user's module and line, which filters may name."""
     file, line, module = place
     args, kwargs = copy.deepcopy((args, kwargs))
     names = {"__name__": module, "function": function, "args": args, "kwargs": kwargs}

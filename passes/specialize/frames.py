@@ -1,4 +1,4 @@
-"""Runs a parsed graph on values, which emits the typed nodes that do the same at run time."""
+"""Interprets a parsed graph on abstract values, and emits the equivalent typed nodes."""
 
 import contextlib
 import operator
@@ -78,7 +78,7 @@ from anfir.passes.specialize import imports, raising, temporaries
 from anfir.passes.specialize.stale import refreshed
 from anfir.passes.specialize.state import Specializer, require_room
 
-MAX_UNROLLED_STEPS = 2000  # of the parsed code, in all the copies of a loop over constants
+MAX_UNROLLED_STEPS = 2000  # parsed nodes in all copies of an unrolled loop; more are rolled
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
 _COMPOUND = (syntax.if_, syntax.while_, syntax.for_, syntax.try_)
@@ -86,7 +86,7 @@ _RAISING = (syntax.raise_, syntax.with_cause, syntax.with_context)
 
 
 class Closure:
-    """The form of a nested function: what it captured, then its defaults."""
+    """The `Record.form` of a nested function. The items are its captures, then its defaults."""
 
 
 @attrs.frozen(eq=False)
@@ -128,8 +128,8 @@ class Frame:
         self.specializer, self.values, self.is_user = specializer, values, is_user
         self._loop_kinds: dict[CNode, list[Value]] = {}
         self._temporaries: set[Node] = set()
-        self._copies = 1  # of the code in hand, made by this function's own unrolled loops
-        self._leaves_generator = is_generator  # whether an exception here would, with no `try`
+        self._copies = 1  # how many times this function's unrolled loops copy the current code
+        self._leaves_generator = is_generator  # in a generator, and outside any `try`
         self._earlier_stops = specializer.stops
 
     def run(self, graph: FuncGraph, arguments: Sequence[Value] = ()) -> Value:
@@ -153,12 +153,15 @@ class Frame:
         if node.func_graph is not None:
             facts = self.specializer.facts
             return refreshed(self.values[node], facts) if facts.outdated else self.values[node]
-        if isinstance(node.value, np.ndarray):  # only a recorded graph has these
+        if isinstance(node.value, np.ndarray):  # only a recorded trace has array constants
             return self.specializer.fixed(node.value)
         return ABSENT if node.value is Missing.ABSENT else lift(node.value)
 
     def _traced(self, node: CNode) -> Value:
-        """Library code runs without this, so that its nodes and errors lead to the user's call."""
+        """Evaluate a node of the user's code, and attribute new nodes and errors to its location.
+
+        Library code skips this, so that its nodes and errors lead to the user's call.
+        """
         specializer = self.specializer
         outer, specializer.node = specializer.node, node
         origin = node.debug_info
@@ -180,10 +183,8 @@ class Frame:
             self._check_uses(node, value)
             if temporaries.is_made_by(node, value, graph.order[start:]):
                 self._temporaries.add(node)
-            if node.prim in (
-                syntax.while_,
-                syntax.for_,
-            ):  # its next trip comes later
+            # An exception kept in one trip of a loop is still alive during the next.
+            if node.prim in (syntax.while_, syntax.for_):
                 kept = specializer.kept_sites
             if kept:
                 raising.require_unchanged(graph.order[start:], self._rows_made_at(kept))
@@ -199,7 +200,7 @@ class Frame:
             specializer.is_in_routine = was_in_routine
 
     def _widening_step(self, node: CNode) -> Value:
-        """A step that finds a container too narrow is tried again with a wider one."""
+        """Evaluate a node, and retry for as long as that widens a container to rows or a cell."""
         facts, known = self.specializer.facts, None
         while True:
             try:
@@ -372,7 +373,7 @@ class Frame:
         may_be_caught_stop = isinstance(error, Opaque) and specializer.stops != self._earlier_stops
         if may_be_caught_stop or raising.names_stop_iteration(error):
             specializer.stops += 1
-        kind_of(error)  # this ends the drafts in it, so that a later change to one is seen
+        kind_of(error)  # freezes the drafts in the error, so that a later change is seen
         specializer.raised_sites.update(heap.site for heap in raising.heaps_in(error))
         if node.prim is syntax.raise_:
             return raising.raise_value(error)
@@ -402,7 +403,7 @@ class Frame:
 
         variables = graph.parameters if self.is_user else ()
         final = control.loop(count, initial, trip, lambda: self._info(graph), kinds, variables)
-        if is_endless:  # one that has no effect is dead code, and the program would carry on
+        if is_endless:  # an endless loop without effects would be removed as dead code
             refuse_unless(ops.invert(number_node(test)), "this loop never ends")
         return tuple_of(final)
 
@@ -444,7 +445,7 @@ class Frame:
     @contextlib.contextmanager
     def _copying(self, times: int) -> Iterator[None]:
         outer = self._copies, self.specializer.copies
-        require_room(self._copies * times)  # at once, and not when that many have been built
+        require_room(self._copies * times)  # refuse before building the copies
         self._copies, self.specializer.copies = (count * times for count in outer)
         try:
             yield
@@ -463,7 +464,7 @@ class Frame:
         return _items(specializer.run_generator(stream.generator, trip, tuple_of(initial)))[1]
 
     def _is_too_long(self, items: Sequence[Value], steps: int) -> bool:
-        """Whether the copies of a body of so many steps are better made one loop."""
+        """Whether to roll a loop over `items`, given that one copy of its body takes `steps`."""
         is_long = len(items) > 1 and steps * self.specializer.copies > MAX_UNROLLED_STEPS
         return is_long and self.specializer.facts.may_roll and are_like_constants(items)
 
@@ -495,7 +496,7 @@ def _attempt(
 
 
 def _is_kept(node: CNode) -> bool:
-    """Whether it is a call whose result is not raised at once."""
+    """Whether the node is a call whose result is kept, and not just passed to `raise`."""
     assert node.func_graph is not None
     raised = (x.operands[0] for x in node.func_graph.order if x.prim in _RAISING)
     is_call = node.prim in (None, syntax.call_with)

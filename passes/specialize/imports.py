@@ -75,7 +75,7 @@ def _load(specializer: Specializer, name: str) -> None:
         if spec is None or not (_can_load_early(spec) or _is_first_to_act(specializer)):
             return
         importlib.import_module(first)
-    except Exception:  # the module's own, which the statement will raise again if it runs
+    except Exception:  # the statement will raise the module's error again, if it runs
         return
     raise Restart  # loading may have changed what has been read so far
 

@@ -1,4 +1,4 @@
-"""Looks at the objects of one call. Data becomes parameters; all the rest is guarded."""
+"""Turns the objects of one call into values. Data becomes parameters, and the rest is guarded."""
 
 import enum
 import functools
@@ -102,10 +102,10 @@ class Inputs(Reader):
         self._named_extents: dict[str, tuple[Source, int, int]] = {}  # an array, its axis, the size
         self._extent_guards: set[guards.HasCutExtent] = set()
         self.containers = Containers(self)
-        self.dense: dict[int, tuple[int, ...]] = {}  # inputs with no gaps, and their axes' order
+        self.dense: dict[int, tuple[int, ...]] = {}  # the axis order of each contiguous input
 
     def storage(self, source: Entry | Attribute) -> Hashable:
-        """Names a variable, however it is reached: two closures may share one cell."""
+        """A key for a variable that ignores the path to it, since closures may share a cell."""
         return id(source.whole.fetch(self._arguments)), getattr(source, "key", None)
 
     def variable(self, source: Source, name: str, is_constant: bool = False) -> Value | None:
@@ -131,7 +131,7 @@ class Inputs(Reader):
         return self._cells[storage]
 
     def guard_identities(self) -> None:
-        """What changes must be shared, in a later call, exactly as it is in this one."""
+        """Guard that mutated containers and cells alias in later calls exactly as they do now."""
         self.containers.guard_identities()
         if self._cells.keys().isdisjoint(self._closure_cells.values()):
             return
@@ -144,7 +144,11 @@ class Inputs(Reader):
             self.guard(guards.AreDistinct(first, tuple(others)))
 
     def keep_distinct(self, user: UserFunction) -> None:
-        """A function is guarded by its code, which two closures share with one given twice."""
+        """Guard that compared functions with the same code stay distinct objects.
+
+        A function's own guard checks only its code, so it cannot tell two closures from one passed
+        twice.
+        """
         if user in self._compared:
             return
         for other in self._compared:
@@ -192,7 +196,7 @@ class Inputs(Reader):
         if isinstance(found, np.ndarray):
             return self._array(source, found, name)
         if kind is tuple or is_named_tuple(kind):
-            length = tuple.__len__(found)  # its class may count something else
+            length = tuple.__len__(found)  # a subclass may override `__len__`
             self.guard(guards.HasLength(source, kind, length))
             if getattr(found, "__dict__", None):
                 self.facts.tuples_with_attributes.add(kind)
@@ -209,7 +213,8 @@ class Inputs(Reader):
         if any(found is x for x in (None, ..., NotImplemented)) or isinstance(found, _BY_IDENTITY):
             return self._identical(source, found)
         if kind is frozenset and all(type(item) is str for item in found):
-            return self._identical(source, found)  # like one string, it chooses among branches
+            # such a set selects branches, so it is a constant
+            return self._identical(source, found)
         if kind is Recording:
             self._identical(source, found)
             return Known(self._functions.setdefault(source, UserFunction(found, source)))

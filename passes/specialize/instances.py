@@ -25,19 +25,19 @@ from anfir.library.abstract.staging import Restart, Unreachable, current
 from anfir.library.abstract.values import ABSENT, Heap, Record, Value, tuple_of
 
 MAX_NESTED_SIGNATURES = 64
-MAX_CONSTANT_COPIES = 12  # of one function, after which numbers are no longer built in
+MAX_CONSTANT_COPIES = 12  # copies of one function, after which constant numbers become parameters
 Body = Callable[[Record], Value]
 
 
 @attrs.define(eq=False)
 class Instance:
     key: Hashable
-    arguments: Value  # kinds
+    arguments: Value  # a tuple of kinds, not of values
     graph: FuncGraph
     number: int
     result: Value = ABSENT
-    was_reused: bool = False  # by another call; a recursive one assumed its result
-    may_stop: bool = False  # whether it holds a `raise StopIteration`
+    was_reused: bool = False  # another call used it; if recursive, that call assumed `result`
+    may_stop: bool = False  # whether the function may raise StopIteration
 
 
 class Instances:
@@ -49,7 +49,7 @@ class Instances:
 
     @property
     def number(self) -> int:
-        """Of the instance that is being built."""
+        """The number of the instance that is being built."""
         return self._active[-1].number
 
     def is_open(self, graph: FuncGraph) -> bool:
@@ -59,7 +59,7 @@ class Instances:
         """The instance of the function `key` for these kinds of arguments, or for wider ones."""
         enclosing = [instance for instance in self._active if instance.key == key]
         for instance in reversed(enclosing):
-            # From the third level on, what still differs will go on differing.
+            # From the third level of recursion on, widen more readily so that the kinds converge.
             if same_structure(instance.arguments, arguments, loosely=len(enclosing) > 1):
                 arguments = join(instance.arguments, arguments)
                 break
@@ -88,7 +88,7 @@ class Instances:
         finally:
             self._active.pop()
         if not instance.was_reused and holds_rows(instance.result):
-            del self._known[key, arguments]  # another caller's lists have a site of their own
+            del self._known[key, arguments]  # so that each caller's lists get a site of their own
         return instance
 
     def _settle(self, instance: Instance, body: Body) -> None:
@@ -105,7 +105,7 @@ class Instances:
                 if not instance.was_reused or assumed == instance.result:
                     graph.set_results(as_leaves(value, instance.result))
                     return
-            while len(self._known) > sound:  # they were built on the old assumption
+            while len(self._known) > sound:  # drop the instances that assumed the old result
                 self._known.popitem()
         raise Unsupported("the type of the result changes at every level of this recursion")
 

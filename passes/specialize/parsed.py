@@ -35,7 +35,7 @@ class Parsed:
         return self._indexed(user.graph)
 
     def _parse(self, function: Any) -> FuncGraph:
-        """Closures over one code differ only in where their names lead, so they share a parse."""
+        """Parse a function. Closures with the same code get copies of one parse."""
         if not getattr(function, "__closure__", None):
             return parse(function)
         if is_first := function.__code__ not in self._shared:
@@ -75,5 +75,5 @@ class Parsed:
         return root
 
     def is_used_once(self, node: Node) -> bool:
-        """Whether the node has one use, and that use runs once for each time that it runs."""
+        """Whether the node has at most one use, and that use is in the node's own graph."""
         return self._using_graphs[node] in ([], [node.func_graph])

@@ -65,7 +65,7 @@ def with_context(error: Value, context: Value) -> Value:
 
 
 def caught_classes(classes: Value) -> tuple[type[BaseException], ...]:
-    """Those that an `except` clause names."""
+    """The exception classes that an `except` clause names."""
     given: Any = known(classes, "the class of an exception")
     kinds = given if isinstance(given, tuple) else (given,)
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
@@ -96,7 +96,7 @@ def context_method(manager: Value, name: str) -> Value:
 
 
 def runs_python_when_made(value: Value) -> bool:
-    """Whether it is an exception that is not made yet, of a class with a constructor in Python."""
+    """Whether the value is an exception, not yet constructed, whose constructor is Python code."""
     if not is_record(value, BaseException):
         return False
     constructors = (getattr(python_type(value), name) for name in ("__new__", "__init__"))
@@ -104,7 +104,7 @@ def runs_python_when_made(value: Value) -> bool:
 
 
 def made_now(error: Value) -> Value:
-    """An exception is otherwise made where it is raised, and its constructor would run late."""
+    """Construct an exception now. By default that waits for `raise`, which may be much later."""
     assert isinstance(error, Record)
     if holds_rows(error):
         raise Unsupported(
@@ -115,7 +115,7 @@ def made_now(error: Value) -> Value:
 
 
 def _made_with_care(error: Value) -> Value:
-    """A constructor in Python could change the copy of a container that it is given."""
+    """Construct an exception at once if its Python constructor might change a container."""
     if not (isinstance(error, Record) and runs_python_when_made(error)):
         return error
     return _made(error) if any(isinstance(x, Record | Heap | Union) for x in error.items) else error
@@ -182,13 +182,13 @@ def escapes(handler: FuncGraph, error: Node, outcome: Value | None) -> bool:
 
 
 def require_unchanged(nodes: Iterable[CNode], copied: Set[Node]) -> None:
-    """For code that runs while an exception with copies of the `copied` rows is kept."""
+    """Refuse if `nodes` edit the `copied` rows, of which a live exception holds copies."""
     if any(_edits(node, copied) for node in _with_regions(nodes)):
         raise _stale_copy()
 
 
 def require_current_copies(handler: FuncGraph, copied: Set[Node]) -> None:
-    """An exception holds copies of the `copied` rows, so it must not be used once they change."""
+    """Refuse if the handler uses its exception after editing rows that the exception copied."""
 
     def is_stale_after(graph: FuncGraph, is_stale: bool) -> bool:
         for node in graph.order:
@@ -203,7 +203,7 @@ def require_current_copies(handler: FuncGraph, copied: Set[Node]) -> None:
 
 
 def names_stop_iteration(value: Value) -> bool:
-    """Whether it is StopIteration, a subclass, or an instance of one."""
+    """Whether the value may be StopIteration, a subclass, or an instance of either."""
     if isinstance(value, Union):
         return any(map(names_stop_iteration, value.options))
     is_class = isinstance(value, Known) and isinstance(value.value, type)
@@ -219,7 +219,11 @@ def _leaving_generator(error: BaseException) -> BaseException:
 
 
 def leave_generator(error: Opaque, is_user: bool) -> Value:
-    """The library's generators stand for iterators such as `map`, which would end quietly."""
+    """Re-raise an exception that leaves a generator, with StopIteration replaced.
+
+    A library generator models an iterator such as `map`, which would end quietly, so there
+    StopIteration is refused.
+    """
     if not is_user:
         stopped = number_node(is_caught_by(error, (StopIteration,)))
         cause = "StopIteration from the function of `map`, `filter` or the like is not supported"

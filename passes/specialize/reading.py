@@ -22,7 +22,7 @@ from anfir.library.abstract.values import Known, Opaque, Value
 from anfir.passes.specialize.sizes import SizeHistory
 
 MAX_INPUTS = 2000
-MAX_NESTING = 200  # of containers and objects; each level makes every guard below it longer
+MAX_NESTING = 200  # of containers and objects; a guard's path grows with each level
 
 
 class Reader(abc.ABC):
@@ -75,7 +75,7 @@ class Reader(abc.ABC):
         return self._values[source]
 
     def keep_to_this_process(self) -> None:
-        """The program relies on what cannot change here, but may be otherwise in a new process."""
+        """Mark the program as relying on a fact that may not hold in another process."""
         self._interface.is_portable = False
 
     def guard_ambient(self, guard: ambient.Ambient) -> None:
@@ -83,7 +83,7 @@ class Reader(abc.ABC):
             self._interface.guards.insert(0, guard)
 
     def _guard_class(self, cls: type) -> None:
-        """What a class lacks, such as `__setattr__`, shapes the program as much as what it has."""
+        """Guard that a class is unchanged. Even a missing `__setattr__` shapes the program."""
         is_ours = str(cls.__module__).startswith("anfir.")
         if id(cls) not in self._classes and ambient.can_change(cls) and not is_ours:
             self._classes.add(id(cls))
@@ -104,13 +104,13 @@ class Reader(abc.ABC):
         return Known(found)
 
     def source_of(self, node: Node) -> Source | None:
-        """If it is an input of the program."""
+        """Where a node is read from, if it is an input of the program."""
         if not (isinstance(node, Parameter) and node.func_graph is self._entry):
             return None
         return self._interface.inputs[self._entry.parameters.index(node)]
 
     def is_same_array(self, a: Node, b: Node) -> bool:
-        """Whether two inputs are one object, which they must then be in later calls too."""
+        """Whether two inputs are the same array. If they are, guard that they stay so."""
         first, second = self.source_of(a), self.source_of(b)
         if not (first and second and first.fetch(self._arguments) is second.fetch(self._arguments)):
             return False

@@ -1,4 +1,4 @@
-"""Which extents and lengths are built into a program, by what its function was given so far."""
+"""Decides which extents and lengths are compile-time constants, from a function's earlier calls."""
 
 import copy
 from collections import defaultdict
@@ -28,7 +28,7 @@ class SizeHistory:
         self._compilation = 0
 
     def copy(self) -> "SizeHistory":
-        """Its keys hold the user's objects, which stay the same."""
+        """An independent copy. The keys hold the user's objects, so they are not copied."""
         twin = copy.copy(self)
         twin._seen = defaultdict(dict, {key: dict(x) for key, x in self._seen.items()})
         twin._lengths = defaultdict(
@@ -47,13 +47,13 @@ class SizeHistory:
         self._of_vectors.clear()
 
     def has_varied(self, site: Hashable, length: int) -> bool:
-        """Whether a length or an int from this place was another in an earlier compilation."""
+        """Record a length or an int, and say whether it differed in an earlier compilation."""
         seen = self._lengths[site]
         seen.setdefault(self._compilation, set()).add(length)
         return any(length not in lengths for lengths in seen.values())
 
     def least(self, name: str) -> int:
-        """Of the sizes that a named extent has had."""
+        """The smallest size that a named extent has had."""
         return min(size for sizes, x in self._names.items() if x == name for _, size in sizes)
 
     def is_always_dense(self, source: Hashable, is_dense: bool) -> bool:
@@ -71,7 +71,8 @@ class SizeHistory:
             return size
         if is_steady and size <= MAX_MATRIX_EXTENT and len(self._surprises) < 2:
             (self._of_matrices if ndim > 1 else self._of_vectors).add(size)
-            if ndim > 1 and size in self._of_vectors:  # that one must be a constant too
+            # the vector's equal extent must be a constant too
+            if ndim > 1 and size in self._of_vectors:
                 raise Restart
             if size in self._of_matrices:
                 self._of_vectors.discard(size)

@@ -63,13 +63,13 @@ class CellRead(NamedTuple):
     position: int  # in the graph's order
 
     def is_current(self, graph: FuncGraph) -> bool:
-        """Whether no cell can have been written between it and the end of `graph`."""
+        """Whether no cell can have been written between this read and the end of `graph`."""
         later = self.graph.order[self.position :]
         return graph is self.graph and not any(x.subgraphs or x.prim is ops.rows_set for x in later)
 
 
 class Redirection(Hashable, Protocol):
-    """Leads each route to a differentiated object to the same nodes. See Note [Routes]."""
+    """Maps every alias of a differentiated object to the same nodes. See Note [Routes]."""
 
     @property
     def has_parts(self) -> bool: ...
@@ -85,22 +85,23 @@ class Specializer(abc.ABC):
     def __init__(self, parsed: Parsed, inputs: Inputs, facts: Facts, origin: DebugInfo) -> None:
         self.parsed, self.inputs, self.facts, self.origin = parsed, inputs, facts, origin
         self.instances = Instances()
-        self.node: CNode | None = None  # of the user's code, being evaluated
+        self.node: CNode | None = None  # the node of the user's code that is being evaluated
         self.callers: list[CNode] = []
         self.instance_number: object = 0
         self._inlined: list[FuncGraph] = []
-        self.derivative_order = 0  # how many derivatives are taken of the code in hand
+        self.derivative_order = 0  # how many derivatives are taken of the current code
         self.redirections: tuple[Redirection, ...] = ()  # of those derivatives, outermost first
-        self.cells_read: dict[int, CellRead] = {}  # by the id of what each gave
-        self.transforms = 0  # how many of any kind are around it
+        self.cells_read: dict[int, CellRead] = {}  # by the id of the value that was read
+        self.transforms = 0  # how many transforms enclose the current code
         self.faults: frozenset[str] | None = None  # see `faults.py`
         self.is_in_routine = False
-        self.copies = 1  # of the code in hand, made by the unrolled loops around it
+        self.copies = 1  # how many times the enclosing unrolled loops copy the current code
         self.steps = 0  # how many parsed nodes have been evaluated
         self.stops = 0  # how often code has been built that may raise StopIteration
-        self.is_in_generator = False  # whether an exception would leave one before it met a `try`
-        self.raised_sites: set[Hashable] = set()  # of the rows that exceptions hold copies of
-        self.kept_sites: frozenset[Hashable] = frozenset()  # where such a one outlives its handler
+        self.is_in_generator = False  # in a generator, and outside any `try`
+        self.raised_sites: set[Hashable] = set()  # sites of the rows that exceptions hold copies of
+        # those of `raised_sites` whose exception escapes its handler
+        self.kept_sites: frozenset[Hashable] = frozenset()
         self.long_forms: dict[Node, Value] = {}
 
     @property
@@ -158,7 +159,7 @@ class Specializer(abc.ABC):
             self.redirections = outer
 
     def from_source(self, value: Value | None, source: Source) -> Value | None:
-        """What the code in hand sees of a value from outside."""
+        """A value read from `source`, as the enclosing derivatives redirect it."""
         for redirection in self.redirections:
             value = value and redirection.from_source(value, source)
         return value
@@ -183,7 +184,7 @@ class Specializer(abc.ABC):
     def module_attribute(
         self, module: ModuleType, name: str, error: Exception | None = None
     ) -> Value:
-        """`error` is what to raise, in place of AttributeError, if there is none."""
+        """Read a module's attribute. If it is missing, raise `error` or else AttributeError."""
         exists = hasattr(module, name)  # this also loads a lazy submodule
         if exists and name not in vars(module):
             raise Unsupported(f"`{module.__name__}.{name}` is computed on each access")
@@ -214,7 +215,8 @@ class Specializer(abc.ABC):
 
     def is_subclass(self, cls: Any, classes: Any) -> bool:
         answer = ask(issubclass, cls, classes)
-        if answer and _holds_abstract_class(classes) and can_change(cls):  # it may be registered
+        # an ABC's registrations may differ in another process
+        if answer and _holds_abstract_class(classes) and can_change(cls):
             self.inputs.keep_to_this_process()
         if not answer and _holds_abstract_class(classes):
             source = Fixed(cls, f"the abstract bases of {cls.__name__}")
@@ -225,7 +227,8 @@ class Specializer(abc.ABC):
         user = UserFunction(function, Fixed(function, function.__qualname__))
         if (source := self.inputs.defaults(user).get(name)) is None:
             return None
-        if type(found := source.fetch(())).__module__ == "dataclasses":  # the mark of a factory
+        # the placeholder for a `default_factory`
+        if type(found := source.fetch(())).__module__ == "dataclasses":
             self.inputs.guard(Is(source, Fixed(found, name)))
             return ABSENT
         return self.from_source(self.inputs.require(source, name), source)

@@ -30,7 +30,7 @@ def _is_new(ref: Node, made: Sequence[Node]) -> bool:
 
 
 def is_made_by(step: CNode, value: Value, made: Sequence[Node]) -> bool:
-    """Whether a step of the user's code, which emitted the nodes `made`, gives a temporary."""
+    """Whether a step of the user's code, which emitted `made`, gives a temporary array."""
     if not isinstance(value, Array) or value.ndim < 2 or value.is_view or step.debug_info.name:
         return False
     return _is_new(value.node, made)

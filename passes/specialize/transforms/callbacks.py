@@ -59,7 +59,8 @@ def _callback(fn: Value, /, *args: Value, like: Value) -> Value:
     copied = tuple(isinstance(x, Growing) for x in trees.items(given)[1:])
     cause = "this callback changed an argument, of which compiled code gives it a copy"
     refusal = str(compile_error(cause, specializer.path, "let it return the new value"))
-    # A generator catches the stops that are counted, but its handler could hold no transform.
+    # Python may raise StopIteration. In a generator that is not counted, since the handler that it
+    # would add cannot enclose a transform.
     specializer.stops += not specializer.is_in_generator
     caller = _call_in_generator if specializer.is_in_generator else _call
     layout = layouts.Call(
@@ -112,7 +113,7 @@ def _state(value: Any) -> Any:
 
 
 def follow(tree: Any, path: trees.Path, role: str) -> Any:
-    """The leaf of a tree of Python objects. None stands for any part."""
+    """The leaf at `path` in a tree of Python objects. A None on the way gives None."""
     for form, key, length in path:
         if tree is None:
             break
@@ -140,7 +141,7 @@ def _leaf_at(result: Any, path: trees.Path, kind: type, dtype: Any, ndim: int) -
 
 
 def _for_python(specializer: Specializer, value: Value) -> Value:
-    """Functions become Python's own, and the caller's lists are themselves."""
+    """Prepare a value for Python: the user's functions and unedited lists pass by handle."""
     convert = functools.partial(_for_python, specializer)
     if isinstance(value, Known) and isinstance(value.value, UserFunction):
         return specializer.inputs.handle(value.value.source, FunctionType, "callback")

@@ -78,7 +78,7 @@ def custom_vjp(target: Call, options: CustomVjp, *rules: Value) -> Value:
 
 
 class _CustomCall:
-    """Brings the user's two rules to the form that the primitive `custom_vjp` has."""
+    """Adapts the user's two rules to the signatures that the primitive `custom_vjp` expects."""
 
     def __init__(self, target: Call, args: Value, forward: Staged, bwd: Value) -> None:
         self._target, self._args, self._forward = target, args, forward
@@ -157,7 +157,7 @@ def _as(model: Node, value: Node, writeable: bool = False) -> Node:
 
 
 def _float_positions(tree: Value) -> list[int]:
-    """Among all its leaves."""
+    """The positions of the tree's floats among all of its leaves."""
     numbered = from_leaves(tree, map(ops.constant, range(len(leaves(tree)))))
     pairs = zip(trees.leaves_of(tree), trees.leaves_of(numbered), strict=True)
     return [

@@ -1,4 +1,4 @@
-"""`grad` and `jvp`, and the staging of a function by some of its arguments that all modes share."""
+"""`grad` and `jvp`, and the step that all modes share: staging the function to differentiate."""
 
 import functools
 import itertools
@@ -46,7 +46,7 @@ from anfir.passes.wrappers import applied
 
 
 class Float(NamedTuple):
-    """One number or array of an argument."""
+    """One float or float array in a differentiated argument."""
 
     leaf: int
     kind: Number | Array
@@ -58,7 +58,7 @@ class Differentiated:
 
     staged: Staged
     kinds: Sequence[Value]  # of the chosen arguments
-    floats: Sequence[list[Float]]  # of each of them
+    floats: Sequence[list[Float]]  # the floats in each chosen argument
     snapshot: Snapshot
 
     @property
@@ -74,7 +74,7 @@ class Differentiated:
         return tuple(one.leaf for one in _floats(self.tree, 0))
 
     def duplicates(self, operands: Sequence[Node]) -> list[Node]:
-        """Of the graph's operands, or of earlier duplicates, for it to run again on."""
+        """Copies of the graph's operands, or of earlier copies, so that the graph can run again."""
         copies = wrappers.duplicates(operands)
         for copy, operand in zip(copies, self.staged.operands, strict=True):
             if self.snapshot.lists_unfinished(operand) and isinstance(copy, CNode):
@@ -82,7 +82,7 @@ class Differentiated:
         return copies
 
     def finish(self, results: Iterator[Node]) -> tuple[Value, Value]:
-        """The tree, and what the function returned."""
+        """Write back assigned fields. Gives the differentiated tree and the function's result."""
         tree, returned, assigned = items(from_leaves(self.staged.result, results))
         self.snapshot.copy_back(assigned)
         return tree, returned
@@ -102,7 +102,10 @@ def differentiating(
     choose: Callable[[Value], Value],
     use: Callable[[Differentiated], Value],
 ) -> Value:
-    """`choose` gives the tree to differentiate, from what the function returns."""
+    """Stage `target` for differentiation by the arguments at `positions`, and pass it to `use`.
+
+    `choose` picks the tree to differentiate from what the function returns.
+    """
     originals, snapshot = [target.args[position] for position in positions], Snapshot()
     caller = ops.current_builder().graph
 
@@ -224,7 +227,7 @@ def jvp(outer: Call, options: Jvp) -> Value:
 
 
 def _variable(kind: Value) -> Value:
-    """A float that is differentiated cannot be built in as a constant."""
+    """The kind of a differentiated argument, with its constant floats made parameters."""
     lists.require_fixed_length(kind)
     if is_bookkeeping(kind):
         return kind
@@ -242,7 +245,7 @@ def _variable(kind: Value) -> Value:
 
 
 def _floats(kind: Value, start: int) -> list[Float]:
-    """`start` is the position of its first leaf."""
+    """The floats in a kind whose first leaf is at position `start`."""
     if isinstance(kind, Number | Array) and is_float(kind.type):
         return [Float(start, kind)]
     found = []

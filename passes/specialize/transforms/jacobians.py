@@ -37,7 +37,7 @@ class _Side:
         )
 
     def unit(self, number: Node) -> list[Node]:
-        """Zeros, with a one at this element."""
+        """A basis vector: zeros, with a one at element `number`."""
         values = []
         for dtype, shape, size, start in zip(
             self.dtypes, self.shapes, self.sizes, self.starts, strict=True
@@ -88,7 +88,7 @@ def _of_arrays(
     outputs = _Side([x.node for x in trees.floats_of(tree)])
     is_forward = ops.less_equal(inputs.total, outputs.total)
     if any(node.prim in (ops.custom_vjp, ops.grad_into) for node in statements(graph)):
-        is_forward = ops.constant(False)  # those are written for reverse mode
+        is_forward = ops.constant(False)  # these two are written for reverse mode
     if is_square or not outputs.shapes:
         is_forward = ops.constant(True)
     sides = (functools.partial(_blocks, found, saved, inputs, outputs, x) for x in (True, False))

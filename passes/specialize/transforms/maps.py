@@ -55,7 +55,7 @@ def mapped_array(leaf: Value) -> Array:
 
 
 def with_mapped(target: Call, in_axes: Any, change: Callable[[Value, int], Value]) -> Call:
-    """Keyword arguments are mapped along their first axis."""
+    """The call with `change(leaf, axis)` for each mapped leaf. Keywords map along axis 0."""
 
     def leaf(value: Value, axis: int | None) -> Value:
         return value if axis is None or value == NONE else change(value, axis)
@@ -113,7 +113,7 @@ class Results:
         return flat
 
     def rebuild(self, nodes: Iterator[Node], join: Callable[[Node, Value, Any], Value]) -> Value:
-        """`join(node, the kind of the leaf, its axis)`."""
+        """Rebuild the result, with `join(node, kind, axis)` for each leaf that is no constant."""
 
         def leaf(kind: Value) -> Value:
             return kind if isinstance(kind, Known) else join(next(nodes), kind, next(axes))

@@ -61,7 +61,8 @@ def mixed_precision(target: Call, options: MixedPrecision) -> Value:
         if isinstance(original, Array) and copy is not original and copy.node in written:
             arrays.require_writeable(original)
             old, new = arrays.contents(original), arrays.contents(copy)
-            is_same = ops.equal(ops.cast(old, copy.dtype), new)  # these keep their precision
+            # unchanged elements keep their precision
+            is_same = ops.equal(ops.cast(old, copy.dtype), new)
             arrays.overwrite(original.node, ops.select(is_same, old, ops.cast(new, original.dtype)))
     if not originals:
         return result

@@ -30,17 +30,17 @@ from anfir.passes.specialize.transforms.trees import Trees, items
 
 
 class Pullback:
-    """The form of one: the inputs, then the extents of the outputs."""
+    """The `Record.form` of a pullback. The items are the inputs, then the outputs' extents."""
 
 
 class Replay(journal.Journal):
-    """With no cotangents, the call of a `Resumable` is its first."""
+    """The journal of a `Resumable`. `cotangents` is None during its first, forward, call."""
 
     cotangents: Sequence[Any] | None = None
 
 
 def replayable(target: Call, found: Differentiated, log: Node | None = None) -> Differentiated:
-    """One whose graph can run again on duplicates of its operands, to no outward effect."""
+    """Make the graph safe to run again on copies of its operands, without repeating effects."""
     staged = target.closed(found.staged)
     written = wrappers.written_parameters(staged.graph)
     wrappers.require_separate(staged.operands, written, target.specializer.path)
@@ -102,7 +102,7 @@ def _is_replay(log: Replay) -> bool:
 
 
 def resumable(outer: Call, options: Resumable) -> Value:
-    """First `(returned, its floats, their paths)`, and from then on `(gradients,)`."""
+    """The first call gives `(returned, its floats, their paths)`, and later ones `(gradients,)`."""
     log, *primals = outer.args
     target = attrs.evolve(outer, args=primals)
 

@@ -76,12 +76,12 @@ class _Part(NamedTuple):
 
 
 class Routes:
-    """Into one differentiated function."""
+    """Redirects the values that enter one differentiated function. See Note [Routes]."""
 
     def __init__(
         self, specializer: Specializer, originals: dict[int, Value], caller: FuncGraph
     ) -> None:
-        """`originals` has what the caller holds, by the id of each snapshot of it."""
+        """`originals` maps the id of each snapshot to the caller's value that it copies."""
         self._specializer, self._originals, self._caller = specializer, originals, caller
         self._parts: list[_Part] = []
         self._held_functions: set[Source] = set()
@@ -89,7 +89,10 @@ class Routes:
         self._completed: dict[int, Value | None] = {}
 
     def redirected(self, outer: Call, inner: Call, positions: Sequence[int]) -> Call:
-        """`inner` is the call as the function has it. It is differentiated by `positions`."""
+        """Redirect the values in `inner`, the call as the function sees it.
+
+        `outer` is the call as the caller made it, and `positions` are the differentiated arguments.
+        """
         for k in positions:
             self._collect(outer.args[k], inner.args[k])
         roots = frozenset().union(*(_sites(outer.args[k]) for k in positions))
@@ -108,7 +111,7 @@ class Routes:
 
     @property
     def has_parts(self) -> bool:
-        """That another route could lead to."""
+        """Whether the arguments hold anything that another route could lead to."""
         return any(self._held_functions or part.has_identity for part in self._parts)
 
     def from_source(self, value: Value, source: Source) -> Value:
@@ -156,7 +159,7 @@ class Routes:
         return self._completed[id(own)] or own
 
     def _redirect(self, value: Value, outer: Value, is_held: bool = False) -> Value:
-        """`outer` is the same value as the caller has it, where its identity may be plainer."""
+        """Redirect `value`. `outer` is the caller's form of it, which may identify it better."""
         if isinstance(value, Union):
             if not any(self._may_change(option, is_held) for option in value.options):
                 return value
@@ -180,7 +183,7 @@ class Routes:
         return any(self._may_change(part, is_held) for part in parts)
 
     def _candidates(self, value: Value, is_held: bool) -> list[_Part]:
-        """The parts that it may be. An object cannot be one that holds it."""
+        """The parts of the differentiated arguments that `value` may be identical to."""
         if not (sites := _sites(value)):
             return []
         form = value.form if isinstance(value, Record) else list
@@ -223,7 +226,8 @@ class Routes:
                 return ops.constant(handles[0] is handles[1])
         if (answer := same_object(value, part.own)) is not None:
             return number_node(answer)
-        # One that compiled code has made has no identity, but other contents would settle it.
+        # A container made by compiled code has no identity, so only different contents prove that
+        # the two are distinct.
         refuse_unless(_differ(value, part.own), *_UNKNOWN)
         return ops.constant(False)
 
@@ -267,7 +271,7 @@ def _with_items(record: Record, new: Iterator[Value]) -> Record:
 
 
 def _functions_in(value: Value) -> Iterator[Source]:
-    """Where each is found, and so its closure and defaults, and the globals that it names."""
+    """The sources of the functions in a value, and of the globals that those functions name."""
     if isinstance(value, Known) and isinstance(value.value, UserFunction):
         yield value.value.source
         if type(function := value.value.function) is FunctionType:
@@ -278,7 +282,7 @@ def _functions_in(value: Value) -> Iterator[Source]:
 
 
 def _differ(a: Value, b: Value) -> Node:
-    """Whether two values certainly hold other floats or arrays."""
+    """A run-time test that is true only if two values hold different floats or arrays."""
     if isinstance(a, Record) and isinstance(b, Record):
         if (a.detail, len(a.items)) != (b.detail, len(b.items)):
             return ops.constant(is_branch(a))
@@ -288,5 +292,5 @@ def _differ(a: Value, b: Value) -> Node:
         return ops.bitwise_and(has_elements, ops.invert(ops.overlaps(a.node, b.node)))
     if is_numeric(a) and is_numeric(b) and python_type(a) is python_type(b) is not int:
         x, y = number_node(a), number_node(b)
-        return ops.bitwise_or(ops.less(x, y), ops.greater(x, y))  # a NaN may be itself
+        return ops.bitwise_or(ops.less(x, y), ops.greater(x, y))  # unlike `!=`, false for NaN
     return ops.constant(False)

@@ -1,4 +1,4 @@
-"""`shard`: the function is compiled for one part, whether that is here or with a Dask worker."""
+"""`shard`: the function is compiled for one part, which runs locally or on a Dask worker."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -61,7 +61,7 @@ class _Parts:
         return self._chunks != NONE
 
     def lengths(self) -> Node:
-        """As `np.array_split` gives them, or else those of the chunks."""
+        """The length of each part: as `np.array_split` gives them, or those of Dask's chunks."""
         if self.are_remote:
             found = python_call(getattr, [self._chunks, "lengths"], like=np.zeros(1, INT.dtype))
             lengths = arrays.contents(found)
@@ -143,7 +143,7 @@ def _run(
 
 
 def _on_values(function: FuncGraph, written: Sequence[int], lengths: Node) -> FuncGraph:
-    """A pure function, which also returns what the one given leaves in the parts that it writes."""
+    """A pure wrapper of `function`, which also returns the final contents of the written parts."""
 
     def build(*values: Node) -> list[Node]:
         pairs = enumerate(zip(function.parameters, values, strict=False))

@@ -1,4 +1,4 @@
-"""The arguments of a gradient as they are at its call, whatever changes them before or during it.
+"""Snapshots of a gradient's arguments, taken at its call, so that mutation cannot affect them.
 
 A differentiated value must be a parameter, so a cell's contents take its place. If the function
 assigns to it, the function gets a cell of its own, which is copied back afterwards. Until then,
@@ -35,7 +35,7 @@ _UNSET = Known(Internal())
 
 
 def is_bookkeeping(value: Value) -> bool:
-    """A counter, a log with no float in it, or an attribute that the function itself adds."""
+    """Whether a value is mutable state with no gradient: a counter, a log or an added attribute."""
     if not isinstance(value, Heap):
         return False
     facts = current.stage.facts
@@ -54,20 +54,22 @@ def _is_copied_back(value: Value) -> bool:
 
 class Snapshot:
     def __init__(self) -> None:
-        self.sites: set[Hashable] = set()  # of what must not change behind the snapshot's back
-        self._copies: dict[int, tuple[Value, Value]] = {}  # the original keeps its id in use
+        # of the containers that were copied, and so must not change
+        self.sites: set[Hashable] = set()
+        # holding the original keeps its id unique
+        self._copies: dict[int, tuple[Value, Value]] = {}
         self._cells: dict[int, tuple[Cell, Cell]] = {}  # the caller's, and the function's own
         self._added: dict[int, Value] = {}  # what the cells of attributes that may be missing hold
         self._unfinished: list[Growing] = []  # the list in which each of those cells is entered
 
     @property
     def originals(self) -> dict[int, Value]:
-        """By the id of each copy, the innermost container or list that it was taken from."""
+        """Maps the id of each copy to the innermost container or list that it was taken from."""
         copies = reversed(self._copies.values())
         return {id(copy): original for original, copy in copies if not isinstance(original, Cell)}
 
     def take(self, value: Value) -> Value:
-        """What is reached twice is still one container."""
+        """Snapshot a value. A container that is reached twice is copied once."""
         if id(value) not in self._copies:
             self._copies[id(value)] = value, self._copy(value)
         return self._copies[id(value)][1]
@@ -93,7 +95,7 @@ class Snapshot:
         return value if is_same else attrs.evolve(value, items=items, home=None)
 
     def _spelled_out(self, rows: Growing) -> Value:
-        """A list whose items are replaced between gradients must keep its length and one type."""
+        """Snapshot a growing list item by item. It must keep its first length and one item type."""
         facts = current.stage.facts
         length = facts.first_lengths.get(rows.site)
         if not length or isinstance(facts.item_kind(rows.site), Union):
@@ -105,7 +107,7 @@ class Snapshot:
         return Record(list, items, None, frozenset([rows.site]))
 
     def with_own_cells(self, originals: Sequence[Value], given: Sequence[Value]) -> list[Value]:
-        """Inside the function: its parameters, with a cell for each field that it assigns."""
+        """The function's parameters, with a private cell for each field that it assigns."""
         self._cells.clear()
         self._unfinished.clear()
         return list(map(self._with_own_cells, originals, given))
@@ -124,7 +126,10 @@ class Snapshot:
         return attrs.evolve(given, items=tuple(items))
 
     def _note_unfinished(self, owner: Record, key: Hashable, own: Cell) -> None:
-        """No handler can catch what a transform raises, so only the caller's objects matter."""
+        """List a private cell for write-back in case the function raises.
+
+        No compiled handler can catch what a transform raises, so only the caller's objects matter.
+        """
         if owner.handle != NONE:
             rows = current.stage.unfinished(own.site)
             shown = attrs.evolve(own, leaf=ops.stop_gradient(own.node))
@@ -132,11 +137,11 @@ class Snapshot:
             self._unfinished.append(rows)
 
     def lists_unfinished(self, node: Node) -> bool:
-        """Whether it is a list of unfinished cells, which the function never reads."""
+        """Whether the node is a list of unfinished cells, which the function never reads."""
         return any(rows.node is node for rows in self._unfinished)
 
     def assigned(self) -> Value:
-        """At the end of the function: what its cells hold."""
+        """The contents of the private cells at the end of the function."""
         return tuple_of(fields.read_cell(own, lambda: _UNSET) for _, own in self._cells.values())
 
     def copy_back(self, assigned: Value) -> None:

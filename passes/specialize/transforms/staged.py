@@ -37,7 +37,7 @@ class Call:
         return self.specializer.call(self.function, self.args, self.kwargs)
 
     def packed(self) -> Record:
-        """The positional arguments first, so that their leaves lead."""
+        """The call as one tuple. Positional arguments come first, and so do their leaves."""
         named = dict_of(self.kwargs)
         return tuple_of([*self.args, named, self.function])
 
@@ -50,7 +50,7 @@ class Call:
     def instance(
         self, kind: Value, body: Callable[[Record], Value], trace: type[TraceInfo], orders: int = 0
     ) -> Instance:
-        """`orders` more derivatives are taken of it than of the code in hand."""
+        """Specialise `body`, which is differentiated `orders` more times than the current code."""
         specializer = self.specializer
         info = GraphDebugInfo(trace_info=trace(specializer.origin))
         specializer.derivative_order += orders
@@ -78,14 +78,14 @@ class Call:
         return Staged(instance.graph, operands, instance.result)
 
     def closed(self, staged: Staged) -> Staged:
-        """With what it captures as further operands, for a transform that must see them all."""
+        """Turn the graph's captures into operands, for a transform that must see every input."""
         if any(map(self.specializer.instances.is_open, graphs(staged.graph))):
             raise Unsupported("recursion through this transform is not supported")
         graph, captured = wrappers.closed(staged.graph)
         return Staged(graph, [*staged.operands, *captured], staged.result)
 
     def require_no_buffer(self, graph: FuncGraph, copied: Sequence[int], transform: str) -> None:
-        """A gradient would come too late for the copies that `graph` gets at these positions."""
+        """Refuse `grad_into` on the `copied` parameters: the gradient would go to the copy."""
         aliases = Aliases(graph) if self.specializer.derivative_order and copied else None
         if aliases and any(aliases[graph.parameters[k]].collects for k in copied):
             raise Unsupported(
@@ -94,7 +94,7 @@ class Call:
 
     @contextlib.contextmanager
     def unchanging(self, sites: Set[Hashable]) -> Iterator[None]:
-        """These containers have been copied, so a change to them is refused."""
+        """Inside the block, refuse changes to the containers from `sites`, which were copied."""
         facts = self.specializer.facts
         outer, facts.differentiated = facts.differentiated, facts.differentiated | sites
         try:

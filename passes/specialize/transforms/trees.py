@@ -61,7 +61,7 @@ def items(value: Value) -> tuple[Value, ...]:
 
 
 def _children(branch: Value) -> dict[Any, Value]:
-    """By position or name. An attribute that may be missing is left out."""
+    """The children by position or name, leaving out attributes that may be missing."""
     assert isinstance(branch, Record)
     keys = range(len(branch.items)) if is_record(branch, tuple, list) else branch.keys
     pairs = zip(keys, branch.items, strict=True)
@@ -86,7 +86,7 @@ def floats_of(tree: Value) -> list[Number | Array]:
 
 
 def require_real(tree: Value, cause: str) -> None:
-    """Where a user would meet the cotangent of a complex value, which has two conventions."""
+    """Refuse complex leaves where a user would see their cotangent, which has two conventions."""
     if any(map(is_complex_value, leaves_of(tree))):
         raise Unsupported(cause, "use its real and imaginary parts")
 
@@ -108,11 +108,11 @@ class Trees:
         return make_record(tree.form, children, (current.stage.site, next(self._parts)))
 
     def of_floats(self, tree: Value, values: Iterator[Value]) -> Value:
-        """These in the places of its floats, and None in all others."""
+        """A copy of `tree` with `values` in place of its floats, and None for its other leaves."""
         return self.like(tree, lambda leaf: next(values) if has_floats(leaf) else NONE)
 
     def of_result(self, result: Value) -> Value:
-        """What a function returned, as it is now, with one type at each leaf."""
+        """A snapshot of a function's result, with one type at each leaf."""
         return self.like(Snapshot().take(result), _settled)
 
 
@@ -129,7 +129,7 @@ def _settled(leaf: Value) -> Value:
 
 
 def with_leaves(tree: Value, axes: Any, leaf: Callable[[Value, Any], Value]) -> Value:
-    """The same containers, with `leaf(old, its axis)`. `axes` mirrors the top of the tree."""
+    """Map `leaf(old, its axis)` over a tree. `axes` mirrors the top levels of the tree."""
     if isinstance(axes, tuple):
         wanted = dict(axes) if isinstance(axes, ByName) else dict(enumerate(axes))
         if not is_branch(tree) or wanted.keys() != _children(tree).keys():
@@ -143,7 +143,7 @@ def with_leaves(tree: Value, axes: Any, leaf: Callable[[Value, Any], Value]) -> 
 
 
 def matched(tree: Value, given: Value, role: str) -> list[Value]:
-    """What `given` has where `tree` has floats. None stands for zeros."""
+    """The leaves of `given` at the places where `tree` has floats. None stands for zeros."""
     if given == NONE or not floats_of(tree):
         return [NONE] * len(floats_of(tree))
     if not is_branch(tree):
@@ -173,14 +173,14 @@ def conformed(leaf: Value, dtype: DType, sizes: Sequence[Node], role: str) -> No
 
 
 def holding(node: Node, like: Value) -> Value:
-    """A value, as the sort of object that `like` is."""
+    """Wrap a node as an array or a number, whichever `like` is."""
     if node.numeric.ndim or isinstance(like, Array):
         return arrays.allocate(node)
     return Number(node, isinstance(like, Number) and like.python)
 
 
 def with_floats(tree: Value, change: Callable[[Number | Array], Value]) -> Value:
-    """The same containers. A constant float counts too."""
+    """Map `change` over the floats of a tree, constant ones included."""
 
     def leaf(value: Value, _: None) -> Value:
         if isinstance(value, Known) and type(value.value) is float:
