@@ -1,4 +1,4 @@
-"""What depends on the differentiated inputs, and in which form its gradient is kept.
+"""Activity analysis: what depends on the differentiated inputs, and how its cotangent is kept.
 
 A list has a *shadow*, memory of its own shape that collects its gradient. So has a buffer that is
 written or reached in pieces. Anything else has a cotangent, an ordinary backward value.
@@ -60,7 +60,7 @@ class Activity:
         return type(node.type) is Rows
 
     def key(self, node: Node) -> Hashable:
-        """What the analysis knows a node by: itself, or its memory if that has a shadow."""
+        """A node's key in the analysis: its alias class if that needs a shadow, or else itself."""
         return self.aliases[node] if self._is_shadowed(node) else node
 
     def _connect(self, node: CNode) -> None:
@@ -80,14 +80,16 @@ class Activity:
                 raise compile_error(cause, node.debug_info.call_path, "write to a copy of it")
         elif prim is ops.python:  # text made of a float can be read back
             for operand in node.operands:
-                reaches[self.key(operand)] += [_IN_PYTHON, *[node] * (HOLDS.is_on(node))]
+                reaches[self.key(operand)].append(_IN_PYTHON)
+                if HOLDS.is_on(node):
+                    reaches[self.key(operand)].append(node)
         elif isinstance(prim, ops.Sealed):
             for operand in node.operands:
                 reaches[self.key(operand)].append(node)
         elif prim is tuple_getitem:
             whole = ops.Item(node).call
-            if isinstance(whole.prim, ops.Sealed):
-                reaches[whole] += [node] * is_inexact(node.type)
+            if isinstance(whole.prim, ops.Sealed) and is_inexact(node.type):
+                reaches[whole].append(node)
         elif prim in (ops.new_like, ops.grad_into):
             reaches[self.key(node.operands[0])].append(self.key(node))
         elif prim in (ops.store, ops.set_, ops.scatter_add):
@@ -107,7 +109,7 @@ class Activity:
         return node in self._active
 
     def feeding(self, result: Node) -> set[Hashable]:
-        """The active things from which `result` is computed. Deciding a branch does not count."""
+        """The active keys that `result` depends on. Control dependence does not count."""
         sources: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for source in self._active:
             for target in self._reaches.get(source, ()):
@@ -124,7 +126,7 @@ class Activity:
         return (self.aliases[rows], field) in self._active
 
     def _graphs_to_reverse(self, function: FuncGraph) -> set[FuncGraph]:
-        """Those that touch anything active, and those that lead to them."""
+        """The graphs that use an active value, and the graphs that call or enclose those."""
         namers: defaultdict[FuncGraph, list[FuncGraph]] = defaultdict(list)
         work = [function]
         for graph in graphs(function):
@@ -138,8 +140,8 @@ class Activity:
 
 
 def mark_stopped(function: FuncGraph) -> None:
-    """Set `stop_gradient` on its calls, and on each value that only stopped nodes use."""
-    reached: set[Node] = set()  # by a user that is not stopped
+    """Flag as stopped each call of `stop_gradient`, and each value that only stopped nodes use."""
+    reached: set[Node] = set()  # the nodes with a user that is not stopped
 
     def sweep(graph: FuncGraph) -> None:
         for node in reversed(graph.order):

@@ -43,7 +43,7 @@ class ReverseSweep(Backward):
         builder.notes = outer
 
     def _notes(self, node: CNode) -> CNode:
-        """What pairs the backward nodes with their forward node."""
+        """A template node, whose attributes link each new backward node to the forward `node`."""
         notes = CNode((), self._templates)
         notes.primal_attrs = node.primal_attrs | {
             "forward_node_name": node.prim.name if node.prim else "call",
@@ -162,14 +162,14 @@ class ReverseSweep(Backward):
         shadow, at = self.shadow(rows), self.residuals.value(row)
         for field, held in fields:
             self.add(held, ops.rows_get(shadow, at, field))
-            if node.prim is ops.rows_set:  # the value that was replaced starts from zero
+            if node.prim is ops.rows_set:  # the replaced value's cotangent starts from zero
                 self._clear_field(ops.FieldAccess(node), shadow, at)
-            elif held.numeric.ndim == 0:  # and so does one that was popped from this row
+            elif held.numeric.ndim == 0:  # likewise for a value that was popped from this row
                 ops.rows_set(shadow, at, field, self.zeros(held, rows))
 
     def _clear_field(self, write: ops.FieldAccess, shadow: Node, at: Node) -> None:
         edits, node, replaced = self.program.edits, write.node, write.value
-        if replaced.numeric.ndim:  # it may have had another shape
+        if replaced.numeric.ndim:  # the replaced array may have had another shape
             assert node.func_graph is not None
             place = write.rows, write.row, write.field
             replaced = edits.make(edits.before[node], node.func_graph, ops.rows_get, *place)
@@ -234,7 +234,7 @@ class ReverseSweep(Backward):
 
 
 def _add_in_turn(target: Node, source: Node, at: Sequence[Node] = ()) -> list[Node]:
-    """Elements of `target` may be one cell, which must get the sum of theirs."""
+    """Add `source` to `target` one element at a time, since elements of `target` may alias."""
     if len(at) == target.numeric.ndim:
         ops.set_(target, ops.add(ops.get(target, *at), ops.get(source, *at)), *at)
         return []

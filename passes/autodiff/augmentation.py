@@ -47,10 +47,10 @@ def _zero_rows(rows: Node, type_: Rows) -> Node:
 class Augmenter:
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
         self.of: dict[Node, Node] = {}
-        self.positions: dict[
-            tuple[Node, int], int
-        ] = {}  # where a result's augmentation is returned
-        self.of_results: dict[tuple[Node, int], Node] = {}  # those that another call gives
+        # For each `(call, result position)`, the position at which its augmentation is returned.
+        self.positions: dict[tuple[Node, int], int] = {}
+        # augmentations of results that a separate call computes
+        self.of_results: dict[tuple[Node, int], Node] = {}
         self.activity = activity
         callees = functions(root)[1:]
         self._results = {function: function.results for function in callees}
@@ -73,19 +73,19 @@ class Augmenter:
         return node.type
 
     def augmentation(self, node: Node) -> Node:
-        """Of a node that flows to an augmented one."""
+        """The augmentation of a node that flows into an augmented node."""
         return self.of[node]
 
     def blank(self, ref: Node) -> Node:
-        """The shadow of a buffer before anything has reached it."""
+        """A zero shadow for a buffer."""
         return ops.zeros_like(ref)
 
     def _finish(self, results: Sequence[Node]) -> list[Node]:
-        """What else the root returns."""
+        """The extra results of the root."""
         return []
 
     def _simple(self, node: CNode) -> None:
-        """Follow a call that has no graph."""
+        """Emit the augmentation of a call that has no subgraphs."""
         raise NotImplementedError
 
     def _augmented_positions(self, nodes: Sequence[Node]) -> list[int]:
@@ -124,7 +124,7 @@ class Augmenter:
             self.of[node] = self.of_results[item.key]
 
     def _start(self, root: FuncGraph) -> None:
-        """Each input gets a dense shadow of its own, which is right unless written ones overlap."""
+        """Give each input a dense shadow of its own, and refuse written inputs that overlap."""
         path, activity = root.debug_info.call_path, self.activity
         for parameter in filter(activity.has_shadow, root.parameters):
             if parameter in self.of:
@@ -148,7 +148,7 @@ class Augmenter:
                 refuse_unless(ops.invert(ops.overlaps(*pair)), cause, path, "pass copies")
 
     def _result_type(self, type_: Type, source: Node) -> Type:
-        """With only the extents that all sources of the result have."""
+        """The type of a result's augmentation, with the extents of `type_`, not of `source`."""
         own = self.augmentation_type(source)
         if isinstance(own, Numeric) and isinstance(type_, Numeric):
             return type(own)(own.dtype, type_.shape)

@@ -31,9 +31,9 @@ from anfir.passes.wrappers import zeros
 
 @attrs.frozen
 class Checkpoint:
-    function: FuncGraph  # which gets a tape
-    arguments: int  # how many are primal; the others are shadows
-    shadows: dict[int, int]  # the position of each among the results, and of its primal
+    function: FuncGraph  # the version that the backward pass runs, with a tape
+    arguments: int  # how many arguments are primal; the others are shadows
+    shadows: dict[int, int]  # from a shadow's position among the results to its primal's
 
 
 @attrs.define
@@ -42,11 +42,11 @@ class Program:
 
     activity: Activity
     rules: Rules
-    useful: set[Hashable]  # what feeds the differentiated result
+    useful: set[Hashable]  # the activity keys that the differentiated result depends on
     shadows: dict[Node, Node]
-    late: set[Node]  # those of them that only the backward pass has
+    late: set[Node]  # the shadows that only the backward pass allocates
     edits: ForwardEdits
-    backward_graphs: dict[FuncGraph, FuncGraph]  # of the functions that stay calls
+    backward_graphs: dict[FuncGraph, FuncGraph]  # for the functions that were not inlined
     checkpoints: dict[CNode, Checkpoint]
     unique_ids: Iterator[int] = attrs.Factory(itertools.count)
 
@@ -74,21 +74,25 @@ class Backward:
         self._of_results: dict[tuple[Node, int], Node] = {}
 
     def add(self, node: Node, cotangent: Node) -> None:
-        """The others would only get zeros, which a matrix rule turns to NaN if they overflowed."""
+        """Add to the cotangent of `node`, if the differentiated result depends on it.
+
+        Any other node would only get zeros, which a matrix rule turns to NaN if the node
+        overflowed.
+        """
         if node not in self.program.useful:
             return
-        if node.numeric.ndim == 0:  # it was applied to every element
+        if node.numeric.ndim == 0:  # a scalar was broadcast, so its cotangent is a sum
             total = ops.sum_cotangents if self.program.rules.is_singular(node) else ops.reduce_sum
             cotangent = total(cotangent, tuple(range(cotangent.numeric.ndim)))
         self.cotangents.add(node, cotangent)
 
     def add_foreign(self, node: Node, cotangent: Node) -> None:
-        """One from code that knows nothing of Note [Zeros and poles]."""
+        """`add`, for a cotangent from code that does not follow Note [Zeros and poles]."""
         is_singular = self.program.rules.is_singular(node)
         self.add(node, ops.subtract(cotangent, UNUSED) if is_singular else cotangent)
 
     def zeros(self, node: Node, holder: Node | None = None) -> Node:
-        """Of the shape of `node`, as the cotangent of `holder` or else of itself."""
+        """A zero cotangent shaped like `node`. The zero's sign is that for `holder`, or `node`."""
         extents = [self.residuals.extent(node, axis) for axis in range(node.numeric.ndim)]
         return zeros(node.numeric, extents, self.program.rules.zero_for(holder or node))
 
@@ -99,7 +103,7 @@ class Backward:
         return self.residuals.value(self.program.shadows[node])
 
     def arrived(self, call: CNode, position: int) -> Node | None:
-        """The cotangent of one result, unless it is zero."""
+        """The cotangent of one result of a call, or None if nothing has added to it."""
         return self._of_results.get((call, position))
 
     def result(self, call: CNode, position: int) -> Node:
@@ -114,7 +118,7 @@ class Backward:
         return self.zeros(self.result(call, position) if like.numeric.ndim else like, like)
 
     def call_backward(self, node: CNode, callee: FuncGraph, record: Sequence[Node]) -> None:
-        """`record` is the row that the forward call added, then the tapes."""
+        """Call the callee's backward graph. `record` is the call's tape row, then the tapes."""
         program, builder = self.program, ops.current_builder()
         varying = program.varying(callee.parameters)
         incoming = [

@@ -29,7 +29,7 @@ def _calls(root: FuncGraph) -> list[CNode]:
 
 
 def _hands_over_lists(function: FuncGraph) -> bool:
-    """A second run could not stand for the first in lists that outlive the call."""
+    """Whether the function takes or returns a list that it changes, which a rerun cannot redo."""
     aliases = Aliases(function)
     for node in [*function.parameters, *function.results]:
         if isinstance(node.type, Rows):
@@ -48,7 +48,7 @@ def prepare_checkpoints(root: FuncGraph) -> None:
             written = written_parameters(callee_of(node))
             require_separate(node.operands, written, node.debug_info.call_path)
     if calls := _calls(root):
-        with with_own_forward_rules(root):  # they run again with the rest
+        with with_own_forward_rules(root):  # custom forward rules are rerun too
             if any(needs_journal(callee_of(node)) for node in calls):
                 keep_journal(root)
 
@@ -56,7 +56,7 @@ def prepare_checkpoints(root: FuncGraph) -> None:
 def detach_checkpoints(
     root: FuncGraph, activity: Activity, shadows: Shadows
 ) -> dict[CNode, Checkpoint]:
-    """Let each call a copy that passes shadows along, and no more."""
+    """Make each checkpoint call a copy of its callee that passes shadows but records no tape."""
     found = {}
     calls = [node for node in _calls(root) if callee_of(node) in activity.graphs]
     plain = {callee_of(node): clone(callee_of(node)) for node in calls}
@@ -89,7 +89,7 @@ def pull_back(backward: Backward, node: CNode) -> None:
     FRAMELESS.mark(again)
     *results, row = builder.items(again)
     owners = {k: checkpoint.function.results[primal] for k, primal in checkpoint.shadows.items()}
-    for k in checkpoint.shadows:  # the arrays that it returns are new ones this time
+    for k in checkpoint.shadows:  # the rerun returns new arrays
         if not isinstance(results[k].type, Rows):
             old, new = backward.residuals.value(backward.result(node, k)), results[k]
             cotangent = as_value(old)
@@ -102,7 +102,10 @@ def pull_back(backward: Backward, node: CNode) -> None:
 
 
 def _lists_of_shadows(backward: Backward, call: CNode) -> dict[int, list[int]]:
-    """By position, each with its fields that are cotangents. Later it may hold other shadows."""
+    """For each operand that is a list of shadows, by position, the fields that are cotangents.
+
+    By the time of the rerun, such a list may hold other shadows.
+    """
     activity, shadows = backward.program.activity, backward.program.shadows
     found: dict[int, list[int]] = {}
     for rows in call.operands:

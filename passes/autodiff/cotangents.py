@@ -8,7 +8,7 @@ from anfir.ops.transforms import value_of
 
 
 class Cotangents:
-    """A region adds to the sums of the graphs around it in place of starting from zero.
+    """The cotangent sums of one graph. A region continues the sums of its enclosing graphs.
 
     So a branch that is not taken, or a trip that does not use an array, costs nothing for it.
     """

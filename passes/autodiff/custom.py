@@ -1,4 +1,4 @@
-"""Both modes through a `custom_vjp`."""
+"""Forward and reverse mode through a `custom_vjp`."""
 
 import math
 
@@ -14,7 +14,11 @@ from anfir.passes.wrappers import applied, call, holds_nan, weighted, zeros_as
 
 
 def _use_up(custom: ops.CustomVjp, activity: Activity) -> None:
-    """An outer derivative goes through the rules' own code, as what they save depends on it."""
+    """Replace a `custom_vjp` with a plain call of its forward rule.
+
+    An outer derivative must differentiate the rules' own code, since their residuals depend on its
+    inputs.
+    """
     node, arguments, (inputs, _) = custom.node, custom.arguments, custom.counts
     for captured in arguments[inputs:]:
         if activity.has_cotangent(captured) or activity.has_shadow(captured):
@@ -40,7 +44,10 @@ def pull_back(backward: Backward, node: CNode) -> None:
 
 
 def push_forward(tangents: Augmenter, node: CNode, rules: Rules) -> None:
-    """The rule is linear in the cotangents, so its own gradient by them is its transpose."""
+    """Forward mode, by transposing the backward rule.
+
+    That rule is linear in the cotangents, so its gradient by them is its transpose.
+    """
     custom = ops.CustomVjp(node)
     rule, (inputs, outputs) = custom.backward, custom.counts
     arguments = custom.arguments[:inputs]

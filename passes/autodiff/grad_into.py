@@ -10,7 +10,7 @@ from anfir.passes.wrappers import as_reference, as_value
 
 
 def move_grad_into_to_values(root: FuncGraph) -> list[Node]:
-    """Let each mark a value, whose cotangent is apart from that of the array's other uses."""
+    """Move each `grad_into` from an array to its loaded value, to keep other uses out of it."""
     on_arrays = [x for x in statements(root) if x.prim is ops.grad_into and type(x.type) is Ref]
     aliases = Aliases(root) if on_arrays else None
     replacements: dict[Node, Node] = {}

@@ -15,7 +15,10 @@ from anfir.passes.find_aliases import copy_of
 
 
 def at_moved_inputs(function: FuncGraph, wrt: Sequence[int]) -> FuncGraph:
-    """Its last parameters, so far unused, are the moved values of those at `wrt`."""
+    """A copy of `function` that gives its results at moved inputs.
+
+    The last parameters of `function`, so far unused, are the moved values of those at `wrt`.
+    """
     root, count = working_copy(function), len(function.results)
     pairs = zip(wrt, root.parameters[-len(wrt) :], strict=True)
     _Moved(root, {root.parameters[k]: moved for k, moved in pairs})

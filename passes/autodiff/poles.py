@@ -50,7 +50,7 @@ from anfir.passes.wrappers import zeros
 
 UNUSED, COMPUTED = -0.0, 0.0
 AT_POLES = ops.scale_at_pole, ops.nan_at_pole  # in derivative code that may need a limit
-# Their transposes only move or add cotangents.
+# The transposes of these primitives only move or add cotangents, so a zero keeps its sign.
 _KEEP_SIGNS = (
     ops.add,
     ops.scan_sum,
@@ -76,7 +76,7 @@ class _Mask(Leaf):
 
 
 class Rules:
-    """The derivative rules of the calls in one function. It replaces `absolute` there."""
+    """The derivative rules for one function. Creating them rewrites the function's `absolute`s."""
 
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
         self._activity, self._is_part = activity, SINGULAR.of(root)
@@ -101,14 +101,14 @@ class Rules:
         return UNUSED if self.is_singular(node) else 0.0
 
     def tangent(self, node: CNode, position: int) -> Term | None:
-        """What the tangent of one operand adds to the result's."""
+        """The term that one operand's tangent contributes to the result's tangent."""
         if _is_complex_call(node):
             return _complex_rule(node, position)
         term = self._rule(node, position)
         return term and self._strict(self._roots.forward(node, position, term))
 
     def cotangents(self, node: CNode, position: int, cotangent: Term) -> list[Term]:
-        """What the result's cotangent adds to one operand's."""
+        """The terms that the result's cotangent contributes to one operand's cotangent."""
         if _is_complex_call(node):
             return self._complex_cotangents(node, position, cotangent)
         if not (term := self._rule(node, position)):
@@ -174,7 +174,7 @@ class Rules:
         return any(map(self._meets_pole, filter(None, (self._rule(node, k) for k in varying))))
 
     def _least_divisor(self, factor: object) -> Term | None:
-        """What is zero at the poles of a factor, if it may have any."""
+        """A term that is zero at the poles of `factor`, or None if it can have no pole."""
         if not isinstance(factor, Term):
             return None
         prim: object = factor.prim
@@ -205,7 +205,7 @@ class Rules:
         return any(self.is_singular(x.node) and not isinstance(x, _Mask) for x in leaves)
 
     def _strict(self, term: Any) -> Any:
-        """A linear term, with the products that forward mode needs."""
+        """Rewrite a linear term with the products that carry a pole's NaN in forward mode."""
         if not (isinstance(term, Term) and term.is_linear and term.prim):
             return term
         operands = list(map(self._strict, term.operands))
@@ -261,7 +261,7 @@ def _is_complex_call(node: CNode) -> bool:
 
 
 def _complex_rule(node: CNode, position: int) -> Term | None:
-    """It has no poles of its own: zero times inf is NaN here."""
+    """The tangent rule of a complex call. Poles get no care here: zero times inf is NaN."""
     prim, tangent = node.prim, Tangent(node.operands[position])
     assert isinstance(prim, ops.Primitive)
     only_moves = node.is_view or isinstance(prim, ops.Read | ops.Holds) or prim is ops.make_complex
@@ -279,7 +279,7 @@ def _terms_in(term: Term) -> list[Term]:
 
 
 def _smooth_leaves(factor: object) -> list[Leaf]:
-    """Those with which it varies. A mask that is made by comparing them does not."""
+    """The leaves on which a factor depends smoothly, which excludes those under a comparison."""
 
     def smooth_operands(part: Term) -> list[Term]:
         is_mask = isinstance(part.prim, ops.Elementwise) and part.prim.predicate
@@ -290,7 +290,7 @@ def _smooth_leaves(factor: object) -> list[Leaf]:
 
 
 def _is_opaque(prim: object) -> bool:
-    """Whether any infinity that it gives must count as a pole."""
+    """Whether any infinity that the primitive gives must count as a pole."""
     is_foreign = isinstance(prim, ops.Elementwise) and not prim.has_scalar_form
     return is_foreign or prim in (power_of_zero, ops.as_pole)
 

@@ -40,7 +40,7 @@ class ForwardEdits:
         self._scratch = FuncGraph()
 
     def make(self, place: list[CNode], graph: FuncGraph, op: Operator, *operands: object) -> CNode:
-        """A forward node of `graph`, to go in one of the lists above."""
+        """Create a forward node of `graph` and append it to `place`, one of the edit lists."""
         nodes = [x if isinstance(x, Node) else ValueNode(x) for x in operands]
         info = NodeDebugInfo(trace_info=TraceGradFprop(graph.debug_info))
         node = CNode([op.node, *nodes], self._scratch, info)
@@ -75,7 +75,7 @@ class Tape:
         return len(self.saved) - 1
 
     def push(self, edits: ForwardEdits, graph: FuncGraph, rows: Node) -> None:
-        """End the forward graph by adding its row."""
+        """Append the saved values to `rows` at the end of the forward graph."""
         TAPE.mark(edits.make(edits.last[graph], graph, ops.rows_append, rows, *self.saved))
 
 
@@ -88,7 +88,7 @@ class Scope:
     at_hand: dict[Node, Node] = attrs.Factory(dict)
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
-        """The outermost backward graph is a closure over the forward one."""
+        """Use the node directly: the outermost backward graph is a closure over the forward one."""
         return node
 
 
@@ -97,7 +97,7 @@ class BranchScope(Scope):
     cond: ops.Cond
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
-        """The branch returns the value, so that it becomes a value of the graph around."""
+        """Save the value as one more result of the branch, so that the enclosing graph has it."""
         edits, type_ = residuals.edits, node.type
         for side in self.cond.sides:
             result = node
@@ -112,7 +112,7 @@ class BranchScope(Scope):
 @attrs.define(eq=False, kw_only=True)
 class FunctionScope(Scope):
     tape: Tape
-    rows: Node  # backward nodes
+    rows: Node  # `rows` and `row` are nodes of the backward graph
     row: Node
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
@@ -121,12 +121,12 @@ class FunctionScope(Scope):
 
 @attrs.define(eq=False, kw_only=True)
 class LoopScope(Scope):
-    """The tape belongs to the enclosing function, so inner loops allocate nothing."""
+    """A loop body. Its tape belongs to the enclosing function, so inner loops allocate nothing."""
 
     loop: ops.Loop
     function: FuncGraph
     tape: Tape = attrs.Factory(Tape)
-    rows: Node | None = None  # forward nodes
+    rows: Node | None = None  # `rows` and `first_row` are nodes of the forward graph
     first_row: Node | None = None
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
@@ -150,12 +150,12 @@ class LoopScope(Scope):
 
 
 class Residuals:
-    """For one forward function."""
+    """Gives the backward graphs of one function the forward values that they need."""
 
     def __init__(self, function: FuncGraph, edits: ForwardEdits, late: Set[Node]) -> None:
         self.edits, self._late = edits, late
         self.scopes: dict[FuncGraph, Scope] = {}
-        self._forward = ops.Builder(function)  # only asked where extents come from
+        self._forward = ops.Builder(function)  # emits nothing; used only for `size_origin`
         self._recomputable: dict[Node, bool] = {}
         self._extents: dict[tuple[Node, int], Node] = {}
 
@@ -221,7 +221,7 @@ class Residuals:
         return self._recompute(node)
 
     def extent(self, array: Node, axis: int) -> Node:
-        """Without saving the array for it."""
+        """The extent of a forward array, obtained without saving the array."""
         origin = self._forward.size_origin(array, axis)
         if isinstance(origin, Node):
             return self.value(origin)

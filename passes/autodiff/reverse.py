@@ -7,9 +7,9 @@ same sort, so it can be optimised, and differentiated again.
 
     forward                              backward, from the last statement to the first
     for i in range(n):                   for i in reversed(range(n)):
-        t = a[i]                             g = da[i + 1]; da[i + 1] = 0    undoes the write
+        t = a[i]                             g = da[i + 1]; da[i + 1] = 0    adjoint of the write
         tape.append(t)                       t = tape[i]
-        a[i + 1] = sin(t)                    da[i] += g * cos(t)             undoes the read
+        a[i + 1] = sin(t)                    da[i] += g * cos(t)             adjoint of the read
 
 The derivative of the result by a value is that value's *cotangent*, or adjoint. It has two forms.
 An immutable value's cotangent is a value of the backward graph. Memory that is written, or read in
@@ -23,12 +23,14 @@ views that overlap have shadows that overlap, and aliasing needs no further anal
 2. `shadows.py` adds the shadows to the forward graph.
 3. `adjoints.py` walks each graph backwards. A branch reverses to a branch on the same condition, a
    loop to a loop that counts down, and a call to a call of the callee's backward graph. Reads and
-   writes have the rules shown above. Other primitives have only a rule for tangents (`jvp`), which
-   is a lazy `Term`, linear in the tangent. `poles.py` has it transposed, for the cotangent.
-4. When a rule needs a forward value (a *residual*), it asks `residuals.py`. That computes a cheap
-   value again, and saves any other: from a branch as one more result, and from a loop or a
-   recursive call on a *tape*, a list with one row for each trip. These edits of the forward graph
-   are applied last, so only what some rule used is saved.
+   writes have the rules shown above, which change only the shadow: `a` is never restored. Any other
+   primitive has a rule for tangents (`jvp`), which gives a lazy `Term`, linear in the tangent.
+   `poles.py` turns that into a cotangent, by the `transpose` rule of each linear primitive in it.
+4. When a rule needs a forward value (a *residual*), it asks `residuals.py`. The backward graph is
+   a closure over the forward one, so it uses top-level values directly. Elsewhere a cheap value is
+   computed again, and any other is saved: from a branch as one more result, and from a loop or a
+   call that was not inlined on a *tape*, a list with one row for each trip or call. These edits of
+   the forward graph are applied last, so only what some rule used is saved.
 
 Invariant: the forward graph computes what the function did, with the same effects. The backward
 graph never reads memory that the function may have overwritten, and never consumes a tape.
@@ -86,7 +88,7 @@ def _forward_copy(function: FuncGraph) -> FuncGraph:
 
 
 def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
-    """A graph that returns the results of `function`, then the gradients of the first."""
+    """A graph that returns the results of `function`, then the gradients of its first result."""
     root = _forward_copy(function)
     wrt = [root.parameters[position] for position in positions]
     copy_broadcasts(root)

@@ -20,7 +20,7 @@ from anfir.ir import CNode, Node, ValueNode
 from anfir.ops.base import Leaf, Term
 from anfir.passes.autodiff.activity import Activity
 
-_PRODUCT_DEPTH, _NEAR = 4, 12  # in calls
+_PRODUCT_DEPTH, _NEAR = 4, 12  # search depths, counted in calls
 _OWN_EXPONENTS: dict[Any, float] = {ops.multiply: 1, ops.sqrt: 1 / 2, ops.cbrt: 1 / 3}
 
 
@@ -61,7 +61,7 @@ class Roots:
     def amended(
         self, node: CNode, tangent: Term, rule: Callable[[Term], Term | None]
     ) -> Term | None:
-        """`rule(tangent)`, for both modes."""
+        """`rule(tangent)`, corrected if the node feeds a root. Both modes use it."""
         if node not in self._operands:
             return rule(tangent)
         is_active = all(map(self._activity.has_cotangent, node.operands))
@@ -94,13 +94,13 @@ class Roots:
         return 1 + min(nearer, default=math.inf)
 
     def forward(self, node: CNode, position: int, term: Term) -> Term:
-        """At a root that undoes a power, even a tangent of zero is no answer."""
+        """Make the tangent NaN where a root that undoes a power is 0, even if the tangent was 0."""
         if node in self._undoing and position == 0:
             return ops.multiply(term, _nan_where(ops.equal(Leaf(node), 0), node, 1.0))
         return term
 
     def incoming(self, node: CNode, position: int, cotangent: Term) -> Term:
-        """A matrix product would turn a pole into NaN even where it multiplies only zeros."""
+        """Drop a matrix product's infinite cotangents where they would multiply only zeros."""
         if node.prim is ops.matmul and node in self._operands:
             return ops.zero_if_infinite(cotangent, _sizes_of_factors(node, 1 - position))
         return cotangent
@@ -119,7 +119,7 @@ def _nan_where(condition: Term, like: Node, otherwise: float) -> Term:
 
 
 def _sizes_of_factors(product: CNode, position: int) -> Term:
-    """For each element of a matrix product, what is 0 if all its factors from one operand are."""
+    """For each element of a matrix product, the largest size of its factors from one operand."""
     sizes = ops.reduce_max(ops.absolute(Leaf(product.operands[position])), (1 - position,))
     return ops.broadcast_to(ops.expand_dims(sizes, 1 - position), *Leaf(product).shape)
 
@@ -133,7 +133,7 @@ def _degree_of_root(node: CNode) -> float | None:
 
 
 def _flat_powers(node: CNode) -> dict[int, float]:
-    """The operands that a call raises to a power which is flat at 0, and the least it may be."""
+    """The operands that a call raises to a power flat at 0, each with its least exponent."""
     if node.prim is ops.power:
         exponent = constant_of(node.operands[1])
         return {0: 1.0} if exponent is None else {0: exponent} if exponent > 1 else {}
@@ -150,7 +150,7 @@ def _is_square(node: CNode) -> bool:
 
 
 def _exponents(node: Node, depth: int = _PRODUCT_DEPTH) -> defaultdict[Node, float]:
-    """A product of powers, by their bases."""
+    """A node as a product of powers: the exponent of each base."""
     prim, operands = parts_of(node)
     own = constant_of(operands[1]) if prim is ops.power else _OWN_EXPONENTS.get(prim)
     if own is None or not depth:

@@ -12,7 +12,7 @@ from anfir.ops.structured import Hidden
 
 @contextlib.contextmanager
 def sealed(root: FuncGraph) -> Iterator[None]:
-    """Inside the block, no walk or clone enters them."""
+    """Inside the block, traversals and clones do not enter the graphs of sealed primitives."""
     for node in statements(root):
         if isinstance(node.prim, ops.Sealed):
             hide = (ValueNode(Hidden(x.value)) if graph_of(x) else x for x in node.inputs)
@@ -22,7 +22,7 @@ def sealed(root: FuncGraph) -> Iterator[None]:
 
 
 def _unseal(graph: FuncGraph) -> list[FuncGraph]:
-    """Gives the graphs that it names from now on."""
+    """Reveal the hidden graphs in `graph`, and return its subgraphs."""
     for node in graph.order:
         if isinstance(node.prim, ops.Sealed) or node.prim is None:
             node.inputs = [_shown(x) for x in node.inputs]

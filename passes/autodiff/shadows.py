@@ -1,4 +1,4 @@
-"""The forward half: each shadow is made, viewed and passed along just as its primal is."""
+"""Adds shadows to the forward graph. Each is allocated, viewed and passed as its primal is."""
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, row_fields
@@ -20,7 +20,7 @@ from anfir.passes.wrappers import zeros
 
 
 def copy_broadcasts(root: FuncGraph) -> None:
-    """A broadcast's shadow is added to element by element. If nothing writes it, a copy will do."""
+    """Replace unwritten broadcast views with copies, whose shadows need no element-wise loop."""
     stretched = [node for node in statements(root) if node.prim is ops.broadcast_to]
     if not (views := [node for node in stretched if type(node.type) is Ref]):
         return
@@ -34,9 +34,9 @@ def copy_broadcasts(root: FuncGraph) -> None:
 
 
 class Shadows(Augmenter):
-    """The shadow of a buffer that stays where it was made is *late*: only the backward pass has it.
+    """Adds the shadows. The shadow of a buffer that does not escape is *late*.
 
-    So it takes no memory until then, and no place on a tape.
+    Only the backward pass allocates a late shadow, so it needs no memory before, and no tape.
     """
 
     def __init__(self, root: FuncGraph, activity: Activity, rules: Rules) -> None:

@@ -1,4 +1,4 @@
-"""The derivative of a `shard` is a shard of the derivative, so each part's stays where it is."""
+"""The derivative of a `shard` is a shard of the derivative, so each part's is computed locally."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from anfir.passes.wrappers import applied, call, function_of, types, weighted, w
 
 
 def _widen(node: CNode, function: FuncGraph, sums: Sequence[bool]) -> range:
-    """Let the call run a function that has more results. Gives their positions."""
+    """Make the shard run `function`, which has more results, and return their positions."""
     _, splits, old, *rest = node.operands
     sums = *old.value, *sums
     node.type = ops.shard.infer(ValueNode(function), splits, ValueNode(sums), *rest)
@@ -58,7 +58,7 @@ def pull_back(backward: Backward, node: CNode) -> None:
 def _in_one_pass(
     backward: Backward, node: CNode, wrt: list[int], output: int, cotangent: Node
 ) -> list[Node]:
-    """The gradient of one sum needs no cotangent until the end."""
+    """Compute the gradient of one summed result in the forward shard, and scale it afterwards."""
     shard = ops.Shard(node)
     function, splits = shard.function, shard.splits
 

@@ -1,4 +1,4 @@
-"""Forward mode: each call is followed by its tangent's. A shadow holds the tangents of memory."""
+"""Forward mode: emits each call's tangent after the call. Shadows hold the tangents of memory."""
 
 import functools
 from collections.abc import Sequence
