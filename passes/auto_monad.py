@@ -84,7 +84,7 @@ def unthread(graph: FuncGraph) -> None:
 
 
 def on_statements(run: Callable[[FuncGraph], bool]) -> Callable[[FuncGraph], bool]:
-    """For a pass that moves, copies or drops effects.
+    """Decorate a pass that moves, copies or drops effects, so that it runs without tokens.
 
     It sees no tokens: `graph.order` alone orders the effects, and they are threaded again after.
     """

@@ -1,4 +1,4 @@
-"""Drops the copies that `Load` and `new` stand for, wherever no write could tell."""
+"""Removes the copies that `Load` and `new` imply, wherever no write could show the difference."""
 
 import bisect
 from collections import defaultdict
@@ -36,7 +36,7 @@ class _Planner:
         for node in self.positions:
             for inner in node.subgraphs:
                 self.callers[inner].append(node)
-        # Where each graph may write each class of memory, in calls and regions too.
+        # The positions at which each graph may write each alias class, in calls and regions too.
         self.writes: defaultdict[tuple[FuncGraph | None, Memory], list[int]] = defaultdict(list)
         work = [
             (n, self.aliases[ops.accessed(n)])
@@ -52,7 +52,7 @@ class _Planner:
     def can_borrow(self, load: CNode) -> bool:
         if FROZEN.is_on(load):
             return True
-        if is_tiny(load.type):  # it goes into registers
+        if is_tiny(load.type):  # a tiny array is loaded into registers
             return False
         writes = self.writes[load.func_graph, self.aliases[ops.accessed(load)]]
         following = bisect.bisect(writes, self.positions[load])

@@ -1,4 +1,4 @@
-"""Closes every function: what it uses of the entry's inputs becomes extra parameters.
+"""Lambda lifting: the entry's inputs that a function uses become its extra parameters.
 
 Python's own closures are gone by now. The specialiser passes what they capture as arguments.
 """
@@ -16,7 +16,7 @@ def lift_closures(root: FuncGraph) -> bool:
 
 
 def close_functions(root: FuncGraph) -> bool:
-    """The graphs must have no monads."""
+    """`lift_closures`, for graphs without monads."""
     free = free_variables(root)
     open_functions = [function for function in functions(root) if free[function]]
     for node in statements(root):

@@ -14,7 +14,7 @@ _Signature = tuple[list[Parameter], list[Node]]  # a graph's parameters and resu
 
 
 def remove_dead_code(root: FuncGraph) -> bool:
-    """The graphs must have no monads."""
+    """Remove dead code, and say whether any was found. The graphs must have no monads."""
     detect_effects(root)
     liveness = Liveness(root)
     live, changed = liveness.live, False

@@ -24,7 +24,7 @@ def substitute(function: FuncGraph, replacements: Mapping[Node, Node]) -> None:
 
 @contextlib.contextmanager
 def inserting_before(node: CNode) -> Iterator[None]:
-    """Primitives build their calls just ahead of `node`. The graph has no monads."""
+    """Inside the block, new nodes are inserted before `node`. The graph must have no monads."""
     graph = node.func_graph
     assert graph is not None
     position = graph.order.index(node)

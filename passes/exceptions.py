@@ -37,7 +37,7 @@ from anfir.passes.editing import substitute
 class Attempt(NamedTuple):
     failed: Node
     build_exception: Callable[[], Node]
-    if_fine: Sequence[CNode] = ()  # what must wait until it is known not to have failed
+    if_fine: Sequence[CNode] = ()  # nodes that run only if the attempt did not fail
 
 
 def lower_try(root: FuncGraph) -> bool:
@@ -79,7 +79,7 @@ def _copy(function: FuncGraph, original: FuncGraph) -> FuncGraph:
 
 
 def _acts(node: CNode) -> bool:
-    """Unlike `effect_info`, this is right while a graph is being built."""
+    """Whether the node has an observable effect. Unlike `effect_info`, valid while building."""
     if node.prim is None or node.prim.effect_of(node).observable:
         return True
     return any(_acts(inner) for graph in node.subgraphs for inner in graph.order)
@@ -172,7 +172,7 @@ class _Lowering:
                 outer.set_results(builder.items(_cond(failed, failure, rest)))
 
     def _attempt(self, node: CNode) -> Attempt | None:
-        """Add the node. If it may raise: whether it did, the exception, and what must wait."""
+        """Emit the node. If it may raise, return the `Attempt` that tests for its failure."""
         graph, prim = ops.current_builder().graph, node.prim
         if (check := ops.Check.of(node)) and not is_our_limit(check.error, check.message):
             details = check.details
@@ -217,7 +217,8 @@ class _Lowering:
             node.set_input(0, ValueNode(self._variant(node.callee)))
         for region in node.subgraphs if node.prim else ():
             self._make_failing(region)
-        if node.prim is ops.loop:  # a failed trip gives a false `go_on`, as its filler
+        # a failed trip returns fillers, so `go_on` is false and the loop ends
+        if node.prim is ops.loop:
             for type_ in (BOOL, OBJECT):
                 ops.Loop(node).body.add_parameter(type_)
                 node.add_input(ops.filler(type_))

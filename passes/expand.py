@@ -103,7 +103,7 @@ def _replace(node: CNode) -> None:
 
 
 def _drop_markers(root: FuncGraph) -> None:
-    """With no derivative left to take, they would only stand in the way of fusion."""
+    """Remove the markers once no derivative is left to take, since they would block fusion."""
     nodes = list(statements(root))
     for node in nodes:
         if CHECKPOINT.of(node):

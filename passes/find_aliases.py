@@ -33,7 +33,7 @@ def copy_of(source: Node) -> Node:
 
 
 def _replace_duplicates(root: FuncGraph, aliases: Aliases, nodes: list[CNode]) -> None:
-    """A copy is only needed where one of the two is written."""
+    """Make each `duplicate` a real copy if it or its source is written, and otherwise drop it."""
     replacements: dict[Node, Node] = {}
     for node in reversed(nodes):  # the buffer of `grad_into` must stay the caller's
         aliases[node.operands[0]].collects |= aliases[node].collects

@@ -20,7 +20,7 @@ def inline(root: FuncGraph) -> bool:
 
 
 def inline_calls(root: FuncGraph) -> bool:
-    """The graphs must have no monads."""
+    """`inline`, for graphs without monads."""
     order, recursive = _callees_first(root)
     calls = Counter(function for node in statements(root) for function in named_functions(node))
     inlinable: set[FuncGraph] = set()
@@ -39,7 +39,7 @@ def _callees(function: FuncGraph) -> list[FuncGraph]:
 
 
 def _callees_first(root: FuncGraph) -> tuple[list[FuncGraph], set[FuncGraph]]:
-    """The functions in that order, and those at which a cycle closes."""
+    """The functions with callees before callers, and the set of those that close a call cycle."""
     order: dict[FuncGraph, None] = {}
     recursive = set()
     path = {root: iter(_callees(root))}
@@ -83,7 +83,7 @@ def _must_stay(call: CNode) -> bool:
 
 
 def _body(call: CNode, callee: FuncGraph, is_last_use: bool) -> FuncGraph:
-    """A graph whose nodes the caller may take."""
+    """The callee's body to splice in: a clone, or the callee itself at its last call."""
     site = None if FRAMELESS.is_on(call) else call.debug_info
     if not is_last_use:
         return clone_graphs(regions(callee), site)[callee]

@@ -21,7 +21,7 @@ class Journal(list[Any]):
 
 
 class Cursor:
-    """The place of one run in a journal. The first run to get to a call makes it."""
+    """One run's position in a journal. The first run to reach a call makes it; others replay it."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal, self._position = journal, 0
@@ -46,7 +46,7 @@ def needs_journal(function: FuncGraph) -> bool:
 
 
 def starts_replay(node: CNode) -> bool:
-    """Whether it makes a cursor, with which a run begins at the start of a journal."""
+    """Whether the node creates a cursor, and so starts a run from the beginning of a journal."""
     layout = ops.PythonCall(node).layout if node.prim is ops.python else None
     return isinstance(layout, layouts.Call) and layout.function is Cursor
 
@@ -56,12 +56,12 @@ def new_journal() -> Node:
 
 
 def add_journal(function: FuncGraph) -> None:
-    """Give it a last parameter, the journal. Nothing else may call it or its callees."""
+    """Give `function` a journal as its last parameter. It and its callees must not be shared."""
     _Journalling().thread(function, takes_journal=True)
 
 
 def keep_journal(function: FuncGraph) -> None:
-    """Let it make a journal of its own, for the sake of the checkpoints in it."""
+    """Make `function` create its own journal, for the checkpoints inside it."""
     add_journal(function)
     parameter = function.parameters.pop()
     (start,) = (node for node in function.order if parameter in node.operands)

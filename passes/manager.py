@@ -38,7 +38,7 @@ class Pass:
 
 @attrs.define
 class Repeat:
-    """Runs the first pass, and for as long as that changes the graph, the others and it again."""
+    """Runs the first pass. While that changes the graph, runs the others and the first again."""
 
     passes: list[Pass]
 
@@ -79,14 +79,14 @@ class Pipeline:
     def insert(
         self, pass_: Pass | Repeat, *, after: str | None = None, before: str | None = None
     ) -> None:
-        """Next to the first pass of that name, but outside any repetition, so that it runs once."""
+        """Insert a pass beside the first of that name, outside any `Repeat`, to run once."""
         _require_pass(pass_, Pass | Repeat)
         if (after is None) == (before is None):
             raise TypeError("give one of `after` and `before`")
         self.steps.insert(self._position(after or before or "") + (after is not None), pass_)
 
     def replace(self, name: str, pass_: Pass) -> None:
-        """Every run of that pass. The new one is taken to need and give what the old one did."""
+        """Replace every run of the named pass. The new pass inherits its `needs` and `gives`."""
         _require_pass(pass_, Pass)
         self._edit(
             name,
@@ -116,7 +116,7 @@ class Pipeline:
         self.steps = steps
 
     def check(self, facts: Iterable[str] = ()) -> None:
-        """That each pass comes after those that it needs."""
+        """Raise PassError unless each pass's needs, and the goal, are met by earlier passes."""
         known = set(facts)
         for member in self:
             if missing := set(member.needs) - known:
@@ -131,9 +131,9 @@ class Pipeline:
             )
 
     def run(self, graph: FuncGraph, observers: Sequence[Observer] = ()) -> FuncGraph:
-        """A pass that runs again is observed as `name.2`, and so on."""
+        """Run the passes. Observers see the second run of a pass as `name.2`, and so on."""
         runs = Counter[str]()
-        take_tuples_apart(graph)  # one from IR text may have any
+        take_tuples_apart(graph)  # a graph read from IR text may build tuples anywhere
 
         def apply(step: Pass) -> bool:
             runs[step.name] += 1

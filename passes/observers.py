@@ -1,4 +1,4 @@
-"""Ways to keep what each pass made."""
+"""Observers that record the output of each pass."""
 
 import itertools
 from collections import defaultdict
@@ -34,7 +34,8 @@ class Snapshots(AfterOnly):
 
 @attrs.define
 class Statistics(AfterOnly):
-    rows: list[tuple[str, bool, float, int]] = attrs.Factory(list)  # and the count of nodes
+    # name, whether it changed the graph, seconds, node count
+    rows: list[tuple[str, bool, float, int]] = attrs.Factory(list)
 
     def after(self, name: str, graph: FuncGraph, changed: bool, seconds: float) -> None:
         self.rows.append((name, changed, seconds, sum(len(g.order) for g in graphs(graph))))

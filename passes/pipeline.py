@@ -52,7 +52,7 @@ def source_pipeline(request: Request) -> Pipeline:
 def typed_pipeline(
     rules: Sequence[Rule] = (), backend: Backend | None = None, is_observed: bool = True
 ) -> Pipeline:
-    """The part that needs no Python source. Without `backend`, derivatives take no limits."""
+    """The passes that need no Python source. Without `backend`, no limits are taken at poles."""
     optimize = [
         _pass(inline, needs=[ORDERED]),  # first, so that aliases are told apart at each call
         _pass(lift_closures, needs=[ORDERED], gives=[CLOSED]),
@@ -64,16 +64,15 @@ def typed_pipeline(
         _pass(lower_try, needs=[TYPED], gives=[STRUCTURED]),
         _pass(auto_monad if is_observed else note_effects, needs=[STRUCTURED], gives=[ORDERED]),
         *optimize,  # before differentiation: less code, and less to save
-        Repeat(
-            [_pass(expander(backend), needs=[CLOSED, SPLIT], gives=[EXPANDED]), *optimize]
-        ),  # innermost first
+        # Each round expands the innermost transforms.
+        Repeat([_pass(expander(backend), needs=[CLOSED, SPLIT], gives=[EXPANDED]), *optimize]),
         _pass(fuse, needs=[EXPANDED, SPLIT]),
         _pass(plan_buffers, needs=[EXPANDED]),
     )
 
 
 def facts_of(graph: FuncGraph) -> set[str]:
-    """Of a graph that comes from text, in place of the passes that made it."""
+    """The facts that hold of a graph read from text, found by inspecting it."""
     if not attributes.TYPED.of(graph):
         return set()
     free, facts = free_variables(graph), {PARSED, RESOLVED, TYPED}
@@ -91,7 +90,7 @@ def facts_of(graph: FuncGraph) -> set[str]:
 
 
 def select_passes(pipeline: Pipeline, names: Sequence[str], graph: FuncGraph) -> Pipeline:
-    """The passes of these names for a graph read from text, each after any that it needs."""
+    """The named passes for a graph read from text, each after the passes that it needs."""
     facts, chosen = facts_of(graph), list[Pass | Repeat]()
 
     def add(wanted: Pass, whole: Pass | Repeat) -> None:

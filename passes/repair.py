@@ -1,4 +1,4 @@
-"""Makes a graph whole again after a pass that only edited its edges."""
+"""Restores a graph's invariants after a pass that only edited its edges."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -62,7 +62,7 @@ def _require_none(falsely_frozen: Sequence[CNode]) -> None:
 
 
 def verify_in_substance(root: FuncGraph) -> None:
-    """`verify`, and that the alias analysis bears out each `frozen`."""
+    """`verify`, and also check each `frozen` mark against the alias analysis."""
     verify(root)
     if TYPED.of(root):
         _require_none(falsely_frozen(root, trust_shadows=True))
@@ -101,7 +101,7 @@ def take_tuples_apart(root: FuncGraph) -> None:
 
 
 def repair(root: FuncGraph, before: Promises | None) -> None:
-    """Order, provenance, types and monads are worked out again. Raises VerifyError."""
+    """Recompute order, provenance, types and monads. Raises VerifyError."""
     _check_edges(root)
     reschedule(root)
     take_tuples_apart(root)
@@ -124,7 +124,7 @@ def repair(root: FuncGraph, before: Promises | None) -> None:
 
 
 def _trace_new_nodes(graph: FuncGraph) -> None:
-    """A node that was made without debug info leads back to its user, or else to its graph."""
+    """Give each node that lacks debug info the location of its user, or else of its graph."""
     for user in reversed(graph.order):
         if user.debug_info.source_location is None:
             user.debug_info = NodeDebugInfo(trace_info=TraceOpt(graph.debug_info))

@@ -18,14 +18,14 @@ def globals_of(function: FunctionType) -> Source:
 
 
 def global_names(code: CodeType) -> Iterator[str]:
-    """Those that it reads, or a function inside it."""
+    """The global names that the code reads, including in nested functions."""
     yield from (x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
     for inner in code.co_consts:
         yield from global_names(inner) if isinstance(inner, CodeType) else ()
 
 
 def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:
-    """`origin` is where `function` itself is found. Its cells are reached from there."""
+    """Replace free names with their sources. Closure cells are found from `function`'s `origin`."""
     names = [node for node in statements(graph) if node.prim in (syntax.resolve, syntax.rebind)]
     if not names:
         return False

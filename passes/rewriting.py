@@ -62,7 +62,7 @@ class Rule:
 
 
 def rewrite(*patterns: Node) -> Callable[[Replace], Rule]:
-    """The function takes the variables it wants by name, and the match itself as `node`.
+    """Make a rule of a function, which takes pattern variables by name and the match as `node`.
 
     It returns a node or constant of the same type, or None to decline.
     """

@@ -93,7 +93,7 @@ def compare_chosen_constant(node: CNode, test: Node, a: Node, b: Node, k: Node) 
 
 @rewrite(ops.scale(X, ORDINARY), ops.scale(ORDINARY, X), ops.scale_cotangent(X, POSITIVE, Y))
 def scale_by_constant(node: CNode, x: Node, k: Node) -> Node | None:
-    """Neither zero nor inf nor NaN, so an ordinary product is the same."""
+    """scale(x, k) -> x * k, for a constant that is not zero, inf or NaN."""
     return ops.multiply(x, k) if x.numeric.ndim == node.numeric.ndim else None
 
 
@@ -177,7 +177,7 @@ def view_the_value(node: CNode, x: Node, rest: list[Node]) -> Node | None:
 
 @rewrite(*(ops.load(ops.index(hold(X), K, ZERO)) for hold in (ops.new, ops.as_ref)))
 def squeeze_the_value(node: CNode, x: Node, k: Node) -> Node | None:
-    """`top[..., 0]` after `keepdims`."""
+    """Indexing an axis of length 1 is a squeeze, as in `top[..., 0]` after `keepdims`."""
     return ops.squeeze(x, k) if FROZEN.is_on(node) and x.numeric.shape[k.value] == 1 else None
 
 
@@ -193,7 +193,7 @@ def take_the_only_element(node: CNode, y: Node) -> Node | None:
 
 @rewrite(ops.add(X, ZERO), ops.add(ZERO, X))
 def start_a_cotangent(node: CNode, x: Node) -> Node | None:
-    """Nobody is promised the sign of a zero in a gradient."""
+    """0 + x -> x in backward code, where the sign of a zero is not promised."""
     return x if node.primal_debug_infos and x.type == node.type else None
 
 
@@ -224,7 +224,7 @@ def new_buffers_are_contiguous(ref: Node) -> bool:
 
 @rewrite(ops.stride_code(ops.new_in_order(X, Y)))
 def order_of_a_new_buffer(y: Node) -> Node:
-    """So a chain of temporaries hands its order on without being stored."""
+    """stride_code(new_in_order(x, code)) -> code, so that a temporary need not be stored."""
     return y
 
 

@@ -59,7 +59,7 @@ def _split_all(root: FuncGraph) -> bool:
 
 
 def _split_graph(graph: FuncGraph, replaced: dict[Node, Node]) -> None:
-    """An enclosing graph comes first, so `replaced` covers all that this one uses."""
+    """Split one graph. Enclosing graphs go first, so `replaced` covers its free variables."""
     order, graph.order = graph.order, []
     with ops.Builder(graph) as builder:
         for node in order:
@@ -76,7 +76,7 @@ def _split_graph(graph: FuncGraph, replaced: dict[Node, Node]) -> None:
 
 
 def _shaped(result: Node, node: CNode, replaced: dict[Node, Node]) -> Node:
-    """A formula may give a single number where the call gives an array."""
+    """Broadcast `result` to the shape of `node`, since a formula may give a scalar."""
     if result.numeric.ndim == node.numeric.ndim:
         return result
     array = next(replaced.get(x, x) for x in node.operands if getattr(x.type, "shape", ()))
@@ -99,7 +99,7 @@ def _by_formula(formula: Callable[..., Any], node: CNode, *operands: Node) -> An
 
 
 def _on_each_part(node: CNode, *operands: Node) -> Pair:
-    """For a call that is linear in its complex operands, with real coefficients."""
+    """Split a call that is linear, with real coefficients, by applying it to each part."""
     assert isinstance(node.prim, ops.Primitive)
     re, im = (
         node.prim(*(part(x) if is_complex(x.type) else x for x in operands))

@@ -17,7 +17,7 @@ from anfir.passes.inline import inline_calls
 
 
 def function_of(types: Sequence[Type], build: Callable[..., Sequence[Node]]) -> FuncGraph:
-    """`build(*parameters)` gives the results."""
+    """A new graph with parameters of these types, whose results are `build(*parameters)`."""
     graph = FuncGraph(GraphDebugInfo())
     parameters = [graph.add_parameter(type_) for type_ in types]
     with ops.Builder(graph):
@@ -61,7 +61,7 @@ def zeros_as(node: Node) -> Node:
 
 
 def holds_nan(value: Node) -> Node:
-    """Or infinities of both signs, since it is tested by a sum."""
+    """A test, by summing, for a NaN. Infinities of both signs also make it true."""
     return ops.isnan(ops.reduce_sum(value, tuple(range(value.numeric.ndim))))
 
 
@@ -70,7 +70,7 @@ def duplicates(nodes: Sequence[Node]) -> list[Node]:
 
 
 def closed(function: FuncGraph) -> tuple[FuncGraph, list[Node]]:
-    """A copy with callees of its own, and the outer nodes that it takes as further arguments."""
+    """A closed deep copy of `function`, and the captured nodes that it takes as extra arguments."""
     copy = clone(function)
     captured = free_variables(copy)[copy]
     close_functions(copy)
@@ -120,7 +120,7 @@ def pull_back(
 def with_gradients(
     function: FuncGraph, output: int, wrt: Sequence[int], arguments: Sequence[Node]
 ) -> list[Node]:
-    """The results, then the gradients of one that is a single float."""
+    """The function's results, then the gradients of the scalar result at `output`."""
 
     def objective(*given: Node) -> list[Node]:
         results = call(function, given)
@@ -131,7 +131,7 @@ def with_gradients(
 
 
 def without_length(type_: Numeric) -> Numeric:
-    """Of a part along the first axis."""
+    """The type with its first extent unknown, as for a slice along that axis."""
     sizes = None, *type_.shape[1:]
     return Ref(type_.dtype, sizes) if type(type_) is Ref else value_type(type_.dtype, sizes)
 
@@ -148,7 +148,7 @@ def refuse_unless(ok: Node, cause: str, path: Sequence[Location], hint: str = ""
 
 
 def require_separate(arguments: Sequence[Node], written: Sequence[int], at: list[Location]) -> None:
-    """Copies of the arguments only act as they do if what is written overlaps nothing."""
+    """Refuse at run time if a written argument overlaps another, since their copies would not."""
     arrays = [k for k, x in enumerate(arguments) if not isinstance(x.type, Rows) and has_memory(x)]
     for a, b in itertools.combinations(arrays, 2):
         if a in written or b in written:

@@ -13,12 +13,12 @@ from anfir.ops.elementwise import has_scalar_form
 
 
 def is_large(node: Node) -> bool:
-    """Whether it is an array value that kernels work on."""
+    """Whether the node is an array value that kernels work on: neither tiny nor complex."""
     return type(node.type) is Tensor and not (is_tiny(node.type) or is_complex(node.type))
 
 
 def is_step(node: Node) -> bool:
-    """Whether it computes each element of a large array apart."""
+    """Whether the node computes each element of a large array independently."""
     if not (isinstance(node, CNode) and is_large(node)):
         return False
     if node.prim is ops.gather:  # of single elements, from memory that nothing writes
@@ -27,12 +27,12 @@ def is_step(node: Node) -> bool:
 
 
 def is_tiny_step(node: CNode) -> bool:
-    """Whether it computes each element of a tiny array apart, from others and from numbers."""
+    """Whether the node is element-wise, with only tiny arrays and scalars."""
     return is_tiny(node.type) and has_scalar_form(node) and not any(map(is_large, node.operands))
 
 
 def is_loopless(call: CNode) -> bool:
-    """Whether it is the call of a segment that works on tiny arrays."""
+    """Whether the call runs a segment on tiny arrays, which needs no loops."""
     return call.prim is ops.fused and is_tiny_step(ops.Fused(call).segment.order[0])
 
 
@@ -49,12 +49,12 @@ def is_fusable(node: CNode) -> bool:
 
 
 def real_axes(node: Node) -> list[int]:
-    """Those that need a loop."""
+    """The axes that need a loop: those not known to have length 1."""
     return [axis for axis, size in enumerate(node.numeric.shape) if size != 1]
 
 
 def loop_axes(node: CNode) -> list[int]:
-    """Of a fusable call. Calls in one loop nest may differ in where they have axes of length 1."""
+    """The axes that a fusable call loops over. Fused calls may differ in their axes of length 1."""
     return real_axes(domain_of(node))
 
 
@@ -74,7 +74,7 @@ class Access(NamedTuple):
 
 
 def reads(node: CNode, enters: Callable[[CNode], bool]) -> dict[Node, Access]:
-    """For each array operand of a fusable call.
+    """The access that a fusable call makes to each array operand.
 
     A view that `enters` is one whose broadcast axes are known to be just those of length 1.
     """
@@ -95,7 +95,7 @@ def _source_axis(view: CNode, axis: int) -> int | None:
 
 
 class Link(enum.IntEnum):
-    """How close a reader can follow the call that computes what it reads."""
+    """How closely a reader can follow the call that produces its operand."""
 
     ELEMENT = 0  # in the same loop
     ROWS = 1  # once a block of rows is done

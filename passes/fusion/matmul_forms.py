@@ -1,4 +1,4 @@
-"""Matrix products that are better off fused, or that can take an addition along."""
+"""Lowers matrix products that are better fused, or that can absorb an addition."""
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, GraphManager, Node, TraceGuard, TraceOpt
@@ -50,7 +50,7 @@ def _as_a_sum(node: CNode) -> None:
 
 
 def _with_addition(node: CNode, manager: GraphManager) -> bool:
-    """Where the sum would need a pass over memory to itself, as when a gradient accumulates."""
+    """Fold an addition into the product if it would otherwise take its own pass over memory."""
     users = manager.users(node)
     if len(manager.uses(node)) != 1 or users[0].prim is not ops.add:
         return False

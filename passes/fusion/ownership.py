@@ -20,7 +20,7 @@ def owns_its_memory(value: Node, buffer: CNode, manager: GraphManager) -> bool:
     user = buffer
     while isinstance(value, CNode) and value.func_graph is buffer.func_graph:
         others = [x for x in manager.users(value) if x is not user]
-        # Others may share what is never written, unless that makes two arrays one.
+        # Other users may share an unwritten buffer, unless two arrays would then alias.
         if others and (not FROZEN.is_on(buffer) or _leads_to_new(others, manager)):
             return False
         keeps_order = value.prim in (ops.squeeze, ops.expand_dims, ops.reshape)

@@ -24,7 +24,7 @@ Reads = Callable[[CNode], dict[Node, Access]]
 
 class Schedule:
     def __init__(self, nodes: Sequence[CNode], read: Reads) -> None:
-        """`nodes` come operands first. A view that `read` sees through needs no slot."""
+        """`nodes` are in topological order. A view that `read` sees through needs no slot."""
         self.slots: dict[CNode, Slot] = {}
         self.readers: defaultdict[Node, list[tuple[CNode, Link]]] = defaultdict(list)
         self._sizes: defaultdict[int, int] = defaultdict(int)
@@ -55,7 +55,7 @@ class Schedule:
             view = view.operands[0]
 
     def latest(self, node: CNode, readers: Iterable[tuple[CNode, Link]]) -> Slot:
-        """For a step that only these read."""
+        """The latest slot for a step that only `readers` read."""
         slots = [_before(self.slots[reader], how, self.slots[node]) for reader, how in readers]
         return max(min(slots), self.slots[node])
 
@@ -65,14 +65,14 @@ class Schedule:
             self.slots[node] = slot
 
     def delay(self, kept: Collection[Node]) -> None:
-        """A step waits for its first reader, to be computed in that loop. Those `kept` stay."""
+        """Sink each step into the loop of its first reader, except for those in `kept`."""
         for node in reversed(list(self.slots)):
             if is_step(node) and node not in kept and self.readers[node]:
                 self.move(node, self.latest(node, self.readers[node]))
 
 
 def _after(slot: Slot, how: Link, is_fused: bool) -> Slot:
-    """Calls that are not fused run at the start of their level."""
+    """The earliest slot for a reader of `slot`. Unfused calls run at the start of their level."""
     level, phase = slot
     if how is Link.ARRAY:
         return (level + 1, 0) if is_fused else (level, 0)

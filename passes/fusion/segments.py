@@ -1,6 +1,6 @@
-"""Pure array work is put off until something needs its result or may overwrite its inputs.
+"""Defers pure array work until a statement needs its result or may overwrite its inputs.
 
-What has piled up by then is scheduled, and what is connected within a level becomes one segment.
+The pending calls are then scheduled, and each connected group within a level becomes one segment.
 """
 
 import functools
@@ -98,7 +98,8 @@ class _Fuser:
         self.graph, self.manager, self.free, self.aliases = graph, manager, free, aliases
         self._is_plain_view = plain.__contains__
         self.pending: dict[CNode, None] = {}
-        self.loads: defaultdict[Memory, list[CNode]] = defaultdict(list)  # of what is written
+        # of written memory
+        self.loads: defaultdict[Memory, list[CNode]] = defaultdict(list)
         self.changed = False
 
     def run(self) -> bool:
@@ -137,13 +138,13 @@ class _Fuser:
                 self.graph.order += run
 
     def _may_spoil(self, node: CNode) -> bool:
-        """Whether it may write to what pending work would rather read in place."""
+        """Whether the node may overwrite memory that pending work would rather read in place."""
         if isinstance(node.prim, ops.Write):
             return bool(self.loads.get(self.aliases[ops.accessed(node)]))
         return node.effect_info.memory
 
     def _save_overwritten(self, store: CNode) -> None:
-        """What is still needed of it afterwards is copied on the way."""
+        """Copy the overwritten values that are still needed after the store, in the same loop."""
         for load in self.loads[self.aliases[ops.accessed(store)]]:
             uses = [(x, k) for x, k in self.manager.uses(load) if self._comes_after(x, store)]
             if uses and ops.accessed(load) is ops.accessed(store):
@@ -165,7 +166,7 @@ class _Fuser:
         return reads(node, self._is_plain_view)
 
     def _flush_for(self, store: CNode) -> None:
-        """Work that has nothing to do with the store waits on, to join what follows."""
+        """Schedule the pending work that is tied to the store. The rest can still fuse later."""
         overwritten = set(self.loads[self.aliases[ops.accessed(store)]])
 
         def ties(node: CNode) -> Iterator[Node]:
@@ -180,7 +181,7 @@ class _Fuser:
         self._flush_only(connected(list(self.pending), ties)[-1])
 
     def _index_work(self, check: CNode) -> list[CNode]:
-        """What a check waits for, if it is all on ints, as the bounds of a gather's indices are."""
+        """The pending work that a check needs, if none is on floats, as for a gather's bounds."""
         needed = reachable(check.operands, lambda x: x.operands if x in self.pending else ())
         due = [node for node in self.pending if node in needed]
         return [] if any(is_float(node.type) for node in due) else due
@@ -213,7 +214,7 @@ class _Fuser:
                 self._cut(group)
 
     def _views_only_read(self, nodes: list[CNode], schedule: Schedule) -> Iterator[CNode]:
-        """Those that no call but a pending fusable one uses, which gets a copy of its own."""
+        """The views used only by pending fusable calls, each of which gets its own copy."""
         found: set[CNode] = set()
         for node in reversed(nodes):
             if (
@@ -279,7 +280,7 @@ class _Fuser:
         return self.graph.order.pop()
 
     def _shared(self, members: set[CNode], node: CNode) -> Iterator[Node]:
-        """Calls go together if one reads the other, or if both read all of one array."""
+        """The keys that group calls: one reads the other, or both read all of one array."""
         for read in self._reads(node).values():
             if read.base in members or (read.is_whole and is_large(read.base)):
                 yield read.base
@@ -342,7 +343,7 @@ class _Fuser:
                 yield user, index
 
     def _is_needed(self, node: CNode) -> bool:
-        """A view is not, once all who read through it have their copies."""
+        """Whether a node is still needed. A view is dead once its readers all have copies."""
         return not node.has(Trait.MOVES_AXES) or any(map(self._is_needed, self.manager.users(node)))
 
     def _append(self, origin: NodeDebugInfo, inputs: list[Node]) -> CNode:

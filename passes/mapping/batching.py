@@ -1,4 +1,4 @@
-"""Straight array code for one item, rewritten by each primitive's rule for all items at once."""
+"""Batching: rewrites straight-line code for one item into code for all, by each `batch` rule."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ from anfir.passes.wrappers import written_parameters
 
 
 def batched(function: FuncGraph) -> FuncGraph | None:
-    """From `(i, *arguments)` to `(count, *arguments)`, or None if it takes a loop."""
+    """Turn `(i, *arguments)` into `(count, *arguments)`. None if the function needs a loop."""
     effects = function.effect_info
     # Writes are batched only for the sake of a scatter-add, as in the gradient of a gather.
     scatters = any(node.prim is ops.scatter_add for node in function.order)
@@ -87,7 +87,7 @@ class _Batcher:
         return node.has(Trait.ALLOCATES) and type(node.type) is Ref and not FROZEN.is_on(node)
 
     def _all_items(self, node: CNode, mapped: Sequence[bool]) -> Node | None:
-        """Item `i` of an array, for each `i`, is the array."""
+        """Batch `array[i]`, where `i` is the item counter, as a slice of the array itself."""
         if mapped[0] or node.operands[-1] is not self._counter:
             return None
         whole = self._now(node.operands[0])

@@ -11,7 +11,7 @@ from anfir.passes.wrappers import call, function_of, types, written_parameters
 
 
 def map_items(node: CNode) -> FuncGraph:
-    """`(count, *arguments) -> stacks`."""
+    """The expansion of a `vmap`, as a graph `(count, *arguments) -> stacks`."""
     vmap = ops.Application(node)
     function = vmap.function
 
@@ -31,7 +31,7 @@ def map_items(node: CNode) -> FuncGraph:
 
 
 def _room(function: FuncGraph, result: Node, count: Node, arguments: Sequence[Node]) -> Node:
-    """The stack itself, if the extents of an item follow from those of the arguments."""
+    """Storage for one result: the final stack, if the arguments determine an item's extents."""
     passed: dict[Node, Node] = dict(zip(function.parameters[1:], arguments, strict=True))
 
     def extent(array: Node, axis: int) -> Node | None:

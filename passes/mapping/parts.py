@@ -15,7 +15,7 @@ Splits = Sequence[int | None]
 
 
 def map_parts(node: CNode) -> FuncGraph:
-    """`(count, *arguments) -> results`."""
+    """The expansion of a `shard`, as a graph `(count, *arguments) -> results`."""
     shard = ops.Shard(node)
     function, splits, sums = shard.function, shard.splits, shard.sums
 
@@ -71,7 +71,7 @@ def _part(whole: Node, bounds: Node, i: Node) -> Node:
 
 
 def _added(slots: Node, count: Node) -> Node:
-    """In the order of the parts, so that the rounding is the same on each run."""
+    """The sum of the slots, in the order of the parts, so that every run rounds alike."""
     is_array = isinstance(slots.type, Rows)
 
     def item(i: Node | int) -> Node:

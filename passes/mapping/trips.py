@@ -11,7 +11,7 @@ from anfir.passes.wrappers import call, function_of, types
 def for_each_trip(
     count: Node, given: Sequence[Node], trip: Callable[..., object], is_parallel: bool
 ) -> None:
-    """`trip(i, *given)` builds one. It may write only to what no other trip touches."""
+    """Build a loop whose body is `trip(i, *given)`. Trips must write to disjoint memory."""
 
     def build(*parameters: Node) -> list[Node]:
         trip(*parameters)
@@ -50,6 +50,6 @@ def slot(slots: Node, i: Node | int) -> Node:
 
 
 def require_shape(array: Node, sizes: Sequence[Node], message: str) -> None:
-    """Of the last axes."""
+    """Check at run time that the array's last axes have these sizes."""
     for size, wanted in zip(ops.shape(array)[::-1], sizes[::-1], strict=False):
         ops.check(ops.equal(size, wanted), ValueError, message + ": {} and {}", wanted, size)

@@ -1,4 +1,4 @@
-"""The copy that a transform keeps of itself, and the calls of it that find a limit."""
+"""Jobs: a transform's saved copy of itself, and the reruns of that copy that find a limit."""
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +26,7 @@ _AT_POLE = ops.scale_at_pole(Var("cotangent"), Var("y"), Var("divisor"))
 
 
 def _with_result_at_poles(result: int) -> Rule:
-    """The cotangent that passes a pole becomes 0 or 1."""
+    """A rule that replaces the cotangent passing each pole with `result`, which is 0 or 1."""
 
     @rewrite(_AT_POLE)
     def replace_poles(cotangent: Node, y: Node, divisor: Node) -> Node | None:
@@ -81,7 +81,7 @@ class Job:
         """Edit the copy before it is compiled."""
 
     def program(self, *rules: Rule) -> Program | None:
-        """None if the results depend on a call of Python, which must not be made twice."""
+        """The compiled copy, or None if it needs a call of Python, which must not run twice."""
         if rules not in self._programs:
             graph = unpack(self._packed)
             _silence(graph)
@@ -96,7 +96,7 @@ class Job:
 
 
 def _silence(root: FuncGraph) -> None:
-    """Drop the prints, and let the calls of Python go wherever their results are not needed."""
+    """Drop the prints, and mark calls of Python so that unused ones are removed."""
     is_replayed = any(map(starts_replay, statements(root)))
     for graph in graphs(root):
         graph.order = [node for node in graph.order if node.prim is not ops.print_]
@@ -107,7 +107,7 @@ def _silence(root: FuncGraph) -> None:
 
 
 class Limits(Job):
-    """Of a gradient or a `jvp`. Its programs take the arguments, and then the moved inputs."""
+    """The job of a gradient or a `jvp`. Its programs take the arguments, then the moved inputs."""
 
     def __init__(self, node: CNode, backend: Backend, state: Sequence[int]) -> None:
         derivative = ops.Derivative(node)
@@ -175,14 +175,14 @@ def _item(sequence: Node, position: Node, type_: Type) -> Node:
 
 
 def _boxed_type(type_: Type) -> Type:
-    """Of what `retry` is given for an argument, as a compiled graph takes it."""
+    """The parameter type with which a job's graph receives an argument of `retry`."""
     if isinstance(type_, Numeric):
         return Ref(type_.dtype, type_.shape) if type_.ndim else value_type(type_.dtype, ())
     return OBJECT
 
 
 def _unboxed(node: Node, type_: Type) -> Node:
-    """Each run gets buffers and lists of its own."""
+    """Convert a boxed argument back. Each run gets its own buffers and lists."""
     if isinstance(type_, Rows):
         return _rows_from(node, type_)
     if type(type_) is Ref:

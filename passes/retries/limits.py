@@ -41,7 +41,7 @@ class _Precision(NamedTuple):
     near_zero: range  # the steps from an input of 0, as negative powers of 2
     relative: range  # those from any other, relative to its size
     tolerance: float
-    noise: float  # of rounding
+    noise: float  # the relative rounding error
 
 
 _PRECISIONS = {
@@ -84,7 +84,7 @@ def resolved(
 
 
 class _Approach:
-    """To one point, along lines on which the `moved` inputs change."""
+    """Finds limits at one point, along lines on which only the `moved` inputs change."""
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class _Approach:
         self._steps = np.ldexp(weights, np.frexp(sizes)[1])
 
     def limits(self, probe: Callable[[Array], Sample] | None) -> Array:
-        """For the pending slopes. NaN where there is none, or where `probe` gives another slope."""
+        """The limits of the pending slopes. NaN where none exists, or where `probe` disagrees."""
         for signs in self._sides():
             first, second = self._steps * signs
             nearest = self._sample(first, -1)
@@ -130,7 +130,7 @@ class _Approach:
         return (a == b) | (np.isfinite(b) & (np.abs(a - b) <= allowed))
 
     def _sides(self) -> Iterator[Array]:
-        """Most domains lie above 0, or between -1 and 1."""
+        """The signs of the steps to try, likeliest first: most domains are x > 0 or |x| < 1."""
         start = self._point[self._moved]
         inwards, upwards = np.where(start > 0, -1, 1), np.ones(start.size, int)
         sides = [inwards, upwards, -inwards, -upwards]
@@ -160,7 +160,7 @@ class _Approach:
         return bool(gap <= noise or gap <= 0.6 * distance(self._sample(step, -2)))
 
     def _ladder(self, step: Array, nearest: Array) -> Array:
-        """A row of slopes for each step, down to the first that gives the nearest's."""
+        """A row of slopes for each ever smaller step, until one agrees with `nearest`."""
         rows: list[Array] = []
         for rung in range(len(self._powers) - 1):
             rows.append(self._sample(step, rung).slopes)
@@ -169,7 +169,7 @@ class _Approach:
         return np.array([*rows, nearest])
 
     def _noise(self, rows: Sequence[Array], nearest: Array) -> Array:
-        """A slope that is 0 all along has the rounding errors of the others that are pending."""
+        """Each slope's rounding error. One that stays 0 takes that of the other pending slopes."""
         least, most = np.fmin.reduce(np.abs([*rows, nearest])), np.abs([*rows, nearest]).max(0)
         floor = self._precision.noise / 10 * least[np.isfinite(least)].max(initial=0)
         return np.where(most <= floor, 2 * floor, self._precision.noise * np.abs(nearest))

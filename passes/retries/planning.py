@@ -1,4 +1,4 @@
-"""Chooses the transforms that may run again, and adds the test that makes them.
+"""Chooses the transforms that may be rerun, and adds the NaN test that triggers the rerun.
 
 The outermost transform keeps a copy of itself, which is compiled only if it is ever needed. The
 usual path pays for one look at its results, and a copy of any argument that it reads and writes.
@@ -32,7 +32,7 @@ _NO_READS = None, make_tuple, ops.loop, ops.dim, ops.rows_append, ops.store, ops
 
 
 def plan_retries(root: FuncGraph, backend: Backend) -> None:
-    """Before any transform is expanded. The graphs have no monads."""
+    """Attach a job to each outermost transform that needs one. The graphs have no monads."""
     for node in _outermost(root):
         function = ops.Application(node).function
         prims = {x.prim for x in (node, *statements(function))}
@@ -51,7 +51,7 @@ def _outermost(root: FuncGraph) -> list[CNode]:
 
 
 def _state(function: FuncGraph) -> list[int] | None:
-    """The arguments that it writes and reads, counted from the end. None if no copy would do."""
+    """The arguments both read and written, counted from the end. None if copying cannot work."""
     if not (written := written_parameters(function)):
         return []
     aliases = Aliases(function)
@@ -63,7 +63,7 @@ def _state(function: FuncGraph) -> list[int] | None:
 
 
 def with_retry(function: FuncGraph, job: object) -> FuncGraph:
-    """`function` is what the job's transform has been expanded to."""
+    """Wrap `function`, a transform's expansion, so that a NaN in its slopes runs the job."""
     may_have_poles = any(
         node.prim in (*AT_POLES, ops.shard, *_DERIVATIVES) for node in statements(function)
     )
@@ -101,7 +101,7 @@ def _is_large_buffer(node: Node) -> bool:
 
 
 class _Items(Job):
-    """Of a `vmap` or `shard` that takes derivatives."""
+    """The job of a `vmap` or `shard` that takes derivatives."""
 
     def __init__(self, node: CNode, backend: Backend, state: Sequence[int]) -> None:
         floats = [

@@ -15,7 +15,8 @@ from anfir.ops.attributes import FROZEN
 class Contents:
     def __init__(self, aliases: Aliases) -> None:
         self._aliases = aliases
-        self._reads: dict[Memory | None, dict[Hashable, Node]] = {}  # whose value is at hand
+        # the reads whose values are known
+        self._reads: dict[Memory | None, dict[Hashable, Node]] = {}
         self._unread: dict[Node, CNode] = {}  # the last store to each reference, if unobserved
 
     def for_region(self) -> Contents:
@@ -28,7 +29,7 @@ class Contents:
         return reads.get((read.prim, read.operands))
 
     def forget(self, target: Node | None = None) -> None:
-        """What a write to `target`, or to anything, may change."""
+        """Forget the reads that a write to `target` may change. None stands for any write."""
         memory = None if target is None else self._aliases.known(target)
         if memory is None:
             self._reads.clear()
@@ -39,11 +40,11 @@ class Contents:
         self._reads.setdefault(self._aliases.known(operands[0]), {})[prim, operands] = value
 
     def observe(self) -> None:
-        """Anything may have read memory."""
+        """Record that any memory may have been read, so that no earlier store is dead."""
         self._unread.clear()
 
     def note(self, node: CNode) -> CNode | None:
-        """Follow a call that has no graph. Gives an earlier store that it makes pointless."""
+        """Record a call without subgraphs. Gives any earlier store that the call makes dead."""
         prim, operands = node.prim, node.operands
         assert prim is not None
         effect, overwritten = prim.effect_of(node), None
@@ -74,6 +75,6 @@ class Contents:
 
 
 def _is_worth_keeping(ref: Node, value: Node) -> bool:
-    """A large value would need memory of its own, unless its buffer may then go."""
+    """Whether to forward a stored value. A large one costs memory, unless its buffer can go."""
     is_free = has_few_elements(value.type) or value.is_apply(ops.broadcast_to)
     return is_free or (base_of(ref) is ref and ref.has(Trait.ALLOCATES))

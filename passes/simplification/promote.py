@@ -30,12 +30,12 @@ def _is_candidate(node: Node) -> bool:
 
 
 def _passed(node: CNode) -> Sequence[Node]:
-    """What stands for each result of a branch or a loop."""
+    """One node for each result of a branch or a loop: a side's result, or a carried value."""
     return ops.Loop(node).carried if node.prim is ops.loop else ops.Cond(node).if_true.results
 
 
 def promote_tiny_arrays(root: FuncGraph, aliases: Aliases) -> bool:
-    """The graphs must have no monads, and reads of unwritten memory must be marked."""
+    """Pass tiny arrays as values. The graphs must have no monads, and be marked `frozen`."""
     nodes = list(statements(root))
     exposed: set[Memory] = {aliases[x] for x in root.results if type(x.type) is Ref}
     for node in nodes:
@@ -90,7 +90,7 @@ def _promote(node: CNode, k: int, views: dict[Node, Node]) -> None:
 
 
 def _use_views(function: FuncGraph, views: dict[Node, Node]) -> None:
-    """Only now do the types change, as one promotion may have loaded what another receives."""
+    """Apply the promotions. Types change last, as one promotion may load another's result."""
     substitute(function, views)
     for value, view in views.items():
         assert isinstance(view, CNode)

@@ -116,7 +116,7 @@ class _Simplifier:
     def _visit(self, node: CNode) -> None:
         operands = tuple(map(self._current, node.operands))
         if operands != node.operands:
-            if not self.cancelled.isdisjoint(node.operands):  # this is what shows the rewrite
+            if not self.cancelled.isdisjoint(node.operands):  # record the rewrite in its provenance
                 node.debug_info = NodeDebugInfo(trace_info=TraceOpt(node.debug_info))
             node.inputs = (node.inputs[0], *operands)
         if node.subgraphs or node.prim is make_tuple:
@@ -212,7 +212,7 @@ class _Simplifier:
             self.builder.remember(key, node)
 
     def _outside(self, node: CNode) -> FuncGraph | None:
-        """For array work that each trip would repeat, and that no check can be guarding."""
+        """Where to hoist invariant array work that is safe without its checks, or None."""
         graph = self.builder.graph
         if not self.loop_homes or self.depths[graph] != self.depths[self.loop_homes[-1]] + 1:
             return None
@@ -289,7 +289,7 @@ class _Simplifier:
         self._keep_compound(node)
 
     def _unroll(self, loop: ops.Loop) -> None:
-        """Constant indices let tiny arrays live in registers, and leave nothing to tape."""
+        """Unroll a short loop. Constant indices keep tiny arrays in registers, and need no tape."""
         self.changed = self.worth_repeating = True
         body, carried = loop.body, loop.initial_values
         for i in range(loop.trip_count.value):
@@ -308,7 +308,7 @@ class _Simplifier:
 
 
 def _is_tied(effect: EffectInfo) -> bool:
-    """Whether an equal call later on could do something else."""
+    """Whether the effect depends on or changes memory, so that equal calls cannot be shared."""
     return effect.load or effect.memory or effect.back_mem
 
 
@@ -341,7 +341,7 @@ def _is_total(node: CNode) -> bool:
 
 
 def _may_write(node: CNode) -> bool:
-    """A gradient that is yet to be expanded makes the writes of its backward pass."""
+    """Whether the call may write. An unexpanded gradient writes in its backward pass."""
     return node.effect_info.memory or node.effect_info.back_mem
 
 

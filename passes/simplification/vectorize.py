@@ -1,4 +1,4 @@
-"""What a loop computes from the elements of unchanging arrays is computed for all trips at once.
+"""Hoists a loop's costly functions of unwritten array elements, to compute all trips at once.
 
 The loop stays, and reads the results. So its checks, its writes and the order of its sums are as
 they were, while its transcendental functions run in vectors and on threads.
@@ -76,7 +76,7 @@ class _Vectorizer:
         return bool(buffers)
 
     def _results(self) -> list[CNode]:
-        """Each runs over an array, so it never needs more memory than the program has."""
+        """The calls to hoist. Each runs over an existing array, which bounds its memory."""
         costly: dict[CNode, None] = {}
         for node in self.body.order:
             if element := self._element(node):
@@ -124,7 +124,7 @@ class _Vectorizer:
         return _Element(ref, tuple(indices), varying[0] if varying else None)
 
     def _start(self, index: Node) -> Node | None:
-        """Of an index that goes up by one on each trip."""
+        """The first value of an index that goes up by one on each trip, or None for any other."""
         if index is self.counter:
             return ValueNode(0)
         if isinstance(index, CNode) and index.prim is ops.add:
@@ -134,7 +134,7 @@ class _Vectorizer:
         return None
 
     def _ahead(self, nodes: Sequence[CNode], elements: Sequence[_Element]) -> list[Node]:
-        """For as many trips as the arrays allow. A check ends the loop before it reads further."""
+        """Compute `nodes` for every trip that stays in bounds. A check stops any later trip."""
         count, tests = self.loop.trip_count, []
         for ref, indices, varying in elements:
             for axis, index in enumerate(indices):
