@@ -26,7 +26,7 @@ _SUGAR += (ast.Yield, ast.YieldFrom, ast.comprehension, ast.Raise)  # type: igno
 def desugared(
     function: Function, owner: str, refuse: Callable[[ast.AST, str], NoReturn]
 ) -> Function:
-    """A copy, unless nothing changes. `owner` is the name of the enclosing class, if any."""
+    """The desugared copy, or `function` if it has no sugar. `owner` names any enclosing class."""
     if not owner and not any(isinstance(node, _SUGAR) for node in ast.walk(function)):
         return function
     rewritten: Function = _Desugar(owner.lstrip("_"), refuse).visit(copy.deepcopy(function))
@@ -35,9 +35,9 @@ def desugared(
 
 
 def _transient_arguments(node: ast.Call, name: str) -> list[bool]:
-    """For each argument of an eager call: whether it is a function that the call cannot keep."""
+    """For each argument of an eager call, whether it is a function that cannot escape."""
 
-    def is_flat(function: ast.AST) -> bool:  # or else it may hand out another function
+    def is_flat(function: ast.AST) -> bool:  # a nested lambda could escape
         inner = (x for x in ast.walk(function) if x is not function)
         return not any(isinstance(x, ast.Lambda) for x in inner)
 
@@ -50,7 +50,7 @@ def _transient_arguments(node: ast.Call, name: str) -> list[bool]:
 
 
 def _copied(block: list[ast.stmt]) -> list[ast.stmt]:
-    """Desugaring puts any object in a constant, and those must stay themselves."""
+    """A deep copy of a block. Constants may hold any object, and keep their identity."""
     nodes = ast.walk(ast.Module(block, []))
     return copy.deepcopy(block, {id(x.value): x.value for x in nodes if type(x) is ast.Constant})
 
@@ -125,7 +125,7 @@ class _Desugar(ast.NodeTransformer):
         self.generic_visit(node)
         arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
         for argument in itertools.compress(arguments, transient):
-            # What it captures cannot change while it lives.
+            # The function does not escape, so its captures cannot change while it lives.
             getattr(argument, "func", argument).is_transient = True  # type: ignore[union-attr]
         return node
 
@@ -230,7 +230,7 @@ class _Desugar(ast.NodeTransformer):
             else:
                 body = [guarded, *rest]
         if node.finalbody:
-            handling, self._handling = self._handling, []  # another one may be in flight
+            handling, self._handling = self._handling, []  # a different exception may be in flight
             final = self._block(node.finalbody)
             self._handling = handling
             if exits(final) - {Exit.NEXT}:

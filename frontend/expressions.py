@@ -58,7 +58,7 @@ class Expressions(Variables, ast.NodeVisitor, abc.ABC):
         return result
 
     def test(self, node: ast.expr, trace: type[TraceInfo] = TraceForceBool) -> Node:
-        """The truth of an expression, without ever merging operands of different types."""
+        """The truth value of an expression. `and` and `or` merge bools here, not their operands."""
         if isinstance(node, ast.BoolOp):
             parts = [lambda part=part: self.test(part, trace) for part in node.values]
             return self._short_circuit(node, isinstance(node.op, ast.And), parts)

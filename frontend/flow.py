@@ -10,7 +10,7 @@ from anfir.frontend.trees import Finally, Guarded
 
 
 class Exit(enum.IntEnum):
-    """The exit codes in which `continue`, `break` and `return` travel."""
+    """The exit codes that stand for `continue`, `break` and `return` in the graph."""
 
     NEXT = 0
     CONTINUE = 1
@@ -52,7 +52,7 @@ def _exits(statement: ast.stmt) -> frozenset[Exit]:
 
 
 def forget_exits() -> None:
-    """For after statements have been edited."""
+    """Clear the cache of `exits`. Call this after editing statements."""
     _exits.cache_clear()
 
 
@@ -79,7 +79,7 @@ def _binds(node: ast.AST) -> set[str]:
 
 
 class Liveness:
-    """Only live variables are merged and carried, so a dead one may change type freely."""
+    """Live variables. Only those are merged and carried, so a dead one may change type freely."""
 
     def __init__(self) -> None:
         self.after: dict[ast.stmt, set[str]] = {}

@@ -63,7 +63,7 @@ def parse(function: FunctionType | Recording) -> FuncGraph:
 
 
 def _name_captures(root: FuncGraph, origin: Origin) -> None:
-    """The flag `captures` has each name's place among the free variables, or `(constant,)`."""
+    """Set the flag `captures`: for each name, its free variable's index, or `(constant,)`."""
     free = free_variables(root) if origin.captures else {}
     for graph in origin.captures.keys() & free.keys():
         graph.flags["captures"] = {
@@ -146,7 +146,7 @@ class FunctionParser(Handlers):
         values = list(map(self.value, defaults(node)))
         self._nested(node, graph, {})
         if node in self.scope.lent:
-            graph.flags["lent"] = True  # it must not outlive the call that it is given to
+            graph.flags["lent"] = True  # the closure must not escape the call that takes it
         return self.emit(node, syntax.closure, graph, *values)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:

@@ -55,7 +55,7 @@ def invert(function: Any, refuse: Callable[[ast.AST, str], NoReturn]) -> None:
     if not isinstance(function.body, list) or not _yields(function.body):
         return
     for node in own_nodes(function.body):
-        # Its handlers would catch what the consumer raises.
+        # The generator's handlers would catch what the consumer raises.
         if isinstance(node, Guarded | Finally) and (inside := _yields(node.body)):
             refuse(inside[0], "`yield` inside `try` or `with`")
     block = ast.Module([*function.body, placed(ast.Return(None), function)], [])

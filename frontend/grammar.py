@@ -1,4 +1,4 @@
-"""The syntax that the front end knows. Whatever else a Python has is refused, never ignored."""
+"""The syntax that the front end knows. Any other is refused, never ignored."""
 
 import ast
 from collections.abc import Callable
@@ -98,7 +98,7 @@ def require_known_syntax(function: ast.AST, refuse: Callable[[ast.AST, str], NoR
             refuse(at, _DESCRIPTIONS.get(kind, f"this syntax (`ast.{kind}`)"))
         if isinstance(node, ast.Name) and node.id in type_parameters:
             refuse(at, "using a type parameter of a nested function as a value")
-        if node is not function:  # whose own are among its cells
+        if node is not function:  # the outermost function has its type parameters in cells
             type_parameters |= {parameter.name for parameter in getattr(node, "type_params", ())}
         for field, value in ast.iter_fields(node):
             if value and field not in _FIELDS[kind]:

@@ -1,4 +1,4 @@
-"""What `try` and `with` have been desugared to."""
+"""Parses the forms that `try` and `with` are desugared to."""
 
 import abc
 
@@ -13,7 +13,7 @@ from anfir.ir import NodeDebugInfo, ValueNode
 
 class Handlers(Statements, abc.ABC):
     def visit_Guarded(self, node: Guarded) -> None:
-        """What the body assigns and the handler reads goes through a cell as well."""
+        """Variables that the body assigns and the handler reads are also copied to cells."""
         shared = self.liveness.on_the_way_out[node] & assigned(node.body) & self.scope.local
         cells = {
             name: self.emit(node, syntax.make_cell) for name in sorted(shared - self.scope.cells)

@@ -8,7 +8,7 @@ _FILES = ("<timed exec>", "<timed eval>")
 
 
 def timed_texts(filename: str) -> Iterator[str]:
-    """Each text that may be this file, newest first. They all have the same name."""
+    """The cell texts that this file may hold, newest first. IPython gives them all one name."""
     ipython = sys.modules.get("IPython") if filename in _FILES else None
     shell = ipython and ipython.get_ipython()
     if not shell:

@@ -56,7 +56,8 @@ class Patterns:
     def _matchsequence(self, node: ast.MatchSequence, subject: ast.expr) -> Lowered:
         count = len(node.patterns)
         star = next((k for k, p in enumerate(node.patterns) if isinstance(p, ast.MatchStar)), count)
-        items = [call(operator.getitem, subject, k - count * (k > star)) for k in range(count)]
+        positions = (k - count if k > star else k for k in range(count))
+        items = [call(operator.getitem, subject, k) for k in positions]
         if star < count:  # a deque cannot be sliced
             rest = call(slice, star, star + 1 - count or None)
             items[star] = call(operator.getitem, call(list, subject), rest)

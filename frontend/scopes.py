@@ -70,12 +70,12 @@ def definition_groups(block: list[ast.stmt]) -> Iterator[list[ast.FunctionDef]]:
 class Scope:
     local: frozenset[str]
     free: frozenset[str]  # used here or further in, and bound further out
-    rebinds: frozenset[str]  # the free names that it or a nested function declares nonlocal
+    rebinds: frozenset[str]  # the free names that this or a nested function declares nonlocal
     cells: frozenset[str]  # locals that may change after a closure has captured them
     deleted: frozenset[str]
     global_names: frozenset[str]
     groups: dict[ast.AST, list[ast.FunctionDef]]
-    lent: frozenset[ast.AST]  # transient functions that would otherwise need more cells
+    lent: frozenset[ast.AST]  # non-escaping functions that capture by value, to avoid cells
 
 
 @functools.lru_cache(maxsize=256)

@@ -18,7 +18,7 @@ class ConstantSet(NamedTuple):
 
 
 def constant_sets(code: CodeType) -> dict[object, ConstantSet]:
-    """By the line, last line, column and last column of the display."""
+    """The constant sets in the code, by each display's source span."""
     found: dict[object, ConstantSet] = {}
     for inner in all_codes(code):
         if any(type(constant) is frozenset for constant in inner.co_consts):

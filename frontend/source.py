@@ -56,7 +56,7 @@ def definition(code: CodeType, namespace: dict[str, Any]) -> Function:
 @functools.lru_cache(maxsize=64)
 def _parse(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # the import has given them
+        with warnings.catch_warnings(action="ignore"):  # the import has already shown the warnings
             return ast.parse(text)
     except SyntaxError:
         return None

@@ -54,7 +54,7 @@ class Statements(Expressions, abc.ABC):
             return
 
     def _nest(self, node: ast.If, rest: Sequence[ast.stmt]) -> bool:
-        """If only one side goes on, what follows belongs to it, and needs no exit code."""
+        """If one side of an `if` always exits, put `rest` in the other, to avoid an exit code."""
         if Exit.NEXT not in exits(node.body):
             self._if(node, node.body, [*node.orelse, *rest], rest[-1])
         elif Exit.NEXT not in exits(node.orelse):

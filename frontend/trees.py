@@ -43,7 +43,7 @@ def load(name: str) -> ast.Name:
 
 
 def expression(value: Any) -> ast.expr:
-    """Any object can be a constant here."""
+    """The value as an AST expression. Any object may be wrapped as a constant."""
     return value if isinstance(value, ast.expr) else ast.Constant(value)
 
 

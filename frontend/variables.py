@@ -41,7 +41,7 @@ class Origin:
 
 @attrs.frozen
 class Sibling:
-    """A `def` that is still being parsed. Naming it makes an equal closure again."""
+    """A `def` that is still being parsed. Each reference to it builds an equal closure."""
 
     graph: FuncGraph
     defaults: tuple[Node, ...]
@@ -71,7 +71,7 @@ class Variables:
         raise compile_error(f"{what} is not supported", [self.location(at)])
 
     def emit(self, at: ast.AST, callee: object, *operands: object) -> CNode:
-        """`callee` and the operands may be nodes or constants."""
+        """Add a call to the graph. `callee` and the operands may be nodes or constants."""
         head = callee.node if isinstance(callee, Operator) else callee
         inputs = (x if isinstance(x, Node) else ValueNode(x) for x in (head, *operands))
         return CNode(inputs, self.graph, NodeDebugInfo(location=self.location(at)))
