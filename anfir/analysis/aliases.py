@@ -1,4 +1,4 @@
-"""Which references and lists may share memory, and which of them are ever written."""
+"""Alias analysis: which references and lists may share memory, and which are ever written."""
 
 from __future__ import annotations
 
@@ -16,18 +16,19 @@ from anfir.ops.attributes import FROZEN, OVERLAPPING, WRITTEN
 
 @attrs.define(eq=False, slots=False)
 class Memory(DisjointSet):
-    """A class of buffers, or of lists, that cannot be told apart."""
+    """An alias class: buffers, or lists, that the analysis cannot tell apart."""
 
     written: bool = False
-    in_pieces: bool = False  # reached other than by reading it whole, near where it was made
-    travels: bool = False  # passed to or from a graph, or kept in a list
+    in_pieces: bool = False  # accessed in part, or passed where its accesses are not followed
+    travels: bool = False  # escapes: passed to or from a graph, or kept in a list
     collects: bool = False  # `grad_into` adds to it
     repeats: bool = False  # some view of it shows one element in several places
-    fields: dict[int, Memory] = attrs.Factory(dict)  # of a list: what its rows refer to
+    # for a list, the alias class that each field refers to
+    fields: dict[int, Memory] = attrs.Factory(dict)
 
     @property
     def holds_written(self) -> bool:
-        """Whether anything that its rows lead to is written."""
+        """Whether any memory that is reachable from this list's rows is written."""
         return any(memory.written for memory in reachable(self._held(), Memory._held))
 
     def _held(self) -> list[Memory]:
@@ -53,7 +54,7 @@ def has_memory(node: Node) -> bool:
 
 
 def base_of(node: Node) -> Node:
-    """The reference of which this one is a view, or itself."""
+    """The reference that `node` is a view of, through any chain of views, or `node` itself."""
     while isinstance(node, CNode) and node.is_view:
         if not has_memory(node.operands[0]):
             break
@@ -72,13 +73,13 @@ def row_fields(node: CNode) -> list[tuple[int, Node]]:
 
 
 class Aliases:
-    """Unification, blind to order and to which call is which.
+    """Alias classes by unification, as in Steensgaard's analysis: flow- and context-insensitive.
 
     The root's parameters are distinct unless its flag `overlapping` is set.
     """
 
     def __init__(self, root: FuncGraph, cut: ops.Primitive | None = None) -> None:
-        """The results of the view `cut` count as memory of their own."""
+        """A view made by the primitive `cut` starts a new alias class."""
         self._cut = cut
         self._memory: dict[Node, Memory] = {}
         arrays = [parameter for parameter in root.parameters if type(parameter.type) is Ref]
@@ -98,12 +99,16 @@ class Aliases:
         return self._memory[node].root
 
     def known(self, node: Node) -> Memory | None:
-        """Also for a view that was made after the analysis. None for any other such node."""
+        """A node's alias class, even if it is a view added since the analysis. None if unknown."""
         memory = self._memory.get(base_of(node))
         return memory and memory.root
 
     def _note_choices(self, body: FuncGraph) -> None:
-        """Passing an outer array on costs a trip nothing, so neither may its gradient."""
+        """Mark as `in_pieces` the outer arrays that a loop body only passes on.
+
+        That gives them shadows. Passing on a shadow is free, where a cotangent would be added to in
+        each trip.
+        """
         for graph in regions(body):
             for result in graph.results:
                 result = base_of(result)
@@ -111,7 +116,7 @@ class Aliases:
                     self[result].in_pieces = True
 
     def may_repeat(self, ref: Node) -> bool:
-        """Whether two of its elements may be one cell."""
+        """Whether two elements of `ref` may share an address."""
         view = ref
         while isinstance(view, CNode) and view.has(Trait.VIEW | Trait.DISTINCT):
             view = view.operands[0]

@@ -17,7 +17,7 @@ _COMPARISONS = ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, 
 
 
 def compared_calls(root: FuncGraph, functions: Collection[ops.Primitive]) -> set[CNode]:
-    """Among the calls of these functions on single numbers."""
+    """The scalar calls of `functions` whose results are compared with each other."""
     nodes, aliases = list(statements(root)), Aliases(root)
 
     def place(node: Node) -> Hashable:
@@ -39,7 +39,7 @@ def compared_calls(root: FuncGraph, functions: Collection[ops.Primitive]) -> set
 
 
 def _steps(node: CNode) -> list[tuple[Node, Node]]:
-    """Where a call takes its operands' values. Nobody expects two long sums to tie."""
+    """The data-flow edges of a call. Long sums have none, as programs do not expect them to tie."""
     if node.prim in (ops.reduce_sum, ops.matmul) or _is_running_sum(node):
         return []
     target = ops.accessed(node) if isinstance(node.prim, ops.Write) else node

@@ -31,7 +31,8 @@ class Intervals:
     def __init__(self) -> None:
         self._intervals: dict[Node, Interval] = {}
         self._offsets: dict[Node, Offset] = {}
-        self._limits: dict[Node | None, Offset] = {}  # what each loop counter stays below
+        # an exclusive upper bound for each loop counter
+        self._limits: dict[Node | None, Offset] = {}
 
     def of(self, node: Node) -> Interval:
         if type(node) is ValueNode:
@@ -42,7 +43,7 @@ class Intervals:
         return (None, node.value) if type(node) is ValueNode else self._offsets.get(node, (node, 0))
 
     def _exact(self, compute: Callable[[int, int], int], a: Node, b: Node) -> Interval | None:
-        """The bounds of a result that cannot wrap."""
+        """The bounds of `compute(a, b)`, or None if it may overflow."""
         corners = list(itertools.starmap(compute, itertools.product(self.of(a), self.of(b))))
         return (
             (min(corners), max(corners))
@@ -115,6 +116,6 @@ class Intervals:
                 return base
             if prim is ops.add and base is None and m + n == 0:
                 return other
-            if prim is ops.subtract and base is other:  # as the length of `x[i : i + 3]` is
+            if prim is ops.subtract and base is other:  # such as the length of `x[i : i + 3]`
                 return m - n
         return None

@@ -1,4 +1,4 @@
-"""Which nodes, parameters and results something observable needs, across the whole program."""
+"""Whole-program liveness: the nodes, parameters and results that anything observable needs."""
 
 from collections import defaultdict
 
@@ -10,7 +10,7 @@ from anfir.ir.traits import Trait
 
 
 class Liveness:
-    """`live` has the nodes that are needed, and `results` the positions that are, of each graph.
+    """`live` has the live nodes, and `results` the live result positions of each graph.
 
     The graphs must have no monads, and their effects must be detected.
     """
@@ -18,7 +18,8 @@ class Liveness:
     def __init__(self, root: FuncGraph) -> None:
         self.live: set[Node] = set()
         self.results: defaultdict[FuncGraph, set[int]] = defaultdict(set)
-        # Who else is needed once a parameter or a buffer is. Filled in as the callers come alive.
+        # The nodes that become live when a parameter or a buffer does. This grows as callers become
+        # live.
         self._feeds: defaultdict[Node, list[Node]] = defaultdict(list)
         self._work: list[Node] = [*root.results]
         self._entered: set[FuncGraph] = set()
@@ -36,7 +37,8 @@ class Liveness:
             self._entered.add(graph)
             for node in graph.order:
                 target = base_of(ops.accessed(node)) if isinstance(node.prim, ops.Write) else node
-                if target is not node and target.has(Trait.ALLOCATES):  # it matters if that is used
+                # a write to a local buffer is live only if the buffer is
+                if target is not node and target.has(Trait.ALLOCATES):
                     self._feed(target, node)
                 elif node.effect_info.observable:
                     self._work.append(node)

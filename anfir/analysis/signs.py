@@ -29,7 +29,7 @@ def constant_of(x: object) -> float | None:
 
 
 def is_positive(x: object, or_zero: bool = False, depth: int = _MAX_DEPTH) -> bool:
-    """Of a term or a node. Underflow is ignored, except in `exp`."""
+    """Whether a term or node is always positive. Underflow is ignored, except in `exp`."""
     if (value := constant_of(x)) is not None:
         return value > 0 or (or_zero and value == 0)
     prim, operands = parts_of(x)

@@ -12,7 +12,7 @@ def called_function(node: CNode) -> FuncGraph | None:
 
 
 def callee_of(call: CNode) -> FuncGraph:
-    """Of a node that is known to call a graph directly."""
+    """The graph called by a node that is known to be a direct call."""
     assert call.callee is not None
     return call.callee
 
@@ -23,7 +23,7 @@ def call_arguments(node: CNode) -> Sequence[Node]:
 
 
 def named_functions(node: CNode) -> Sequence[FuncGraph]:
-    """The one that it calls, and any that its derivative would."""
+    """The function that a node calls, and any others that its derivative would call."""
     return node.subgraphs if node.prim is None or isinstance(node.prim, ops.Applies) else []
 
 

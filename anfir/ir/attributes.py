@@ -45,12 +45,12 @@ class Attribute(Generic[T]):
         return value
 
     def given(self, value: T) -> dict[str, object]:
-        """As the attrs of a call that is about to be built."""
+        """An attrs dict with this value, for a call that is about to be built."""
         return {self.name: value}
 
 
 class Flag(Attribute[bool]):
-    """Is either True or absent."""
+    """An attribute that is either True or absent."""
 
     def __init__(self, name: str, fits: Callable[[Any], bool]) -> None:
         super().__init__(name, bool, fits)
@@ -61,7 +61,7 @@ class Flag(Attribute[bool]):
         node.attrs[self.name] = True
 
     def on(self, when: bool = True) -> dict[str, object]:
-        """As the attrs of a call that is about to be built. Join several with `|`."""
+        """An attrs dict with this flag, for a call about to be built. Join several with `|`."""
         return self.given(True) if when else {}
 
 
@@ -91,7 +91,7 @@ PARALLEL = Flag("parallel", lambda node: True)
 
 # On the entry: every node that it reaches has a type.
 TYPED = GraphFlag("typed", False)
-# Tokens order its effects.
+# The graph's effects are ordered by tokens.
 MONADS = GraphFlag("monads", False)
 
 

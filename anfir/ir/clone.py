@@ -18,7 +18,7 @@ def clone(root: FuncGraph) -> FuncGraph:
 def clone_graphs(
     originals: Iterable[FuncGraph], call_site: DebugInfo | None = None
 ) -> dict[FuncGraph, FuncGraph]:
-    """Copy these graphs together. What they use of any other graph is shared."""
+    """Copy these graphs together. Nodes of other graphs are shared, not copied."""
     copies: dict[FuncGraph, FuncGraph] = {}
     new_nodes: dict[Node, Node] = {}
 

@@ -18,7 +18,7 @@ PLAIN_NAME = r"[\w. \[\]]+"
 
 @attrs.frozen
 class Named:
-    """What IR text gives for a Python object that is not well known: only its name."""
+    """Stands for an object in parsed IR text that is not in `WELL_KNOWN`. Only its name is kept."""
 
     name: str
 
@@ -46,7 +46,7 @@ def _is_exception(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, BaseException)
 
 
-# All that a name in IR text can stand for. Reading looks here, and never imports.
+# The objects that IR text may name. The parser looks here, and never imports.
 WELL_KNOWN: dict[str, object] = {
     **{name: value for name, value in vars(builtins).items() if _is_exception(value)},
     **{f.__name__: f for f in (ascii, format, getattr, list, range, repr, slice, str, tuple)},
@@ -113,7 +113,7 @@ def constant_text(value: Any, graph_names: Mapping[FuncGraph, str]) -> str:
         if _is_machine_data(value):
             if isinstance(value, np.dtype):
                 return f"dtype({dtype_name(value)})"
-            shape = f"[{','.join(map(str, value.shape))}]" * isinstance(value, np.ndarray)
+            shape = f"[{','.join(map(str, value.shape))}]" if isinstance(value, np.ndarray) else ""
             digits = map(
                 {"f": _float_text, "c": _complex_text}.get(value.dtype.kind, str), value.flat
             )
@@ -135,7 +135,7 @@ def _contents(value: Any) -> Hashable:
 
 
 def constant_key(value: Any) -> Hashable:
-    """Equal for constants of one type, dtype, shape and bits. Any other object has its name."""
+    """A key that is equal for constants with the same type and bits. Other objects go by name."""
     if _is_machine_data(value):
         return ("dtype", value.str) if isinstance(value, np.dtype) else _contents(value)
     if type(value) in (float, complex):

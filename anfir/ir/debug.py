@@ -40,7 +40,7 @@ class TraceInfo:
     __slots__ = ("debug_info", "tag")
     name_format: ClassVar[str] = ""
     symbol_format: ClassVar[str] = ""
-    # What such a link produces is a new thing, so its label does not go on to the origin.
+    # The result counts as a new entity, so its label does not include its origin's.
     ends_label: ClassVar[bool] = False
 
     def __init__(self, debug_info: DebugInfo, tag: object = "") -> None:
@@ -79,7 +79,7 @@ _guards = _Guards()
 
 
 class TraceGuard:
-    """Whatever this thread creates inside the block receives a copy of `link`."""
+    """Nodes and graphs that this thread creates inside the block get `link` as provenance."""
 
     __slots__ = ("_link", "_outer")
 

@@ -18,7 +18,7 @@ MARKS = {"forward": "in_forward_flag", "stopped": "stop_gradient"}
 
 
 def dump_ir(root: FuncGraph, *, brief: bool = False) -> str:
-    """`parse_ir` reads it back. A brief dump leaves out the comments under each node."""
+    """The graph as text that `parse_ir` reads. `brief` omits the comments under each node."""
     printer = Printer(root)
     lines = [f"# anfir IR, format {FORMAT_VERSION}", *printer.summary()]
     if not brief:
@@ -105,7 +105,7 @@ class Printer:
 
 
 def _printable(text: str) -> str:
-    """Users' text must not be able to end the line of its comment."""
+    """Blank out control characters, so that source text cannot break out of its comment."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 

@@ -19,7 +19,7 @@ class EffectInfo:
     load: bool = False  # reads storage that may be written
     io: bool = False  # acts on the outside world
     raises: bool = False  # may raise an exception
-    back_mem: bool = False  # pure going forward, but its gradient writes memory
+    back_mem: bool = False  # pure in the forward pass, but its gradient writes memory
     state: EffectState = EffectState.UNKNOWN
 
     def merge(self, other: EffectInfo) -> None:

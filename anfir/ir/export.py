@@ -44,7 +44,7 @@ def to_networkx(root: FuncGraph) -> Any:
 
 
 def dump_json(root: FuncGraph) -> str:
-    """NetworkX's node-link form."""
+    """The graph as JSON, in NetworkX's node-link form."""
     data = importlib.import_module("networkx").node_link_data(to_networkx(root), edges="edges")
     return json.dumps(data, indent=1) + "\n"
 
@@ -55,7 +55,7 @@ def _quoted(text: str) -> str:
 
 
 def dump_dot(root: FuncGraph) -> str:
-    """For Graphviz, with one cluster for each graph."""
+    """The graph in Graphviz's DOT language, with one cluster for each subgraph."""
     exported = to_networkx(root)
     clusters: dict[str, list[str]] = {}
     for name, node in exported.nodes.items():

@@ -37,7 +37,8 @@ def detect_effects(root: FuncGraph) -> None:
         for outer in namers[graph]:
             before = outer.effect_info.names
             outer.effect_info.merge(graph.effect_info)
-            work += [outer] * (outer.effect_info.names != before)
+            if outer.effect_info.names != before:
+                work.append(outer)
     for node, inner in compound:
         own, node.effect_info = node.effect_info, EffectInfo(state=EffectState.DETECTED)
         for part in (own, *(graph.effect_info for graph in inner)):
@@ -59,7 +60,7 @@ def inferred_type(node: CNode) -> Type:
 
 
 def infer(node: CNode) -> None:
-    """Type a node that a person has built or edited. A plain `2.0` takes its peers' dtype."""
+    """Infer the type of a hand-built or edited node. A plain `2.0` takes its peers' dtype."""
     if node.prim is not None:
         plain = [
             x.value if type(x) is ValueNode and type(x.value) in (int, float) else x

@@ -1,4 +1,4 @@
-"""Use lists that stay right while edges are edited."""
+"""Use lists that stay up to date while edges are edited."""
 
 from collections import defaultdict
 from typing import Self

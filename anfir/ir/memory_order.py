@@ -25,7 +25,7 @@ def fits_order(array: Any, permutation: Order) -> bool:
 
 
 def order_of(array: Any) -> Order:
-    """C order wherever that is not wrong."""
+    """An array's axes from the longest stride to the shortest. C order is preferred if it fits."""
     axes = tuple(range(array.ndim))
     if fits_order(array, axes):
         return axes
@@ -33,7 +33,7 @@ def order_of(array: Any) -> Order:
 
 
 def repeats_elements(array: Any) -> bool:
-    """Whether it is broadcast along an axis, which leaves that axis with no place in the order."""
+    """Whether an array is broadcast along some axis, which then has no place in the order."""
     pairs = zip(array.shape, array.strides, strict=True)
     return array.ndim > 1 and array.size > 0 and any(n > 1 and not step for n, step in pairs)
 
@@ -43,7 +43,8 @@ def code_of_order(order: Order) -> int:
 
 
 def code_of_array(array: Any) -> int:
-    steps = [abs(step) * (n != 1) for n, step in zip(array.shape, array.strides, strict=True)]
+    pairs = zip(array.shape, array.strides, strict=True)
+    steps = [0 if n == 1 else abs(step) for n, step in pairs]
     ranks = (step and 1 + sum(0 < other < step for other in steps) for step in steps)
     is_dense = array.transpose(order_of(array)).flags.c_contiguous
     return sum(rank << RANK_BITS * k for k, rank in enumerate(ranks)) | (0 if is_dense else GAPS)
@@ -59,7 +60,7 @@ def order_in(code: int, ndim: int) -> Order:
 
 
 def miniature(dtype: Any, code: int, shape: Sequence[int]) -> Any:
-    """An array with these strides. Its ints are valid indices, and its squares are invertible."""
+    """A sample array with this stride code: valid indices if ints, invertible if square."""
     ranks, step = ranks_in(code, len(shape)), np.dtype(dtype).itemsize * (2 if code & GAPS else 1)
     spans = [max(size, 1) for size in shape]
     inside = (

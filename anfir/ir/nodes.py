@@ -26,11 +26,11 @@ class Operator:
     is_primitive: ClassVar[bool] = True  # False for those that only parsed graphs have
     traits: ClassVar[Trait] = Trait.NONE
     can_freeze: ClassVar[bool] = False  # its calls may have the attr `frozen`
-    costly = False  # as a division is, beside an addition
+    costly = False  # about as slow as a division, so passes avoid repeating it
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.is_built_in = is_importing_anfir()  # as against a user's
+        self.is_built_in = is_importing_anfir()  # False for a plugin's operator
         self.node = ValueNode(self)
         OPERATORS[name] = self
 
@@ -77,7 +77,7 @@ class Node:
         return False
 
     def has(self, trait: Trait) -> bool:
-        """Whether it is the call of a primitive with this trait."""
+        """Whether this node is a call of a primitive with the trait."""
         return False
 
 
@@ -145,7 +145,8 @@ class CNode(Node):
     )
     prim: Operator | None  # the callee, if it is built in
     operands: tuple[Node, ...]  # the inputs without the callee and the trailing monads
-    subgraphs: Sequence[FuncGraph]  # those among the inputs: a callee, two branches, a loop body
+    # the graphs among the inputs: a callee, two branches, a loop body
+    subgraphs: Sequence[FuncGraph]
 
     def __init__(
         self,
@@ -193,7 +194,7 @@ class CNode(Node):
         self.subgraphs = [
             x.value for x in new if type(x) is ValueNode and type(x.value) is FuncGraph
         ]
-        self._names_graph = False  # every walk asks each node, and few have any
+        self._names_graph = False  # cached, since every walk asks and few nodes have subgraphs
         for used in new:
             if type(used) is ValueNode and type(used.value) is FuncGraph:
                 self._names_graph = True
@@ -206,7 +207,7 @@ class CNode(Node):
 
     @property
     def input_tensor_num(self) -> int:
-        """How many operands a back end passes. Editing an edge counts them again."""
+        """The number of operands, without the callee and the monads."""
         return len(self.operands)
 
     @input_tensor_num.setter
@@ -218,7 +219,7 @@ class CNode(Node):
 
     @property
     def fullname_with_scope(self) -> str:
-        """Such as `Default/f/helper/mul-op3`. See `name_nodes`."""
+        """A unique name such as `Default/f/helper/mul-op3`. See `name_nodes`."""
         if self.assigned_name is None and self.derived_name is None and self.func_graph is not None:
             name_nodes([self.func_graph], afresh=False)
         return self.assigned_name or self.derived_name or ""
@@ -239,7 +240,7 @@ class CNode(Node):
 
     @property
     def is_statement(self) -> bool:
-        """Whether it may have an effect for which, as yet, only its place in the order stands."""
+        """Whether the node may have an effect that only `graph.order`, and no token, orders."""
         if self.effect_handled:
             return False
         if self.prim is not None and self.prim.effect_of(self).ordered:
@@ -298,7 +299,7 @@ class CNode(Node):
         self.fused_debug_infos, self.primal_debug_infos = tuple(fused), tuple(primal)
 
     def copy_notes(self, other: CNode) -> None:
-        """Take over all that passes have noted on `other`."""
+        """Copy the attributes and marks that passes have put on `other`."""
         self.attrs = dict(other.attrs)
         self.primal_attrs = dict(other.primal_attrs)
         self.primal_debug_infos = other.primal_debug_infos
@@ -372,7 +373,7 @@ class FuncGraph:
         self.output.type = make_tuple.infer(*self.output.operands)
 
     def take_over(self, other: FuncGraph) -> None:
-        """Become `other`, which is left empty. Nothing may name `other`."""
+        """Move the contents of `other` into this graph. No node may refer to `other`."""
         self.debug_info, self.flags, self.output = other.debug_info, other.flags, other.output
         self.parameters, self.order = other.parameters, other.order
         other.parameters, other.order, other.flags = [], [], {}
@@ -391,7 +392,7 @@ class FuncGraph:
 
 
 def _tool(name: str) -> Any:
-    """A module that is built on graphs, and so cannot be imported here."""
+    """A sibling module that imports this one, and so cannot be imported here."""
     return sys.modules[f"{__package__}.{name}"]
 
 
@@ -404,7 +405,7 @@ def name_nodes(graphs: Iterable[FuncGraph], afresh: bool = True) -> None:
     for node in nodes:
         if afresh or node.derived_name is None:
             operator = node.prim.name if node.prim else "call"
-            scopes = ["Gradients"] * bool(node.primal_debug_infos) + ["Default"]
+            scopes = ["Gradients", "Default"] if node.primal_debug_infos else ["Default"]
             scopes += [location.function for location in reversed(node.debug_info.call_path)]
             names = ("/".join([*scopes, f"{operator}-op{k}"]) for k in counters[operator])
             node.derived_name = node.assigned_name or next(n for n in names if n not in taken)

@@ -28,7 +28,7 @@ def info_at(path: list[Location]) -> NodeDebugInfo:
 
 
 def pack(root: FuncGraph, at: DebugInfo | None = None) -> Packed:
-    """Of its provenance only the call paths are kept, or only that of `at`. It has no monads."""
+    """Flatten a graph without monads. Provenance is cut to call paths, or to that of `at`."""
     common = at and places(at)
     everything = graphs(root)
     nodes: list[Node] = [x for graph in everything for x in (*graph.parameters, *graph.order)]

@@ -24,7 +24,7 @@ _PLACE = re.compile(
 
 
 def parse_ir(text: str, file: str = "<ir>", lines: dict[object, int] | None = None) -> FuncGraph:
-    """The first graph of the text. Types and source positions that it leaves out are supplied.
+    """Parse IR text and return its first graph. Missing types and positions are filled in.
 
     `file` is for messages. `lines` receives the line on which each graph and node is defined.
     """
@@ -116,7 +116,7 @@ class _Reader:
             self._define(node, name, line, column)
 
         line.items(parameter)
-        if line.accept("parent"):  # it follows from the free variables
+        if line.accept("parent"):  # ignored: the parent follows from the free variables
             line.expect(":")
             self.graph(line)
         graph.flags = self._notes(line, "flags")
@@ -143,7 +143,8 @@ class _Reader:
 
     def _statement(self, graph: FuncGraph, line: Line) -> None:
         column, name = line.column, line.expect_kind("node", "a statement or `Return`")
-        label = line.label() if line.token == "(" else name[1:] * (not name[1:].isdecimal())
+        own_label = "" if name[1:].isdecimal() else name[1:]
+        label = line.label() if line.token == "(" else own_label
         node = self.last = CNode((), graph, NodeDebugInfo(label, self._here(line, graph)))
         self._define(node, name, line, column)
         line.expect("=")

@@ -31,13 +31,13 @@ def _fields(thing: object) -> tuple[str, ...]:
 
 
 def _elements(owner: object, field: str) -> list[tuple[int, Any]]:
-    """Of a graph's order, only the statements count that no token holds in place."""
+    """The numbered items of a field. Of `order`, only effects that no token orders count."""
     items = enumerate(getattr(owner, field))
     return [(k, item) for k, item in items if field != "order" or item.is_statement]
 
 
 def _entries(mapping: dict[Any, Any]) -> dict[str, tuple[Any, Any]]:
-    """Keys match as constants do: `1` is not `True`, and a NaN is itself."""
+    """A dict's entries by `constant_key`, so that `1` differs from `True` and NaN equals NaN."""
     return {repr(constant_key(key)): (key, value) for key, value in mapping.items()}
 
 

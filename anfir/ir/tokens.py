@@ -45,7 +45,7 @@ class ParseError(ValueError):
 
 
 class Line:
-    """`kind` and `token` describe the token that comes next."""
+    """A tokeniser for one line. `kind` and `token` describe the next token."""
 
     def __init__(
         self, file: str, number: int, text: str, graph: Callable[["Line"], FuncGraph]
@@ -86,7 +86,7 @@ class Line:
         return self.take() if self.kind == kind else self.expected(what)
 
     def label(self) -> str:
-        """The raw text up to a closing bracket, the next token being the opening one."""
+        """Read raw text from the next token, an opening bracket, up to the closing bracket."""
         close = self.text.find(")", self._end)
         if close < 0:
             self.fail("this bracket is never closed")

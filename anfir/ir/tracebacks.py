@@ -10,7 +10,8 @@ from anfir.ir.attributes import FRAMELESS
 from anfir.ir.debug import Location
 from anfir.ir.nodes import CNode
 
-_GLOBALS: dict[str, object] = {}  # of every frame made here, by which they are known again
+# the globals of every frame made here, which identify those frames
+_GLOBALS: dict[str, object] = {}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -32,12 +33,12 @@ def _frame(at: Location, inner: TracebackType | None) -> TracebackType | None:
 
 
 def raised_at(error: BaseException, location: Location) -> BaseException:
-    """For an exception that compiled code catches, and may raise again."""
+    """Add the frame of `location` to an exception that compiled code catches and may re-raise."""
     return error.with_traceback(_frame(location, _user_frames(error)))
 
 
 def call_back(function: Callable[..., Any], *args: Any) -> Any:
-    """The frames below this one are the user's, and stay in the traceback."""
+    """Call Python. This frame marks where the user's frames, which tracebacks keep, begin."""
     return function(*args)
 
 
@@ -55,7 +56,7 @@ def frames_of(node: CNode) -> list[Location]:
 
 
 def with_frames(error: BaseException, frames: Iterable[Location]) -> BaseException:
-    """Innermost first."""
+    """Add these frames, given innermost first, to the exception's traceback."""
     traceback = _user_frames(error)
     for location in frames:
         traceback = _frame(location, traceback)
@@ -63,5 +64,5 @@ def with_frames(error: BaseException, frames: Iterable[Location]) -> BaseExcepti
 
 
 def with_user_frames(error: BaseException, nodes: Iterable[CNode]) -> BaseException:
-    """`nodes` are the one that failed, then the calls that were running, innermost first."""
+    """Add frames for `nodes`: the failed node, then the running calls, innermost first."""
     return with_frames(error, (frame for node in nodes for frame in frames_of(node)))

@@ -152,7 +152,7 @@ class TraceGenerateKwArg(TraceInfo):
 
 
 class TraceGenMetaFuncGraph(TraceInfo):
-    """What a library function, which is written for any types, became for those of one call."""
+    """A library function, specialised to the types of one call."""
 
     name_format, symbol_format = "GenMetaFuncGraph", "meta_"
     ends_label = True

@@ -11,11 +11,12 @@ class Trait(enum.Flag):
     NONE = 0
     # The result may share the memory of the first operand.
     VIEW = enum.auto()
-    # A view that never copies, so it lives on its operand's reference count.
+    # The result is a view that never copies, so it borrows its operand's reference count.
     BORROWS = enum.auto()
-    # It reaches every element of its first operand. A gradient needs no shadow for that.
+    # The call reads every element of its first operand. Reverse mode may then keep no shadow for
+    # that operand, so a view with this trait needs a `transpose` rule.
     WHOLE = enum.auto()
-    # A view that shows no element in two places.
+    # The result is a view in which no two elements share an address.
     DISTINCT = enum.auto()
     # A view that fusion sees through, by the primitive's `source_axis`.
     MOVES_AXES = enum.auto()
@@ -25,11 +26,11 @@ class Trait(enum.Flag):
     ALLOCATES = enum.auto()
     # The result is a dense value that nothing else refers to, so it can become a buffer.
     OWNS_RESULT = enum.auto()
-    # It keeps no reference to an operand once it has run.
+    # The call keeps no reference to an operand once it has run.
     TRANSIENT = enum.auto()
-    # It cannot tell an array from a copy of it: it looks at no stride and no address.
+    # The call gives the same for an array and its copy: it depends on no stride or address.
     LAYOUT_BLIND = enum.auto()
-    # Where all extents are constants it is safe on any operands, so it may run ahead of checks.
+    # If all extents are constants, the call is safe on any operands and may run ahead of checks.
     TOTAL = enum.auto()
-    # Its jvp holds for complex operands too. That of a linear primitive always does.
+    # The `jvp` rule holds for complex operands too, as that of a linear primitive always does.
     COMPLEX_JVP = enum.auto()

@@ -133,7 +133,7 @@ def type_of_constant(value: object) -> Type:
 
 
 def without_sizes(type_: Type) -> Type:
-    """The type with all that is known of sizes forgotten; equal for types that agree."""
+    """The type with its extents erased. Two types are compatible if this makes them equal."""
     if isinstance(type_, Tensor | Ref):
         return type(type_)(type_.dtype, (None,) * type_.ndim)
     if isinstance(type_, Tuple):
@@ -144,7 +144,7 @@ def without_sizes(type_: Type) -> Type:
 
 
 def join_types(a: Type, b: Type) -> Type:
-    """What is true of both of two types that agree."""
+    """The join of two compatible types: it keeps the extents on which they agree."""
     if isinstance(a, Tensor | Ref) and isinstance(b, Tensor | Ref) and a != b:
         shape = tuple(m if m == n else None for m, n in zip(a.shape, b.shape, strict=True))
         return type(a)(a.dtype, shape)
@@ -160,12 +160,12 @@ def is_complex(type_: Type) -> bool:
 
 
 def is_inexact(type_: Type) -> bool:
-    """Whether it can have a derivative."""
+    """Whether the type is float or complex, and so can have a derivative."""
     return isinstance(type_, Numeric) and type_.dtype.kind in "fc"
 
 
 def part_dtype(dtype: DType) -> DType:
-    """Of the real part. A real dtype stays."""
+    """The dtype of the real part. A real dtype is returned unchanged."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
@@ -187,5 +187,5 @@ def has_few_elements(type_: Type) -> bool:
 
 
 def is_tiny(type_: Type) -> bool:
-    """Whether it is an array value that fits in registers."""
+    """Whether the type is an array value that fits in registers."""
     return type(type_) is Tensor and type_.dtype.kind != "c" and has_few_elements(type_)

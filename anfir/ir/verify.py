@@ -75,7 +75,7 @@ def _check_type(node: CNode) -> None:
 
 
 def _check_monads(graph: FuncGraph) -> None:
-    """Every effect is on one unbroken chain of tokens, which the output keeps alive."""
+    """Check that every effect is on one unbroken chain of tokens, which the output keeps alive."""
     current = {p.type: p for p in graph.parameters if isinstance(p.type, Monad)}
     tokens: dict[Type, Node] = dict(current.items())
     for node in graph.order:

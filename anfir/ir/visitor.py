@@ -27,7 +27,8 @@ class Visitor(Generic[R]):
 
     def __init_subclass__(cls, exhaustive: bool = False) -> None:
         super().__init_subclass__()
-        if not cls.__module__.startswith("anfir."):  # ours are defined while it loads
+        # anfir's own visitors are defined during loading
+        if not cls.__module__.startswith("anfir."):
             loading.load_everything()
         known = {_method_name(name): operator for name, operator in OPERATORS.items()}
         for name in vars(cls):
@@ -88,7 +89,7 @@ insertion = _Insertion()
 
 @contextlib.contextmanager
 def _building_for(node: Node) -> Iterator[list[CNode]]:
-    """Gives a list that holds, once the block has ended, the nodes that were built in it."""
+    """Build in `node`'s graph. The yielded list holds the new nodes once the block ends."""
     graph, built = node.func_graph, list[CNode]()
     start = len(graph.order) if graph else 0
     outer, insertion.graph = insertion.graph, graph
@@ -117,7 +118,7 @@ def replacing(node: Node) -> Iterator[None]:
 
 
 def as_node(result: object, old: Node) -> Node:
-    """What was given to replace `old`. A plain number takes the dtype of the scalar it replaces."""
+    """A replacement for `old`, as a node. A plain number takes the dtype of a scalar `old`."""
     if isinstance(result, int | float) and isinstance(old.type, Scalar):
         result = old.type.dtype.type(result)
     return result if isinstance(result, Node) else ValueNode(result)
