@@ -130,7 +130,7 @@ equal, not_equal = _comparison("equal", operator.eq), _comparison("not_equal", o
 
 def _extremum(name: str, beats: Elementwise) -> Elementwise:
     def share(x: Term, y: Term) -> Term:
-        """A tie is split evenly."""
+        """The share of the derivative that goes to `x`. A tie is split evenly."""
         return select(equal(x, y), 0.5, cast(beats(x, y), x.dtype))
 
     return primitive(

@@ -20,9 +20,9 @@ def _calls(*names: str) -> Callable[[CNode], bool]:
 
 # Memory
 
-# It reads or makes memory that nothing writes, so it is pure.
+# The call reads or makes memory that nothing writes, so the call is pure.
 FROZEN = Flag("frozen", lambda node: node.prim is not None and node.prim.can_freeze)
-# No write can spoil the loaded value, so it is the buffer itself and no copy.
+# No write can change the loaded value while it is in use, so the load makes no copy.
 BORROW = Flag("borrow", _calls("Load"))
 # The value's memory becomes the buffer.
 REUSE = Flag("reuse", _calls("new", "new_in_order"))
@@ -31,22 +31,22 @@ SHALLOW = Flag("shallow", _calls("duplicate"))
 
 # Calls of Python
 
-# It has no effect and never raises.
+# The call has no effect and never raises.
 PURE = Flag("pure", _calls("python", "print"))
-# The plain function could not fail here, so no `try` sees an exception from it.
+# The plain function could not fail here, so no `try` sees an exception from the call.
 NEVER_RAISES = Flag("never_raises", _calls("python"))
-# Floats may come out of it, now or later, that depend on those that go in.
+# The call may give out floats, now or later, that depend on the floats passed to it.
 OPAQUE = Flag("opaque", _calls("python"))
-# Its result keeps the floats that go in, for an opaque call.
+# The call's result keeps the floats passed to it, for a later opaque call.
 HOLDS = Flag("holds", _calls("python"))
-# A second run takes its outcome from a journal, and does not make it again.
+# A second run takes the outcome from a journal, and does not repeat the call.
 JOURNALLED = Flag("journalled", _calls("python"))
-# It has effects, but a retry has marked it pure so that it is dropped if nothing needs its result.
+# The call has effects, but a retry has marked it pure so that it is dropped if unused.
 SILENCED = Flag("silenced", _calls("python"))
 
 # Derivatives
 
-# It saves values for a backward pass.
+# The call saves values for a backward pass.
 TAPE = Flag("tape", _calls("rows_append"))
 # True: a gradient runs the call again instead of taping it. False: it must tape after all.
 CHECKPOINT = Attribute("checkpoint", bool, lambda node: node.prim is None)
@@ -57,20 +57,20 @@ MOVED = Attribute[tuple[int, ...]]("moved", tuple, _calls("J", "jvp"))
 
 # Graphs
 
-# It is the body of a `fused` call.
+# The graph is the body of a `fused` call.
 SEGMENT = GraphFlag("segment", False)
-# It is part of a derivative, so its arguments may be singular. See Note [Zeros and poles].
+# The graph is part of a derivative, so its arguments may be singular. See Note [Zeros and poles].
 SINGULAR = GraphFlag("singular", False)
-# How many derivatives are taken of it.
+# How many derivatives are taken of the graph.
 DERIVATIVE_ORDER = GraphFlag("derivatives", 1)
 
 # The entry
 
-# Its array arguments may share memory.
+# The entry's array arguments may share memory.
 OVERLAPPING = GraphFlag("overlapping", False)
-# For each argument that has no gaps, by position: its axes, from the one with the longest stride.
+# For each contiguous argument, by position: its axes, from the longest stride to the shortest.
 DENSE = GraphFlag[dict[int, tuple[int, ...]]]("dense", {})
-# The positions of the arrays that it may write.
+# The positions of the arrays that the program may write.
 WRITTEN = GraphFlag[tuple[int, ...]]("written", ())
 # The positions of the buffers that `grad_into` adds to.
 COLLECTING = GraphFlag[tuple[int, ...]]("collecting", ())

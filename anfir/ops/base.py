@@ -15,7 +15,7 @@ from anfir.loading import is_importing_anfir, load_everything
 from anfir.ops.builder import Foldable, current_builder
 
 PRIMITIVES: dict[str, Primitive] = {}
-STANDS_FOR: dict[object, Primitive] = {}  # by the function whose calls compile to it
+STANDS_FOR: dict[object, Primitive] = {}  # maps a function to the primitive that it compiles to
 # The words of IR text.
 RESERVED_NAMES = {*DTYPES, "Return", "True", "False", "None", "Ellipsis", "inf", "nan"}
 RESERVED_NAMES |= {"bits", "complex", "dtype", "object", "type"}
@@ -40,10 +40,10 @@ class Primitive(Foldable):
     """
 
     linear: ClassVar[bool] = False  # in its first operand, and constant in the others
-    samples: Sequence[Any] = ()  # expressions that compile to it, as in the library's registry
+    samples: Sequence[Any] = ()  # test expressions that compile to this primitive
 
     def __init__(self, name: str, implementation: Callable[..., Any] | None = None) -> None:
-        """`implementation` is its meaning, and the function by which user code calls it."""
+        """`implementation` computes the primitive, and user code's calls of it compile to this."""
         if not re.fullmatch(r"[A-Za-z_]\w*", name) or name in RESERVED_NAMES or _is_ours(name):
             raise ValueError(f"{name!r} cannot name a primitive: it is taken, or is no identifier")
         super().__init__(name)
@@ -52,7 +52,7 @@ class Primitive(Foldable):
             STANDS_FOR[implementation] = self
 
     def evaluate(self, *operands: Any, **_: Any) -> Any:
-        """The meaning, in NumPy. Both back ends may call it."""
+        """The reference implementation, in NumPy. Both back ends may call it."""
         if self.implementation is None:
             raise NotImplementedError(f"the primitive `{self.name}` has no implementation")
         return self.implementation(*operands)
@@ -62,7 +62,7 @@ class Primitive(Foldable):
         return False
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
-        """What the tangent of one operand adds to the result's; None for nothing."""
+        """The term that one operand's tangent adds to the result's tangent, or None for zero."""
         if not self.linear:
             raise NoDerivative(self.name)
         return self(tangent, *operands[1:])
@@ -72,9 +72,9 @@ class Primitive(Foldable):
         raise NoDerivative(self.name)
 
     def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
-        """The calls for `count` items as one. `mapped` operands have a first axis over the items.
+        """The rule for `vmap`: one call for `count` items. `mapped` operands have a batch axis.
 
-        So has the result. With None, `vmap` runs its function in a loop.
+        That axis comes first, in the result too. With None, `vmap` runs its function in a loop.
         """
         return None if any(mapped[1:]) else self.batch_first(count, *operands)
 
@@ -203,5 +203,5 @@ def evaluated(term: Term, leaf: Callable[[Leaf], Node]) -> Node:
 
 
 def constant_or(value: object, default: object = None) -> Any:
-    """The constant that a node holds, if it is one."""
+    """The constant that a node holds, or `default` if the node is not a constant."""
     return value.value if type(value) is ValueNode else default

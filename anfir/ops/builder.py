@@ -23,14 +23,14 @@ SizeOrigin: TypeAlias = Node | tuple[Node, int]
 class Foldable(Operator):
     """What the builder needs of a primitive."""
 
-    fresh: ClassVar[bool] = False  # its result has an identity, so equal calls stay separate
+    fresh: ClassVar[bool] = False  # the result has an identity, so equal calls are not shared
 
     def fold(self, *operands: Any, **_: Any) -> object | None:
         """An existing node or a constant that this call is known to equal."""
         return None
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin | None:
-        """Where the result's extent along `axis` comes from."""
+        """The origin of the result's extent along `axis`: a node, or `(array, its axis)`."""
         return None
 
 
@@ -85,12 +85,12 @@ def _constant_key(value: object) -> Hashable:
 
 
 class Builder:
-    """Appends to one function and the regions in it. In a `with` block, primitives call it."""
+    """Appends nodes to a function and its regions. Inside `with`, calling a primitive uses it."""
 
     def __init__(self, function: FuncGraph) -> None:
         self.graph = function
         self.nodes_made = 0
-        self.notes: CNode | None = None  # each new node takes over this node's notes
+        self.notes: CNode | None = None  # each new node copies this node's attributes and marks
         self._constants: dict[Hashable, ValueNode] = {}
         self._available: dict[Hashable, CNode] = {}
         self._scopes: dict[FuncGraph, list[Hashable]] = {function: []}
@@ -188,7 +188,7 @@ class Builder:
         self._scopes[node.func_graph].append(key)
 
     def call(self, function: FuncGraph, arguments: Sequence[Node], type_: Type) -> CNode:
-        """The type is given, because a recursive function is called before it is complete."""
+        """Emit a call. `type_` is explicit, as a recursive callee may not be complete yet."""
         return self._create([ValueNode(function), *arguments], type_)
 
     def item(self, whole: Node, index: int) -> Node:
@@ -199,7 +199,7 @@ class Builder:
         return [self.item(whole, index) for index in range(len(whole.type.items))]
 
     def size_origin(self, array: Node, axis: int) -> SizeOrigin:
-        """The oldest thing that holds this extent, so that equal extents are one node."""
+        """The earliest source of an array's extent, so that equal extents share one node."""
         origin: SizeOrigin = array, axis
         visited = []
         while isinstance(origin, tuple) and origin not in self._size_origins:

@@ -1,4 +1,4 @@
-"""What typed views of calls are made of. `structured.py` and `accesses.py` have the views.
+"""Base classes for typed views of calls. `structured.py` and `accesses.py` define the views.
 
 A view holds only its node and reads it afresh each time, so it stays right while a pass edits.
 """
@@ -25,7 +25,7 @@ class CallView:
 
     @classmethod
     def of(cls, node: Node) -> Self | None:
-        """The view, or None for any other node."""
+        """A view of `node`, or None if it is not a call of one of `operators`."""
         return cls(node) if isinstance(node, CNode) and node.prim in cls.operators else None
 
 

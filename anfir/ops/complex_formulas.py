@@ -79,7 +79,7 @@ def is_lost(z: Pair) -> Any:
 
 
 def direction(z: Pair) -> Pair:
-    """Of an infinite `z`, in parts that are 0 or 1 with their signs."""
+    """The direction of an infinite `z`, as parts that are a signed 0 or 1."""
     re, im = (np.copysign(select(np.isinf(x), *one(z)), x) for x in z)
     return re, im
 
@@ -97,7 +97,7 @@ def _tamed(z: Pair) -> Pair:
 
 
 def multiply_infinities(z: Pair, w: Pair) -> Pair:
-    """The product as C defines it: one that is infinite is not lost as NaN in both parts."""
+    """The product as C defines it: an infinite product does not become NaN in both parts."""
     product, (re, im) = multiply(z, w), multiply(_tamed(z), _tamed(w))
     overflows = isinf((z[0] * w[0], z[1] * w[1])) | isinf((z[0] * w[1], z[1] * w[0]))
     is_infinite = is_lost(product) & (isinf(z) | isinf(w) | overflows)
@@ -151,7 +151,7 @@ def exp(z: Pair) -> Pair:
 
 
 def _rescaled(z: Pair) -> tuple[Pair, Any, Any]:
-    """`z` times a power of 4 that keeps its modulus in range; whether it grew; or shrank."""
+    """`z` scaled into range by a power of 4, and whether it was tiny, and whether it was huge."""
     size = np.maximum(abs(z[0]), abs(z[1]))
     is_tiny, is_huge = size < _TINY, size > _HUGE
     shrunk = either(is_huge, (z[0] / _STRETCH, z[1] / _STRETCH), z)
@@ -188,7 +188,7 @@ def _hyperbolic(x: Any, a: Any, b: Any) -> Pair:
 
 
 def _turned(x: Any, y: Any, a: Any, b: Any) -> Pair:
-    """`_hyperbolic`, where `a` and `b` are the sine and cosine of `y`, which may have none."""
+    """`_hyperbolic`, where `a` and `b` are the sine and cosine of a `y` that may not be finite."""
     re, im = _hyperbolic(x, a, b)
     return re, select((x == 0) & ~np.isfinite(y), x, im)
 

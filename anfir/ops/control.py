@@ -60,7 +60,7 @@ class _Try(Control):
 
 
 class Applies(Control):
-    """Its first operand is a closed function, and its last ones are that function's arguments."""
+    """Base of primitives that take a closed function first, and that function's arguments last."""
 
     def arguments(self, operands: Sequence[Node]) -> Sequence[Node]:
         return operands[1:]

@@ -43,7 +43,7 @@ class _Determinant(Primitive):
 
 
 class _ScipyDeterminant(_Determinant):
-    """It is in double precision whatever the matrix is."""
+    """SciPy's determinant, which is in double precision whatever the matrix's dtype."""
 
     samples = ("scipy.linalg.det(square)",)
 
@@ -141,7 +141,7 @@ def _diagonalised(a: Any, is_complete: bool) -> tuple[Any, Any, Any]:
 
 
 def _from_inverse(a: Any, directions: Sequence[Any]) -> Any:
-    """None unless the matrix is well conditioned."""
+    """The cofactors or their derivative, from the inverse. None if `a` is ill conditioned."""
     size = np.linalg.det(a)
     if not 1e-290 < abs(size) < 1e290:
         return None

@@ -51,7 +51,7 @@ class _Check(Primitive):
 
 
 class _Boxes(Primitive):
-    """Its first operand is a layout, which may be given as the tuple that IR text shows."""
+    """Base of primitives whose first operand is a layout, or the tuple that IR text has for one."""
 
     def coerce(self, operands: Sequence[object]) -> Sequence[object]:
         return [layouts.from_tuple(x) if type(x) is tuple else x for x in operands]

@@ -33,7 +33,7 @@ def values_alone(a: Any) -> tuple[Any, Any]:
 
 
 def ordered_as_eigvals(a: Any) -> tuple[Any, ...]:
-    """Without the vectors LAPACK takes other steps, and may find the values in another order."""
+    """`eig` in the order of `eigvals`, which may differ since LAPACK then takes other steps."""
     (values, vectors), wanted = np.linalg.eig(a), np.linalg.eigvals(a)
     if not a.size:
         return _with_aids(a, values, vectors)
@@ -43,7 +43,10 @@ def ordered_as_eigvals(a: Any) -> tuple[Any, ...]:
 
 
 def _with_aids(a: Any, values: Any, vectors: Any) -> tuple[Any, ...]:
-    """LAPACK makes one component of each vector real. `pivots` has its reciprocal there."""
+    """Add what the derivative needs: the inverse of the vectors, `pivots` and `margin`.
+
+    LAPACK makes one component of each vector real. `pivots` holds its reciprocal at that place.
+    """
     inverse, pivots = _inverse(vectors), np.zeros_like(a.real)
     if a.size:
         sizes = vectors.real if a.dtype.kind == "c" else abs(vectors)  # the first is positive too
@@ -54,7 +57,7 @@ def _with_aids(a: Any, values: Any, vectors: Any) -> tuple[Any, ...]:
 
 
 def _inverse(vectors: Any) -> Any:
-    """The rows of a badly scaled matrix's vectors differ in size, which would mislead pivoting."""
+    """Invert the vectors after scaling their rows, whose unequal sizes would mislead pivoting."""
     sizes = abs(vectors).max(-1, initial=0, keepdims=True)
     try:
         return np.linalg.inv(vectors / sizes) / sizes.mT

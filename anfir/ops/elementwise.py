@@ -122,7 +122,7 @@ class Elementwise(Primitive):
         return self._scalar is not None
 
     def traits_of(self, node: CNode) -> Trait:
-        """A function that only NumPy computes is another library's code, which may raise."""
+        """A call without a scalar form is not `TOTAL`: it runs library code, which may raise."""
         return Trait.TOTAL if has_scalar_form(node) else self._of_complex
 
     def scalar(self, builder: BuilderOf[E], *elements: E) -> E:

@@ -61,7 +61,7 @@ def _hermitian(a: Term, x: Term) -> Term:
 
 
 def if_tall(a: Term, x: Term) -> Term:
-    """For a term that otherwise vanishes, but only up to rounding."""
+    """`x` if `a` is tall, else exactly 0. For a term that would vanish only up to rounding."""
     return select(greater(*a.shape[-2:]), x, 0)
 
 
@@ -133,7 +133,7 @@ def _eigenvalue_noise(a: Term, w: Term, v: Term) -> Term:
 
 
 def _turned(which: int, rotated: Term, a: Term, w: Term, v: Term) -> Term:
-    """From the change of the matrix in the basis of its eigenvectors."""
+    """The tangent of `w` or `v`, from `rotated`: the matrix's tangent in the eigenbasis."""
     if not which:
         return main_diagonal(real_part(a, rotated))
     turn = _over_gaps(a, rotated, w, _eigenvalue_noise(a, w, v))
@@ -150,7 +150,7 @@ def upper_eigh(which: int, d: Term, a: Term, w: Term, v: Term) -> Term:
 
 
 def eigh_by_metric(which: int, d: Term, a: Term, w: Term, v: Term) -> Term:
-    """Of `a @ v = b @ v * w`, where `d` is the tangent of `b`."""
+    """The tangent of `w` or `v` in `a @ v = b @ v * w`, where `d` is the tangent of `b`."""
     rotated = chain(dagger(v), _hermitian(a, d), v)
     turned = _turned(which, -(rotated * promoted(a, as_every_row(w))), a, w, v)
     return turned - times(v, weigh_triangles(rotated, ON)) * 0.5 if which else turned
@@ -179,7 +179,7 @@ def singular_values(which: int, d: Term, a: Term, u: Term, s: Term, vh: Term) ->
 
 
 def _left_vectors(a: Term, d: Term, u: Term, s: Term, v: Term, noise: Term) -> tuple[Term, Term]:
-    """Their turn among themselves, and out of their span. No value is squared, lest it overflow."""
+    """The tangent of `u`, within its span and outside it. Squares are avoided, for overflow."""
     moved, rows = times(d, v), as_every_row(s)
     inside = times(dagger(u), moved)
     weighted = inside * promoted(a, rows / (rows + flipped(rows)))
@@ -251,7 +251,7 @@ def lu(which: int, d: Term, a: Term, lower: Term, upper: Term) -> Term:
 
 
 def pseudo_inverse(d: Term, a: Term, result: Term, has_full_rank: Term) -> Term:
-    """It is not taken through the singular vectors, which have no tangent where values repeat."""
+    """The tangent of `pinv`. It avoids singular vectors, which have none where values repeat."""
     left = chain(result, dagger(result), dagger(d))
     right = chain(dagger(d), dagger(result), result)
     outside = if_tall(a, left - chain(left, a, result))

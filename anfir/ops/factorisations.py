@@ -29,7 +29,8 @@ class Routine:
     """A function of an m by n matrix, and perhaps of more operands."""
 
     compute: Callable[..., Any]
-    # Of each result. k is the lesser of m and n, and r counts the second operand's columns.
+    # The shape of each result. k is the lesser of m and n, and r counts the second operand's
+    # columns.
     shapes: tuple[str, ...]
     # (which result, the matrix's tangent, *the operands, *the results of `basis`) -> its tangent
     jvp: Callable[..., Term | None]
@@ -40,7 +41,7 @@ class Routine:
     phases: Callable[..., Term] | None = None
 
     def shapes_for(self, a: Any, *more: Any) -> list[tuple[Any, ...]]:
-        """From arrays, or from their types."""
+        """The shapes of the results, for operands given as arrays or as types."""
         *stack, m, n = a.shape
         is_known = isinstance(m, int) and isinstance(n, int)
         sizes = {"m": m, "n": n, "k": min(m, n) if is_known else None}

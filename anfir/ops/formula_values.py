@@ -23,7 +23,7 @@ class Real(np.lib.mixins.NDArrayOperatorsMixin):
         return built(STANDS_FOR[ufunc], *operands)
 
     def like(self, number: float) -> Real:
-        """A constant of its dtype."""
+        """A constant with this value's dtype."""
         return built(elementwise.cast, float(number), self.node.numeric.dtype)
 
 

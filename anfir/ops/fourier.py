@@ -21,7 +21,7 @@ class Plan(NamedTuple):
     """What is constant in a transform. The IR holds it as a plain tuple."""
 
     module: str
-    name: str  # of a function over one axis, or of one that ends in "n"
+    name: str  # the function in `module`, such as "rfft" or "fftn"
     axes: tuple[int, ...]  # negative
     norm: str | None
     type: int | None  # of a cosine or sine transform
@@ -54,7 +54,7 @@ def _cosines_transposed(plan: Plan, name: str, x: Any, axis: int, workers: Any) 
     is_cosine, length = name.endswith("dct"), x.shape[axis]
 
     def weights(type_: int) -> Any:
-        """Of the terms of the sum. An inverse of type 2 has those of type 3."""
+        """The weights of the terms of the sum. An inverse of type 2 has those of type 3."""
         each = np.ones(length, x.real.dtype)
         if plan.norm != "ortho" and type_ == (2 if name.startswith("i") else 3):
             each[0 if is_cosine else -1] = 0.5

@@ -113,5 +113,5 @@ over_gaps = _OverGaps("over_gaps")
 
 
 def divided(x: Term, gaps: Term, noise: Term) -> Term:
-    """For arrays of one shape, in the rule of a first derivative."""
+    """`x / gaps` in the rule of a first derivative. All three arrays have one shape."""
     return over_gaps(x, gaps, noise, 1, False)

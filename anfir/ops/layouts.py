@@ -63,14 +63,14 @@ class ReadOnly(Layout):
 
 @attrs.frozen(eq=False, repr=False)
 class Stretched(Layout):
-    """As `np.broadcast_arrays` gives it: NumPy warns of a write, and lets it through."""
+    """An array from `np.broadcast_arrays`: NumPy warns of a write, but allows it."""
 
     form = "stretched"
 
 
 @attrs.frozen(eq=False, repr=False)
 class ComplexArray(Layout):
-    """From a real array whose last axis holds the two parts. IR files of 0.1.0 have it."""
+    """A complex array, from a real one whose last axis holds the parts. Only in 0.1.0's files."""
 
     form = "complex_array"
     pairs: Layout
@@ -93,7 +93,7 @@ class List(Layout):
 
 @attrs.frozen(eq=False, repr=False)
 class Dict(Layout):
-    """It lacks the keys whose items are empty cells."""
+    """A dict. A key whose item is an empty cell is left out."""
 
     form = "dict"
     keys: Sequence[Hashable]
@@ -102,7 +102,7 @@ class Dict(Layout):
 
 @attrs.frozen(eq=False, repr=False)
 class Instance(Layout):
-    """Made without `__init__`, and given these attributes."""
+    """An object that is made without `__init__`, and given these attributes."""
 
     form = "object"
     cls: type
@@ -128,7 +128,7 @@ class Cell(Layout):
 
 @attrs.frozen(eq=False, repr=False)
 class Option(TupleInText):
-    slots: Sequence[int]  # those of its union that are its leaves
+    slots: Sequence[int]  # the union's slots that hold this option's leaves
     layout: Layout
 
     def as_tuple(self) -> tuple[object, ...]:
@@ -149,7 +149,7 @@ class Union(Layout):
 
 @attrs.frozen(eq=False, repr=False)
 class Shared(Layout):
-    """One object wherever its leaf at `position` is the same."""
+    """An object with identity: equal leaves at `position` give the same object."""
 
     form = "shared"
     position: int
@@ -212,7 +212,7 @@ class Invoke(Layout):
 
 @attrs.frozen(eq=False, repr=False)
 class Attempt(Layout):
-    """Whether building it failed, and the exception or the result."""
+    """Builds `inner`, and gives whether that raised, with the exception or the result."""
 
     form = "attempt"
     inner: Layout
@@ -220,7 +220,7 @@ class Attempt(Layout):
 
 @attrs.frozen(eq=False, repr=False)
 class Journalled(Layout):
-    """The first leaf is a `Cursor`, which may know the outcome already."""
+    """Builds `inner` through a `Cursor`, the first leaf, which may replay a recorded outcome."""
 
     form = "journalled"
     inner: Layout

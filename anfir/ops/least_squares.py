@@ -47,7 +47,7 @@ def _for_polyfit(a: Any, b: Any, rcond: float) -> tuple[Any, ...]:
 
 
 def _truncated_inverse(a: Any, rank: float) -> Any:
-    """The rank is given, because another routine's singular values may fall across the cutoff."""
+    """The pseudo-inverse at a given rank. Finding the rank again might give another."""
     u, s, vh = np.linalg.svd(a, full_matrices=False)
     kept = slice(int(rank))
     return (vh[kept].T.conj() / s[kept]) @ u[:, kept].T.conj()

@@ -22,13 +22,13 @@ def located(error: BaseException, path: Sequence[Location]) -> BaseException:
 
 
 def is_our_limit(kind: type[BaseException], *args: object) -> bool:
-    """Python would have gone on here, so a handler must not make it look like a normal error."""
+    """Whether an error is anfir's own limit, which the user's handlers must not catch."""
     is_overflow = kind is OverflowError and any(type(x) is str and x == TOO_LARGE for x in args)
     return is_overflow or issubclass(kind, CompileError)
 
 
 def past_handlers(error: BaseException, handled: Collection[type[BaseException]]) -> BaseException:
-    """What a call ends in, after a failure that no `try` looks for, such as a lack of memory."""
+    """The error to raise for a failure that compiled `try` cannot catch, such as MemoryError."""
     if not isinstance(error, tuple(handled)) or is_our_limit(type(error), *error.args):
         return error
     if not isinstance(error, Exception):  # Ctrl-C must still stop the caller

@@ -7,7 +7,7 @@ from anfir.ops.elementwise import Elementwise, select
 
 
 def require_linear(prim: Primitive, rule: object) -> Term:
-    """`rule` is what the jvp of `prim` returned."""
+    """Raise PassError unless `rule`, the result of `prim.jvp`, is linear in the tangent."""
     if not (isinstance(rule, Term) and rule.is_linear):
         raise PassError(
             f"the jvp of the primitive `{prim}` does not use its tangent; "

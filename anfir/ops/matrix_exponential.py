@@ -35,7 +35,7 @@ def _product(x: Any, y: Any) -> Any:
 
 
 def _less_identity(jet: Any) -> Any:
-    """The exponential of a small jet, by Horner's rule in its fourth power."""
+    """`exp(jet) - I` for a small jet, by Horner's rule in the jet's fourth power."""
     powers = [jet]
     for _ in range(3):
         powers.append(_product(powers[-1], jet))

@@ -40,7 +40,7 @@ class _Unchanged(_SameShape):
 
 
 class Holds(_Unchanged):
-    """A buffer that holds a value."""
+    """Base of primitives that make a buffer holding a given value."""
 
     traits = Trait.ALLOCATES
     fresh = can_freeze = True
@@ -51,7 +51,7 @@ class Holds(_Unchanged):
 
 
 class _New(Holds):
-    """In C order. With the attr `reuse` it is the value's memory."""
+    """`new(value)`: a buffer in C order. With the attr `reuse` it takes the value's memory."""
 
     def evaluate(self, value: Any) -> Any:
         return np.array(value, order="C")
@@ -70,7 +70,7 @@ class _NewLike(Holds):
 
 
 class _AsRef(Holds):
-    """The value's own memory, whatever its layout. Nothing may write to it."""
+    """`as_ref(value)`: a read-only reference to the value's own memory, in any layout."""
 
     traits = Trait.ALLOCATES | Trait.VIEW | Trait.BORROWS | Trait.KEEPS_DENSE
 
@@ -130,7 +130,7 @@ class Read(Primitive):
 
 
 class _Load(Read, _Unchanged):
-    """A snapshot of all elements. With the attr `borrow`, no write spoils it, so it is no copy."""
+    """`Load(ref)`: a copy of all elements. With the attr `borrow`, the copy is skipped."""
 
     traits = Trait.WHOLE | Trait.LAYOUT_BLIND
     samples = ("-matrix",)
@@ -238,7 +238,7 @@ class _Undefined(Primitive):
     def evaluate(self, type_: Type) -> Any:
         if not isinstance(type_, Numeric):
             return []
-        # A tiny one may be copied on such a path, so it has the extents that its type promises.
+        # A tiny array may be copied on such a path, so it gets the extents that its type promises.
         return np.zeros(static_shape(type_) or (0,) * type_.ndim, type_.dtype)
 
 
@@ -256,7 +256,7 @@ def filler(type_: Type) -> Node:
 
 
 class RowList(list[Any]):
-    """Rows that were popped can still be reached, as in native code. A shadow needs them."""
+    """A list of rows that keeps popped ones reachable, as native code does, for shadows."""
 
     def __init__(self) -> None:
         self.popped: list[Any] = []
@@ -334,7 +334,7 @@ rows_append, rows_pop = _RowsAppend("rows_append"), _RowsPop("rows_pop")
 
 
 def read(ref: Node) -> Node:
-    """All that a reference holds, whatever its rank."""
+    """Read the whole of a reference, whatever its rank."""
     return load(ref) if ref.numeric.ndim else get(ref)
 
 

@@ -73,7 +73,7 @@ class _ResultOrder(Primitive):
 
 
 class _ByIdentity:
-    """A question may hold what has no hash, such as a slice."""
+    """Wraps a question to hash it by identity, since it may hold an unhashable slice."""
 
     def __init__(self, question: Question) -> None:
         self.question = question

@@ -36,7 +36,7 @@ _MERE_ROUNDING = 256  # in rounding errors of the terms of a sum
 
 
 class _OnVectors(Primitive):
-    """Its matrices have a vector in each column, and its other arrays a number for each."""
+    """Base of primitives on matrices with a vector per column, and on a number per vector."""
 
     traits = Trait.COMPLEX_JVP
     samples = ("np.linalg.eigh(square + 1j * definite)[1]",)

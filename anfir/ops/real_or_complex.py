@@ -24,10 +24,10 @@ def promoted(a: Term, x: Term) -> Term:
 
 
 def real_part(a: Term, x: Term) -> Term:
-    """Of an `x` that has the dtype of `a`."""
+    """The real part of an `x` that has the dtype of `a`."""
     return real(x) if is_complex_matrix(a) else x
 
 
 def magnitude(a: Term, x: Term) -> Term:
-    """For estimates of rounding errors: it may exceed `abs(x)` by a factor of 1.4."""
+    """A cheap bound on `abs(x)` for error estimates. It may be too large by a factor of 1.4."""
     return absolute(real(x)) + absolute(imag(x)) if is_complex_matrix(a) else absolute(x)

@@ -17,7 +17,7 @@ from anfir.ops.shapes import index, slice_, transpose
 
 
 def _stride(ref: Node, axis: int) -> Hashable:
-    """Equal for two axes whose strides are certain to be equal."""
+    """A key that is equal for two axes whose strides are certain to be equal."""
     if not (isinstance(ref, CNode) and ref.prim in (index, slice_, transpose)):
         return ref, axis
     whole, along = ref.operands[0], ref.operands[1].value
@@ -30,7 +30,10 @@ def _stride(ref: Node, axis: int) -> Hashable:
 
 
 class _Rereads(Primitive):
-    """Of `target[:] = source`, where only the last axis of the source counts."""
+    """Whether NumPy's `target[:] = source` reads an element that it has already written.
+
+    Only the last axis of the source counts.
+    """
 
     samples = ("np.copyto(square[:, 0], square[2])",)
 

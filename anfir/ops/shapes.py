@@ -23,17 +23,24 @@ def _without(items: Sequence[Size], axis: int) -> list[Size]:
 
 
 class View(Primitive):
-    """Of a reference, another reference to its buffer; of a value, a value.
+    """A view of a reference is another reference to its buffer. A view of a value is a value.
 
-    To add one, define `infer`, `evaluate` and `size` in a subclass, and lower it in
-    `backends/native/operations/views.py`. Its derivative is the same view of the shadow.
+    To add a view:
+
+    1. Define `infer`, `evaluate`, `size` and `samples` in a subclass. Export an instance from
+       `anfir.ops`, and list it in `docs/ir.md`. Without `batch_first`, `vmap` uses a loop.
+    2. Lower it in `backends/native/operations/views.py`.
+    3. Call it from a `@rule` of the library, and wrap the result with `Array.viewed`.
+
+    The shadow of a view is the same view of the shadow, so a view of references needs no derivative
+    rule. A view that takes values, or that has `Trait.WHOLE`, needs `transpose`.
     """
 
     traits = Trait.VIEW | Trait.BORROWS
     linear = True
 
     def source_axis(self, operands: Sequence[Node], axis: int) -> int | None:
-        """With `MOVES_AXES`: the operand's axis along which this one runs, if any."""
+        """For a view with `MOVES_AXES`: the operand's axis that the result's `axis` runs along."""
         raise NotImplementedError
 
 
@@ -42,7 +49,7 @@ _AXES = _PART | Trait.WHOLE | Trait.MOVES_AXES
 
 
 class _OfOneAxis(View):
-    """Its second operand is an axis."""
+    """A view whose second operand is an axis."""
 
     def batch_first(self, count: Node, x: Node, axis: Node, *rest: Node) -> Node:
         return self(x, axis.value + 1, *rest)
@@ -111,7 +118,7 @@ class _Windows(_OfOneAxis):
 
 
 class _Diagonal(View):
-    """Of the last two axes of a reference, which have one length."""
+    """`diagonal(ref)`: the diagonal of the last two axes, which have the same length."""
 
     traits = _PART
     samples = ("np.diagonal(matrix[1:, ::2])",)
@@ -299,7 +306,7 @@ class _CanReshape(Primitive):
         return BOOL
 
     def fold(self, x: Node, *sizes: Node) -> bool | None:
-        """One stride can be cut up in any way."""
+        """A reference with one axis can be reshaped in any way."""
         return True if x.numeric.ndim <= 1 else None
 
     def evaluate(self, x: Any, *sizes: int) -> Any:
@@ -364,12 +371,12 @@ iota, is_contiguous = _Iota("iota"), _IsContiguous("is_contiguous")
 
 
 def for_each(count: Node, x: Node, is_mapped: bool) -> Node:
-    """An operand with a first axis over `count` items."""
+    """`x` with a batch axis of length `count`. An unmapped `x` is broadcast along it."""
     return x if is_mapped else broadcast_to(expand_dims(x, 0), count, *shape(x))
 
 
 class OverLeadingAxes(Primitive):
-    """Works on the last axes of its arrays, which have any others in common."""
+    """A primitive that works on the last axes of its arrays, and maps over their leading axes."""
 
     def batch(self, count: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Node | None:
         pairs = list(zip(operands, mapped, strict=True))

@@ -17,12 +17,12 @@ from anfir.ops.builder import SizeOrigin
 from anfir.ops.matrix_products import flipped, times
 from anfir.ops.stacks import ABOVE, BELOW, LOWER, UPPER, weigh_triangles
 
-# Whether it has the elements below, on and above the diagonal. Without the diagonal, that is ones.
+# Flags for the parts below, on and above the diagonal. A missing diagonal stands for ones.
 Triangle = tuple[int, int, int]
 
 
 def scipy_linalg() -> Any:
-    """Only programs that call SciPy themselves reach it."""
+    """Import `scipy.linalg` lazily. Only programs that themselves call SciPy need it."""
     return importlib.import_module("scipy.linalg")
 
 
@@ -206,7 +206,7 @@ class _SolveFails(Primitive):
         return BOOL
 
     def evaluate(self, a: Any, b: Any, method: str) -> Any:
-        if b.size == 0 and method.startswith("scipy"):  # SciPy then has no look at the matrix
+        if b.size == 0 and method.startswith("scipy"):  # SciPy then does not look at the matrix
             return np.False_
         try:
             METHODS[method].compute(a, b)

@@ -20,7 +20,7 @@ LOWER, UPPER, OFF = (1, 1, 0), (0, 1, 1), (1, 0, 1)
 
 
 class _MainDiagonal(OverLeadingAxes):
-    """Of square matrices."""
+    """`main_diagonal(x)`: the diagonal of each square matrix."""
 
     linear = True
     samples = ("np.trace(square)",)
@@ -83,7 +83,7 @@ class _WeighTriangles(_SelfAdjoint, OverLeadingAxes):
 
 
 class _Provided(_SelfAdjoint):
-    """`provided(x, ok, message)` is `x`. It refuses a derivative that only some data have."""
+    """`provided(x, ok, message)` is `x`. It refuses the derivative at run time unless `ok`."""
 
     samples = ("np.linalg.pinv(matrix)",)
 

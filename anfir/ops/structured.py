@@ -94,7 +94,7 @@ class Item(CallView):
 
     @property
     def key(self) -> tuple[CNode, int]:
-        """The same for all items that take this result."""
+        """A key that is equal for all `TupleGetItem`s of this result."""
         return self.call, self.position
 
 
@@ -132,7 +132,7 @@ class Application(CallView):
 
     @property
     def passed(self) -> Sequence[Node]:
-        """What its expansion is called with: the arguments, after any tangents or count."""
+        """The arguments of the call's expansion: any tangents or count, then the function's own."""
         return self.node.operands[1 + _OPTION_COUNTS[self.node.prim] :]
 
 
@@ -160,7 +160,7 @@ class Shard(Application):
 
 
 class CustomVjp(Application):
-    """Its `function` is the forward rule."""
+    """A call of `custom_vjp`. Its `function` is the forward rule."""
 
     __slots__ = ()
     operators = (custom_vjp,)

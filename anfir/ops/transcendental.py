@@ -254,7 +254,7 @@ _ROOTS = (-0.5040830082644554, -8.15428206243813e-18), (1.4616321449683622, 9.54
 
 
 def digamma(x: Term) -> Term:
-    """Made of primitives, so that it has native code and derivatives of its own.
+    """The digamma function, built from primitives so that it has native code and derivatives.
 
     It is summed as its change from a root. All those terms have one sign, so none cancel.
     """

@@ -12,18 +12,18 @@ from anfir.ops.control import Applies, require_agreement, types_of
 
 
 class Transform(Applies):
-    """Is expanded before any transform around it."""
+    """A transform that is expanded before any transform around it."""
 
 
 class Sealed(Applies):
-    """Has derivative rules of its own, so it waits for the transforms around it.
+    """A transform with its own derivative rules, which is expanded after those around it.
 
-    They do not look into its graphs.
+    The outer transforms do not look into its graphs.
     """
 
 
 def value_of(node: Node) -> Type:
-    """The type of a number, an array or what a reference holds."""
+    """The type of a node's value. For a reference, the type of its contents."""
     return value_type(node.numeric.dtype, node.numeric.shape)
 
 
@@ -135,7 +135,7 @@ class _GradInto(_Identity):
 
 
 class _Duplicate(Primitive):
-    """A buffer or list that is not affected by writes to this one, nor this one by writes to it.
+    """`duplicate(x)`: a buffer or list that acts as an independent copy of `x`.
 
     `find_aliases` replaces it with its operand, or with a copy.
     """
