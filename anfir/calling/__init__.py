@@ -1,1 +1,1 @@
-"""How a program meets its caller: where its inputs are found, and what it assumes of them."""
+"""The calling convention: where a program finds its inputs, and what it assumes of them."""

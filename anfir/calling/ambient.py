@@ -21,7 +21,7 @@ from anfir.calling.guards import Guard
 from anfir.calling.sources import Arguments, Fixed
 
 QUIET = (None, "ignore", "warn")  # the settings of `np.errstate` that do not change a result
-HUNTING_NANS = ContextVar("debug_nans", default=False)  # no program accepts a call meanwhile
+HUNTING_NANS = ContextVar("debug_nans", default=False)  # while set, every program's guards fail
 FILTERS_ARE_GLOBAL = not getattr(sys.flags, "context_aware_warnings", False)
 # Python adds these to a class when it is copied or inspected.
 _NOTES = ("__slotnames__", "__annotations__", "__annotations_cache__", "__annotate_func__")
@@ -29,7 +29,10 @@ _NOTES = ("__slotnames__", "__annotations__", "__annotations_cache__", "__annota
 
 @attrs.frozen
 class Ambient(Guard):
-    """Its source only names it. It runs Python, so it comes before any guard borrows an object."""
+    """A guard on the process's state. Its `source` only names it in messages.
+
+    The test runs Python, so it must come before any guard that borrows a reference.
+    """
 
     source: Fixed
 
@@ -38,7 +41,7 @@ class Ambient(Guard):
 
 
 def _behaviour(name: str, value: object) -> object:
-    """What matters of a class's attribute to a program that has not read it."""
+    """The part of a class attribute that matters to a program which has not read it."""
     if type(value) is FunctionType:
         return value.__code__
     if name.startswith("__") and name.endswith("__"):
@@ -65,7 +68,7 @@ def can_change(cls: type) -> bool:
 
 @attrs.frozen
 class ClassIsUnchanged(Ambient):
-    """It has the same bases, and they have the same methods and descriptors."""
+    """The class has the same bases, and they have the same methods and descriptors."""
 
     outline: tuple[object, ...] = attrs.field(eq=id)
 
@@ -76,7 +79,7 @@ class ClassIsUnchanged(Ambient):
 
 @attrs.frozen
 class IsNotRegistered(Ambient):
-    """The class has not become a virtual subclass of these."""
+    """The class has not been registered as a virtual subclass of `classes`."""
 
     classes: Any
 
@@ -114,7 +117,7 @@ def raising_faults() -> frozenset[str] | None:
 
 @attrs.frozen
 class FaultsRaise(Ambient):
-    """`raising_faults` still gives this."""
+    """`raising_faults()` still gives `faults`."""
 
     faults: frozenset[str] | None
     accepted_filters: list[Any] = attrs.field(factory=lambda: [None], eq=False)  # the stamp
@@ -141,5 +144,5 @@ def debug_nans() -> Iterator[None]:
 
     The message names the line that made it, in the function or in its derivative.
     """
-    with hunting(True), np.errstate():  # native entries only ask where NumPy's state has been set
+    with hunting(True), np.errstate():  # native entries check the flag only if an errstate is set
         yield

@@ -41,7 +41,7 @@ class Is(Guard):
 
 @attrs.frozen
 class HasType(Guard):
-    """Exactly this type. An int must also fit in 64 bits."""
+    """The object has exactly this type. An int must also fit in 64 bits."""
 
     type: type
 
@@ -60,7 +60,7 @@ class Equals(Guard):
 
 @attrs.frozen
 class HasLength(Guard):
-    """A tuple, list or dict of exactly this type."""
+    """The object is a tuple, list or dict of exactly this type and length."""
 
     type: type
     length: int
@@ -72,7 +72,7 @@ class HasLength(Guard):
 
 @attrs.frozen
 class IsListOf(Guard):
-    """Of any length. Each item passes `HasType`."""
+    """The object is a list of any length, whose items all pass `HasType`."""
 
     type: type
 
@@ -104,7 +104,7 @@ class AreDistinct(Guard):
 
 @attrs.frozen
 class HasElements(Guard):
-    """An array of another library."""
+    """The object is another library's array, with this dtype and rank."""
 
     dtype: DType
     ndim: int
@@ -123,7 +123,7 @@ class IsArray(Guard):
 
     @property
     def is_c_order(self) -> bool:
-        """No other order fits an array whose strides are all 0, as those of a new empty one are."""
+        """Whether `order` is C order, the only one that fits a new empty array's zero strides."""
         return self.order == tuple(range(len(self.order)))
 
     def holds(self, found: Any, arguments: Arguments) -> bool:
@@ -139,7 +139,7 @@ class IsArray(Guard):
 
 @attrs.frozen
 class HasCutExtent(Guard):
-    """An axis of an array has this extent, where all from `limit` up count as `limit`."""
+    """An array's extent along `axis`, capped at `limit`, is unchanged."""
 
     axis: int
     limit: int
@@ -150,7 +150,7 @@ class HasCutExtent(Guard):
 
 
 def is_same_constant(found: Any, value: Any) -> bool:
-    """Unlike `==`, it tells `(1, 2)` from `(1.0, 2.0)`, and 0.0 from -0.0."""
+    """Equality that, unlike `==`, tells `(1, 2)` from `(1.0, 2.0)`, and 0.0 from -0.0."""
     if type(found) is not type(value):
         return False
     if isinstance(value, tuple):
@@ -162,7 +162,7 @@ def is_same_constant(found: Any, value: Any) -> bool:
 
 
 def is_dense(array: Any, order: tuple[int, ...]) -> bool:
-    """Whether its strides are exactly those of a new array with its axes in this order."""
+    """Whether an array's strides are exactly those of a new array with this axis order."""
     sizes = [array.shape[axis] for axis in order]
     steps = (array.itemsize * math.prod(sizes[k + 1 :]) for k in range(len(sizes)))
     return all(array.strides[axis] == step for axis, step in zip(order, steps, strict=True))

@@ -1,4 +1,4 @@
-"""How a typed graph meets its caller."""
+"""The interface of a compiled program: its guards, its inputs and the layout of its result."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from anfir.ops.layouts import Layout
 
 
 class Outline(NamedTuple):
-    """What its callers must know of a finished graph."""
+    """What callers need to know about a compiled graph."""
 
     parameters: Sequence[Type] = ()
     results: Sequence[Type] = ()
     published: Sequence[Type] = ()
-    written: Sequence[int] = ()  # the positions of arrays
-    collecting: Sequence[int] = ()  # those of them that are buffers of `grad_into`
-    may_overlap: bool = False  # or else those written share memory with no other input
+    written: Sequence[int] = ()  # the positions of the arrays that the graph writes
+    collecting: Sequence[int] = ()  # the positions in `written` that are buffers of `grad_into`
+    may_overlap: bool = False  # if False, written arrays must overlap no other input
     has_calls: bool = False
     has_io: bool = False
 
@@ -48,7 +48,7 @@ class Outline(NamedTuple):
 
     @property
     def arrays(self) -> list[int]:
-        """The positions of all, with those that are written first."""
+        """The positions of the array parameters, written ones first."""
         others = (k for k, x in enumerate(self.parameters) if type(x) is Ref)
         return list(dict.fromkeys([*self.written, *others]))
 
@@ -64,10 +64,11 @@ class Interface:
     guards: list[Guard] = attrs.Factory(list)
     inputs: list[Source] = attrs.Factory(list)  # one for each parameter of the graph
     result: Layout = attrs.Factory(lambda: layouts.Constant(None))
-    changes: Layout | None = None  # writes what it publishes back to the caller
-    path: Sequence[Location] = ()  # of the function, for what is refused at its entry
+    changes: Layout | None = None  # writes the published values back to the caller's objects
+    path: Sequence[Location] = ()  # the function's location, for refusals at its entry
     outline: Outline = attrs.Factory(Outline)
-    handled: set[type[BaseException]] = attrs.Factory(set)  # what its `try` and `with` act on
+    # the exception classes that `try` and `with` act on
+    handled: set[type[BaseException]] = attrs.Factory(set)
     is_portable: bool = True  # whether the guards cover all that another process could change
 
     def fetch(self, arguments: Arguments) -> list[Any]:
@@ -80,7 +81,7 @@ class Interface:
 
     @classmethod
     def of_values(cls, outline: Outline, result: Layout) -> Interface:
-        """For calls with what `values` gives. Nothing is written back to Python's objects."""
+        """An interface for calls that pass what `values` gives. It writes back to no object."""
         types, count = outline.parameters, len(outline.published)
         inputs: list[Source] = [Argument(k, f"input{k}") for k in range(len(types))]
         numbers = ((x, t) for x, t in zip(inputs, types, strict=True) if isinstance(t, Scalar))
@@ -91,7 +92,7 @@ class Interface:
         )
 
     def copied(self, inputs: Sequence[Any], only_written: bool = False) -> list[Any]:
-        """For a later run. The buffers of `grad_into` stay the caller's."""
+        """Copies of the inputs for a later run. The buffers of `grad_into` are not copied."""
         wanted = set(self.outline.written if only_written else range(len(inputs)))
         wanted.difference_update(self.outline.collecting)
         return [
@@ -100,7 +101,7 @@ class Interface:
         ]
 
     def objection(self, arguments: Arguments, keywords: tuple[str, ...]) -> str:
-        """Why this program is not for this call; empty if it is."""
+        """Why this program cannot serve the call, or "" if it can."""
         if (len(arguments), keywords) != (self.count, self.keywords):
             return "the arguments were passed in another way"
         for guard in self.guards:
@@ -119,17 +120,16 @@ class Interface:
                     return (
                         f"{source}.shape[{axis}] no longer equals an extent of {named[wanted][1]}"
                     )
-        return "an array that is written came to overlap another" * any_overlap(
-            inputs, self.outline.separate
-        )
+        if any_overlap(inputs, self.outline.separate):
+            return "an array that is written came to overlap another"
+        return ""
 
 
 def _described(found: Any) -> str:
     if isinstance(found, np.ndarray):
         layout = "" if found.flags.c_contiguous else ", not in C order"
-        return (
-            f"{found.dtype}{list(found.shape)}{layout}{', read-only' * (not found.flags.writeable)}"
-        )
+        access = "" if found.flags.writeable else ", read-only"
+        return f"{found.dtype}{list(found.shape)}{layout}{access}"
     if type(found) in (tuple, list, dict):
         return f"a {type(found).__name__} of {len(found)}"
     if type(found) in (bool, int, float, str) or isinstance(found, np.generic):

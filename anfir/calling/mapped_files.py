@@ -26,7 +26,7 @@ _places: weakref.WeakKeyDictionary[mmap.mmap, _Place | None] = weakref.WeakKeyDi
 
 
 def require_one_mapping_each(path: Sequence[Location], written: int, *arrays: Any) -> None:
-    """The first `written` arrays are those that the program may write."""
+    """Refuse if one of the first `written` arrays overlaps another through a second mapping."""
     mappings = [(k, found) for k, x in enumerate(arrays) if (found := _mapping_of(x)) is not None]
     for (k, a), (j, b) in itertools.combinations(mappings, 2):
         if k < written and a is not b and _meet(arrays[k], _places[a], arrays[j], _places[b]):
@@ -58,7 +58,7 @@ def _mapping_of(array: Any) -> mmap.mmap | None:
 
 
 def _place_of(mapping: mmap.mmap) -> _Place | None:
-    """By device and inode, which Linux knows for shared memory and deleted files too."""
+    """A mapping's file, by device and inode, which even deleted files have on Linux."""
     address = np.frombuffer(mapping, np.uint8).ctypes.data
     for line in _MAPS.read_bytes().splitlines():
         span, _, offset, device, inode, *_ = line.split()

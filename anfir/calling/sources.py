@@ -46,7 +46,7 @@ class Fixed(Source):
 
 @attrs.frozen(repr=False)
 class Item(Source):
-    """Of a tuple or list."""
+    """An item of a tuple or list."""
 
     whole: Source
     position: int
@@ -62,7 +62,7 @@ class Item(Source):
 
 @attrs.frozen(repr=False)
 class Entry(Source):
-    """Of a dict, such as a module's globals."""
+    """An entry of a dict, such as a module's globals."""
 
     whole: Source
     key: Any
@@ -76,7 +76,7 @@ class Entry(Source):
 
 @attrs.frozen(repr=False)
 class Attribute(Source):
-    """One that its owner stores, so that the owner keeps it alive."""
+    """An attribute that is stored and not computed, so that its owner keeps it alive."""
 
     whole: Source
     name: str

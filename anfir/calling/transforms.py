@@ -141,7 +141,7 @@ def stop_gradient(x: R) -> R:
 
 
 def _on_symbols(tree: Any, marker: Callable[[Any], Any]) -> Any:
-    """A trace must record the marker. A tree with no symbolic tensor stays the same object."""
+    """Record the marker on a tree's traced tensors. A tree with none is returned unchanged."""
     if hasattr(type(tree), "record_call"):
         return tree.record_call(marker, tree)
     if not isinstance(tree, tuple | list | dict):

@@ -28,7 +28,7 @@ def is_written_in_python(cls: type) -> bool:
 
 
 def is_users_enum_method(method: object) -> bool:
-    """As against one of the `enum` module's or a built-in one, which enums get copies of."""
+    """Whether the user wrote this enum method. Enums also hold copies of inherited ones."""
     return getattr(method, "__globals__", vars(enum)) is not vars(enum)
 
 

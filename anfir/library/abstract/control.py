@@ -50,7 +50,7 @@ def branch(
 
 
 def either(graphs: Sequence[FuncGraph], sides: Sequence[Thunk], run: Callable[[], Node]) -> Value:
-    """Fill two regions, of which `run` builds the node that gives the results of one."""
+    """Build two alternative regions and join their results. `run` emits the node that picks one."""
     builder, values = ops.current_builder(), []
     for graph, build in zip(graphs, sides, strict=True):
         with builder.region(graph):
@@ -66,7 +66,7 @@ def either(graphs: Sequence[FuncGraph], sides: Sequence[Thunk], run: Callable[[]
 
 
 def pick(position: Node, choices: Sequence[Thunk], offset: int = 0) -> Value:
-    """The choice at a position that is only known at run time, and is within bounds."""
+    """Branch to the choice at a run-time `position`, which must be within bounds."""
     if len(choices) == 1:
         return choices[0]()
     half = len(choices) // 2

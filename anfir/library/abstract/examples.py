@@ -33,7 +33,7 @@ def laid_out(shape: Sequence[int], order: tuple[int, ...], dtype: Any) -> Any:
 
 
 def example(value: Value, extent: int = 2) -> Any:
-    """`extent` stands for each one that is not known to be 1."""
+    """A sample object for a value. Each extent that is not known to be 1 becomes `extent`."""
     if isinstance(value, Known):
         return value.value
     if isinstance(value, Number):
@@ -63,7 +63,7 @@ def ask(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
 
 
 def _ask_about(function: Callable[..., T], *args: Value) -> T:
-    """`ask` with examples. Extents that were made up must not be the reason for a failure."""
+    """`ask` with sample arguments. A failure is retried with extents of 1, which always match."""
     try:
         return ask(function, *map(example, args))
     except Raises:

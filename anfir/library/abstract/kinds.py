@@ -57,7 +57,7 @@ def _map_leaves(value: Value, change: Callable[[Dynamic, Leaf], Leaf]) -> Value:
     if isinstance(value, Record):
         if value.form in ITERATORS:
             raise iterator_refusal()
-        value.home = None  # there are two of it from here on
+        value.home = None  # the record now has a copy, so it is no longer a draft
         items = tuple(_map_leaves(item, change) for item in value.items)
         return Record(
             value.form, items, value.detail, value.sites, _map_leaves(value.handle, change)
@@ -124,14 +124,14 @@ def rows_type(site: object) -> Rows:
 
 
 def _slot_type(type_: Type) -> Type:
-    """An extent of 1 is remembered, since such an axis has no say in a result's memory order."""
+    """A slot's type. Extents of 1 are kept, as NumPy ignores such axes in choosing a layout."""
     if isinstance(type_, Ref):
         return Ref(type_.dtype, tuple(1 if size == 1 else None for size in type_.shape))
     return without_sizes(type_)
 
 
 def _slot_layout(options: Sequence[Value]) -> tuple[list[Type], list[list[int]]]:
-    """The types of a union's slots, and the slots of each option. Scalars share."""
+    """The types of a union's slots, and the slots of each option. Options share scalar slots."""
     slots: list[Type] = []
     positions: list[list[int]] = []
     for option in options:
@@ -139,7 +139,8 @@ def _slot_layout(options: Sequence[Value]) -> tuple[list[Type], list[list[int]]]
         for type_ in leaf_types(option):
             free = (k for k, slot in enumerate(slots) if slot == type_ and k not in taken)
             position = next(free, len(slots)) if isinstance(type_, Scalar) else len(slots)
-            slots += [_slot_type(type_)] * (position == len(slots))
+            if position == len(slots):
+                slots.append(_slot_type(type_))
             taken.append(position)
         positions.append(taken)
     return slots, positions
@@ -190,7 +191,8 @@ def _merged(a: Value, b: Value) -> Value:
 def _merged_arrays(a: Array, b: Array) -> Array:
     order, certainty = a.order, max(a.certainty, b.certainty)
     if a.order != b.order:
-        # In a loop, `b` is what the trips give. The choice must then stay, or it would not settle.
+        # In a loop, `b` comes from the body. Once an order is chosen it must stay, or the kinds
+        # would never converge.
         order = a.order if a.certainty is Certainty.LIKELY else b.order
         certainty = Certainty.LIKELY
     type_, is_view = join_types(a.type, b.type), a.is_view and b.is_view
@@ -228,7 +230,7 @@ def join(a: Value, b: Value) -> Value:
 
 
 def _note_changing_length(options: list[Value], new: Value) -> None:
-    """Lists or dicts from one site that differ in shape are rows or a table from now on."""
+    """If same-site lists or dicts differ in shape, restart with that site as rows or a table."""
     if isinstance(new, Record) and new.form in (list, dict):
         for old in options:
             if isinstance(old, Record) and (shared := old.sites & new.sites):
@@ -236,7 +238,7 @@ def _note_changing_length(options: list[Value], new: Value) -> None:
 
 
 def same_structure(a: Value, b: Value, loosely: bool = False) -> bool:
-    """Whether joining them forgets only numbers and sizes; `loosely`, also types of leaves."""
+    """Whether a join loses only constants and extents, or with `loosely`, also leaf types."""
     if isinstance(a, Record) and isinstance(b, Record):
         if (
             loosely

@@ -29,13 +29,13 @@ class Internal:
 
 @attrs.frozen(eq=False)
 class Unusable(Internal):
-    """An attribute that compiled code cannot take, which is fine as long as it is not read."""
+    """An attribute that compiled code cannot represent. Only reading it is refused."""
 
     refusal: Unsupported
 
 
 def layout_of(value: Value, as_copy: bool = False) -> Layout:
-    """An object from outside is given back as itself, or `as_copy`, with its changes so far."""
+    """A value's layout. The caller's objects return as themselves, or with `as_copy` as copies."""
     if isinstance(value, Known) and not isinstance(value.value, Internal):
         return layouts.Constant(value.value)
     if isinstance(value, Growing | Cell):
@@ -67,7 +67,7 @@ def _refusal(value: Value) -> Unsupported:
 
 
 def width(value: Value) -> int:
-    """How many leaves it has. `value` may be a kind."""
+    """The number of leaves in a value or a kind."""
     if isinstance(value, Record):
         return sum(map(width, (*value.items, value.handle)))
     return 1 + len(value.slots) if isinstance(value, Union) else int(isinstance(value, Dynamic))
@@ -115,7 +115,7 @@ def contents_layout(record: Record, as_copy: bool = False) -> Layout:
         layout = layouts.Instance(form, tuple(record.by_name), parts)
     else:
         raise _refusal(record)
-    # What can change has an identity: that of its first cell, or of rows that only it holds.
+    # A mutable object is identified by its first cell, or by rows that only it holds.
     own = Cell | Growing if form in LIBRARY_CLASSES else Cell
     first = next((k for k, item in enumerate(record.items) if isinstance(item, own)), None)
     if first is None:

@@ -48,7 +48,7 @@ RULES: dict[object, Rule] = {}
 DEFINITIONS: dict[object, FunctionType] = {}
 METHODS: dict[tuple[type, str], object] = {}
 PROPERTIES: dict[tuple[type, str], object] = {}
-LIBRARY_CLASSES: dict[Any, Any] = {}  # and the class of Python's that each stands for
+LIBRARY_CLASSES: dict[Any, Any] = {}  # maps each to the Python class that it stands for
 STAND_INS: dict[tuple[str, str], object] = {}  # by module and name, so that SciPy is not imported
 SAMPLES: dict[object, Sequence[str]] = {}
 
@@ -134,7 +134,10 @@ def check_arguments(
 
 
 def without_unions(values: Sequence[Value], use: Callable[[Sequence[Value]], Value]) -> Value:
-    """`use` runs for each option. An iterator holds its unions, as it cannot be in one."""
+    """Compile `use` once for each combination of the options of the unions in `values`.
+
+    Unions inside iterators are split too, because an iterator cannot be an option of a union.
+    """
 
     def rebuilt(position: int, one: Value) -> Value:
         return without_unions([*values[:position], one, *values[position + 1 :]], use)

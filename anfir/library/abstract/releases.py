@@ -1,4 +1,4 @@
-"""Corners in which releases of NumPy and Python differ. The running ones are asked."""
+"""Probes for behaviour that differs between releases of NumPy and Python."""
 
 from collections.abc import Callable
 from typing import Any

@@ -45,7 +45,7 @@ class Restart(Exception):
 
 
 class Widened(Restart):
-    """A container needs rows or a cell. The step in hand can be tried again with them."""
+    """A container needs rows or a cell. Retrying the current step may be enough."""
 
 
 @attrs.define
@@ -60,16 +60,17 @@ class Facts:
     first_lengths: dict[Hashable, int] = attrs.Factory(dict)  # of the rows made at each site
     edited: set[Hashable] = attrs.Factory(set)  # the sites of rows that the program changes
     unsized: set[Hashable] = attrs.Factory(set)  # input lists of numbers that are taken as rows
-    spelled_out: set[Hashable] = attrs.Factory(set)  # those of them whose length must be known
+    # the sites in `unsized` whose length must be known
+    spelled_out: set[Hashable] = attrs.Factory(set)
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
     steady: set[Hashable] = attrs.Factory(set)  # inputs that are constants until they vary
     tuples_with_attributes: set[type] = attrs.Factory(set)  # classes of such inputs
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
-    differentiated: Set[Hashable] = frozenset()  # what the gradient in hand has copied
+    differentiated: Set[Hashable] = frozenset()  # sites that the current gradient has copied
     rolled: set[Hashable] = attrs.Factory(set)  # loops over constants that are too long to unroll
     may_roll: bool = True
-    # Of the attempt in hand:
-    is_stale: bool = False  # it has built code on facts that have since been widened
+    # These describe only the current attempt.
+    is_stale: bool = False  # the attempt has built code on facts that have since been widened
     outdated: set[Hashable] = attrs.Factory(set)  # the sites whose containers have changed form
     shared: set[Hashable] = attrs.Factory(set)  # sites that stand for the results of several calls
     row_types: dict[Hashable, Rows] = attrs.Factory(dict)  # each widens in place
@@ -107,13 +108,13 @@ class Facts:
 
 class Stage(Protocol):
     facts: Facts
-    derivative_order: int  # how many derivatives are taken of the code in hand
+    derivative_order: int  # how many derivatives are taken of the current code
     faults: frozenset[str] | None  # those that NumPy warns of here, if a filter makes that an error
     long_forms: dict[Node, Value]  # see `leading_zeros`
 
     @property
     def site(self) -> Hashable:
-        """Names the operation in hand, together with the calls that led to it."""
+        """A key for the current operation, together with the calls that led to it."""
 
     @property
     def path(self) -> list[Location]: ...
@@ -130,40 +131,40 @@ class Stage(Protocol):
         """Gives `(whether it ran to its end, state)`."""
 
     def from_heap(self, value: Value, heap: Heap) -> Value:
-        """What the code in hand sees of an item that it has read from rows or a cell."""
+        """An item read from rows or a cell, as the enclosing derivatives redirect it."""
 
     def unfinished(self, site: Hashable) -> Growing:
-        """Rows of `(object, {key: cell})`, which are assigned if the call ends while they last."""
+        """Rows of `(object, {key: cell})`: writes to apply if the call ends while they remain."""
 
     def is_function(self, value: Value) -> bool: ...
 
     def is_library_closure(self, value: Value) -> bool: ...
 
     def note_identity(self, value: Known) -> None:
-        """The program depends on which object this is, and not only on what it does."""
+        """Record that the program depends on this object's identity, not only its behaviour."""
 
     def cut_extent(self, name: str) -> int:
-        """The least of 2 and this extent of the inputs, which the program then assumes."""
+        """`min(extent, 2)` for a named extent of the inputs. The answer is guarded."""
 
     def extent_is_at_least(self, name: str, least: int) -> bool:
-        """Whether this extent of the inputs has always been, which the program then assumes."""
+        """Whether a named extent has been at least `least` in every call. A yes is guarded."""
 
     def module_attribute(self, module: ModuleType, name: str) -> Value: ...
 
     def class_attribute(self, cls: type, name: str, inherited: bool = False) -> Value | None:
-        """With `inherited`, it is only guarded to stay as it is, and stands for no value."""
+        """A class's attribute. With `inherited`, it is only guarded, and gives `NONE`."""
 
     def class_name(self, cls: type, attribute: str) -> Value:
-        """Its `__name__` or `__qualname__`, which are not among a class's own attributes."""
+        """A class's `__name__` or `__qualname__`, which are not in its `__dict__`."""
 
     def is_subclass(self, cls: Any, classes: Any) -> bool:
         """`issubclass`, guarded against a later `register` of an abstract base class."""
 
     def generated_default(self, function: FunctionType, name: str) -> Value | None:
-        """Of a method that `dataclass` or `namedtuple` wrote. It is ABSENT for a factory."""
+        """A default of a `dataclass` or `namedtuple` method. A factory gives `ABSENT`."""
 
     def fixed(self, value: object) -> Value:
-        """The value of an object that the program will go on referring to."""
+        """The value of a specific object, which the program keeps a reference to."""
 
 
 class _Current(threading.local):
@@ -187,7 +188,7 @@ def require(ok: Node, error: type[Exception], message: str, *details: Node | int
 
 
 def refuse_unless(ok: Node, cause: str, hint: str = "") -> None:
-    """For what is unsupported only with certain data."""
+    """Raise a `CompileError` at run time unless `ok`, for limits that depend on the data."""
     text = str(compile_error(cause, current.stage.path, hint))
     require(ok, CompileError, text.replace("{", "{{").replace("}", "}}"))
 
@@ -209,7 +210,7 @@ def known(value: Value, role: str) -> object:
 
 
 def prefer_known(value: Value) -> None:
-    """For an int that decides a shape, so that the extents that follow from it are constants."""
+    """Restart with an input int as a constant, so that shapes made from it are constant too."""
     facts = current.stage.facts
     for item in value.items if isinstance(value, Record) else ():
         prefer_known(item)

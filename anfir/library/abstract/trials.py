@@ -17,7 +17,7 @@ _MAX_ATTEMPTS, _LONG = 200, 64
 
 
 def _filled(shape: Sequence[int], dtype: Any) -> Any:
-    """Floats sum to 1 along each row, as probabilities must. A square of numbers is invertible."""
+    """A sample array. Float rows sum to 1, as probabilities must, and squares are invertible."""
     diagonal = np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0
     if dtype.kind not in "fc" or not shape or 0 in shape:
         return np.asarray(np.full(shape, 2) - diagonal, dtype)

@@ -25,7 +25,7 @@ Leaf: TypeAlias = Node | Type | None  # a node; in a kind, its type, or None for
 
 class Value:
     __slots__ = ()
-    parts = 1  # itself and all that it holds; one that is held twice counts twice
+    parts = 1  # this value and all inside it, counting a shared part each time
 
 
 @attrs.frozen
@@ -55,7 +55,7 @@ class Known(Value):
 
     @property
     def real(self) -> float:
-        """The bool, int or float that it is."""
+        """The value, which must be a bool, int or float."""
         assert isinstance(self.value, int | float), f"{self.value!r} is no real number"
         return self.value
 
@@ -94,27 +94,27 @@ class Number(Dynamic):
     """A Python number or a NumPy scalar. They differ in promotion and in errors."""
 
     python: bool
-    source: Hashable = None  # the input that it is, so that it can be made a constant on demand
+    source: Hashable = None  # the input that it was read from, which can be made a constant
 
 
 class Certainty(enum.IntEnum):
     """How much an array's `order` says of its strides. See Note [Memory order]."""
 
     KNOWN = 0
-    MAY_REPEAT = 1  # it holds among the axes that are not broadcast
-    LIKELY = 2  # only the run will tell
+    MAY_REPEAT = 1  # `order` holds among the axes that are not broadcast
+    LIKELY = 2  # `order` is a guess, and the strides are known only at run time
 
 
 @attrs.frozen
 class Array(Dynamic):
     order: tuple[int, ...]  # the axes, from the longest stride to the shortest
     writeable: bool | None = True  # None: NumPy lets a write through with a warning; we refuse
-    is_view: bool = False  # so it is an object of its own, even if it covers all of its base
+    is_view: bool = False  # a distinct object from its base, even if it covers all of it
     certainty: Certainty = Certainty.KNOWN
     is_temporary: bool = False  # an operand that nothing else refers to, which NumPy may overwrite
 
     def viewed(self, ref: Node, order: tuple[int, ...], is_view: bool = True) -> Array:
-        """Another view of its memory, whose order follows from this one's."""
+        """A view of this array's memory. `ref` is its node, and `order` its axis order."""
         certainty = self.certainty if len(order) > 1 else min(self.certainty, Certainty.MAY_REPEAT)
         return Array(ref, order, self.writeable, is_view, certainty)
 
@@ -132,14 +132,14 @@ class Opaque(Dynamic):
 
 @attrs.frozen
 class Heap(Dynamic):
-    """Rows. All that come from one site hold items of one kind."""
+    """A container stored at run time, as `Rows`. All from one site hold items of one kind."""
 
     site: Hashable
 
 
 @attrs.frozen
 class Growing(Heap):
-    """A list that changes."""
+    """A list whose length or items change at run time."""
 
 
 @attrs.frozen
@@ -204,7 +204,7 @@ class Record(Value):
 
 @attrs.frozen
 class Union(Dynamic):
-    """One of several kinds; the leaf says which. The options share the slots where they can."""
+    """A tagged union of kinds. `leaf` is the tag, and the options share `slots` where they can."""
 
     slots: tuple[Leaf, ...]
     options: tuple[Value, ...]
@@ -219,7 +219,7 @@ class Body:
 
 
 class Method:
-    """The form of a bound method: the function, then its receiver."""
+    """The `Record.form` of a bound method. The items are the function, then its receiver."""
 
 
 class Foreign:
@@ -227,7 +227,7 @@ class Foreign:
 
 
 class Generator:
-    """The form of a generator that has not started: what it captured, then its arguments."""
+    """The `Record.form` of an unstarted generator. The items are its captures, then arguments."""
 
 
 PYTHON_NUMBERS: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
@@ -260,7 +260,7 @@ def tuple_of(items: Iterable[Value]) -> Record:
 
 
 def dict_of(named: Mapping[str, Value]) -> Record:
-    """One that no code can change, such as the keywords of a call."""
+    """An immutable dict record, such as the keywords of a call."""
     return Record(dict, tuple(named.values()), tuple(named))
 
 
