@@ -32,7 +32,6 @@ REFUSALS = {
     ("comparisons", 53): "this use of a SimpleNamespace",
     ("comparisons", 62): "this use of a Key",
     ("comparisons", 64): "compiled to give numpy.bool",
-    ("comparisons", 77): "`ge` of float32 and complex",
 }
 # Where to start looking for a planted bug so that it is soon found, and in which way.
 EXPOSED = {
