@@ -20,7 +20,7 @@ class Memory(DisjointSet):
 
     written: bool = False
     in_pieces: bool = False  # accessed in part, or passed where its accesses are not followed
-    travels: bool = False  # escapes: passed to or from a graph, or kept in a list
+    escapes: bool = False  # passed to or from a graph, or kept in a list
     collects: bool = False  # `grad_into` adds to it
     repeats: bool = False  # some view of it shows one element in several places
     # for a list, the alias class that each field refers to
@@ -43,7 +43,7 @@ def _unify(first: Memory, second: Memory) -> None:
             kept.absorb(gone)
             kept.written |= gone.written
             kept.in_pieces |= gone.in_pieces
-            kept.travels |= gone.travels
+            kept.escapes |= gone.escapes
             kept.collects |= gone.collects
             kept.repeats |= gone.repeats
             pairs += [(kept.fields.setdefault(k, inner), inner) for k, inner in gone.fields.items()]
@@ -88,7 +88,7 @@ class Aliases:
         for source, target in flows(root):
             if has_memory(target):
                 _unify(self[source], self[target])
-                self[target].travels = True
+                self[target].escapes = True
         for node in statements(root):
             self._visit(node)
 
@@ -149,7 +149,7 @@ class Aliases:
                 _unify(self[target], self[node])
             for field, held in row_fields(node):
                 if has_memory(held):
-                    self[held].in_pieces = self[held].travels = True
+                    self[held].in_pieces = self[held].escapes = True
                     _unify(self[target].fields.setdefault(field, self[held]), self[held])
 
 

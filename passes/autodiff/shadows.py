@@ -63,7 +63,7 @@ class Shadows(Augmenter):
             is_c_ordered = prim in (ops.new, ops.empty) or (
                 prim is ops.as_ref and has_few_elements(node.type)
             )
-            if is_c_ordered and not self.activity.aliases[node].travels:
+            if is_c_ordered and not self.activity.aliases[node].escapes:
                 self.late.add(self.of[node])
         else:
             assert isinstance(prim, ops.Primitive)

@@ -216,7 +216,7 @@ class Frame:
         specializer = self.specializer
         if node in specializer.parsed.stopping:
             graphs = FuncGraph(GraphDebugInfo()), FuncGraph(GraphDebugInfo())
-            return _attempt(
+            return _guarded(
                 graphs,
                 lambda: self._evaluate(node),
                 lambda error: raising.leave_generator(error, self.is_user),
@@ -357,7 +357,7 @@ class Frame:
                     self.specializer.kept_sites |= sites
             return value
 
-        return _attempt(graphs, attempt, handle)
+        return _guarded(graphs, attempt, handle)
 
     def _rows_made_at(self, sites: Set[Hashable]) -> set[Node]:
         heaps = (heap for x in self.values.values() for heap in raising.heaps_in(x))
@@ -488,7 +488,7 @@ class Frame:
         return tuple_of(carried)
 
 
-def _attempt(
+def _guarded(
     graphs: Sequence[FuncGraph], body: control.Thunk, handle: Callable[[Opaque], Value]
 ) -> Value:
     error = Opaque(graphs[1].add_parameter(OBJECT), BaseException)

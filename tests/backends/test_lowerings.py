@@ -5,8 +5,11 @@ import pytest
 
 import anfir
 from anfir import loading, ops
+from anfir.backends.native.operations import emitter
 from anfir.backends.native.operations.table import general_lowering
 from anfir.backends.numpy.codegen import BY_EVALUATE, lowering_of
+from anfir.ir import FuncGraph
+from anfir.ir.types import Ref
 
 loading.load("anfir.api.lowering")  # the back ends fill their tables as they are imported
 loading.load_everything()
@@ -50,5 +53,9 @@ def test_a_view_with_no_lowering_is_an_error_and_not_a_copy():
 
     prim = Reverse("reverse", reverse)
     assert general_lowering(prim) is None
-    with pytest.raises(anfir.InternalError, match="the view `reverse` has no native lowering"):
-        anfir.compile(lambda x: reverse(x) + 1)(np.ones(100))
+    with ops.Builder(graph := FuncGraph()):
+        node = prim(graph.add_parameter(Ref(np.dtype(float), (None,))))
+    with pytest.raises(TypeError, match="the view `reverse` has no native lowering"):
+        emitter(node)
+    with pytest.raises(anfir.CompileError, match="`reverse` shares or writes memory"):
+        anfir.compile(lambda x: reverse(x) + 1, backend="numpy")(np.ones(100))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.library.abstract.examples import example, mismatch
 from anfir.library.abstract.registry import RULES, Rule
 from anfir.library.abstract.staging import known
@@ -43,6 +44,10 @@ def _elementwise(prim: ops.Elementwise, /, *operands: Value) -> Value:
 
 def _general(prim: ops.Primitive, /, *operands: Value) -> Value:
     """Numbers and arrays are passed as values, and anything else as a constant."""
+    if isinstance(prim, ops.View | ops.Write):  # it would get a copy, and writes would be lost
+        raise Unsupported(
+            f"`{prim.name}` shares or writes memory, so it cannot stand for a function"
+        )
     role = f"an option of `{prim.name}`"
     nodes = [
         arrays.contents(x) if is_numeric(x) else ops.constant(known(x, role)) for x in operands

@@ -1,5 +1,7 @@
 """`custom_vjp`: the call, with typed graphs of its two rules."""
 
+import itertools
+
 import attrs
 
 from anfir import ops
@@ -15,7 +17,7 @@ from anfir.ir import (
     TraceGradFprop,
 )
 from anfir.ir.types import Ref
-from anfir.library.abstract.kinds import from_leaves, kind_of, leaves
+from anfir.library.abstract.kinds import from_leaves, kind_of, leaf_types, leaves
 from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.staging import Raises
 from anfir.library.abstract.values import (
@@ -135,7 +137,7 @@ class _CustomCall:
         return [*(wrappers.as_value(results[k]) for k in self._outputs), *results, *others]
 
     def _backward_for(self, forward: FuncGraph) -> FuncGraph:
-        count, width = len(self._outputs), len(leaves(self._out))
+        count, width = len(self._outputs), len(leaf_types(self._out))
 
         def build(*given: Node) -> list[Node]:
             out, rest = list(given[:width]), given[width : len(given) - count]
@@ -158,7 +160,7 @@ def _as(model: Node, value: Node, writeable: bool = False) -> Node:
 
 def _float_positions(tree: Value) -> list[int]:
     """The positions of the tree's floats among all of its leaves."""
-    numbered = from_leaves(tree, map(ops.constant, range(len(leaves(tree)))))
+    numbered = from_leaves(tree, map(ops.constant, itertools.count()))
     pairs = zip(trees.leaves_of(tree), trees.leaves_of(numbered), strict=True)
     return [
         int(number.node.value)
