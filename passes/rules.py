@@ -154,6 +154,7 @@ def cancel_unit_axis(x: Node) -> Node:
 @rewrite(
     *(ops.load(hold(X)) for hold in (ops.new, ops.as_ref)),
     *(ops.load(hold(X, Y)) for hold in (ops.new_like, ops.new_in_order)),
+    ops.load(ops.new_strided(X, REST)),
 )
 def forward_unwritten(node: CNode, x: Node) -> Node | None:
     """A buffer that is never written is the value that it was made from."""
@@ -166,7 +167,7 @@ def view_the_value(node: CNode, x: Node, rest: list[Node]) -> Node | None:
     view, source = node.operands[0], x
     while isinstance(source, CNode) and source.prim in _VALUE_VIEWS:
         source = source.operands[0]
-    is_new = source.is_apply(ops.new) or source.is_apply(ops.new_in_order)
+    is_new = any(map(source.is_apply, (ops.new, ops.new_in_order, ops.new_strided)))
     if not FROZEN.is_on(node) or not is_new:
         return None
     assert isinstance(view, CNode)

@@ -42,9 +42,9 @@ def code_of_order(order: Order) -> int:
     return sum(rank << RANK_BITS * axis for rank, axis in enumerate(reversed(order), 1))
 
 
-def code_of_array(array: Any) -> int:
+def code_of_array(array: Any, ranks_units: bool = False) -> int:
     pairs = zip(array.shape, array.strides, strict=True)
-    steps = [0 if n == 1 else abs(step) for n, step in pairs]
+    steps = [abs(step) if ranks_units or n != 1 else 0 for n, step in pairs]
     ranks = (step and 1 + sum(0 < other < step for other in steps) for step in steps)
     is_dense = array.transpose(order_of(array)).flags.c_contiguous
     return sum(rank << RANK_BITS * k for k, rank in enumerate(ranks)) | (0 if is_dense else GAPS)
@@ -72,3 +72,34 @@ def miniature(dtype: Any, code: int, shape: Sequence[int]) -> Any:
     if array.dtype.kind in "fc":
         array[...] = np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 1
     return array
+
+
+def steps_like(array: Any) -> list[int]:
+    """Strides, counted in elements, for a copy that NumPy treats as it treats `array`.
+
+    They have the same ranks and signs, and leave a gap of one element wherever it has a gap.
+    """
+    if array.flags.forc:
+        return [stride // array.itemsize if array.size else 0 for stride in array.strides]
+    steps, step, dense = [0] * array.ndim, 1, array.itemsize
+    for axis in sorted(range(array.ndim), key=lambda k: (abs(array.strides[k]), -k)):
+        size, stride = array.shape[axis], array.strides[axis]
+        if stride:
+            own = step + (abs(stride) != dense)
+            steps[axis] = own if stride > 0 else -own
+            if size > 1:
+                step, dense = own * size, abs(stride) * size
+    return steps
+
+
+def strided_copy(array: Any, steps: Sequence[int]) -> Any:
+    """A copy with these strides, counted in elements."""
+    reaches = [max(size - 1, 0) * int(step) for size, step in zip(array.shape, steps, strict=True)]
+    strides, span = [int(step) * array.itemsize for step in steps], 1 + sum(map(abs, reaches))
+    if not array.size or (span == array.size and min(reaches, default=0) >= 0):
+        copy = np.ndarray(array.shape, array.dtype, strides=strides if array.size else None)
+    else:
+        start = -sum(reach for reach in reaches if reach < 0) * array.itemsize
+        copy = np.ndarray(array.shape, array.dtype, np.empty(span, array.dtype), start, strides)
+    copy[...] = array
+    return copy

@@ -77,7 +77,7 @@ from anfir.ops.memory import (
     write,
     zeros_like,
 )
-from anfir.ops.memory_order import new_in_order, result_order, stride_code
+from anfir.ops.memory_order import new_in_order, new_strided, result_order, stride_code
 from anfir.ops.positions import argmax, argmin, argsort, nonzero, permute, sort
 from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
 from anfir.ops.rereading import rereads
@@ -336,6 +336,7 @@ __all__ = [
     "new",
     "new_in_order",
     "new_like",
+    "new_strided",
     "nonzero",
     "not_equal",
     "overlaps",

@@ -25,7 +25,7 @@ FROZEN = Flag("frozen", lambda node: node.prim is not None and node.prim.can_fre
 # No write can change the loaded value while it is in use, so the load makes no copy.
 BORROW = Flag("borrow", _calls("Load"))
 # The value's memory becomes the buffer.
-REUSE = Flag("reuse", _calls("new", "new_in_order"))
+REUSE = Flag("reuse", _calls("new", "new_in_order", "new_strided"))
 # The duplicate of a list shares the arrays that the list holds.
 SHALLOW = Flag("shallow", _calls("duplicate"))
 

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.memory_order import code_of_array, code_of_order, miniature, order_in, order_of
+from anfir.ir.memory_order import (
+    code_of_array,
+    code_of_order,
+    miniature,
+    order_in,
+    order_of,
+    strided_copy,
+)
 from anfir.ir.types import INT, Type
 from anfir.ops.base import Primitive
 from anfir.ops.memory import Holds
@@ -45,15 +52,15 @@ def trial_result(question: Question, facts: Sequence[int]) -> Any:
 
 
 class _StrideCode(Primitive):
-    """`stride_code(ref)`: see `ir/memory_order.py`."""
+    """`stride_code(ref, ranks_units=False)`: see `ir/memory_order.py`."""
 
     samples = ("np.array(matrix if number > 0 else matrix.T)",)
 
-    def infer(self, ref: Node) -> Type:
+    def infer(self, ref: Node, *ranks_units: Node) -> Type:
         return INT
 
-    def evaluate(self, ref: Any) -> Any:
-        return np.int64(code_of_array(ref))
+    def evaluate(self, ref: Any, ranks_units: bool = False) -> Any:
+        return np.int64(code_of_array(ref, ranks_units))
 
 
 class _ResultOrder(Primitive):
@@ -101,5 +108,14 @@ class _NewInOrder(Holds):
         return np.array(value.transpose(order), order="C").transpose(inverse_order(order))
 
 
+class _NewStrided(Holds):
+    """`new_strided(value, *steps)` has these strides, in elements. It may have the attr `reuse`."""
+
+    samples = ("np.i0(indices) * number",)
+
+    def evaluate(self, value: Any, *steps: int) -> Any:
+        return strided_copy(value, steps)
+
+
 stride_code, result_order = _StrideCode("stride_code"), _ResultOrder("result_order")
-new_in_order = _NewInOrder("new_in_order")
+new_in_order, new_strided = _NewInOrder("new_in_order"), _NewStrided("new_strided")

@@ -179,7 +179,7 @@ class _ExpandDims(_OfOneAxis):
         return _reshaped(x, [*shape[: axis.value], 1, *shape[axis.value :]])
 
     def evaluate(self, x: Any, axis: int) -> Any:
-        return np.expand_dims(x, int(axis))
+        return np.asarray(x)[(*[slice(None)] * axis, None)]  # with a stride of 0, as in native code
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[0], axis - (axis > operands[1].value)

@@ -92,7 +92,7 @@ class Tangents(Augmenter):
 
     def _shadow(self, node: CNode, prim: ops.Primitive) -> Node:
         first, *rest = node.operands
-        if prim in (ops.new_like, ops.new_in_order):
+        if prim in (ops.new_like, ops.new_in_order, ops.new_strided):
             return _shadow_with(self.augmentation(first), node)
         if prim is ops.as_ref and first in self.of:
             return _shadow_with(self.of[first], node)

@@ -40,7 +40,7 @@ def _is_in_memory(value: Node) -> bool:
 
 def _leads_to_new(users: list[CNode], manager: GraphManager) -> bool:
     for user in users:
-        if user.prim in (ops.new, ops.new_in_order):
+        if user.prim in (ops.new, ops.new_in_order, ops.new_strided):
             return True
         users += manager.users(user) if user.is_view else ()
     return False

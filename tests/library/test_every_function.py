@@ -394,8 +394,6 @@ def takes(subject, sample, arrange, cases):
 def test_memory_order(subject, arrange, program):
     """Each matrix is arranged in compiled code, in a way that a number decides at run time."""
     samples = samples_on_matrices(subject)
-    if arrange is with_a_computed_extent and subject.name.startswith("numpy.fft"):
-        samples = [x for x in samples if "stack, " not in x]  # a stride code ranks no unit axis
     samples = [*dict.fromkeys(share_of(subject, samples, 2))]
     matrices = [name for name, x in inputs_for(samples).items() if np.ndim(x) > 1]
     runs = collections.defaultdict(list)

@@ -47,7 +47,8 @@ class Storage:
                         node.has(Trait.TRANSIENT) or node.prim is ops.load or is_tiny(node.type)
                     ):
                         escaped.update([] if node.prim is ops.new_like and position else [owner])
-            if node.has(Trait.ALLOCATES) and has_few_elements(node.type):
+            is_dense_buffer = node.has(Trait.ALLOCATES) and node.prim is not ops.new_strided
+            if is_dense_buffer and has_few_elements(node.type):
                 owners[node] = node
         return set(owners.values()) - escaped
 
@@ -71,7 +72,7 @@ class Storage:
                 continue
             if _keeps_layout(node):
                 inherits[node.operands[-1 if node.prim is ops.new_like else 0]].append(node)
-            elif node.is_view or node.prim is ops.new_in_order:
+            elif node.is_view or node.prim in (ops.new_in_order, ops.new_strided):
                 work.append(node)
 
         def heirs(gappy: Hashable) -> list[Hashable]:

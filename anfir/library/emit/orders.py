@@ -42,14 +42,15 @@ from anfir.ir.memory_order import (
     order_of,
 )
 from anfir.library.abstract.examples import example
-from anfir.library.abstract.staging import current
+from anfir.library.abstract.staging import current, refuse_unless
 from anfir.library.abstract.values import Array, Certainty, Record, Value, lift
-from anfir.library.emit.arrays import MemoryOrder, RunTimeOrder, c_order
+from anfir.library.emit.arrays import MemoryOrder, RunTimeOrder, c_order, permuted
 from anfir.ops.builder import static_size
 from anfir.ops.memory_order import Question, trial_result
 
 MAX_TRIALS = 81  # with more combinations of facts, the order is decided at run time
 MAX_ANSWERS = 6  # that native code compares with the facts before it asks NumPy
+MAX_PERMUTATIONS = 24  # that a branch chooses among, to follow a run-time order with a view
 _REUSED_BYTES = 256 << 10  # NumPy computes in place in a temporary of this size
 
 
@@ -69,6 +70,10 @@ def _extent_fact(size: Node) -> _Fact:
 def may_be_unit(size: Node) -> bool:
     """For an extent that its array's type does not show to be 1."""
     return static_size(size) != 1 and _may_be_stretched(size)
+
+
+def may_be_short(size: Node) -> bool:
+    return min(_extent_fact(size).values) < 2
 
 
 def _code_fact(array: Array, gaps_matter: bool) -> _Fact:
@@ -222,6 +227,55 @@ def fortran_or_c(array: Array) -> MemoryOrder:
     return of_result(np.empty_like, array, order="A", gaps_matter=True)
 
 
+def is_only_fortran(array: Array) -> Node:
+    """Whether it is contiguous in Fortran order and not in C order."""
+    if is_in_c_order(array):
+        return ops.constant(False)
+    mirrored = ops.transpose(array.node, c_order(array.ndim)[::-1])
+    return ops.bitwise_and(ops.is_contiguous(mirrored), ops.invert(ops.is_contiguous(array.node)))
+
+
+def of_resized(array: Array, sizes: Sequence[Node]) -> MemoryOrder:
+    """The order of `np.empty_like(array, shape=sizes)`.
+
+    This is the one rule in which the stride of an axis of length 1 counts, as the axis may grow.
+    Facts leave such strides out, so here the strides are ranked at run time.
+    """
+    if len(sizes) != array.ndim or array.ndim < 2:
+        return ()
+    usual = of_result(np.empty_like, array, shape=(2,) * array.ndim, gaps_matter=True)
+    pairs = zip(ops.shape(array.node), sizes, strict=True)
+    may_grow = any(old is not new and may_be_short(old) for old, new in pairs)
+    if not may_grow or array.ndim > MAX_RANKED_AXES:
+        return usual
+    code = ops.bitwise_and(ops.stride_code(array.node, True), GAPS - 1)
+    for order in (c_order(array.ndim)[::-1], c_order(array.ndim)):
+        is_dense = ops.is_contiguous(ops.transpose(array.node, order))
+        code = ops.select(is_dense, code_of_order(order), code)
+    return RunTimeOrder(_likely(usual), code)
+
+
+def in_order_of_memory(array: Array) -> Array:
+    """A view whose axes are in the order in which NumPy's order "K" walks those of `array`."""
+    order, axes = of_ufunc([array]), c_order(array.ndim)
+    if not isinstance(order, RunTimeOrder):
+        return permuted(array, order or axes)
+    others = itertools.islice(itertools.permutations(axes), MAX_PERMUTATIONS)
+    choices = [*dict.fromkeys([order.likely, axes[::-1], *others])]
+    tests = [ops.equal(order.code, code_of_order(choice)) for choice in choices]
+    if len(choices) < math.factorial(array.ndim):
+        cause = "the order 'K' of an array with so many axes must be known at compile time"
+        refuse_unless(functools.reduce(ops.bitwise_or, tests), cause, "give the order 'C' or 'F'")
+
+    def view(k: int) -> Sequence[Node]:
+        def chosen() -> Sequence[Node]:
+            return [ops.transpose(array.node, choices[k])]
+
+        return ops.branch(tests[k], chosen, lambda: view(k + 1)) if choices[k + 1 :] else chosen()
+
+    return Array(view(0)[0], axes, array.writeable, True, Certainty.MAY_REPEAT)
+
+
 @functools.cache
 def _reuses_temporaries() -> bool:
     """It depends on how NumPy and CPython were built."""
@@ -243,8 +297,12 @@ def in_temporary(usual: MemoryOrder, temporary: Array, other: Array) -> MemoryOr
     own = of_copy(temporary)
     if (always := ops.constant_or(is_reused)) is not None:
         return own if always else usual
-    likely = own.likely if isinstance(own, RunTimeOrder) else own  # where the size matters
+    likely = _likely(own)  # where the size matters
     return RunTimeOrder(likely, ops.select(is_reused, _code(own), _code(usual)))
+
+
+def _likely(order: MemoryOrder) -> Order:
+    return order.likely if isinstance(order, RunTimeOrder) else order
 
 
 def _code(order: MemoryOrder) -> Node:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
-from anfir.ir.memory_order import code_of_order, order_of
+from anfir.ir.memory_order import order_of, steps_like
 from anfir.ir.types import NOTHING, OBJECT, Type, type_of_constant, value_type
 from anfir.library.abstract.kinds import leaves, number_node
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.values import (
     NONE,
+    Array,
+    Certainty,
     Number,
     Opaque,
     Record,
@@ -36,8 +38,9 @@ def _type_like(model: Any) -> Type:
     return type_of_constant(model) if type(model) in _PYTHON_NUMBERS else OBJECT
 
 
-def _order_code(found: Any) -> int:
-    return code_of_order(order_of(found)) if isinstance(found, np.ndarray) else 0
+def _step(found: Any, axis: int) -> int:
+    is_as_promised = isinstance(found, np.ndarray) and axis < found.ndim
+    return steps_like(found)[axis] if is_as_promised else 0
 
 
 def _itself(found: Any) -> Any:
@@ -61,14 +64,16 @@ def python_call(
         gradient may ignore it.
     is_pure: it has no effect and never raises.
     is_catchable: the plain function could fail here too, so its handlers may see the exception.
-    keeps_order: an array has the memory order that Python gives it, and not C order.
+    keeps_order: an array has the order, gaps and directions that Python gives it, not C order.
     """
-    if keeps_order and isinstance(like, np.ndarray) and like.ndim > 1:
+    if keeps_order and isinstance(like, np.ndarray) and like.ndim:
         call = functools.partial(python_call, only_looks=only_looks, is_catchable=is_catchable)
         found = call(function, args, kwargs, like=object())
-        code = number_node(python_call(_order_code, [found], like=0, is_pure=True))
         elements = arrays.contents(call(_itself, [found], like=like))
-        return arrays.allocate(elements, arrays.RunTimeOrder(order_of(like), code))
+        steps = [python_call(_step, [found, k], like=0, is_pure=True) for k in range(like.ndim)]
+        ref = ops.new_strided(elements, *map(number_node, steps))
+        certainty = Certainty.LIKELY if like.ndim > 1 else Certainty.MAY_REPEAT
+        return Array(ref, order_of(like), certainty=certainty)
     named = Record(dict, tuple((kwargs or {}).values()), tuple(kwargs or ()))
     everything = tuple_of([lift(function), tuple_of(map(lift, args)), named])
     type_, kind = _type_like(like), type(like)

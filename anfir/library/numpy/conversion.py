@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -13,7 +14,7 @@ from anfir.ir.types import FLOAT, INT, DType
 from anfir.library.abstract.control import branch, loop, split
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.kinds import leaves, number_node
-from anfir.library.abstract.registry import rule
+from anfir.library.abstract.registry import rule, without_unions
 from anfir.library.abstract.staging import Raises, call, current, known, refuse_unless, require
 from anfir.library.abstract.values import (
     ABSENT,
@@ -35,7 +36,7 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.emit import arrays, orders
-from anfir.library.numpy.creation import axes_in, dtype_or, is_fortran
+from anfir.library.numpy.creation import axes_in, dtype_or, order_letter
 from anfir.library.python.iteration import Counted, counted, items_of
 from anfir.library.python.sequences import is_sequence
 
@@ -45,10 +46,10 @@ _RAGGED = "setting an array element with a sequence. The requested array has an 
 @rule(np.asarray, np.asanyarray, samples=["f([vector, other], float)", "f(matrix, order='F')"])
 def _asarray_in_order(a: Value, dtype: Value = NONE, order: Value = NONE) -> Value:
     array = arrays.as_array(_asarray(a, dtype))
-    if order in (NONE, Known("K")):
+    letter = order_letter(order, "K")
+    if letter in "KA" or not array.ndim:
         return array
-    direction = -1 if is_fortran(order) else 1
-    return _contiguous(direction, array) if array.ndim else array
+    return _contiguous(-1 if letter == "F" else 1, array)
 
 
 def _asarray(a: Value, dtype: Value = NONE) -> Value:
@@ -83,14 +84,48 @@ def _array_with_options(
     order: Value = Known("K"),
     ndmin: Value = Known(0),
 ) -> Value:
-    must_copy = known(copy, "`copy`")
-    if must_copy not in (True, None) or not (must_copy or order == Known("K")):
-        raise Unsupported("`copy` must be True, or None with the default `order`")
-    array = arrays.as_array((_array if must_copy else _asarray)(object, dtype))
-    if order != Known("K"):
+    must_copy, letter = known(copy, "`copy`"), order_letter(order, "K")
+    if must_copy not in (True, None):
+        raise Unsupported("`copy` must be True or None")
+    if not must_copy:
+        found = _asarray_in_order(object, dtype, order)
+        return without_unions([found], lambda one: _with_axes(arrays.as_array(*one), ndmin))
+    array = arrays.as_array(_array(object, dtype))
+    if letter in "CF":
         array = arrays.allocate(arrays.contents(array), axes_in(order, array.ndim))
+    elif letter == "A" and isinstance(object, Array):
+        own = orders.of_result(np.array, object, array.dtype, order="A", gaps_matter=True)
+        array = arrays.allocate(arrays.contents(array), own)
+    return _with_axes(array, ndmin)
+
+
+def _with_axes(array: Array, ndmin: Value) -> Value:
     missing = ask(np.array, 0, ndmin=known(ndmin, "`ndmin`")).ndim - array.ndim
     return call(np.expand_dims, array, arrays.c_order(missing)) if missing > 0 else array
+
+
+@rule(np.require, samples=["f(matrix, float, ['F', 'W'])", "f(stack, requirements='CA')"])
+def _require(a: Value, dtype: Value = NONE, requirements: Value = NONE) -> Value:
+    names: Any = known(requirements, "`requirements`")
+    ask(np.require, 0, None, names)
+    letters = {name[0].upper() for name in names or ()}
+    if "O" in letters:
+        raise Unsupported("the requirement 'OWNDATA' is not supported", "make a copy")
+    order = Known(next((letter for letter in "CF" if letter in letters), "A"))
+
+    def writeable(value: Value) -> Value:
+        array = arrays.as_array(value)
+        if "W" not in letters or array.writeable is not False:
+            return array
+        return call(np.copy, array, order)
+
+    return without_unions([_asarray_in_order(a, dtype, order)], lambda found: writeable(*found))
+
+
+@rule(np.isfortran)
+def _isfortran(a: Value) -> Value:
+    ask(np.isfortran, example(a))
+    return Number(orders.is_only_fortran(arrays.as_array(a)), python=True)
 
 
 def _array(object: Value, dtype: Value = NONE) -> Value:

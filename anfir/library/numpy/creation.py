@@ -12,6 +12,7 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, DType
+from anfir.library.abstract.control import branch
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.staging import Raises, call, known, require
@@ -41,15 +42,25 @@ def dtype_or(value: Value, default: DType) -> DType:
     return default if wanted is None else checked_dtype(ask(np.dtype, wanted))
 
 
-def is_fortran(order: Value) -> bool:
+def order_letter(order: Value, default: str, allowed: str = "CFAK") -> str:
     name = known(order, "`order`")
-    if name not in ("C", "F"):
-        raise Unsupported("`order` must be 'C' or 'F'")
-    return name == "F"
+    if not isinstance(name, str | None):
+        raise Unsupported("`order` must be a string")
+    letter = default if name is None else name.upper()
+    if letter not in tuple(allowed):
+        raise Raises(ValueError(f"order must be one of {', '.join(allowed)} (got {name!r})"))
+    return letter
 
 
 def axes_in(order: Value, ndim: int) -> tuple[int, ...]:
-    return arrays.c_order(ndim)[:: -1 if is_fortran(order) else 1]
+    return arrays.c_order(ndim)[:: -1 if order_letter(order, "C", "CF") == "F" else 1]
+
+
+def order_like(model: Array, letter: str) -> arrays.MemoryOrder:
+    """The order that a letter gives to a copy of `model`."""
+    if letter in "CF":
+        return axes_in(Known(letter), model.ndim)
+    return orders.of_copy(model) if letter == "K" else orders.fortran_or_c(model)
 
 
 def given_sizes(shape: Value) -> list[Node]:
@@ -91,11 +102,15 @@ def _layout_like(
 ) -> tuple[list[Node], arrays.MemoryOrder]:
     """The extents and the order of the axes."""
     sizes = ops.shape(model.node) if shape == NONE else _checked_sizes(shape, dtype)
-    if known(order, "`order`") != "K":
-        return sizes, axes_in(order, len(sizes))
+    letter = order_letter(order, "K")
     if shape == NONE:
-        return sizes, orders.of_copy(model)
-    return sizes, orders.of_result(np.empty_like, model, shape=(2,) * len(sizes), gaps_matter=True)
+        return sizes, order_like(model, letter)
+    if letter == "K":
+        return sizes, orders.of_resized(model, sizes)
+    small = (2,) * len(sizes)
+    return sizes, orders.of_result(
+        np.empty_like, model, None, letter, shape=small, gaps_matter=True
+    ) if letter == "A" else axes_in(order, len(sizes))
 
 
 @rule(np.empty_like, samples=["f(matrix).shape", "f(vector, int, shape=(2, 1)).shape"])
@@ -142,35 +157,40 @@ for _make, _make_like, _fill in ((np.zeros, np.zeros_like, 0.0), (np.ones, np.on
 
 @rule(np.ndarray.copy)
 def _copy_method(array: Value, /, order: Value = Known("C")) -> Value:
-    if order == KEEP:
-        return call(np.array, array)
-    if order == Known("A"):
-        return arrays.allocate(arrays.contents(array), orders.fortran_or_c(arrays.as_array(array)))
-    node = arrays.contents(array)
-    return arrays.allocate(node, axes_in(order, node.numeric.ndim))
+    source = arrays.as_array(array)
+    return arrays.allocate(arrays.contents(source), order_like(source, order_letter(order, "C")))
 
 
 @rule(np.copy, samples=["f(matrix)", "f(matrix, 'A')", "f([vector, other], order='F')"])
 def _copy(a: Value, order: Value = KEEP) -> Value:
-    return _copy_method(arrays.as_array(a), order)
+    return _copy_method(a, Known(order_letter(order, "K")))
 
 
 @rule(np.ndarray.astype, samples=["f(matrix, int)", "f(vector, np.float64, copy=False)"])
-def _astype(value: Value, /, dtype: Value, *, copy: Value = TRUE) -> Value:
+def _astype(value: Value, /, dtype: Value, order: Value = KEEP, *, copy: Value = TRUE) -> Value:
+    letter = order_letter(order, "K")
     if isinstance(dtype, Known) and dtype.value in (np.float16, np.longdouble):
         # There is no arithmetic in these, but such an array can be handed back.
         return python_call(
             np.ndarray.astype if isinstance(value, Array) else np.generic.astype,
-            [value, dtype],
+            [value, dtype, letter],
             like=object(),
             only_looks=False,
         )
-    if isinstance(value, Array) and not known(copy, "`copy`"):
-        return call(np.asarray, value, dtype_or(dtype, FLOAT.dtype))
-    node = arrays.contents(value, dtype_or(dtype, FLOAT.dtype))
-    if isinstance(value, Array):
-        return arrays.allocate(node, orders.of_copy(value))
-    return Number(node, False)
+    wanted = dtype_or(dtype, FLOAT.dtype)
+    if not isinstance(value, Array):
+        return Number(arrays.contents(value, wanted), False)
+
+    def converted() -> Value:
+        return arrays.allocate(arrays.contents(value, wanted), order_like(value, letter))
+
+    if known(copy, "`copy`") or wanted != value.dtype:
+        return converted()
+    if letter == "A":
+        return branch(
+            orders.is_only_fortran(value), lambda: value, lambda: call(np.asarray, value, order="C")
+        )
+    return call(np.asarray, value, order=letter)
 
 
 def _scalar_of(dtype: DType, value: Value = Known(0), /) -> Value:

@@ -73,6 +73,18 @@ def _threads(workers: Value) -> Node | None:
     return count
 
 
+def _order_after(array: Array, steps: Sequence[tuple[int, Node]]) -> arrays.MemoryOrder:
+    """NumPy resizes one axis at a time, each time into an array like the last."""
+    (axis, size), *later = steps
+    sizes = ops.shape(array.node)
+    sizes[axis] = size
+    order = orders.of_resized(array, sizes)
+    if not later:
+        return order
+    small = [ops.minimum(size, 2) for size in sizes]
+    return _order_after(arrays.uninitialised(np.dtype(bool), small, order), later)
+
+
 def transform(
     module: str,
     name: str,
@@ -97,6 +109,9 @@ def transform(
     plan = Plan(module, name.replace("2", "n"), chosen, scaling, type_)
     given = [NONE] * len(chosen) if lengths == NONE else _items(lengths)
     extents, counts, sizes = ops.shape(array.node), {}, {}
+    may_grow = any(
+        x != NONE and orders.may_be_short(extents[k]) for x, k in zip(given, chosen, strict=True)
+    )
     for step, k in plan.steps():
         if step in FROM_HALF and module == "numpy.fft":  # NumPy's result is then undefined
             cause = "`irfft` of no frequencies is not supported"
@@ -114,6 +129,9 @@ def transform(
     operand = arrays.contents(array, array.dtype if array.dtype.kind == "c" else part_dtype(dtype))
     more = *(counts[k] for k in range(len(chosen))), *map(sizes.get, chosen)
     node = ops.fft(operand, tuple(plan), False, dtype, _threads(workers), *more)
+    if may_grow and module == "numpy.fft" and name != "hfft":  # the others resize a copy
+        steps = [(chosen[k], sizes[chosen[k]]) for _, k in plan.steps()]
+        return arrays.allocate(node, _order_after(array, steps))
     any_type = [] if type_ is None else [2]  # unlike type 1, it takes a miniature of one point
     return arrays.allocate(
         node, orders.of_result(function, array, *any_type, *options, gaps_matter=True)

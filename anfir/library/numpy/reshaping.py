@@ -1,7 +1,7 @@
 """`reshape` and `ravel`, which give a view where the strides allow one and else a copy."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.staging import call, prefer_known, require
 from anfir.library.abstract.values import Array, Certainty, Known, Value, tuple_of
 from anfir.library.emit import arrays, orders
-from anfir.library.numpy.creation import axes_in, given_sizes, is_fortran
+from anfir.library.numpy.creation import given_sizes, order_letter
 
 
 def _completed(sizes: list[Node], total: Node) -> list[Node]:
@@ -97,24 +97,35 @@ def _view_or_copy(array: Array, sizes: Sequence[Node], is_view: Node) -> Value:
     )
 
 
-def _reading(a: Value, order: Value) -> Array:
-    """A view whose elements in C order are those of `a` in `order`."""
+def _reading(a: Value, letter: str, use: Callable[[Array, str], Value]) -> Value:
+    """`use` gets a view whose elements in C order are those of `a` in this order, never "A"."""
     array = arrays.as_array(a)
-    return arrays.permuted(array, axes_in(order, array.ndim)) if is_fortran(order) else array
+    if letter == "A":
+        return branch(
+            orders.is_only_fortran(array),
+            lambda: _reading(array, "F", use),
+            lambda: _reading(array, "C", use),
+        )
+    if letter == "F":
+        array = arrays.permuted(array, arrays.c_order(array.ndim)[::-1])
+    return use(orders.in_order_of_memory(array) if letter == "K" else array, letter)
 
 
 @rule(np.reshape, samples=["f(matrix, (-1, 2))", "f(stack, (4, 6), order='F')", "f(waves, -1)"])
 def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
-    array = _reading(a, order)
+    array, letter = arrays.as_array(a), order_letter(order, "C", "CFA")
     if array.ndim > 1 and static_shape(array.type):
         prefer_known(shape)
     sizes = _completed(given_sizes(shape), arrays.product(ops.shape(array.node)))
     if arrays.is_numpy_scalar(a) and not sizes:
         return a
-    if is_fortran(order):
-        mirrored = _view_or_copy(array, sizes[::-1], ops.can_reshape(array.node, *sizes[::-1]))
-        return call(np.transpose, mirrored)
-    return _view_or_copy(array, sizes, ops.can_reshape(array.node, *sizes))
+
+    def reshaped(source: Array, letter: str) -> Value:
+        own = sizes[::-1] if letter == "F" else sizes
+        result = _view_or_copy(source, own, ops.can_reshape(source.node, *own))
+        return call(np.transpose, result) if letter == "F" else result
+
+    return _reading(array, letter, reshaped)
 
 
 @rule(np.ndarray.reshape, samples=["f(matrix, -1, 2)", "f(matrix, (4, 3), order='F')"])
@@ -122,17 +133,21 @@ def _reshape_method(a: Value, first: Value, /, *more: Value, order: Value = Know
     return _reshape(a, tuple_of([first, *more]) if more else first, order)
 
 
-@rule(np.ravel, samples=["f(matrix)", "f(stack, 'F')"])
+@rule(np.ravel, samples=["f(matrix)", "f(stack, 'F')", "f(stack, 'K')", "f(matrix, 'A')"])
 def _ravel(a: Value, order: Value = Known("C")) -> Value:
-    array = _reading(a, order)
-    total = arrays.product(ops.shape(array.node))
-    return _view_or_copy(array, [total], ops.is_contiguous(array.node))
+    def flat(array: Array, _: str) -> Value:
+        total = arrays.product(ops.shape(array.node))
+        return _view_or_copy(array, [total], ops.is_contiguous(array.node))
+
+    return _reading(a, order_letter(order, "C"), flat)
 
 
 @rule(np.ndarray.flatten)
 def _flatten(a: Value, /, order: Value = Known("C")) -> Value:
-    node = arrays.contents(_reading(a, order))
-    return arrays.allocate(ops.reshape(node, arrays.product(ops.shape(node))))
+    def flat(array: Array, _: str) -> Value:
+        return arrays.allocate(arrays.flattened(arrays.contents(array)))
+
+    return _reading(a, order_letter(order, "C"), flat)
 
 
 METHODS[np.ndarray, "ravel"] = np.ravel

@@ -14,6 +14,7 @@ from anfir import ops
 from anfir.calling.transforms import callback
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.frontend.source import nested_code
+from anfir.ir.memory_order import steps_like, strided_copy
 from anfir.ir.tracebacks import call_back
 from anfir.ir.types import OBJECT, is_inexact
 from anfir.library.abstract.examples import example
@@ -89,14 +90,20 @@ def _call(refusal: str, copied: Sequence[bool], given: Sequence[Any]) -> Any:
     are_copies = [
         is_copy or type(x) is np.ndarray for x, is_copy in zip(originals, copied, strict=True)
     ]
-    args = [
-        copy.copy(x) if is_copy else x for x, is_copy in zip(originals, are_copies, strict=True)
-    ]
+    args = [_copied(x) if is_copy else x for x, is_copy in zip(originals, are_copies, strict=True)]
     result = call_back(function, *args)
     for old, new, is_copy in zip(originals, args, are_copies, strict=True):
         if is_copy and _state(old) != _state(new):
             raise CompileError(refusal)
     return result
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is not np.ndarray:
+        return copy.copy(value)
+    array = strided_copy(value, steps_like(value))
+    array.flags.writeable = value.flags.writeable
+    return array
 
 
 def _call_in_generator(*args: Any) -> Any:
@@ -137,7 +144,7 @@ def _leaf_at(result: Any, path: trees.Path, kind: type, dtype: Any, ndim: int) -
             f"the callback gave {array.dtype} of shape {array.shape}, "
             f"but `like` has {dtype} with {ndim} dimensions"
         )
-    return array.astype(dtype) if kind is np.ndarray else kind(array)
+    return array.astype(dtype, copy=False) if kind is np.ndarray else kind(array)
 
 
 def _for_python(specializer: Specializer, value: Value) -> Value:

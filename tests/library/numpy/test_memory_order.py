@@ -4,11 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.signal
 from checks import gradient_agrees, normal, same_as_cpython
 from conformance.compare import assert_same
 
 import anfir
 from anfir import ir
+from anfir.ir.memory_order import code_of_array
 
 
 def assert_same_layout(got, want):
@@ -288,3 +290,120 @@ def test_a_fortran_argument_adds_little_to_the_graph():
         return np.array([len(list(ir.statements(stages[x]))) for x in ("specialize", "fuse")])
 
     assert (sizes(np.asfortranarray(normal(20, 20))) < 1.5 * sizes(normal(20, 20))).all()
+
+
+def arrangements():
+    a = normal(3, 4, 5)
+    yield from (a, a.copy("F"), a.copy("F")[::-1], np.moveaxis(np.moveaxis(a, 0, 2).copy(), 2, 0))
+    yield np.broadcast_to(a.copy("F")[:, :1], a.shape)
+
+
+def assert_same_memory(got, want):
+    """Everything that decides between a view and a copy, where the strides need not be equal."""
+    for ours, theirs in zip(got, want, strict=True):
+        np.testing.assert_allclose(ours, theirs, 1e-6, 1e-12)
+        assert not theirs.size or code_of_array(ours) == code_of_array(theirs)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a, k: (np.fft.fft(a[:, :k], 4, 1), np.fft.rfftn(a[:k, :, ::2], (3, 3), (0, 1))),
+        lambda a, k: (
+            np.ones_like(a[:, :k], shape=(2, 3, 4)),
+            np.ones_like(a[:k, 0], shape=(2, 3)),
+        ),
+        lambda a, k: (np.ones_like(a[:, None, 0], shape=(2, 3, 4)),),
+    ],
+    ids=["fft", "like", "new_axis"],
+)
+def test_an_axis_of_one_item_that_grows(fn, jit):
+    compiled = jit(fn)
+    for a, k in itertools.product(arrangements(), (1, 2)):
+        assert_same_memory(compiled(a, k), fn(a, k))
+
+
+def written_through_views(y):
+    y.ravel()[0] = 7.0
+    y.reshape(-1, y.shape[-1])[-1] = 8.0
+    return y, y * 2
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a: written_through_views(scipy.signal.lfilter([1.0, 2.0], [1.0], a)),
+        lambda a: written_through_views(
+            scipy.signal.filtfilt([1.0], [1.0, 0.5], a[0, 0], padlen=2)
+        ),
+        lambda a: written_through_views(anfir.callback(np.flipud, a * 2, like=a)),
+        lambda a: written_through_views(anfir.callback(np.sin, a[:0], like=a).sum(0)),
+        lambda a: (anfir.callback(np.sin, a, like=a), anfir.callback(np.copy, a, like=a)),
+    ],
+    ids=["gaps", "reversed", "callback", "empty", "argument"],
+)
+def test_strides_pass_to_and_from_python(fn, jit):
+    compiled = jit(fn)
+    for a in arrangements():
+        assert_same_memory(compiled(a), fn(a))
+
+
+def test_a_callback_cannot_write_to_a_broadcast_array(jit):
+    def fn(row):
+        return anfir.callback(np.ndarray.fill, np.broadcast_to(row, (2, 3)), 0.0, like=None)
+
+    with pytest.raises(ValueError, match="read-only"):
+        jit(fn)(normal(3))
+
+
+def read_in_order(a, k, order):
+    x = a * 2 if k else a.T * 2
+    x.ravel(order)[1] = 7.0
+    x[::2].ravel(order)[2] = 8.0
+    return x, a.ravel(order), a[:k].flatten(order), x[::-1].flatten(order)
+
+
+@pytest.mark.parametrize("order", ["K", "A"])
+def test_reading_in_the_order_of_memory(order, jit):
+    compiled = jit(read_in_order)
+    for a, k in itertools.product(arrangements(), range(3)):
+        assert_same_memory(compiled(a, k, order), read_in_order(a, k, order))
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_gradient_of_reading_in_the_order_of_memory(flag, backend):
+    def fn(a, flag):
+        x = a if flag else a.T
+        return np.sum(np.arange(9) * (x.ravel("K") * x.reshape(-1, order="A") + x.flatten("K")))
+
+    gradient_agrees(fn, normal(3, 3), flag, backend=backend)
+
+
+def test_an_unknown_order_of_many_axes_is_refused(jit):
+    compiled = jit(lambda a, flag: (a if flag else a.swapaxes(0, 1)).ravel("K"))
+    a = np.moveaxis(normal(2, 2, 2, 2, 2), 0, 3)
+    assert_same(compiled(a, False), a.ravel("K"))
+    with pytest.raises(anfir.CompileError, match="order 'K'"):
+        compiled(a, True)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a: (a.reshape(6, 10, order="A"), np.array(np.isfortran(a)), a.ravel(None)),
+        lambda a: (np.array(a, order="A"), np.array(a, np.float32, order="A"), np.copy(a, None)),
+        lambda a: (a.astype(np.float32, "C"), a.astype(float, "A", copy=False)),
+        lambda a: (np.ones_like(a, order="A"), np.array(a, copy=None, order="f", ndmin=4)),
+        lambda a: (np.require(a), np.require(a, float, "F"), np.require(a, None, ["W"])),
+    ],
+    ids=range(5),
+)
+def test_order_arguments(fn):
+    compiled = anfir.compile(fn, backend="numpy")
+    for a in arrangements():
+        assert_same_memory(compiled(a), fn(a))
+
+
+def test_an_order_that_numpy_rejects(jit):
+    with pytest.raises(ValueError, match="order"):
+        jit(lambda a: a.reshape(-1, order="K"))(normal(2, 3))

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from anfir import ops
 from anfir.backends.llvm.code import Val
@@ -12,6 +12,7 @@ from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.function import Function
 from anfir.backends.native.operations.buffers import filled, new_buffer
 from anfir.backends.native.operations.table import native
+from anfir.backends.native.runtime.memory import HEADER
 from anfir.ir import CNode, Node
 from anfir.ir.memory_order import GAPS, RANK_BITS
 from anfir.ir.types import INT, is_tiny
@@ -36,7 +37,7 @@ def _has_strides(array: Array, wanted: Sequence[Val]) -> Val:
 
 
 @native(ops.stride_code)
-def _stride_code(f: Function, node: CNode, ref: Node) -> Val:
+def _stride_code(f: Function, node: CNode, ref: Node, ranks_units: Node | None = None) -> Val:
     code, array = f.code, f.array(ref)
     pairs = zip(array.sizes, array.strides, strict=True)
     steps = [code.select(size == 1, 0, code.maximum(step, -step)) for size, step in pairs]
@@ -44,6 +45,8 @@ def _stride_code(f: Function, node: CNode, ref: Node) -> Val:
     result = code.select(
         is_empty | _has_strides(array, _dense_strides(array, steps)), code.const(0), GAPS
     )
+    if ranks_units is not None and ranks_units.value:
+        steps = [code.maximum(step, -step) for step in array.strides]
     for axis, step in enumerate(steps):
         shorter = (((other > 0) & (other < step)).to(I64) for other in steps if other is not step)
         result |= code.select(step == 0, 0, sum(shorter, code.const(1))) << RANK_BITS * axis
@@ -71,8 +74,34 @@ def _new_in_order(f: Function, node: CNode, value: Node, order: Node) -> Array:
     def copy() -> Array:
         return filled(f, new_buffer(f, node, source.sizes)._replace(strides=strides), value)
 
+    return _reused_or(copy, f, node, strides)
+
+
+@native(ops.new_strided)
+def _new_strided(f: Function, node: CNode, value: Node, *steps: Node) -> Array:
+    code, source = f.code, f.array(value)
+    strides = tuple(step * source.dtype.itemsize for step in f.scalars(steps))
+
+    def copy() -> Array:
+        start, length = code.const(0), code.const(source.dtype.itemsize)
+        for size, stride in zip(source.sizes, strides, strict=True):
+            reach = code.maximum(size - 1, 0) * stride
+            start, length = start + code.maximum(-reach, 0), length + code.maximum(reach, -reach)
+        block = f.allocate_block(node, length)
+        return filled(
+            f, Array(source.dtype, block, block + HEADER + start, source.sizes, strides), value
+        )
+
+    return _reused_or(copy, f, node, strides)
+
+
+def _reused_or(
+    copy: Callable[[], Array], f: Function, node: CNode, strides: Sequence[Val]
+) -> Array:
+    value = node.operands[0]
     if is_tiny(value.type) or not REUSE.is_on(node):
         return copy()
+    source = f.array(value)
     chosen = f.either(node.type, _has_strides(source, strides), lambda: retained(source), copy)
     assert isinstance(chosen, Array)
     return chosen
