@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from anfir.calling.sources import UNDEFINED, Arguments, Source
-from anfir.ir.memory_order import fits_order, repeats_elements
+from anfir.ir.memory_order import fits_order, has_tied_strides, repeats_elements
 from anfir.ir.types import DType, Ref
 
 
@@ -120,6 +120,7 @@ class IsArray(Guard):
     writeable: bool
     dense: bool
     may_repeat: bool  # whether it may be broadcast along an axis
+    may_tie: bool  # whether two axes may have one stride
 
     @property
     def is_c_order(self) -> bool:
@@ -134,6 +135,7 @@ class IsArray(Guard):
             and (is_dense if self.dense else fits_order)(found, self.order)
             and (self.is_c_order or any(found.strides))
             and (self.may_repeat or not repeats_elements(found))
+            and (self.may_tie or self.dense or not has_tied_strides(found))
         )
 
 

@@ -35,7 +35,14 @@ def order_of(array: Any) -> Order:
 def repeats_elements(array: Any) -> bool:
     """Whether an array is broadcast along some axis, which then has no place in the order."""
     pairs = zip(array.shape, array.strides, strict=True)
-    return array.ndim > 1 and array.size > 0 and any(n > 1 and not step for n, step in pairs)
+    return array.size > 0 and any(n > 1 and not step for n, step in pairs)
+
+
+def has_tied_strides(array: Any) -> bool:
+    """Whether two axes have one stride, as in sliding windows. A transposition then ranks anew."""
+    pairs = zip(array.shape, array.strides, strict=True)
+    steps = [abs(step) for n, step in pairs if n > 1 and step]
+    return len(set(steps)) < len(steps)
 
 
 def code_of_order(order: Order) -> int:

@@ -19,7 +19,7 @@ from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Item, Sour
 from anfir.calling.transforms import Compiled, Transformed
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph
-from anfir.ir.memory_order import order_of, repeats_elements
+from anfir.ir.memory_order import has_tied_strides, order_of, repeats_elements
 from anfir.ir.types import Ref, type_of_constant
 from anfir.library.abstract.layouts import Internal
 from anfir.library.abstract.registry import DEFINITIONS
@@ -275,14 +275,13 @@ class Inputs(Reader):
         order, writeable = order_of(found), found.flags.writeable
         is_dense = self.history.is_always_dense(source, guards.is_dense(found, order))
         is_dense &= any(isinstance(size, int) for size in type_.shape)
-        repeats = repeats_elements(found)
-        self.guard(guards.IsArray(source, type_, order, writeable, is_dense, repeats))
+        repeats, ties = repeats_elements(found), has_tied_strides(found)
+        self.guard(guards.IsArray(source, type_, order, writeable, is_dense, repeats, ties))
         if is_dense:
             self.dense[len(self._interface.inputs)] = order
         certainty = Certainty.MAY_REPEAT if repeats else Certainty.KNOWN
-        if found.size == 0 and order != tuple(
-            range(found.ndim)
-        ):  # unlike a new one, it has strides
+        # An empty array in another order is a view, which has strides where a new one has none.
+        if ties or (found.size == 0 and order != tuple(range(found.ndim))):
             certainty = Certainty.LIKELY
         return Array(self._parameter(source, type_, name), order, writeable, certainty=certainty)
 

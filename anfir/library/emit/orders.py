@@ -224,7 +224,8 @@ def of_copy(array: Array) -> MemoryOrder:
 
 def fortran_or_c(array: Array) -> MemoryOrder:
     """NumPy's order "A": Fortran order if `array` is contiguous in that order alone."""
-    return of_result(np.empty_like, array, order="A", gaps_matter=True)
+    shape = (2,) * array.ndim  # every axis gets its place, as the order may serve a larger array
+    return of_result(np.empty_like, array, order="A", shape=shape, gaps_matter=True)
 
 
 def is_only_fortran(array: Array) -> Node:

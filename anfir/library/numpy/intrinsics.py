@@ -145,12 +145,6 @@ def integers_from(function: Value, ndim: Value, *args: Value) -> Value:
 
 
 @intrinsic
-def in_order_of(model: Value, value: Value) -> Value:
-    """A copy of `value` with the memory order of another array of its rank."""
-    return arrays.allocate(arrays.contents(value), orders.of_copy(arrays.as_array(model)))
-
-
-@intrinsic
 def complex_from(re: Value, im: Value) -> Value:
     """Unlike `re + 1j * im`, it keeps an infinite part from spoiling the other."""
     dtype = np.result_type(example(re), example(im), np.float32)

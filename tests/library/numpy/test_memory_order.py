@@ -407,3 +407,29 @@ def test_order_arguments(fn):
 def test_an_order_that_numpy_rejects(jit):
     with pytest.raises(ValueError, match="order"):
         jit(lambda a: a.reshape(-1, order="K"))(normal(2, 3))
+
+
+@pytest.mark.parametrize("grow", [lambda a: np.insert(a, 0, 1.0, 1), lambda a: np.pad(a, 1)])
+def test_a_fortran_array_that_grows_along_an_axis_of_one_item(grow, jit):
+    a = normal(3, 1, 5).copy("F")
+    assert_same_layout(jit(grow)(a), grow(a))
+
+
+def test_windows_as_an_argument(jit):
+    def fn(a):
+        return a * 2, a.T * 2, a.ravel("K")
+
+    compiled, windows = jit(fn), np.lib.stride_tricks.sliding_window_view(normal(7), 4)
+    plain = np.broadcast_to(normal(4, 8)[:, ::2], (4, 4))  # read-only, as the windows are
+    for a in (plain, plain.T, plain, plain.T, windows, windows[::-1], windows[:, ::2].T):
+        assert_same_memory(compiled(a), fn(a))
+
+
+def test_a_broadcast_vector_as_an_argument(jit):
+    def fn(v):
+        return v.reshape(2, 2) * np.ones((2, 2), order="F")
+
+    compiled = jit(fn)
+    for v in (normal(8)[::2], normal(8)[::2], 1.0):
+        given = np.broadcast_to(v, 4)
+        assert_same_layout(compiled(given), fn(given))

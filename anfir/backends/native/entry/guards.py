@@ -217,11 +217,11 @@ class Guards:
                 step *= shape.load(I64, axis)
             return
         steps = []
-        for axis in guard.order if len(guard.order) > 1 else ():
+        for axis in guard.order:
             stride = strides.load(I64, axis)
             steps.append(code.select(shape.load(I64, axis) > 1, code.maximum(stride, -stride), 0))
         for outer, inner in itertools.combinations(steps, 2):
-            self.require((outer >= inner) | (outer == 0))
+            self.require((outer >= inner if guard.may_tie else outer > inner) | (outer == 0))
         if steps and not guard.may_repeat:
             sizes = [shape.load(I64, axis) for axis in guard.order]
             repeats = ((size > 1) & (step == 0) for size, step in zip(sizes, steps, strict=True))
