@@ -87,7 +87,7 @@ def steps_like(array: Any) -> list[int]:
     They have the same ranks and signs, and leave a gap of one element wherever it has a gap.
     """
     if array.flags.forc:
-        return [stride // array.itemsize if array.size else 0 for stride in array.strides]
+        return [stride // array.itemsize for stride in array.strides]
     steps, step, dense = [0] * array.ndim, 1, array.itemsize
     for axis in sorted(range(array.ndim), key=lambda k: (abs(array.strides[k]), -k)):
         size, stride = array.shape[axis], array.strides[axis]
@@ -103,8 +103,8 @@ def strided_copy(array: Any, steps: Sequence[int]) -> Any:
     """A copy with these strides, counted in elements."""
     reaches = [max(size - 1, 0) * int(step) for size, step in zip(array.shape, steps, strict=True)]
     strides, span = [int(step) * array.itemsize for step in steps], 1 + sum(map(abs, reaches))
-    if not array.size or (span == array.size and min(reaches, default=0) >= 0):
-        copy = np.ndarray(array.shape, array.dtype, strides=strides if array.size else None)
+    if span == array.size and min(reaches, default=0) >= 0:  # it can own its memory
+        copy = np.ndarray(array.shape, array.dtype, strides=strides)
     else:
         start = -sum(reach for reach in reaches if reach < 0) * array.itemsize
         copy = np.ndarray(array.shape, array.dtype, np.empty(span, array.dtype), start, strides)

@@ -31,7 +31,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.ir import Node
+from anfir.ir import CNode, Node
 from anfir.ir.memory_order import (
     GAPS,
     MAX_RANKED_AXES,
@@ -117,12 +117,19 @@ class _Call:
         """The facts of each combination whose extents fit together, and NumPy's result."""
         combinations = itertools.product(*(fact.values for fact in self.facts.values()))
         for combination in itertools.islice(combinations, MAX_TRIALS):
-            value_of, given = dict(zip(self.facts, combination, strict=True)), list[int]()
-            for array, keys in zip(self._operands, self._keys, strict=True):
-                code, *extents = (value_of[key] for key in keys)
-                given += [0 if 0 in extents and _has_no_strides_if_empty(array) else code, *extents]
-            if (result := trial_result(self.question, given)) is not None:
-                yield tuple(given), result
+            value_of = dict(zip(self.facts, combination, strict=True))
+            for given in dict.fromkeys(self._given(value_of, x) for x in (False, True)):
+                if (result := trial_result(self.question, given)) is not None:
+                    yield given, result
+
+    def _given(self, value_of: dict[object, int], may_be_new: bool) -> tuple[int, ...]:
+        """may_be_new: take an empty array of unknown origin for a new one, not for a view."""
+        given: list[int] = []
+        for array, keys in zip(self._operands, self._keys, strict=True):
+            code, *extents = (value_of[key] for key in keys)
+            has_no_strides = 0 in extents and array.ndim > 1 and (may_be_new or _is_new(array))
+            given += [0 if has_no_strides else code, *extents]
+        return tuple(given)
 
     @property
     def is_exhausted_by_trials(self) -> bool:
@@ -135,14 +142,19 @@ class _Call:
         }
         for array, keys in zip(self._operands, self._keys, strict=True):
             code, *extents = (built[key] for key in keys)
-            if _has_no_strides_if_empty(array):
-                code = ops.select(ops.equal(functools.reduce(ops.minimum, extents), 0), 0, code)
+            if array.ndim > 1 and any(0 in self.facts[size].values for size in keys[1:]):
+                is_empty = ops.equal(functools.reduce(ops.minimum, extents), 0)
+                if_empty = 0 if _is_new(array) else ops.stride_code(array.node)
+                code = ops.select(is_empty, if_empty, code)
             yield from (code, *extents)
 
 
-def _has_no_strides_if_empty(array: Array) -> bool:
+def _is_new(array: Array) -> bool:
     """NumPy gives a new empty array strides of 0, where an empty view keeps those of its base."""
-    return array.ndim > 1 and not array.is_view and array.certainty is Certainty.KNOWN
+    node = array.node
+    while isinstance(node, CNode) and node.prim is ops.transpose:
+        node = node.operands[0]
+    return any(map(node.is_apply, (ops.new, ops.new_in_order, ops.empty)))
 
 
 def is_in_c_order(array: Array) -> bool:

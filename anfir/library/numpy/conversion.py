@@ -122,12 +122,6 @@ def _require(a: Value, dtype: Value = NONE, requirements: Value = NONE) -> Value
     return without_unions([_asarray_in_order(a, dtype, order)], lambda found: writeable(*found))
 
 
-@rule(np.isfortran)
-def _isfortran(a: Value) -> Value:
-    ask(np.isfortran, example(a))
-    return Number(orders.is_only_fortran(arrays.as_array(a)), python=True)
-
-
 def _array(object: Value, dtype: Value = NONE) -> Value:
     if isinstance(object, Array):
         node = arrays.contents(object, dtype_or(dtype, object.dtype))

@@ -131,7 +131,9 @@ def _norm(x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = FAL
             node = ops.expand_dims(node, position)
         keeps = node.numeric.ndim == array.ndim
         return arrays.result(node, orders.of_result(np.linalg.norm, array, order, axes, keeps))
-    return reduce(function, functools.partial(_vector_norm, order), array, axis, keepdims)
+    return reduce(
+        function, functools.partial(_vector_norm, order), array, axis, keepdims, via_temporary=True
+    )
 
 
 @definition()

@@ -28,7 +28,9 @@ def reduce(
     axis: Value,
     keepdims: Value,
     dtype: Value = NONE,
+    via_temporary: bool = False,
 ) -> Value:
+    """via_temporary: NumPy reduces an array that it has computed from `a`, and not `a` itself."""
     a = arrays.numeric(a)
     keep = bool(known(keepdims, "`keepdims`"))
     model = np.asarray(ask(function, example(a), axis=known(axis, "an axis"), keepdims=keep))
@@ -39,11 +41,13 @@ def reduce(
         node = ops.expand_dims(node, position)
     if node.numeric.ndim < 2:
         return arrays.result(node)
-    return arrays.result(node, orders.of_result(_reduced, a, axes, keep))
+    return arrays.result(node, orders.of_result(_reduced, a, axes, keep, via_temporary))
 
 
-def _reduced(a: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _reduced(a: Any, axes: tuple[int, ...], keepdims: bool, via_temporary: bool) -> Any:
     """All of NumPy's reductions lay their results out alike."""
+    if via_temporary and not a.size:
+        a = a.copy()  # which has strides of 0
     return np.add.reduce(a, axes, keepdims=keepdims)  # type: ignore[call-overload]
 
 

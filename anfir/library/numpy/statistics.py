@@ -17,12 +17,11 @@ from anfir.library.abstract.values import (
     FALSE,
     NONE,
     Array,
-    Certainty,
     Known,
     Value,
     is_complex_value,
 )
-from anfir.library.emit import arrays
+from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import float_argument
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.intrinsics import intrinsic
@@ -31,8 +30,8 @@ from anfir.library.numpy.reductions import count_of, reduce, require_elements
 
 @intrinsic
 def as_copied(a: Value) -> Value:
-    """NumPy replaces the NaNs in a copy, whose order differs from that of a broadcast array."""
-    is_copied = isinstance(a, Array) and is_inexact(a.type) and a.certainty is not Certainty.KNOWN
+    """NumPy replaces the NaNs in a copy. A broadcast or empty array has another order."""
+    is_copied = isinstance(a, Array) and is_inexact(a.type) and not orders.is_in_c_order(a)
     return call(np.array, a) if is_copied else a
 
 
@@ -114,7 +113,7 @@ def _spread(
         variance = ops.divide(total, ops.cast(freedom, total.numeric.dtype))
         return variance if function is np.var else ops.sqrt(variance)
 
-    return reduce(function, combine, a, axis, keepdims, dtype)
+    return reduce(function, combine, a, axis, keepdims, dtype, via_temporary=True)
 
 
 for _function in (np.var, np.std):

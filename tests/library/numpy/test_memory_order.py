@@ -338,9 +338,10 @@ def written_through_views(y):
         ),
         lambda a: written_through_views(anfir.callback(np.flipud, a * 2, like=a)),
         lambda a: written_through_views(anfir.callback(np.sin, a[:0], like=a).sum(0)),
+        lambda a: (anfir.callback(np.flipud, a[:, :0], like=a).sum(1),),
         lambda a: (anfir.callback(np.sin, a, like=a), anfir.callback(np.copy, a, like=a)),
     ],
-    ids=["gaps", "reversed", "callback", "empty", "argument"],
+    ids=["gaps", "reversed", "callback", "empty", "empty_view", "argument"],
 )
 def test_strides_pass_to_and_from_python(fn, jit):
     compiled = jit(fn)
@@ -390,7 +391,7 @@ def test_an_unknown_order_of_many_axes_is_refused(jit):
 @pytest.mark.parametrize(
     "fn",
     [
-        lambda a: (a.reshape(6, 10, order="A"), np.array(np.isfortran(a)), a.ravel(None)),
+        lambda a: (a.reshape(6, 10, order="A"), a.ravel(None)),
         lambda a: (np.array(a, order="A"), np.array(a, np.float32, order="A"), np.copy(a, None)),
         lambda a: (a.astype(np.float32, "C"), a.astype(float, "A", copy=False)),
         lambda a: (np.ones_like(a, order="A"), np.array(a, copy=None, order="f", ndmin=4)),
@@ -433,3 +434,22 @@ def test_a_broadcast_vector_as_an_argument(jit):
     for v in (normal(8)[::2], normal(8)[::2], 1.0):
         given = np.broadcast_to(v, 4)
         assert_same_layout(compiled(given), fn(given))
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x, k: (np.linalg.norm(x, axis=1), np.std(x, 1), np.nansum(x, 1), x.sum(1)),
+        lambda x, k: ((x * 2)[::-1].sum(1), (x.T * 2).T.sum(1), (x * x[:1].copy()).sum(1)),
+        lambda x, k: ((x * 2 if k else x).sum(1), x[:, np.arange(x.shape[1])].sum(1)),
+    ],
+    ids=["temporaries", "views", "branch"],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_new_empty_array_has_no_order_but_an_empty_view_has(fn, jit):
+    def sliced(a, n, k):
+        return fn(a[:, :n], k)
+
+    compiled = jit(sliced)
+    for a, n, k in itertools.product(list(arrangements())[1:3], (0, 2), (0, 1)):
+        assert_same_memory(compiled(a, n, k), sliced(a, n, k))

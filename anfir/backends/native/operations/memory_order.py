@@ -12,7 +12,7 @@ from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.function import Function
 from anfir.backends.native.operations.buffers import filled, new_buffer
 from anfir.backends.native.operations.table import native
-from anfir.backends.native.runtime.memory import HEADER
+from anfir.backends.native.runtime.memory import HEADER, IMMORTAL, Block, nothing
 from anfir.ir import CNode, Node
 from anfir.ir.memory_order import GAPS, RANK_BITS
 from anfir.ir.types import INT, is_tiny
@@ -50,7 +50,10 @@ def _stride_code(f: Function, node: CNode, ref: Node, ranks_units: Node | None =
     for axis, step in enumerate(steps):
         shorter = (((other > 0) & (other < step)).to(I64) for other in steps if other is not step)
         result |= code.select(step == 0, 0, sum(shorter, code.const(1))) << RANK_BITS * axis
-    return result
+    # NumPy gives a new empty array strides of 0, and its views inherit them.
+    is_allocated = array.block.load(I64, Block.COUNT) < IMMORTAL // 2  # the others have no length
+    length = code.select(is_allocated, array.block, nothing(code)).load(I64, Block.LENGTH)
+    return code.select(is_allocated & (length == 0), 0, result)
 
 
 @native(ops.result_order)
