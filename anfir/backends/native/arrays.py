@@ -104,12 +104,17 @@ def dense_strides(code: Code, dtype: DType, sizes: Sequence[Val]) -> tuple[tuple
     return tuple(steps[-2::-1]), steps[-1]
 
 
-def laid_out(array: Array, permutation: Sequence[int]) -> Array:
-    """With the strides of a dense array whose axes lie in memory in this order."""
+def laid_out(array: Array, permutation: Sequence[int], is_view: bool = False) -> Array:
+    """With the strides of a dense array whose axes lie in memory in this order.
+
+    In NumPy an empty view still has an order, which a reduction over its empty axis shows.
+    """
     strides, step = {}, array.data.code.const(array.dtype.itemsize)
     for axis in reversed(permutation):
         strides[axis] = step
-        step = step * array.sizes[axis] if axis != permutation[0] else step
+        if axis != permutation[0]:
+            size = array.sizes[axis]
+            step *= size.code.maximum(size, 1) if is_view and len(permutation) > 2 else size
     return array._replace(strides=tuple(strides[axis] for axis in range(len(permutation))))
 
 

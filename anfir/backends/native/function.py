@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from anfir import ops
 from anfir.backends.llvm.code import Code, Module, Val, Variable
 from anfir.backends.llvm.elements import Elements
 from anfir.backends.llvm.forms import I64, PTR, Form, form_of
@@ -106,7 +107,7 @@ class Function:
             sizes = (self.code.const(n) if isinstance(n, int) else size for n, size in pairs)
             held = held._replace(sizes=tuple(sizes))
             if self.is_dense(node):
-                held = laid_out(held, range(len(held.sizes)))
+                held = laid_out(held, range(len(held.sizes)), node.is_apply(ops.regroup))
         self.values[node] = held
 
     def array(self, node: Node) -> Array:

@@ -44,7 +44,7 @@ from anfir.ir.memory_order import (
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.staging import current, refuse_unless
 from anfir.library.abstract.values import Array, Certainty, Record, Value, lift
-from anfir.library.emit.arrays import MemoryOrder, RunTimeOrder, c_order, permuted
+from anfir.library.emit.arrays import MemoryOrder, RunTimeOrder, all_of, c_order, permuted
 from anfir.ops.builder import static_size
 from anfir.ops.memory_order import Question, trial_result
 
@@ -262,10 +262,30 @@ def of_resized(array: Array, sizes: Sequence[Node]) -> MemoryOrder:
     if not may_grow or array.ndim > MAX_RANKED_AXES:
         return usual
     code = ops.bitwise_and(ops.stride_code(array.node, True), GAPS - 1)
+    is_certain = _keeps_its_units(array, sizes)
     for order in (c_order(array.ndim)[::-1], c_order(array.ndim)):
         is_dense = ops.is_contiguous(ops.transpose(array.node, order))
         code = ops.select(is_dense, code_of_order(order), code)
+        is_certain = ops.bitwise_or(is_certain, is_dense)
+    cause = "NumPy orders this result by the stride of an axis of length 1, which is not known"
+    refuse_unless(is_certain, cause, "give it a contiguous copy")
     return RunTimeOrder(_likely(usual), code)
+
+
+def _keeps_its_units(array: Array, sizes: Sequence[Node]) -> Node:
+    """Whether no axis grows whose stride may differ from NumPy's.
+
+    A slice keeps the stride of its base. An axis that was added has an arbitrary one, except as
+    the last of two, where any that NumPy gives it leads to C order.
+    """
+    tests = []
+    for axis, size in enumerate(sizes):
+        node = array.node
+        while isinstance(node, CNode) and node.prim is ops.slice_:
+            node = node.operands[0]
+        if node.numeric.shape[axis] == 1 and (axis, array.ndim) != (1, 2):
+            tests.append(ops.less_equal(size, 1))
+    return all_of(tests)
 
 
 def in_order_of_memory(array: Array) -> Array:

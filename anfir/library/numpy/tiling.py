@@ -10,7 +10,7 @@ from anfir.library.abstract.control import branch
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import Raises, call, known, require
-from anfir.library.abstract.values import NONE, Array, Value, is_record, python_number
+from anfir.library.abstract.values import NONE, Array, Value, is_record, python_number, tuple_of
 from anfir.library.emit import arrays, orders
 from anfir.library.emit.indexing import with_new_axis
 from anfir.library.numpy.axes import along, axis_of
@@ -39,10 +39,21 @@ def _tile(A: Value, reps: Value) -> Value:
                 node = ops.reshape(node, *sizes)
         return arrays.allocate(node)
 
-    if orders.is_in_c_order(array):
+    def reshaped() -> Value:
+        each = zip([1] * (array.ndim - len(counts)) + [*counts], ops.shape(array.node), strict=True)
+        return call(np.reshape, array, tuple_of(python_number(ops.multiply(*x)) for x in each))
+
+    def repeated() -> Value:
+        """NumPy only reshapes an empty array. With three axes, a reduction can show its order."""
+        sizes = ops.shape(array.node)
+        if array.ndim < 3 or not any(map(orders.may_be_short, sizes)):
+            return tiled()
+        return branch(ops.equal(arrays.product(sizes), 0), reshaped, tiled)
+
+    if orders.is_in_c_order(array) and array.ndim < 3:
         return tiled()
     is_plain_copy = arrays.all_of([ops.equal(count, 1) for count in counts])
-    return branch(is_plain_copy, lambda: call(np.array, array), tiled)
+    return branch(is_plain_copy, lambda: call(np.array, array), repeated)
 
 
 @definition()

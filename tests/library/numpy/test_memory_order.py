@@ -313,7 +313,7 @@ def assert_same_memory(got, want):
             np.ones_like(a[:, :k], shape=(2, 3, 4)),
             np.ones_like(a[:k, 0], shape=(2, 3)),
         ),
-        lambda a, k: (np.ones_like(a[:, None, 0], shape=(2, 3, 4)),),
+        lambda a, k: (np.ones_like(a[:, 0, 0, None], shape=(2, 3)),),
     ],
     ids=["fft", "like", "new_axis"],
 )
@@ -453,3 +453,28 @@ def test_a_new_empty_array_has_no_order_but_an_empty_view_has(fn, jit):
     compiled = jit(sliced)
     for a, n, k in itertools.product(list(arrangements())[1:3], (0, 2), (0, 1)):
         assert_same_memory(compiled(a, n, k), sliced(a, n, k))
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: np.tile(x, (1, 2, 1)).sum(1),
+        lambda x: np.tile(x.T, (1, 3, 1)).T.sum(1),
+        lambda x: x.T.reshape((2, 0, 3), order="F").sum(1),
+        lambda x: x.ravel().reshape(2, 0, 3).T.sum(1),
+    ],
+)
+def test_an_empty_array_that_is_reshaped_has_an_order(fn, jit):
+    for order in "CF":
+        x = np.zeros((3, 3, 3), order=order)[:2, :0]
+        assert_same_layout(jit(fn)(x), fn(x))
+
+
+def test_lengthening_an_added_axis_of_an_array_with_gaps_is_refused(jit):
+    def fn(x):
+        return np.zeros_like(np.expand_dims(x, 1), shape=(4, 5, 3))
+
+    x = normal(4, 6)
+    assert_same_layout(jit(fn)(x), fn(x))
+    with pytest.raises(anfir.CompileError, match="stride of an axis of length 1"):
+        jit(fn)(x[:, ::2])

@@ -143,7 +143,7 @@ def _restrided(
 ) -> tuple[Val, Array]:
     code, extents = f.code, f.scalars(sizes)
     if is_dense or arrays.is_known_dense(array):
-        view = arrays.laid_out(array._replace(sizes=extents), range(len(sizes)))
+        view = arrays.laid_out(array._replace(sizes=extents), range(len(sizes)), is_view=True)
         return code.const(True, BIT), view
     out = code.words(len(sizes))
     new = len(sizes), code.packed(extents), out

@@ -5,7 +5,7 @@ from anfir.backends.llvm.forms import BIT, I64, PTR, WORD, Form
 
 
 def define(module: Module) -> None:
-    _make_dense(module.function("anfir_make_dense", I64, [I64, PTR, PTR, I64]))
+    _make_dense(module.function("anfir_make_dense", BIT, [I64, PTR, PTR, I64]))
     _is_dense(module.function("anfir_is_dense", BIT, [I64, PTR, PTR, I64]))
     _restride(module.function("anfir_restride", BIT, [I64, PTR, PTR, I64, PTR, PTR, I64]))
 
@@ -26,13 +26,15 @@ def meet(a: Val, b: Val) -> Val:
 
 
 def _make_dense(code: Code) -> None:
-    """Write the strides of C order, and give the size in bytes."""
+    """Write the strides of C order, and tell whether it is empty. See `arrays.laid_out`."""
     ndim, sizes, strides, itemsize = code.parameters
-    stride = code.variable(itemsize)
+    stride, is_empty = code.variable(itemsize), code.variable(code.const(0, BIT))
     with code.count(0, ndim) as k:
         strides.store(stride.get(), ndim - 1 - k)
-        stride.set(stride.get() * sizes.load(I64, ndim - 1 - k))
-    code.return_(stride.get())
+        size = sizes.load(I64, ndim - 1 - k)
+        stride.set(stride.get() * code.maximum(size, 1))
+        is_empty.set(is_empty.get() | (size == 0))
+    code.return_(is_empty.get())
 
 
 def _is_dense(code: Code) -> None:
@@ -86,9 +88,7 @@ def _restride(code: Code) -> None:
     From the last axis on, old axes are merged while they lie end to end, and new ones cut off.
     """
     ndim, sizes, strides, new_ndim, new_sizes, new_strides, itemsize = code.parameters
-    with code.when(
-        code.call(I64, "anfir_make_dense", new_ndim, new_sizes, new_strides, itemsize) == 0
-    ):
+    with code.when(code.call(BIT, "anfir_make_dense", new_ndim, new_sizes, new_strides, itemsize)):
         code.return_(True)
     axis, run, step = code.variable(ndim), code.variable(code.const(1)), code.variable(itemsize)
     with code.count(0, new_ndim) as k:
