@@ -75,22 +75,53 @@ def data_rows():
             print(f"{function.__name__:10}{rows:>10,}{nanoseconds:10.1f}{size:10.0f}")
 
 
-def compile_costs(lines):
-    steps = ["x = np.tanh(x * {0}) + s", "s += x[{0} % 7] if s < {0} else x.sum()"]
-    body = "".join(f"    {steps[k % 2].format(k)}\n" for k in range(lines))
+def scalar_lines(count):
+    steps = [
+        "a = a * 0.99 + math.sin(b) * {}",
+        "b = b - c * a / (100 + {})",
+        "c = np.tanh(c + a * b) + {}",
+        "a = a + 0.01 * math.exp(-c * c) * {}",
+    ]
+    body = (steps[k % 4].format(1 + k / count) for k in range(count))
+    return "", ["a, b, c = x[0], x[1], x[2]", *body, "return a + b + c"]
+
+
+def helpers(count):
+    text = "def h{}(v, w):\n    t = v * {} + math.sin(w)\n    return t / (1 + t * t)\n"
+    calls = (f"a = h{k}(a, x[{k % 3}])" for k in range(count))
+    defined = "".join(text.format(k, 1 + k / count) for k in range(count))
+    return defined, ["a = x[0]", *calls, "return a"]
+
+
+def lists(count):
+    body = ["total = 0.0"]
+    for k in range(count):
+        body += [f"l{k} = []", "for i in range(len(x)):", f"    l{k}.append(x[i] * {1 + k / 100})"]
+        body.append(f"total += sum(l{k}) * l{k}[0]")
+    return "", [*body, "return total"]
+
+
+def array_lines(count):
+    body = (f"a = np.tanh(a * {1 + k / 100}) + x / (1 + a.sum() ** 2)" for k in range(count))
+    return "", ["a = x", *body, "return a.sum()"]
+
+
+def compile_seconds(shape, count):
+    before, body = shape(count)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ANFIR_CACHE_DIR"] = folder
         anfir.grad(layer)(np.ones((9, 9)), np.ones((999, 9)))  # builds the shared routines
-        path = Path(folder, "long.py")
-        path.write_text(f"import numpy as np\ndef f(x, s):\n{body}    return s\n")
-        function, before, start = runpy.run_path(path)["f"], peak_mib(), time.perf_counter()
-        anfir.grad(function)(np.ones(100), 0.5)
-        return 1e3 * (time.perf_counter() - start) / lines, (peak_mib() - before) / lines
+        path, indented = Path(folder, "long.py"), "".join(f"    {line}\n" for line in body)
+        path.write_text(f"import math, numpy as np\n{before}def f(x):\n{indented}")
+        function, start = runpy.run_path(path)["f"], time.perf_counter()
+        anfir.grad(function)(np.linspace(0, 1, 100))
+        return time.perf_counter() - start
 
 
 def program_rows():
-    for lines in (30, 300):
-        print(f"{lines:>10,}", *(f"{x:8.2f}" for x in in_new_process(compile_costs, lines)))
+    for shape, count in (scalar_lines, 2000), (helpers, 500), (lists, 100), (array_lines, 200):
+        tenth, whole = (in_new_process(compile_seconds, shape, n) for n in (count // 10, count))
+        print(f"{shape.__name__:14}{count:>6,}{tenth:8.2f}{whole:8.2f}{whole / tenth:7.1f}")
 
 
 def chain_rows():
@@ -113,7 +144,7 @@ if __name__ == "__main__":
     gradient_rows()
     print("Gradients of array code, for each row of 8 floats: ns, bytes of peak growth")
     data_rows()
-    print("Compiling the gradient of a long function, for each line: ms, MiB")
+    print("Compiling the gradient of a long function, in seconds: a tenth, all, ratio")
     program_rows()
     print("A chain of nodes, in microseconds per node: walk, dump, read, compare")
     chain_rows()

@@ -20,10 +20,15 @@ def rule_for(function: object) -> Rule | None:
     if function in RULES or function not in STANDS_FOR:
         return RULES.get(function)
     if isinstance(function, np.ufunc):
-        return Rule(functools.partial(ufuncs.apply, function), takes_unions=False)
+        return _ufunc_rule(function)
     prim = STANDS_FOR[function]
     build: Callable[..., Value] = _elementwise if isinstance(prim, ops.Elementwise) else _general
     return Rule(functools.partial(build, prim), takes_unions=False)
+
+
+@functools.cache  # the check of a call's arguments is remembered by its rule
+def _ufunc_rule(ufunc: np.ufunc) -> Rule:
+    return Rule(functools.partial(ufuncs.apply, ufunc), takes_unions=False)
 
 
 def _elementwise(prim: ops.Elementwise, /, *operands: Value) -> Value:
