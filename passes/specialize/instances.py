@@ -58,9 +58,11 @@ class Instances:
     def get(self, key: Hashable, arguments: Value, body: Body, origin: DebugInfo) -> Instance:
         """The instance of the function `key` for these kinds of arguments, or for wider ones."""
         enclosing = [instance for instance in self._active if instance.key == key]
+        # From the third level of recursion on, widen more readily so that the kinds converge. The
+        # sites of lists converge by themselves a level later, and a union of two would be slow.
+        loosely = len(enclosing) > (2 if holds_rows(arguments) else 1)
         for instance in reversed(enclosing):
-            # From the third level of recursion on, widen more readily so that the kinds converge.
-            if same_structure(instance.arguments, arguments, loosely=len(enclosing) > 1):
+            if same_structure(instance.arguments, arguments, loosely):
                 arguments = join(instance.arguments, arguments)
                 break
         if (key, arguments) not in self._known and self._counts[key] >= MAX_CONSTANT_COPIES:

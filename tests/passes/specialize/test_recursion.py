@@ -76,3 +76,15 @@ def test_recursion_inside_try(backend):
         agrees(ratio, backend, a, b, True)
     for n in (3.0, 2.5):
         agrees(guarded_countdown, backend, n)
+
+
+def test_a_list_that_each_level_makes_anew_needs_no_union():
+    def orders(items):
+        total = 1
+        for k in range(len(items)):
+            total += orders(items[:k] + items[k + 1 :])
+        return total
+
+    compiled = anfir.compile(lambda: orders([0, 1, 2, 3]), backend="numpy")
+    assert compiled() == 65
+    assert "undefined(" not in anfir.ir.dump_ir(compiled.stages()["specialize"])
