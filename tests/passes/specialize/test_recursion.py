@@ -3,6 +3,8 @@
 import numpy as np
 from exact import agrees
 
+import anfir
+
 
 def test_recursion_on_a_number_that_may_be_a_constant(backend):
     def halve(t, n):
