@@ -53,14 +53,16 @@ def _stored(found: object, name: str) -> object:
 
 
 def by_name(module: str, path: str) -> object:
+    """A module's `__getattr__` is not asked, since it may warn or import."""
     found: object = sys.modules.get(module)
     for part in path.split("."):
-        found = getattr(found, part, None)
+        is_module = isinstance(found, types.ModuleType)
+        found = vars(found).get(part) if is_module else getattr(found, part, None)
     return found
 
 
 def _version(module: str) -> object:
-    return vars(sys.modules[module.partition(".")[0]]).get("__version__")
+    return by_name(module.partition(".")[0], "__version__")
 
 
 def code_digest(code: types.CodeType) -> str:

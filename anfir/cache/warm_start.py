@@ -17,6 +17,7 @@ of its own that is described as the writer's was. Anything else costs a speciali
 `programs.py` may still find the machine code.
 """
 
+import builtins
 import contextlib
 import enum
 import functools
@@ -60,9 +61,10 @@ def _is_ours(found: object) -> bool:
 
 
 def _summary(found: object, place: str) -> str:
-    """A function's globals are read through guards, so only their name matters."""
+    """A function's globals are read through guards, so only their name and built-ins matter."""
     if place == "at" and type(found) is dict:
-        return str(found.get("__name__"))
+        names = found.get("__builtins__", builtins)
+        return f"{found.get('__name__')} {names is builtins or names is vars(builtins)}"
     return "" if place in ("self", "vars", "base") else description(found)
 
 

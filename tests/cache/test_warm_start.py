@@ -1,9 +1,12 @@
 """A new process finds its program from the call alone, and never one that is stale."""
 
 import textwrap
+import warnings
 
 import pytest
 from checks import ROOT, install_plugin, run_python
+
+from anfir.cache.descriptions import published
 
 PRELUDE = """
 import abc, dataclasses, enum, functools, math, sys, typing, warnings
@@ -111,6 +114,11 @@ CHANGES = {
         if EDITED: g = types.FunctionType(g.__code__, {"RATE": "b", "__name__": "__main__"})
         def f(x): return g(x)
         """,
+    "other built-ins": """
+        import types
+        names = {"__builtins__": {"abs": math.sqrt}} if EDITED else {}
+        f = types.FunctionType((lambda x: abs(x)).__code__, names)
+        """,
     "a closure's function": """
         f = (lambda step: lambda x: step(x))(math.cos if EDITED else math.sin)
         """,
@@ -141,6 +149,20 @@ def test_an_edit_that_keeps_the_bytecode_moves_the_traceback(start, tmp_path):
     for line in 2, 3:
         (tmp_path / "helper.py").write_text("def inverse(x):" + "\n" * (line - 1) + " return 1 / x")
         start(source, line)
+
+
+def test_a_module_whose_package_was_never_imported(start):
+    source = """
+        plugin = sys.modules["plugins.rates"] = type(sys)("plugins.rates")
+        plugin.RATE = 2
+        def f(x): return x * plugin.RATE
+        """
+    assert [start(source) for _ in range(2)] == [("3.0", False), ("3.0", True)]
+
+
+def test_describing_an_object_gives_no_warning():
+    with warnings.catch_warnings(action="error"):
+        assert published(object.__init_subclass__) is None  # `np.object` would warn
 
 
 def test_a_users_primitive_is_seen(start):
