@@ -440,7 +440,18 @@ class Frame:
             count = ops.select(ops.greater(count, 0), FOREVER, 0)
         kinds = self._loop_kinds.setdefault(node, [])
         variables = body.parameters[1:] if self.is_user else ()
-        return tuple_of(control.loop(count, initial, trip, info, kinds, variables))
+        with self._rolling(site):
+            return tuple_of(control.loop(count, initial, trip, info, kinds, variables))
+
+    @contextlib.contextmanager
+    def _rolling(self, site: Hashable) -> Iterator[None]:
+        facts = self.specializer.facts
+        outer = facts.rolling
+        facts.rolling += (site,) if site in facts.rolled else ()
+        try:
+            yield
+        finally:
+            facts.rolling = outer
 
     @contextlib.contextmanager
     def _copying(self, times: int) -> Iterator[None]:
@@ -463,10 +474,13 @@ class Frame:
 
         return _items(specializer.run_generator(stream.generator, trip, tuple_of(initial)))[1]
 
-    def _is_too_long(self, items: Sequence[Value], steps: int) -> bool:
+    def _is_too_long(self, site: Hashable, items: Sequence[Value], steps: int) -> bool:
         """Whether to roll a loop over `items`, given that one copy of its body takes `steps`."""
         is_long = len(items) > 1 and steps * self.specializer.copies > MAX_UNROLLED_STEPS
-        return is_long and self.specializer.facts.may_roll and are_like_constants(items)
+        facts = self.specializer.facts
+        return (
+            is_long and facts.may_roll and site not in facts.unrolled and are_like_constants(items)
+        )
 
     def _unrolled(
         self, body: FuncGraph, items: Sequence[Value], carried: Sequence[Value], site: Hashable
@@ -475,7 +489,7 @@ class Frame:
             self._loop_kinds = {}  # the loops inside may run on other types each time
             steps = self.specializer.steps
             go_on, carried = self._trip(body, [item, *carried])
-            if position == 0 and self._is_too_long(items, self.specializer.steps - steps):
+            if position == 0 and self._is_too_long(site, items, self.specializer.steps - steps):
                 self.specializer.facts.rolled.add(site)
                 self.specializer.facts.is_stale = True
                 break

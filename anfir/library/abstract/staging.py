@@ -69,10 +69,12 @@ class Facts:
     differentiated: Set[Hashable] = frozenset()  # sites that the current gradient has copied
     rolled: set[Hashable] = attrs.Factory(set)  # loops over constants that are too long to unroll
     may_roll: bool = True
+    unrolled: set[Hashable] = attrs.Factory(set)  # such loops whose items are needed as constants
     # These describe only the current attempt.
     is_stale: bool = False  # the attempt has built code on facts that have since been widened
     outdated: set[Hashable] = attrs.Factory(set)  # the sites whose containers have changed form
     shared: set[Hashable] = attrs.Factory(set)  # sites that stand for the results of several calls
+    rolling: tuple[Hashable, ...] = ()  # the loops in `rolled` around the current step
     row_types: dict[Hashable, Rows] = attrs.Factory(dict)  # each widens in place
 
     def begin_attempt(self) -> None:
@@ -216,5 +218,18 @@ def prefer_known(value: Value) -> None:
         prefer_known(item)
     if isinstance(value, Number) and value.source is not None and value.source not in facts.steady:
         facts.steady.add(value.source)
+        facts.items.clear()
+        raise Restart
+
+
+def prefer_unrolled() -> None:
+    """For an operation that can fail on run-time numbers where it would not on constants.
+
+    Its operands may be the items of a loop that was rolled only to save time, so that is undone.
+    """
+    facts = current.stage.facts
+    if facts.rolling:
+        facts.unrolled.update(facts.rolling)
+        facts.rolled.difference_update(facts.rolling)
         facts.items.clear()
         raise Restart

@@ -14,7 +14,7 @@ from anfir.library.abstract.examples import ask, example, mismatch
 from anfir.library.abstract.kinds import number_node
 from anfir.library.abstract.registry import definition
 from anfir.library.abstract.releases import complaint
-from anfir.library.abstract.staging import call, refuse_unless, require
+from anfir.library.abstract.staging import call, prefer_unrolled, refuse_unless, require
 from anfir.library.abstract.values import (
     NONE,
     Array,
@@ -153,6 +153,7 @@ def _shift(operation: Callable[..., Any], x: Node, count: Node) -> Node:
     require(ops.greater_equal(count, 0), ValueError, "negative shift count")
     if operation is operator.rshift:
         return ops.right_shift(x, count)
+    prefer_unrolled()
     shifted = ops.left_shift(x, count)
     require(ops.equal(ops.right_shift(shifted, count), x), OverflowError, TOO_LARGE)
     return shifted
@@ -182,6 +183,8 @@ def small_power(x: Node, exponent: object) -> Node | None:
 
 def _power(a: Value, b: Value, is_float: bool) -> Value:
     if not is_float:
+        if not (a == Known(-1) or b == Known(2)):  # signs and squares stay small
+            prefer_unrolled()
         return call(_int_power, a, b)
     x, y = converted(a, FLOAT.dtype), converted(b, FLOAT.dtype)
     finite = ops.bitwise_and(ops.isfinite(x), ops.isfinite(y))

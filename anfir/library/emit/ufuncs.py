@@ -16,7 +16,7 @@ from anfir.library.abstract import releases
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.kinds import number_node
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.staging import Raises, known, refuse_unless, require
+from anfir.library.abstract.staging import Raises, known, prefer_unrolled, refuse_unless, require
 from anfir.library.abstract.values import (
     NONE,
     TRUE,
@@ -308,6 +308,7 @@ def array_power(x: Array, y: Value, out: Value = NONE) -> Value:
         and not (isinstance(y, Known) and y.value not in _SHORT_CUTS)
     ):
         for exponent in _retyping_exponents(x, y):
+            prefer_unrolled()
             is_other = ops.not_equal(arrays.contents(y, FLOAT.dtype), exponent)
             cause = f"the dtype of this power changes when the exponent is {exponent:g}"
             refuse_unless(is_other, cause, "use `np.power`")

@@ -14,7 +14,7 @@ from anfir.ir.types import FLOAT, INT
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.releases import complaint
-from anfir.library.abstract.staging import Raises, call, require
+from anfir.library.abstract.staging import Raises, call, prefer_unrolled, require
 from anfir.library.abstract.values import NONE, Known, Value, python_number, python_type, tuple_of
 from anfir.library.emit import integers
 from anfir.library.emit.numbers import float_argument, index_node, truncated
@@ -197,6 +197,8 @@ def _of_ints(function: Callable[..., Any], algorithm: Callable[..., int], *args:
     constants = [x.value for x in args if isinstance(x, Known) and x.real <= _MOST_FOLDED]
     if len(constants) == len(args):
         return Known(ask(function, *constants))
+    if function in (math.factorial, math.perm, math.comb, math.lcm):
+        prefer_unrolled()
     return call(algorithm, *(python_number(index_node(x)) for x in args))
 
 

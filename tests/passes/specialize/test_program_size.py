@@ -3,6 +3,7 @@
 import importlib.util
 
 import numpy as np
+import pytest
 from exact import agrees
 
 import anfir
@@ -47,3 +48,13 @@ def test_nested_loops_over_tuples_of_like_items_stay_rolled(tmp_path):
         return size_of_program(function_from(tmp_path, source), np.ones(10))
 
     assert size(3) < 20 * size(1)
+
+
+@pytest.mark.parametrize(
+    "term", ["1 / math.factorial(n)", "1 / 10**n", "1 / (1 << 3 * n)", "((x > 0) ** n).sum()"]
+)
+def test_a_long_loop_keeps_the_constants_that_it_needs(term, tmp_path):
+    padding = "        x = x + 1\n" * 200
+    loop = f"    for n in {(*range(2, 26, 2),)}:\n{padding}        terms.append({term})\n"
+    source = f"import math\ndef f(x):\n    terms = []\n{loop}    return terms\n"
+    agrees(function_from(tmp_path, source), "numpy", np.ones(2))
