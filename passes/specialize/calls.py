@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -134,6 +134,8 @@ class Interpreter(Specializer):
             return self.call(Known(callback), [Known(target), *args], {**kwargs, "like": like})
         if not callable(target):
             raise Raises(TypeError(f"'{type(target).__name__}' object is not callable"))
+        if not isinstance(target, Hashable):  # it can change, and no table can list it
+            raise Unsupported(f"calling {a_or_an(type(target).__name__)} is not supported")
         if distributions.is_family(target):
             return distributions.freeze(target, args, kwargs)
         if reports.is_report(target):

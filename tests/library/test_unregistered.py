@@ -1,5 +1,6 @@
 """Functions that the library has no rule for."""
 
+import numpy as np
 import pytest
 import scipy.special
 from exact import agrees
@@ -14,3 +15,9 @@ def test_a_ufunc_of_another_package_has_a_value_and_no_gradient(backend):
     agrees(kelvin, backend, 0.7)
     with pytest.raises(anfir.CompileError):
         anfir.compile(anfir.grad(kelvin), backend=backend)(0.7)
+
+
+def test_a_callable_without_a_hash_is_refused():
+    line = np.poly1d([1, 2])
+    with pytest.raises(anfir.CompileError, match="calling a poly1d is not supported"):
+        anfir.compile(lambda x: line(x))(1.0)
