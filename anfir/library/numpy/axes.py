@@ -12,7 +12,14 @@ from anfir import ops
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, PROPERTIES, rule
-from anfir.library.abstract.staging import Raises, call, known, refuse_unless, require
+from anfir.library.abstract.staging import (
+    Raises,
+    call,
+    known,
+    prefer_unrolled,
+    refuse_unless,
+    require,
+)
 from anfir.library.abstract.values import (
     NONE,
     Array,
@@ -91,8 +98,10 @@ def _squeeze(a: Value, axis: Value = NONE) -> Value:
     if axis == NONE:
         dropped = [k for k, size in enumerate(sizes) if ops.constant_or(size) == 1]
         kept = [ops.not_equal(size, 1) for k, size in enumerate(sizes) if k not in dropped]
+        if ops.constant_or(are_kept := arrays.all_of(kept)) is None:
+            prefer_unrolled()
         cause = "which axes `squeeze` drops here is not known at compile time"
-        refuse_unless(arrays.all_of(kept), cause, "give `axis`")
+        refuse_unless(are_kept, cause, "give `axis`")
     else:
         dropped = sorted(axes_of(axis, array.ndim))
         message = "cannot select an axis to squeeze out which has size not equal to one"

@@ -51,7 +51,14 @@ def test_nested_loops_over_tuples_of_like_items_stay_rolled(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "term", ["1 / math.factorial(n)", "1 / 10**n", "1 / (1 << 3 * n)", "((x > 0) ** n).sum()"]
+    "term",
+    [
+        "1 / math.factorial(n)",
+        "1 / 10**n",
+        "1 / (1 << 3 * n)",
+        "((x > 0) ** n).sum()",
+        "x[: n - 1].squeeze().ndim",
+    ],
 )
 def test_a_long_loop_keeps_the_constants_that_it_needs(term, tmp_path):
     padding = "        x = x + 1\n" * 200
