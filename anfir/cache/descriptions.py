@@ -5,6 +5,7 @@ specialiser reads them freely. Across processes a description stands in for the 
 must cover all that can be read. What cannot be described so has no warm start.
 """
 
+import builtins
 import enum
 import hashlib
 import sys
@@ -19,7 +20,15 @@ _MAX_PARTS = 5000
 _IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _LIBRARIES = {"numpy", "scipy", "anfir", *sys.stdlib_module_names}
 _UFUNC_HOMES = "numpy", "scipy.special", "scipy.stats"  # some objects do not know their module
-_NOTES = "__slotnames__", "__annotations_cache__", "_abc_impl"  # caches that Python fills
+# Caches that Python fills, and lazy annotations, which compiled code cannot read.
+_NOTES = (
+    "__slotnames__",
+    "_abc_impl",
+    "__annotations_cache__",
+    "__annotate_func__",
+    "__classdictcell__",
+)
+_MAPPINGS = dict, types.MappingProxyType, getattr(builtins, "frozendict", dict)  # from Python 3.15
 
 
 class NotPortable(Exception):
@@ -99,7 +108,7 @@ class _Describer:
         if kind is types.ModuleType:
             name = vars(found).get("__name__")
             return "module", name, name in sys.modules and _version(name)
-        if kind in (list, set, dict, types.MappingProxyType):
+        if kind in (list, set, *_MAPPINGS):
             items = list(found) if kind in (list, set) else list(found.items())
             return kind.__name__, *map(self.of, items)
         if name := published(found):  # a wrapper may have taken the original's name and place
