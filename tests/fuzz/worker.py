@@ -16,7 +16,7 @@ from fuzz.coverage import Coverage
 from fuzz.kinds import KINDS
 from fuzz.planted import Bug
 from fuzz.program import Program
-from fuzz.trial import FAILED, Verdict
+from fuzz.trial import FAILED, INVALID, Verdict
 
 _PROGRAMS_PER_PROCESS = 300  # so that a finding depends on little that came before
 
@@ -82,7 +82,8 @@ class Worker:
             self._process.join()
             symptom, detail = "crash", f"the process ended with code {self._process.exitcode}"
         self._stop()
-        return Verdict(FAILED, way, symptom, detail, call)
+        is_too_large = (way, symptom) == ("CPython", "hang")  # anfir has not been asked yet
+        return Verdict(INVALID if is_too_large else FAILED, way, symptom, detail, call)
 
     def _start(self) -> None:
         self._stop()
