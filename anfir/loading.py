@@ -13,8 +13,8 @@ from types import ModuleType
 
 from anfir import collector
 
-_HAVE_RULES = """bisect builtins cmath collections copy dataclasses datetime functools importlib
-    itertools math operator time numpy numpy.fft numpy.lib.stride_tricks numpy.linalg"""
+_HAVE_RULES = """bisect builtins cmath collections copy dataclasses datetime functools heapq
+    importlib itertools math operator time numpy numpy.fft numpy.lib.stride_tricks numpy.linalg"""
 _NAMESPACES = [vars(importlib.import_module(name)) for name in _HAVE_RULES.split()]
 _ORIGINALS = [{k: x for k, x in names.items() if callable(x)} for names in _NAMESPACES]
 
