@@ -7,6 +7,7 @@ from typing import Any
 
 from anfir.library.abstract.registry import definition
 from anfir.library.emit.lists import drop_last
+from anfir.library.python.iterables import is_iterator
 
 
 @definition()
@@ -102,7 +103,7 @@ def _heappushpop(heap: list[Any], item: Any, /) -> Any:
 @definition()
 def _best(count: int, iterable: Any, key: Any, is_worse: Any, reverse: bool) -> list[Any]:
     """A heap holds the best so far, with the worst of them on top. Of equals, the first wins."""
-    if count != 1 and isinstance(iterable, (list, tuple, range)) and count >= len(iterable):
+    if count != 1 and not is_iterator(iterable) and count >= len(iterable):
         return sorted(iterable, key=key, reverse=reverse)[:count]
     heap: list[Any] = []
     entered: list[Any] = []
