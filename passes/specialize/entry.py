@@ -19,7 +19,7 @@ from anfir.library.abstract.control import outcome
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.registry import LIBRARY_CLASSES
-from anfir.library.abstract.staging import Facts, Restart, Widened, current
+from anfir.library.abstract.staging import Facts, Restart, StartOver, Widened, current
 from anfir.library.abstract.values import (
     Cell,
     Growing,
@@ -78,6 +78,9 @@ class Request:
             facts.begin_attempt()
             try:
                 typed = self._attempt(untyped, parsed, facts)
+            except StartOver:
+                facts = Facts(may_roll=facts.may_roll, expanded=facts.expanded)
+                continue
             except Restart:
                 continue
             except Exception as error:

@@ -54,6 +54,7 @@ from anfir.library.abstract.values import (
     Record,
     Union,
     Value,
+    is_python_number,
     is_record,
     lift,
     python_number,
@@ -78,6 +79,7 @@ from anfir.passes.specialize import imports, raising, temporaries
 from anfir.passes.specialize.stale import refreshed
 from anfir.passes.specialize.state import Specializer, require_room
 
+MAX_EXPANDED = 64  # copies of a counted loop whose counter must be a constant
 MAX_UNROLLED_STEPS = 2000  # parsed nodes in all copies of an unrolled loop; more are rolled
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
@@ -425,6 +427,9 @@ class Frame:
         if not isinstance(items, Counted):
             with self._copying(max(len(items), 1)):
                 return self._unrolled(body, items, initial, site)
+        if site in self.specializer.facts.expanded and (trips := self._few_trips(iterable, items)):
+            with self._copying(trips):
+                return self._unrolled(body, _OnDemand(items, range(trips)), initial, site)
 
         def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
             go_on, carried = self._trip(body, [items.item(i), *carried])
@@ -440,8 +445,26 @@ class Frame:
             count = ops.select(ops.greater(count, 0), FOREVER, 0)
         kinds = self._loop_kinds.setdefault(node, [])
         variables = body.parameters[1:] if self.is_user else ()
-        with self._rolling(site):
+        with self._rolling(site), self._expandable(site, _may_be_fixed(iterable, count)):
             return tuple_of(control.loop(count, initial, trip, info, kinds, variables))
+
+    def _few_trips(self, iterable: Value, items: Counted) -> int:
+        """Of a counted loop that is to be unrolled, or 0 if it has too many."""
+        for bound in _items(iterable) if is_record(iterable, range) else ():
+            known(bound, "the bound of this loop")
+        trips = int(ops.constant_or(items.length(), 0))
+        return trips if trips * self.specializer.copies <= MAX_EXPANDED else 0
+
+    @contextlib.contextmanager
+    def _expandable(self, site: Hashable, is_fixed: bool) -> Iterator[None]:
+        facts = self.specializer.facts
+        outer = facts.expandable
+        if is_fixed and self.is_user and site not in facts.expanded:
+            facts.expandable += (site,)
+        try:
+            yield
+        finally:
+            facts.expandable = outer
 
     @contextlib.contextmanager
     def _rolling(self, site: Hashable) -> Iterator[None]:
@@ -478,9 +501,8 @@ class Frame:
         """Whether to roll a loop over `items`, given that one copy of its body takes `steps`."""
         is_long = len(items) > 1 and steps * self.specializer.copies > MAX_UNROLLED_STEPS
         facts = self.specializer.facts
-        return (
-            is_long and facts.may_roll and site not in facts.unrolled and are_like_constants(items)
-        )
+        must_unroll = not facts.may_roll or site in facts.unrolled or site in facts.expanded
+        return is_long and not must_unroll and are_like_constants(items)
 
     def _unrolled(
         self, body: FuncGraph, items: Sequence[Value], carried: Sequence[Value], site: Hashable
@@ -500,6 +522,31 @@ class Frame:
                     lambda: tuple_of(carried),  # noqa: B023
                 )
         return tuple_of(carried)
+
+
+class _OnDemand(Sequence[Value]):
+    """Items that are read when their trip comes, since an earlier trip may write them."""
+
+    def __init__(self, items: Counted, positions: range) -> None:
+        self._items, self._positions = items, positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return _OnDemand(self._items, self._positions[key])
+        return self._items.item(ops.constant(self._positions[key]))
+
+
+def _may_be_fixed(iterable: Value, count: Node) -> bool:
+    """Whether a loop's number of trips is a constant, or follows from ints among the inputs."""
+    if ops.constant_or(count) is not None:
+        return True
+    bounds = _items(iterable) if is_record(iterable, range) else [NONE]
+    return all(
+        is_python_number(x) and (isinstance(x, Known) or getattr(x, "source", None)) for x in bounds
+    )
 
 
 def _guarded(

@@ -84,7 +84,7 @@ class Instances:
         self._active.append(instance)
         try:
             self._settle(instance, body)
-        except Restart:  # the call may be tried again
+        except (Restart, Unsupported):  # the call may be tried again
             del self._known[key, arguments]
             raise
         finally:

@@ -1,6 +1,7 @@
 """Branches and loops over values of any kind."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from anfir import ops
 from anfir.errors import Unsupported
@@ -17,8 +18,17 @@ from anfir.library.abstract.kinds import (
     leaves,
     option_values,
 )
-from anfir.library.abstract.staging import Raises, Unreachable
-from anfir.library.abstract.values import ABSENT, Array, Record, Union, Value, describe, tuple_of
+from anfir.library.abstract.staging import Raises, Unreachable, refuse_unless
+from anfir.library.abstract.values import (
+    ABSENT,
+    NONE,
+    Array,
+    Record,
+    Union,
+    Value,
+    describe,
+    tuple_of,
+)
 from anfir.ops import layouts
 
 MAX_WIDENINGS = 32
@@ -79,8 +89,20 @@ def pick(position: Node, choices: Sequence[Thunk], offset: int = 0) -> Value:
 
 def split(union: Union, use: Callable[[Value], Value]) -> Value:
     """Compile `use` once for each option."""
-    choices = [lambda option=option: use(option) for option in option_values(union)]
+    choices = [
+        partial(_of_none, use) if option == NONE else partial(use, option)
+        for option in option_values(union)
+    ]
     return pick(union.node, choices)
+
+
+def _of_none(use: Callable[[Value], Value]) -> Value:
+    """A test has nearly always ruled None out, so a refusal of it waits until it does occur."""
+    try:
+        return use(NONE)
+    except Unsupported as refusal:
+        refuse_unless(ops.constant(False), refusal.cause, refusal.hint)
+        raise Unreachable from None
 
 
 def loop(

@@ -44,6 +44,10 @@ class Restart(Exception):
     """An assumption was too narrow. `Facts` has been widened, and specialisation starts again."""
 
 
+class StartOver(Restart):
+    """A loop is now unrolled, so what was learned of the containers in it is too wide."""
+
+
 class Widened(Restart):
     """A container needs rows or a cell. Retrying the current step may be enough."""
 
@@ -70,7 +74,9 @@ class Facts:
     rolled: set[Hashable] = attrs.Factory(set)  # loops over constants that are too long to unroll
     may_roll: bool = True
     unrolled: set[Hashable] = attrs.Factory(set)  # such loops whose items are needed as constants
+    expanded: set[Hashable] = attrs.Factory(set)  # short counted loops that must be unrolled
     # These describe only the current attempt.
+    expandable: tuple[Hashable, ...] = ()  # the short counted loops around the current step
     is_stale: bool = False  # the attempt has built code on facts that have since been widened
     outdated: set[Hashable] = attrs.Factory(set)  # the sites whose containers have changed form
     shared: set[Hashable] = attrs.Factory(set)  # sites that stand for the results of several calls
@@ -101,6 +107,12 @@ class Facts:
         self.growing |= sites
         self.outdate(sites)
         raise Widened
+
+    def restart_with_expanded_loop(self) -> None:
+        """A number that must be a constant may come from a loop's counter. Inner loops go first."""
+        if self.expandable:
+            self.expanded.add(self.expandable[-1])
+            raise StartOver
 
     def restart_with_constant(self, source: Hashable) -> NoReturn:
         self.pinned.add(source)
@@ -206,6 +218,8 @@ def known(value: Value, role: str) -> object:
             return fixed
         if value.source is not None:
             current.stage.facts.restart_with_constant(value.source)
+    if isinstance(value, Number | Union):
+        current.stage.facts.restart_with_expanded_loop()
     raise Unsupported(
         f"{role} must be known at compile time, but this {describe(value)} is computed"
     )

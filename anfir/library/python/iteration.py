@@ -48,6 +48,7 @@ from anfir.library.abstract.values import (
     is_record,
     lift,
     python_number,
+    python_type,
 )
 from anfir.library.emit import flat, lists, slices
 from anfir.library.emit.indexing import subarray
@@ -308,7 +309,8 @@ def _range(first: Value, stop: Value | None = None, step: Value = Known(1), /) -
     bounds = (Known(0), first, step) if stop is None else (first, stop, step)
     nodes = list(map(index_node, bounds))
     require(ops.not_equal(nodes[2], 0), ValueError, "range() arg 3 must not be zero")
-    return Record(range, tuple(map(python_number, nodes)))
+    pairs = zip(bounds, nodes, strict=True)  # an int input stays one, so that it can be pinned
+    return Record(range, tuple(x if python_type(x) is int else python_number(n) for x, n in pairs))
 
 
 @rule(iter, takes_unions=True)

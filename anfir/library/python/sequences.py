@@ -14,7 +14,7 @@ from anfir.library.abstract.control import branch, loop
 from anfir.library.abstract.examples import ask, mismatch
 from anfir.library.abstract.kinds import is_draft, number_node
 from anfir.library.abstract.registry import LIBRARY_CLASSES, METHODS, definition, rule
-from anfir.library.abstract.staging import Raises, call, known, refuse_unless, require
+from anfir.library.abstract.staging import Raises, call, current, known, refuse_unless, require
 from anfir.library.abstract.values import (
     NONE,
     TRUE,
@@ -92,6 +92,7 @@ def _list(iterable: Value = Record(tuple, ()), /) -> Value:
 def _tuple(iterable: Value = Record(tuple, ()), /) -> Value:
     lists.require_fixed_length(iterable)
     if (fixed := _fixed(items_of(iterable))) is None:
+        current.stage.facts.restart_with_expanded_loop()
         raise Unsupported("a tuple whose length is only known at run time is not supported")
     return tuple_of(fixed)
 

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from anfir.errors import Unsupported
 from anfir.library.abstract.registry import rule
 from anfir.library.abstract.staging import Raises
-from anfir.library.abstract.values import Record, Union, Value, dict_of, python_type, tuple_of
+from anfir.library.abstract.values import (
+    Body,
+    Known,
+    Record,
+    Union,
+    Value,
+    dict_of,
+    python_type,
+    tuple_of,
+)
 
 _PLACEHOLDERS = [type(vars(functools)["Placeholder"])] if "Placeholder" in vars(functools) else []
 
@@ -31,3 +40,16 @@ def positional(stored: Sequence[Value], given: Sequence[Value]) -> list[Value]:
         raise Raises(TypeError(f"missing positional arguments in 'partial' call; {message}"))
     rest = iter(given)
     return [*(next(rest) if _is_placeholder(value) else value for value in stored), *rest]
+
+
+@rule(functools.wraps)
+def _wraps(wrapped: Value) -> Value:
+    return _partial(Known(functools.update_wrapper), wrapped=wrapped)
+
+
+@rule(functools.update_wrapper)
+def _update_wrapper(wrapper: Value, wrapped: Value) -> Value:
+    """Compiled code cannot read the attributes of a function that it makes, so none is copied."""
+    if not (isinstance(wrapper, Record) and isinstance(wrapper.detail, Body)):
+        raise Unsupported("`wraps` is supported only on a function that compiled code defines")
+    return wrapper

@@ -1,0 +1,95 @@
+"""Lines that need the specialiser to try harder before it refuses."""
+
+import functools
+
+import numpy as np
+import pytest
+from checks import gradient_agrees, normal, same_as_cpython
+
+import anfir
+
+
+def centred(x):
+    for axis in range(x.ndim):
+        shape = list(x.shape)
+        shape[axis] = 1
+        x = x - np.tanh(np.mean(x, axis=axis)).reshape(shape)
+    return np.sum(x**2)
+
+
+def smoothed(x, count):
+    for _ in range(1000):
+        for axis in range(count):
+            x = 0.5 * (x + np.roll(x, 1, axis))
+    return x
+
+
+def weighted(x, weights):
+    total = 0.0
+    for axis, weight in enumerate(weights):
+        weights[-1] += 1  # a later trip must see it
+        if weight > 50:
+            break
+        total += weight * np.diff(x, axis=axis).max()
+    return total
+
+
+def test_an_axis_that_a_loop_counts(backend):
+    x = normal(2, 3, 4)
+    same_as_cpython(centred, x, backend=backend)
+    gradient_agrees(centred, x, backend=backend)
+    for weights in [1.0, 2.0, 3.0], [1.0, 99.0, 3.0]:
+        same_as_cpython(weighted, x, np.array(weights), backend=backend)
+    compiled = anfir.compile(smoothed, backend=backend)
+    for count in 3, 0, 1:
+        np.testing.assert_allclose(compiled(x, count), smoothed(x, count))
+
+
+def test_an_axis_that_the_data_chooses_is_still_refused(jit):
+    def f(x):
+        for _ in range(3):
+            x = x - x.sum(int(x[0, 0] > 0), keepdims=True)
+        return x
+
+    with pytest.raises(anfir.CompileError, match="must be known at compile time"):
+        jit(f)(normal(2, 2))
+
+
+def test_none_that_a_test_rules_out(backend):
+    def f(x, n):
+        states, last = [None] * n, None
+        for i in range(1, n):
+            if last is None or not np.allclose(last, x * i):
+                states[i] = last = x * i
+        return sum(np.sum(state**2) for state in states if state is not None)
+
+    same_as_cpython(f, normal(3), 4, backend=backend)
+    gradient_agrees(f, normal(3), 4, backend=backend)
+
+
+def test_none_that_does_occur_is_refused_past_any_handler(jit):
+    def f(x):
+        last = x if x[0] > 0 else None
+        try:
+            return np.array(last).size
+        except Exception:
+            return -1
+
+    assert jit(f)(np.ones(3)) == 3
+    with pytest.raises(anfir.CompileError, match=r"(?s)NoneType.*np.array\(last\)"):
+        jit(f)(-np.ones(3))
+
+
+def test_a_decorator_that_keeps_names(backend):
+    def doubled(fn):
+        @functools.wraps(fn)
+        def wrapper(*args, **options):
+            return 2 * fn(*args, **options)
+
+        return wrapper
+
+    same_as_cpython(lambda x: doubled(lambda t, k=1: t**k)(x, k=3), 0.7, backend=backend)
+    for f in lambda: doubled(centred).__name__, lambda: functools.wraps(smoothed)(centred):
+        with pytest.raises(anfir.CompileError):
+            anfir.compile(f, backend=backend)()
+    assert centred.__name__ == "centred"
