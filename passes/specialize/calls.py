@@ -47,7 +47,7 @@ from anfir.library.abstract.values import (
 from anfir.library.attributes import Draw
 from anfir.library.emit.primitives import rule_for
 from anfir.library.emit.python_calls import python_call
-from anfir.library.numpy import randomness
+from anfir.library.numpy import keywords, randomness
 from anfir.library.python import objects
 from anfir.library.python.classes import defining_class, real_type
 from anfir.library.python.iteration import in_use
@@ -141,6 +141,8 @@ class Interpreter(Specializer):
         if reports.is_report(target):
             return reports.report(target, args, kwargs)
         name, target = getattr(target, "__name__", type(target).__name__), stand_in(target)
+        if (result := keywords.call_with_keywords(target, args, kwargs)) is not None:
+            return result
         if found := rule_for(target):
             return found(name, args, kwargs)
         if target in DEFINITIONS:
@@ -295,10 +297,9 @@ class Interpreter(Specializer):
     def _call_partial(self, partial: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         function, leading, named = partial.items
         assert isinstance(leading, Record) and isinstance(named, Record)
-        keywords = named.by_name
         with _derived(TracePartialTransform):
             return self.call(
-                function, partials.positional(leading.items, args), {**keywords, **kwargs}
+                function, partials.positional(leading.items, args), {**named.by_name, **kwargs}
             )
 
 

@@ -24,6 +24,7 @@ from anfir.library.abstract.values import (
     Dynamic,
     Known,
     Number,
+    Record,
     Value,
     checked_dtype,
     is_complex_value,
@@ -160,11 +161,17 @@ def _promotes_as(value: Value) -> Any:
 
 
 def loop_dtypes(
-    ufunc: np.ufunc, operands: Sequence[Value], out: DType | None, dtype: Any = None
+    ufunc: np.ufunc,
+    operands: Sequence[Value],
+    out: DType | None,
+    dtype: Any = None,
+    casting: Any = "same_kind",
 ) -> list[DType]:
     given = list(map(_promotes_as, operands))
     options = {} if dtype is None else {"signature": (*[None] * ufunc.nin, ask(np.dtype, dtype))}
-    dtypes = list(map(checked_dtype, ask(ufunc.resolve_dtypes, (*given, out), **options)))
+    dtypes = list(
+        map(checked_dtype, ask(ufunc.resolve_dtypes, (*given, out), casting=casting, **options))
+    )
     if len(set(dtypes[:-1])) > 1 and ufunc not in _COMPARISONS:
         raise Unsupported(f"`{ufunc.__name__}` of {dtypes[0]} and {dtypes[1]} is not supported")
     return dtypes
@@ -234,9 +241,12 @@ def apply(
     out: Value = NONE,
     where: Value = TRUE,
     dtype: Value = NONE,
+    casting: Value = Known("same_kind"),
 ) -> Value:
     if len(operands) == ufunc.nin + 1 and out == NONE:
         operands, out = operands[:-1], operands[-1]
+    elif isinstance(out, Record) and out.form is tuple and len(out.items) == 1:
+        (out,) = out.items
     if len(operands) != ufunc.nin:
         raise Raises(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs"))
     values, compute = list(map(arrays.numeric, operands)), computation(ufunc)
@@ -244,7 +254,11 @@ def apply(
         values = _comparable(values)
     if ufunc is np.power and releases.POWER_TAKES_ROOT:
         compute = functools.partial(_power, takes_root=_is_one_exponent(*values))
-    return _applied(ufunc, compute, values, out, where, known(dtype, "a dtype"))
+    casts = known(casting, "`casting`")
+    is_plain = casts == "same_kind" or (casts == "unsafe" and dtype == NONE)
+    if not is_plain and any(map(is_python_number, operands)):  # these have rules of their own
+        raise Unsupported("this `casting` of a Python number is not supported")
+    return _applied(ufunc, compute, values, out, where, known(dtype, "a dtype"), casts)
 
 
 def _applied(
@@ -254,15 +268,17 @@ def _applied(
     out: Value,
     where: Value = TRUE,
     wanted: object = None,
+    casting: object = "same_kind",
 ) -> Value:
     if out == NONE and where == TRUE:
-        return elementwise(compute, values, loop_dtypes(ufunc, values, None, wanted))
+        return elementwise(compute, values, loop_dtypes(ufunc, values, None, wanted, casting))
     if out == NONE:
         raise Unsupported("`where` without `out` leaves elements undefined", "give `out`")
     if not isinstance(out, Array):
         raise Unsupported("`out` must be one array")
     arrays.require_writeable(out, "output array")
-    nodes = list(map(arrays.contents, values, loop_dtypes(ufunc, values, out.dtype, wanted)))
+    dtypes = loop_dtypes(ufunc, values, out.dtype, wanted, casting)
+    nodes = list(map(arrays.contents, values, dtypes))
     if where == TRUE:
         node = ops.cast(compute(*arrays.broadcast(nodes)), out.dtype)
     else:

@@ -41,9 +41,16 @@ from anfir.library.python.iteration import Counted, counted, items_of
 from anfir.library.python.sequences import is_sequence
 
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
+_NEEDS_COPY = "Unable to avoid copy while creating an array as requested."
 
 
 @rule(np.asarray, np.asanyarray, samples=["f([vector, other], float)", "f(matrix, order='F')"])
+def _asarray_with_options(
+    a: Value, dtype: Value = NONE, order: Value = NONE, *, copy: Value = NONE
+) -> Value:
+    return _array_with_options(a, dtype, copy=copy, order=order)
+
+
 def _asarray_in_order(a: Value, dtype: Value = NONE, order: Value = NONE) -> Value:
     array = arrays.as_array(_asarray(a, dtype))
     letter = order_letter(order, "K")
@@ -85,8 +92,10 @@ def _array_with_options(
     ndmin: Value = Known(0),
 ) -> Value:
     must_copy, letter = known(copy, "`copy`"), order_letter(order, "K")
-    if must_copy not in (True, None):
-        raise Unsupported("`copy` must be True or None")
+    if not isinstance(must_copy, bool | None):
+        raise Unsupported("`copy` must be True, False or None")
+    if must_copy is False:
+        require(_needs_no_copy(object, dtype, letter), ValueError, _NEEDS_COPY)
     if not must_copy:
         found = _asarray_in_order(object, dtype, order)
         return without_unions([found], lambda one: _with_axes(arrays.as_array(*one), ndmin))
@@ -97,6 +106,17 @@ def _array_with_options(
         own = orders.of_result(np.array, object, array.dtype, order="A", gaps_matter=True)
         array = arrays.allocate(arrays.contents(array), own)
     return _with_axes(array, ndmin)
+
+
+def _needs_no_copy(a: Value, dtype: Value, letter: str) -> Node:
+    if not isinstance(a, Array):
+        _array(a, dtype)  # which refuses what may lend its memory
+        return ops.constant(False)
+    if dtype_or(dtype, a.dtype) != a.dtype:
+        return ops.constant(False)
+    if letter in "KA" or not a.ndim:
+        return ops.constant(True)
+    return ops.is_contiguous(ops.transpose(a.node, axes_in(Known(letter), a.ndim)))
 
 
 def _with_axes(array: Array, ndmin: Value) -> Value:

@@ -97,6 +97,11 @@ def _empty(shape: Value, dtype: Value = NONE, order: Value = Known("C")) -> Valu
     return arrays.uninitialised(wanted, sizes, axes_in(order, len(sizes)))
 
 
+@rule(np.ndarray, samples=["f((2, 3), np.float32, order='F').shape", "f(3).dtype"])
+def _ndarray(shape: Value, dtype: Value = NONE, *, order: Value = NONE) -> Value:
+    return _empty(shape, dtype, Known("F" if order_letter(order, "C") == "F" else "C"))
+
+
 def _layout_like(
     model: Array, dtype: DType, order: Value, shape: Value
 ) -> tuple[list[Node], arrays.MemoryOrder]:
@@ -167,8 +172,20 @@ def _copy(a: Value, order: Value = KEEP) -> Value:
 
 
 @rule(np.ndarray.astype, samples=["f(matrix, int)", "f(vector, np.float64, copy=False)"])
-def _astype(value: Value, /, dtype: Value, order: Value = KEEP, *, copy: Value = TRUE) -> Value:
+def _astype(
+    value: Value,
+    /,
+    dtype: Value,
+    order: Value = KEEP,
+    casting: Value = Known("unsafe"),
+    *,
+    copy: Value = TRUE,
+) -> Value:
     letter = order_letter(order, "K")
+    if (how := known(casting, "`casting`")) == "same_value":
+        raise Unsupported("the `casting` 'same_value' is not supported")
+    if how != "unsafe":
+        ask(np.asarray(example(value)).astype, known(dtype, "a dtype"), casting=how)
     if isinstance(dtype, Known) and dtype.value in (np.float16, np.longdouble):
         # There is no arithmetic in these, but such an array can be handed back.
         return python_call(

@@ -48,6 +48,7 @@ from anfir.library.numpy.shaping import axes_of
 from anfir.library.python.iteration import Counted, counted, items_of
 
 _NO_PARTS = "need at least one array to concatenate"
+_SAME_KIND = Known("same_kind")
 
 
 def _model(function: Callable[..., Any], parts: Sequence[Value]) -> Any:
@@ -178,8 +179,19 @@ def _each_flat(parts: Any) -> list[Any]:
     return [np.asarray(part).flatten() for part in parts]
 
 
+def _casting(function: Callable[..., Any], dtype: Value, casting: Value) -> Callable[..., Any]:
+    if (how := known(casting, "`casting`")) == "same_value":
+        raise Unsupported("the `casting` 'same_value' is not supported")
+    return functools.partial(function, dtype=known(dtype, "a dtype"), casting=how)
+
+
 def _along(
-    function: Callable[..., Any], arrays: Value, axis: Value = Known(0), *, dtype: Value = NONE
+    function: Callable[..., Any],
+    arrays: Value,
+    axis: Value = Known(0),
+    *,
+    dtype: Value = NONE,
+    casting: Value = _SAME_KIND,
 ) -> Value:
     if axis == NONE and function is np.concatenate:
         if isinstance(arrays, Record) and is_record(arrays, tuple, list):
@@ -188,8 +200,8 @@ def _along(
             flat: Value = tuple_of(call(np.ravel, part) for part in arrays.items)
         else:
             flat = call(_each_flat, arrays)
-        return _along(function, flat, dtype=dtype)
-    bound = functools.partial(function, axis=known(axis, "an axis"), dtype=known(dtype, "a dtype"))
+        return _along(function, flat, dtype=dtype, casting=casting)
+    bound = functools.partial(_casting(function, dtype, casting), axis=known(axis, "an axis"))
     return without_inner_unions(arrays, lambda parts: _join(bound, parts, axis, None))
 
 
@@ -203,8 +215,9 @@ rule(np.stack, samples=["f([vector, other], -1)", "f([waves, matrix])"])(
 
 
 @rule(np.vstack, samples=["f([line, matrix])", "f([x * vector for x in other])"])
-def _vstack(tup: Value) -> Value:
-    return without_inner_unions(tup, lambda parts: _join(np.vstack, parts, Known(0), 0))
+def _vstack(tup: Value, *, dtype: Value = NONE, casting: Value = _SAME_KIND) -> Value:
+    bound = _casting(np.vstack, dtype, casting)
+    return without_inner_unions(tup, lambda parts: _join(bound, parts, Known(0), 0))
 
 
 @rule(np.column_stack)
@@ -213,7 +226,7 @@ def _column_stack(tup: Value) -> Value:
 
 
 @rule(np.hstack)
-def _hstack(tup: Value) -> Value:
+def _hstack(tup: Value, *, dtype: Value = NONE, casting: Value = _SAME_KIND) -> Value:
     def join(parts: Value) -> Value:
         if isinstance(parts, Growing):
             ndim = _model_of_list(np.hstack, parts).ndim
@@ -221,7 +234,7 @@ def _hstack(tup: Value) -> Value:
             ndim = max((arrays.as_array(part).ndim for part in parts.items), default=1)
         else:
             ndim = parts.ndim - 1 if isinstance(parts, Array) else 1
-        return _join(np.hstack, parts, Known(int(ndim > 1)), 0)
+        return _join(_casting(np.hstack, dtype, casting), parts, Known(int(ndim > 1)), 0)
 
     return without_inner_unions(tup, join)
 

@@ -48,8 +48,10 @@ def diagonal_view(array: Array, offset: Node) -> Array:
 
 
 @rule(np.eye)
-def _eye(N: Value, M: Value = NONE, k: Value = Known(0), dtype: Value = NONE) -> Value:
-    matrix = arrays.as_array(call(np.zeros, (N, N if M == NONE else M), dtype))
+def _eye(
+    N: Value, M: Value = NONE, k: Value = Known(0), dtype: Value = NONE, order: Value = Known("C")
+) -> Value:
+    matrix = arrays.as_array(call(np.zeros, (N, N if M == NONE else M), dtype, order))
     arrays.overwrite(diagonal_view(matrix, index_node(k)).node, ops.constant(matrix.dtype.type(1)))
     return matrix
 

@@ -8,7 +8,7 @@ from anfir.library.abstract.limits import fixed, refuse_if
 from anfir.library.abstract.registry import definition
 from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.intrinsics import all_axes, is_known_to_be, one_axis, refuse
-from anfir.library.numpy.statistics import as_copied
+from anfir.library.numpy.statistics import as_copied, nan_as
 
 
 @definition(np.ptp)
@@ -149,25 +149,27 @@ def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) 
     return np.sqrt(np.nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
-@definition()
-def _nan_as(a: Any, stand_in: float) -> Any:
-    a = as_copied(np.asarray(a))
-    return np.where(np.isnan(a), stand_in, a) if a.dtype.kind in "fc" else a
-
-
 @definition(np.nanprod)
-def _nanprod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return np.prod(_nan_as(a, 1), axis, dtype, keepdims=keepdims)
+def _nanprod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = 1,
+    where: Any = True,
+) -> Any:
+    return np.prod(nan_as(a, 1), axis, dtype, keepdims=keepdims, initial=initial, where=where)
 
 
 @definition(np.nancumsum)
 def _nancumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return np.cumsum(_nan_as(a, 0), axis, dtype)
+    return np.cumsum(nan_as(a, 0), axis, dtype)
 
 
 @definition(np.nancumprod)
 def _nancumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return np.cumprod(_nan_as(a, 1), axis, dtype)
+    return np.cumprod(nan_as(a, 1), axis, dtype)
 
 
 @definition()
@@ -179,10 +181,10 @@ def _require_numbers(a: Any, axis: Any) -> None:
 @definition(np.nanargmax)
 def _nanargmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     _require_numbers(a, axis)
-    return np.argmax(_nan_as(a, -np.inf), axis, keepdims=keepdims)
+    return np.argmax(nan_as(a, -np.inf), axis, keepdims=keepdims)
 
 
 @definition(np.nanargmin)
 def _nanargmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     _require_numbers(a, axis)
-    return np.argmin(_nan_as(a, np.inf), axis, keepdims=keepdims)
+    return np.argmin(nan_as(a, np.inf), axis, keepdims=keepdims)

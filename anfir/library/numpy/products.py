@@ -208,11 +208,15 @@ def _cross(
 
 @rule(np.trace, samples=["f(stack, 1, 1, 2)", "f(square)"])
 def _trace(
-    a: Value, offset: Value = Known(0), axis1: Value = Known(0), axis2: Value = Known(1)
+    a: Value,
+    offset: Value = Known(0),
+    axis1: Value = Known(0),
+    axis2: Value = Known(1),
+    dtype: Value = NONE,
 ) -> Value:
     array = arrays.as_array(a)
     given: Any = known(axis1, "an axis"), known(axis2, "an axis")
-    model = np.asarray(ask(np.trace, stand_in(array), 0, *given))
+    model = np.asarray(ask(np.trace, stand_in(array), 0, *given, known(dtype, "a dtype")))
     down, across = (axis % array.ndim for axis in given)
     rows, columns = ops.size(array.node, down), ops.size(array.node, across)
     k = ops.minimum(ops.maximum(index_node(offset), ops.negative(rows)), columns)

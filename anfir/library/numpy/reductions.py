@@ -29,6 +29,7 @@ def reduce(
     keepdims: Value,
     dtype: Value = NONE,
     via_temporary: bool = False,
+    where: Value = TRUE,
 ) -> Value:
     """via_temporary: NumPy reduces an array that it has computed from `a`, and not `a` itself."""
     a = arrays.numeric(a)
@@ -41,17 +42,20 @@ def reduce(
         node = ops.expand_dims(node, position)
     if node.numeric.ndim < 2:
         return arrays.result(node)
-    return arrays.result(node, orders.of_result(_reduced, a, axes, keep, via_temporary))
+    masks = [where] if isinstance(where, Array) and where.ndim > 1 else []
+    return arrays.result(node, orders.of_result(_reduced, a, axes, keep, via_temporary, *masks))
 
 
-def _reduced(a: Any, axes: tuple[int, ...], keepdims: bool, via_temporary: bool) -> Any:
+def _reduced(
+    a: Any, axes: tuple[int, ...], keepdims: bool, via_temporary: bool, where: Any = True
+) -> Any:
     """All of NumPy's reductions lay their results out alike."""
     if via_temporary and not a.size:
         a = a.copy()  # which has strides of 0
-    return np.add.reduce(a, axes, keepdims=keepdims)  # type: ignore[call-overload]
+    return np.add.reduce(a, axes, keepdims=keepdims, where=where)  # type: ignore[call-overload]
 
 
-def _chosen(node: Node, where: Value) -> Node:
+def chosen(node: Node, where: Value) -> Node:
     """A reduction's mask, in the shape of its operand."""
     mask = arrays.as_array(where)
     if mask.dtype.kind != "b":
@@ -65,7 +69,7 @@ def left_out(node: Node, where: Value, neutral: Any) -> Node:
     """`neutral` replaces the elements that a reduction's `where` leaves out."""
     if where == TRUE:
         return node
-    return ops.select(_chosen(node, where), node, ops.constant(node.numeric.dtype.type(neutral)))
+    return ops.select(chosen(node, where), node, ops.constant(node.numeric.dtype.type(neutral)))
 
 
 def start_of(initial: Value, dtype: DType) -> Node:
@@ -104,7 +108,7 @@ def _sum(
         total = ops.sum_cotangents(left_out(node, where, zero), axes)
         return ops.add(total, start_of(initial, node.numeric.dtype))
 
-    return reduce(np.sum, combine, a, axis, keepdims, dtype)
+    return reduce(np.sum, combine, a, axis, keepdims, dtype, where=where)
 
 
 def count_of(node: Node, axes: tuple[int, ...]) -> Node:
@@ -128,11 +132,11 @@ def _mean(
             raise Unsupported("the dtype of a mean must be one of floats")
         count = count_of(node, axes)
         if where != TRUE:
-            mask = _chosen(node, where)
+            mask = chosen(node, where)
             node, count = ops.select(mask, node, 0), ops.reduce_sum(ops.cast(mask, INT.dtype), axes)
         return ops.divide(_total(node, axes), ops.cast(count, node.numeric.dtype))
 
-    return reduce(np.mean, average, a, axis, keepdims, dtype)
+    return reduce(np.mean, average, a, axis, keepdims, dtype, where=where)
 
 
 def require_elements(node: Node, axes: tuple[int, ...], operation: str) -> None:
@@ -163,7 +167,7 @@ def _extreme(
         found = prim(left_out(node, where, prim.identity(dtype)), axes)
         return found if initial is None else prim.combine(found, start_of(initial, dtype))
 
-    return reduce(function, combine, a, axis, keepdims)
+    return reduce(function, combine, a, axis, keepdims, where=where)
 
 
 def _position(

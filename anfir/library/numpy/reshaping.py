@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from anfir import ops
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import static_shape
 from anfir.library.abstract.control import branch
+from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import METHODS, rule
-from anfir.library.abstract.staging import call, prefer_known, require
-from anfir.library.abstract.values import Array, Certainty, Known, Value, tuple_of
+from anfir.library.abstract.staging import call, known, prefer_known, require
+from anfir.library.abstract.values import NONE, Array, Certainty, Known, Value, tuple_of
 from anfir.library.emit import arrays, orders
 from anfir.library.numpy.creation import given_sizes, order_letter
 
@@ -112,8 +114,12 @@ def _reading(a: Value, letter: str, use: Callable[[Array, str], Value]) -> Value
 
 
 @rule(np.reshape, samples=["f(matrix, (-1, 2))", "f(stack, (4, 6), order='F')", "f(waves, -1)"])
-def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
+def _reshape(a: Value, /, shape: Value, order: Value = Known("C"), *, copy: Value = NONE) -> Value:
     array, letter = arrays.as_array(a), order_letter(order, "C", "CFA")
+    if (must_copy := known(copy, "`copy`")) is not None:
+        ask(np.zeros(1).reshape, 1, copy=must_copy)  # older releases have no such keyword
+        if not isinstance(must_copy, bool):
+            raise Unsupported("`copy` must be True, False or None")
     if array.ndim > 1 and static_shape(array.type):
         prefer_known(shape)
     sizes = _completed(given_sizes(shape), arrays.product(ops.shape(array.node)))
@@ -122,15 +128,22 @@ def _reshape(a: Value, /, shape: Value, order: Value = Known("C")) -> Value:
 
     def reshaped(source: Array, letter: str) -> Value:
         own = sizes[::-1] if letter == "F" else sizes
-        result = _view_or_copy(source, own, ops.can_reshape(source.node, *own))
+        if must_copy:
+            source = arrays.allocate(arrays.contents(source))
+        is_view = ops.can_reshape(source.node, *own)
+        if must_copy is False:
+            require(is_view, ValueError, "Unable to avoid creating a copy while reshaping.")
+        result = _view_or_copy(source, own, is_view)
         return call(np.transpose, result) if letter == "F" else result
 
     return _reading(array, letter, reshaped)
 
 
 @rule(np.ndarray.reshape, samples=["f(matrix, -1, 2)", "f(matrix, (4, 3), order='F')"])
-def _reshape_method(a: Value, first: Value, /, *more: Value, order: Value = Known("C")) -> Value:
-    return _reshape(a, tuple_of([first, *more]) if more else first, order)
+def _reshape_method(
+    a: Value, first: Value, /, *more: Value, order: Value = Known("C"), copy: Value = NONE
+) -> Value:
+    return _reshape(a, tuple_of([first, *more]) if more else first, order, copy=copy)
 
 
 @rule(np.ravel, samples=["f(matrix)", "f(stack, 'F')", "f(stack, 'K')", "f(matrix, 'A')"])

@@ -93,7 +93,7 @@ def _prod(
         products = arrays.contents(call(_products, rows, start))
         return ops.reshape(products, *(ops.size(node, k) for k in others))
 
-    return reduce(np.prod, multiply, a, axis, keepdims, dtype)
+    return reduce(np.prod, multiply, a, axis, keepdims, dtype, where=where)
 
 
 for _name in ("cumsum", "cumprod", "prod"):

@@ -11,11 +11,12 @@ from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, is_complex, is_inexact
 from anfir.library.abstract.examples import example
-from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.registry import METHODS, definition, rule
 from anfir.library.abstract.staging import call
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
+    TRUE,
     Array,
     Known,
     Value,
@@ -25,7 +26,7 @@ from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import float_argument
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.intrinsics import intrinsic
-from anfir.library.numpy.reductions import count_of, reduce, require_elements
+from anfir.library.numpy.reductions import chosen, count_of, left_out, reduce, require_elements
 
 
 @intrinsic
@@ -35,26 +36,47 @@ def as_copied(a: Value) -> Value:
     return call(np.array, a) if is_copied else a
 
 
+@definition()
+def nan_as(a: Any, stand_in: float) -> Any:
+    a = as_copied(np.asarray(a))
+    return np.where(np.isnan(a), stand_in, a) if a.dtype.kind in "fc" else a
+
+
 def _without_nan(node: Node, stand_in: complex) -> Node:
     return ops.select(ops.isnan(node), stand_in, node)
 
 
-def _sum_of_numbers(node: Node, axes: tuple[int, ...]) -> Node:
-    return ops.reduce_sum(_without_nan(node, 0), axes)
-
-
 @rule(np.nansum)
-def _nansum(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
-    return reduce(np.nansum, _sum_of_numbers, as_copied(a), axis, keepdims)
+def _nansum(
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+    *,
+    keepdims: Value = FALSE,
+    initial: Value | None = None,
+    where: Value = TRUE,
+) -> Value:
+    options = {} if initial is None else {"initial": initial}
+    return call(np.sum, call(nan_as, a, 0), axis, dtype, keepdims=keepdims, where=where, **options)
 
 
 @rule(np.nanmean)
-def _nanmean(a: Value, axis: Value = NONE, *, keepdims: Value = FALSE) -> Value:
+def _nanmean(
+    a: Value,
+    axis: Value = NONE,
+    dtype: Value = NONE,
+    *,
+    keepdims: Value = FALSE,
+    where: Value = TRUE,
+) -> Value:
     def average(node: Node, axes: tuple[int, ...]) -> Node:
-        count = ops.reduce_sum(ops.cast(ops.equal(node, node), INT.dtype), axes)
-        return ops.divide(_sum_of_numbers(node, axes), ops.cast(count, node.numeric.dtype))
+        if not is_inexact(node.type):
+            raise Unsupported("the dtype of a mean must be one of floats")
+        counts = left_out(ops.cast(ops.equal(node, node), INT.dtype), where, 0)
+        total = ops.reduce_sum(left_out(_without_nan(node, 0), where, 0), axes)
+        return ops.divide(total, ops.cast(ops.reduce_sum(counts, axes), node.numeric.dtype))
 
-    return reduce(np.nanmean, average, as_copied(a), axis, keepdims)
+    return reduce(np.nanmean, average, as_copied(a), axis, keepdims, dtype, where=where)
 
 
 def _nan_extreme(
@@ -95,6 +117,7 @@ def _spread(
     *,
     ddof: Value = Known(0),
     keepdims: Value = FALSE,
+    where: Value = TRUE,
 ) -> Value:
     if dtype_or(dtype, FLOAT.dtype) != FLOAT.dtype:  # NumPy would mix two precisions
         raise Unsupported("the only `dtype` supported for a variance is float64")
@@ -105,15 +128,18 @@ def _spread(
 
     def combine(node: Node, axes: tuple[int, ...]) -> Node:
         count = ops.cast(count_of(node, axes), FLOAT.dtype)
+        if where != TRUE:
+            count = ops.reduce_sum(ops.cast(chosen(node, where), FLOAT.dtype), axes)
+        node = left_out(node, where, 0)
         mean = ops.divide(ops.reduce_sum(node, axes), ops.cast(count, node.numeric.dtype))
         if mean.numeric.ndim:
             mean = arrays.stretched(functools.reduce(ops.expand_dims, axes, mean), ops.shape(node))
-        total = ops.reduce_sum(_squared_size(ops.subtract(node, mean)), axes)
+        total = ops.reduce_sum(_squared_size(left_out(ops.subtract(node, mean), where, 0)), axes)
         freedom = ops.maximum(ops.subtract(count, float_argument(ddof)), 0)
         variance = ops.divide(total, ops.cast(freedom, total.numeric.dtype))
         return variance if function is np.var else ops.sqrt(variance)
 
-    return reduce(function, combine, a, axis, keepdims, dtype, via_temporary=True)
+    return reduce(function, combine, a, axis, keepdims, dtype, via_temporary=True, where=where)
 
 
 for _function in (np.var, np.std):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.limits import fixed, refuse_if
 from anfir.library.abstract.registry import definition
 from anfir.library.numpy.axes import along
 from anfir.library.numpy.intrinsics import finished, model_of, one_axis
@@ -18,12 +18,17 @@ def _astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
 
 
 @definition(np.copyto, samples=["f(matrix, line)", "f(matrix, number, where=matrix > 0.5)"])
-def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     refuse_if(not isinstance(dst, np.ndarray), "`np.copyto` takes an array")
     is_python_number = isinstance(src, (int, float, complex)) and not isinstance(src, np.generic)
     values = np.asarray(src, np.result_type(dst, src)) if is_python_number else np.asarray(src)
-    if not np.can_cast(values.dtype, dst.dtype, "same_kind"):
-        raise TypeError("Cannot cast the source according to the rule 'same_kind'")
+    casting = fixed(casting, "`casting`")
+    refuse_if(
+        casting == "same_value" or (is_python_number and casting != "same_kind"),
+        "this `casting` is not supported for this source",
+    )
+    if not np.can_cast(values.dtype, dst.dtype, casting):
+        raise TypeError(f"Cannot cast the source according to the rule '{casting}'")
     refuse_if(np.asarray(where).dtype.kind != "b", "`where` must hold bools")
     if where is True:
         dst[...] = values
@@ -91,5 +96,5 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 
 
 @definition(np.linalg.trace, samples=["f(square)", "f(stack, offset=1)"])
-def _linalg_trace(x: Any, /, *, offset: int = 0) -> Any:
-    return np.trace(x, offset, -2, -1)
+def _linalg_trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
+    return np.trace(x, offset, -2, -1, dtype)

@@ -43,9 +43,11 @@ def _binary(value: Value) -> np.ufunc:
 
 
 @rule(np.ufunc.outer, samples=["f(np.subtract, vector, line)"])
-def _outer(ufunc: Value, a: Value, b: Value, /) -> Value:
+def _outer(ufunc: Value, a: Value, b: Value, /, **options: Value) -> Value:
     left, right = arrays.as_array(a), arrays.as_array(b)
-    return call(_binary(ufunc), call(operator.getitem, left, (..., *[None] * right.ndim)), right)
+    return call(
+        _binary(ufunc), call(operator.getitem, left, (..., *[None] * right.ndim)), right, **options
+    )
 
 
 @definition()
@@ -87,9 +89,13 @@ def _reduce(
 
 
 @rule(np.ufunc.accumulate, samples=["f(np.multiply, matrix, 1)"])
-def _accumulate(ufunc: Value, array: Value, /, axis: Value = Known(0)) -> Value:
+def _accumulate(
+    ufunc: Value, array: Value, /, axis: Value = Known(0), dtype: Value = NONE
+) -> Value:
     function = _binary(ufunc)
-    return scan(function.accumulate, function, array, axis)
+    if dtype != NONE and function not in (np.add, np.multiply):
+        raise Unsupported("`dtype` is not supported in this accumulation")
+    return scan(function.accumulate, function, array, axis, dtype)
 
 
 @definition()
