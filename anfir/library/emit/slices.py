@@ -1,13 +1,17 @@
 """Indices and slices of one axis, with Python's wrapping and clipping."""
 
+from collections import Counter
+
 import numpy as np
 
 from anfir import ops
-from anfir.ir import Node
+from anfir.ir import CNode, Node
 from anfir.library.abstract.staging import require
 from anfir.library.abstract.values import NONE, Known, Number, Record, Value
 from anfir.library.emit.extents import is_at_least
 from anfir.library.emit.numbers import index_node
+
+_MAX_WIDTH = 64  # of a slice that may be spread into arguments
 
 
 def position(i: Node, size: Node, message: str) -> Node:
@@ -55,7 +59,49 @@ def span(key: Record, size: Node) -> tuple[Node, Node, Node]:
 
     first = clipped(start, ops.select(forward, low, high))
     count = steps_between(first, clipped(stop, ops.select(forward, high, low)), step)
-    return first, count, step
+    width = _width(start, stop) if ops.constant_or(step) == 1 else 0
+    return first, ops.minimum(count, width) if width > 0 else count, step
+
+
+def _width(start: Value, stop: Value) -> int:
+    """The unclipped length of a slice such as `[3 * i : 3 * i + 3]`, or 0 if it is not evident."""
+    low, high = (ops.constant(0) if x == NONE else _bound(x) for x in (start, stop))
+    if stop == NONE:
+        width = -int(ops.constant_or(low, 0))
+        return width if width <= _MAX_WIDTH else 0
+    terms = Counter[Node | None]()
+    _add_terms(terms, high, 1)
+    _add_terms(terms, low, -1)
+    width = terms.pop(None, 0)
+    return width if width <= _MAX_WIDTH and not any(terms.values()) else 0
+
+
+def _add_terms(terms: Counter[Node | None], node: Node, factor: int, depth: int = 8) -> None:
+    """As a sum of multiples of other nodes. None stands for 1."""
+    if (fixed := ops.constant_or(node)) is not None:
+        terms[None] += factor * int(fixed)
+    elif not (isinstance(node, CNode) and depth):
+        terms[node] += factor
+    elif node.prim in (ops.add, ops.subtract):
+        for operand, sign in zip(
+            node.operands, (1, 1 if node.prim is ops.add else -1), strict=True
+        ):
+            _add_terms(terms, operand, sign * factor, depth - 1)
+    elif node.prim is ops.multiply and (
+        scales := [x for x in node.operands if x.func_graph is None]
+    ):
+        other = node.operands[node.operands[0] is scales[0]]
+        _add_terms(terms, other, factor * int(scales[0].value), depth - 1)
+    else:
+        terms[node] += factor
+
+
+def evident_length(length: Node) -> int | None:
+    """The length that a slice has unless an end of its axis clips it."""
+    if not (isinstance(length, CNode) and length.prim is ops.minimum):
+        return None
+    width = ops.constant_or(length.operands[1])
+    return int(width) if width is not None and 0 < width <= _MAX_WIDTH else None
 
 
 def _window(start: Value, stop: Value, size: Node) -> tuple[Node, Node] | None:

@@ -91,10 +91,17 @@ def _list(iterable: Value = Record(tuple, ()), /) -> Value:
 @rule(tuple)
 def _tuple(iterable: Value = Record(tuple, ()), /) -> Value:
     lists.require_fixed_length(iterable)
-    if (fixed := _fixed(items_of(iterable))) is None:
-        current.stage.facts.restart_with_expanded_loop()
-        raise Unsupported("a tuple whose length is only known at run time is not supported")
-    return tuple_of(fixed)
+    if (fixed := _fixed(items := items_of(iterable))) is not None:
+        return tuple_of(fixed)
+    cause = "a tuple whose length is only known at run time is not supported"
+    source = counted(items)
+    if width := slices.evident_length(length := source.length()):
+        refuse_unless(
+            ops.equal(length, width), f"{cause}, and this one has fewer than {width} items"
+        )
+        return tuple_of(source.item(ops.constant(i)) for i in range(width))
+    current.stage.facts.restart_with_expanded_loop()
+    raise Unsupported(cause)
 
 
 @rule(len)

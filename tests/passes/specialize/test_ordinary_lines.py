@@ -1,6 +1,7 @@
 """Lines that need the specialiser to try harder before it refuses."""
 
 import functools
+import math
 
 import numpy as np
 import pytest
@@ -93,3 +94,28 @@ def test_a_decorator_that_keeps_names(backend):
         with pytest.raises(anfir.CompileError):
             anfir.compile(f, backend=backend)()
     assert centred.__name__ == "centred"
+
+
+def spread(x, start, count):
+    total = math.hypot(*x[start : start + 3]) + math.atan2(*x[-2:])
+    for i in range(count):
+        total += math.hypot(*x[3 * i : 3 * (i + 1)]) * max(*x[i + 1 :][:2], 0.1)
+    return total
+
+
+def test_a_slice_of_evident_length_is_spread(backend):
+    compiled = anfir.compile(spread, backend=backend)
+    for length, start, count in (12, 4, 4), (30, -5, 2), (3, 0, 1):
+        assert compiled(x := normal(length), start, count) == pytest.approx(spread(x, start, count))
+    gradient_agrees(spread, normal(12), 4, 3, backend=backend)
+    with pytest.raises(anfir.CompileError, match="fewer than 3 items"):
+        compiled(normal(12), 10, 0)
+
+
+def test_slices_of_evident_length_are_clipped_as_pythons(jit):
+    def f(x, i):
+        return x[i : i + 3], x[2 * i - 1 : 2 * (i + 1)], x[i + 2 : i], x[: i - i + 2], x[i:][-2:]
+
+    compiled, x = jit(f), np.arange(11.0)
+    for i in range(-14, 14):
+        assert all(map(np.array_equal, compiled(x, i), f(x, i)))
