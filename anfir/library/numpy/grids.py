@@ -76,10 +76,16 @@ def _fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
 
 @definition(np.logspace, samples=["f(number, 2, 3, base=2)", "f(0, number, 3, endpoint=False)"])
 def _logspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
 ) -> Any:
     refuse_if(np.ndim(base) > 0, "`np.logspace` with several bases is not supported")
-    return np.asarray(np.power(base, np.linspace(start, stop, num, endpoint)), dtype)
+    return np.asarray(np.power(base, np.linspace(start, stop, num, endpoint, axis=axis)), dtype)
 
 
 @definition()

@@ -11,7 +11,7 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, is_complex, part_dtype
 from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import definition, rule
-from anfir.library.abstract.staging import call, known, require
+from anfir.library.abstract.staging import Raises, call, known, require
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
@@ -246,7 +246,9 @@ def _rounding_level(a: Node) -> Node:
 
 
 @rule(np.linalg.matrix_rank, samples=["f(stack)", "f(matrix, tol=number)"])
-def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
+def _matrix_rank(A: Value, tol: Value = NONE, *, rtol: Value = NONE) -> Value:
+    if NONE not in (tol, rtol):
+        raise Raises(ValueError("`tol` and `rtol` can't be both set."))
     array = arrays.as_array(A)
     if array.ndim < 2:
         raise Unsupported("`matrix_rank` is only supported on matrices")
@@ -254,12 +256,19 @@ def _matrix_rank(A: Value, tol: Value = NONE) -> Value:
     (values,) = factors(node, "svdvals")
     order = orders.of_result(np.linalg.matrix_rank, array)
     if tol == NONE:
-        return arrays.result(_rank(values, _rounding_level(node)), order)
+        share = _rounding_level(node) if rtol == NONE else _tolerance(rtol)
+        return arrays.result(_rank(values, share), order)
     return arrays.result(_count_above(values, _tolerance(tol)), order)
 
 
 @rule(np.linalg.pinv)
-def _pinv(a: Value, rcond: Value = NONE) -> Value:
+def _pinv(a: Value, rcond: Value = NONE, *, rtol: Value | None = None) -> Value:
+    if rtol is not None:
+        if rcond != NONE:
+            raise Raises(ValueError("`rtol` and `rcond` can't be both set."))
+        if rtol == NONE:
+            raise Unsupported("`rtol=None` is not supported", "give a number")
+        rcond = rtol
     made = Call(np.linalg.pinv, a)
     node = made.matrix()
     # Left unchecked, these are computed only for a gradient.

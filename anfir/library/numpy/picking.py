@@ -148,12 +148,15 @@ def _extract(condition: Any, arr: Any) -> Any:
 
 
 @definition(np.put, samples=["f(vector, indices[:2], other)"])
-def _put(a: Any, ind: Any, v: Any) -> None:
+def _put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    refuse_if(mode not in ("raise", "wrap", "clip"), "`mode` must be 'raise', 'wrap' or 'clip'")
     refuse_if(not isinstance(a, np.ndarray) or a.ndim == 0, "`put` takes an array with an axis")
     refuse_if(np.size(ind) and np.asarray(ind).dtype.kind == "f", "the indices must be ints")
     positions, values = np.asarray(ind, int).flatten(), np.array(v, a.dtype).flatten()
     if a.size == 0 and len(positions) > 0:
         raise IndexError("cannot replace elements of an empty array")
+    if mode != "raise":
+        positions = positions % a.size if mode == "wrap" else np.clip(positions, 0, a.size - 1)
     if len(values) > 0:
         for k in range(len(positions)):
             a.flat[positions[k]] = values[k % len(values)]

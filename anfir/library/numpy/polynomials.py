@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.limits import fixed, refuse_if
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import call
 from anfir.library.abstract.values import Known, Value
@@ -180,11 +180,26 @@ def _any_fit(table: Any, targets: Any, rcond: float) -> Any:
     return by_routine("polyfit", table / lengths, targets, rcond)[0] / lengths[:, None]
 
 
+@definition()
+def _fit_with_covariance(table: Any, targets: Any, rcond: float, is_scaled: bool) -> Any:
+    """The covariance has a last axis for the targets, of extent 1 unless it is scaled."""
+    lengths = np.sqrt(np.sum(table * table, axis=0))
+    columns, (count, terms) = table / lengths, table.shape
+    found, misfits, rank, _ = np.linalg.lstsq(columns, targets, rcond)
+    refuse_if(rank < terms, "the covariance of a poorly conditioned fit is not supported")
+    spread = (np.linalg.inv(columns.T @ columns) / np.outer(lengths, lengths))[:, :, None]
+    if not is_scaled:
+        return found / lengths[:, None], spread
+    if count <= terms:
+        raise ValueError("the number of data points must exceed order to scale the covariance")
+    return found / lengths[:, None], spread * (misfits / (count - terms))
+
+
 @definition(
     np.polyfit,
     samples=["f(rising, other, 1)", "f(rising, other, 1, w=vector)", "f(rising, matrix, 1)"],
 )
-def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
+def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None, cov: Any = False) -> Any:
     x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
     if deg < 0:
         raise ValueError("expected deg >= 0")
@@ -198,6 +213,10 @@ def _polyfit(x: Any, y: Any, deg: int, *, w: Any = None) -> Any:
         table, targets = table * weights, (targets * weights).astype(y.dtype)
     dtype, rcond = np.result_type(table, targets), float(len(x) * np.finfo(x.dtype).eps)
     table, targets = np.asarray(table, dtype), targets.astype(dtype)
+    if fixed(cov, "`cov`"):
+        refuse_if(dtype != np.float64, "the covariance of a fit is supported for float64")
+        found, spread = _fit_with_covariance(table, targets, rcond, cov != "unscaled")
+        return (found[:, 0].copy(), spread[..., 0].copy()) if y.ndim == 1 else (found, spread)
     if y.ndim == 2:
         return _any_fit(table, targets, rcond)
     if x.dtype == np.float64 and dtype == np.float64:

@@ -12,7 +12,7 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, is_complex, is_inexact
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.registry import METHODS, definition, rule
-from anfir.library.abstract.staging import call
+from anfir.library.abstract.staging import call, refuse_unless
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
@@ -26,7 +26,14 @@ from anfir.library.emit import arrays, orders
 from anfir.library.emit.numbers import float_argument
 from anfir.library.numpy.creation import dtype_or
 from anfir.library.numpy.intrinsics import intrinsic
-from anfir.library.numpy.reductions import chosen, count_of, left_out, reduce, require_elements
+from anfir.library.numpy.reductions import (
+    chosen,
+    count_of,
+    left_out,
+    reduce,
+    require_elements,
+    start_of,
+)
 
 
 @intrinsic
@@ -86,7 +93,23 @@ def _nan_extreme(
     axis: Value = NONE,
     *,
     keepdims: Value = FALSE,
+    initial: Value | None = None,
+    where: Value = TRUE,
 ) -> Value:
+    if initial is None and where != TRUE:
+        raise Unsupported("`where` needs `initial` in a reduction that has no identity")
+    if initial is not None and not isinstance(a, Array):  # NumPy takes another way for these
+        raise Unsupported("`initial` is supported here only for an array")
+
+    def from_initial(node: Node, axes: tuple[int, ...]) -> Node:
+        assert initial is not None
+        dtype = node.numeric.dtype
+        start, neutral = start_of(initial, dtype), prim.identity(dtype)
+        if is_inexact(node.type):
+            refuse_unless(ops.equal(start, start), "an `initial` of NaN is not supported")
+            node = _without_nan(node, neutral)
+        return prim.combine(prim(left_out(node, where, neutral), axes), start)
+
     def combine(node: Node, axes: tuple[int, ...]) -> Node:
         require_elements(node, axes, "f" + prim.combine.name[:3])
         dtype = node.numeric.dtype
@@ -96,7 +119,9 @@ def _nan_extreme(
         nan = prim(node, axes) if dtype.kind == "c" else np.nan  # one part may be a number
         return ops.select(ops.reduce_min(ops.isnan(node), axes), nan, extreme)
 
-    return reduce(function, combine, a, axis, keepdims)
+    return reduce(
+        function, combine if initial is None else from_initial, a, axis, keepdims, where=where
+    )
 
 
 rule(np.nanmax)(functools.partial(_nan_extreme, np.nanmax, ops.reduce_max))

@@ -234,7 +234,7 @@ def test_broadcast_to_is_a_read_only_view(backend, jit):
 
 REFUSED = {
     "out": lambda a: np.fft.fft2(a, out=a + 0j),
-    "initial": lambda a: np.nanmax(a, initial=2),
+    "initial": lambda a: np.nanmax([a], initial=2),
     "where": lambda a: np.add(a, a, where=a > 0),
     "raw factors": lambda a: np.linalg.qr(a, "raw"),
     "flattened join of a number": lambda a: np.concatenate([a, 1], None),

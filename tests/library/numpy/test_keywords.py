@@ -22,22 +22,22 @@ bitwise_count.casting bitwise_count.dtype bitwise_count.where corrcoef.dtype cov
 divmod.casting divmod.dtype divmod.out divmod.where dtype.align dtype.copy fft2.out fftn.out
 frexp.casting frexp.dtype frexp.out frexp.where gcd.casting gcd.dtype gcd.where geomspace.axis
 geomspace.dtype hfft.out ifft2.out ifftn.out ihfft.out irfft2.out irfftn.out isin.kind lcm.casting
-lcm.dtype lcm.where ldexp.casting ldexp.dtype ldexp.where logspace.axis matmul.casting
-matmul.dtype matrix_rank.hermitian matrix_rank.rtol modf.casting modf.dtype modf.out modf.where
-multi_dot.arrays multi_dot.out nanmax.initial nanmax.where nanmin.initial nanmin.where
+lcm.dtype lcm.where ldexp.casting ldexp.dtype ldexp.where matmul.casting matmul.dtype
+matrix_rank.hermitian modf.casting modf.dtype modf.out modf.where multi_dot.arrays multi_dot.out
 nanpercentile.weights nanquantile.weights nanstd.correction nanstd.dtype nanstd.mean nanstd.where
 nanvar.correction nanvar.dtype nanvar.mean nanvar.where ndarray.buffer ndarray.offset
 ndarray.strides nextafter.casting nextafter.dtype nextafter.where partition.kind partition.order
-percentile.weights pinv.hermitian pinv.rtol polyfit.cov polyfit.full polyfit.rcond polyint.k
-put.mode quantile.weights reduceat.dtype reduceat.out rfft2.out rfftn.out
-sliding_window_view.writeable sort.order spacing.casting spacing.dtype spacing.where
-std.correction std.mean svd.hermitian unique.sorted unravel_index.order var.correction var.mean
-vecdot.casting vecdot.dtype vectorize.cache vectorize.doc vectorize.excluded vectorize.signature
+percentile.weights pinv.hermitian polyfit.full polyfit.rcond polyint.k quantile.weights
+reduceat.dtype reduceat.out rfft2.out rfftn.out sliding_window_view.writeable sort.order
+spacing.casting spacing.dtype spacing.where std.correction std.mean svd.hermitian unique.sorted
+unravel_index.order var.correction var.mean vecdot.casting vecdot.dtype vectorize.cache
+vectorize.doc vectorize.excluded vectorize.signature
 """
 SQUARE = normal(3, 3)
 GAPS = np.where(np.eye(3), np.nan, SQUARE)
 
 
+@pytest.mark.skipif(not np.__version__.startswith("2.4."), reason="each release has its own")
 def test_the_keywords_that_are_still_refused():
     loading.load_rules()
     found = set()
@@ -47,10 +47,7 @@ def test_the_keywords_that_are_still_refused():
             left_out = {"order", "signature", "axes", "axis", "keepdims"}
         names = set(refused_keywords(function)) - left_out
         found |= {f"{function.__name__}.{name}" for name in names}
-    listed = set(STILL_REFUSED.split())
-    if np.__version__.startswith("2.4."):  # a later release adds and removes keywords
-        assert found == listed
-    assert len(found & listed) > len(listed) / 2
+    assert found == set(STILL_REFUSED.split())
 
 
 def operands(function, a):
@@ -136,6 +133,20 @@ CALLS = {
         np.nanmean(a + GAPS, 1, float, where=a < 0.5),
         np.nanprod(a + GAPS, initial=2, where=a > 0),
     ),
+    "extremes with gaps": lambda a: (
+        np.nanmax(a + GAPS, 0, initial=-9, where=a < 0.5),
+        np.nanmin(a + GAPS, initial=0.1),
+    ),
+    "tolerances": lambda a: (np.linalg.matrix_rank(a, rtol=0.5), np.linalg.pinv(a, rtol=0.5)),
+    "modes": lambda a: (a.put([-1, 11], a[1] * 2, "clip"), np.put(a, [-2, 13], 5, mode="wrap")),
+    "logspace": lambda a: np.logspace(a[0], a[1], 4, axis=1),
+    "covariance": lambda a: (
+        np.polyfit(a.ravel(), a.T.ravel(), 2, cov=True),
+        np.polyfit(a[0], a, 1, w=a[1], cov=True),
+        np.polyfit(a[0], a, 1, cov="unscaled"),
+        np.polyfit(a[0], a[1], 2, cov="unscaled"),
+    ),
+    "too few points for a covariance": lambda a: np.polyfit(a[0], a[1], 2, cov=True),
     "dtype and order": lambda a: (a.trace(dtype=np.float32), np.eye(2, 3, order="F")),
     "ndarray": lambda a: viewed(np.ndarray((2, 3), dtype=np.int32, order="F"), a),
 }
@@ -164,9 +175,21 @@ def test_gradients_through_what_is_overwritten(backend):
         np.matmul(work.copy(), a, out=work)
         flat = np.array(work, subok=True).reshape(-1, copy=True)
         middle = np.median(flat, overwrite_input=True)
+        middle += np.polyfit(a.ravel(), flat, 1, cov=True)[1].sum()
         return middle + flat @ np.arange(9.0) + np.var(a, where=SQUARE > 0)
 
     gradient_agrees(f, SQUARE, backend=backend)
+
+
+def test_transforms_of_a_join_into_out(backend):
+    def f(x):
+        both = np.empty(6)
+        np.concatenate([x, x * x], out=both)
+        return np.einsum("i,i->i", both, both, out=np.empty(6)).sum()
+
+    gradient_agrees(f, SQUARE[0], backend=backend)
+    found = anfir.compile(anfir.vmap(f), backend=backend)(SQUARE)
+    np.testing.assert_allclose(found, list(map(f, SQUARE)))
 
 
 REFUSED = {
