@@ -59,8 +59,8 @@ def compile(
 ) -> Any:
     """Compile `fn` on its first call with each signature. Also a decorator.
 
-    The result gives what CPython gives, or raises `CompileError`. `backend` is "native", or
-    "numpy" for the reference. `save_graphs` is a folder for the IR text after each pass.
+    The result gives what CPython gives, or raises `CompileError`. `backend` is "native", "cuda"
+    for a GPU, or "numpy" for the reference. `save_graphs` is a folder for the IR after each pass.
     """
     kind = backend_named(backend)
     if isinstance(plugins, str) or not isinstance(plugins, Iterable):

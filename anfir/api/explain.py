@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from anfir import ops
+from anfir.backends.cuda.kinds import placement_notes
 from anfir.backends.kernels.loop_nest import nests_of
 from anfir.backends.kernels.planning import lanes_of
 from anfir.backends.native.control import numpy_reason
@@ -19,16 +21,23 @@ from anfir.passes.fusion.axes import is_loopless
 Note = tuple[DebugInfo, str]
 
 
-def explain(graph: FuncGraph, is_native: bool, recompilations: Sequence[str]) -> str:
+_FORMS = {
+    "native": "native code",
+    "numpy": "Python over NumPy, one call for each operation",
+    "cuda": "native code, which hands large arrays to the GPU",
+}
+
+
+def explain(graph: FuncGraph, backend: str, recompilations: Sequence[str]) -> str:
     lines: defaultdict[tuple[str, int, str], dict[str, None]] = defaultdict(dict)
-    for info, text in _notes(graph, is_native):
+    notes = _notes(graph, is_native=backend != "numpy")
+    for info, text in chain(notes, _device_notes(graph) if backend == "cuda" else ()):
         if at := info.source_location:
             lines[at.file, at.line, at.text.strip()][text] = None
     start = graph.debug_info.source_location
-    backend = "native code" if is_native else "Python over NumPy, one call for each operation"
-    report = [f"{start.function if start else 'the graph'} runs as {backend}"]
-    for (file, line, source), notes in sorted(lines.items()):
-        report += ["", f"{file}:{line}: {source}", *(f"    {note}" for note in notes)]
+    report = [f"{start.function if start else 'the graph'} runs as {_FORMS[backend]}"]
+    for (file, line, source), texts in sorted(lines.items()):
+        report += ["", f"{file}:{line}: {source}", *(f"    {note}" for note in texts)]
     report += [""] * bool(recompilations)
     report += [f"compilation {k} happened because {why}" for k, why in enumerate(recompilations, 2)]
     return "\n".join(report)
@@ -51,6 +60,14 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
             elif is_native and (text := _native_note(node)):
                 yield node.debug_info, half + text
             yield from memory.visit(node)
+
+
+def _device_notes(root: FuncGraph) -> Iterator[Note]:
+    for graph in (graph for graph in graphs(root) if not SEGMENT.of(graph)):
+        if any(node.prim is ops.retry for node in graph.order):
+            continue
+        for node in graph.order:
+            yield from ((node.debug_info, _half(node) + text) for text in placement_notes(node))
 
 
 def _half(node: CNode) -> str:

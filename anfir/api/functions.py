@@ -120,9 +120,12 @@ class CompiledFunction(Compiled):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What became of each line in the program for these arguments. It is not run."""
-        graph = self.with_graph(*_flat(args, kwargs)).graph
+        graph = self._final_graph(*_flat(args, kwargs))
         reasons = [compilation.reason for compilation in self._compilations[1:]]
-        return lowering.explain(graph, self.backend == "native", reasons)
+        return lowering.explain(graph, self.backend, reasons)
+
+    def _final_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> FuncGraph:
+        return self.with_graph(arguments, keywords).graph
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         """Give a `custom_vjp` function its rules."""
@@ -218,6 +221,45 @@ class _Unavailable(NumPyFunction):
     def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         require_known_host()
         return super()._compile(arguments, keywords)
+
+
+class CudaFunction(CompiledFunction):
+    backend = "cuda"
+
+    def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        require_known_host()
+        compilation = self._lowered(arguments, keywords)
+        compilation.program = _cuda().CudaProgram(compilation.graph, compilation.interface)
+        return compilation
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        arguments, keywords = _flat(args, kwargs)
+        if HUNTING_NANS.get():
+            return self._hunt_nans(arguments, keywords)
+        with _cuda().Imports() as imports:
+            compilation = self.compilation(arguments, keywords)
+            return compilation.program.call(compilation.interface, arguments, imports)
+
+    def with_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        """Its callers keep copies of the inputs, and a device array's stand-in has no elements."""
+        with _cuda().Imports() as imports:
+            found = self.compilation(arguments, keywords)
+        if imports:
+            cause = "`vjp` and `debug_nans` do not take device arrays"
+            raise compile_error(cause, found.interface.path, "use `grad`, or pass NumPy arrays")
+        return found
+
+    def _final_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> FuncGraph:
+        with _cuda().Imports():
+            return self.compilation(arguments, keywords).graph
+
+    def stages(self, /, *args: Any, **kwargs: Any) -> dict[str, FuncGraph]:
+        with _cuda().Imports():
+            return super().stages(*args, **kwargs)
+
+
+def _cuda() -> Any:
+    return loading.load("anfir.backends.cuda")
 
 
 class NativeFunction(NativeCallable, CompiledFunction):
@@ -317,7 +359,9 @@ def _linked(compilation: Compilation, code: MachineCode, otherwise: int) -> Comp
     return compilation
 
 
-BACKENDS: dict[str, type[CompiledFunction]] = {"native": NativeFunction, "numpy": NumPyFunction}
+BACKENDS: dict[str, type[CompiledFunction]] = {
+    kind.backend: kind for kind in (NativeFunction, NumPyFunction, CudaFunction)
+}
 
 
 def inherited(fn: object) -> tuple[type[CompiledFunction], Options]:

@@ -33,6 +33,7 @@ __all__ = [
 _BACKENDS: dict[str, Callable[..., Any]] = {
     "native": standalone.to_native,
     "numpy": standalone.to_numpy,
+    "cuda": standalone.to_native,  # limits of derivatives are taken on the host
 }
 
 

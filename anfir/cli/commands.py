@@ -266,7 +266,7 @@ def explain(target: Any, args: tuple[Any, ...], grad: bool, plugins: tuple[objec
         for name, changed, seconds, nodes in statistics.rows
     )
     table = output.table(("pass", "time", "nodes", "changed"), rows)
-    output.write(f"{explanation(graph, True, ())}\n\n{table}")
+    output.write(f"{explanation(graph, 'native', ())}\n\n{table}")
 
 
 @main.command()

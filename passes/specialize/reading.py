@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from anfir import ops
-from anfir.calling import ambient, guards
+from anfir.calling import ambient, devices, guards
 from anfir.calling.interface import Interface
 from anfir.calling.sources import (
     UNDEFINED,
@@ -58,6 +58,10 @@ class Reader(abc.ABC):
         """The value at `source`, or None if there is none."""
         if source not in self._values:
             found = source.fetch(self._arguments)
+            if devices.is_imported(found):
+                self.guard(guards.HasType(source, type(found)))
+                self._values[source] = self.read(devices.StandIn(source), name)
+                return self._values[source]
             self._guard_class(found if isinstance(found, type) else type(found))
             if found is UNDEFINED:
                 self.guard(guards.IsUndefined(source))

@@ -5,7 +5,15 @@ import attrs
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import Numeric
-from anfir.passes.fusion.axes import Access, domain_of, is_fusable, is_step, reads, real_axes
+from anfir.passes.fusion.axes import (
+    Access,
+    domain_of,
+    is_fusable,
+    is_step,
+    loop_axes,
+    reads,
+    real_axes,
+)
 from anfir.passes.fusion.schedule import Schedule, connected
 
 _COSTLY = 12  # a division or a transcendental function, in additions
@@ -17,6 +25,10 @@ def cost_of(node: CNode) -> int:
 
 def reads_of(node: CNode) -> dict[Node, Access]:
     return reads(node, lambda view: True)
+
+
+def folded_loops(fold: CNode) -> list[int]:
+    return [k for k, axis in enumerate(loop_axes(fold)) if axis in fold.operands[1].value]
 
 
 @attrs.frozen(eq=False)

@@ -37,7 +37,7 @@ from typing import Generic, Protocol, Self, TypeVar
 import attrs
 
 from anfir import ops
-from anfir.backends.kernels.loop_nest import LoopNest, nests_of, widest_item
+from anfir.backends.kernels.loop_nest import LoopNest, folded_loops, nests_of, widest_item
 from anfir.backends.kernels.plan import Fold, Place, Plan, Stream, Traversal
 from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.jit import vector_bits
@@ -100,19 +100,37 @@ class Caller(Protocol[Array]):
     def allocate(self, node: CNode, dtype: DType, sizes: Sequence[Val]) -> Array: ...
 
 
+class Operands(Generic[Array]):
+    """What the caller has for the nodes of a segment."""
+
+    def __init__(self, caller: Caller[Array], call: CNode) -> None:
+        fused, self._caller = ops.Fused(call), caller
+        self.given = dict[Node, Node](zip(fused.segment.arguments, fused.arguments, strict=True))
+        self._arrays: dict[Node, Array] = {}
+        self._sizes = ops.Builder(fused.segment)
+
+    def array(self, parameter: Node) -> Array:
+        if parameter not in self._arrays:
+            self._arrays[parameter] = self._caller.array(self.given[parameter])
+        return self._arrays[parameter]
+
+    def extent(self, array: Node, axis: int) -> Val:
+        origin = self._sizes.size_origin(array, axis)
+        if isinstance(origin, tuple):
+            return self.array(origin[0]).sizes[origin[1]]
+        return self._caller.scalar(self.given.get(origin, origin))
+
+
 class Planner(Generic[Array]):
     def __init__(self, caller: Caller[Array], call: CNode) -> None:
         self.caller, self.code, self.call = caller, caller.code, call
         self.segment = ops.Fused(call).segment
-        self.given = dict[Node, Node](
-            zip(self.segment.arguments, ops.Fused(call).arguments, strict=True)
-        )
+        operands = Operands(caller, call)
+        self.given, self._array, self._extent = operands.given, operands.array, operands.extent
         self.nests, self.lanes = nests_of(self.segment), lanes_of(self.segment)
         self.results: dict[Node, Array] = {}
         self.permuted: set[Node] = set()  # results that are not in C order
         self.sources: dict[Stream, Node] = {}  # the operand that a stream reads, or stores to
-        self._arrays: dict[Node, Array] = {}
-        self._sizes = ops.Builder(self.segment)
         self._scratches: dict[object, _Scratch] = {}
         self._traversals: list[Traversal] = []
         self._partials: list[tuple[Fold, Val]] = []
@@ -147,17 +165,6 @@ class Planner(Generic[Array]):
             totals,
             is_bounded,
         )
-
-    def _array(self, parameter: Node) -> Array:
-        if parameter not in self._arrays:
-            self._arrays[parameter] = self.caller.array(self.given[parameter])
-        return self._arrays[parameter]
-
-    def _extent(self, array: Node, axis: int) -> Val:
-        origin = self._sizes.size_origin(array, axis)
-        if isinstance(origin, tuple):
-            return self._array(origin[0]).sizes[origin[1]]
-        return self.caller.scalar(self.given.get(origin, origin))
 
     def _extents(self, array: Node) -> list[Val]:
         return [self._extent(array, axis) for axis in real_axes(array)]
@@ -224,9 +231,7 @@ class Planner(Generic[Array]):
         for node in (x for x in nest.steps if x in self.segment.results):
             one.writes.append((node, self._result(node, loop_axes(node))))
         one.writes += [(x, self._operand(ops.accessed(x), loop_axes(x))) for x in nest.stores]
-        for node in nest.folds:
-            folded = [k for k, axis in enumerate(loop_axes(node)) if axis in node.operands[1].value]
-            one.folds.append(Fold(node, folded))
+        one.folds += [Fold(node, folded_loops(node)) for node in nest.folds]
         return one
 
     def _flattened(self, nest: LoopNest, extents: list[Val]) -> bool:

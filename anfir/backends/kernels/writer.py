@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from anfir import ops
-from anfir.backends.kernels.loop_nest import reads_of
 from anfir.backends.kernels.plan import Fold, Place, Plan, Stream, Traversal
+from anfir.backends.kernels.steps import StepWriter
 from anfir.backends.llvm.code import Code, Val, Variable
 from anfir.backends.llvm.elements import Elements, splat
 from anfir.backends.llvm.forms import BIT, F64, I64, Form, form_of
@@ -19,7 +19,6 @@ from anfir.backends.llvm.vectors import (
     store_lanes,
 )
 from anfir.ir import CNode, Node
-from anfir.ir.types import STATIC, Scalar
 
 MAX_ON_STACK = 48 << 10  # bytes of scratch
 _UNITS_UNWATCHED = 64  # between two looks for Ctrl-C
@@ -262,7 +261,7 @@ class _TraversalWriter:
         return self.rows[stream] + j * stride, stride
 
     def _vector(self, j: Val, mask: Val | None) -> None:
-        code, one, lanes, known = self.code, self.one, self.lanes, dict(self.same)
+        code, one, lanes = self.code, self.one, self.lanes
 
         def load(stream: Stream) -> Val:
             address, stride = self._at(stream, j)
@@ -272,29 +271,10 @@ class _TraversalWriter:
             address, stride = self._at(stream, j)
             store_lanes(address, value, mask, stride)
 
-        def value_of(key: object) -> Val:
-            if key not in known:
-                known[key] = load(one.reads[key])
-            return known[key]
-
-        def operand(node: CNode, x: Node) -> Val:
-            read = reads_of(node).get(x)
-            base = x if read is None else read.base
-            if type(base.type) is Scalar:
-                return self._scalar(base)
-            return known[base] if base in one.steps else value_of(read)
-
-        for node in one.steps:
-            if isinstance(node.prim, ops.Elementwise):
-                given = [x.value if x.type is STATIC else operand(node, x) for x in node.operands]
-                known[node] = node.prim.scalar(Elements(code), *given)
-            elif node.prim is ops.gather:
-                table, *indices = node.operands
-                known[node] = self._gather(table, [operand(node, x) for x in indices], mask)
-            else:
-                known[node] = splat(self.first + j, lanes) + lane_numbers(code, I64.times(lanes))
+        steps = _VectorSteps(self, load, j, mask)
+        steps.write(one.steps)
         for fold in one.folds:
-            value = operand(fold.node, fold.node.operands[0])
+            value = steps.term(fold.node)
             if fold in self.sums:
                 old = self.sums[fold].get()
                 new = combine(fold, old, value)
@@ -304,24 +284,42 @@ class _TraversalWriter:
                 store(fold.stream, combine(fold, old, value))
         values = []
         for source, stream in one.writes:  # all is read before anything is overwritten
-            if isinstance(source, CNode) and source.prim is ops.store:
-                values.append(operand(source, ops.BufferWrite(source).value))
-            elif isinstance(source, Node | tuple):
-                values.append(value_of(source))
+            if source in one.reads:
+                values.append(steps.read(source))
+            elif isinstance(source, CNode):
+                values.append(steps.written(source))
             else:
                 values.append(code.const(source, form_of(stream.dtype).times(lanes)))  # type: ignore[arg-type]
         for (_, stream), value in zip(one.writes, values, strict=True):
             store(stream, value)
 
-    def _gather(self, table: Node, indices: Sequence[Val], mask: Val | None) -> Val:
-        (start, strides), own = self.kernel.plan.tables[table], self.kernel.own
-        steps = (i * splat(own(x), self.lanes) for i, x in zip(indices, strides, strict=True))
-        offsets = functools.reduce(Val.__add__, steps)
-        return gather_lanes(own(start), offsets, form_of(table.numeric.dtype), mask)
 
-    def _scalar(self, node: Node) -> Val:
-        if node.func_graph is None:
-            return self.code.const(node.value, form_of(node.numeric.dtype).times(self.lanes))
-        value = self.kernel.own(self.kernel.plan.scalars[node])
-        with self.code.at_entry():
-            return splat(value, self.lanes)
+class _VectorSteps(StepWriter):
+    """For the vector that starts at element `j` of the row in hand."""
+
+    def __init__(
+        self, writer: _TraversalWriter, load: Callable[[Stream], Val], j: Val, mask: Val | None
+    ) -> None:
+        super().__init__(Elements(writer.code), writer.lanes)
+        self._writer, self._load, self._j, self._mask = writer, load, j, mask
+        self._kernel, self._loaded = writer.kernel, dict(writer.same)
+
+    def read(self, access: object) -> Val:
+        if access not in self._loaded:
+            self._loaded[access] = self._load(self._writer.one.reads[access])
+        return self._loaded[access]
+
+    def scalar(self, parameter: Node) -> Val:
+        value = self._kernel.own(self._kernel.plan.scalars[parameter])
+        with value.code.at_entry():
+            return splat(value, self._lanes)
+
+    def position(self) -> Val:
+        first = splat(self._writer.first + self._j, self._lanes)
+        return first + lane_numbers(first.code, I64.times(self._lanes))
+
+    def gather(self, table: Node, indices: Sequence[Val]) -> Val:
+        (start, strides), own = self._kernel.plan.tables[table], self._kernel.own
+        steps = (i * splat(own(x), self._lanes) for i, x in zip(indices, strides, strict=True))
+        offsets = functools.reduce(Val.__add__, steps)
+        return gather_lanes(own(start), offsets, form_of(table.numeric.dtype), self._mask)

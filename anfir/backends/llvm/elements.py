@@ -42,6 +42,9 @@ class Elements:
             return self.code.call(form, f"llvm.{name}.{form.suffix}", *operands)
         if form.lanes > 1 and form.kind == "f" and name in INLINED:
             return INLINED[name](*operands)
+        return self.from_library(name, *operands)
+
+    def from_library(self, name: str, *operands: Val) -> Val:
         return library.call(name, operands)
 
     def overflows(self, operation: str, x: Val, y: Val) -> Val:

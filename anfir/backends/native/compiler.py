@@ -3,6 +3,7 @@
 from anfir import ops
 from anfir.backends.llvm.jit import compile_object
 from anfir.backends.native.control import translate
+from anfir.backends.native.function import Placement
 from anfir.backends.native.program import BACKEND, NO_MEMORY, MachineCode, Site
 from anfir.blame import owning
 from anfir.calling.interface import Outline
@@ -26,13 +27,13 @@ class _Sites(Visitor[Site]):
         return Site(frames_of(node), MemoryError, NO_MEMORY, node.prim in CATCHABLE)
 
 
-def machine_code(graph: FuncGraph) -> MachineCode:
+def machine_code(graph: FuncGraph, placement: Placement | None = None) -> MachineCode:
     with owning(BACKEND):
-        unit = translate(graph)
+        unit = translate(graph, placement or Placement())
         body = compile_object(unit.module, is_hot=True, is_cached=False)
     return MachineCode(body, list(map(_Sites().visit, unit.sites)), Outline.of(graph))
 
 
 def llvm_text(graph: FuncGraph) -> str:
     """The program as it goes into LLVM, without its entry and the shared routines."""
-    return translate(graph).module.text() + "\n"
+    return translate(graph, Placement()).module.text() + "\n"

@@ -1,5 +1,6 @@
 """Translates functions: statements in order, branches, loops and calls."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from anfir.backends.native import arrays, pieces
 from anfir.backends.native.arrays import Array, Held, gathered
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.entry.vectorcall import MAIN
-from anfir.backends.native.function import Function, Unit
+from anfir.backends.native.function import Function, Placement, Unit
 from anfir.backends.native.lifetimes import borrows, releases
 from anfir.backends.native.loops.matmul import multiply
 from anfir.backends.native.loops.segments import run_segment
@@ -42,10 +43,10 @@ _QUICK_TRIPS, _SLOW_TRIPS = 1 << 16, 256
 _FIRST_LOOK = 4096  # early, since a loop around a quick one counts all of it as one trip
 
 
-def translate(root: FuncGraph) -> Unit:
+def translate(root: FuncGraph, placement: Placement) -> Unit:
     called = [function for function in functions(root) if not SEGMENT.of(function)]
     names = {function: f"function{k}" if k else MAIN for k, function in enumerate(called)}
-    unit = Unit(Module("program"), free_variables(root), names, Storage(root))
+    unit = Unit(Module("program"), free_variables(root), names, Storage(root), placement)
     for graph, name in names.items():
         types = [parameter.type for parameter in graph.arguments]
         if graph is root:  # its arguments come in memory, however many they are
@@ -62,6 +63,9 @@ def translate(root: FuncGraph) -> Unit:
             function.bind(parameter, held)
             if permutation and isinstance(array := function.held(parameter), Array):
                 function.values[parameter] = arrays.laid_out(array, permutation)
+        if graph is root:
+            assert isinstance(graph.result, CNode)
+            placement.begin(function, graph.result, [x for x in given if isinstance(x, Array)])
         results = _body(function, graph, [result.type for result in graph.results])
         arrays.store_all(results, code.parameters[2])
         function.finish()
@@ -88,7 +92,8 @@ def _body(
     for piece, nodes in pieces.runs(f, graph, statements):
         for node in nodes:
             if node.prim is not update_state:
-                piece.bind(node, _statement(piece, node))
+                on_host = functools.partial(_statement, piece, node)
+                piece.bind(node, f.unit.placement.statement(piece, node, on_host))
                 release_after(node, piece)
     assert isinstance(graph.result, CNode)
     results = [f.passed(graph.result, *pair) for pair in zip(graph.results, types, strict=True)]
@@ -135,12 +140,11 @@ def _item(f: Function, node: CNode, whole: Node, position: Node) -> object:
     return f.item(whole, position.value)
 
 
-class _Slots:
+class Slots:
     """Variables for values that several paths supply."""
 
-    def __init__(self, f: Function, node: CNode) -> None:
-        assert isinstance(node.type, Tuple)
-        self.types: Sequence[Type] = node.type.items
+    def __init__(self, f: Function, types: Sequence[Type]) -> None:
+        self.types = types
         self._variables = [Variable(f.code, form) for t in self.types for form in arrays.forms(t)]
 
     def set(self, values: Sequence[Held]) -> None:
@@ -153,9 +157,14 @@ class _Slots:
         return [arrays.unflatten(type_, parts) for type_ in self.types]
 
 
+def _result_types(node: CNode) -> Sequence[Type]:
+    assert isinstance(node.type, Tuple)
+    return node.type.items
+
+
 @native(ops.cond)
 def _cond(f: Function, node: CNode, *_: Node) -> list[Held]:
-    code, slots, cond = f.code, _Slots(f, node), ops.Cond(node)
+    code, slots, cond = f.code, Slots(f, _result_types(node)), ops.Cond(node)
     done = code.label()
     with code.when(f.scalar(cond.test)):
         slots.set(_body(f, cond.if_true, slots.types))
@@ -185,7 +194,7 @@ def _is_heavy(node: CNode) -> bool:
 
 @native(ops.loop)
 def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
-    code, slots, loop = f.code, _Slots(f, node), ops.Loop(node)
+    code, slots, loop = f.code, Slots(f, _result_types(node)), ops.Loop(node)
     body, carried = loop.body, loop.carried
     is_quick = not any(_is_heavy(inner) for graph in regions(body) for inner in graph.order)
     slots.set(
@@ -238,8 +247,8 @@ def _fused(f: Function, node: CNode, segment: Node, *given: Node) -> list[Held]:
     return _body(f, segment.value, [result.type for result in segment.value.results])
 
 
-def _is_for_gemm(node: CNode) -> bool:
+def is_for_gemm(node: CNode) -> bool:
     return is_float(node.type) and not tiny.is_product(node)
 
 
-native(ops.matmul, ops.matmul_add, matmul_stacks, when=_is_for_gemm)(multiply)
+native(ops.matmul, ops.matmul_add, matmul_stacks, when=is_for_gemm)(multiply)

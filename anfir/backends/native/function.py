@@ -11,7 +11,7 @@ import attrs
 from anfir import ops
 from anfir.backends.llvm.code import Code, Module, Val, Variable
 from anfir.backends.llvm.elements import Elements
-from anfir.backends.llvm.forms import I64, PTR, Form, form_of
+from anfir.backends.llvm.forms import BIT, I64, PTR, Form, form_of
 from anfir.backends.llvm.vectors import joined
 from anfir.backends.native.arrays import (
     Array,
@@ -31,6 +31,32 @@ from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType, Numeric, Ref, Type, is_complex, is_tiny, part_dtype
 
 
+class Placement:
+    """Where work runs. This one keeps it all on the host; a GPU's may move some. See Note [GPU].
+
+    `on_host` writes the code that does the work here.
+    """
+
+    def begin(self, f: Function, at: CNode, inputs: Sequence[Array]) -> None:
+        """At the start of the program."""
+
+    def statement(self, f: Function, node: CNode, on_host: Callable[[], object]) -> object:
+        return on_host()
+
+    def copy(self, f: Function, target: Array, source: Array, on_host: Callable[[], None]) -> None:
+        on_host()
+
+    def fill(self, f: Function, target: Array, zero: float, on_host: Callable[[], None]) -> None:
+        on_host()
+
+    def before_reading(self, f: Function, at: CNode, array: Array) -> None:
+        """For a read that is no statement's own."""
+
+    def are_on_host(self, f: Function, arrays: Sequence[Array]) -> Val:
+        """Whether other threads may read and write them."""
+        return f.code.const(True, BIT)
+
+
 @attrs.define
 class Unit:
     """What the functions of one program share."""
@@ -39,6 +65,7 @@ class Unit:
     free: dict[FuncGraph, list[Node]]
     names: dict[FuncGraph, str]
     storage: Storage
+    placement: Placement
     sites: list[CNode] = attrs.Factory(list)  # the nodes at which it can fail
     helpers: dict[str, str] = attrs.Factory(dict)  # the name of each shared function, by its text
     weights: dict[FuncGraph, int] = attrs.Factory(dict)  # see `pieces`
@@ -154,6 +181,7 @@ class Function:
             return held
         if not isinstance(held, Array):
             return self.on_heap(at, held, source)
+        self.unit.placement.before_reading(self, at, held)
         vector = gathered(held, shape_of(target))
         self.code.do("anfir_release", held.block)
         return vector
@@ -229,7 +257,10 @@ class Function:
         return self.copy_into(self.allocate(node, source.dtype, source.sizes), source)
 
     def copy_into(self, target: Array, source: Array) -> Array:
-        ndim, sizes, strides = source.layout()
-        to = target.data, self.code.packed(target.strides)
-        self.code.do("anfir_copy", ndim, sizes, source.dtype.itemsize, *to, source.data, strides)
+        def on_host() -> None:
+            (ndim, sizes, strides), size = source.layout(), source.dtype.itemsize
+            to = target.data, self.code.packed(target.strides)
+            self.code.do("anfir_copy", ndim, sizes, size, *to, source.data, strides)
+
+        self.unit.placement.copy(self, target, source, on_host)
         return target

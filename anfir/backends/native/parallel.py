@@ -8,7 +8,11 @@ from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
 from anfir.backends.native.runtime.gil import Job, has_failed
-from anfir.backends.native.runtime.memory import IMMORTAL, Block, Context, is_stack_full
+from anfir.backends.native.runtime.memory import (
+    Context,
+    is_stack_full,
+    uncounted_block,
+)
 from anfir.ir import CNode, Node, depend, make_tuple, statements, update_state
 from anfir.ir.types import Numeric, is_tiny
 
@@ -34,7 +38,9 @@ def try_in_parallel(f: Function, loop: ops.Loop, call: CNode, done: str) -> None
     """Jumps to `done` if all trips have run."""
     code, counter = f.code, loop.counter
     trips, given = f.scalar(loop.trip_count), [x for x in call.operands if x is not counter]
-    with code.when((trips > 1) & (f.context.load(PTR, Context.JOB) == 0)):
+    shared = [x for x in map(f.held, given) if isinstance(x, Array)]
+    is_free = f.unit.placement.are_on_host(f, shared) & (f.context.load(PTR, Context.JOB) == 0)
+    with code.when((trips > 1) & is_free):
         job = code.words(Job.ARGUMENTS + 1 + arrays.word_count([x.type for x in given]))
         job.store(trips, Job.TRIPS)
         job.store(code.pointer(_trip(f, call, counter)), Job.TRIP)
@@ -51,8 +57,7 @@ def _trip(f: Function, call: CNode, counter: Node) -> str:
     context, i, job = code.parameters
     with code.when(is_stack_full(context), rare=True):
         code.return_(False)
-    uncounted = code.words(Block.COUNT + 1)
-    uncounted.store(IMMORTAL, Block.COUNT)
+    uncounted = uncounted_block(code)
     types = [counter.type, *(x.type for x in call.operands if x is not counter)]
     depth, *shared = arrays.load_all(types, job + Job.ARGUMENTS * WORD)
     given = iter(x._replace(block=uncounted) if isinstance(x, Array) else x for x in shared)

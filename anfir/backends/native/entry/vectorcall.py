@@ -23,6 +23,7 @@ from anfir.backends.native.runtime.memory import (
     Context,
     is_stack_full,
     start_context,
+    uncounted_block,
 )
 from anfir.backends.native.runtime.ndarrays import NDArray
 from anfir.backends.native.runtime.strides import meet
@@ -113,8 +114,7 @@ def _accept(guards: Guards, interface: Interface) -> tuple[list[Held], list[Val]
         if not isinstance(type_, Ref):
             inputs.append(_unbox_number(found, types[source], type_.dtype))
             continue
-        block = code.words(Block.NDARRAY + 1)
-        block.store(IMMORTAL, Block.COUNT)
+        block = uncounted_block(code)
         block.store(found, Block.NDARRAY)
         inputs.append(array := unbox_array(type_, found, block))
         borrowed.append(found)

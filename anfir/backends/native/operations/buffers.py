@@ -1,5 +1,6 @@
 """Making buffers, reading and writing their elements, and checks."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -47,6 +48,12 @@ def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
 @native(ops.zeros_like)
 def _zeros_like(f: Function, node: CNode, x: Node, zero: Node | None = None) -> Array:
     buffer = new_buffer(f, node, f.array(x).sizes)
+    on_host = functools.partial(_fill, f, node, buffer, zero)
+    f.unit.placement.fill(f, buffer, zero.value if zero else 0, on_host)
+    return _laid_out_like(f, buffer, x)
+
+
+def _fill(f: Function, node: CNode, buffer: Array, zero: Node | None) -> None:
     length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
     part = form_of(part_dtype(buffer.dtype))
     size = part.bits // 8
@@ -61,7 +68,6 @@ def _zeros_like(f: Function, node: CNode, x: Node, zero: Node | None = None) -> 
         each_vector(
             length / size, lanes, lambda j, mask: store_lanes(buffer.data + j * size, fill, mask)
         )
-    return _laid_out_like(f, buffer, x)
 
 
 @native(ops.new_like)

@@ -104,6 +104,14 @@ def nothing(code: Code) -> Val:
     return code.pointer(f"@{NOTHING}")
 
 
+def uncounted_block(code: Code) -> Val:
+    """A header on the stack, for memory that outlives the function."""
+    block = code.words(Block.DESTRUCTOR + 1)
+    block.store(IMMORTAL, Block.COUNT)
+    block.store(0, Block.DESTRUCTOR)
+    return block
+
+
 def drop_object(code: Code) -> Val:
     code.module.declarations.setdefault("anfir_drop_object", "declare void @anfir_drop_object(ptr)")
     return code.pointer("@anfir_drop_object")
@@ -129,7 +137,7 @@ def define(module: Module) -> None:
     _drop_object(module.function("anfir_drop_object", None, [PTR]))
     _grow(module.function("anfir_grow", BIT, [PTR, PTR, I64]))
     _note_site(module.function("anfir_note_site", None, [PTR, I64]))
-    _int_power(module.function("anfir_int_pow", I64, [I64, I64]))
+    define_int_power(module)
 
 
 def _start_block(block: Val, capacity: Val) -> None:
@@ -316,7 +324,8 @@ def _note_site(code: Code) -> None:
         context.store(length + 1, Context.TRAIL_LENGTH)
 
 
-def _int_power(code: Code) -> None:
+def define_int_power(module: Module, private: bool = False) -> None:
+    code = module.function("anfir_int_pow", I64, [I64, I64], private)
     base, exponent = map(code.variable, code.parameters)
     result = code.variable(code.const(1))
     with code.forever() as done:

@@ -30,9 +30,13 @@ class Descriptor:
     KIND, BYTE_ORDER, TYPE_NUMBER = 24, 26, 28
 
 
+_get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
 def capsule_pointer(capsule: object, name: bytes | None = None) -> int:
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return int(prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name))
+    return int(_get_pointer(capsule, name))
 
 
 @functools.cache

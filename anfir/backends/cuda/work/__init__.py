@@ -1,0 +1,1 @@
+"""The operations that a device runs, each as a few kernels."""
