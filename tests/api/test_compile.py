@@ -75,7 +75,9 @@ def test_gradient_has_the_structure_of_its_argument(jit):
 def test_bad_arguments():
     with pytest.raises(TypeError, match="expected a function, not int"):
         anfir.compile(3)
-    with pytest.raises(ValueError, match="backend must be one of 'native', 'numpy', not 'gpu'"):
+    with pytest.raises(
+        ValueError, match="backend must be one of 'native', 'numpy', 'cuda', not 'gpu'"
+    ):
         anfir.compile(cube, backend="gpu")
     with pytest.raises(TypeError, match="argnums=2, but there are 1 positional arguments"):
         anfir.grad(cube, 2)(1.0)
