@@ -6,6 +6,7 @@ from checks import gradient_agrees, normal, same_as_cpython
 
 import anfir
 from anfir import ops
+from anfir.backends.cuda.work import tiling
 
 
 def agrees(fn, *args, rtol=None):
@@ -73,6 +74,15 @@ def test_a_small_operand_that_is_read_across_its_layout(traffic):
 
     agrees(f, normal(300, 12), normal(16, 12))
     assert traffic["sweeps"] == 2  # the first copies the centres
+
+
+def test_indices_of_64_bits(monkeypatch):
+    def f(x):
+        y = x[::-1, ::-2] * 2
+        return y, y.sum(0), y.max(1), y.sum(), y[:, :5].sum(1)
+
+    monkeypatch.setattr(tiling, "_is_wide", lambda loops: True)
+    agrees(f, normal(300, 601), rtol=1e-9)
 
 
 def test_a_long_sum_of_float32_does_not_drift():
