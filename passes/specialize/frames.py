@@ -65,6 +65,7 @@ from anfir.library.emit import fields, flat, lists
 from anfir.library.python import dicts, sequences, text
 from anfir.library.python.iteration import (
     Counted,
+    Items,
     Streamed,
     are_like_constants,
     as_rows,
@@ -80,6 +81,7 @@ from anfir.passes.specialize.stale import refreshed
 from anfir.passes.specialize.state import Specializer, require_room
 
 MAX_EXPANDED = 64  # copies of a counted loop whose counter must be a constant
+MAX_NESTED_COPIES = 256  # the same, times those of the unrolled loops around it
 MAX_UNROLLED_STEPS = 2000  # parsed nodes in all copies of an unrolled loop; more are rolled
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
@@ -421,7 +423,9 @@ class Frame:
         found = stream_or_items(*in_use(iterable))
         if isinstance(found, Streamed):
             return self._streamed(found, body, initial)
-        site, items = (self.specializer.site, node), for_a_loop(found, self.specializer.copies)
+        site, items = (self.specializer.site, node), found
+        if site not in self.specializer.facts.expanded or not self._has_room(found):
+            items = for_a_loop(found, self.specializer.copies)
         if site in self.specializer.facts.rolled and not isinstance(items, Counted):
             items = as_rows(items)
         if not isinstance(items, Counted):
@@ -452,19 +456,23 @@ class Frame:
         """Of a counted loop that is to be unrolled, or 0 if it has too many."""
         for bound in _items(iterable) if is_record(iterable, range) else ():
             known(bound, "the bound of this loop")
-        trips = int(ops.constant_or(items.length(), 0))
-        return trips if trips * self.specializer.copies <= MAX_EXPANDED else 0
+        return int(ops.constant_or(items.length(), 0)) if self._has_room(items) else 0
+
+    def _has_room(self, items: Items) -> bool:
+        trips = ops.constant_or(items.length(), 0) if isinstance(items, Counted) else len(items)
+        return bool(trips <= MAX_EXPANDED and trips * self.specializer.copies <= MAX_NESTED_COPIES)
 
     @contextlib.contextmanager
     def _expandable(self, site: Hashable, is_fixed: bool) -> Iterator[None]:
         facts = self.specializer.facts
-        outer = facts.expandable
-        if is_fixed and self.is_user and site not in facts.expanded:
-            facts.expandable += (site,)
+        outer = facts.expandable, facts.fixed_loops
+        if is_fixed and site not in facts.expanded:
+            facts.expandable += (site,) if self.is_user else ()
+            facts.fixed_loops += (site,)
         try:
             yield
         finally:
-            facts.expandable = outer
+            facts.expandable, facts.fixed_loops = outer
 
     @contextlib.contextmanager
     def _rolling(self, site: Hashable) -> Iterator[None]:

@@ -77,6 +77,8 @@ class Facts:
     expanded: set[Hashable] = attrs.Factory(set)  # short counted loops that must be unrolled
     # These describe only the current attempt.
     expandable: tuple[Hashable, ...] = ()  # the short counted loops around the current step
+    fixed_loops: tuple[Hashable, ...] = ()  # the same, with those of library code
+    fillers: dict[Hashable, set[Hashable]] = attrs.Factory(dict)  # those that change each list
     is_stale: bool = False  # the attempt has built code on facts that have since been widened
     outdated: set[Hashable] = attrs.Factory(set)  # the sites whose containers have changed form
     shared: set[Hashable] = attrs.Factory(set)  # sites that stand for the results of several calls
@@ -93,6 +95,7 @@ class Facts:
 
         self.items = {site: kind for site, kind in self.items.items() if not mentions(kind)}
         self.is_stale, self.outdated, self.shared, self.row_types = False, set(), set(), {}
+        self.fillers = {}
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)
@@ -112,6 +115,12 @@ class Facts:
         """A number that must be a constant may come from a loop's counter. Inner loops go first."""
         if self.expandable:
             self.expanded.add(self.expandable[-1])
+            raise StartOver
+
+    def restart_with_fixed_length(self, site: Hashable) -> None:
+        """A list has a known length if the loops that have filled it are unrolled."""
+        if loops := self.fillers.get(site, set()).difference(self.fixed_loops):
+            self.expanded |= loops
             raise StartOver
 
     def restart_with_constant(self, source: Hashable) -> NoReturn:

@@ -59,6 +59,7 @@ def growing(value: Value) -> Growing:
     if isinstance(value, Record):
         facts.restart_as_growing(value.sites)
     facts.edited.add(value.site)
+    facts.fillers.setdefault(value.site, set()).update(facts.fixed_loops)
     return value
 
 

@@ -19,6 +19,7 @@ from anfir.library.abstract.values import (
     NONE,
     TRUE,
     Array,
+    Growing,
     Known,
     Record,
     Value,
@@ -91,7 +92,9 @@ def _list(iterable: Value = Record(tuple, ()), /) -> Value:
 @rule(tuple)
 def _tuple(iterable: Value = Record(tuple, ()), /) -> Value:
     lists.require_fixed_length(iterable)
-    if (fixed := _fixed(items := items_of(iterable))) is not None:
+    if isinstance(items := stream_or_items(iterable), Streamed):
+        return _tuple(call(drained, items.generator))
+    if (fixed := _fixed(items)) is not None:
         return tuple_of(fixed)
     cause = "a tuple whose length is only known at run time is not supported"
     source = counted(items)
@@ -100,6 +103,8 @@ def _tuple(iterable: Value = Record(tuple, ()), /) -> Value:
             ops.equal(length, width), f"{cause}, and this one has fewer than {width} items"
         )
         return tuple_of(source.item(ops.constant(i)) for i in range(width))
+    if isinstance(iterable, Growing):
+        current.stage.facts.restart_with_fixed_length(iterable.site)
     current.stage.facts.restart_with_expanded_loop()
     raise Unsupported(cause)
 

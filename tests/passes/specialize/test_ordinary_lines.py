@@ -1,6 +1,7 @@
 """Lines that need the specialiser to try harder before it refuses."""
 
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -119,3 +120,15 @@ def test_slices_of_evident_length_are_clipped_as_pythons(jit):
     compiled, x = jit(f), np.arange(11.0)
     for i in range(-14, 14):
         assert all(map(np.array_equal, compiled(x, i), f(x, i)))
+
+
+def test_a_tuple_of_what_short_loops_make(backend):
+    def f(x, n):
+        total = 0.0
+        for shift in itertools.product((-1, 0, 1), repeat=3):
+            total += x[tuple((c + s) % n for c, s in zip((0, 1, 1), shift))] * shift[0]
+        total += math.hypot(*[v * v for v in x[0, 0]]) + sum(tuple(map(abs, x[1, 1])))
+        return total + x.sum(tuple(axis for axis in range(x.ndim) if axis != 1))[0]
+
+    same_as_cpython(f, normal(3, 3, 3), 3, backend=backend)
+    gradient_agrees(f, normal(3, 3, 3), 3, backend=backend)
