@@ -30,7 +30,7 @@ from anfir.ir import (
 )
 from anfir.ir.types import OBJECT
 from anfir.library.abstract import control
-from anfir.library.abstract.kinds import ITERATORS, iterator_refusal, kind_of, number_node
+from anfir.library.abstract.kinds import ITERATORS, keep, kind_of, number_node
 from anfir.library.abstract.layouts import Internal
 from anfir.library.abstract.registry import without_unions
 from anfir.library.abstract.staging import (
@@ -149,7 +149,7 @@ class Frame:
     def _check_uses(self, node: Node, value: Value) -> None:
         is_used_once = self.specializer.parsed.is_used_once
         if _is_iterator(value) and not is_used_once(node):
-            raise iterator_refusal()
+            keep(value)
         if isinstance(value, Record) and value.form is np.flatiter:
             flat.note_use(value, is_used_once(node), is_argument=not isinstance(node, CNode))
 
@@ -256,8 +256,8 @@ class Frame:
         return GraphDebugInfo(trace_info=link)
 
     def _make_tuple(self, node: CNode, *items: Value) -> Value:
-        if self.is_user and any(map(_is_iterator, items)):
-            raise iterator_refusal()
+        for iterator in filter(_is_iterator, items if self.is_user else ()):
+            keep(iterator)
         return tuple_of(items)
 
     def _make_list(self, node: CNode, *items: Value) -> Value:

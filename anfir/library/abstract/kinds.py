@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Callable, Iterator, Sequence
+from typing import NoReturn
 
 import attrs
 
@@ -19,7 +20,7 @@ from anfir.ir.types import (
     type_of_constant,
     without_sizes,
 )
-from anfir.library.abstract.staging import current
+from anfir.library.abstract.staging import Restart, current
 from anfir.library.abstract.values import (
     ABSENT,
     NONE,
@@ -56,7 +57,7 @@ _typing: set[object] = set()  # the sites whose type is being worked out
 def _map_leaves(value: Value, change: Callable[[Dynamic, Leaf], Leaf]) -> Value:
     if isinstance(value, Record):
         if value.form in ITERATORS:
-            raise iterator_refusal()
+            keep(value)
         value.home = None  # the record now has a copy, so it is no longer a draft
         items = tuple(_map_leaves(item, change) for item in value.items)
         return Record(
@@ -79,6 +80,15 @@ def iterator_refusal() -> Unsupported:
         "keeping an iterator or a generator, or using it more than once, is not supported",
         "consume it where it is made, or make a list of it",
     )
+
+
+def keep(iterator: Value) -> NoReturn:
+    """Restart so that the iterator has a stored position. See Note [Kept iterators]."""
+    kept = current.stage.facts.kept_iterators
+    if isinstance(iterator, Record) and not iterator.sites <= kept:
+        kept |= iterator.sites
+        raise Restart
+    raise iterator_refusal()
 
 
 def kind_of(value: Value) -> Value:

@@ -68,6 +68,7 @@ class Facts:
     spelled_out: set[Hashable] = attrs.Factory(set)
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
     steady: set[Hashable] = attrs.Factory(set)  # inputs that are constants until they vary
+    kept_iterators: set[Hashable] = attrs.Factory(set)  # the sites of those that need a position
     tuples_with_attributes: set[type] = attrs.Factory(set)  # classes of such inputs
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # sites that the current gradient has copied

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from anfir import ops
 from anfir.ir import Node
 from anfir.library.abstract.control import Thunk, branch
-from anfir.library.abstract.kinds import ITERATORS, is_draft, iterator_refusal
+from anfir.library.abstract.kinds import ITERATORS, is_draft, keep
 from anfir.library.abstract.registry import LIBRARY_CLASSES
 from anfir.library.abstract.staging import Restart, Widened, current, refuse_unless
 from anfir.library.abstract.values import NONE, Cell, Record, Value, is_python_number, is_record
@@ -49,7 +49,7 @@ def write_cell(cell: Cell, value: Value, on_first: Callable[[], object] = lambda
 
 def _held(form: type, site: Hashable, key: Hashable, value: Value) -> Value:
     if is_record(value, *ITERATORS) and form not in LIBRARY_CLASSES:
-        raise iterator_refusal()
+        keep(value)
     if isinstance(value, Cell) and current.stage.facts.is_stale:  # a record is being refreshed
         return value
     # Finding out site by site may take an attempt for each.

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from anfir.library.abstract.kinds import ITERATORS
-from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.values import Known, Value, is_record
+from anfir.library.python.objects import special_method
 
 
 class _NotGiven:
@@ -73,41 +73,17 @@ def each_of_size(items: Collection[Any], size: int) -> Iterator[Any]:
     yield from items
 
 
-@definition(next)
-def _next(iterator: Iterator[Any], /, *default: Any) -> Any:
-    """An iterator is used once, so nothing can ask it for a second item."""
-    if not is_iterator(iterator):
-        refuse_if(
-            isinstance(iterator, Iterator), "`next` of this kind of iterator is not supported"
-        )
-        raise TypeError("this object is not an iterator")
-    for item in iterator:
-        return item
-    if default:
-        return default[0]
-    raise StopIteration
-
-
 def is_iterator(value: object) -> bool:
     return isinstance(value, Iterator)
 
 
+def is_an_iterator(value: Value) -> bool:
+    return is_record(value, *ITERATORS) or special_method(value, "__next__") is not None
+
+
 @rule(is_iterator)
 def _is_iterator(value: Value) -> Value:
-    return Known(is_record(value, *ITERATORS))
-
-
-@definition(map)
-def _map(function: Any, /, *iterables: Any) -> Iterator[Any]:
-    for items in zip(*iterables):  # noqa: B905
-        yield function(*items)
-
-
-@definition(filter)
-def _filter(function: Any, items: Iterable[Any], /) -> Iterator[Any]:
-    for item in items:
-        if item if function is None else function(item):
-            yield item
+    return Known(is_an_iterator(value))
 
 
 @definition()

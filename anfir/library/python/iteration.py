@@ -9,7 +9,6 @@ import attrs
 import numpy as np
 
 from anfir import ops
-from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import Rows
 from anfir.library.abstract.control import pick, split
@@ -19,23 +18,21 @@ from anfir.library.abstract.kinds import (
     as_leaves,
     from_leaves,
     join,
+    keep,
     kind_of,
     leaf_types,
     same_structure,
 )
-from anfir.library.abstract.registry import LIBRARY_CLASSES, definition, rule
+from anfir.library.abstract.registry import LIBRARY_CLASSES, definition
 from anfir.library.abstract.staging import (
     Raises,
     Unreachable,
     call,
     current,
-    known,
     refuse_unless,
     require,
 )
 from anfir.library.abstract.values import (
-    FALSE,
-    NONE,
     Array,
     Generator,
     Growing,
@@ -44,19 +41,24 @@ from anfir.library.abstract.values import (
     Record,
     Union,
     Value,
+    describe,
+    is_list,
+    is_numeric,
     is_python_number,
     is_record,
     lift,
     python_number,
     python_type,
+    tuple_of,
 )
 from anfir.library.emit import flat, lists, slices
 from anfir.library.emit.indexing import subarray
 from anfir.library.emit.numbers import index_node
 from anfir.library.python import dicts
-from anfir.library.python.iterables import each, each_of_size, zipped
+from anfir.library.python.iterables import is_an_iterator, zipped
 from anfir.library.python.iterables import numbered as numbered_stream
-from anfir.library.python.objects import class_of, special_method
+from anfir.library.python.iterators import Adapter, Cursor, Kept, in_step, in_step_with, pulled
+from anfir.library.python.objects import special_method
 from anfir.ops.limits import TOO_LARGE
 
 MAX_UNROLLED = 16  # a longer tuple or list of like items is walked by a real loop
@@ -77,6 +79,7 @@ class Streamed:
     """Items that a generator hands to the loop one by one."""
 
     generator: Record
+    source: Value | None = None  # the kept iterator that it takes them from
 
 
 Items = Sequence[Value] | Counted
@@ -92,13 +95,12 @@ def stream_or_items(value: Value) -> Items | Streamed:
         return Counted(lambda: total, lambda i: flat.get_item(value, python_number(i)))
     if isinstance(value, Growing):
         return Counted(lambda: ops.rows_length(value.node), lambda i: lists.read(value, i), True)
-    if (method := special_method(value, "__iter__")) is not None:
-        iterator = current.stage.call(method, [], {}, inline=True)
-        if special_method(iterator, "__next__") is not None:
-            raise Unsupported(
-                "a class with `__next__` is not supported", "write `__iter__` as a generator"
-            )
-        return stream_or_items(iterator)
+    if is_record(value, Kept):
+        generator = call(pulled, value)
+        assert isinstance(generator, Record)
+        return Streamed(generator, value)
+    if (iterator := own_iterator(value)) is not None:
+        return stream_or_items(adapted(iterator))
     if isinstance(value, Record) and value.form in (Generator, dict):
         return Streamed(value) if value.form is Generator else stream_or_items(dicts.keys_of(value))
     if isinstance(value, Record) and is_record(value, tuple, list):
@@ -110,6 +112,39 @@ def stream_or_items(value: Value) -> Items | Streamed:
     ):
         return list(map(lift, value.value))
     mismatch(iter, value)
+
+
+def own_iterator(value: Value) -> Value | None:
+    """What the value's `__iter__` gives, if its class is written in Python and has one."""
+    if (method := special_method(value, "__iter__")) is None:
+        return None
+    iterator = current.stage.call(method, [], {}, inline=True)
+    is_modelled = is_numeric(iterator) or isinstance(iterator, Record | Growing)
+    if is_modelled and python_type(value) not in LIBRARY_CLASSES and not is_an_iterator(iterator):
+        raise Raises(TypeError(f"iter() returned non-iterator of type '{describe(iterator)}'"))
+    return iterator
+
+
+def adapted(iterator: Value) -> Value:
+    is_users = not is_record(iterator, Kept) and special_method(iterator, "__next__") is not None
+    return call(Adapter, iterator) if is_users else iterator
+
+
+def kept(iterable: Value) -> Value:
+    """A `Kept` iterator over the value. See Note [Kept iterators]."""
+    if isinstance(iterable, Union):
+        return split(iterable, kept)
+    if is_record(iterable, Kept):
+        return iterable
+    if (iterator := own_iterator(iterable)) is not None:
+        return kept(adapted(iterator))
+    if is_record(iterable, *ITERATORS, np.flatiter):
+        keep(iterable)
+    items = stream_or_items(*in_use(iterable))
+    if isinstance(items, Streamed):
+        keep(items.generator)
+    is_live = isinstance(items, Counted) or is_list(iterable)
+    return call(Cursor, iterable if is_live else tuple_of(items), 0, 1)  # type: ignore[arg-type]
 
 
 def items_of(value: Value) -> Items:
@@ -215,7 +250,7 @@ def _walk_zip(*iterables: Value) -> Items | Streamed:
     found = list(map(stream_or_items, iterables))
     parts = [part for part in found if not isinstance(part, Streamed)]
     if len(found) - len(parts) > 1:
-        raise Unsupported("`zip` of two generators is not supported", "make a list of one")
+        return stream_or_items(_zip_of_streams(iterables, found))
     for k, part in enumerate(found):
         if isinstance(part, Streamed):
             before, after = (
@@ -237,6 +272,24 @@ def _walk_zip(*iterables: Value) -> Items | Streamed:
         return Record(tuple, tuple(column.item(i) for column in columns))
 
     return Counted(length, item, any(column.may_change for column in columns))
+
+
+def _zip_of_streams(iterables: Sequence[Value], found: Sequence[Items | Streamed]) -> Value:
+    """One generator can drive the loop. The other streams must be kept iterators."""
+
+    def source(k: int) -> Value:
+        part = found[k]
+        if not isinstance(part, Streamed):
+            return kept(_indexable(iterables[k]))
+        is_recipe = is_record(iterables[k], *ITERATORS)
+        return part.source or keep(iterables[k] if is_recipe else part.generator)
+
+    for k, (iterable, part) in enumerate(zip(iterables, found, strict=True)):
+        has_site = isinstance(iterable, Record) and iterable.form in ITERATORS and iterable.sites
+        if isinstance(part, Streamed) and not (part.source or has_site):
+            before, after = (tuple(map(source, x)) for x in (range(k), range(k + 1, len(found))))
+            return call(in_step_with, before, part.generator, after)
+    return call(in_step, tuple(map(source, range(len(found)))))
 
 
 def _walk_enumerate(iterable: Value, start: Value) -> Items | Streamed:
@@ -280,67 +333,3 @@ def in_use(*iterables: Value) -> tuple[Value, ...]:
         if isinstance(iterable, Record):
             iterable.home = None
     return iterables
-
-
-def _begun(*iterables: Value) -> tuple[Value, ...]:
-    """An iterator notes the size of a dict or a set when it is made, not at its first item."""
-
-    def begun(value: Value) -> Value:
-        is_set = isinstance(value, Record) and LIBRARY_CLASSES.get(value.form) is set
-        if is_set or dicts.may_change_size(value):
-            return call(each_of_size, value, call(len, value))
-        return value
-
-    return tuple(map(begun, in_use(*iterables)))
-
-
-def _require_iterable(value: Value) -> Value:
-    """An iterator fails when it is made, and not at its first item."""
-    options = value.options if isinstance(value, Union) else [value]
-    if any(isinstance(x, Number) or is_python_number(x) or x == NONE for x in options):
-        return (
-            split(value, _require_iterable) if isinstance(value, Union) else mismatch(iter, value)
-        )
-    return NONE
-
-
-@rule(range)
-def _range(first: Value, stop: Value | None = None, step: Value = Known(1), /) -> Value:
-    bounds = (Known(0), first, step) if stop is None else (first, stop, step)
-    nodes = list(map(index_node, bounds))
-    require(ops.not_equal(nodes[2], 0), ValueError, "range() arg 3 must not be zero")
-    pairs = zip(bounds, nodes, strict=True)  # an int input stays one, so that it can be pinned
-    return Record(range, tuple(x if python_type(x) is int else python_number(n) for x, n in pairs))
-
-
-@rule(iter, takes_unions=True)
-def _iter(iterable: Value, /) -> Value:
-    _require_iterable(iterable)
-    return call(each, *_begun(iterable))
-
-
-@rule(zip, takes_unions=True)
-def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
-    for iterable in iterables:
-        _require_iterable(iterable)
-    if known(strict, "`strict`"):
-        sizes = [index_node(call(len, iterable)) for iterable in iterables]
-        for size in sizes[1:]:  # Python would raise only after the common items
-            refuse_unless(ops.equal(size, sizes[0]), "the arguments of `zip` differ in length")
-    return Record(zip, _begun(*iterables))
-
-
-@rule(enumerate, takes_unions=True)
-def _enumerate(iterable: Value, start: Value = Known(0)) -> Value:
-    _require_iterable(iterable)
-    return Record(enumerate, (*_begun(iterable), call(operator.index, start)))
-
-
-@rule(reversed, takes_unions=True)
-def _reversed(sequence: Value, /) -> Value:
-    if is_record(sequence, *ITERATORS):
-        raise Raises(TypeError("an iterator is not reversible"))
-    options = sequence.options if isinstance(sequence, Union) else [sequence]
-    if any(class_of(option) and not is_record(option, tuple) for option in options):
-        raise Unsupported("`reversed` of an object is not supported")
-    return Record(reversed, (*in_use(sequence), call(len, sequence)))

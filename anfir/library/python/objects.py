@@ -20,6 +20,7 @@ from anfir.library.abstract.staging import Raises, call, current, known
 from anfir.library.abstract.values import (
     ABSENT,
     NONE,
+    Generator,
     Known,
     Method,
     Record,
@@ -67,7 +68,9 @@ def class_of(value: Value) -> type | None:
     if isinstance(value, Known):
         return type(value.value) if isinstance(value.value, enum.Enum) else None
     if isinstance(value, Record) and (is_named_tuple(value.form) or value.detail is not None):
-        is_instance = is_named_tuple(value.form) or (value.sites and value.form is not dict)
+        is_instance = is_named_tuple(value.form) or (
+            value.sites and value.form not in (dict, Generator)
+        )
         return value.form if is_instance else None
     return None
 

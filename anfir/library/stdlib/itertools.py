@@ -10,16 +10,23 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from anfir.errors import Unsupported
-from anfir.library.abstract.limits import fixed, refuse_if
+from anfir.library.abstract.limits import fixed
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import call
-from anfir.library.abstract.values import Array, Value, a_or_an, describe, is_list, is_record
+from anfir.library.abstract.values import (
+    NONE,
+    Known,
+    Value,
+    describe,
+    is_numeric,
+    is_record,
+    python_type,
+)
+from anfir.library.python.iteration import kept
+from anfir.library.python.iterator_builtins import begun, recipe_or_kept
+from anfir.library.python.iterators import Count, Cycle, Kept, Resumed
 
 _ARITY = "the length of the tuples"
-
-
-class _Forever:
-    pass
 
 
 @definition()
@@ -29,27 +36,53 @@ def _at_least(least: int, number: Any, message: str) -> int:
     return operator.index(number)
 
 
-@definition(itertools.count)
-def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
-    refuse_if(isinstance(start, bool), "counting from a bool is not supported")
+@rule(itertools.count)
+def _count(start: Value = Known(0), step: Value = Known(1)) -> Value:
+    if python_type(start) is bool or not (is_numeric(start) and is_numeric(step)):
+        raise Unsupported(f"counting from {describe(start)} by {describe(step)} is not supported")
+    return recipe_or_kept(
+        itertools.count, lambda: call(_counted, start, step), lambda: call(Count, start, step)
+    )
+
+
+@definition()
+def _counted(start: Any, step: Any) -> Iterator[Any]:
     while True:
         following = start + step
         yield start
         start = following
 
 
-@definition(itertools.repeat)
-def _repeat(object: Any, times: Any = _Forever) -> Iterator[Any]:
-    if times is _Forever:
+@rule(itertools.repeat, takes_unions=True)
+def _repeat(object: Value, times: Value | None = None) -> Value:
+    trips = NONE if times is None else call(range, times)
+    return recipe_or_kept(
+        itertools.repeat,
+        lambda: call(_repeated, object, trips),
+        lambda: call(Resumed, _repeated, object, NONE if times is None else kept(trips)),
+    )
+
+
+@definition()
+def _repeated(item: Any, trips: Iterable[int] | None) -> Iterator[Any]:
+    if trips is None:
         while True:
-            yield object
+            yield item
     else:
-        for _ in range(times):
-            yield object
+        for _ in trips:
+            yield item
 
 
-@definition(itertools.cycle)
-def _cycle(items: Iterable[Any], /) -> Iterator[Any]:
+@rule(itertools.cycle, takes_unions=True)
+def _cycle(iterable: Value, /) -> Value:
+    (items,) = begun(iterable)
+    return recipe_or_kept(
+        itertools.cycle, lambda: call(_cycled, items), lambda: call(Cycle, kept(items))
+    )
+
+
+@definition()
+def _cycled(items: Iterable[Any], /) -> Iterator[Any]:
     seen = []
     for item in items:
         seen.append(item)
@@ -158,29 +191,29 @@ def _compress(data: Iterable[Any], selectors: Iterable[Any]) -> Iterator[Any]:
             yield item
 
 
-@rule(itertools.zip_longest)
-def _zip_longest(*columns: Value, **options: Value) -> Value:
-    for column in columns:
-        if not (isinstance(column, Array) or is_list(column) or is_record(column, tuple, range)):
-            cause = f"`zip_longest` of {a_or_an(describe(column).lower())} is not supported"
-            raise Unsupported(cause, "make a list of it")
-    return call(_padded, *columns, **options)
+@rule(itertools.zip_longest, takes_unions=True)
+def _zip_longest(*columns: Value, fillvalue: Value = NONE) -> Value:
+    return call(_padded, tuple(map(kept, columns)), fillvalue)
 
 
 @definition()
-def _padded(*columns: Any, fillvalue: Any = None) -> Iterator[Any]:
-    size = sum(map(len, columns))
-    for k in range(max(map(len, columns), default=0)):
-        yield _row(columns, k, fillvalue)
-        cause = "resizing a list while `zip_longest` walks it is not supported"
-        refuse_if(sum(map(len, columns)) != size, cause)
+def _padded(sources: tuple[Kept, ...], fill: Any) -> Iterator[Any]:
+    are_open = (True,) * len(sources)
+    while sources:
+        are_open, row = _padded_row(sources, are_open, fill)
+        if not any(are_open):
+            return
+        yield row
 
 
 @definition()
-def _row(columns: tuple[Any, ...], k: int, fill: Any) -> tuple[Any, ...]:
-    if not columns:
-        return ()
-    return (columns[0][k] if k < len(columns[0]) else fill, *_row(columns[1:], k, fill))
+def _padded_row(sources: tuple[Kept, ...], are_open: tuple[bool, ...], fill: Any) -> Any:
+    """Which sources gave an item, and the row. One that has run out is not asked again."""
+    if not sources:
+        return (), ()
+    is_found, item = sources[0].advance() if are_open[0] else (False, fill)
+    others_found, others = _padded_row(sources[1:], are_open[1:], fill)
+    return (is_found, *others_found), (item if is_found else fill, *others)
 
 
 def _pool(items: Iterable[Any]) -> Any:
