@@ -50,7 +50,7 @@ class Activity:
                     "the gradient would have to pass through a call of Python",
                     node.debug_info.call_path,
                     "give its derivative with `anfir.custom_vjp`, or keep differentiated values "
-                    "out of it, as in `mu + sigma * rng.normal()`",
+                    "out of it",
                 )
 
     def _is_shadowed(self, node: Node) -> bool:

@@ -46,7 +46,6 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.attributes import Draw
 from anfir.library.emit.primitives import rule_for
-from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy import keywords, randomness
 from anfir.library.python import objects
 from anfir.library.python.classes import defining_class, real_type
@@ -289,9 +288,8 @@ class Interpreter(Specializer):
 
     def _call_draw(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         source, name = method.items
-        function = python_call(getattr, [source, name], like=object(), is_pure=True)
         return randomness.draw(
-            python_type(source), str(known(name, "a name")), function, args, kwargs
+            python_type(source), str(known(name, "a name")), source, args, kwargs
         )
 
     def _call_partial(self, partial: Record, args: Sequence[Value], kwargs: Keywords) -> Value:

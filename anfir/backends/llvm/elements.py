@@ -7,7 +7,7 @@ from anfir.backends.llvm.forms import BIT, I32, I64, U64, form_of
 from anfir.backends.llvm.vector_math import INLINED, library
 from anfir.ir.types import DType
 
-_INSTRUCTIONS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign"}
+_INSTRUCTIONS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign", "fma"}
 
 
 def splat(x: Val, lanes: int) -> Val:

@@ -11,10 +11,10 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.staging import call, require
-from anfir.library.abstract.trials import first_result
-from anfir.library.abstract.values import NONE, Array, Value
+from anfir.library.abstract.values import NONE, Array, Known, Record, Value
 from anfir.library.emit import arrays
-from anfir.library.emit.python_calls import python_call
+from anfir.library.numpy.draw_slopes import reparameterised
+from anfir.library.numpy.draws import Sampler, acting_call, is_single, sample, trial
 
 _BEFORE_OUT = {  # the parameters of each method that can fill an array
     "random": ("size", "dtype"),
@@ -37,27 +37,42 @@ def makes_source(function: object) -> bool:
 
 
 def draw(
-    kind: type, name: str, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+    kind: type, name: str, holder: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
-    """Call a method of a generator. A scratch one shows the type of the result."""
+    """Call a method of a generator. `holder` is the generator, or the bound method if known."""
+    sampler = Sampler(kind, name, holder)
     if kind.__name__ == "Generator" and name in _BEFORE_OUT:
         named = dict(zip((*_BEFORE_OUT[name], "out"), args, strict=False))
         is_valid = len(named) == len(args) and named.keys().isdisjoint(kwargs)
         if is_valid and (named | dict(kwargs)).get("out", NONE) != NONE:
-            return _draw_into(function, **named, **kwargs)
+            return _draw_into(sampler.method(), **named, **kwargs)
     if kwargs.get("out", NONE) != NONE:
         raise Unsupported(f"`{name}` with `out` is not supported")
     if name == "shuffle":
-        return _shuffle(function, *args, *kwargs.values())
-    scratch = getattr(kind(np.random.PCG64(0)) if name != "seed" else kind(), name)
-    given = [x for x in (*args, *kwargs.values()) if isinstance(x, Array)]
-    keeps_order = any(x.ndim > 1 for x in given)
-    for model in first_result(scratch, args, kwargs):
-        if model is None or isinstance(model, np.ndarray | np.generic | int | float):
-            return python_call(
-                function, args, kwargs, like=model, only_looks=False, keeps_order=keeps_order
-            )
-    raise Unsupported(f"the type of the result of this call of `{name}` cannot be worked out")
+        return _shuffle(sampler.method(), *args, *kwargs.values())
+    for rewrite in (reparameterised, _picked):
+        if (found := rewrite(sampler, args, kwargs)) is not None:
+            return found
+    return sample(sampler, args, kwargs)
+
+
+def _picked(sampler: Sampler, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value | None:
+    """`choice` and `permutation` draw positions, so that the data and its gradient stay native."""
+    named = sampler.bind(args, kwargs) if sampler.name in ("choice", "permutation") else None
+    if not named or named.get("axis", Known(0)) != Known(0):
+        return None
+    key, data = next(iter(named.items()))
+    if isinstance(data, Record) and data.form in (tuple, list) and all(map(is_single, data.items)):
+        data = arrays.as_array(data)
+    if not (isinstance(data, Array) and data.ndim == 1):
+        return None
+    size = named.get("size", NONE)
+    if isinstance(size, Record) and not size.items:  # the result is an array without axes
+        return None
+    count, others = call(len, data), {k: x for k, x in named.items() if k != key}
+    model = trial(sampler, args, kwargs)
+    like = np.zeros(model.shape, int) if np.ndim(model) else 0
+    return call(operator.getitem, data, sample(sampler, [count], others, like))
 
 
 def _filled_copy(method: Any, out: Any, /, **options: Any) -> Any:
@@ -71,7 +86,7 @@ def _draw_into(function: Value, /, out: Value, **options: Value) -> Value:
     arrays.require_writeable(out, "output array")
     sides = out.node, ops.transpose(out.node, arrays.c_order(out.ndim)[::-1])
     require(ops.bitwise_or(*map(ops.is_contiguous, sides)), ValueError, "`out` must be contiguous")
-    drawn = python_call(_filled_copy, [function, out], options, like=example(out), only_looks=False)
+    drawn = acting_call(_filled_copy, [function, out], options, like=example(out), only_looks=False)
     call(operator.setitem, out, ..., drawn)
     return out
 
@@ -87,11 +102,11 @@ def _shuffle(function: Value, array: Value = NONE, *axis: Value) -> Value:
         raise Unsupported("`shuffle` with an axis is not supported", "shuffle a transposed view")
     if not (isinstance(array, Array) and array.ndim and array.writeable):
         raise Unsupported("shuffling anything but a writeable array is not supported")
-    order = python_call(_shuffled_positions, [function, call(len, array)], like=np.arange(1))
+    order = acting_call(_shuffled_positions, [function, call(len, array)], {}, like=np.arange(1))
     return call(operator.setitem, array, ..., call(operator.getitem, array, order))
 
 
 def new_source(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     """`default_rng(seed)`, `RandomState(seed)`, or `seed(seed)` for the global one."""
     like = None if function.__name__ == "seed" else function(0)
-    return python_call(function, args, kwargs, like=like)
+    return acting_call(function, args, kwargs, like=like)

@@ -3,6 +3,7 @@
 from anfir.backends.native.operations import (
     buffers,
     complex_numbers,
+    draws,
     factors,
     indexed,
     memory_order,
@@ -17,6 +18,7 @@ from anfir.backends.native.operations.table import emitter, native
 __all__ = [
     "buffers",
     "complex_numbers",
+    "draws",
     "emitter",
     "factors",
     "indexed",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from anfir.backends.llvm.code import Module
 from anfir.backends.llvm.jit import Library, compile_object, keep_forever, target
 from anfir.backends.native.runtime import (
+    draws,
     gemm,
     gil,
     memory,
@@ -29,11 +30,13 @@ def address(name: str) -> int | None:
     """None for a symbol that is not ours."""
     if name.startswith(("anfir_gemm", "anfir_pack")):
         return _product(name)[name]
+    if name.startswith(draws.PREFIX):
+        return _draw(name)[name]
     if name in _PARTS:
         return _PARTS[name]()[name]
     if name.startswith("anfir_"):
         return _core().get(name)
-    return ndarrays.api_address(name) or special.address(name)
+    return ndarrays.api_address(name) or special.address(name) or draws.exported(name)
 
 
 def trim() -> None:
@@ -91,6 +94,11 @@ def _pool() -> _Addresses:
 @functools.cache
 def _product(name: str) -> _Addresses:
     return _built(name, lambda module: gemm.define(module, name))
+
+
+@functools.cache
+def _draw(name: str) -> _Addresses:
+    return _built(name, lambda module: draws.define(module, name))
 
 
 @functools.cache
