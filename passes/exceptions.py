@@ -10,7 +10,6 @@ import attrs
 
 from anfir import ops
 from anfir.analysis.structure import called_function, functions, regions
-from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -27,11 +26,13 @@ from anfir.ir.effects import effect
 from anfir.ir.inference import detect_effects
 from anfir.ir.types import BOOL, OBJECT, Tuple, Type, without_sizes
 from anfir.ops import layouts
-from anfir.ops.attributes import NEVER_RAISES, PURE
+from anfir.ops.attributes import CHECKED, FRAMELESS, HEARS_SIGNALS, NEVER_RAISES, PURE
 from anfir.ops.effects import as_python_call
 from anfir.ops.layouts import Layout
 from anfir.ops.limits import is_our_limit
-from anfir.passes.editing import substitute
+from anfir.passes import failing_transforms, wrappers
+from anfir.passes.editing import inserting_before, substitute
+from anfir.passes.signals import drop_signal_points, end_deferral
 
 
 class Attempt(NamedTuple):
@@ -42,13 +43,13 @@ class Attempt(NamedTuple):
 
 def lower_try(root: FuncGraph) -> bool:
     """Turn `try` into branches on whether its body raised."""
-    if not any(node.prim is ops.try_ for node in statements(root)):
-        return False
-    detect_effects(root)
-    lowering = _Lowering(functions(root))
-    for function in functions(root):
-        lowering.remove_tries(function)
-    return True
+    if has_try := any(node.prim is ops.try_ for node in statements(root)):
+        detect_effects(root)
+        lowering = _Lowering(functions(root))
+        for function in functions(root):
+            lowering.remove_tries(function)
+    marks = [CHECKED.pop(node) for node in statements(root) if node.prim is ops.vmap]
+    return drop_signal_points(root) or has_try or any(marks)
 
 
 def _exception(node: CNode, layout: Layout, *leaves: Node) -> Node:
@@ -78,6 +79,10 @@ def _copy(function: FuncGraph, original: FuncGraph) -> FuncGraph:
     return copies[function]
 
 
+def _is_recursive(function: FuncGraph) -> bool:
+    return any(node.callee is function for node in statements(function))
+
+
 def _acts(node: CNode) -> bool:
     """Whether the node has an observable effect. Unlike `effect_info`, valid while building."""
     if node.prim is None or node.prim.effect_of(node).observable:
@@ -102,7 +107,10 @@ class _Lowering:
             for function in everything
             if any(node.prim is ops.try_ for graph in regions(function) for node in graph.order)
         }
+        nodes = (node for function in everything for x in regions(function) for node in x.order)
+        self._hears_signals = any(map(HEARS_SIGNALS.is_on, nodes))
         self._variants: dict[FuncGraph, FuncGraph] = {}
+        self._failing: set[FuncGraph | None] = set()  # the variants, and the wrappers of transforms
 
     def remove_tries(self, function: FuncGraph) -> None:
         for graph in reversed(regions(function)):  # inner ones first
@@ -117,6 +125,7 @@ class _Lowering:
     def _replace_try(self, node: CNode) -> None:
         body, handler = ops.Try(node).body, ops.Try(node).handler
         types = [without_sizes(result.type) for result in body.results]
+        hears_signals = HEARS_SIGNALS.pop(node)
         if only_raises_again(handler):  # as most context managers do
             node.inputs = (
                 ops.cond.node,
@@ -126,8 +135,12 @@ class _Lowering:
             )
             return
         self._make_failing(body)
+        if hears_signals:
+            ops.defer_signals(ops.constant(1))
         whole = _cond(ValueNode(True), body, _unreached([*types, BOOL, OBJECT]))
         *results, failed, error = ops.current_builder().items(whole)
+        if hears_signals:
+            failed, error = end_deferral(failed, error)
         substitute(handler, {handler.parameters.pop(): error})
         (fine := FuncGraph(GraphDebugInfo())).set_results(results)
         node.inputs = ops.cond.node, failed, ValueNode(handler), ValueNode(fine)
@@ -137,6 +150,13 @@ class _Lowering:
             copy = self._variants[function] = _copy(
                 self._untouched.get(function, function), function
             )
+            self._failing.add(copy)
+            if self._hears_signals and _is_recursive(function):
+                with (
+                    inserting_before(copy.order[0]),
+                    TraceGuard(TraceTransform(copy.debug_info, "try")),
+                ):
+                    ops.signal_point()
             self.remove_tries(copy)
             self._make_failing(copy)
         return self._variants[function]
@@ -179,14 +199,20 @@ class _Lowering:
             parts = [layouts.Constant(check.message), *[layouts.PYTHON_NUMBER] * len(details)]
             error_layout = layouts.Call(check.error, [layouts.Call(str.format, parts)])
             return Attempt(ops.invert(check.ok), lambda: _exception(node, error_layout, *details))
+        if prim is ops.signal_point:
+            return Attempt(ops.has_signal(), ops.take_signal)
         if raised := ops.Raise.of(node):
             return Attempt(ValueNode(True), lambda: _exception(node, raised.layout, *raised.leaves))
         if prim in (ops.python, ops.print_) and not (PURE.is_on(node) or NEVER_RAISES.is_on(node)):
             return self._attempt_python(node)
-        is_attempted = called_function(node) in self._variants.values()  # by an inner `try`
+        is_attempted = called_function(node) in self._failing or CHECKED.is_on(node)
         if is_attempted or not (node.subgraphs and node.effect_info.raises):
             graph.order.append(node)
             return None
+        if prim is ops.vmap and (probe := failing_transforms.probe(node)):
+            CHECKED.mark(node)
+            *_, failed, error = wrappers.call(self._variant(probe), ops.Application(node).passed)
+            return Attempt(failed, lambda: error, [node])
         *_, failed, error = self._attempt_compound(node)
         return Attempt(failed, lambda: error)
 
@@ -206,25 +232,35 @@ class _Lowering:
     def _attempt_compound(self, node: CNode) -> list[Node]:
         builder = ops.current_builder()
         assert isinstance(node.type, Tuple)
-        if isinstance(node.prim, ops.Applies):
-            raise compile_error(
-                "a gradient or another transform inside `try` is not supported",
-                node.debug_info.call_path,
-                "move the `try` into the function",
+        added: Sequence[Type] = BOOL, OBJECT
+        if custom := ops.CustomVjp.of(node):
+            self._failing.add(
+                forward := failing_transforms.make_custom_failing(custom, self._variant)
             )
-        if node.callee is not None:
+            added = wrappers.types(forward.results[len(node.type.items) :])
+        elif isinstance(node.prim, ops.Applies):
+            node.inputs = ValueNode(self._failing_transform(node)), *ops.Application(node).passed
+            FRAMELESS.mark(node)
+        elif node.callee is not None:
             node.is_parallel = False
             node.set_input(0, ValueNode(self._variant(node.callee)))
-        for region in node.subgraphs if node.prim else ():
-            self._make_failing(region)
+        else:
+            for region in node.subgraphs:
+                self._make_failing(region)
         # a failed trip returns fillers, so `go_on` is false and the loop ends
         if node.prim is ops.loop:
             for type_ in (BOOL, OBJECT):
                 ops.Loop(node).body.add_parameter(type_)
                 node.add_input(ops.filler(type_))
-        node.type = Tuple((*node.type.items, BOOL, OBJECT))
+        node.type = Tuple((*node.type.items, *added))
         builder.graph.order.append(node)
         return builder.items(node)
+
+    def _failing_transform(self, node: CNode) -> FuncGraph:
+        if not ops.Derivative.of(node):
+            return self._variant(failing_transforms.in_turn(node))
+        self._failing.add(function := failing_transforms.failing_derivative(node, self._variant))
+        return function
 
 
 def _unreached(types: Sequence[Type]) -> FuncGraph:

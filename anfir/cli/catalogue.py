@@ -57,7 +57,9 @@ def calls_back(prim: Primitive) -> bool:
         return False
     is_fused = isinstance(prim, ops.Reduction) or prim in (ops.store, ops.iota)
     is_product = prim in (ops.matmul, ops.matmul_add, matmul_stacks)  # of floats
-    is_compiled_away = prim in (ops.stop_gradient, ops.try_) or isinstance(prim, ops.Applies)
+    is_compiled_away = prim in (ops.stop_gradient, ops.try_, ops.signal_point) or isinstance(
+        prim, ops.Applies
+    )
     lowering = general_lowering(prim)
     return not ((lowering and lowering.emit) or is_fused or is_product or is_compiled_away)
 

@@ -115,6 +115,7 @@ from anfir.ops.shapes import (
     transpose,
     windows,
 )
+from anfir.ops.signals import defer_signals, has_signal, signal_point, take_signal
 from anfir.ops.solving import linear_solve
 from anfir.ops.stacks import as_every_row, leading_columns, main_diagonal, provided, weigh_triangles
 from anfir.ops.structured import (
@@ -265,6 +266,7 @@ __all__ = [
     "current_builder",
     "custom_vjp",
     "decompose",
+    "defer_signals",
     "diagonal",
     "dim",
     "divide",
@@ -294,6 +296,7 @@ __all__ = [
     "grad_into",
     "greater",
     "greater_equal",
+    "has_signal",
     "hypot",
     "imag",
     "index",
@@ -384,6 +387,7 @@ __all__ = [
     "shape",
     "shard",
     "sign",
+    "signal_point",
     "sin",
     "sinh",
     "size",
@@ -398,6 +402,7 @@ __all__ = [
     "subtract_overflows",
     "sum_cotangents",
     "sum_to",
+    "take_signal",
     "tan",
     "tangent_at_kink",
     "tanh",

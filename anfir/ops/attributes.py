@@ -44,6 +44,9 @@ JOURNALLED = Flag("journalled", _calls("python"))
 # The call has effects, but a retry has marked it pure so that it is dropped if unused.
 SILENCED = Flag("silenced", _calls("python"))
 
+# The handler may act on what a signal handler raises. See Note [Signals].
+HEARS_SIGNALS = Flag("hears_signals", _calls("try"))
+
 # Derivatives
 
 # The call saves values for a backward pass.
@@ -52,6 +55,8 @@ TAPE = Flag("tape", _calls("rows_append"))
 CHECKPOINT = Attribute("checkpoint", bool, lambda node: node.prim is None)
 # The job that runs the transform again after a NaN. IR text has only its name.
 RETRY = Attribute("retry", object, _calls("J", "jvp", "vmap", "shard"))
+# What the call computes has been computed once without an exception, so `try` ignores it.
+CHECKED = Flag("checked", _calls("vmap"))
 # The positions of the inputs whose moved values are the function's last parameters.
 MOVED = Attribute[tuple[int, ...]]("moved", tuple, _calls("J", "jvp"))
 

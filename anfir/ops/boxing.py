@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
+from types import FrameType
 from typing import Any
 
 from anfir.errors import CompileError
@@ -13,6 +14,17 @@ from anfir.ops.limits import is_our_limit
 
 _EMPTY = object()  # what an empty cell gives
 Leaves = Iterator[Any]
+
+
+def failed_attempt(error: BaseException) -> tuple[bool, BaseException]:
+    if is_our_limit(type(error), *error.args):
+        raise error
+    return True, error
+
+
+def is_attempt(frame: FrameType) -> bool:
+    """Whether the frame catches what the frames inside it raise, for a compiled `try`."""
+    return frame.f_code is Assembler._attempt.__code__
 
 
 class Assembler:
@@ -105,9 +117,7 @@ class Assembler:
         try:
             return False, self.build(layout.inner, leaves)
         except BaseException as error:
-            if is_our_limit(type(error), *error.args):
-                raise
-            return True, error
+            return failed_attempt(error)
 
     def _raised(self, layout: layouts.Raised, leaves: Leaves) -> BaseException:
         try:

@@ -251,6 +251,16 @@ def item_of_leaf(position: int) -> Layout:
     return Call(operator.getitem, [LEAF, Constant(position)])
 
 
+def reads_attempt(layout: Layout) -> bool:
+    """Whether it only picks an item of its leaf, as of the outcome of an `Attempt`."""
+    match layout:
+        case Raised(_, inner):
+            return reads_attempt(inner)
+        case Call(operator.getitem, [Leaf(), Constant(int())]):
+            return True
+    return False
+
+
 def from_tuple(written: Any) -> Layout:
     """The inverse of `as_tuple`. Raises ValueError for what is no layout."""
 

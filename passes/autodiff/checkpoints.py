@@ -21,6 +21,7 @@ from anfir.passes.autodiff.sealing import with_own_forward_rules
 from anfir.passes.autodiff.shadows import Shadows
 from anfir.passes.editing import inserting_before
 from anfir.passes.journal import keep_journal, needs_journal
+from anfir.passes.signals import ignore_signals
 from anfir.passes.wrappers import as_value, require_separate, written_parameters, zeros
 
 
@@ -44,6 +45,7 @@ def prepare_checkpoints(root: FuncGraph) -> None:
         if _hands_over_lists(callee_of(node)):
             CHECKPOINT.set(node, False)
             continue
+        ignore_signals(callee_of(node))
         with inserting_before(node), TraceGuard(TraceGradFprop(node.debug_info)):
             written = written_parameters(callee_of(node))
             require_separate(node.operands, written, node.debug_info.call_path)

@@ -12,6 +12,14 @@ from anfir.passes.wrappers import call, function_of, types, written_parameters
 
 def map_items(node: CNode) -> FuncGraph:
     """The expansion of a `vmap`, as a graph `(count, *arguments) -> stacks`."""
+    return batched(ops.Application(node).function) or loop_over_items(node)
+
+
+def has_effects(function: FuncGraph) -> bool:
+    return function.effect_info.io or bool(written_parameters(function))
+
+
+def loop_over_items(node: CNode) -> FuncGraph:
     vmap = ops.Application(node)
     function = vmap.function
 
@@ -23,11 +31,10 @@ def map_items(node: CNode) -> FuncGraph:
             for stack, result in zip(given, results, strict=False):
                 trips.fill_slot(stack, i, result)
 
-        is_parallel = not (function.effect_info.io or written_parameters(function))
-        trips.for_each_trip(count, [*stacks, *arguments], trip, is_parallel)
+        trips.for_each_trip(count, [*stacks, *arguments], trip, not has_effects(function))
         return [ops.load(_stacked(x, count) if isinstance(x.type, Rows) else x) for x in stacks]
 
-    return batched(function) or function_of(types(vmap.passed), in_a_loop)
+    return function_of(types(vmap.passed), in_a_loop)
 
 
 def _room(function: FuncGraph, result: Node, count: Node, arguments: Sequence[Node]) -> Node:

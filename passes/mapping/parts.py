@@ -20,13 +20,17 @@ def map_parts(node: CNode) -> FuncGraph:
     function, splits, sums = shard.function, shard.splits, shard.sums
 
     def build(count: Node, *arguments: Node) -> list[Node]:
-        pairs = zip(arguments, splits, strict=True)
-        if any(split is not None and x.type == OBJECT for x, split in pairs):
+        if is_remote(shard):
             assert isinstance(node.type, Tuple)
             return _remotely(function, splits, sums, arguments, node.type)
         return in_a_loop(function, splits, sums, count, arguments, is_parallel=True)
 
     return function_of(types(shard.passed), build)
+
+
+def is_remote(shard: ops.Shard) -> bool:
+    pairs = zip(shard.arguments, shard.splits, strict=True)
+    return any(split is not None and x.type == OBJECT for x, split in pairs)
 
 
 def in_a_loop(

@@ -28,7 +28,6 @@ from anfir.ir import (
     make_tuple,
     tuple_getitem,
 )
-from anfir.ir.types import OBJECT
 from anfir.library.abstract import control
 from anfir.library.abstract.kinds import ITERATORS, keep, kind_of, number_node
 from anfir.library.abstract.layouts import Internal
@@ -76,6 +75,7 @@ from anfir.library.python.iteration import (
 from anfir.ops.control import FOREVER
 from anfir.passes.exceptions import only_raises_again
 from anfir.passes.resolve import captured
+from anfir.passes.signals import may_come_from_signal
 from anfir.passes.specialize import imports, raising, temporaries
 from anfir.passes.specialize.stale import refreshed
 from anfir.passes.specialize.state import Specializer, require_room
@@ -135,6 +135,7 @@ class Frame:
         self._copies = 1  # how many times this function's unrolled loops copy the current code
         self._leaves_generator = is_generator  # in a generator, and outside any `try`
         self._earlier_stops = specializer.stops
+        self._caught: list[type[BaseException]] = []  # what the current `except` clauses name
 
     def run(self, graph: FuncGraph, arguments: Sequence[Value] = ()) -> Value:
         self.values.update(zip(graph.parameters, arguments, strict=True))
@@ -220,7 +221,7 @@ class Frame:
         specializer = self.specializer
         if node in specializer.parsed.stopping:
             graphs = FuncGraph(GraphDebugInfo()), FuncGraph(GraphDebugInfo())
-            return _guarded(
+            return raising.guarded(
                 graphs,
                 lambda: self._evaluate(node),
                 lambda error: raising.leave_generator(error, self.is_user),
@@ -348,20 +349,38 @@ class Frame:
             finally:
                 self._leaves_generator = outer
 
+        caught: list[type[BaseException]] = []
+
         def handle(error: Opaque) -> Value:
+            outer, self._caught = self._caught, caught
             value = control.outcome(lambda: self.run(handler.as_a(FuncGraph), [error]))
+            self._caught = outer
             is_cleanup = all(
                 x.prim is not syntax.is_caught_by for x in handler.as_a(FuncGraph).order
             )
             if is_cleanup and not only_raises_again(graphs[1]):
-                self.specializer.inputs.handled.add(BaseException)
+                caught.append(BaseException)
+            self.specializer.inputs.handled.update(caught)
             if sites := self.specializer.raised_sites:
                 raising.require_current_copies(graphs[1], self._rows_made_at(sites))
                 if raising.escapes(graphs[1], error.node, value):
                     self.specializer.kept_sites |= sites
             return value
 
-        return _guarded(graphs, attempt, handle)
+        return raising.guarded(graphs, attempt, handle, lambda: self._note_handler(caught))
+
+    def _note_handler(self, caught: Sequence[type[BaseException]]) -> bool:
+        """Gives whether its `try` hears signals."""
+        facts, hears = self.specializer.facts, self.is_user and may_come_from_signal(caught)
+        if caught and not facts.has_handlers:  # see `Snapshot.run`
+            facts.has_handlers, facts.is_stale = True, facts.is_stale or bool(facts.copied_back)
+        if hears and not facts.hears_signals:  # the loops so far lack their signal points
+            facts.hears_signals = facts.is_stale = True
+        return hears
+
+    def _allow_signal(self) -> None:
+        if self.is_user and self.specializer.facts.hears_signals:
+            ops.signal_point()
 
     def _rows_made_at(self, sites: Set[Hashable]) -> set[Node]:
         heaps = (heap for x in self.values.values() for heap in raising.heaps_in(x))
@@ -369,7 +388,7 @@ class Frame:
 
     def _is_caught_by(self, node: CNode, error: Value, classes: Value) -> Value:
         kinds = raising.caught_classes(classes)
-        self.specializer.inputs.handled.update(kinds)
+        self._caught += kinds
         return raising.is_caught_by(error, kinds)
 
     def _raising(self, node: CNode, error: Value, *earlier: Value) -> Value:
@@ -401,6 +420,7 @@ class Frame:
 
         def trip(_: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
             nonlocal is_endless
+            self._allow_signal()
             go_on, carried = self._trip(graph, carried)
             is_endless = ops.constant_or(go_on) is True or go_on is number_node(test)
             return go_on, carried
@@ -436,6 +456,8 @@ class Frame:
                 return self._unrolled(body, _OnDemand(items, range(trips)), initial, site)
 
         def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
+            if ops.constant_or(count, FOREVER) > MAX_EXPANDED:
+                self._allow_signal()
             go_on, carried = self._trip(body, [items.item(i), *carried])
             if items.may_change:
                 go_on = ops.bitwise_and(go_on, ops.less(ops.add(i, 1), items.length()))
@@ -500,6 +522,7 @@ class Frame:
         def trip(item: Value, state: Value) -> Value:
             self._loop_kinds = {}
             with specializer.within(context):
+                self._allow_signal()
                 go_on, carried = self._trip(body, [item, *_items(state)])
             return tuple_of([python_number(go_on), tuple_of(carried)])
 
@@ -555,13 +578,6 @@ def _may_be_fixed(iterable: Value, count: Node) -> bool:
     return all(
         is_python_number(x) and (isinstance(x, Known) or getattr(x, "source", None)) for x in bounds
     )
-
-
-def _guarded(
-    graphs: Sequence[FuncGraph], body: control.Thunk, handle: Callable[[Opaque], Value]
-) -> Value:
-    error = Opaque(graphs[1].add_parameter(OBJECT), BaseException)
-    return control.either(graphs, (body, lambda: handle(error)), lambda: ops.try_(*graphs))
 
 
 def _is_kept(node: CNode) -> bool:

@@ -2,7 +2,7 @@
 
 import operator
 from collections import deque
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +10,8 @@ from anfir import ops
 from anfir.errors import CompileError, Unsupported
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.tracebacks import call_back
+from anfir.ir.types import OBJECT
+from anfir.library.abstract import control
 from anfir.library.abstract.kinds import leaves, number_node
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.staging import Raises, Unreachable, call, known, refuse_unless
@@ -28,10 +30,26 @@ from anfir.library.emit.python_calls import python_call
 from anfir.library.python.classes import real_type
 from anfir.library.python.objects import special_method
 from anfir.ops import layouts
+from anfir.ops.attributes import HEARS_SIGNALS
 from anfir.ops.effects import CATCHABLE
 from anfir.passes.specialize.instances import holds_rows
 
 _EDITS = (ops.rows_append, ops.rows_set, ops.rows_pop)
+
+
+def guarded(
+    graphs: Sequence[FuncGraph],
+    body: control.Thunk,
+    handle: Callable[[Opaque], Value],
+    hears_signals: Callable[[], bool] = lambda: False,
+) -> Value:
+    def run() -> Node:
+        return ops.current_builder().emit(
+            ops.try_, *graphs, attrs=HEARS_SIGNALS.on(hears_signals())
+        )
+
+    error = Opaque(graphs[1].add_parameter(OBJECT), BaseException)
+    return control.either(graphs, (body, lambda: handle(error)), run)
 
 
 def raise_value(error: Value) -> Value:
@@ -71,8 +89,6 @@ def caught_classes(classes: Value) -> tuple[type[BaseException], ...]:
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
         message = "catching classes that do not inherit from BaseException is not allowed"
         raise Raises(TypeError(message))
-    if KeyboardInterrupt in kinds:
-        raise Unsupported("compiled code cannot catch KeyboardInterrupt")
     return kinds
 
 

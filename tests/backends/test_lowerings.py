@@ -13,7 +13,7 @@ from anfir.ir.types import Ref
 
 loading.load("anfir.api.lowering")  # the back ends fill their tables as they are imported
 loading.load_everything()
-REPLACED_BY_PASSES = (ops.try_, ops.stop_gradient, ops.grad_into, ops.duplicate)
+REPLACED_BY_PASSES = (ops.try_, ops.signal_point, ops.stop_gradient, ops.grad_into, ops.duplicate)
 BUILT_IN = [
     prim
     for prim in ops.PRIMITIVES.values()

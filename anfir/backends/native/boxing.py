@@ -12,10 +12,13 @@ from anfir.backends.llvm.forms import BIT, F64, I32, I64, PTR, WORD, form_of
 from anfir.backends.native.arrays import Array, Held, forms, load_all, word_count
 from anfir.backends.native.function import Function
 from anfir.backends.native.runtime import special
+from anfir.backends.native.runtime.gil import take_error
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api
 from anfir.ir import CNode
 from anfir.ir.types import FLOAT, OBJECT, STATIC, Numeric, Rows, Scalar, Type, is_tiny
+from anfir.ops import layouts
+from anfir.ops.boxing import failed_attempt
 
 
 class Boxer:
@@ -147,13 +150,45 @@ def call_numpy(function: Function, node: CNode) -> Held | None:
         return value
     boxer, types = Boxer(code), [x.type for x in dynamic]
     values = [function.array(x) if is_tiny(x.type) else function.held(x) for x in dynamic]
-    boxer.prepare(types)
-    result = boxer.call(evaluate, boxer.leaves(types, values))
-    boxer.finish()
+
+    def run() -> Val:
+        boxer.prepare(types)
+        result = boxer.call(evaluate, boxer.leaves(types, values))
+        boxer.finish()
+        return result
+
+    result = _despite_signals(function, node, run) if function.unit.hears_signals else run()
     function.fail_if(result == 0, node)
     held = unboxed(function, node, result)
     code.do("Py_DecRef", result)
     return held
+
+
+def _despite_signals(function: Function, node: CNode, run: Callable[[], Val]) -> Val:
+    """Python runs a signal's handler in whatever code it is in, which may be our own.
+
+    An attempt has then failed with that exception. Work without effects is done again, while the
+    exception waits. If the exception was the work's own, it comes again. See Note [Signals].
+    """
+    code, call = function.code, ops.PythonCall.of(node)
+    result = code.variable(run())
+    if call and isinstance(call.layout, layouts.Attempt):
+        with code.when(result.get() == 0, rare=True):
+            error = take_error(code)
+            result.set(Boxer(code).call(failed_attempt, [lambda: error]))
+    elif _may_run_again(node):
+        with code.when(result.get() == 0, rare=True):
+            with code.when(code.call(BIT, "anfir_defer_error", function.context)):
+                result.set(run())
+    return result.get()
+
+
+def _may_run_again(node: CNode) -> bool:
+    assert node.prim is not None
+    if (call := ops.PythonCall.of(node)) and layouts.reads_attempt(call.layout):
+        return True
+    effect = node.prim.effect_of(node)
+    return not (effect.memory or effect.io or node.prim is ops.raise_)
 
 
 def unboxed(function: Function, node: CNode, result: Val) -> Held | None:

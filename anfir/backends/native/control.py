@@ -20,7 +20,7 @@ from anfir.backends.native.operations import emitter, native, tiny
 from anfir.backends.native.parallel import parallel_call, try_in_parallel
 from anfir.backends.native.runtime.memory import Context, is_stack_full
 from anfir.backends.native.storage import Storage
-from anfir.ir import CNode, FuncGraph, Node, free_variables, tuple_getitem, update_state
+from anfir.ir import CNode, FuncGraph, Node, free_variables, statements, tuple_getitem, update_state
 from anfir.ir.types import (
     BOOL,
     STATIC,
@@ -47,6 +47,7 @@ def translate(root: FuncGraph, placement: Placement) -> Unit:
     called = [function for function in functions(root) if not SEGMENT.of(function)]
     names = {function: f"function{k}" if k else MAIN for k, function in enumerate(called)}
     unit = Unit(Module("program"), free_variables(root), names, Storage(root), placement)
+    unit.hears_signals = any(node.prim is ops.defer_signals for node in statements(root))
     for graph, name in names.items():
         types = [parameter.type for parameter in graph.arguments]
         if graph is root:  # its arguments come in memory, however many they are
@@ -88,8 +89,8 @@ def _body(
             f.code.do("anfir_release", *arrays.flatten(f.own(block)))
 
     release_after(None)
-    statements = list(itertools.takewhile(lambda node: node is not graph.result, graph.order))
-    for piece, nodes in pieces.runs(f, graph, statements):
+    steps = list(itertools.takewhile(lambda node: node is not graph.result, graph.order))
+    for piece, nodes in pieces.runs(f, graph, steps):
         for node in nodes:
             if node.prim is not update_state:
                 on_host = functools.partial(_statement, piece, node)

@@ -66,6 +66,7 @@ class Unit:
     names: dict[FuncGraph, str]
     storage: Storage
     placement: Placement
+    hears_signals: bool = False  # see Note [Signals]
     sites: list[CNode] = attrs.Factory(list)  # the nodes at which it can fail
     helpers: dict[str, str] = attrs.Factory(dict)  # the name of each shared function, by its text
     weights: dict[FuncGraph, int] = attrs.Factory(dict)  # see `pieces`

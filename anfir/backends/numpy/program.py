@@ -18,6 +18,7 @@ from anfir.ops import layouts
 from anfir.ops.boxing import assemble
 from anfir.ops.effects import CATCHABLE, PUBLISHED
 from anfir.ops.limits import located, past_handlers
+from anfir.ops.signals import DEFERRAL
 
 
 class NumPyProgram:
@@ -31,11 +32,12 @@ class NumPyProgram:
         self, inputs: Sequence[Any], handled: Collection[type[BaseException]] = ()
     ) -> tuple[Any, ...]:
         """From the graph's arguments to its results."""
-        generated = self._generated
+        generated, depth = self._generated, DEFERRAL.depth
         try:
             with np.errstate(all="ignore"):
                 return generated.namespace[generated.entry](*inputs)  # type: ignore[no-any-return]
         except BaseException as error:
+            DEFERRAL.abandon(depth)
             frames = traceback.walk_tb(error.__traceback__)
             lines = [line for frame, line in frames if frame.f_globals is generated.namespace]
             nodes = [*filter(None, (generated.nodes[line - 1] for line in reversed(lines)))]

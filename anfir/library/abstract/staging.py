@@ -74,6 +74,8 @@ class Facts:
     differentiated: Set[Hashable] = frozenset()  # sites that the current gradient has copied
     rolled: set[Hashable] = attrs.Factory(set)  # loops over constants that are too long to unroll
     may_roll: bool = True
+    has_handlers: bool = False  # whether any `try` acts on an exception
+    hears_signals: bool = False  # whether any `try` does. See Note [Signals]
     unrolled: set[Hashable] = attrs.Factory(set)  # such loops whose items are needed as constants
     expanded: set[Hashable] = attrs.Factory(set)  # short counted loops that must be unrolled
     # These describe only the current attempt.

@@ -29,6 +29,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit.numbers import index_node
 from anfir.library.python import dicts
+from anfir.library.python.classes import defining_class, real_type
 from anfir.library.python.iterables import each, each_of_size
 from anfir.library.python.iteration import adapted, in_use, kept, own_iterator
 from anfir.library.python.iterators import Cursor, Kept, Numbered, Resumed, in_step
@@ -184,9 +185,9 @@ def _next(iterator: Value, default: Value | None = None, /) -> Value:
         return call(_first, iterator, *([] if default is None else [default]))
     if (method := special_method(iterator, "__next__")) is not None:
         return call(method) if default is None else call(_next_or, adapted(iterator), default)
-    if _is_users(iterator) or is_record(iterator, range, dict):
-        raise Raises(TypeError(f"'{describe(iterator)}' object is not an iterator"))
-    mismatch(next, iterator)
+    if defining_class(real_type(iterator), "__next__"):
+        raise Unsupported("`next` of this kind of iterator is not supported")
+    raise Raises(TypeError(f"'{describe(iterator)}' object is not an iterator"))
 
 
 @definition()

@@ -83,8 +83,8 @@ class Differentiated:
 
     def finish(self, results: Iterator[Node]) -> tuple[Value, Value]:
         """Write back assigned fields. Gives the differentiated tree and the function's result."""
-        tree, returned, assigned = items(from_leaves(self.staged.result, results))
-        self.snapshot.copy_back(assigned)
+        tree, returned, assigned, error = items(from_leaves(self.staged.result, results))
+        self.snapshot.copy_back(assigned, error)
         return tree, returned
 
     def gradients(self, nodes: Iterator[Node], new: Trees) -> list[Value]:
@@ -114,9 +114,13 @@ def differentiating(
         own = snapshot.with_own_cells(originals, [inner.args[k] for k in positions])
         routes = Routes(target.specializer, snapshot.originals, caller)
         redirected = routes.redirected(outer, _with_arguments(inner, positions, own), positions)
-        with target.specializer.redirecting(routes):
-            returned = redirected.run()
-        return tuple_of([choose(returned), returned, snapshot.assigned()])
+
+        def run() -> tuple[Value, Value]:
+            with target.specializer.redirecting(routes):
+                returned = redirected.run()
+            return choose(returned), returned
+
+        return snapshot.run(run)
 
     def stage(chosen: Value) -> Value:
         outer = _with_arguments(target, positions, items(chosen))

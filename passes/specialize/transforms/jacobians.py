@@ -10,6 +10,7 @@ from anfir.ir import Node, statements
 from anfir.ir.types import INT, DType
 from anfir.library.abstract.values import NONE, Value, tuple_of
 from anfir.library.emit import arrays
+from anfir.ops.attributes import CHECKED
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.derivatives import (
@@ -114,13 +115,20 @@ def _blocks(
         ]
 
     function, captured = wrappers.closed(wrappers.function_of([INT, INT], derivative))
+    is_checked = all(
+        node.prim is not ops.custom_vjp for node in statements(graph)
+    )  # by the first run
     kinds = zip(others.dtypes, others.shapes, strict=True)
     stacks = [ops.empty(dtype, seeds.total, *shape) for dtype, shape in kinds]
 
     def fill(number: Node) -> list[Node]:
         first = ops.multiply(number, BLOCK)
         count = ops.minimum(ops.subtract(seeds.total, first), BLOCK)
-        results = wrappers.applied(ops.vmap, function, count, first, *captured)
+        builder = ops.current_builder()
+        mapped = builder.emit(
+            ops.vmap, function, count, first, *captured, attrs=CHECKED.on(is_checked)
+        )
+        results = builder.items(mapped)
         for stack, rows in zip(stacks, results, strict=True):
             ops.store(ops.slice_(stack, 0, first, count, 1), rows)
         return []

@@ -17,6 +17,7 @@ from anfir.library.abstract.values import Dynamic, Known, Record, Value, tuple_o
 from anfir.library.emit import arrays
 from anfir.library.emit.python_calls import python_call
 from anfir.passes import journal, wrappers
+from anfir.passes.signals import ignore_signals
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.derivatives import (
@@ -44,6 +45,7 @@ def replayable(target: Call, found: Differentiated, log: Node | None = None) -> 
     staged = target.closed(found.staged)
     written = wrappers.written_parameters(staged.graph)
     wrappers.require_separate(staged.operands, written, target.specializer.path)
+    ignore_signals(staged.graph)
     if journal.needs_journal(staged.graph):
         journal.add_journal(staged.graph)
         staged = Staged(

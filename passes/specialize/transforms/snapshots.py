@@ -3,15 +3,18 @@
 A differentiated value must be a parameter, so a cell's contents take its place. If the function
 assigns to it, the function gets a cell of its own, which is copied back afterwards. Until then,
 that cell is listed as *unfinished*, so that the entry can write it back if the function raises.
+If compiled code might catch that exception, the function returns it instead, and it is raised again
+once the cells are copied back.
 """
 
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import attrs
 
 from anfir import ops
-from anfir.ir import Node
+from anfir.errors import Unsupported
+from anfir.ir import FuncGraph, GraphDebugInfo, Node
 from anfir.library.abstract.layouts import Internal
 from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
 from anfir.library.abstract.staging import current, refuse_unless
@@ -30,6 +33,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import fields, lists
 from anfir.library.emit.lists import require_fixed_length
+from anfir.passes.specialize import raising
 
 _UNSET = Known(Internal())
 
@@ -126,10 +130,7 @@ class Snapshot:
         return attrs.evolve(given, items=tuple(items))
 
     def _note_unfinished(self, owner: Record, key: Hashable, own: Cell) -> None:
-        """List a private cell for write-back in case the function raises.
-
-        No compiled handler can catch what a transform raises, so only the caller's objects matter.
-        """
+        """List a private cell for write-back, in case an exception ends the whole call."""
         if owner.handle != NONE:
             rows = current.stage.unfinished(own.site)
             shown = attrs.evolve(own, leaf=ops.stop_gradient(own.node))
@@ -140,11 +141,25 @@ class Snapshot:
         """Whether the node is a list of unfinished cells, which the function never reads."""
         return any(rows.node is node for rows in self._unfinished)
 
-    def assigned(self) -> Value:
-        """The contents of the private cells at the end of the function."""
-        return tuple_of(fields.read_cell(own, lambda: _UNSET) for _, own in self._cells.values())
+    def run(self, function: Callable[[], Sequence[Value]]) -> Value:
+        """The function's two results, then what `copy_back` takes."""
 
-    def copy_back(self, assigned: Value) -> None:
+        def attempt() -> Value:
+            return tuple_of([*function(), NONE])
+
+        if self._cells and current.stage.facts.has_handlers:
+            graphs = FuncGraph(GraphDebugInfo()), FuncGraph(GraphDebugInfo())
+            outcome = raising.guarded(graphs, attempt, lambda x: tuple_of([ABSENT, ABSENT, x]))
+        else:
+            outcome = attempt()
+        assert isinstance(outcome, Record)
+        tree, returned, error = outcome.items
+        if tree is ABSENT:
+            raise Unsupported("this transformed function assigns to its argument and always raises")
+        cells = tuple_of(fields.read_cell(own, lambda: _UNSET) for _, own in self._cells.values())
+        return tuple_of([tree, returned, cells, error])
+
+    def copy_back(self, assigned: Value, error: Value) -> None:
         def store(cell: Cell, value: Value) -> Value:
             return without_unions(
                 [value], lambda one: NONE if one[0] == _UNSET else fields.write_cell(cell, one[0])
@@ -155,6 +170,7 @@ class Snapshot:
             store(cell, value)
         for rows in self._unfinished:
             ops.rows_pop(rows.node)
+        without_unions([error], lambda one: NONE if one[0] == NONE else raising.raise_value(one[0]))
 
 
 def _own_cell(site: Hashable, outer: Cell, held: Value) -> Cell:

@@ -16,6 +16,7 @@ from anfir.backends.native.entry.guards import Guards
 from anfir.backends.native.entry.host import SCALAR_VALUE
 from anfir.backends.native.entry.stack import stack_limit
 from anfir.backends.native.operations.views import reach
+from anfir.backends.native.runtime.gil import set_aside
 from anfir.backends.native.runtime.memory import (
     IMMORTAL,
     OBJECT_WORD,
@@ -206,7 +207,7 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
         values = [*arrays.load_all(kept, published), *arrays.load_all(types, results)]
         result.set(_box_result(Boxer(code), layout, [*kept, *types], values))
     with code.when(~ok, rare=True):
-        pending = _set_aside(code)
+        pending = set_aside(code)
         with code.when(context.load(PTR, Context.PUBLISHED) == 0):
             if changes:
                 values = arrays.load_all(kept, published)
@@ -242,14 +243,6 @@ def _box_plain(boxer: Boxer, layout: Layout, leaves: Iterator[tuple[Type, Any]])
         case layouts.PythonNumber():
             return boxer.python_number(next(leaves)[1])
     return boxer.leaf(*next(leaves))
-
-
-def _set_aside(code: Code) -> Val:
-    """Take the exception that is set, if any: its type, itself and its traceback."""
-    pending = code.words(3)
-    for function in ("PyErr_Fetch", "PyErr_NormalizeException"):
-        code.do(function, *(pending + WORD * k for k in range(3)))
-    return pending
 
 
 def _raise(code: Code, context: Val, pending: Val, report: Report) -> None:

@@ -10,6 +10,7 @@ from anfir.backends.native.operations import (
     numpy_calls,
     retries,
     rows,
+    signals,
     tiny,
     views,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "numpy_calls",
     "retries",
     "rows",
+    "signals",
     "tiny",
     "views",
 ]

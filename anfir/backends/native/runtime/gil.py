@@ -1,10 +1,11 @@
 """A long call lets other Python threads run. It takes the GIL back for Python, and for Ctrl-C."""
 
+import functools
 import time
 
 from anfir.backends.llvm.code import Code, Module, Val
-from anfir.backends.llvm.forms import BIT, I32, I64, PTR
-from anfir.backends.native.runtime.memory import Context
+from anfir.backends.llvm.forms import BIT, I32, I64, PTR, WORD
+from anfir.backends.native.runtime.memory import OBJECT_WORD, Block, Context, drop_object
 
 # Taking the GIL back from a busy thread costs 5 ms, so short work keeps it.
 _HELD_NS, _BETWEEN_SIGNAL_CHECKS_NS = 1_000_000, 100_000_000
@@ -20,6 +21,7 @@ def define(module: Module) -> None:
     _now(module.function("anfir_now", I64, []))
     _let_go(module.function("anfir_let_go", None, [PTR]))
     _enter_python(module.function("anfir_enter_python", BIT, [PTR]))
+    _defer_error(module.function("anfir_defer_error", BIT, [PTR]))
     _poll(module.function("anfir_poll", BIT, [PTR]))
 
 
@@ -35,6 +37,24 @@ def has_failed(job: Val) -> Val:
 
 def mark_failed(job: Val) -> None:
     job.code.emit(f"store atomic i64 1, {job + Job.HAS_FAILED * 8} monotonic, align 8")
+
+
+def set_aside(code: Code) -> Val:
+    """Take the exception that is set, if any: its type, itself and its traceback."""
+    pending = code.words(3)
+    for function in ("PyErr_Fetch", "PyErr_NormalizeException"):
+        code.do(function, *(pending + WORD * k for k in range(3)))
+    return pending
+
+
+def take_error(code: Code) -> Val:
+    """Clear the exception that is set, and give a reference to it."""
+    kind, error, traceback = map(functools.partial(set_aside(code).load, PTR), range(3))
+    with code.when(traceback != 0):
+        code.call(I32, "PyException_SetTraceback", error, traceback)
+    for reference in (kind, traceback):
+        code.do("Py_DecRef", reference)
+    return error
 
 
 def _now(code: Code) -> None:
@@ -62,6 +82,21 @@ def _enter_python(code: Code) -> None:
     code.return_(context.load(PTR, Context.JOB) == 0)
 
 
+def _defer_error(code: Code) -> None:
+    """Keep Python's current exception for a `try` that hears signals. False if there is none."""
+    (context,) = code.parameters
+    is_heard = context.load(I64, Context.DEFERRING) > 0
+    with code.when(~is_heard | (context.load(PTR, Context.SIGNAL) != 0)):
+        code.return_(False)
+    block = code.call(PTR, "anfir_allocate", context, WORD)
+    with code.when(block == 0):
+        code.return_(False)
+    block.store(take_error(code), OBJECT_WORD)
+    block.store(drop_object(code), Block.DESTRUCTOR)
+    context.store(block, Context.SIGNAL)
+    code.return_(True)
+
+
 def _poll(code: Code) -> None:
     """Whether the call may go on."""
     (context,) = code.parameters
@@ -80,7 +115,7 @@ def _poll(code: Code) -> None:
     with code.when(now - clock > _BETWEEN_SIGNAL_CHECKS_NS):
         code.call(BIT, "anfir_enter_python", context)
         with code.when(code.call(I32, "PyErr_CheckSignals") != 0):
-            code.return_(False)
+            code.return_(code.call(BIT, "anfir_defer_error", context))
         context.store(code.call(I64, "anfir_now"), Context.CLOCK)
     with code.when(now - clock > _HELD_NS):
         code.do("anfir_let_go", context)

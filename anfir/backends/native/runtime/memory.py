@@ -51,9 +51,11 @@ class Context:
     CLOCK = 8  # when the call last had the GIL, in nanoseconds; zero before its first poll
     JOB = 9  # in a trip of a parallel loop, what its trips share
     THREAD = 10  # of the pool; zero for the caller
-    FRAME_ROOM = 11  # the bytes for the program's largest frames, which STACK_LIMIT allows for
-    DETAILS, DETAILS_SIZE = 12, 31  # the numbers for the message of a failed check
-    TRAIL, TRAIL_SIZE = 43, 128  # the sites that an exception has passed
+    DEFERRING = 11  # how many of the open `try` blocks hear signals. See Note [Signals]
+    SIGNAL = 12  # the block of the exception that waits for one of them
+    FRAME_ROOM = 13  # the bytes for the program's largest frames, which STACK_LIMIT allows for
+    DETAILS, DETAILS_SIZE = 14, 31  # the numbers for the message of a failed check
+    TRAIL, TRAIL_SIZE = 45, 128  # the sites that an exception has passed
     SIZE = TRAIL + TRAIL_SIZE
 
 
