@@ -43,6 +43,7 @@ from anfir.library.numpy.shorthands import subscripted
 from anfir.library.python import (
     comparisons,
     dicts,
+    keys,
     list_methods,
     objects,
     overloaded,
@@ -259,6 +260,8 @@ def _contains(container: Value, item: Value, /) -> Value:
         return dicts.contains(container, item)
     if isinstance(container, Known) and is_constant(container) and is_constant(item):
         return Known(ask(comparisons.checked, operator.contains, container.value, example(item)))
+    if (found := keys.in_constant_set(item, container)) is not None:
+        return found
     if python_type(container) in (set, frozenset):
         operands = [operator.contains, container, dicts.as_key(item)]
         return python_call(comparisons.checked, operands, like=True)
@@ -288,7 +291,7 @@ def _get_item(whole: Value, key: Value, /) -> Value:
     if isinstance(whole, Record) and whole.form is dict:
         return dicts.get_item(whole, key)
     if text.is_text(whole):
-        return text.evaluate(operator.getitem, "", whole, key)
+        return text.get_item(whole, key)
     if isinstance(whole, Array):
         return without_inner_unions(key, lambda key: indexing.get_item(whole, key))
     if isinstance(whole, Number) and not whole.python:

@@ -1,6 +1,6 @@
 """The primitives of the typed IR, and the builder that emits them."""
 
-from anfir.ops import attributes, scipy_routines  # noqa: F401  (they register themselves)
+from anfir.ops import attributes, hashing, scipy_routines, text  # noqa: F401  (they register themselves)
 from anfir.ops.accesses import (
     BufferRead,
     BufferWrite,

@@ -1,22 +1,18 @@
 """Dicts.
 
-A dict whose keys are all constants is a record. Any other is a table: Python hashes the
-keys, and the keys and values themselves stay in native lists, with their gradients.
+A dict whose keys are all constants is a record. Any other is a table, whose keys and values
+are in native lists, with their gradients.
 """
 
-import functools
 import operator
 from collections.abc import Hashable, Iterator, Mapping, MappingView
 from typing import Any
 
 import attrs
-import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
-from anfir.library.abstract.control import branch
 from anfir.library.abstract.examples import ask
-from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import (
     LIBRARY_CLASSES,
     METHODS,
@@ -42,31 +38,23 @@ from anfir.library.abstract.values import (
 from anfir.library.emit import fields
 from anfir.library.emit.python_calls import python_call
 from anfir.library.python.classes import guarded_defining_class, nominal_type
-from anfir.library.python.comparisons import holds_nan, may_hold_nan, nan_refusal
-
-
-def _new_index() -> dict[Any, int]:
-    return {}
-
-
-def _row_of(index: dict[Any, int], key: Any) -> int:
-    return index.get(key, -1)
-
-
-def _claim_row(index: dict[Any, int], key: Any, free: int) -> int:
-    return index.setdefault(key, free)
-
-
-def _forget(index: dict[Any, int], key: Any) -> int:
-    return index.pop(key)
-
-
-def _size(index: dict[Any, int]) -> int:
-    return len(index)
-
-
-def _rows(index: dict[Any, int]) -> Any:
-    return np.array(list(index.values()), np.int64)
+from anfir.library.python.comparisons import holds_nan
+from anfir.library.python.hash_tables import (
+    AFTER,
+    BEFORE,
+    END,
+    HashTable,
+    hash_of,
+    header,
+    insertion_order,
+    item_at,
+    link,
+    new_column,
+    put_at,
+    remove_at,
+)
+from anfir.library.python.keys import compare_in_python, hash_in_python, is_plain_tuple
+from anfir.ops.hashing import CHANGES, USED
 
 
 def as_key(key: Value) -> Value:
@@ -89,71 +77,94 @@ def as_key(key: Value) -> Value:
     return key.handle
 
 
-def _require_no_nan(keys: Any) -> None:
-    if holds_nan(keys):
-        raise nan_refusal()
-
-
-def calls_python(function: Any, like: Any, takes_key: bool = False) -> None:
-    """With `takes_key`, the arguments begin with the keys so far and the one to look for."""
+def calls_python(function: Any, like: Any) -> None:
+    """Register one of the few calls of Python that a table makes for its own bookkeeping."""
 
     def call_it(*args: Value) -> Value:
-        if takes_key:
-            check = functools.partial(python_call, _require_no_nan, args[:1], like=None)
-            branch(may_hold_nan(args[1]), check, lambda: NONE)
         return python_call(function, list(map(as_key, args)), like=like)
 
     rule(function, takes_unions=True)(call_it)
 
 
-for _function in (_row_of, _claim_row, _forget):
-    calls_python(_function, like=0, takes_key=True)
-calls_python(_size, like=0)
-calls_python(_new_index, like={})
-calls_python(_rows, like=np.arange(1))
+calls_python(hash_in_python, like=0)
+calls_python(compare_in_python, like=True)
 
 
 @library_class(dict)
-class Table:
+class Table(HashTable):
     def __init__(self) -> None:
-        self.index = _new_index()
-        self.names: list[Any] = []
-        self.contents: list[Any] = []
-
-    def __len__(self) -> int:
-        return _size(self.index)
+        HashTable.__init__(self)
+        self.contents = new_column("contents")
 
     def __contains__(self, key: Any) -> bool:
-        return _row_of(self.index, key) >= 0
+        return self._row_of(hash_of(key), key) >= 0
 
     def __getitem__(self, key: Any) -> Any:
-        row = _row_of(self.index, key)
+        row = self._row_of(hash_of(key), key)
         if row < 0:
             raise KeyError(key)
-        return self.contents[row]
+        return item_at(self.contents, row)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        row = _claim_row(self.index, key, len(self.names))
-        if row < len(self.names):
-            self.contents[row] = value
-        else:
-            self.names.append(key)
-            self.contents.append(value)
+        self._assign(hash_of(key), key, value)
 
     def __delitem__(self, key: Any) -> None:
-        _forget(self.index, key)
+        _pop(self, key)
 
     def __iter__(self) -> Iterator[Any]:
-        rows, added = _rows(self.index), len(self.names)
-        for row in rows:
-            yield self.names[row]
-            if _size(self.index) != len(rows):
-                raise RuntimeError("dictionary changed size during iteration")
-            refuse_if(len(self.names) != added, "the keys of this dict changed during the loop")
+        for row in self._rows():
+            yield item_at(self.names, row)
+
+    def _assign(self, code: int, key: Any, value: Any) -> int:
+        row = self._row_of(code, key)
+        if row < 0:
+            return self._add(code, key, value)
+        put_at(self.contents, row, value)
+        return row
+
+    def _add(self, code: int, key: Any, value: Any) -> int:
+        self.contents.append(value)
+        return self._add_key(code, key)
+
+    def _remove(self, row: int) -> Any:
+        value = item_at(self.contents, row)
+        remove_at(self.contents, row)
+        self._remove_key(row)
+        return value
+
+    def _rows(self) -> Iterator[int]:
+        size, changes, row = header(self.slots, USED), header(self.slots, CHANGES), END
+        for _ in range(size):
+            row = link(self.links, row, AFTER)
+            yield row
+            self._require_unchanged(
+                size,
+                changes,
+                "dictionary changed size during iteration",
+                "the keys of this dict changed during the loop",
+            )
 
     @staticmethod
-    def rebuild(index: dict[Any, int], names: list[Any], contents: list[Any]) -> Any:
-        return {names[row]: contents[row] for row in index.values()}
+    def rebuild(names: list[Any], links: Any, slots: Any, contents: list[Any]) -> Any:
+        return {names[row]: contents[row] for row in insertion_order(links)}
+
+
+def _is_table(mapping: object) -> bool:
+    return isinstance(mapping, Table)
+
+
+@rule(_is_table)
+def _is_table_record(mapping: Value) -> Value:
+    return Known(is_record(mapping, Table))
+
+
+def as_table(mapping: Any) -> Any:
+    """For library code that needs the rows of a dict."""
+
+
+@rule(as_table)
+def _as_table(mapping: Record) -> Value:
+    return become_table(mapping) if mapping.form is dict else mapping
 
 
 def is_dict(value: Value) -> bool:
@@ -178,7 +189,7 @@ def dict_at(site: Hashable, parts: Mapping[Hashable, Value], handle: Value = NON
     table = call(Table)
     assert isinstance(table, Record)
     for key, value in parts.items():
-        call(operator.setitem, table, key, value)
+        call(Table._add, table, call(hash_of, key), key, value)
     table.handle = handle
     return table
 
@@ -192,8 +203,7 @@ def constant_key(key: Value) -> list[Hashable]:
     if is_record(key, tuple):
         assert isinstance(key, Record)
         parts = list(map(constant_key, key.items))
-        is_plain = all(guarded_defining_class(key.form, x) is tuple for x in ("__hash__", "__eq__"))
-        is_fixed = is_plain and all(parts)
+        is_fixed = is_plain_tuple(key) and all(parts)
         return [tuple.__new__(key.form, (part for (part,) in parts))] if is_fixed else []
     if not isinstance(key, Known) or holds_nan(key.value):
         return []
@@ -275,6 +285,16 @@ def _present(mapping: Any, keys: Any) -> Iterator[Any]:
                 raise RuntimeError("dictionary changed size during iteration")
 
 
+@definition()
+def entries_of(mapping: Any) -> Iterator[Any]:
+    if _is_table(mapping):
+        for row in mapping._rows():
+            yield item_at(mapping.names, row), item_at(mapping.contents, row)
+    else:
+        for key in mapping:
+            yield key, mapping[key]
+
+
 @library_class(MappingView)
 class _View:
     def __init__(self, mapping: Any) -> None:
@@ -296,24 +316,32 @@ class Keys(_View):
 @library_class(type({}.values()))
 class Values(_View):
     def __iter__(self) -> Iterator[Any]:
-        for key in self.mapping:
-            yield self.mapping[key]
+        for _, value in entries_of(self.mapping):
+            yield value
 
 
 @library_class(type({}.items()))
 class Items(_View):
     def __iter__(self) -> Iterator[Any]:
-        for key in self.mapping:
-            yield key, self.mapping[key]
+        yield from entries_of(self.mapping)
 
 
 @definition(dict.get)
 def _get(mapping: Any, key: Any, default: Any = None, /) -> Any:
+    if _is_table(mapping):
+        row = mapping._row_of(hash_of(key), key)
+        return default if row < 0 else item_at(mapping.contents, row)
     return mapping[key] if key in mapping else default  # noqa: SIM401
 
 
 @definition(dict.setdefault)
 def _set_default(mapping: Any, key: Any, default: Any = None, /) -> Any:
+    if _is_table(mapping):
+        code = hash_of(key)
+        row = mapping._row_of(code, key)
+        if row < 0:
+            row = mapping._add(code, key, default)
+        return item_at(mapping.contents, row)
     if key not in mapping:
         mapping[key] = default
     return mapping[key]
@@ -321,11 +349,32 @@ def _set_default(mapping: Any, key: Any, default: Any = None, /) -> Any:
 
 @definition(dict.pop)
 def _pop(mapping: Any, key: Any, /, *default: Any) -> Any:
+    if _is_table(mapping):
+        row = mapping._row_of(hash_of(key), key)
+        if row >= 0:
+            return mapping._remove(row)
+        if default:
+            return default[0]
+        raise KeyError(key)
     if default and key not in mapping:
         return default[0]
     value = mapping[key]
     del mapping[key]
     return value
+
+
+@definition()
+def pop_end(mapping: Any, is_last: Any, message: str) -> Any:
+    table = as_table(mapping)
+    row = link(table.links, END, BEFORE) if is_last else link(table.links, END, AFTER)
+    if row == END:
+        raise KeyError(message)
+    return item_at(table.names, row), table._remove(row)
+
+
+@definition(dict.popitem)
+def _pop_item(mapping: Any, /) -> Any:
+    return pop_end(mapping, True, "popitem(): dictionary is empty")
 
 
 def _has_keys(value: object) -> bool:
@@ -339,7 +388,10 @@ def _class_has_keys(value: Value) -> Value:
 
 @definition(dict.update)
 def update(mapping: Any, other: Any = (), /, **named: Any) -> None:
-    if _has_keys(other):
+    if _is_table(other):
+        for key, value in entries_of(other):
+            mapping[key] = value
+    elif _has_keys(other):
         for key in other.keys():  # noqa: SIM118
             mapping[key] = other[key]
     else:
@@ -351,8 +403,12 @@ def update(mapping: Any, other: Any = (), /, **named: Any) -> None:
 
 @definition(dict.clear)
 def _clear(mapping: Any, /) -> None:
-    for key in list(mapping):
-        del mapping[key]
+    if _is_table(mapping):
+        mapping.contents.clear()
+        mapping._remove_all_keys()
+    else:
+        for key in list(mapping):
+            del mapping[key]
 
 
 @definition(dict, dict.copy)
@@ -379,7 +435,7 @@ def equal(a: Any, b: Any) -> bool:
     return len(a) == len(b) and all(key in b and (a[key],) == (b[key],) for key in a)
 
 
-for _name in ("get", "setdefault", "pop", "update", "clear", "copy"):
+for _name in ("get", "setdefault", "pop", "popitem", "update", "clear", "copy"):
     METHODS[dict, _name] = getattr(dict, _name)
 METHODS[dict, "keys"], METHODS[dict, "values"], METHODS[dict, "items"] = Keys, Values, Items
 

@@ -1,18 +1,40 @@
-"""Strings. One that is only known at run time is a Python object, handled by calling Python."""
+"""Strings. One that is only known at run time is a Python object, handled by calling Python.
+
+Lengths, items, slices, `+`, `==` and `ord` have primitives, since loops repeat them.
+"""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from anfir import ops
 from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import OBJECT
 from anfir.library.abstract.constants import is_constant
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, rule
-from anfir.library.abstract.staging import call
-from anfir.library.abstract.values import Known, Record, Value, is_record, lift, python_type
+from anfir.library.abstract.staging import call, require
+from anfir.library.abstract.values import (
+    NONE,
+    Known,
+    Opaque,
+    Record,
+    Value,
+    is_record,
+    lift,
+    python_number,
+    python_type,
+)
+from anfir.library.emit import slices
+from anfir.library.emit.numbers import index_node
 from anfir.library.emit.python_calls import python_call
+from anfir.ops import layouts
+from anfir.ops.attributes import PURE
+from anfir.ops.text import text_code, text_concatenate, text_equal, text_length, text_slice
 
 _METHODS = (
     "capitalize casefold center count endswith find format index isalnum isalpha isdigit islower "
@@ -35,12 +57,53 @@ def evaluate(function: Callable[..., Any], like: Any, /, *args: Value, **kwargs:
     return python_call(function, args, kwargs, like=like)
 
 
+def object_node(value: Value) -> Node:
+    """The node of a constant, or of an object that compiled code only holds."""
+    if isinstance(value, Opaque):
+        return value.node
+    assert isinstance(value, Known)
+    layout = layouts.Constant(value.value)
+    return ops.current_builder().emit(ops.python, layout, OBJECT, attrs=PURE.on())
+
+
+def _are_native(*values: Value) -> bool:
+    """Whether the primitives take them, and the answer is not known already."""
+    return all(python_type(x) is str for x in values) and not all(map(is_constant, values))
+
+
+def _length(text: Value) -> Node:
+    if isinstance(text, Known):
+        return ops.constant(len(text.as_a(str)))
+    return text_length(object_node(text))
+
+
+def _is_int(value: Value) -> bool:
+    return python_type(value) in (int, np.int64, np.int32)
+
+
+def _is_plain_slice(key: Record) -> bool:
+    is_forward = key.form is slice and key.items[2] == NONE
+    return is_forward and all(bound == NONE or _is_int(bound) for bound in key.items)
+
+
+def get_item(text: Value, key: Value) -> Value:
+    if python_type(text) is str and not (is_constant(text) and is_constant(key)):
+        if _is_int(key):
+            start = slices.position(index_node(key), _length(text), "string index out of range")
+            return Opaque(text_slice(object_node(text), start, 1), str)
+        if isinstance(key, Record) and _is_plain_slice(key):
+            start, count, _ = slices.span(key, _length(text))
+            start = ops.select(ops.equal(count, 0), 0, start)
+            return Opaque(text_slice(object_node(text), start, count), str)
+    return evaluate(operator.getitem, "", text, key)
+
+
 def concatenate(parts: Sequence[Value]) -> Value:
-    return (
-        parts[0]
-        if len(parts) == 1
-        else evaluate(str.join, "", Known(""), Record(tuple, tuple(parts)))
-    )
+    if len(parts) == 1:
+        return parts[0]
+    if _are_native(*parts):
+        return Opaque(functools.reduce(text_concatenate, map(object_node, parts)), str)
+    return evaluate(str.join, "", Known(""), Record(tuple, tuple(parts)))
 
 
 def _method(function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Value:
@@ -64,7 +127,23 @@ for _name in _METHODS.split():
     rule(_function)(functools.partial(_method, _function))
 for _function in (str, repr, ascii, format, chr, hex, bin, oct):
     rule(_function, takes_unions=True)(functools.partial(evaluate, _function, ""))
-rule(ord)(functools.partial(evaluate, ord, 0))
+
+
+@rule(ord)
+def _ord(text: Value, /) -> Value:
+    if not _are_native(text):
+        return evaluate(ord, 0, text)
+    message = "ord() expected a character, but string of length {} found"
+    require(ops.equal(length := _length(text), 1), TypeError, message, length)
+    return python_number(text_code(object_node(text), 0))
+
+
+@rule(str.__len__)
+def _len(text: Value, /) -> Value:
+    return python_number(_length(text))
+
+
+METHODS[str, "__len__"] = str.__len__
 
 
 @rule(str.join)
@@ -80,5 +159,10 @@ METHODS[str, "join"] = str.join
 
 def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     """One of the two is a string."""
+    if operation in (operator.eq, operator.ne) and _are_native(a, b):
+        are_equal = text_equal(object_node(a), object_node(b))
+        return python_number(are_equal if operation is operator.eq else ops.invert(are_equal))
+    if operation is operator.add and _are_native(a, b):
+        return concatenate([a, b])
     is_comparison = operation.__name__ in ("lt", "le", "gt", "ge", "eq", "ne", "contains")
     return evaluate(operation, True if is_comparison else "", a, b)

@@ -7,7 +7,8 @@ from typing import Any
 
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import METHODS, definition, library_class
-from anfir.library.python.dicts import Table, update
+from anfir.library.python.dicts import Table, as_table, entries_of, pop_end, update
+from anfir.library.python.hash_tables import hash_of, item_at, move_to_end, put_at
 from anfir.library.python.iterables import is_iterator
 from anfir.library.python.list_methods import refill
 
@@ -19,9 +20,13 @@ class DefaultTable(Table):
         self.default_factory = factory
 
     def __getitem__(self, key: Any) -> Any:
-        if self.default_factory is not None and key not in self:
-            self[key] = self.default_factory()
-        return Table.__getitem__(self, key)
+        code = hash_of(key)
+        row = self._row_of(code, key)
+        if row < 0:
+            if self.default_factory is None:
+                raise KeyError(key)
+            row = self._assign(code, key, self.default_factory())  # it may have added the key
+        return item_at(self.contents, row)
 
     @staticmethod
     def rebuild(*parts: Any) -> Any:
@@ -40,11 +45,10 @@ def _defaultdict(factory: Any = None, other: Any = (), /, **named: Any) -> Any:
 @library_class(collections.Counter)
 class Tally(Table):
     def __getitem__(self, key: Any) -> Any:
-        return Table.__getitem__(self, key) if key in self else 0
+        return self.get(key, 0)  # type: ignore[attr-defined]
 
     def __delitem__(self, key: Any) -> None:
-        if key in self:
-            Table.__delitem__(self, key)
+        self.pop(key, None)  # type: ignore[attr-defined]
 
     def update(self, items: Any = None, /) -> None:
         if items is None:
@@ -55,13 +59,18 @@ class Tally(Table):
                 self[key] = count if is_first else count + self[key]
         else:
             for key in items:
-                self[key] = self[key] + 1
+                code = hash_of(key)
+                row = self._row_of(code, key)
+                if row < 0:
+                    self._add(code, key, 1)
+                else:
+                    put_at(self.contents, row, item_at(self.contents, row) + 1)
 
     def total(self) -> Any:
         return sum(self.values())  # type: ignore[attr-defined]
 
     def most_common(self, n: int | None = None) -> list[Any]:
-        ranked = sorted([(key, self[key]) for key in self], key=lambda x: x[1], reverse=True)
+        ranked = sorted(entries_of(self), key=lambda x: x[1], reverse=True)
         return ranked if n is None else ranked[: max(n, 0)]
 
     @staticmethod
@@ -79,16 +88,6 @@ def _counter(items: Any = None, /) -> Any:
     result = Tally()
     result.update(items)
     return result
-
-
-@definition()
-def _pop(mapping: Any, key: Any, /, *default: Any) -> Any:
-    """A missing key is not filled in."""
-    if default and key not in mapping:
-        return default[0]
-    value = Table.__getitem__(mapping, key)
-    del mapping[key]
-    return value
 
 
 @library_class(collections.OrderedDict)
@@ -116,6 +115,22 @@ class Ordered:
     def __iter__(self) -> Iterator[Any]:
         yield from self.entries
 
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self.entries.get(key, default)
+
+    def pop(self, key: Any, /, *default: Any) -> Any:
+        return self.entries.pop(key, *default)
+
+    def popitem(self, last: bool = True) -> Any:
+        return pop_end(self.entries, last, "dictionary is empty")
+
+    def move_to_end(self, key: Any, last: bool = True) -> None:
+        table = as_table(self.entries)
+        row = table._row_of(hash_of(key), key)
+        if row < 0:
+            raise KeyError(key)
+        move_to_end(table.slots, table.links, row, bool(last))
+
     def __eq__(self, other: object) -> bool:
         refuse_if(True, "comparing an `OrderedDict` is not supported")
         return False
@@ -132,10 +147,13 @@ def _ordered_dict(other: Any = (), /, **named: Any) -> Any:
 
 METHODS[collections.defaultdict, "update"] = dict.update
 METHODS[collections.OrderedDict, "update"] = dict.update
-METHODS[collections.OrderedDict, "pop"] = dict.pop
-METHODS[collections.defaultdict, "pop"] = METHODS[collections.Counter, "pop"] = _pop
+for _name in ("get", "pop", "popitem"):
+    METHODS[collections.defaultdict, _name] = METHODS[dict, _name]
+    METHODS[collections.Counter, _name] = METHODS[dict, _name]
+    METHODS[collections.OrderedDict, _name] = getattr(Ordered, _name)
+METHODS[collections.OrderedDict, "move_to_end"] = Ordered.move_to_end
 for _kind in (collections.defaultdict, collections.Counter, collections.OrderedDict):
-    for _name in ("get", "setdefault", "clear", "keys", "values", "items"):
+    for _name in ("setdefault", "clear", "keys", "values", "items"):
         METHODS[_kind, _name] = METHODS[dict, _name]
 
 

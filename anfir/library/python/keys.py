@@ -1,0 +1,145 @@
+"""The hash of a key, and whether two keys are one.
+
+Real numbers, strings, constants and tuples of them are handled natively. Python is asked about
+any other key. Both give Python's own hash, so that `Fraction(1)` finds `1.0`.
+"""
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+from anfir import ops
+from anfir.ir import Node
+from anfir.library.abstract.constants import is_constant
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.examples import example
+from anfir.library.abstract.kinds import number_node
+from anfir.library.abstract.registry import without_unions
+from anfir.library.abstract.staging import call, refuse_unless
+from anfir.library.abstract.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Known,
+    Number,
+    Record,
+    Value,
+    is_record,
+    lift,
+    python_number,
+    python_type,
+)
+from anfir.library.python import text
+from anfir.library.python.classes import guarded_defining_class
+from anfir.library.python.comparisons import holds_nan, may_hold_nan, nan_refusal
+from anfir.ops import hashing
+
+MAX_COMPARED = 32  # members of a constant set that are tried one by one
+
+
+def _without_nan(key: Any) -> Any:
+    """Python hashes a NaN by its address. Here each counts as 0, so that comparing them refuses."""
+    if not holds_nan(key):
+        return key
+    return tuple(map(_without_nan, key)) if isinstance(key, tuple) else 0
+
+
+def hash_in_python(key: Any) -> int:
+    found = hash(key)  # which raises for a key that has none
+    return hash(_without_nan(key)) if holds_nan(key) else found
+
+
+def compare_in_python(held: Any, wanted: Any) -> bool:
+    if holds_nan(wanted) and holds_nan(held):
+        raise nan_refusal()
+    return held is wanted or bool(held == wanted)
+
+
+def is_plain_tuple(key: Value) -> bool:
+    """Whether it is a tuple that hashes and compares as `tuple` does."""
+    return is_record(key, tuple) and all(
+        guarded_defining_class(python_type(key), name) is tuple for name in ("__hash__", "__eq__")
+    )
+
+
+def _family(key: Value) -> type | None:
+    """Keys of different families are unequal. A key of none may equal anything."""
+    if isinstance(key, Number):
+        return None if key.dtype.kind == "c" else numbers.Real
+    if isinstance(key, Known) and type(key.value) in (bool, int, float):
+        return numbers.Real if type(key.value) is float or abs(key.real) < 2**63 else None
+    if key == NONE or python_type(key) is str:
+        return python_type(key)
+    return tuple if is_plain_tuple(key) else None
+
+
+def is_native(key: Value) -> bool:
+    parts = key.items if isinstance(key, Record) else ()
+    return _family(key) is not None and all(map(is_native, parts))
+
+
+def hash_of(key: Value) -> Node:
+    return number_node(without_unions([key], lambda one: python_number(_hash(one[0]))))
+
+
+def _hash(key: Value) -> Node:
+    family = _family(key)
+    if family is numbers.Real:
+        node = number_node(key)
+        widest = {"f": np.float64, "u": np.uint64}.get(node.numeric.dtype.kind, np.int64)
+        return hashing.hash_number(ops.cast(node, np.dtype(widest)))
+    if family is tuple and isinstance(key, Record):
+        return hashing.hash_tuple(*map(hash_of, key.items))
+    if family or (isinstance(key, Known) and is_constant(key) and not holds_nan(key.value)):
+        return hashing.hash_object(text.object_node(key))
+    return number_node(call(hash_in_python, key))
+
+
+def same_key(held: Value, wanted: Value) -> Value:
+    """Of two keys whose hashes are equal."""
+    return without_unions([held, wanted], lambda pair: _same(*pair))
+
+
+def _same(held: Value, wanted: Value) -> Value:
+    first, second = _family(held), _family(wanted)
+    if first is None or second is None:
+        if is_constant(held) and is_constant(wanted):
+            a, b = example(held), example(wanted)
+            if not holds_nan(a):
+                return Known(compare_in_python(a, b))
+        return call(compare_in_python, held, wanted)
+    if first is not second or held == NONE:
+        return Known(first is second)
+    if isinstance(held, Record) and isinstance(wanted, Record):
+        pairs = list(zip(held.items, wanted.items, strict=False))
+        return _all_same(pairs) if len(held.items) == len(wanted.items) else FALSE
+    both = ops.bitwise_and(may_hold_nan(held), may_hold_nan(wanted))
+    refuse_unless(ops.invert(both), str(nan_refusal()))
+    return call(bool, call(operator.eq, held, wanted))
+
+
+def _all_same(pairs: list[tuple[Value, Value]]) -> Value:
+    """Python's comparisons may have effects, so they wait for the items before them."""
+    so_far = ops.constant(True)
+    for position, pair in enumerate(pairs):
+        if position and not all(map(is_native, pair)):
+            return branch(so_far, lambda: _all_same(pairs[position:]), lambda: FALSE)  # noqa: B023
+        so_far = ops.bitwise_and(so_far, number_node(same_key(*pair)))
+    return python_number(so_far) if pairs else TRUE
+
+
+def in_constant_set(key: Value, container: Value) -> Value | None:
+    """`key in container`, if that is a display of a few native keys; otherwise None."""
+    if not (isinstance(container, Known) and type(container.value) is frozenset):
+        return None
+    members = list(map(lift, container.value))
+    if len(members) > MAX_COMPARED or not all(map(is_native, [key, *members])):
+        return None
+    code, found = hash_of(key), ops.constant(False)
+    for member in members:
+        has_hash = ops.equal(code, hash_of(member))
+        is_it = branch(has_hash, lambda: same_key(member, key), lambda: FALSE)  # noqa: B023
+        found = ops.bitwise_or(found, number_node(is_it))
+    return python_number(found)
