@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from anfir import ops
 from anfir.analysis.aliases import Aliases, has_memory
 from anfir.errors import CompileError, compile_error
-from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, clone, free_variables
+from anfir.ir import FuncGraph, GraphDebugInfo, Location, Node, clone, free_variables, statements
 from anfir.ir.types import FLOAT, Numeric, Ref, Rows, Type, is_complex, value_type
 from anfir.ops.attributes import FRAMELESS, PARALLEL
 from anfir.ops.control import types_of
@@ -140,6 +140,15 @@ def written_parameters(function: FuncGraph) -> list[int]:
     aliases = Aliases(function)
     memories = ((k, aliases[p]) for k, p in enumerate(function.parameters) if has_memory(p))
     return [k for k, memory in memories if memory.written or memory.holds_written]
+
+
+def unread_lists(function: FuncGraph) -> list[int]:
+    """The positions of the lists from which the function reads no item."""
+    if not (lists := [k for k, p in enumerate(function.parameters) if isinstance(p.type, Rows)]):
+        return []
+    aliases = Aliases(function)
+    read = {aliases[ops.accessed(x)] for x in statements(function) if x.prim is ops.rows_get}
+    return [k for k in lists if aliases[function.parameters[k]] not in read]
 
 
 def refuse_unless(ok: Node, cause: str, path: Sequence[Location], hint: str = "") -> None:

@@ -215,7 +215,7 @@ def _ref(node: Node) -> Ref:
 
 
 class _Overlaps(Primitive):
-    """Whether two references share an element."""
+    """Whether two references share an element, or two lists are the same one."""
 
     samples = ("np.fill_diagonal(square, vector)",)
 
@@ -223,7 +223,7 @@ class _Overlaps(Primitive):
         return BOOL
 
     def evaluate(self, a: Any, b: Any) -> Any:
-        return np.bool_(np.shares_memory(a, b))
+        return np.bool_(a is b if isinstance(a, list) else np.shares_memory(a, b))
 
 
 class _Undefined(Primitive):

@@ -4,12 +4,10 @@ That *augmentation* is a shadow in reverse mode, a tangent in forward mode, and 
 inputs for a limit. This module threads it through calls, branches and loops.
 """
 
-import itertools
 from collections.abc import Sequence
 
 from anfir import ops
 from anfir.analysis.structure import functions
-from anfir.errors import compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -21,9 +19,9 @@ from anfir.ir import (
     statements,
     tuple_getitem,
 )
-from anfir.ir.types import Numeric, Ref, Rows, Tuple, Type
+from anfir.ir.types import Numeric, Rows, Tuple, Type
 from anfir.passes.autodiff.activity import Activity
-from anfir.passes.wrappers import refuse_unless
+from anfir.passes.autodiff.given_memory import GivenMemory
 
 
 def working_copy(function: FuncGraph) -> FuncGraph:
@@ -33,17 +31,6 @@ def working_copy(function: FuncGraph) -> FuncGraph:
     return root
 
 
-def _zero_rows(rows: Node, type_: Rows) -> Node:
-    shadow = ops.rows_new(type_)
-
-    def add_row(_: Node) -> list[Node]:
-        ops.rows_append(shadow, *map(ops.filler, type_.fields))
-        return []
-
-    ops.repeat(ops.rows_length(rows), add_row)
-    return shadow
-
-
 class Augmenter:
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
         self.of: dict[Node, Node] = {}
@@ -51,7 +38,7 @@ class Augmenter:
         self.positions: dict[tuple[Node, int], int] = {}
         # augmentations of results that a separate call computes
         self.of_results: dict[tuple[Node, int], Node] = {}
-        self.activity = activity
+        self.activity, self._given = activity, GivenMemory(root, activity)
         callees = functions(root)[1:]
         self._results = {function: function.results for function in callees}
         self._passed = {function: self._add_parameters(function) for function in callees}
@@ -125,27 +112,14 @@ class Augmenter:
 
     def _start(self, root: FuncGraph) -> None:
         """Give each input a dense shadow of its own, and refuse written inputs that overlap."""
-        path, activity = root.debug_info.call_path, self.activity
+        activity = self.activity
         for parameter in filter(activity.has_shadow, root.parameters):
-            if parameter in self.of:
-                continue
-            if not isinstance(parameter.type, Rows):
-                self.of[parameter] = self.blank(parameter)
-            elif not activity.holds_shadows(parameter):
-                self.of[parameter] = _zero_rows(parameter, parameter.type)
-            else:
-                raise compile_error(
-                    "a list or closure variable from outside the differentiated function "
-                    "cannot take arrays that depend on its arguments",
-                    path,
-                    "return the values instead, with `has_aux=True`",
+            if parameter not in self.of:
+                is_list = isinstance(parameter.type, Rows)
+                self.of[parameter] = (
+                    self._given.zero_rows(parameter) if is_list else self.blank(parameter)
                 )
-        arrays = [parameter for parameter in root.parameters if type(parameter.type) is Ref]
-        for pair in itertools.combinations(arrays, 2):
-            is_active = any(p in self.of or activity.has_cotangent(p) for p in pair)
-            if is_active and any(activity.aliases[parameter].written for parameter in pair):
-                cause = "the gradient is not defined: arrays that this function writes share memory"
-                refuse_unless(ops.invert(ops.overlaps(*pair)), cause, path, "pass copies")
+        self._given.require_apart(lambda x: x in self.of or activity.has_cotangent(x))
 
     def _result_type(self, type_: Type, source: Node) -> Type:
         """The type of a result's augmentation, with the extents of `type_`, not of `source`."""

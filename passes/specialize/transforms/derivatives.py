@@ -76,8 +76,10 @@ class Differentiated:
     def duplicates(self, operands: Sequence[Node]) -> list[Node]:
         """Copies of the graph's operands, or of earlier copies, so that the graph can run again."""
         copies = wrappers.duplicates(operands)
-        for copy, operand in zip(copies, self.staged.operands, strict=True):
-            if self.snapshot.lists_unfinished(operand) and isinstance(copy, CNode):
+        unread = wrappers.unread_lists(self.staged.graph)
+        for k, (copy, operand) in enumerate(zip(copies, self.staged.operands, strict=True)):
+            is_unread = k in unread or self.snapshot.lists_unfinished(operand)
+            if is_unread and isinstance(copy, CNode):
                 SHALLOW.mark(copy)
         return copies
 

@@ -12,7 +12,7 @@ from anfir.backends.native.lifetimes import is_counted
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing
 from anfir.ir import CNode, Node
-from anfir.ir.types import Type
+from anfir.ir.types import Rows, Type
 
 
 def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) -> Val:
@@ -85,6 +85,11 @@ def _rows_pop(f: Function, node: CNode, rows: Node) -> None:
     block.store(last, List.LENGTH)
     for field in (k for k, type_ in enumerate(fields) if is_counted(type_)):
         f.code.do("anfir_release", _field_address(block, fields, last, field).load(PTR))
+
+
+@native(ops.overlaps, when=lambda node: isinstance(node.operands[0].type, Rows))
+def _are_same_list(f: Function, node: CNode, a: Node, b: Node) -> Val:
+    return (f.scalar(a) == f.scalar(b)) & (f.scalar(a) != nothing(f.code))
 
 
 @native(ops.publish)
