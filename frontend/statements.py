@@ -14,6 +14,7 @@ from anfir.frontend import syntax
 from anfir.frontend.expressions import BINARY, Expressions
 from anfir.frontend.flow import Exit, Liveness, exits, is_endless
 from anfir.frontend.scopes import assigned
+from anfir.frontend.sharing import is_unshared
 from anfir.frontend.syntax import Missing
 from anfir.ir import Node, NodeDebugInfo, TraceInfo, ValueNode, make_tuple, tuple_getitem
 
@@ -286,11 +287,21 @@ class Statements(Expressions, abc.ABC):
             else:
                 self.refuse(target, "this form of `del`")
 
+    def _set_shape(self, at: ast.expr, whole: Node, shape: Node) -> None:
+        """An array's shape is part of its type, so its variables get another array."""
+        reshaped = self.emit(at, syntax.set_shape, whole, shape)
+        for name in [name for name, node in self.values.items() if node is whole]:
+            self.write(at, name, reshaped)
+
     def assign(self, target: ast.expr, value: Node) -> None:
         if isinstance(target, ast.Name):
             self.write(target, target.id, value)
         elif isinstance(target, ast.Subscript | ast.Attribute):
-            self.emit(target, _ACCESSORS[type(target)][1], *self._place(target), value)
+            whole, key = self._place(target)
+            if key == "shape" and value is not whole and is_unshared(whole, self.graph):
+                self._set_shape(target, whole, value)
+            else:
+                self.emit(target, _ACCESSORS[type(target)][1], whole, key, value)
         elif isinstance(target, ast.Tuple | ast.List):
             stars = (k for k, part in enumerate(target.elts) if isinstance(part, ast.Starred))
             parts = self.emit(target, syntax.unpack, value, len(target.elts), next(stars, None))

@@ -1,6 +1,6 @@
 """The shape of a typed program: its functions, their regions, and how values cross them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
@@ -40,6 +40,13 @@ def regions(function: FuncGraph) -> list[FuncGraph]:
             if node.prim in (ops.cond, ops.loop, ops.try_):
                 found += node.subgraphs
     return found
+
+
+def with_regions(nodes: Iterable[CNode]) -> Iterator[CNode]:
+    for node in nodes:
+        yield node
+        for region in node.subgraphs if node.prim else ():
+            yield from with_regions(region.order)
 
 
 def item_sources(whole: CNode, position: int) -> list[Node]:

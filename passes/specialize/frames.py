@@ -61,6 +61,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.attributes import match_argument
 from anfir.library.emit import fields, flat, lists
+from anfir.library.numpy.reshaping import with_shape
 from anfir.library.python import dicts, sequences, text
 from anfir.library.python.iteration import (
     Counted,
@@ -132,6 +133,7 @@ class Frame:
         self.specializer, self.values, self.is_user = specializer, values, is_user
         self._loop_kinds: dict[CNode, list[Value]] = {}
         self._temporaries: set[Node] = set()
+        self._is_unshared: dict[Node, bool] = {}  # of the objects whose `.shape` is assigned
         self._copies = 1  # how many times this function's unrolled loops copy the current code
         self._leaves_generator = is_generator  # in a generator, and outside any `try`
         self._earlier_stops = specializer.stops
@@ -188,6 +190,8 @@ class Frame:
             self._check_uses(node, value)
             if temporaries.is_made_by(node, value, graph.order[start:]):
                 self._temporaries.add(node)
+            if node in specializer.parsed.reshaped:
+                self._is_unshared[node] = temporaries.is_unshared(value, graph.order[start:])
             # An exception kept in one trip of a loop is still alive during the next.
             if node.prim in (syntax.while_, syntax.for_):
                 kept = specializer.kept_sites
@@ -315,6 +319,12 @@ class Frame:
                     raise Raises(TypeError(f"got multiple values for keyword argument '{key}'"))
                 kwargs[key] = item
         return self.specializer.call(function, args, kwargs)
+
+    def _set_shape(self, node: CNode, owner: Value, shape: Value) -> Value:
+        if self._is_unshared.get(node.operands[0]):
+            return call(with_shape, owner, shape)
+        call(setattr, owner, "shape", shape)
+        return owner
 
     def _make_dict(self, node: CNode) -> Value:
         return dicts.make_dict({}, node)
@@ -616,6 +626,7 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     syntax.cell_get: Frame._cell_get,
     syntax.cell_set: lambda frame, node, cell, value: fields.write_cell(cell, value),
     syntax.rebind: Frame._rebind,
+    syntax.set_shape: Frame._set_shape,
     syntax.make_dict: Frame._make_dict,
     syntax.merge_dict: lambda frame, node, target, other: call(dicts.merge_mapping, target, other),
     syntax.match_argument: lambda frame, node, subject, cls, k: match_argument(

@@ -6,7 +6,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from anfir.calling.sources import Fixed, Source
-from anfir.frontend import parse
+from anfir.frontend import parse, syntax
 from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceCombileLikeGraphs, free_variables, graphs
 from anfir.ir.clone import clone_graphs
 from anfir.passes.resolve import resolve_names
@@ -26,6 +26,7 @@ class Parsed:
         self._shared: dict[CodeType, FuncGraph] = {}
         self.free: dict[FuncGraph, list[Node]] = {}
         self.stopping: set[Node] = set()  # the steps of generators that may raise StopIteration
+        self.reshaped: set[Node] = set()  # the objects whose `.shape` is assigned
         self._using_graphs: defaultdict[Node, list[FuncGraph]] = defaultdict(list)
 
     def user_graph(self, user: UserFunction) -> FuncGraph:
@@ -70,6 +71,9 @@ class Parsed:
             free = free_variables(root)
             self.free.update(free)
             for graph in free:
+                self.reshaped.update(
+                    x.operands[0] for x in graph.order if x.prim is syntax.set_shape
+                )
                 for used in [*(x for node in graph.order for x in node.inputs), graph.output]:
                     self._using_graphs[used].append(graph)
         return root

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from anfir import ops
+from anfir.analysis.structure import with_regions
 from anfir.errors import CompileError, Unsupported
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.tracebacks import call_back
@@ -183,23 +184,16 @@ def _stale_copy() -> Unsupported:
     )
 
 
-def _with_regions(nodes: Iterable[CNode]) -> Iterator[CNode]:
-    for node in nodes:
-        yield node
-        for region in node.subgraphs if node.prim else ():
-            yield from _with_regions(region.order)
-
-
 def escapes(handler: FuncGraph, error: Node, outcome: Value | None) -> bool:
     """Whether the exception may be used after its handler has ended with this outcome."""
     is_given = outcome is not None and error in leaves(outcome)
-    users = (node for node in _with_regions(handler.order) if error in node.operands)
+    users = (node for node in with_regions(handler.order) if error in node.operands)
     return is_given or any(node.prim not in CATCHABLE for node in users)
 
 
 def require_unchanged(nodes: Iterable[CNode], copied: Set[Node]) -> None:
     """Refuse if `nodes` edit the `copied` rows, of which a live exception holds copies."""
-    if any(_edits(node, copied) for node in _with_regions(nodes)):
+    if any(_edits(node, copied) for node in with_regions(nodes)):
         raise _stale_copy()
 
 

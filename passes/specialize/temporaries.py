@@ -9,6 +9,7 @@ from collections.abc import Sequence, Set
 import attrs
 
 from anfir import ops
+from anfir.analysis.structure import item_sources, with_regions
 from anfir.ir import CNode, Node
 from anfir.ir.traits import Trait
 from anfir.library.abstract.values import Array, Known, Value
@@ -34,6 +35,23 @@ def is_made_by(step: CNode, value: Value, made: Sequence[Node]) -> bool:
     if not isinstance(value, Array) or value.ndim < 2 or value.is_view or step.debug_info.name:
         return False
     return _is_new(value.node, made)
+
+
+def _is_new_object(ref: Node, made: Set[Node]) -> bool:
+    if ref in made and (item := ops.Item.of(ref)) and item.call.prim is ops.cond:
+        return all(_is_new_object(x, made) for x in item_sources(*item.key))
+    return ref in made and ref.has(Trait.ALLOCATES)
+
+
+def is_unshared(value: Value, made: Sequence[CNode]) -> bool:
+    """Whether a step that emitted `made` gives a new array object, and has stored it nowhere."""
+    if not isinstance(value, Array):
+        return False
+    nodes = set(with_regions(made))
+    if any(node.prim in (None, ops.rows_append, ops.rows_set) for node in nodes):
+        return False
+    is_new_view = value.is_view and value.node in nodes and value.node.has(Trait.VIEW)
+    return is_new_view or _is_new_object(value.node, nodes)
 
 
 def marked(

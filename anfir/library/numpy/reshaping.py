@@ -1,7 +1,9 @@
 """`reshape` and `ravel`, which give a view where the strides allow one and else a copy."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from anfir.library.abstract.registry import METHODS, rule
 from anfir.library.abstract.staging import call, known, prefer_known, require
 from anfir.library.abstract.values import NONE, Array, Certainty, Known, Value, tuple_of
 from anfir.library.emit import arrays, orders
+from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.creation import given_sizes, order_letter
 
 
@@ -144,6 +147,25 @@ def _reshape_method(
     a: Value, first: Value, /, *more: Value, order: Value = Known("C"), copy: Value = NONE
 ) -> Value:
     return _reshape(a, tuple_of([first, *more]) if more else first, order, copy=copy)
+
+
+def with_shape(a: Any, shape: Any) -> Any:
+    """What `a` is after `a.shape = shape`."""
+    view = a.view()
+    view.shape = shape
+    return view
+
+
+@rule(with_shape)
+def _with_shape(a: Array, shape: Value) -> Value:
+    with warnings.catch_warnings(record=True, action="always") as deprecations:
+        with_shape(np.zeros(1), 1)
+    if deprecations:
+        python_call(with_shape, [arrays.allocate(ops.iota(1)), 1], like=np.arange(1))
+    sizes = _completed(given_sizes(shape), arrays.product(ops.shape(a.node)))
+    is_view = ops.can_reshape(a.node, *sizes)
+    require(is_view, AttributeError, "Incompatible shape for in-place modification.")
+    return _view_or_copy(a, sizes, ops.constant(True))
 
 
 @rule(np.ravel, samples=["f(matrix)", "f(stack, 'F')", "f(stack, 'K')", "f(matrix, 'A')"])
