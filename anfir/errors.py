@@ -1,5 +1,6 @@
 """The error that anfir raises for a program that it cannot compile."""
 
+import traceback
 from collections.abc import Sequence
 
 from anfir.ir import Location
@@ -9,6 +10,12 @@ class CompileError(Exception):
     """The program is outside what anfir compiles. The text names the line and the cause."""
 
     __module__ = "anfir"
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows. The text names the user's lines, so our frames are left out."""
+        if self.__cause__ is None:
+            return "".join(traceback.format_exception_only(self)).splitlines()
+        return "".join(traceback.format_exception(self)).splitlines()
 
 
 class PassError(CompileError):

@@ -24,7 +24,6 @@ from anfir.frontend.variables import Origin, Sibling
 from anfir.ir import (
     FuncGraph,
     GraphDebugInfo,
-    Location,
     Node,
     NodeDebugInfo,
     TraceListComp,
@@ -38,12 +37,13 @@ def parse(function: FunctionType | Recording) -> FuncGraph:
     if isinstance(function, Recording):
         return function.copy_of_graph()
     code = function.__code__
+    tree, placed_code, lines = definition(code, function.__globals__)
+    file, cells = placed_code.co_filename, frozenset(code.co_freevars)
+    origin = Origin(file, lines, cells, constant_sets(placed_code))
 
     def refuse(at: Any, what: str) -> NoReturn:
         span = at.lineno, at.col_offset, at.end_lineno, at.end_col_offset
-        raise compile_error(
-            f"{what} is not supported", [Location(code.co_filename, *span, code.co_name)]
-        )
+        raise compile_error(f"{what} is not supported", [origin.location(span, code.co_name)])
 
     scopes = code.co_qualname.split(".")[:-1]
     classes = (
@@ -51,11 +51,9 @@ def parse(function: FunctionType | Recording) -> FuncGraph:
         if scopes
         else []
     )
-    tree = definition(code, function.__globals__)
     require_known_syntax(tree, refuse)
     tree = desugared(tree, "".join(classes[-1:]), refuse)
     give_private_names(tree)
-    origin = Origin(code.co_filename, frozenset(code.co_freevars), constant_sets(code))
     graph = FuncGraph(GraphDebugInfo(code.co_name))
     FunctionParser(origin, scope_of(tree), graph, {}, frozenset()).fill(tree)
     _name_captures(graph, origin)

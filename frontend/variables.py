@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 import attrs
@@ -33,10 +33,16 @@ class Origin:
     """What all the functions nested in one code object share."""
 
     file: str
+    lines: Sequence[str] | None  # of a source that is in no file
     cells: frozenset[str]  # the free variables of the outermost function
     constant_sets: dict[object, ConstantSet]
     maybe_unbound: set[Node] = attrs.Factory(set)
     captures: dict[FuncGraph, dict[str, Node]] = attrs.Factory(dict)
+
+    def location(self, span: Sequence[int], function: str) -> Location:
+        line, column, end_line, end_column = span
+        text = self.lines[line - 1].rstrip() if self.lines else None
+        return Location(self.file, line, column, end_line, end_column, function, text)
 
 
 @attrs.frozen
@@ -64,8 +70,8 @@ class Variables:
         self.snapshots: list[dict[str, Node]] = []  # cells from which handlers read variables
 
     def location(self, at: ast.AST) -> Location:
-        line, column, end_line, end_column = (getattr(at, part) for part in at._attributes)
-        return Location(self.origin.file, line, column, end_line, end_column, self.function_name)
+        span = [getattr(at, part) for part in at._attributes]
+        return self.origin.location(span, self.function_name)
 
     def refuse(self, at: ast.AST, what: str) -> NoReturn:
         raise compile_error(f"{what} is not supported", [self.location(at)])

@@ -142,13 +142,23 @@ def test_edit_elsewhere_in_the_file_is_harmless(load, jit, tmp_path):
     assert jit(model.f)(1.0) == 2.0
 
 
+def test_a_function_that_an_edit_has_moved_is_found(load, jit, refusal, tmp_path):
+    source = (
+        "def f(x):\n    return [x * k for k in {8, 0, 16}]\ndef g(x):\n    async def h(): pass\n"
+    )
+    model = load(source)
+    (tmp_path / "model.py").write_text("OTHER = 2\n\n" + source)
+    assert jit(model.f)(1.0) == model.f(1.0)
+    assert "model.py:6, in g" in refusal(model.g, 1.0)
+
+
 def test_deleted_source(load, refusal, tmp_path):
     model = load("def f(x):\n    return x + 1\n")
     (tmp_path / "model.py").unlink()
     assert refusal(model.f, 1.0) == text("""
         the source of `f` is not available
           model.py:1, in f
-        hint: define it in a file or a notebook cell
+        hint: its file is not there; restore it, or install the package with its `.py` files
     """)
 
 
@@ -156,7 +166,7 @@ def test_function_made_by_eval(refusal):
     assert refusal(eval("lambda x: x"), 1.0) == text("""
         the source of `<lambda>` is not available
           <string>:1, in <lambda>
-        hint: define it in a file or a notebook cell
+        hint: Python keeps no source for `eval` and `exec`; define it in a file or a notebook cell
     """)
 
 

@@ -264,7 +264,11 @@ def _set_field(instance: Value, attribute: Value, value: Value, /) -> Value:
 
 def _is_generated(function: Any) -> bool:
     """By `dataclass` or `namedtuple`, and so without source."""
-    return getattr(getattr(function, "__code__", None), "co_filename", "").startswith("<string>")
+    code = getattr(function, "__code__", None)
+    if code is None or not code.co_filename.startswith("<string>"):  # `python -c` has that name too
+        return False
+    is_of_tuple = str(function.__globals__.get("__name__")).startswith("namedtuple_")
+    return is_of_tuple or code.co_qualname.startswith("__create_fn__.")
 
 
 def _named_arguments(

@@ -178,7 +178,7 @@ def _closure(specializer: Specializer, closure: Record) -> Value:
     at, names = graph.debug_info.source_location, graph.flags.get("captures", {})
     for outer in specializer.parsed.functions.values():
         code = getattr(outer.function, "__code__", None)
-        if at and code and code.co_filename == at.file and (inner := nested_code(code, at)):
+        if at and code and (inner := nested_code(code, at)):
             stores = {x.argval for x in dis.get_instructions(inner) if x.opname == "STORE_DEREF"}
             free = set(inner.co_freevars)
             if not free & stores and free <= {*names, *code.co_freevars}:
