@@ -11,10 +11,11 @@ from anfir import ops
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.staging import call, require
-from anfir.library.abstract.values import NONE, Array, Known, Record, Value
+from anfir.library.abstract.values import NONE, Array, Value
 from anfir.library.emit import arrays
+from anfir.library.numpy.choices import chosen
 from anfir.library.numpy.draw_slopes import reparameterised
-from anfir.library.numpy.draws import Sampler, acting_call, is_single, sample, trial
+from anfir.library.numpy.draws import Sampler, acting_call, sample
 
 _BEFORE_OUT = {  # the parameters of each method that can fill an array
     "random": ("size", "dtype"),
@@ -50,29 +51,10 @@ def draw(
         raise Unsupported(f"`{name}` with `out` is not supported")
     if name == "shuffle":
         return _shuffle(sampler.method(), *args, *kwargs.values())
-    for rewrite in (reparameterised, _picked):
+    for rewrite in (reparameterised, chosen):
         if (found := rewrite(sampler, args, kwargs)) is not None:
             return found
     return sample(sampler, args, kwargs)
-
-
-def _picked(sampler: Sampler, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value | None:
-    """`choice` and `permutation` draw positions, so that the data and its gradient stay native."""
-    named = sampler.bind(args, kwargs) if sampler.name in ("choice", "permutation") else None
-    if not named or named.get("axis", Known(0)) != Known(0):
-        return None
-    key, data = next(iter(named.items()))
-    if isinstance(data, Record) and data.form in (tuple, list) and all(map(is_single, data.items)):
-        data = arrays.as_array(data)
-    if not (isinstance(data, Array) and data.ndim == 1):
-        return None
-    size = named.get("size", NONE)
-    if isinstance(size, Record) and not size.items:  # the result is an array without axes
-        return None
-    count, others = call(len, data), {k: x for k, x in named.items() if k != key}
-    model = trial(sampler, args, kwargs)
-    like = np.zeros(model.shape, int) if np.ndim(model) else 0
-    return call(operator.getitem, data, sample(sampler, [count], others, like))
 
 
 def _filled_copy(method: Any, out: Any, /, **options: Any) -> Any:

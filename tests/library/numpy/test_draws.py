@@ -85,6 +85,17 @@ def test_integers_from_each_bit_generator(bits, jit):
         draws_alike(f, compiled, np.random.Generator(getattr(np.random, bits)(3)), low, high)
 
 
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_choice_by_probabilities(source, jit):
+    def f(rng, p):
+        path = np.array([rng.choice(3, p=p) for _ in range(40)])
+        return path, rng.choice(len(p), p=p), rng.choice(p, p=p), rng.choice((4, 5), p=[0.1, 0.9])
+
+    compiled = jit(f)
+    for p in [[0.2, 0.3, 0.5], [0, 1, 0], [0.5, 0.5 + 5e-9, 0], [0.5, 0.6, 0], [-1, 1, 1], [1]]:
+        draws_alike(f, compiled, source(1), np.array(p, float))
+
+
 def test_the_global_functions_follow_a_new_seed_and_bit_generator(jit):
     def f(n):
         first = np.random.rand(), np.random.randn(), np.random.randint(n), np.random.randn(2, n)
