@@ -14,7 +14,7 @@ import sys
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from anfir.errors import CompileError, compile_error
@@ -55,8 +55,8 @@ def definition(code: CodeType, namespace: dict[str, Any]) -> Definition:
 def _refusal(at: Location, has_text: bool) -> CompileError:
     if has_text and not at.file.startswith("<"):
         hint = "reload the module or restart Python"
-        if ipython_shell():
-            hint = "reload the module, as `%autoreload` does, or restart the session"
+        if ipython_shell():  # `%autoreload` does not update a name for a decorated function
+            hint = "reload the module and import the function again, or restart the session"
         cause = f"the file that defines `{at.function}` has changed since it was imported"
         return compile_error(cause, [at], hint)
     hint = "define it in a file or a notebook cell"
@@ -79,6 +79,12 @@ def _unpadded(code: CodeType) -> CodeType:
     while instructions.endswith(_NOP):
         instructions = instructions.removesuffix(_NOP)
     return code if instructions == code.co_code else code.replace(co_code=instructions)
+
+
+def is_profiling_wrapper(function: FunctionType) -> bool:
+    """Of line_profiler's `@profile`. It only counts lines, and native code has none to count."""
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    return package == "line_profiler" and hasattr(function, "__wrapped__")
 
 
 def _text_of(file: str, namespace: dict[str, Any]) -> str:
@@ -141,12 +147,13 @@ def _first_line(node: ast.stmt | ast.expr) -> int:
 
 
 def _within(statement: ast.stmt, code: CodeType) -> Function | None:
-    found = None
-    for node in functions_in(statement):  # the innermost match stays
-        is_there = name_of(node) == code.co_name and _first_line(node) == code.co_firstlineno
-        if is_there and _covers(node, code):
-            found = node
-    return found
+    named = [x for x in functions_in(statement) if name_of(x) == code.co_name]
+    found = [x for x in named if _first_line(x) == code.co_firstlineno]
+    if _spans(code):
+        found = [x for x in found if _covers(x, code)]
+    elif len(found) > 1:
+        found = [x for x in found if isinstance(x, ast.Lambda) and _compiles_alone_to(x, code)]
+    return found[-1] if found else None  # the innermost
 
 
 def nested_code(outer: CodeType, at: Location) -> CodeType | None:
@@ -154,14 +161,28 @@ def nested_code(outer: CodeType, at: Location) -> CodeType | None:
     outer = _RELOCATED.get(id(outer), outer)
     if outer.co_filename != at.file:
         return None
-    start, end = (at.line, at.column), (at.end_line, at.end_column)
+    span = at.line, at.end_line, at.column, at.end_column
+    steps = (step for parent in all_codes(outer) for step in dis.get_instructions(parent))
+    loads = [x for x in steps if isinstance(x.argval, CodeType) and x.argval.co_name == at.function]
+    without_columns = [x for x in loads if x.positions == (*span[:2], None, None)]
+    for load in loads:
+        code: CodeType = load.argval
+        is_loaded_here = load.positions == span or without_columns == [load]
+        if _is_inside(code, span) if _spans(code) else is_loaded_here:
+            return code
+    return None
 
-    def is_inside(code: CodeType) -> bool:
-        spans = [span for span in code.co_positions() if span[0] and span[2] != span[3]]
-        return all(start <= (a or 0, c or 0) and (b or 0, d or 0) <= end for a, b, c, d in spans)
 
-    inner = (code for code in all_codes(outer) if code is not outer and code.co_name == at.function)
-    return next((code for code in inner if is_inside(code)), None)
+def _spans(code: CodeType) -> list[Any]:
+    """There are none under `-X no_debug_ranges`, or in 3.12 for a lambda that gives a constant."""
+    return [span for span in code.co_positions() if span[0] and span[2] != span[3]]
+
+
+def _is_inside(code: CodeType, span: Any) -> bool:
+    line, end_line, column, end_column = span
+    return all(
+        (line, column) <= (a, c) and (b, d) <= (end_line, end_column) for a, b, c, d in _spans(code)
+    )
 
 
 def _covers(node: Function, code: CodeType) -> bool:
@@ -169,12 +190,16 @@ def _covers(node: Function, code: CodeType) -> bool:
     if not isinstance(node, ast.Lambda):
         return True
     body = node.body
-    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
-    return all(
-        start <= (line, column) and (end_line, end_column) <= end
-        for line, end_line, column, end_column in code.co_positions()
-        if line and end_line and column is not None and end_column
-    )
+    return _is_inside(code, (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset))
+
+
+def _compiles_alone_to(node: ast.Lambda, code: CodeType) -> bool:
+    def outline(x: CodeType) -> object:
+        return x.co_code, x.co_varnames, x.co_names, repr(x.co_consts)
+
+    whole = next(_compiled([ast.copy_location(ast.Expr(node), node)], code), None)
+    inner = [x for x in whole.co_consts if isinstance(x, CodeType)] if whole else []
+    return bool(inner) and outline(inner[-1]) == outline(code)  # its defaults come first
 
 
 @functools.lru_cache(maxsize=64)

@@ -18,6 +18,7 @@ from anfir.calling.recordings import Recording
 from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Item, Source
 from anfir.calling.transforms import Compiled, Transformed
 from anfir.errors import Unsupported
+from anfir.frontend.source import is_profiling_wrapper
 from anfir.ir import FuncGraph
 from anfir.ir.memory_order import has_tied_strides, order_of, repeats_elements
 from anfir.ir.types import Ref, type_of_constant
@@ -322,4 +323,6 @@ class Inputs(Reader):
         self.guard(guards.HasType(source, FunctionType))
         for name in ("__code__", "__globals__"):
             self.guard(guards.Is(Attribute(source, name), Fixed(getattr(found, name), name)))
+        if is_profiling_wrapper(found):
+            return self.require(Attribute(source, "__wrapped__"))
         return Known(self._functions.setdefault(source, UserFunction(found, source)))

@@ -123,3 +123,13 @@ def test_lambda_kept_by_an_eager_looking_call_sees_later_assignments(jit):
         return table["scale"](x)
 
     assert jit(f)(3.0) == 6.0
+
+
+def test_constant_lambdas_on_one_line_are_told_apart(jit):
+    def through_python(x):
+        a, b = lambda y: 2.0, lambda y: 3.0
+        return anfir.callback(a, x, like=x), anfir.callback(b, x, like=x)
+
+    functions = lambda x: 2.0, lambda x: None, lambda x: (1, 2), lambda x: x, lambda x: 5
+    assert [jit(f)(1.0) for f in functions] == [f(1.0) for f in functions]
+    assert jit(through_python)(1.0) == (2.0, 3.0)

@@ -51,6 +51,12 @@ def test_code_that_line_profiler_has_padded():
     assert anfir.grad(f)(3.0) == 6
 
 
+def test_a_function_that_line_profiler_has_wrapped():
+    profile = pytest.importorskip("line_profiler").LineProfiler()
+    cube = profile(lambda x: x**3)
+    assert (anfir.grad(cube)(2.0), anfir.grad(lambda x: x * cube(x))(2.0)) == (12, 32)
+
+
 def test_a_function_that_autoreload_has_patched(monkeypatch, load):
     in_ipython(monkeypatch, [])
     model = load("""
