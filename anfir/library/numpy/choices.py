@@ -10,11 +10,22 @@ import numpy as np
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.kinds import number_node
 from anfir.library.abstract.registry import definition
-from anfir.library.abstract.staging import call
-from anfir.library.abstract.values import NONE, TRUE, Array, Known, Record, Value, python_type
+from anfir.library.abstract.staging import call, current
+from anfir.library.abstract.values import (
+    NONE,
+    TRUE,
+    Array,
+    Growing,
+    Known,
+    Number,
+    Record,
+    Value,
+    python_type,
+)
 from anfir.library.emit import arrays
 from anfir.library.emit.python_calls import python_call
-from anfir.library.numpy.draws import Named, Sampler, is_single, sample, scratch, trial
+from anfir.library.numpy.creation import given_sizes
+from anfir.library.numpy.draws import Named, Sampler, is_single, sample, scratch
 
 
 def chosen(sampler: Sampler, args: Sequence[Value], kwargs: Named) -> Value | None:
@@ -25,15 +36,20 @@ def chosen(sampler: Sampler, args: Sequence[Value], kwargs: Named) -> Value | No
     population, size = named.pop(next(iter(named))), named.get("size", NONE)
     if is_single(population) and python_type(population) in (int, np.int64):
         return _weighted(sampler, population, named)
-    data = _vector(population)
+    is_rows = isinstance(population, Growing) and is_single(
+        current.stage.facts.item_kind(population.site)
+    )
+    data = population if is_rows else _vector(population)
     if data is None or (isinstance(size, Record) and not size.items):  # `()` gives a 0-d array
         return None
     count = call(len, data)
     if (positions := _weighted(sampler, count, named)) is None:
-        model = trial(sampler, args, kwargs)
-        like = np.zeros(model.shape, int) if np.ndim(model) else 0
+        is_one = size == NONE and sampler.name == "choice"
+        like = 0 if is_one else np.zeros([1] * (1 if size == NONE else len(given_sizes(size))), int)
         positions = sample(sampler, [count], named, like)
-    return call(operator.getitem, data, positions)
+    if is_rows and not isinstance(positions, Array):  # without copying the list
+        return Number(number_node(call(operator.getitem, data, positions)), python=False)
+    return call(operator.getitem, arrays.as_array(data), positions)
 
 
 def _vector(value: Value) -> Array | None:

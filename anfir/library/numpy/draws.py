@@ -103,9 +103,11 @@ class Sampler(NamedTuple):
 
     def sibling(self, name: str) -> Sampler:
         """Another method of the same generator."""
-        if isinstance(self.holder, Known):
-            return Sampler(self.kind, name, Known(getattr(example(self.holder).__self__, name)))
-        return self._replace(name=name)
+        if not isinstance(self.holder, Known):
+            return self._replace(name=name)
+        method, published = getattr(example(self.holder).__self__, name), getattr(np.random, name)
+        # A warm start finds the global generator's methods by their names.
+        return Sampler(self.kind, name, Known(published if published == method else method))
 
     def bind(self, args: Sequence[Value], kwargs: Named) -> dict[str, Value] | None:
         """Every parameter by name, in NumPy's order. None if the arguments do not fit."""

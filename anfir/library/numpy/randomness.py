@@ -10,6 +10,7 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import example
+from anfir.library.abstract.registry import without_unions
 from anfir.library.abstract.staging import call, require
 from anfir.library.abstract.values import NONE, Array, Value
 from anfir.library.emit import arrays
@@ -41,7 +42,15 @@ def draw(
     kind: type, name: str, holder: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
     """Call a method of a generator. `holder` is the generator, or the bound method if known."""
-    sampler = Sampler(kind, name, holder)
+    sampler, count = Sampler(kind, name, holder), len(args)
+    return without_unions(
+        [*args, *kwargs.values()],
+        lambda xs: _draw(sampler, xs[:count], dict(zip(kwargs, xs[count:], strict=True))),
+    )
+
+
+def _draw(sampler: Sampler, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+    kind, name, _ = sampler
     if kind.__name__ == "Generator" and name in _BEFORE_OUT:
         named = dict(zip((*_BEFORE_OUT[name], "out"), args, strict=False))
         is_valid = len(named) == len(args) and named.keys().isdisjoint(kwargs)

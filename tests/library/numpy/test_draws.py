@@ -96,6 +96,16 @@ def test_a_choice_by_probabilities(source, jit):
         draws_alike(f, compiled, source(1), np.array(p, float))
 
 
+def test_arguments_whose_type_or_length_depends_on_the_data(jit):
+    def f(rng, x):
+        scale = 1 if x[0] > 0 else 0.5
+        return rng.normal(0, scale), rng.choice([k for k in range(len(x)) if x[k] > 1])
+
+    compiled = jit(f)
+    for x in ([1.0, 2, 3], [-1.0, 2, 0], [0.0, 0, 0]):
+        draws_alike(f, compiled, np.random.default_rng(0), np.array(x))
+
+
 def test_the_global_functions_follow_a_new_seed_and_bit_generator(jit):
     def f(n):
         first = np.random.rand(), np.random.randn(), np.random.randint(n), np.random.randn(2, n)
