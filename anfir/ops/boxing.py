@@ -1,7 +1,7 @@
 """Putting Python objects together again from the flat values of the IR, as a layout says."""
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from types import FrameType
 from typing import Any
 
@@ -11,6 +11,7 @@ from anfir.ir.tracebacks import raised_at
 from anfir.ops import layouts
 from anfir.ops.layouts import Layout
 from anfir.ops.limits import is_our_limit
+from anfir.ops.packed_rows import PackedRows
 
 _EMPTY = object()  # what an empty cell gives
 Leaves = Iterator[Any]
@@ -151,7 +152,7 @@ class Assembler:
     def _update(self, change: layouts.Change, original: Any, own: list[Any]) -> None:
         if change.how == "list":
             assert isinstance(change.contents, layouts.Rows)
-            original[:] = [self.build(change.contents.item, iter(row)) for row in own[0]]
+            original[:] = self._items(change.contents.item, own[0])
         elif change.how == "attributes":
             for name, value in self.build(change.contents, iter(own)).items():
                 object.__setattr__(original, name, value)
@@ -163,8 +164,27 @@ class Assembler:
 
     def _rows(self, layout: layouts.Rows, rows: Any) -> Any:
         if id(rows) not in self._objects:
-            self._objects[id(rows)] = [self.build(layout.item, iter(row)) for row in rows]
+            self._objects[id(rows)] = self._items(layout.item, rows)
         return self._objects[id(rows)]
+
+    def _items(self, item: Layout, rows: Any) -> list[Any]:
+        if isinstance(rows, PackedRows) and _is_flat(item):
+            return list(_by_columns(item, iter(rows.columns)))
+        return [self.build(item, iter(row)) for row in rows]
+
+
+def _is_flat(layout: Layout) -> bool:
+    """Whether it is a leaf, or tuples of leaves."""
+    if isinstance(layout, layouts.Tuple):
+        return bool(layout.items) and all(map(_is_flat, layout.items))
+    return isinstance(layout, layouts.Leaf | layouts.PythonNumber)
+
+
+def _by_columns(layout: Layout, columns: Iterator[Any]) -> Iterable[Any]:
+    if isinstance(layout, layouts.Tuple):
+        return zip(*[_by_columns(item, columns) for item in layout.items], strict=True)
+    column = next(columns)
+    return list(column if isinstance(layout, layouts.Leaf) else column.tolist())
 
 
 def _taken(leaves: Leaves, count: int) -> list[Any]:

@@ -19,6 +19,7 @@ from anfir.ir import CNode
 from anfir.ir.types import FLOAT, OBJECT, STATIC, Numeric, Rows, Scalar, Type, is_tiny
 from anfir.ops import layouts
 from anfir.ops.boxing import failed_attempt
+from anfir.ops.packed_rows import MIN_PACKED, PackedRows
 
 
 class Boxer:
@@ -96,8 +97,11 @@ class Boxer:
 
     def _rows(self, type_: Rows, rows: Val) -> Val:
         code, length = self.code, rows.load(I64, List.LENGTH)
-        result = code.variable(code.call(PTR, "PyList_New", length))
-        with code.when(result.get() != 0) as done, code.count(0, length) as i:
+        is_numbers = bool(type_.fields) and all(isinstance(x, Scalar) for x in type_.fields)
+        is_packed = code.const(is_numbers, BIT) & (length >= MIN_PACKED)
+        unpacked = code.select(is_packed, 0, length)
+        result = code.variable(code.call(PTR, "PyList_New", unpacked))
+        with code.when(result.get() != 0) as done, code.count(0, unpacked) as i:
             start = rows.load(PTR, List.STORAGE) + HEADER + i * (WORD * word_count(type_.fields))
             row = self.sequence("Tuple", self.leaves(type_.fields, load_all(type_.fields, start)))
             with code.when(row == 0):
@@ -105,12 +109,26 @@ class Boxer:
                 result.set(0)
                 code.jump(done)
             code.call(I32, "PyList_SetItem", result.get(), i, row)
+        if is_numbers:
+            with code.when(is_packed):
+                code.do("Py_DecRef", result.get())
+                result.set(self._packed(type_.fields, rows))
         with code.when(result.get() != 0):
             made, lists = result.get(), self._lists
             assert lists is not None
             key = lambda: code.call(PTR, "PyLong_FromVoidPtr", rows)  # noqa: E731
             result.set(self.call(dict.setdefault, [lambda: self.shared(lists), key, lambda: made]))
         return result.get()
+
+    def _packed(self, fields: Sequence[Any], rows: Val) -> Val:
+        *offsets, size = (WORD * word_count(fields[:k]) for k in range(len(fields) + 1))
+        names, formats = list(map(str, offsets)), [field.dtype for field in fields]
+        row_type = np.dtype(
+            {"names": names, "formats": formats, "offsets": offsets, "itemsize": size}
+        )
+        stored = rows.load(PTR, List.STORAGE) + HEADER, rows.load(I64, List.LENGTH) * size
+        copy = functools.partial(self.code.call, PTR, "PyBytes_FromStringAndSize", *stored)
+        return self.call(functools.partial(PackedRows, row_type), [copy])
 
     def shared(self, pointer: Val) -> Val:
         self.code.do("Py_IncRef", pointer)
