@@ -40,6 +40,14 @@ class _TextEqual(_OfText):
         return np.bool_(a == b)
 
 
+class _TextLess(_OfText):
+    result = BOOL
+    samples = ("len([k for k in indices if 'abc'[k] < 'b'])",)
+
+    def evaluate(self, a: str, b: str) -> Any:
+        return np.bool_(a < b)
+
+
 class _TextSlice(_OfText):
     """`text_slice(text, start, count)`. Neither is negative, and the end clips the slice."""
 
@@ -58,4 +66,4 @@ class _TextConcatenate(_OfText):
 
 text_length, text_code = _TextLength("text_length"), _TextCode("text_code")
 text_equal, text_slice = _TextEqual("text_equal"), _TextSlice("text_slice")
-text_concatenate = _TextConcatenate("text_concatenate")
+text_less, text_concatenate = _TextLess("text_less"), _TextConcatenate("text_concatenate")

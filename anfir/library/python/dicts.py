@@ -4,7 +4,6 @@ A dict whose keys are all constants is a record. Any other is a table, whose key
 are in native lists, with their gradients.
 """
 
-import operator
 from collections.abc import Hashable, Iterator, Mapping, MappingView
 from typing import Any
 
@@ -53,7 +52,12 @@ from anfir.library.python.hash_tables import (
     put_at,
     remove_at,
 )
-from anfir.library.python.keys import compare_in_python, hash_in_python, is_plain_tuple
+from anfir.library.python.keys import (
+    compare_in_python,
+    hash_in_python,
+    is_plain_tuple,
+    position_among,
+)
 from anfir.ops.hashing import CHANGES, USED
 
 
@@ -226,10 +230,18 @@ def get_item(record: Record, key: Value) -> Value:
     if record.sites.isdisjoint(current.stage.facts.differentiated):
         return become_table(record)
     # A gradient has the keys of its dict, so they must stay known.
-    position = python_call(_position_among, [record.detail, key], like=0)
-    return call(
-        operator.getitem, tuple_of(get_item(record, lift(k)) for k in record.keys), position
-    )
+    if (found := position_among(key, record.keys)) is None:
+        position = python_call(_position_among, [record.detail, key], like=0)
+    else:
+        position = python_number(found)
+    return call(_value_at, tuple_of(get_item(record, lift(k)) for k in record.keys), position, key)
+
+
+@definition()
+def _value_at(values: tuple[Any, ...], position: int, key: Any) -> Any:
+    if position < 0:
+        raise KeyError(key)
+    return values[position]
 
 
 def _position_among(keys: tuple[Hashable, ...], key: Hashable) -> int:

@@ -36,6 +36,7 @@ from anfir.library.emit import lists
 from anfir.library.python import keys
 from anfir.ops import hashing
 from anfir.ops.hashing import CHANGES, EMPTY, HEADER_ROWS, USED, VACATED
+from anfir.ops.packed_rows import column_of
 
 HASH, BEFORE, AFTER = range(3)  # the fields of a link
 END = -1  # the row before the first and after the last. Its link comes first
@@ -282,7 +283,6 @@ class HashTable:
 
 def insertion_order(links: Sequence[Sequence[Any]]) -> Iterator[int]:
     """The rows, from links that have been handed to Python."""
-    row = links[END + 1][AFTER]
-    while row != END:
+    after, row = column_of(links, AFTER), END
+    while (row := after[row + 1]) != END:
         yield row
-        row = links[row + 1][AFTER]

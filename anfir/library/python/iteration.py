@@ -54,7 +54,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit import flat, lists, slices
 from anfir.library.emit.indexing import subarray
 from anfir.library.emit.numbers import index_node
-from anfir.library.python import dicts
+from anfir.library.python import dicts, text
 from anfir.library.python.iterables import is_an_iterator, zipped
 from anfir.library.python.iterables import numbered as numbered_stream
 from anfir.library.python.iterators import Adapter, Cursor, Kept, in_step, in_step_with, pulled
@@ -107,6 +107,8 @@ def stream_or_items(value: Value) -> Items | Streamed:
         return value.items
     if isinstance(value, Record) and value.form in _WALKS:
         return _WALKS[value.form](*value.items)
+    if text.is_read_at_run_time(value):
+        return Counted(lambda: text.length(value), lambda i: text.character(value, i))
     if isinstance(value, Known) and isinstance(
         value.value, str | bytes | frozenset | enum.EnumType | enum.Flag
     ):

@@ -4,8 +4,10 @@ Real numbers, strings, constants and tuples of them are handled natively. Python
 any other key. Both give Python's own hash, so that `Fraction(1)` finds `1.0`.
 """
 
+import functools
 import numbers
 import operator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -36,7 +38,7 @@ from anfir.library.python.classes import guarded_defining_class
 from anfir.library.python.comparisons import holds_nan, may_hold_nan, nan_refusal
 from anfir.ops import hashing
 
-MAX_COMPARED = 32  # members of a constant set that are tried one by one
+MAX_COMPARED = 32  # constant keys that are tried one by one
 
 
 def _without_nan(key: Any) -> Any:
@@ -125,21 +127,29 @@ def _all_same(pairs: list[tuple[Value, Value]]) -> Value:
     so_far = ops.constant(True)
     for position, pair in enumerate(pairs):
         if position and not all(map(is_native, pair)):
-            return branch(so_far, lambda: _all_same(pairs[position:]), lambda: FALSE)  # noqa: B023
+            return branch(so_far, functools.partial(_all_same, pairs[position:]), lambda: FALSE)
         so_far = ops.bitwise_and(so_far, number_node(same_key(*pair)))
     return python_number(so_far) if pairs else TRUE
 
 
+def position_among(key: Value, constants: Collection[object]) -> Node | None:
+    """Negative if it is none of them. None unless they are few, and all are native keys."""
+    if len(constants) > MAX_COMPARED:
+        return None
+    members = list(map(lift, constants))
+    if not all(map(is_native, [key, *members])):
+        return None
+    code, found = hash_of(key), ops.constant(-1)
+    for position, member in enumerate(members):
+        has_hash = ops.equal(code, hash_of(member))
+        is_it = branch(has_hash, functools.partial(same_key, member, key), lambda: FALSE)
+        found = ops.select(number_node(is_it), position, found)
+    return found
+
+
 def in_constant_set(key: Value, container: Value) -> Value | None:
-    """`key in container`, if that is a display of a few native keys; otherwise None."""
+    """`key in container`, if that is a short display of constants; otherwise None."""
     if not (isinstance(container, Known) and type(container.value) is frozenset):
         return None
-    members = list(map(lift, container.value))
-    if len(members) > MAX_COMPARED or not all(map(is_native, [key, *members])):
-        return None
-    code, found = hash_of(key), ops.constant(False)
-    for member in members:
-        has_hash = ops.equal(code, hash_of(member))
-        is_it = branch(has_hash, lambda: same_key(member, key), lambda: FALSE)  # noqa: B023
-        found = ops.bitwise_or(found, number_node(is_it))
-    return python_number(found)
+    position = position_among(key, container.value)
+    return None if position is None else python_number(ops.greater_equal(position, 0))

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from anfir.library.abstract.registry import METHODS, definition, library_class, rule
-from anfir.library.abstract.values import Known, Value, is_record
+from anfir.library.abstract.staging import call
+from anfir.library.abstract.values import Known, Value, is_record, lift
 from anfir.library.python.classes import nominal_type
 from anfir.library.python.dicts import calls_python
 from anfir.library.python.hash_tables import (
@@ -29,6 +30,24 @@ from anfir.ops.hashing import CHANGES, EMPTY, FILL, FINGER, LARGE_TABLE, NO_HASH
 
 def _hash_as_frozen(members: set[Any]) -> int:
     return hash(frozenset(members))
+
+
+def _layout(members: frozenset[Any]) -> Any:
+    return occupied_slots(members)
+
+
+@rule(_layout)
+def _layout_now_or_later(members: Value) -> Value:
+    """The hashes of numbers are the same in each process that may load the program."""
+    if isinstance(members, Known) and _holds_only_numbers(members.value):
+        return lift(tuple(occupied_slots(members.as_a(frozenset)).tolist()))
+    return call(occupied_slots, members)
+
+
+def _holds_only_numbers(found: object) -> bool:
+    if isinstance(found, tuple | frozenset):
+        return all(map(_holds_only_numbers, found))
+    return type(found) in (bool, int, float)
 
 
 calls_python(occupied_slots, like=np.arange(1))
@@ -209,7 +228,7 @@ class Set(HashTable):
             is_copy = header(self.slots, FILL) == 0 and capacity(self.slots) == clean_capacity
             for code, item in _hashed(other):
                 self._add(code, item)
-            if is_copy:
+            if is_copy and len(self) == len(other):
                 self._rearrange(positions)
 
     def _rearrange(self, positions: Any) -> None:
@@ -304,7 +323,7 @@ def _update(target: Any, items: Any, /) -> None:
             is_clean = header(items.slots, FILL) == len(items)
             target._merge(items, capacity(items.slots) if is_clean else 0, items._occupied())
     elif _is_any_set(items):  # one of Python's own, as a display of constants is
-        layout = occupied_slots(items)
+        layout = _layout(items)
         target._merge(items, int(layout[0]), layout[1:])
     else:
         if _is_dict(items):

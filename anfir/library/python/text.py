@@ -1,6 +1,6 @@
 """Strings. One that is only known at run time is a Python object, handled by calling Python.
 
-Lengths, items, slices, `+`, `==` and `ord` have primitives, since loops repeat them.
+Lengths, items, slices, `+`, comparisons and `ord` have primitives, since loops repeat them.
 """
 
 import functools
@@ -34,13 +34,31 @@ from anfir.library.emit.numbers import index_node
 from anfir.library.emit.python_calls import python_call
 from anfir.ops import layouts
 from anfir.ops.attributes import PURE
-from anfir.ops.text import text_code, text_concatenate, text_equal, text_length, text_slice
+from anfir.ops.text import (
+    text_code,
+    text_concatenate,
+    text_equal,
+    text_length,
+    text_less,
+    text_slice,
+)
 
 _METHODS = (
     "capitalize casefold center count endswith find format index isalnum isalpha isdigit islower "
     "isspace isupper ljust lower lstrip partition removeprefix removesuffix replace rfind rjust "
     "rsplit rstrip split splitlines startswith strip title upper zfill"
 )
+
+# The primitive behind each, whether it swaps the operands, and whether it negates the answer.
+_COMPARISONS: dict[object, tuple[ops.Primitive, bool, bool]] = {
+    operator.eq: (text_equal, False, False),
+    operator.ne: (text_equal, False, True),
+    operator.lt: (text_less, False, False),
+    operator.ge: (text_less, False, True),
+    operator.gt: (text_less, True, False),
+    operator.le: (text_less, True, True),
+}
+MAX_SPELLED_OUT = 256  # the characters of a longer constant are not constants themselves
 
 
 def is_text(value: Value) -> bool:
@@ -71,10 +89,21 @@ def _are_native(*values: Value) -> bool:
     return all(python_type(x) is str for x in values) and not all(map(is_constant, values))
 
 
-def _length(text: Value) -> Node:
+def length(text: Value) -> Node:
     if isinstance(text, Known):
         return ops.constant(len(text.as_a(str)))
     return text_length(object_node(text))
+
+
+def character(text: Value, position: Node) -> Value:
+    return Opaque(text_slice(object_node(text), position, 1), str)
+
+
+def is_read_at_run_time(value: Value) -> bool:
+    """Whether it is a string whose characters a loop reads one by one."""
+    if python_type(value) is not str:
+        return False
+    return not isinstance(value, Known) or len(value.as_a(str)) > MAX_SPELLED_OUT
 
 
 def _is_int(value: Value) -> bool:
@@ -89,10 +118,10 @@ def _is_plain_slice(key: Record) -> bool:
 def get_item(text: Value, key: Value) -> Value:
     if python_type(text) is str and not (is_constant(text) and is_constant(key)):
         if _is_int(key):
-            start = slices.position(index_node(key), _length(text), "string index out of range")
-            return Opaque(text_slice(object_node(text), start, 1), str)
+            start = slices.position(index_node(key), length(text), "string index out of range")
+            return character(text, start)
         if isinstance(key, Record) and _is_plain_slice(key):
-            start, count, _ = slices.span(key, _length(text))
+            start, count, _ = slices.span(key, length(text))
             start = ops.select(ops.equal(count, 0), 0, start)
             return Opaque(text_slice(object_node(text), start, count), str)
     return evaluate(operator.getitem, "", text, key)
@@ -125,8 +154,15 @@ def _method(function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> V
 for _name in _METHODS.split():
     METHODS[str, _name] = _function = getattr(str, _name)
     rule(_function)(functools.partial(_method, _function))
-for _function in (str, repr, ascii, format, chr, hex, bin, oct):
+for _function in (str, repr, ascii, chr, hex, bin, oct):
     rule(_function, takes_unions=True)(functools.partial(evaluate, _function, ""))
+
+
+@rule(format, takes_unions=True)
+def _format(value: Value, specification: Value = Known(""), /) -> Value:
+    if isinstance(value, Opaque) and value.kind is str and specification == Known(""):
+        return value
+    return evaluate(format, "", value, specification)
 
 
 @rule(ord)
@@ -134,13 +170,13 @@ def _ord(text: Value, /) -> Value:
     if not _are_native(text):
         return evaluate(ord, 0, text)
     message = "ord() expected a character, but string of length {} found"
-    require(ops.equal(length := _length(text), 1), TypeError, message, length)
+    require(ops.equal(length(text), 1), TypeError, message, length(text))
     return python_number(text_code(object_node(text), 0))
 
 
 @rule(str.__len__)
 def _len(text: Value, /) -> Value:
-    return python_number(_length(text))
+    return python_number(length(text))
 
 
 METHODS[str, "__len__"] = str.__len__
@@ -159,9 +195,10 @@ METHODS[str, "join"] = str.join
 
 def binary(operation: Callable[..., Any], a: Value, b: Value) -> Value:
     """One of the two is a string."""
-    if operation in (operator.eq, operator.ne) and _are_native(a, b):
-        are_equal = text_equal(object_node(a), object_node(b))
-        return python_number(are_equal if operation is operator.eq else ops.invert(are_equal))
+    if operation in _COMPARISONS and _are_native(a, b):
+        test, is_swapped, is_negated = _COMPARISONS[operation]
+        holds = test(*map(object_node, (b, a) if is_swapped else (a, b)))
+        return python_number(ops.invert(holds) if is_negated else holds)
     if operation is operator.add and _are_native(a, b):
         return concatenate([a, b])
     is_comparison = operation.__name__ in ("lt", "le", "gt", "ge", "eq", "ne", "contains")

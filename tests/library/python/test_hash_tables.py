@@ -284,3 +284,30 @@ def test_native_keys_make_no_call_of_python():
 
     calls = calls_of(ops.python, last_stage(f, "abcab", np.ones(3)))
     assert all(isinstance(call.operands[0].value, ops.layouts.Constant) for call in calls)
+
+
+def test_order_of_a_large_set():
+    def f(n):
+        members = {k * k * 7919 for k in range(n)}
+        return np.array(list(members))
+
+    agrees(f, "native", 90_000)
+
+
+def test_gradient_by_a_dict_with_a_computed_key(backend):
+    def f(weights, sequence):
+        return sum(weights[sequence[k]] ** k for k in range(len(sequence)))
+
+    gradient = anfir.compile(anfir.grad(f), backend=backend)
+    assert gradient({"a": 2.0, "b": 3.0}, "abba") == {"a": 12.0, "b": 7.0}
+    with pytest.raises(KeyError, match="c"):
+        gradient({"a": 2.0, "b": 3.0}, "abc")
+
+
+def test_a_long_table_of_mixed_numbers_is_returned(backend):
+    def f(x):
+        return {(k, k % 2 == 0): (x[k], np.int8(k), 0.5 * k) for k in range(len(x))}, [
+            (1j * k, None if k % 3 else k) for k in range(len(x))
+        ]
+
+    agrees(f, backend, normal(40).astype(np.float32))

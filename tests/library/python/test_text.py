@@ -29,3 +29,26 @@ def test_a_bad_format_raises_where_the_text_is_made(backend):
         return x
 
     agrees(f, backend, 1.5)
+
+
+def test_a_loop_over_a_long_string(backend):
+    def f(sequence):
+        counts = {}
+        for position, base in enumerate(sequence):
+            counts[base] = counts.get(base, 0) + position
+        return (
+            counts,
+            [f"<{base}>" for base in sequence[len(counts) : 9]],
+            "".join(reversed(sequence)),
+        )
+
+    agrees(f, backend, "ACGTé" * 2000)
+
+
+def test_comparing_computed_strings(backend):
+    def f(text, i, j):
+        a, b = text[i:], text[j : j + 3]
+        return a == b, a != b, a < b, a <= b, a > b, a >= b, a == "ab€"
+
+    for i, j in [(3, 0), (3, 3), (0, 3), (4, 1), (-3, 9), (9, -1)]:
+        agrees(f, backend, "abcab€", i, j)

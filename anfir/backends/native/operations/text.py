@@ -83,6 +83,11 @@ def _equal(f: Function, node: CNode, first: Node, second: Node) -> object:
     )
 
 
+@native(text.text_less)
+def _less(f: Function, node: CNode, a: Node, b: Node) -> Val:
+    return _call_api(f, node, I32, "PyUnicode_Compare", _object(f, a), _object(f, b)) < 0
+
+
 @native(text.text_slice)
 def _slice(f: Function, node: CNode, x: Node, start: Node, count: Node) -> Val:
     low = f.scalar(start)
