@@ -85,7 +85,8 @@ def _report(
         error = trail[0].error(message.format(*numbers))
         if message == NO_MEMORY and numbers[0] == _SATURATED:
             error = ValueError("array is too big")
-    if not (trail and trail[0].is_catchable):
+    # An exception that ends the call from inside a `try` has passed it by. See Note [Signals].
+    if words[Context.DEFERRING] or not (trail and trail[0].is_catchable):
         error = past_handlers(error, handled)
     frames = [frame for site in trail for frame in site.frames]
     raise with_frames(located(error, frames), frames)

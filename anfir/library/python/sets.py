@@ -24,6 +24,7 @@ from anfir.library.python.hash_tables import (
     row_in_slot,
     set_header,
 )
+from anfir.library.python.iterables import is_iterator
 from anfir.library.python.real_sets import occupied_slots, set_like
 from anfir.ops.hashing import CHANGES, EMPTY, FILL, FINGER, LARGE_TABLE, NO_HASH, USED
 
@@ -255,7 +256,7 @@ def _is_set_record(value: Value) -> Value:
 
 @definition()
 def _is_any_set(value: object) -> bool:
-    return isinstance(value, (set, frozenset))
+    return not is_iterator(value) and isinstance(value, (set, frozenset))
 
 
 def _is_dict(value: object) -> bool:

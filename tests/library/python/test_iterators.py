@@ -162,6 +162,8 @@ def searched_and_unpacked(x):
     a, b = itertools.islice(items, 2)
     head = list(itertools.takewhile(lambda k: k < 7, items))
     c, *rest = items
+    halves = iter(range(5))
+    found = found, next(halves), dict(zip(halves, "ab")), set(halves), set(k for k in range(2))
     return found, a, b, head, c, rest, sum(holder["items"]), sum(holder["items"])
 
 
