@@ -1,13 +1,13 @@
 """The hash of a key, and whether two keys are one.
 
-Real numbers, strings, constants and tuples of them are handled natively. Python is asked about
-any other key. Both give Python's own hash, so that `Fraction(1)` finds `1.0`.
+Real numbers, strings, constants, and tuples and frozen dataclasses of them are handled natively.
+Python is asked about any other key. Both give Python's hash, so `Fraction(1)` finds `1.0`.
 """
 
 import functools
 import numbers
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,16 @@ def is_plain_tuple(key: Value) -> bool:
     )
 
 
+def fields_as_tuple(key: object) -> tuple[Any, ...] | None:
+    """Of a frozen dataclass that hashes and compares as this tuple does. It has a rule."""
+
+
+def _parts(key: Record) -> Sequence[Value]:
+    whole = key if is_record(key, tuple) else call(fields_as_tuple, key)
+    assert isinstance(whole, Record)
+    return whole.items
+
+
 def _family(key: Value) -> type | None:
     """Keys of different families are unequal. A key of none may equal anything."""
     if isinstance(key, Number):
@@ -74,12 +84,15 @@ def _family(key: Value) -> type | None:
         return numbers.Real if type(key.value) is float or abs(key.real) < 2**63 else None
     if key == NONE or python_type(key) is str:
         return python_type(key)
-    return tuple if is_plain_tuple(key) else None
+    if is_record(key, tuple):
+        return tuple if is_plain_tuple(key) else None
+    return key.form if isinstance(key, Record) and call(fields_as_tuple, key) != NONE else None
 
 
-def is_native(key: Value) -> bool:
-    parts = key.items if isinstance(key, Record) else ()
-    return _family(key) is not None and all(map(is_native, parts))
+def _is_native(key: Value) -> bool:
+    if _family(key) is None:
+        return False
+    return not isinstance(key, Record) or all(map(_is_native, _parts(key)))
 
 
 def hash_of(key: Value) -> Node:
@@ -92,8 +105,8 @@ def _hash(key: Value) -> Node:
         node = number_node(key)
         widest = {"f": np.float64, "u": np.uint64}.get(node.numeric.dtype.kind, np.int64)
         return hashing.hash_number(ops.cast(node, np.dtype(widest)))
-    if family is tuple and isinstance(key, Record):
-        return hashing.hash_tuple(*map(hash_of, key.items))
+    if family and isinstance(key, Record):
+        return hashing.hash_tuple(*map(hash_of, _parts(key)))
     if family or (isinstance(key, Known) and is_constant(key) and not holds_nan(key.value)):
         return hashing.hash_object(text.object_node(key))
     return number_node(call(hash_in_python, key))
@@ -115,8 +128,9 @@ def _same(held: Value, wanted: Value) -> Value:
     if first is not second or held == NONE:
         return Known(first is second)
     if isinstance(held, Record) and isinstance(wanted, Record):
-        pairs = list(zip(held.items, wanted.items, strict=False))
-        return _all_same(pairs) if len(held.items) == len(wanted.items) else FALSE
+        ours, theirs = _parts(held), _parts(wanted)
+        pairs = list(zip(ours, theirs, strict=False))
+        return _all_same(pairs) if len(ours) == len(theirs) else FALSE
     both = ops.bitwise_and(may_hold_nan(held), may_hold_nan(wanted))
     refuse_unless(ops.invert(both), str(nan_refusal()))
     return call(bool, call(operator.eq, held, wanted))
@@ -126,7 +140,7 @@ def _all_same(pairs: list[tuple[Value, Value]]) -> Value:
     """Python's comparisons may have effects, so they wait for the items before them."""
     so_far = ops.constant(True)
     for position, pair in enumerate(pairs):
-        if position and not all(map(is_native, pair)):
+        if position and not all(map(_is_native, pair)):
             return branch(so_far, functools.partial(_all_same, pairs[position:]), lambda: FALSE)
         so_far = ops.bitwise_and(so_far, number_node(same_key(*pair)))
     return python_number(so_far) if pairs else TRUE
@@ -137,7 +151,7 @@ def position_among(key: Value, constants: Collection[object]) -> Node | None:
     if len(constants) > MAX_COMPARED:
         return None
     members = list(map(lift, constants))
-    if not all(map(is_native, [key, *members])):
+    if not all(map(_is_native, [key, *members])):
         return None
     code, found = hash_of(key), ops.constant(-1)
     for position, member in enumerate(members):

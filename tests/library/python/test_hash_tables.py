@@ -4,7 +4,7 @@ import collections
 import enum
 import math
 import tracemalloc
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
@@ -184,11 +184,25 @@ def test_keys_that_python_hashes_meet_native_ones(backend):
     agrees(f, backend, Fraction(1, 2), 0.5)
 
 
+def test_frozen_dataclasses_as_keys(backend):
+    @dataclass(frozen=True)
+    class Tagged(Boxed):
+        note: int = field(compare=False)
+
+    def f(x):
+        keys = [Boxed(v) for v in x] + [Tagged(x[0], k) for k in range(3)] + [(x[0],)]
+        return list(set(keys)), Boxed(0.5) in dict.fromkeys(keys)
+
+    agrees(f, backend, np.array([0.5, 2.0, 0.5, -1.0]))
+
+
 def test_a_key_without_a_hash(backend):
     agrees(lambda n: {n: 1}[n, [n]], backend, 1)
 
 
-@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: (1, x), lambda x: Boxed(x)])
+@pytest.mark.parametrize(
+    "wrap", [lambda x: x, lambda x: (1, x), lambda x: Boxed(x), lambda x: complex(x)]
+)
 def test_a_second_nan_is_refused(jit, wrap):
     def f(x, y):
         return wrap(y) in {wrap(x), wrap(0.0)}
@@ -280,7 +294,7 @@ def test_slices_of_a_string_as_keys(backend):
 
 def test_native_keys_make_no_call_of_python():
     def f(sequence, x):
-        return len(count_words(sequence, 2)) + len({(v, None) for v in x} - {(x[0], None)})
+        return len(count_words(sequence, 2)) + len({(v, None) for v in x} - {Boxed(x[0])})
 
     calls = calls_of(ops.python, last_stage(f, "abcab", np.ones(3)))
     assert all(isinstance(call.operands[0].value, ops.layouts.Constant) for call in calls)
