@@ -20,11 +20,12 @@ with collector.making_long_lived():
     )
     from anfir.calling.ambient import debug_nans
     from anfir.calling.transforms import callback, grad_into, stop_gradient
-    from anfir.errors import CompileError, InternalError, PassError
+    from anfir.errors import CompileError, FallbackWarning, InternalError, PassError
 
 __version__ = "0.1.0"
 __all__ = [
     "CompileError",
+    "FallbackWarning",
     "InternalError",
     "PassError",
     "callback",

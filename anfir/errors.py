@@ -30,6 +30,12 @@ class InternalError(Exception):
     __module__ = "anfir"
 
 
+class FallbackWarning(UserWarning):
+    """A function of the program's own runs in Python. The text names the line and the cause."""
+
+    __module__ = "anfir"
+
+
 def compile_error(cause: str, path: Sequence[Location], hint: str = "") -> CompileError:
     """`path` is the place of the fault, then the calls that led there."""
     lines = [cause]

@@ -38,11 +38,7 @@ class _Planner:
                 self.callers[inner].append(node)
         # The positions at which each graph may write each alias class, in calls and regions too.
         self.writes: defaultdict[tuple[FuncGraph | None, Memory], list[int]] = defaultdict(list)
-        work = [
-            (n, self.aliases[ops.accessed(n)])
-            for n in self.positions
-            if isinstance(n.prim, ops.Write)
-        ]
+        work = [(n, memory) for n in self.positions for memory in self.aliases.written_by(n)]
         for node, memory in work:
             places = self.writes[node.func_graph, memory]
             if not places:

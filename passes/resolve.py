@@ -1,8 +1,6 @@
 """Turns each name that a parsed function does not bind into the path at which it is found."""
 
-import dis
-from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, cast
 
 from anfir.calling.sources import Attribute, Entry, Fixed, Item, Source
@@ -15,13 +13,6 @@ captured = syntax.Syntax("captured")
 
 def globals_of(function: FunctionType) -> Source:
     return Fixed(function.__globals__, function.__module__ or "globals")
-
-
-def global_names(code: CodeType) -> Iterator[str]:
-    """The global names that the code reads, including in nested functions."""
-    yield from (x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
-    for inner in code.co_consts:
-        yield from global_names(inner) if isinstance(inner, CodeType) else ()
 
 
 def resolve_names(graph: FuncGraph, function: FunctionType, origin: Source) -> bool:

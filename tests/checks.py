@@ -42,7 +42,7 @@ def gradient_agrees(fn, *args, backend, wrt=(0,)):
 
 def refusal_message(fn, *args):
     with pytest.raises(anfir.CompileError) as caught:
-        anfir.compile(fn, backend="numpy")(*args)
+        anfir.compile(fn, backend="numpy", strict=True)(*args)
     return str(caught.value)
 
 

@@ -11,7 +11,7 @@ from anfir.analysis.union_find import DisjointSet
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Rows
-from anfir.ops.attributes import FROZEN, OVERLAPPING, WRITTEN
+from anfir.ops.attributes import FROZEN, OVERLAPPING, SHARES, WRITTEN
 
 
 @attrs.define(eq=False, slots=False)
@@ -89,8 +89,28 @@ class Aliases:
             if has_memory(target):
                 _unify(self[source], self[target])
                 self[target].escapes = True
+        self._shared: list[Node] = []  # the arrays and lists that Python may write at any call
+        self._has_pythons = False
         for node in statements(root):
             self._visit(node)
+        self._share()
+
+    def _share(self) -> None:
+        """An array that comes from Python may be any that has gone there."""
+        held = reachable((self[x] for x in self._shared), Memory._held)
+        lists = {memory for memory in held if memory.fields}
+        lists.update(self[x] for x in self._shared if type(x.type) is Rows)
+        self._pythons = [memory for memory in held if memory not in lists]
+        for memory in self._pythons:
+            memory.written = memory.in_pieces = memory.escapes = True
+        for memory in self._pythons if self._has_pythons else ():
+            _unify(self._pythons[0], memory)
+
+    def written_by(self, node: CNode) -> list[Memory]:
+        """The alias classes that a call of a primitive may write."""
+        if isinstance(node.prim, ops.Write):
+            return [self[ops.accessed(node)]]
+        return [memory.root for memory in self._pythons] if SHARES.is_on(node) else []
 
     def __getitem__(self, node: Node) -> Memory:
         if node not in self._memory:
@@ -135,6 +155,11 @@ class Aliases:
         elif prim is None:
             for argument in filter(has_memory, call_arguments(node)):
                 self[argument].in_pieces = True
+        elif prim is ops.python:
+            self._shared += filter(has_memory, node.operands if SHARES.is_on(node) else ())
+        elif prim is ops.shared_array:
+            self._shared.append(node)
+            self._has_pythons = self[node].repeats = True
         elif prim is ops.undefined:
             self[node].in_pieces = True
         elif prim is ops.loop:

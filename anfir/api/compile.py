@@ -43,39 +43,56 @@ def compile(
     fn: Callable[P, R],
     *,
     backend: str = ...,
+    strict: bool = ...,
     plugins: Iterable[object] = ...,
     save_graphs: Folder = ...,
 ) -> Function[P, R]: ...
 @overload
 def compile(
-    *, backend: str = ..., plugins: Iterable[object] = ..., save_graphs: Folder = ...
+    *,
+    backend: str = ...,
+    strict: bool = ...,
+    plugins: Iterable[object] = ...,
+    save_graphs: Folder = ...,
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
 def compile(
     fn: Callable[..., Any] | None = None,
     *,
     backend: str = "native",
+    strict: bool = False,
     plugins: Iterable[object] = (),
     save_graphs: Folder = None,
 ) -> Any:
     """Compile `fn` on its first call with each signature. Also a decorator.
 
     The result gives what CPython gives, or raises `CompileError`. `backend` is "native", "cuda"
-    for a GPU, or "numpy" for the reference. `save_graphs` is a folder for the IR after each pass.
+    for a GPU, or "numpy" for the reference. With `strict`, a line that would run in Python is
+    refused. `save_graphs` is a folder for the IR after each pass.
     """
     kind = backend_named(backend)
     if isinstance(plugins, str) or not isinstance(plugins, Iterable):
         raise TypeError("plugins must be a list of modules or objects")
-    options = Options(tuple(plugins), None if save_graphs is None else Path(save_graphs).resolve())
+    options = Options(
+        tuple(plugins), None if save_graphs is None else Path(save_graphs).resolve(), bool(strict)
+    )
     if fn is None:
         return functools.partial(
-            compile, backend=backend, plugins=options.plugins, save_graphs=options.save_graphs
+            compile,
+            backend=backend,
+            strict=strict,
+            plugins=options.plugins,
+            save_graphs=options.save_graphs,
         )
     require_callable(fn)
     if os.environ.get("ANFIR_DISABLE") == "1":
         return fn
     if isinstance(fn, CompiledFunction):
         inner, fn = fn.options, fn.function
-        options = Options(inner.plugins + options.plugins, options.save_graphs or inner.save_graphs)
+        options = Options(
+            inner.plugins + options.plugins,
+            options.save_graphs or inner.save_graphs,
+            options.is_strict or inner.is_strict,
+        )
     return kind(fn, options)
 
 

@@ -12,8 +12,11 @@ from anfir.backends.native.control import numpy_reason
 from anfir.backends.native.operations import tiny
 from anfir.backends.native.parallel import parallel_call
 from anfir.backends.native.runtime.threads import thread_count
+from anfir.calling.replay.expectations import MISSES
+from anfir.calling.replay.sites import site_in
 from anfir.ir import CNode, DebugInfo, FuncGraph, Node, Visitor, graphs
 from anfir.ir.types import Tensor, is_tiny
+from anfir.ops import layouts
 from anfir.ops.attributes import BORROW, CHECKPOINT, FROZEN, SEGMENT, TAPE
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
@@ -51,7 +54,14 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
             continue
         for node in graph.order:
             half = _half(node)
-            if is_loopless(node):
+            if node.prim is ops.python and (said := _python_note(node)) is not None:
+                yield from [(node.debug_info, said)] if said else ()
+            elif _is_miss(node):
+                yield (
+                    node.debug_info,
+                    "is compiled once a call has shown what Python gives before it",
+                )
+            elif is_loopless(node):
                 yield from _tiny_notes(node) if is_native else ()
             elif node.prim is ops.fused:
                 yield from _kernel_notes(node, kernels := kernels + 1, is_native)
@@ -68,6 +78,22 @@ def _device_notes(root: FuncGraph) -> Iterator[Note]:
             continue
         for node in graph.order:
             yield from ((node.debug_info, _half(node) + text) for text in placement_notes(node))
+
+
+def _python_note(node: CNode) -> str | None:
+    """For the calls of an open program. Those that only serve another are passed over."""
+    layout = ops.PythonCall(node).layout
+    if site := site_in(layout):
+        return f"runs in Python: {site.cause or 'the program asks for it'}"
+    home = str(getattr(getattr(layout, "function", None), "__module__", ""))
+    return (
+        "" if isinstance(layout, layouts.Leaf) or home.startswith("anfir.calling.replay") else None
+    )
+
+
+def _is_miss(node: CNode) -> bool:
+    raised = ops.Raise.of(node)
+    return raised is not None and getattr(raised.layout, "function", None) in MISSES
 
 
 def _half(node: CNode) -> str:

@@ -14,8 +14,9 @@ import attrs
 
 from anfir import loading
 from anfir.api.entry_points import declared
+from anfir.api.replaying import until_done, warn_of_fallbacks
 from anfir.backends.llvm.jit import target
-from anfir.backends.native import MachineCode, NativeCallable, NativeProgram, slow_path
+from anfir.backends.native import DECLINED, MachineCode, NativeCallable, NativeProgram, slow_path
 from anfir.backends.native.entry.host import require_known_host
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.cache.programs import Stored
@@ -23,6 +24,8 @@ from anfir.cache.warm_start import WarmStart
 from anfir.calling.ambient import HUNTING_NANS, hunting
 from anfir.calling.innermost import innermost
 from anfir.calling.interface import Interface
+from anfir.calling.replay.log import Log
+from anfir.calling.replay.profile import Profile
 from anfir.calling.sources import Arguments
 from anfir.calling.transforms import Compiled, Transformed
 from anfir.compiling import compiling, lock
@@ -44,12 +47,14 @@ else:
     lowering = _Lowering()
 
 MAX_COMPILATIONS = 256
+MAX_TRIED = 4  # open programs whose entries are tried before Python tests the guards
 
 
 @attrs.frozen
 class Options:
     plugins: tuple[object, ...] = ()
     save_graphs: Path | None = None
+    is_strict: bool = False
 
 
 class Compilation:
@@ -98,6 +103,7 @@ class CompiledFunction(Compiled):
         self.function, self.options = function, options
         self._history: Callable[[], SizeHistory] = functools.cache(lambda: lowering.SizeHistory())
         self._compilations: list[Compilation] = []
+        self._profile = Profile(options.is_strict)
 
     @property
     def compilations(self) -> int:
@@ -113,10 +119,14 @@ class CompiledFunction(Compiled):
     def record(self, /, *args: Any, **kwargs: Any) -> FuncGraph:
         """Run once on the NumPy back end. Each node of the result that ran holds its last value."""
         arguments, keywords = _flat(args, kwargs)
-        graph, interface = self.lower(arguments, keywords, lowering.SizeHistory())
-        recorded = lowering.snapshot(graph)
-        lowering.NumPyProgram(recorded, record=True).call(interface, arguments)
-        return recorded
+
+        def once(log: Log) -> FuncGraph:
+            graph, interface = self.lower(arguments, keywords, lowering.SizeHistory())
+            recorded, log.written = lowering.snapshot(graph), _written(interface, arguments)
+            lowering.NumPyProgram(recorded, record=True).call(interface, arguments)
+            return recorded
+
+        return until_done(Log(self._profile, arguments), once, self._retire)  # type: ignore[no-any-return]
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What became of each line in the program for these arguments. It is not run."""
@@ -139,7 +149,7 @@ class CompiledFunction(Compiled):
         observers: Sequence[Observer] = (),
     ) -> tuple[FuncGraph, Interface]:
         """Run the pipeline."""
-        request = lowering.Request(self.function, arguments, keywords, history)
+        request = lowering.Request(self.function, arguments, keywords, history, self._profile)
         return lowering.observed(request, self.backend, self.options.plugins, observers)
 
     def with_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
@@ -160,7 +170,45 @@ class CompiledFunction(Compiled):
             with compiling():
                 self._compilations.append(new := self._compile(arguments, keywords))
             new.reason = "".join(reasons[:1])
-            return new
+        warn_of_fallbacks(new.interface, self._profile)
+        return new
+
+    def run(
+        self,
+        arguments: Arguments,
+        keywords: tuple[str, ...],
+        use: Callable[[Compilation], Any],
+        find: Callable[[Arguments, tuple[str, ...]], Compilation] | None = None,
+    ) -> Any:
+        """Let `use` run the program for this call, and after a miss, the next one."""
+        find = find or self.compilation
+        found = [find(arguments, keywords)]
+        if found[0].interface.boundary is None:
+            return use(found[0])
+
+        def once(log: Log) -> Any:
+            while True:
+                compilation = found.pop() if found else find(arguments, keywords)
+                log.written = _written(compilation.interface, arguments)
+                if (result := use(compilation)) is not DECLINED:
+                    return result
+
+        return until_done(Log(self._profile, arguments), once, self._retire)
+
+    def call_with(self, compilation: Compilation, arguments: Arguments) -> Any:
+        """For `run`: the call by position, which this compilation accepts."""
+        if compilation.interface.boundary is None:
+            return self(*arguments)  # type: ignore[operator]
+        with hunting(False):
+            return self._call_open(compilation, arguments)
+
+    def _call_open(self, compilation: Compilation, arguments: Arguments) -> Any:
+        return compilation.program.call(compilation.interface, arguments)
+
+    def _retire(self, log: Log) -> None:
+        with lock:
+            kept = (x for x in self._compilations if x.interface.boundary is not log.boundary)
+            self._compilations[:] = kept if log.boundary else self._compilations
 
     def _lowered(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         savers = lowering.savers(self.options.save_graphs)
@@ -169,14 +217,17 @@ class CompiledFunction(Compiled):
 
     def _hunt_nans(self, arguments: Arguments, keywords: tuple[str, ...]) -> Any:
         """A program with no outward effect runs at full speed, and again if it must be watched."""
-        found = self.with_graph(arguments, keywords)
-        if found.interface.outline.has_io or found.interface.outline.may_overlap:
-            return lowering.watched(found.graph, found.interface, arguments)
-        inputs = found.interface.copied(found.interface.values(arguments), only_written=True)
-        result = found.on_values(*found.interface.values(arguments))
-        if lowering.holds_nan(result):
-            found.watched(*inputs)
-        return result
+
+        def hunt(found: Compilation) -> Any:
+            if found.interface.outline.has_io or found.interface.outline.may_overlap:
+                return lowering.watched(found.graph, found.interface, arguments)
+            inputs = found.interface.copied(found.interface.values(arguments), only_written=True)
+            result = found.on_values(*found.interface.values(arguments))
+            if lowering.holds_nan(result):
+                found.watched(*inputs)
+            return result
+
+        return self.run(arguments, keywords, hunt, self.with_graph)
 
     def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         raise NotImplementedError
@@ -199,6 +250,10 @@ def _flat(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tup
     return (*args, *kwargs.values()), tuple(kwargs)
 
 
+def _written(interface: Interface, arguments: Arguments) -> Callable[[], list[Any]]:
+    return lambda: [interface.inputs[k].fetch(arguments) for k in interface.outline.written]
+
+
 class NumPyFunction(CompiledFunction):
     backend = "numpy"
 
@@ -211,8 +266,7 @@ class NumPyFunction(CompiledFunction):
         arguments, keywords = _flat(args, kwargs)
         if HUNTING_NANS.get():
             return self._hunt_nans(arguments, keywords)
-        compilation = self.compilation(arguments, keywords)
-        return compilation.program.call(compilation.interface, arguments)
+        return self.run(arguments, keywords, lambda x: x.program.call(x.interface, arguments))
 
 
 class _Unavailable(NumPyFunction):
@@ -237,8 +291,9 @@ class CudaFunction(CompiledFunction):
         if HUNTING_NANS.get():
             return self._hunt_nans(arguments, keywords)
         with _cuda().Imports() as imports:
-            compilation = self.compilation(arguments, keywords)
-            return compilation.program.call(compilation.interface, arguments, imports)
+            return self.run(
+                arguments, keywords, lambda x: x.program.call(x.interface, arguments, imports)
+            )
 
     def with_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         """Its callers keep copies of the inputs, and a device array's stand-in has no elements."""
@@ -248,6 +303,10 @@ class CudaFunction(CompiledFunction):
             cause = "`vjp` and `debug_nans` do not take device arrays"
             raise compile_error(cause, found.interface.path, "use `grad`, or pass NumPy arrays")
         return found
+
+    def _call_open(self, compilation: Compilation, arguments: Arguments) -> Any:
+        with _cuda().Imports() as imports:
+            return compilation.program.call(compilation.interface, arguments, imports)
 
     def _final_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> FuncGraph:
         with _cuda().Imports():
@@ -292,7 +351,10 @@ class NativeFunction(NativeCallable, CompiledFunction):
             warm = self._warm_start(arguments, keywords)
             found = warm and self._started_warm(warm)
             compilation, code = found or self._specialized(arguments, keywords, warm)
-        self._entry = _linked(compilation, code, self._entry).program.entry
+        if compilation.interface.boundary is None:
+            self._entry = _linked(compilation, code, self._entry).program.entry
+        else:  # its calls need a log, so they take the slow path
+            _linked(compilation, code, slow_path())
         return compilation
 
     def _warm_start(self, arguments: Arguments, keywords: tuple[str, ...]) -> WarmStart | None:
@@ -314,6 +376,8 @@ class NativeFunction(NativeCallable, CompiledFunction):
         self, arguments: Arguments, keywords: tuple[str, ...], warm: WarmStart | None
     ) -> tuple[Compilation, MachineCode]:
         compilation, code, stored = self._from_source(arguments, keywords, self._history())
+        if compilation.interface.boundary is not None:
+            return compilation, code
         if warm and stored.key:
             warm.save(compilation.interface, stored.key, stored.objects, self._history())
         self._lineage += stored.key or "observed"
@@ -322,7 +386,7 @@ class NativeFunction(NativeCallable, CompiledFunction):
     def _from_source(
         self, arguments: Arguments, keywords: tuple[str, ...], history: SizeHistory
     ) -> tuple[Compilation, MachineCode, Stored]:
-        request = lowering.Request(self.function, arguments, keywords, history)
+        request = lowering.Request(self.function, arguments, keywords, history, self._profile)
         stored = Stored.of(typed := lowering.specialized(request), _machine())
         compilation = Compilation(request.interface, lambda: lowering.finished(typed))
         if (code := stored.load()) is None:
@@ -341,13 +405,28 @@ class NativeFunction(NativeCallable, CompiledFunction):
             self._remade.append(_linked(remade, code, slow_path()))
             return remade
 
+    def _call_open(self, compilation: Compilation, arguments: Arguments) -> Any:
+        return compilation.program.alone(*arguments)
+
     def _on_miss(self, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None) -> Any:
         names = keywords or ()
         if HUNTING_NANS.get():
             return self._hunt_nans(arguments, names)
-        self.compilation(arguments, names)
         count = len(arguments) - len(names)
-        return self(*arguments[:count], **dict(zip(names, arguments[count:], strict=True)))
+        args, kwargs = arguments[:count], dict(zip(names, arguments[count:], strict=True))
+
+        def use(compilation: Compilation) -> Any:
+            if compilation.interface.boundary is None:
+                return self(*args, **kwargs)
+            return compilation.program.alone(*args, **kwargs)
+
+        guesses = [x for x in self._compilations[-MAX_TRIED:] if x.interface.boundary is not None]
+
+        def find(*call: Any) -> Compilation:
+            """An entry tests its guards much faster than Python does."""
+            return guesses.pop() if guesses else self.compilation(*call)
+
+        return self.run(arguments, names, use, find)
 
 
 def _machine() -> str:

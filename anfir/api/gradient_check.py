@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from anfir.api.transforms import grad
+from anfir.calling.replay.reach import global_names
 from anfir.library.python.objects import attributes_of
-from anfir.passes.resolve import global_names
 from anfir.passes.specialize.containers import is_container
 from anfir.passes.specialize.transforms.routes import is_object
 

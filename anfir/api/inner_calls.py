@@ -18,7 +18,9 @@ from anfir.library.abstract.values import Record, Value, is_record
 
 
 @rule(compile)
-def _inner_compile(fn: Value, *, backend: Value | None = None) -> Value:
+def _inner_compile(
+    fn: Value, *, backend: Value | None = None, strict: Value | None = None
+) -> Value:
     return fn
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, overload
 import numpy as np
 
 from anfir.api.compile import require_callable
-from anfir.api.functions import Options, inherited
+from anfir.api.functions import Compilation, Options, inherited
 from anfir.calling.ambient import HUNTING_NANS
 from anfir.calling.innermost import innermost
 from anfir.calling.transforms import Jvp, PythonPullback, Resumable, Transformed, Vjp
@@ -80,9 +80,14 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
     """
     function, log = applier(fn, Resumable(bool(has_aux))), Replay()
     arguments = fn, log, *primals
-    compilation = function.with_graph(arguments, ())
-    inputs = compilation.interface.copied(compilation.interface.values(arguments))
-    returned, floats, paths = function(*arguments)
+
+    def first_run(found: Compilation) -> tuple[Compilation, list[Any], Any]:
+        log.clear()
+        inputs = found.interface.copied(found.interface.values(arguments))
+        return found, inputs, function.call_with(found, arguments)
+
+    found = function.run(arguments, (), first_run, function.with_graph)
+    compilation, inputs, (returned, floats, paths) = found
     models = [(np.shape(x), np.asarray(x).dtype) for x in floats]
 
     def pull(cotangent: Any) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import reprlib
 from collections.abc import Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
 import attrs
@@ -13,6 +14,7 @@ import numpy as np
 from anfir.analysis.aliases import Aliases, written_inputs
 from anfir.calling.ambient import Ambient
 from anfir.calling.guards import Guard, HasType
+from anfir.calling.replay.watching import Boundary
 from anfir.calling.sources import UNDEFINED, Argument, Arguments, Source
 from anfir.ir import FuncGraph, Location, statements
 from anfir.ir.types import Ref, Scalar, Type
@@ -70,6 +72,9 @@ class Interface:
     # the exception classes that `try` and `with` act on
     handled: set[type[BaseException]] = attrs.Factory(set)
     is_portable: bool = True  # whether the guards cover all that another process could change
+    boundary: Boundary | None = None  # of an open program. See Note [Replay]
+    # the user's functions that it runs in Python, each with the place and the cause
+    in_python: dict[CodeType, tuple[Location, str]] = attrs.Factory(dict)
 
     def fetch(self, arguments: Arguments) -> list[Any]:
         return [source.fetch(arguments) for source in self.inputs]

@@ -37,18 +37,31 @@ def raised_at(error: BaseException, location: Location) -> BaseException:
     return error.with_traceback(_frame(location, _user_frames(error)))
 
 
-def call_back(function: Callable[..., Any], *args: Any) -> Any:
+def call_back(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call Python. This frame marks where the user's frames, which tracebacks keep, begin."""
-    return function(*args)
+    return function(*args, **kwargs)
 
 
 def _user_frames(error: BaseException) -> TracebackType | None:
     traceback = error.__traceback__
+    if traceback and not str(traceback.tb_frame.f_globals.get("__name__")).startswith("anfir."):
+        return traceback  # native code has called the user's function itself
     while traceback is not None and traceback.tb_frame.f_globals is not _GLOBALS:
         if traceback.tb_frame.f_code is call_back.__code__:
             return traceback.tb_next
         traceback = traceback.tb_next
     return traceback
+
+
+def innermost_place(error: BaseException) -> str:
+    """The user's line at which compiled code raised, as the end of a message."""
+    place, traceback = "", error.__traceback__
+    while traceback is not None:
+        if traceback.tb_frame.f_globals is _GLOBALS:
+            code = traceback.tb_frame.f_code
+            place = f"\n  {code.co_filename}:{traceback.tb_lineno}, in {code.co_name}"
+        traceback = traceback.tb_next
+    return place
 
 
 def frames_of(node: CNode) -> list[Location]:

@@ -5,6 +5,7 @@ import enum
 import operator
 import sys
 from abc import ABCMeta
+from collections import deque
 from collections.abc import Hashable, Sequence
 from types import ModuleType, UnionType
 from typing import Any, Protocol
@@ -106,7 +107,7 @@ def _get_attribute(owner: Value, attribute: Value, default: Value | None = None,
         and callable(getattr(kind, name, 0))
     ):
         return Record(Draw, (owner, Known(name)))
-    for base in kind.__mro__:
+    for base in () if _is_callers_container(owner) else kind.__mro__:
         if (base, name) in PROPERTIES and _is_in_force(PROPERTIES[base, name], kind, base, name):
             return call(PROPERTIES[base, name], owner)
         is_method = (base, name) in METHODS and hasattr(kind, name)  # some depend on the version
@@ -116,6 +117,11 @@ def _get_attribute(owner: Value, attribute: Value, default: Value | None = None,
         raise Raises(AttributeError(f"'{kind.__name__}' object has no attribute '{name}'"))
     shown = getattr(owner.value, "__name__", None) if isinstance(owner, Known) else None
     raise Unsupported(f"`{shown or kind.__name__}.{name}` is not supported")
+
+
+def _is_callers_container(value: Value) -> bool:
+    """A set, a deque or the like that Python holds. Our methods are for those that we make."""
+    return isinstance(value, Opaque) and issubclass(value.kind, (dict, list, set, deque))
 
 
 def _is_in_force(entry: object, kind: type, base: type, name: str) -> bool:

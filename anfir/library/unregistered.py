@@ -11,7 +11,7 @@ from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy import long_tail, randomness
 from anfir.library.python import objects
 
-_CALLBACK = "call it outside, or through `anfir.callback`; `anfir ops` lists what compiles"
+_CALLBACK = "`anfir ops` lists what compiles, and `anfir.callback` calls any other Python"
 
 
 def call_unregistered(

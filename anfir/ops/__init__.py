@@ -45,7 +45,7 @@ from anfir.ops.base import PRIMITIVES, Primitive, Term, constant_or
 from anfir.ops.builder import Builder, constant, current_builder, dim, shape, size
 from anfir.ops.complex_numbers import conjugate, imag, make_complex, real, reciprocal
 from anfir.ops.control import FOREVER, Applies, Control, branch, cond, fused, loop, repeat, try_
-from anfir.ops.effects import check, print_, publish, python, raise_
+from anfir.ops.effects import check, print_, publish, python, raise_, shared_array
 from anfir.ops.elementwise import Elementwise, cast, copy, primitive, select
 from anfir.ops.factorisations import decompose, factor, lapack_fails, pseudo_inverse
 from anfir.ops.fourier import fft, fourier
@@ -386,6 +386,7 @@ __all__ = [
     "set_",
     "shape",
     "shard",
+    "shared_array",
     "sign",
     "signal_point",
     "sin",

@@ -37,8 +37,16 @@ PURE = Flag("pure", _calls("python", "print"))
 NEVER_RAISES = Flag("never_raises", _calls("python"))
 # The call may give out floats, now or later, that depend on the floats passed to it.
 OPAQUE = Flag("opaque", _calls("python"))
-# The call's result keeps the floats passed to it, for a later opaque call.
+# The call's result keeps the floats passed to it. Only in 0.1.0's files.
 HOLDS = Flag("holds", _calls("python"))
+# Python may keep the arrays passed to the call, and write to any that it has kept.
+SHARES = Flag("shares", _calls("python"))
+# The part of Python that may keep the floats passed to the call. See Note [Lost gradients].
+SHOWN_TO = Attribute("shown_to", str, _calls("python"))
+# The call is also passed text, which may have been made of floats.
+SHOWS_TEXT = Flag("shows_text", _calls("python"))
+# The part of Python that the call's floats come from.
+FROM_PYTHON = Attribute("from_python", str, _calls("python"))
 # A second run takes the outcome from a journal, and does not repeat the call.
 JOURNALLED = Flag("journalled", _calls("python"))
 # The call has effects, but a retry has marked it pure so that it is dropped if unused.

@@ -1,9 +1,10 @@
 """Putting Python objects together again from the flat values of the IR, as a layout says."""
 
 import itertools
+import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 from anfir.errors import CompileError
 from anfir.ir import Location
@@ -138,7 +139,7 @@ class Assembler:
     def _changes(self, changes: Sequence[layouts.Change], leaves: Leaves) -> None:
         parts = [(change, next(leaves), _taken(leaves, change.width)) for change in changes]
         for change, original, own in parts:
-            if change.how in ("list", "same"):
+            if change.how in ("list", "same", "extend", "patch"):
                 self._objects[id(own[0])] = original
         for change, original, own in parts:
             self._update(change, original, own)
@@ -153,6 +154,13 @@ class Assembler:
         if change.how == "list":
             assert isinstance(change.contents, layouts.Rows)
             original[:] = self._items(change.contents.item, own[0])
+        elif change.how == "extend":
+            assert isinstance(change.contents, layouts.Rows)
+            original += self._items(change.contents.item, own[0])
+        elif change.how == "patch":
+            assert isinstance(change.contents, layouts.Tuple)
+            item = cast("layouts.Rows", change.contents.items[0]).item
+            _patch(original, *(self._items(item, rows) for rows in own))
         elif change.how == "attributes":
             for name, value in self.build(change.contents, iter(own)).items():
                 object.__setattr__(original, name, value)
@@ -171,6 +179,22 @@ class Assembler:
         if isinstance(rows, PackedRows) and _is_flat(item):
             return list(_by_columns(item, iter(rows.columns)))
         return [self.build(item, iter(row)) for row in rows]
+
+
+def _patch(original: list[Any], now: list[Any], first: list[Any]) -> None:
+    """Write back only what has changed, since other threads may have set other items."""
+    if len(now) < len(first) or len(original) < len(first):
+        original[:] = now
+        return
+    for position in itertools.compress(itertools.count(), map(_differ, now, first)):
+        original[position] = now[position]
+    original += now[len(first) :]
+
+
+def _differ(a: Any, b: Any) -> bool:
+    if type(a) is not type(b) or not isinstance(a, int | float):
+        return a is not b
+    return a != b or (not a and math.copysign(1, a) != math.copysign(1, b))
 
 
 def _is_flat(layout: Layout) -> bool:

@@ -88,6 +88,9 @@ class _Print(_Statement):
 check, raise_, print_ = _Check("check"), _Raise("raise"), _Print("print")
 
 
+_SHARING = effect(io=True, raises=True, load=True, memory=True)
+
+
 class _Python(_Boxes):
     """`python(layout, type, *leaves)` is what Python builds, calls included, from the leaves.
 
@@ -99,7 +102,9 @@ class _Python(_Boxes):
     effect = effect(io=True, raises=True, load=True)
 
     def effect_of(self, node: CNode) -> EffectInfo:
-        return PURE if attributes.PURE.is_on(node) else self.effect
+        if attributes.PURE.is_on(node):
+            return PURE
+        return _SHARING if attributes.SHARES.is_on(node) else self.effect
 
     def infer(self, layout: Node, type_: Node, *leaves: Node) -> Type:
         return type_.value  # type: ignore[no-any-return]
@@ -116,6 +121,18 @@ class _Python(_Boxes):
         return array[()]
 
 
+class _SharedArray(Primitive):
+    """`shared_array(object, type)`: a reference to the memory of an ndarray of that type."""
+
+    fresh = True
+
+    def infer(self, found: Node, type_: Node) -> Type:
+        return type_.value  # type: ignore[no-any-return]
+
+    def evaluate(self, found: Any, type_: Type) -> Any:
+        return found
+
+
 class _Publish(Primitive):
     """`publish(*leaves)` hands over what is written back to the caller, however the call ends."""
 
@@ -130,6 +147,7 @@ class _Publish(Primitive):
 
 PUBLISHED: ContextVar[list[Any]] = ContextVar("published")
 python, publish = _Python("python"), _Publish("publish")
+shared_array = _SharedArray("shared_array")
 
 
 CATCHABLE = (check, raise_, print_, python)  # a `try` looks for the failures of these alone

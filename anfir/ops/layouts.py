@@ -168,7 +168,9 @@ class Outside(Layout):
     as_copy: bool
 
 
-Update: TypeAlias = Literal["same", "list", "attributes", "table", "entries", "unfinished"]
+Update: TypeAlias = Literal[
+    "same", "list", "extend", "patch", "attributes", "table", "entries", "unfinished"
+]
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -14,20 +14,6 @@ from anfir.analysis.structure import flows, functions
 from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
 from anfir.ir.types import Ref, Rows, Scalar, Tensor, is_inexact
-from anfir.ops import layouts
-from anfir.ops.attributes import HOLDS, OPAQUE
-from anfir.ops.layouts import Layout
-
-_IN_PYTHON = object()  # active once a differentiated value has been handed to Python
-
-
-def _parses_float(layout: Layout) -> bool:
-    match layout:
-        case layouts.Journalled(inner):
-            return _parses_float(inner)
-        case layouts.Invoke(expected, layouts.Tuple([layouts.Constant(function), *_])):
-            return expected is float and function is float
-    return False
 
 
 class Activity:
@@ -41,17 +27,6 @@ class Activity:
             self._connect(node)
         self._active = self.computed_from(wrt)
         self.graphs = self._graphs_to_reverse(function)
-        for node in statements(function):
-            is_opaque = node.prim is ops.python and OPAQUE.is_on(node)
-            reads_text = node.prim is ops.python and _parses_float(ops.PythonCall(node).layout)
-            is_fed = any(self.has_cotangent(x) or self.has_shadow(x) for x in node.operands)
-            if (is_opaque and is_fed) or (reads_text and _IN_PYTHON in self._active):
-                raise compile_error(
-                    "the gradient would have to pass through a call of Python",
-                    node.debug_info.call_path,
-                    "give its derivative with `anfir.custom_vjp`, or keep differentiated values "
-                    "out of it",
-                )
 
     def _is_shadowed(self, node: Node) -> bool:
         if type(node.type) is Ref:
@@ -78,11 +53,8 @@ class Activity:
             if has_memory(node) and self.aliases[node].written:
                 cause = "writing to the result of `stop_gradient` is not supported"
                 raise compile_error(cause, node.debug_info.call_path, "write to a copy of it")
-        elif prim is ops.python:  # text made of a float can be read back
-            for operand in node.operands:
-                reaches[self.key(operand)].append(_IN_PYTHON)
-                if HOLDS.is_on(node):
-                    reaches[self.key(operand)].append(node)
+        elif prim is ops.python:  # see Note [Lost gradients]
+            return
         elif isinstance(prim, ops.Sealed):
             for operand in node.operands:
                 reaches[self.key(operand)].append(node)
@@ -108,6 +80,9 @@ class Activity:
     def has_cotangent(self, node: Node) -> bool:
         return node in self._active
 
+    def is_active(self, node: Node) -> bool:
+        return self.has_cotangent(node) or self.has_shadow(node)
+
     def feeding(self, result: Node) -> set[Hashable]:
         """The active keys that `result` depends on. Control dependence does not count."""
         sources: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
@@ -131,7 +106,7 @@ class Activity:
         work = [function]
         for graph in graphs(function):
             used = [*graph.parameters, *(x for node in graph.order for x in (node, *node.operands))]
-            if any(self.has_cotangent(x) or self.has_shadow(x) for x in used):
+            if any(map(self.is_active, used)):
                 work.append(graph)
             for node in graph.order:
                 for inner in node.subgraphs:

@@ -71,6 +71,7 @@ from anfir.passes.autodiff.backward import (
 )
 from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
 from anfir.passes.autodiff.grad_into import drop_grad_into, move_grad_into_to_values
+from anfir.passes.autodiff.lost_gradients import require_none_lost
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
@@ -96,6 +97,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     prepare_checkpoints(root)
     mark_stopped(root)
     activity = Activity(root, [*wrt, *markers])
+    require_none_lost(root, activity, root.results[:1])
     rules = Rules(root, activity)
     shadows = Shadows(root, activity, rules)
     checkpoints = detach_checkpoints(root, activity, shadows)

@@ -12,6 +12,7 @@ from anfir.ops.transforms import value_of
 from anfir.passes.autodiff import custom, shards
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.augmentation import Augmenter, working_copy
+from anfir.passes.autodiff.lost_gradients import require_none_lost
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.wrappers import as_reference, as_value, zeros_as
 
@@ -29,6 +30,7 @@ class Tangents(Augmenter):
     def __init__(self, root: FuncGraph, wrt: Sequence[Node], outputs: Sequence[int]) -> None:
         self._wrt, self._outputs = wrt, outputs
         activity = Activity(root, wrt)
+        require_none_lost(root, activity, [root.results[k] for k in outputs])
         self._rules = Rules(root, activity)
         super().__init__(root, activity)
 

@@ -30,6 +30,7 @@ from anfir.library.abstract.staging import Raises, Trip, Unreachable, known
 from anfir.library.abstract.values import (
     ABSENT,
     Body,
+    Closure,
     Generator,
     Known,
     Method,
@@ -39,6 +40,7 @@ from anfir.library.abstract.values import (
     Value,
     a_or_an,
     describe,
+    is_foreign,
     is_record,
     lift,
     python_type,
@@ -55,11 +57,13 @@ from anfir.library.stdlib import partials, reports
 from anfir.library.unregistered import call_unregistered
 from anfir.ops.attributes import FRAMELESS
 from anfir.passes.specialize.binding import bind, defaults_of
+from anfir.passes.specialize.fallback import policy
+from anfir.passes.specialize.fallback.calls import Fallback
 from anfir.passes.specialize.faults import watched_call
-from anfir.passes.specialize.frames import Closure, Consumer, Frame
+from anfir.passes.specialize.frames import Consumer, Frame
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.instances import call_instance
-from anfir.passes.specialize.state import Keywords, Specializer, require_room
+from anfir.passes.specialize.state import Keywords, require_room
 from anfir.passes.specialize.transforms import Pullback, call_pullback, call_transformed
 
 MAX_INLINED_DEPTH = 16
@@ -85,7 +89,7 @@ def _default_of(function: FunctionType, name: str) -> Value:
     return lift(_parameters(function)[name].default)
 
 
-class Interpreter(Specializer):
+class Interpreter(Fallback):
     def is_function(self, value: Value) -> bool:
         if isinstance(value, Known):
             return isinstance(value.value, UserFunction | FunctionType)
@@ -108,6 +112,11 @@ class Interpreter(Specializer):
             return self._call_user(function.value, args, kwargs, inline)
         if isinstance(function, Record) and function.form is Method:
             return self.call(function.items[0], [function.items[1], *args], kwargs, inline)
+        if is_foreign(function):
+            return self.call_held(function, args, kwargs)
+        if isinstance(function, Known) and (result := policy.on_held(self, function, args, kwargs)):
+            return result
+        self.is_result_dropped = False
         if (method := objects.special_method(function, "__call__")) is not None:
             return self.call(method, args, kwargs)
         if isinstance(function, Known):
@@ -151,11 +160,14 @@ class Interpreter(Specializer):
             bound = bind(graph, args, kwargs, functools.partial(_default_of, function))
             with _derived(TraceGenMetaFuncGraph):
                 return self._enter(graph, [], bound, is_user=False)
+        if policy.is_parsed_anyway(self, target, args):
+            return self.call(self.inputs.function_at(target), args, kwargs)
         return call_unregistered(target, name, args, kwargs)
 
     def _call_user(
         self, user: UserFunction, args: Sequence[Value], kwargs: Keywords, inline: bool
     ) -> Value:
+        self.is_result_dropped = False
         graph, bound = self._bind_user(user, args, kwargs)
         return self._enter(graph, [], bound, True, inline, len(args) == len(bound))
 
@@ -280,11 +292,16 @@ class Interpreter(Specializer):
         if any(map(self.is_function, bound)):  # a function argument is specialised away
             origin = GraphDebugInfo(trace_info=TraceTransform(origin, "sp"))
         # A function may compile differently under a derivative, so that context is part of the key.
-        key, stops = (graph, self.derivative_order, self.redirections, self.faults), self.stops
+        key, stops = (graph, self._circumstances), self.stops
         instance = self.instances.get(key, kind_of(arguments), body, origin)
         instance.may_stop |= self.stops != stops
         self.stops += instance.may_stop
         return call_instance(instance, arguments, FRAMELESS.on(self.node is None))
+
+    @property
+    def _circumstances(self) -> Hashable:
+        transformed = self.derivative_order, self.transforms > 0, self.redirections
+        return *transformed, self.faults, self.is_tentative
 
     def _call_draw(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         source, name = method.items

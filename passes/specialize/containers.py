@@ -1,6 +1,8 @@
 """Containers and instances among the inputs, and what must be written back to them."""
 
 import enum
+import functools
+import sys
 import types
 from collections import defaultdict
 from collections.abc import Hashable, Sequence, Set
@@ -10,15 +12,28 @@ import attrs
 import numpy as np
 
 from anfir import ops
+from anfir.analysis.aliases import Aliases
+from anfir.analysis.reachability import reachable
 from anfir.calling import guards
+from anfir.calling.origins import package_of
 from anfir.calling.sources import Attribute, Entry, Fixed, Item, Source
 from anfir.errors import Unsupported
-from anfir.ir import Node
+from anfir.ir import FuncGraph, Node, make_tuple, statements, tuple_getitem
+from anfir.ir.types import Rows
 from anfir.library.abstract.control import loop
-from anfir.library.abstract.kinds import leaves, number_node
+from anfir.library.abstract.kinds import leaves, number_node, rows_type
 from anfir.library.abstract.layouts import Unusable, layout_of, width
-from anfir.library.abstract.staging import current
-from anfir.library.abstract.values import NONE, Cell, Growing, Known, Number, Record, Value
+from anfir.library.abstract.staging import Restart, current
+from anfir.library.abstract.values import (
+    NONE,
+    Cell,
+    Growing,
+    Known,
+    Number,
+    Record,
+    Value,
+    tuple_of,
+)
 from anfir.library.emit import fields, lists
 from anfir.library.emit.python_calls import python_call
 from anfir.library.python import dicts, objects
@@ -26,6 +41,8 @@ from anfir.library.python.iteration import counted, items_of
 from anfir.ops import layouts
 from anfir.passes.specialize.reading import Reader
 
+_NAMESPACES = ("Namespace", "SimpleNamespace")
+_PASSING_ON = (make_tuple, tuple_getitem)
 MAX_SPELLED_OUT = 64  # a longer list of numbers is passed whole, not as one input per item
 
 
@@ -38,8 +55,18 @@ def site_of(source: Source) -> Hashable:
     return source
 
 
+def _copy_row(
+    source: Growing, target: Growing, i: Node, carried: Sequence[Value]
+) -> tuple[Node, Sequence[Value]]:
+    lists.append(target, lists.read(source, i))
+    return ops.constant(True), carried
+
+
 def is_container(found: object) -> bool:
-    return type(found) in (list, dict) or objects.is_plain_class(type(found))
+    """The standard library's objects keep state that its C code and other threads change."""
+    cls = type(found)
+    is_standard = package_of(cls) in sys.stdlib_module_names and cls.__name__ not in _NAMESPACES
+    return cls in (list, dict) or (objects.is_plain_class(cls) and not is_standard)
 
 
 @attrs.frozen
@@ -70,9 +97,11 @@ class Containers:
         self._open: set[int] = set()  # ids of the containers being read, to detect cycles
         self._attribute_dicts: set[int] = set()
         self._kinds: dict[Source, type] = {}
+        self._values: dict[Source, Value] = {}
         self._changed_kinds: set[type] = set()
         self._compared_sites: set[Hashable] = set()
         self._unfinished: dict[Hashable, Growing] = {}
+        self.lists: dict[Hashable, Growing] = {}  # the caller's that are rows, by site
         self.changes: list[Change] = []
 
     def observe(self, source: Source, found: Any, name: str) -> Value:
@@ -97,11 +126,50 @@ class Containers:
         finally:
             self._open.remove(id(found))
         self._kinds[source] = type(found)
+        self._values[source] = value
         return value
 
     def _note(self, how: layouts.Update, kind: type, handle: Value, contents: Value) -> None:
         self._changed_kinds.add(kind)
         self.changes.append(Change(how, handle, contents))
+
+    def _note_list(self, handle: Value, rows: Growing) -> None:
+        """A list that is edited is published with its first items, to tell what was assigned."""
+        self.lists.setdefault(rows.site, rows)
+        if rows.site not in self._inputs.facts.edited:
+            self._note("list", list, handle, rows)
+            return
+        with self._inputs.prologue():
+            first = Growing(ops.rows_new(rows_type(rows.site)), rows.site)
+            loop(ops.rows_length(rows.node), [], functools.partial(_copy_row, rows, first))
+        self._note("patch", list, handle, tuple_of([rows, first]))
+
+    def note_append_only(self, entry: FuncGraph) -> None:
+        """Restart if a list need not be copied in, since the program only appends to it."""
+        facts = self._inputs.facts
+        if any(x.how == "list" and x.layout.how == "list" for x in self.changes):
+            raise Restart  # it was read before it was known to be edited
+        if not (edited := {site: x for site, x in self.lists.items() if site in facts.edited}):
+            return
+        aliases, prologue = Aliases(entry), entry.order[: self._inputs.prologue_length]
+        own = {*prologue, *(x for node in prologue for g in node.subgraphs for x in statements(g))}
+        looked_at = reachable(
+            (
+                aliases[x]
+                for node in statements(entry)
+                if node not in own and not node.subgraphs and node.prim not in _PASSING_ON
+                for x in node.operands[node.prim is ops.rows_append :]
+                if isinstance(x.type, Rows)
+            ),
+            lambda memory: [held.root for held in memory.fields.values()],
+        )
+        sites = {site for site, rows in edited.items() if aliases[rows.node] not in looked_at}
+        sites -= {site for site in sites if len(self.sources_at({site})) > 1}
+        facts.looked_at |= edited.keys() - sites
+        if (sites := sites - facts.looked_at) != facts.append_only:
+            facts.append_only = sites
+            facts.items.clear()
+            raise Restart
 
     def note_cells(self, how: layouts.Update, record: Record) -> None:
         pairs = zip(record.keys, record.items, strict=True)
@@ -124,6 +192,12 @@ class Containers:
 
     def _list(self, source: Source, found: list[Any], name: str) -> Value:
         inputs = self._inputs
+        if site_of(source) in inputs.facts.append_only:
+            inputs.guard(guards.HasType(source, list))
+            with inputs.prologue():
+                added = self.lists[site_of(source)] = lists.empty_rows(site_of(source))
+            self._note("extend", list, inputs.handle(source, list, name), added)
+            return added
         if self._is_unsized(source, found):
             return self._numbers(source, type(found[0]), name)
         inputs.guard(guards.HasLength(source, list, len(found)))
@@ -132,7 +206,7 @@ class Containers:
         with inputs.prologue():
             value = lists.list_at(site_of(source), items, handle)
         if isinstance(value, Growing):
-            self._note("list", list, handle, value)
+            self._note_list(handle, value)
         return value
 
     def _is_unsized(self, source: Source, found: list[Any]) -> bool:
@@ -151,7 +225,9 @@ class Containers:
         inputs.facts.unsized.add(site)
         handle = inputs.handle(source, list, name)
         with inputs.prologue():
-            array = python_call(np.fromiter, [handle, np.dtype(kind)], like=np.zeros(1, kind))
+            array = python_call(
+                np.fromiter, [handle, np.dtype(kind)], like=np.zeros(1, kind), acts=False
+            )
             items, rows = counted(items_of(array)), lists.empty_rows(site)
 
             def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
@@ -161,7 +237,7 @@ class Containers:
                 return ops.constant(True), carried
 
             loop(items.length(), [], trip)
-        self._note("list", list, handle, rows)
+        self._note_list(handle, rows)
         return rows
 
     def _dict(self, source: Source, found: dict[Any, Any], name: str) -> Value:
@@ -207,7 +283,26 @@ class Containers:
         try:
             return self._inputs.read(source, name)
         except Unsupported as refusal:
+            if not self._inputs.facts.profile.is_strict:
+                raise
             return Known(Unusable(refusal))
+
+    def sources_at(self, sites: Set[Hashable]) -> list[Source]:
+        return [
+            source
+            for source, value in self._values.items()
+            if site_of(source) in sites or (isinstance(value, Record) and value.sites & sites)
+        ]
+
+    def modelled(self) -> dict[Source, bool]:
+        """Each container, with whether it is changed, or is too long to watch."""
+
+        def is_copied(value: Value) -> bool:
+            if not isinstance(value, Record) or value.form is dicts.Table:
+                return True
+            return any(isinstance(item, Cell) for item in value.items)
+
+        return {source: is_copied(value) for source, value in self._values.items()}
 
     def keep_apart(self, sites: Set[Hashable]) -> None:
         """Record that the program depends on whether containers from these sites are identical."""

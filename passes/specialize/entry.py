@@ -11,6 +11,8 @@ from anfir import frontend, loading, ops
 from anfir.calling.ambient import ErrorsAreQuiet, FaultsRaise, raising_faults
 from anfir.calling.innermost import innermost
 from anfir.calling.interface import Interface, any_overlap
+from anfir.calling.replay import log
+from anfir.calling.replay.profile import Profile
 from anfir.calling.sources import Argument, Arguments, Fixed
 from anfir.calling.transforms import Transformed
 from anfir.errors import CompileError, Unsupported, compile_error
@@ -36,26 +38,34 @@ from anfir.ops import layouts
 from anfir.ops.attributes import DENSE, OVERLAPPING, TYPED
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.calls import Interpreter
+from anfir.passes.specialize.fallback.exposure import expose, returned
 from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.parsed import Parsed
 from anfir.passes.specialize.sizes import SizeHistory
 
 MAX_RESTARTS = 2000
+MAX_WRAPPERS = 20
 
 
 class Request:
     """One call to compile for. After `specialize`, `interface` tells how to call the result."""
 
     def __init__(
-        self, target: Any, arguments: Arguments, keywords: tuple[str, ...], history: SizeHistory
+        self,
+        target: Any,
+        arguments: Arguments,
+        keywords: tuple[str, ...],
+        history: SizeHistory,
+        profile: Profile,
     ) -> None:
+        self._profile = profile
         self._target, self._arguments, self._history = target, arguments, history
         self.interface = Interface(len(arguments), keywords)
 
     @classmethod
     def for_listing(cls) -> "Request":
         """A dummy request, for a pipeline whose passes are listed but never run."""
-        return cls(None, (), (), SizeHistory())
+        return cls(None, (), (), SizeHistory(), Profile())
 
     def parse(self, graph: FuncGraph) -> bool:
         """Turn the Python function into an untyped graph."""
@@ -70,7 +80,9 @@ class Request:
     def specialize(self, graph: FuncGraph) -> bool:
         """Make a typed copy of each function for each signature."""
         loading.load_rules()
-        untyped, parsed, facts = FuncGraph(), Parsed(), Facts()
+        untyped, parsed, facts = FuncGraph(), Parsed(), Facts(self._profile)
+        facts.is_open = log.is_replaying(self._profile)
+        parsed.own = _wrapped_by(self._function)
         untyped.take_over(graph)
         parsed.functions[self._source] = UserFunction(self._function, self._source, untyped)
         self._history.begin_compilation()
@@ -79,7 +91,7 @@ class Request:
             try:
                 typed = self._attempt(untyped, parsed, facts)
             except StartOver:
-                facts = Facts(may_roll=facts.may_roll, expanded=facts.expanded)
+                facts = facts.anew(facts.may_roll, facts.expanded)
                 continue
             except Restart:
                 continue
@@ -89,7 +101,7 @@ class Request:
                 if not (facts.rolled and isinstance(error, CompileError)):
                     raise
                 # retry unrolled: a loop's items may have to be constants
-                facts = Facts(may_roll=False)
+                facts = facts.anew(False, set())
                 continue
             graph.take_over(typed)
             return True
@@ -112,18 +124,28 @@ class Request:
         try:
             with TraceGuard(link), inputs.builder:
                 result = outcome(lambda: self._call(specializer, untyped))
-                if facts.is_stale:
+                if facts.is_stale or facts.must_repeat:
                     raise Restart
+                if specializer.refusals:
+                    raise CompileError
+                result = returned(specializer, result)
                 changes = inputs.containers.changes
                 _keep_identities(
                     tuple_of([result, *(change.contents for change in changes)]), facts
                 )
                 if facts.is_stale:
                     raise Restart
+                inputs.containers.note_append_only(entry)
                 interface.result = layout_of(result)
+                if facts.is_open:
+                    interface.boundary, interface.is_portable = expose(specializer, entry), False
                 _publish(entry, inputs, interface)
                 entry.set_results(leaves(result))
-        except Unsupported as refusal:
+        except (Unsupported, CompileError) as refusal:
+            if specializer.refusals:  # a later one may come from the blank results of these
+                raise CompileError("\n\n".join(specializer.refusals)) from None
+            if isinstance(refusal, CompileError):
+                raise
             raise specializer.located(refusal) from None
         finally:
             del current.stage
@@ -159,12 +181,23 @@ class Request:
         return specializer.call(function, args, kwargs)
 
 
+def _wrapped_by(function: object) -> list[object]:
+    chain = [function]
+    while (inner := getattr(chain[-1], "__wrapped__", None)) and len(chain) < MAX_WRAPPERS:
+        chain.append(inner)
+    return chain
+
+
 def _publish(entry: FuncGraph, inputs: Inputs, interface: Interface) -> None:
     inputs.guard_identities()
     if not (changes := inputs.containers.changes):
         return
     interface.changes = layouts.Changes([change.layout for change in changes])
-    ops.publish(*(leaf for change in changes for leaf in change.leaves))
+    published = [leaf for change in changes for leaf in change.leaves]
+    if interface.boundary is not None:
+        interface.changes = layouts.Journalled(interface.changes)
+        published.insert(0, inputs.shared_handle(Fixed(log.UnlessMissed, "log")).node)
+    ops.publish(*published)
     entry.order.insert(inputs.prologue_length, entry.order.pop())
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from anfir import ops
 from anfir.blame import NOT_FAULTS, fault
 from anfir.calling.sources import Attribute, Entry
-from anfir.errors import Unsupported
+from anfir.errors import CompileError, Unsupported
 from anfir.frontend import syntax
 from anfir.frontend.syntax import Missing
 from anfir.ir import (
@@ -21,6 +21,7 @@ from anfir.ir import (
     GraphDebugInfo,
     Node,
     NodeDebugInfo,
+    Parameter,
     TraceCopy,
     TraceForRolledBody,
     TraceGuard,
@@ -48,11 +49,15 @@ from anfir.library.abstract.values import (
     NONE,
     Body,
     Cell,
+    Closure,
+    Held,
     Known,
     Opaque,
     Record,
     Union,
     Value,
+    dict_of,
+    is_foreign,
     is_python_number,
     is_record,
     lift,
@@ -78,6 +83,7 @@ from anfir.passes.exceptions import only_raises_again
 from anfir.passes.resolve import captured
 from anfir.passes.signals import may_come_from_signal
 from anfir.passes.specialize import imports, raising, temporaries
+from anfir.passes.specialize.fallback import policy, protocols
 from anfir.passes.specialize.stale import refreshed
 from anfir.passes.specialize.state import Specializer, require_room
 
@@ -88,10 +94,6 @@ _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
 _COMPOUND = (syntax.if_, syntax.while_, syntax.for_, syntax.try_)
 _RAISING = (syntax.raise_, syntax.with_cause, syntax.with_context)
-
-
-class Closure:
-    """The `Record.form` of a nested function. The items are its captures, then its defaults."""
 
 
 @attrs.frozen(eq=False)
@@ -137,6 +139,8 @@ class Frame:
         self._copies = 1  # how many times this function's unrolled loops copy the current code
         self._leaves_generator = is_generator  # in a generator, and outside any `try`
         self._earlier_stops = specializer.stops
+        self._is_in_branch = False  # in code that a run may not reach
+        self._refusal: CompileError | None = None  # the last one that could not wait
         self._caught: list[type[BaseException]] = []  # what the current `except` clauses name
 
     def run(self, graph: FuncGraph, arguments: Sequence[Value] = ()) -> Value:
@@ -181,7 +185,7 @@ class Frame:
         try:
             with TraceGuard(TraceSpecialize(origin, specializer.instance_number)):
                 try:
-                    value = self._widening_step(node)
+                    value = specializer.born(node, self._deferring_step(node))
                     if raising.runs_python_when_made(value) and _is_kept(node):
                         value = raising.made_now(value)
                 except Raises as failure:
@@ -207,6 +211,26 @@ class Frame:
         finally:
             specializer.node, specializer.origin = outer, outer_origin
             specializer.is_in_routine = was_in_routine
+
+    def _deferring_step(self, node: CNode) -> Value:
+        try:
+            return self._widening_step(node)
+        except (Unsupported, CompileError) as refusal:
+            if not (self._is_in_branch or self.specializer.is_cut) or refusal is self._refusal:
+                raise
+            is_located = isinstance(refusal, CompileError)
+            self._refusal = refusal if is_located else self.specializer.located(refusal)  # type: ignore[assignment, arg-type]
+        assert self._refusal is not None
+        self.specializer.deferred(self._refusal)
+
+    @contextlib.contextmanager
+    def _branching(self, is_open: bool) -> Iterator[None]:
+        outer = self._is_in_branch
+        self._is_in_branch |= is_open
+        try:
+            yield
+        finally:
+            self._is_in_branch = outer
 
     def _widening_step(self, node: CNode) -> Value:
         """Evaluate a node, and retry for as long as that widens a container to rows or a cell."""
@@ -243,7 +267,10 @@ class Frame:
         raise Restart
 
     def _is_yield(self, node: CNode) -> bool:
-        callee = self.values.get(node.inputs[0])
+        return self._is_yield_to(self.values.get(node.inputs[0]))
+
+    @staticmethod
+    def _is_yield_to(callee: Value | None) -> bool:
         return isinstance(callee, Known) and isinstance(callee.value, Consumer)
 
     def _evaluate(self, node: CNode) -> Value:
@@ -251,8 +278,17 @@ class Frame:
             function, *args = map(self.value, node.inputs)
             if not self._temporaries.isdisjoint(node.operands):
                 args = temporaries.marked(function, args, node.operands, self._temporaries)
-            return self.specializer.call(function, args, {})
+            return self._call(node.inputs[0], function, args, {})
         return _OPERATORS[node.prim](self, node, *map(self.value, node.operands))
+
+    def _call(
+        self, callee: Node, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value:
+        if self.is_user and not self._is_yield_to(function):
+            return self.specializer.user_call(function, args, kwargs, self.value)
+        if isinstance(callee, Parameter) and not self._is_yield_to(function):
+            return self.specializer.user_call(function, args, kwargs, None)
+        return self.specializer.call(function, args, kwargs)
 
     def _info(self, graph: FuncGraph) -> GraphDebugInfo:
         if not self.is_user:
@@ -284,6 +320,9 @@ class Frame:
             raise Raises(NameError(f"name '{name.value}' is not defined"))
 
         for source in sources:
+            if variable := self.specializer.live_variable(_variable(source)):
+                error = NameError(f"name '{name.value}' is not defined")
+                return self.specializer.read_live(variable, error)
             if (
                 value := self.specializer.read(_variable(source), name.as_a(str), self.is_user)
             ) is not None:
@@ -292,6 +331,8 @@ class Frame:
 
     def _rebind(self, node: CNode, source: Known, value: Value) -> Value:
         variable = _variable(source)
+        if live := self.specializer.live_variable(variable):
+            return protocols.write_variable(self.specializer, live, value)
         cell = self.specializer.read(variable, node.debug_info.name, self.is_user)
         if not isinstance(cell, Cell):
             self.specializer.facts.changing.add(self.specializer.inputs.storage(variable))
@@ -306,9 +347,24 @@ class Frame:
         return value
 
     def _call_with(self, node: CNode, function: Value, passing: Value, *given: Value) -> Value:
+        passed = [
+            (how, self._spreadable(value, f"**{k}") if how in ("*", "**") else value)
+            for k, (how, value) in enumerate(zip(node.operands[1].value, given, strict=True))
+        ]
+        if self.is_user and not all(_can_spread(*pair) for pair in passed):
+            groups = (x if how else tuple_of([x]) for how, x in passed if how in (None, "*"))
+            named = (
+                x if how == "**" else dict_of({how: x})
+                for how, x in passed
+                if how not in (None, "*")
+            )
+            if not self.specializer.facts.profile.is_strict:
+                return policy.spread_call(
+                    self.specializer, function, *map(tuple_of, (groups, named))
+                )
         args: list[Value] = []
         kwargs: dict[str, Value] = {}
-        for how, value in zip(node.operands[1].value, given, strict=True):
+        for how, value in passed:
             if how == "*" and isinstance(value, Union):
                 raise Unsupported("`*` on a sequence whose length depends on the data")
             if how in (None, "*"):
@@ -318,7 +374,14 @@ class Frame:
                 if key in kwargs:
                     raise Raises(TypeError(f"got multiple values for keyword argument '{key}'"))
                 kwargs[key] = item
-        return self.specializer.call(function, args, kwargs)
+        return self._call(node.operands[0], function, args, kwargs)
+
+    def _spreadable(self, value: Value, label: str) -> Value:
+        """A live dict is read once, so that the callee can still be compiled."""
+        try:
+            return protocols.spelled_out(self.specializer, value, False, label)
+        except Unsupported:
+            return value
 
     def _set_shape(self, node: CNode, owner: Value, shape: Value) -> Value:
         if self._is_unshared.get(node.operands[0]):
@@ -344,7 +407,15 @@ class Frame:
     def _make_cell(self, node: CNode) -> Value:
         return fields.new_cell((self.specializer.site, node))
 
-    def _cell_get(self, node: CNode, cell: Cell, name: Known, error: Known) -> Value:
+    def _cell_set(self, node: CNode, cell: Cell | Held, value: Value) -> Value:
+        if isinstance(cell, Held):
+            return protocols.write_slot(self.specializer, cell, "cell_contents", value)
+        return fields.write_cell(cell, value)
+
+    def _cell_get(self, node: CNode, cell: Cell | Held, name: Known, error: Known) -> Value:
+        if isinstance(cell, Held):
+            unbound = error.as_a(type)(_unbound_message(name.as_a(str)))
+            return protocols.read_slot(self.specializer, cell, "cell_contents", unbound)
         require(fields.is_set(cell), error.as_a(type), _unbound_message(name.as_a(str)))
         return lists.read(cell, ops.constant(0))
 
@@ -392,6 +463,14 @@ class Frame:
         if self.is_user and self.specializer.facts.hears_signals:
             ops.signal_point()
 
+    def _context_method(self, node: CNode, manager: Value, name: Known) -> Value:
+        def method(one: Sequence[Value]) -> Value:
+            if is_foreign(one[0]):
+                return protocols.special_method(self.specializer, one[0], name.as_a(str))
+            return raising.context_method(one[0], name.as_a(str))
+
+        return without_unions([manager], method)
+
     def _rows_made_at(self, sites: Set[Hashable]) -> set[Node]:
         heaps = (heap for x in self.values.values() for heap in raising.heaps_in(x))
         return {heap.node for heap in heaps if heap.site in sites}
@@ -416,7 +495,10 @@ class Frame:
     def _if(self, node: CNode, test: Value, if_true: Known, if_false: Known) -> Value:
         a, b = if_true.as_a(FuncGraph), if_false.as_a(FuncGraph)
         infos = self._info(a), self._info(b)
-        return control.branch(number_node(test), lambda: self.run(a), lambda: self.run(b), infos)
+        with self._branching(not isinstance(test, Known)):
+            return control.branch(
+                number_node(test), lambda: self.run(a), lambda: self.run(b), infos
+            )
 
     def _trip(self, body: FuncGraph, arguments: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
         go_on, *carried = _items(self.run(body, arguments))
@@ -602,6 +684,13 @@ def _unbound_message(name: str) -> str:
     return f"cannot access variable '{name}' where it is not associated with a value"
 
 
+def _can_spread(how: str | None, value: Value) -> bool:
+    """Whether the arguments that an operand of a call stands for are known now."""
+    if how == "**" and isinstance(value, Record) and value.form is dict:
+        return not dicts.may_change_size(value)
+    return how not in ("*", "**") or value is ABSENT or (how == "*" and isinstance(value, Record))
+
+
 def _keywords(value: Value) -> Mapping[str, Value]:
     keys = dicts.keys_of(value) if isinstance(value, Record) and value.form is dict else NONE
     if not is_record(keys, tuple):
@@ -624,7 +713,7 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     syntax.closure: Frame._closure,
     syntax.make_cell: Frame._make_cell,
     syntax.cell_get: Frame._cell_get,
-    syntax.cell_set: lambda frame, node, cell, value: fields.write_cell(cell, value),
+    syntax.cell_set: Frame._cell_set,
     syntax.rebind: Frame._rebind,
     syntax.set_shape: Frame._set_shape,
     syntax.make_dict: Frame._make_dict,
@@ -633,9 +722,7 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
         subject, cls.value, k.value
     ),
     syntax.is_caught_by: Frame._is_caught_by,
-    syntax.context_method: lambda frame, node, manager, name: without_unions(
-        [manager], lambda one: raising.context_method(one[0], name.as_a(str))
-    ),
+    syntax.context_method: Frame._context_method,
     syntax.import_from: lambda frame, node, module, name: imports.import_from(
         frame.specializer, module, name.as_a(str)
     ),

@@ -7,17 +7,15 @@ Python at run time, where it raises its error or ends in a refusal.
 """
 
 import ast
-import functools
 import importlib
 import importlib.util
-import site
 import sys
-import sysconfig
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, cast
 
 from anfir import ops
+from anfir.calling.origins import installed_folders
 from anfir.calling.sources import Entry, Fixed
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import ask
@@ -28,11 +26,6 @@ from anfir.library.emit.python_calls import python_call
 from anfir.passes.specialize.state import Specializer
 
 _DEFINITIONS = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef | ast.Pass
-
-
-@functools.cache
-def _installed_folders() -> tuple[str, ...]:
-    return sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
 
 
 def _only_defines(statement: ast.stmt) -> bool:
@@ -51,7 +44,7 @@ def _only_defines(statement: ast.stmt) -> bool:
 
 
 def _can_load_early(spec: ModuleSpec) -> bool:
-    if not spec.has_location or str(spec.origin).startswith(_installed_folders()):
+    if not spec.has_location or str(spec.origin).startswith(installed_folders()):
         return True
     source = cast("Any", spec.loader).get_source(spec.name)
     return source is None or all(map(_only_defines, ast.parse(source).body))

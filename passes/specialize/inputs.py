@@ -15,11 +15,21 @@ import numpy as np
 from anfir.calling import guards
 from anfir.calling.interface import Interface
 from anfir.calling.recordings import Recording
-from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Item, Source
+from anfir.calling.replay.watching import Variable
+from anfir.calling.sources import (
+    UNDEFINED,
+    Arguments,
+    Attribute,
+    Entry,
+    Fixed,
+    Inherited,
+    Item,
+    Source,
+)
 from anfir.calling.transforms import Compiled, Transformed
 from anfir.errors import Unsupported
 from anfir.frontend.source import is_profiling_wrapper
-from anfir.ir import FuncGraph
+from anfir.ir import FuncGraph, Node
 from anfir.ir.memory_order import has_tied_strides, order_of, repeats_elements
 from anfir.ir.types import Ref, type_of_constant
 from anfir.library.abstract.layouts import Internal
@@ -42,6 +52,7 @@ from anfir.library.abstract.values import (
 from anfir.library.distributed import Blocks, DaskArray, is_dask_array
 from anfir.library.emit import fields
 from anfir.library.emit.primitives import rule_for
+from anfir.library.numpy import randomness
 from anfir.library.scipy import distributions
 from anfir.library.stdlib import reports
 from anfir.passes.specialize.containers import Containers, is_container
@@ -102,22 +113,26 @@ class Inputs(Reader):
         self._compared: list[UserFunction] = []
         self._named_extents: dict[str, tuple[Source, int, int]] = {}  # an array, its axis, the size
         self._extent_guards: set[guards.HasCutExtent] = set()
+        self._variables: dict[Source, bool] = {}  # whether compiled code assigns to each
+        self.arrays: dict[Source, Node] = {}
         self.containers = Containers(self)
         self.dense: dict[int, tuple[int, ...]] = {}  # the axis order of each contiguous input
 
     def storage(self, source: Entry | Attribute) -> Hashable:
         """A key for a variable that ignores the path to it, since closures may share a cell."""
-        return id(source.whole.fetch(self._arguments)), getattr(source, "key", None)
+        return id(source.whole.fetch(self.arguments)), getattr(source, "key", None)
 
     def variable(self, source: Source, name: str, is_constant: bool = False) -> Value | None:
         """A global or a cell of an outer function. If compiled code assigns to it, a `Cell`."""
         assert isinstance(source, Entry | Attribute)
-        if type(source.fetch(self._arguments)) is _LAZY_IMPORT and isinstance(source, Entry):
-            _load_lazy_import(source.whole.fetch(self._arguments), source.key)
+        if type(source.fetch(self.arguments)) is _LAZY_IMPORT and isinstance(source, Entry):
+            _load_lazy_import(source.whole.fetch(self.arguments), source.key)
         value, storage = self.read(source, name, is_constant), self.storage(source)
         is_global = isinstance(source, Entry)
         if not is_global:
             self._closure_cells[source.whole] = storage
+        if not is_constant:
+            self.note_variable(source, is_changed=storage in self.facts.changing)
         if storage not in self.facts.changing:
             return value
         if storage not in self._cells:
@@ -130,6 +145,24 @@ class Inputs(Reader):
                 Record(object, (cell,), (key,), handle=owner),
             )
         return self._cells[storage]
+
+    def note_variable(self, source: Entry | Attribute | Inherited, is_changed: bool) -> None:
+        found = self.fetch(source)
+        is_code = isinstance(found, ModuleType | type) or hasattr(type(found), "__get__")
+        if is_changed or not (is_code or found is UNDEFINED or inspect.isroutine(found)):
+            self._variables[Variable(source)] = is_changed
+
+    def modelled(self) -> dict[Source, bool]:
+        """The inputs that can change, each with whether it must be live if Python can reach it."""
+        return {
+            **self._variables,
+            **self.containers.modelled(),
+            **dict.fromkeys(self.arrays, False),
+        }
+
+    def function_at(self, function: FunctionType) -> Value:
+        """A function of a package that is otherwise known only by its rules."""
+        return self._function(Fixed(function, function.__qualname__), function)
 
     def guard_identities(self) -> None:
         """Guard that mutated containers and cells alias in later calls exactly as they do now."""
@@ -237,6 +270,10 @@ class Inputs(Reader):
             return Record(distributions.Frozen, parts, handle=self.handle(source, kind, name))
         if is_container(found) and not reports.is_logger(kind):
             return self.containers.observe(source, found, name)
+        is_ours = kind.__module__.startswith("anfir.")
+        has_rules = is_ours or reports.is_logger(kind) or randomness.is_source(kind)
+        if self.facts.is_open and not (has_rules or self.facts.profile.is_strict):
+            return self.held(source, found, name)
         self.guard(guards.HasType(source, kind))
         return self.handle(source, kind, name)
 
@@ -251,7 +288,7 @@ class Inputs(Reader):
         is_steady = source in self.facts.steady and not self.history.has_varied(
             (source, "value"), int(found)
         )
-        if source in self.facts.pinned or is_steady or not typed.holds(found, self._arguments):
+        if source in self.facts.pinned or is_steady or not typed.holds(found, self.arguments):
             self.guard(guards.Equals(source, found))
             return Known(found) if is_python else lift(found)
         self.guard(typed)
@@ -284,11 +321,15 @@ class Inputs(Reader):
         # An empty array in another order is a view, which has strides where a new one has none.
         if ties or (found.size == 0 and order != tuple(range(found.ndim))):
             certainty = Certainty.LIKELY
-        return Array(self._parameter(source, type_, name), order, writeable, certainty=certainty)
+        self.arrays[source] = node = self._parameter(source, type_, name)
+        return Array(node, order, writeable, certainty=certainty)
 
     def _callable(self, source: Source, found: Any) -> Value | None:
         if isinstance(found, Compiled):
-            return self._fields(source, type(found), "function")[0]
+            (value,) = self._fields(source, type(found), "function")
+            if isinstance(value, Record):
+                value.maker = source
+            return value
         if type(found) is Transformed:
             function, rules = self._fields(source, Transformed, "function", "rules")
             self.guard(guards.Equals(Attribute(source, "options"), found.options))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 import attrs
 
 from anfir import ops
-from anfir.errors import Unsupported
+from anfir.errors import CompileError, Unsupported
 from anfir.ir import DebugInfo, FuncGraph, GraphDebugInfo, NodeDebugInfo, TraceSpecialize
 from anfir.ir.attributes import Attrs
 from anfir.ir.types import Tuple
@@ -77,15 +77,17 @@ class Instances:
                 "the types of the arguments change at every level of this recursion, "
                 f"for more than {MAX_NESTED_SIGNATURES} levels"
             )
-        number = next(self._numbers)
+        number, earlier = next(self._numbers), len(self._known)
         self._counts[key] += 1
         graph = FuncGraph(GraphDebugInfo(trace_info=TraceSpecialize(origin, number)))
         instance = self._known[key, arguments] = Instance(key, arguments, graph, number)
         self._active.append(instance)
         try:
             self._settle(instance, body)
-        except (Restart, Unsupported):  # the call may be tried again
-            del self._known[key, arguments]
+        except (Restart, Unsupported, CompileError):  # the call may be tried again
+            while len(self._known) > earlier and instance.was_reused:  # they may call this one
+                self._known.popitem()
+            self._known.pop((key, arguments), None)
             raise
         finally:
             self._active.pop()

@@ -2,12 +2,21 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Hashable
 from types import CodeType, FunctionType
 from typing import Any
 
 from anfir.calling.sources import Fixed, Source
 from anfir.frontend import parse, syntax
-from anfir.ir import FuncGraph, GraphDebugInfo, Node, TraceCombileLikeGraphs, free_variables, graphs
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    GraphDebugInfo,
+    Node,
+    TraceCombileLikeGraphs,
+    free_variables,
+    graphs,
+)
 from anfir.ir.clone import clone_graphs
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.inputs import UserFunction
@@ -27,7 +36,12 @@ class Parsed:
         self.free: dict[FuncGraph, list[Node]] = {}
         self.stopping: set[Node] = set()  # the steps of generators that may raise StopIteration
         self.reshaped: set[Node] = set()  # the objects whose `.shape` is assigned
+        self.users: defaultdict[Node, list[CNode]] = defaultdict(list)
         self._using_graphs: defaultdict[Node, list[FuncGraph]] = defaultdict(list)
+        # See Note [Fallback].
+        self.own: list[object] = []  # the compiled function, and those that it only wraps
+        self.in_python: set[CNode] = set()  # the calls that make what Python must share
+        self.refused: dict[CNode, dict[Hashable, str]] = {}  # the cause, by a call's situation
 
     def user_graph(self, user: UserFunction) -> FuncGraph:
         if user.graph is None:
@@ -76,8 +90,23 @@ class Parsed:
                 )
                 for used in [*(x for node in graph.order for x in node.inputs), graph.output]:
                     self._using_graphs[used].append(graph)
+                for node in graph.order:
+                    for operand in node.operands:
+                        self.users[operand].append(node)
         return root
 
     def is_used_once(self, node: Node) -> bool:
         """Whether the node has at most one use, and that use is in the node's own graph."""
         return self._using_graphs[node] in ([], [node.func_graph])
+
+    def is_unused(self, node: Node) -> bool:
+        return not self._using_graphs[node]
+
+    def is_inside(self, graph: FuncGraph, outer: UserFunction) -> bool:
+        return outer.graph is not None and graph in graphs(outer.graph)
+
+    @staticmethod
+    def place_of(node: CNode) -> Hashable:
+        """A name for a node that stays the same when its function is parsed again."""
+        assert node.func_graph is not None
+        return node.debug_info.source_location, node.func_graph.order.index(node)

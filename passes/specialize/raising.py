@@ -139,7 +139,7 @@ def _made_with_care(error: Value) -> Value:
 
 
 def _made(error: Record) -> Value:
-    made = python_call(_construct, [error.form, *error.items], like=object())
+    made = python_call(_construct, [error.form, *error.items], like=object(), acts=True)
     assert isinstance(made, Opaque)
     return Opaque(made.node, BaseException)
 

@@ -3,11 +3,15 @@
 import abc
 import contextlib
 from collections.abc import Iterator
+from types import CodeType
 from typing import Any
+
+import numpy as np
 
 from anfir import ops
 from anfir.calling import ambient, devices, guards
 from anfir.calling.interface import Interface
+from anfir.calling.replay.profile import Other, describe
 from anfir.calling.sources import (
     UNDEFINED,
     Arguments,
@@ -17,12 +21,16 @@ from anfir.calling.sources import (
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node, NodeDebugInfo, Parameter
 from anfir.ir.types import OBJECT, Type
-from anfir.library.abstract.staging import Facts
-from anfir.library.abstract.values import Known, Opaque, Value
+from anfir.library.abstract.staging import Facts, Restart
+from anfir.library.abstract.values import Held, Known, Opaque, Value
 from anfir.passes.specialize.sizes import SizeHistory
 
 MAX_INPUTS = 2000
 MAX_NESTING = 200  # of containers and objects; a guard's path grows with each level
+
+
+class _TooLarge(Unsupported):
+    """The outermost container that is being read must be left to Python."""
 
 
 class Reader(abc.ABC):
@@ -34,7 +42,7 @@ class Reader(abc.ABC):
         facts: Facts,
         history: SizeHistory,
     ) -> None:
-        self._entry, self._interface, self._arguments = entry, interface, arguments
+        self._entry, self._interface, self.arguments = entry, interface, arguments
         self.facts, self.history = facts, history
         self._values: dict[Source, Value | None] = {}
         self._depth = 0
@@ -42,6 +50,12 @@ class Reader(abc.ABC):
         self.guard = interface.guards.append
         self.handled = interface.handled
         self.builder = ops.current_builder()
+        self.has_held = False
+        # What Python may start from, with the code if a nested function is meant.
+        self.roots: dict[tuple[Source, CodeType | None], None] = {}
+        self.handed: dict[Source, None] = {}  # the containers that Python is given
+        self.in_python = interface.in_python
+        self._shared_handles: dict[Source, Held] = {}
         self.prologue_length = 0  # the nodes at the start of the entry that set up its containers
 
     @contextlib.contextmanager
@@ -54,10 +68,30 @@ class Reader(abc.ABC):
     def handle(self, source: Source, kind: type, name: str) -> Opaque:
         return Opaque(self._parameter(source, OBJECT, name), kind)
 
+    def shared_handle(self, source: Source) -> Held:
+        if source not in self._shared_handles:
+            self._shared_handles[source] = Held(self._parameter(source, OBJECT, "shared"))
+        return self._shared_handles[source]
+
+    def held(self, source: Source, found: object, name: str) -> Held:
+        """The object itself, of which compiled code assumes only the class."""
+        cls, self.has_held = type(found), True
+        self.guard(
+            guards.HasType(source, cls) if cls is not int else guards.Is(source, Fixed(found, name))
+        )
+        self.roots[source, None] = None
+        self.facts.profile.note_fields(found)
+        seen = describe(found)
+        is_usual = not isinstance(seen, Other) or seen.cls is cls
+        return Held(self._parameter(source, OBJECT, name), cls=cls if is_usual else None)
+
+    def fetch(self, source: Source) -> Any:
+        return source.fetch(self.arguments)
+
     def read(self, source: Source, name: str = "", is_constant: bool = False) -> Value | None:
         """The value at `source`, or None if there is none."""
         if source not in self._values:
-            found = source.fetch(self._arguments)
+            found = source.fetch(self.arguments)
             if devices.is_imported(found):
                 self.guard(guards.HasType(source, type(found)))
                 self._values[source] = self.read(devices.StandIn(source), name)
@@ -68,15 +102,30 @@ class Reader(abc.ABC):
                 self._values[source] = None
             elif is_constant and isinstance(found, float):
                 self._values[source] = self._identical(source, found)
-            elif self._depth == MAX_NESTING:
-                raise Unsupported(f"an argument is nested too deeply: past {MAX_NESTING} levels")
             else:
-                self._depth += 1
-                try:
-                    self._values[source] = self._observe(source, found, name or str(source))
-                finally:
-                    self._depth -= 1
+                self._values[source] = self._observed_or_held(source, found, name or str(source))
         return self._values[source]
+
+    def _observed_or_held(self, source: Source, found: Any, name: str) -> Value:
+        profile = self.facts.profile
+        if source in profile.live and not isinstance(found, int | float | str | np.ndarray):
+            return self.held(source, found, name)
+        if self._depth == MAX_NESTING:
+            raise _TooLarge(f"an argument is nested too deeply: past {MAX_NESTING} levels")
+        self._depth += 1
+        try:
+            return self._observe(source, found, name)
+        except Unsupported as refusal:
+            if profile.is_strict or (isinstance(refusal, _TooLarge) and self._depth > 1):
+                raise
+            if not isinstance(refusal, _TooLarge):
+                return self.held(source, found, name)
+            if source in profile.live or isinstance(found, int | float | np.ndarray):
+                raise
+            profile.add(profile.live, source)
+            raise Restart from None
+        finally:
+            self._depth -= 1
 
     def keep_to_this_process(self) -> None:
         """Mark the program as relying on a fact that may not hold in another process."""
@@ -116,14 +165,14 @@ class Reader(abc.ABC):
     def is_same_array(self, a: Node, b: Node) -> bool:
         """Whether two inputs are the same array. If they are, guard that they stay so."""
         first, second = self.source_of(a), self.source_of(b)
-        if not (first and second and first.fetch(self._arguments) is second.fetch(self._arguments)):
+        if not (first and second and first.fetch(self.arguments) is second.fetch(self.arguments)):
             return False
         self.guard(guards.Is(first, second))
         return True
 
     def _parameter(self, source: Source, type_: Type, name: str) -> Node:
         if len(self._interface.inputs) == MAX_INPUTS:
-            raise Unsupported(
+            raise _TooLarge(
                 f"the arguments hold more than {MAX_INPUTS} separate numbers and arrays",
                 "pass a long list of numbers as an array",
             )

@@ -2,13 +2,14 @@
 
 import abc
 import contextlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple, Protocol, get_args
+from typing import Any, NamedTuple, NoReturn, Protocol, get_args
 
 from anfir import ops
 from anfir.calling.ambient import IsNotRegistered, can_change
 from anfir.calling.guards import Is
+from anfir.calling.replay.watching import Variable
 from anfir.calling.sources import UNDEFINED, Attribute, Entry, Fixed, Inherited, Source
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import (
@@ -20,7 +21,7 @@ from anfir.ir import (
 )
 from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import LIBRARY_CLASSES
-from anfir.library.abstract.staging import Facts, Raises, Trip
+from anfir.library.abstract.staging import Facts, Raises, Restart, Trip
 from anfir.library.abstract.values import (
     ABSENT,
     NONE,
@@ -103,6 +104,13 @@ class Specializer(abc.ABC):
         # those of `raised_sites` whose exception escapes its handler
         self.kept_sites: frozenset[Hashable] = frozenset()
         self.long_forms: dict[Node, Value] = {}
+        # See Note [Fallback].
+        self.is_tentative = False  # in an installed package's code, which is compiled whole or not
+        self.is_result_dropped = False  # nothing uses the result of the call in hand
+        self.is_cut = False  # some path ends in a miss, so kinds may be narrower than they will be
+        self.shares_arrays = False  # Python is called outside any transform
+        self.differentiated_sites: set[Hashable] = set()
+        self.refusals: dict[str, None] = {}  # with `strict`, the errors so far
 
     @property
     def context(self) -> Context:
@@ -175,6 +183,22 @@ class Specializer(abc.ABC):
     def unfinished(self, site: Hashable) -> Growing:
         return self.inputs.containers.unfinished(site)
 
+    def open_up(self) -> None:
+        """Make this a program that may miss. See Note [Replay]."""
+        if not self.facts.is_open:
+            self.facts.is_open = True
+            self.facts.items.clear()
+            raise Restart
+
+    def require_fallback(self, cause: str) -> None:
+        if self.is_tentative or self.facts.profile.is_strict:
+            raise Unsupported(cause)
+
+    def live_variable(self, source: Entry | Attribute | Inherited) -> Variable | None:
+        """The variable, if compiled code must read and write it through Python."""
+        live = self.facts.profile.live
+        return variable if live and (variable := Variable(source)) in live else None
+
     def read(self, source: Source, name: str, guarded: bool) -> Value | None:
         if guarded:
             return self.from_source(self.inputs.variable(source, name), source)
@@ -189,6 +213,8 @@ class Specializer(abc.ABC):
         if exists and name not in vars(module):
             raise Unsupported(f"`{module.__name__}.{name}` is computed on each access")
         source = Entry(Fixed(vars(module), module.__name__), name)
+        if variable := self.live_variable(source):
+            return self.read_live(variable, error or AttributeError(name))
         is_constant = module.__name__ in _CONSTANT_MODULES
         value = self.from_source(self.inputs.variable(source, name, is_constant), source)
 
@@ -206,6 +232,9 @@ class Specializer(abc.ABC):
         if inherited and (found := source.fetch(())) is not UNDEFINED:
             self.inputs.guard(Is(source, Fixed(found, name)))
             return NONE
+        if variable := self.live_variable(source):
+            return self.read_live(variable, AttributeError(name))
+        self.inputs.note_variable(source, is_changed=False)
         return self.from_source(self.inputs.read(source, name), source)
 
     def class_name(self, cls: type, attribute: str) -> Value:
@@ -245,6 +274,25 @@ class Specializer(abc.ABC):
 
     def cut_extent(self, name: str) -> int:
         return self.inputs.cut_extent(name)
+
+    @abc.abstractmethod
+    def user_call(
+        self,
+        function: Value,
+        args: Sequence[Value],
+        kwargs: Keywords,
+        value_of: Callable[[Node], Value] | None,
+    ) -> Value:
+        """A call that runs in Python if it cannot be compiled."""
+
+    @abc.abstractmethod
+    def born(self, node: CNode, value: Value) -> Value: ...
+
+    @abc.abstractmethod
+    def deferred(self, refusal: CompileError) -> NoReturn: ...
+
+    @abc.abstractmethod
+    def read_live(self, variable: Variable, error: Exception) -> Value: ...
 
     @abc.abstractmethod
     def is_function(self, value: Value) -> bool: ...

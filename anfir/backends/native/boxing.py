@@ -1,7 +1,8 @@
 """Between machine values and Python objects."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,19 @@ from anfir.backends.native.runtime import special
 from anfir.backends.native.runtime.gil import take_error
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List, drop_object
 from anfir.backends.native.runtime.ndarrays import NDArray, api
+from anfir.calling.replay.sites import site_in
 from anfir.ir import CNode
 from anfir.ir.types import FLOAT, OBJECT, STATIC, Numeric, Rows, Scalar, Type, is_tiny
 from anfir.ops import layouts
 from anfir.ops.boxing import failed_attempt
 from anfir.ops.packed_rows import MIN_PACKED, PackedRows
+
+
+def is_plain(layout: layouts.Layout) -> bool:
+    """Whether native code can build the object by itself."""
+    if isinstance(layout, layouts.Tuple | layouts.List):
+        return all(map(is_plain, layout.items))
+    return isinstance(layout, layouts.Constant | layouts.PythonNumber | layouts.Leaf)
 
 
 class Boxer:
@@ -80,6 +89,19 @@ class Boxer:
             code.do("Py_DecRef", whole.get())
             whole.set(0)
         return whole.get()
+
+    def plain(self, layout: layouts.Layout, leaves: Iterator[tuple[Type, Any]]) -> Val:
+        match layout:
+            case layouts.Tuple(items) | layouts.List(items):
+                parts = [functools.partial(self.plain, item, leaves) for item in items]
+                return self.sequence(
+                    "Tuple" if isinstance(layout, layouts.Tuple) else "List", parts
+                )
+            case layouts.Constant(value):
+                return self.constant(value)
+            case layouts.PythonNumber():
+                return self.python_number(next(leaves)[1])
+        return self.leaf(*next(leaves))
 
     def leaves(self, types: Sequence[Type], values: Sequence[Held]) -> list[Callable[[], Val]]:
         pairs = zip(types, values, strict=True)
@@ -145,7 +167,8 @@ def _evaluate(prim: ops.Primitive, constants: dict[int, Any], type_: Type, *give
     operands = list(given)
     for position, value in constants.items():
         operands.insert(position, value)
-    with np.errstate(all="ignore"):
+    is_programs_own = prim is ops.python and site_in(operands[0]) is not None
+    with contextlib.nullcontext() if is_programs_own else np.errstate(all="ignore"):
         result = prim.evaluate(*operands)
     if not isinstance(type_, Numeric):
         return result
@@ -175,14 +198,14 @@ def call_numpy(function: Function, node: CNode) -> Held | None:
         boxer.finish()
         return result
 
-    result = _despite_signals(function, node, run) if function.unit.hears_signals else run()
+    result = despite_signals(function, node, run) if function.unit.hears_signals else run()
     function.fail_if(result == 0, node)
     held = unboxed(function, node, result)
     code.do("Py_DecRef", result)
     return held
 
 
-def _despite_signals(function: Function, node: CNode, run: Callable[[], Val]) -> Val:
+def despite_signals(function: Function, node: CNode, run: Callable[[], Val]) -> Val:
     """Python runs a signal's handler in whatever code it is in, which may be our own.
 
     An attempt has then failed with that exception. Work without effects is done again, while the
@@ -209,14 +232,19 @@ def _may_run_again(node: CNode) -> bool:
     return not (effect.memory or effect.io or node.prim is ops.raise_)
 
 
+def holding(function: Function, node: CNode, found: Val) -> Val:
+    """A block with a reference of its own to a Python object."""
+    block = function.allocate_block(node, WORD)
+    block.store(Boxer(function.code).shared(found), OBJECT_WORD)
+    block.store(drop_object(function.code), Block.DESTRUCTOR)
+    return block
+
+
 def unboxed(function: Function, node: CNode, result: Val) -> Held | None:
     """The value of `node`, from an object that is an array of its dtype if it is numeric."""
     type_ = node.type
     if type_ == OBJECT:
-        held = function.allocate_block(node, WORD)
-        held.store(Boxer(function.code).shared(result), OBJECT_WORD)
-        held.store(drop_object(function.code), Block.DESTRUCTOR)
-        return held
+        return holding(function, node, result)
     if not isinstance(type_, Numeric):
         return None
     if isinstance(type_, Scalar) or is_tiny(type_):

@@ -47,6 +47,14 @@ class _Entry(NativeCallable):
         raise ValueError("these arguments do not have the extents that the program was made for")
 
 
+DECLINED = object()
+
+
+class _Alone(_Entry):
+    def _on_miss(self, *_: object) -> object:  # type: ignore[override]
+        return DECLINED
+
+
 class NativeProgram:
     def __init__(self, code: MachineCode, interface: Interface, otherwise: int) -> None:
         """Calls that fail the guards go on to the entry at the address `otherwise`."""
@@ -64,6 +72,14 @@ class NativeProgram:
 
     def _address(self, name: str) -> int | None:
         return self._library.addresses.get(name) or runtime.address(name)
+
+    def alone(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a program that was linked with the slow path. Gives DECLINED if a guard fails."""
+        return self._alone(*args, **kwargs)
+
+    @functools.cached_property
+    def _alone(self) -> Callable[..., Any]:
+        return _Alone(self._library, None)
 
     def entered_by(self, interface: Interface) -> Callable[..., Any]:
         """The same machine code behind another interface."""

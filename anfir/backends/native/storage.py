@@ -72,7 +72,7 @@ class Storage:
                 continue
             if _keeps_layout(node):
                 inherits[node.operands[-1 if node.prim is ops.new_like else 0]].append(node)
-            elif node.is_view or node.prim in (ops.new_in_order, ops.new_strided):
+            elif node.is_view or node.prim in (ops.new_in_order, ops.new_strided, ops.shared_array):
                 work.append(node)
 
         def heirs(gappy: Hashable) -> list[Hashable]:

@@ -11,6 +11,7 @@ from anfir.backends.numpy.codegen import Generated, Watch
 from anfir.blame import owning
 from anfir.calling.interface import Interface
 from anfir.calling.mapped_files import require_one_mapping_each
+from anfir.calling.replay.log import current_log
 from anfir.calling.sources import Arguments
 from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.tracebacks import frames_of, with_user_frames
@@ -32,6 +33,8 @@ class NumPyProgram:
         self, inputs: Sequence[Any], handled: Collection[type[BaseException]] = ()
     ) -> tuple[Any, ...]:
         """From the graph's arguments to its results."""
+        log = current_log()
+        log.errors = log.errors or dict(np.geterr())  # the program's own Python runs under these
         generated, depth = self._generated, DEFERRAL.depth
         try:
             with np.errstate(all="ignore"):

@@ -1,12 +1,13 @@
 """Flattening values to leaves and back, and finding the kind that covers two others."""
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NoReturn
 
 import attrs
 
 from anfir import ops
+from anfir.analysis.reachability import reachable
 from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.ir.types import (
@@ -30,6 +31,7 @@ from anfir.library.abstract.values import (
     Dynamic,
     Generator,
     Heap,
+    Held,
     Known,
     Leaf,
     Number,
@@ -51,7 +53,6 @@ MAX_OPTIONS = 12
 MAX_STRINGS = 4  # different constant strings in one union
 ITERATORS = (zip, enumerate, reversed, Generator)
 _TEXT = Opaque(OBJECT, str)
-_typing: set[object] = set()  # the sites whose type is being worked out
 
 
 def _map_leaves(value: Value, change: Callable[[Dynamic, Leaf], Leaf]) -> Value:
@@ -60,9 +61,8 @@ def _map_leaves(value: Value, change: Callable[[Dynamic, Leaf], Leaf]) -> Value:
             keep(value)
         value.home = None  # the record now has a copy, so it is no longer a draft
         items = tuple(_map_leaves(item, change) for item in value.items)
-        return Record(
-            value.form, items, value.detail, value.sites, _map_leaves(value.handle, change)
-        )
+        handle = _map_leaves(value.handle, change)
+        return Record(value.form, items, value.detail, value.sites, handle, maker=value.maker)
     if isinstance(value, Union):
         tag = change(value, value.leaf)
         return Union(tag, tuple(change(value, slot) for slot in value.slots), value.options)
@@ -88,6 +88,7 @@ def keep(iterator: Value) -> NoReturn:
     if isinstance(iterator, Record) and not iterator.sites <= kept:
         kept |= iterator.sites
         raise Restart
+    current.stage.make_live(iterator)
     raise iterator_refusal()
 
 
@@ -118,19 +119,27 @@ def leaf_types(kind: Value) -> list[Type]:
 
 
 def rows_type(site: object) -> Rows:
-    if site in _typing:
+    facts = current.stage.facts
+    shared = facts.row_types.setdefault(site, Rows([]))
+    shared.fields[:] = leaf_types(facts.item_kind(site))
+    return shared
+
+
+def require_no_cycle(rows: Heap, kind: Value) -> None:
+    """Rows have one type, which cannot contain itself."""
+
+    def sites_in(value: Value) -> Iterator[Hashable]:
+        yield from [value.site] if isinstance(value, Heap) else ()
+        for part in value.items if isinstance(value, Record) else getattr(value, "options", ()):
+            yield from sites_in(part)
+
+    stage = current.stage
+    if rows.site in reachable(sites_in(kind), lambda site: sites_in(stage.facts.item_kind(site))):
+        stage.make_live(rows)
         raise Unsupported(
             "a list, object or function that can hold one of its own kind is not supported",
             "link the parts by their positions in a list",
         )
-    _typing.add(site)
-    try:
-        facts = current.stage.facts
-        shared = facts.row_types.setdefault(site, Rows([]))
-        shared.fields[:] = leaf_types(facts.item_kind(site))
-        return shared
-    finally:
-        _typing.remove(site)
 
 
 def _slot_type(type_: Type) -> Type:
@@ -182,6 +191,8 @@ def _alike(a: Value, b: Value) -> bool:
         return first == second
     if isinstance(a, Array) and isinstance(b, Array):
         return (a.dtype, a.ndim, a.writeable) == (b.dtype, b.ndim, b.writeable)
+    if isinstance(a, Held) and isinstance(b, Held):
+        return True
     if _TEXT in (a, b):
         return python_type(a) is python_type(b)
     return generalised(a) == generalised(b)
@@ -192,7 +203,11 @@ def _merged(a: Value, b: Value) -> Value:
         return a
     if isinstance(a, Record) and isinstance(b, Record):
         items = tuple(map(join, a.items, b.items))
-        return Record(a.form, items, a.detail, a.sites | b.sites, join(a.handle, b.handle))
+        handle = join(a.handle, b.handle)
+        return Record(a.form, items, a.detail, a.sites | b.sites, handle, maker=a.maker)
+    if isinstance(a, Held) and isinstance(b, Held):
+        cls = a.cls if a.cls is b.cls else None
+        return Held(OBJECT, cls=cls, is_guess=a.is_guess or b.is_guess)
     if isinstance(a, Array) and isinstance(b, Array):
         return _merged_arrays(a, b)
     return _TEXT if b == _TEXT else generalised(a)

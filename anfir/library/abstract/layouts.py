@@ -1,5 +1,7 @@
 """How a value is handed to Python: the layout from which its leaves are put together."""
 
+from collections.abc import Callable
+
 import attrs
 
 from anfir.errors import Unsupported
@@ -32,6 +34,14 @@ class Unusable(Internal):
     """An attribute that compiled code cannot represent. Only reading it is refused."""
 
     refusal: Unsupported
+
+
+@attrs.frozen
+class Made:
+    """The form, and the detail, of an object that a function makes from a record's items."""
+
+    make: Callable[..., object]
+    as_copy: bool
 
 
 def layout_of(value: Value, as_copy: bool = False) -> Layout:
@@ -74,6 +84,8 @@ def width(value: Value) -> int:
 
 
 def _record_layout(record: Record, as_copy: bool) -> Layout:
+    if isinstance(made := record.detail, Made):
+        return layouts.Call(made.make, [layout_of(item, made.as_copy) for item in record.items])
     if record.handle == NONE:
         return contents_layout(record, as_copy)
     is_outside = not isinstance(record.handle, Union)

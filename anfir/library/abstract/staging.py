@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Protocol
 import attrs
 
 from anfir import ops
+from anfir.calling.replay.profile import Profile
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import Location, Node
 from anfir.ir.types import Rows
@@ -56,6 +57,9 @@ class Widened(Restart):
 class Facts:
     """What earlier attempts at one compilation have learned."""
 
+    profile: Profile
+    is_open: bool = False  # whether the program may miss. See Note [Replay]
+    leaks_to_python: bool = False  # Python can read a differentiated object without being handed it
     growing: set[Hashable] = attrs.Factory(set)  # the sites of lists and dicts whose shape changes
     changing: set[Hashable] = attrs.Factory(set)  # each site and key that needs a cell
     changed_fields: Counter[Hashable] = attrs.Factory(Counter)  # how often, by class and key
@@ -63,6 +67,8 @@ class Facts:
     items: dict[Hashable, Value] = attrs.Factory(dict)  # the kind that each list or cell holds
     first_lengths: dict[Hashable, int] = attrs.Factory(dict)  # of the rows made at each site
     edited: set[Hashable] = attrs.Factory(set)  # the sites of rows that the program changes
+    append_only: set[Hashable] = attrs.Factory(set)  # input lists whose items are never read
+    looked_at: set[Hashable] = attrs.Factory(set)  # those that have proved not to be
     unsized: set[Hashable] = attrs.Factory(set)  # input lists of numbers that are taken as rows
     # the sites in `unsized` whose length must be known
     spelled_out: set[Hashable] = attrs.Factory(set)
@@ -83,6 +89,7 @@ class Facts:
     fixed_loops: tuple[Hashable, ...] = ()  # the same, with those of library code
     fillers: dict[Hashable, set[Hashable]] = attrs.Factory(dict)  # those that change each list
     is_stale: bool = False  # the attempt has built code on facts that have since been widened
+    must_repeat: bool = False  # its kinds are right, but some of its code is not
     outdated: set[Hashable] = attrs.Factory(set)  # the sites whose containers have changed form
     shared: set[Hashable] = attrs.Factory(set)  # sites that stand for the results of several calls
     rolling: tuple[Hashable, ...] = ()  # the loops in `rolled` around the current step
@@ -98,7 +105,12 @@ class Facts:
 
         self.items = {site: kind for site, kind in self.items.items() if not mentions(kind)}
         self.is_stale, self.outdated, self.shared, self.row_types = False, set(), set(), {}
-        self.fillers = {}
+        self.fillers, self.must_repeat = {}, False
+
+    def anew(self, may_roll: bool, expanded: set[Hashable]) -> "Facts":
+        """With nothing known of containers."""
+        kept = self.profile, self.is_open, self.leaks_to_python
+        return Facts(*kept, may_roll=may_roll, expanded=expanded)
 
     def item_kind(self, site: Hashable) -> Value:
         return self.items.get(site, ABSENT)
@@ -189,6 +201,15 @@ class Stage(Protocol):
     def generated_default(self, function: FunctionType, name: str) -> Value | None:
         """A default of a `dataclass` or `namedtuple` method. A factory gives `ABSENT`."""
 
+    def items_of_held(self, iterable: Value) -> Value:
+        """A generator of the items that Python's iterator over it gives."""
+
+    def make_live(self, value: Value) -> None:
+        """Restart with this container or iterator as a real object of Python's, if it can be."""
+
+    def as_constant(self, number: Number, role: str) -> object:
+        """The value that an int or a bool has had at run time, under a test; or else None."""
+
     def fixed(self, value: object) -> Value:
         """The value of a specific object, which the program keeps a reference to."""
 
@@ -232,6 +253,8 @@ def known(value: Value, role: str) -> object:
             current.stage.facts.restart_with_constant(value.source)
     if isinstance(value, Number | Union):
         current.stage.facts.restart_with_expanded_loop()
+    if isinstance(value, Number) and (seen := current.stage.as_constant(value, role)) is not None:
+        return seen
     raise Unsupported(
         f"{role} must be known at compile time, but this {describe(value)} is computed"
     )

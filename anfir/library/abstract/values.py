@@ -131,6 +131,15 @@ class Opaque(Dynamic):
 
 
 @attrs.frozen
+class Held(Opaque):
+    """An object on which every operation is Python's. See Note [Fallback]."""
+
+    kind: type = object  # so that no rule takes it for a list, a dict or an array of its own
+    cls: type | None = None  # its exact class, if that is known
+    is_guess: bool = False  # no run has shown yet what it is
+
+
+@attrs.frozen
 class Heap(Dynamic):
     """A container stored at run time, as `Rows`. All from one site hold items of one kind."""
 
@@ -178,6 +187,7 @@ class Record(Value):
     sites: where a container may have been made.
     handle: the caller's own object, if it came from outside.
     home: while it is a draft, the graph that may still edit it in place.
+    maker: the node of the user's code that first gave it, or the input that it was read from.
     """
 
     form: type
@@ -186,6 +196,7 @@ class Record(Value):
     sites: frozenset[Hashable] = frozenset()
     handle: Value = NONE
     home: FuncGraph | None = attrs.field(default=None, eq=False)
+    maker: object = attrs.field(default=None, eq=False)
     parts: int = attrs.field(init=False, eq=False, repr=False)
 
     def detail_as(self, cls: type[T]) -> T:
@@ -216,6 +227,10 @@ class Body:
 
     graph: FuncGraph
     is_user: bool  # as against the library's
+
+
+class Closure:
+    """The `Record.form` of a nested function. The items are its captures, then its defaults."""
 
 
 class Method:
@@ -299,6 +314,13 @@ def is_record(value: Value, *forms: type) -> bool:
     return isinstance(value, Record) and issubclass(value.form, forms)
 
 
+def is_foreign(value: Value) -> bool:
+    """Whether it is an object of the program's that only Python can look into."""
+    if not isinstance(value, Opaque) or value.kind in (str, np.str_, dict, BaseException):
+        return False
+    return not value.kind.__module__.startswith("anfir.")
+
+
 def is_list(value: Value) -> bool:
     return isinstance(value, Growing) or is_record(value, list)
 
@@ -313,4 +335,6 @@ def describe(value: Value) -> str:
         return f"{value.dtype}[{', '.join(':' * value.ndim)}]"
     if isinstance(value, Union):
         return " | ".join(map(describe, value.options))
+    if isinstance(value, Held) and value.cls is not None:
+        return value.cls.__name__
     return "nothing" if value is ABSENT else python_type(value).__name__

@@ -13,6 +13,7 @@ from anfir.library.abstract.kinds import (
     join,
     kind_of,
     leaf_types,
+    require_no_cycle,
     rows_type,
 )
 from anfir.library.abstract.registry import METHODS, rule
@@ -79,6 +80,7 @@ def _admit(rows: Heap, items: Sequence[Value]) -> Value:
     for item in items:
         wider = join(wider, kind_of(item))
     if wider != kind:
+        require_no_cycle(rows, wider)
         facts.items[rows.site], facts.is_stale = wider, True
         rows_type(rows.site)  # which widens the type of the rows that exist
     return wider

@@ -7,19 +7,25 @@ from typing import Any
 import numpy as np
 
 from anfir import ops
+from anfir.calling.replay.sites import Site
 from anfir.ir.memory_order import order_of, steps_like
 from anfir.ir.types import NOTHING, OBJECT, Type, type_of_constant, value_type
 from anfir.library.abstract.kinds import leaves, number_node
 from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.staging import current
 from anfir.library.abstract.values import (
     NONE,
     Array,
     Certainty,
+    Heap,
+    Known,
     Number,
     Opaque,
     Record,
     Value,
     checked_dtype,
+    dict_of,
+    is_foreign,
     lift,
     tuple_of,
 )
@@ -47,6 +53,13 @@ def _itself(found: Any) -> Any:
     return found
 
 
+def _has_foreign(value: Value) -> bool:
+    if isinstance(value, Heap):
+        return _has_foreign(current.stage.facts.item_kind(value.site))
+    parts = value.items if isinstance(value, Record) else getattr(value, "options", ())
+    return is_foreign(value) or any(map(_has_foreign, parts))
+
+
 def python_call(
     function: Callable[..., Any] | Value,
     args: Sequence[object],
@@ -57,6 +70,7 @@ def python_call(
     is_pure: bool = False,
     is_catchable: bool = True,
     keeps_order: bool = False,
+    acts: bool | None = None,
 ) -> Value:
     """`like` is an example of the result, which is checked at run time. `object()` allows any.
 
@@ -65,17 +79,26 @@ def python_call(
     is_pure: it has no effect and never raises.
     is_catchable: the plain function could fail here too, so its handlers may see the exception.
     keeps_order: an array has the order, gaps and directions that Python gives it, not C order.
+    acts: it changes or reads the world outside, so a replay must not repeat it. By default that is
+        so if it is given an object of Python's own.
     """
     if keeps_order and isinstance(like, np.ndarray) and like.ndim:
         call = functools.partial(python_call, only_looks=only_looks, is_catchable=is_catchable)
-        found = call(function, args, kwargs, like=object())
-        elements = arrays.contents(call(_itself, [found], like=like))
+        found = call(function, args, kwargs, like=object(), acts=acts)
+        elements = arrays.contents(call(_itself, [found], like=like, acts=False))
         steps = [python_call(_step, [found, k], like=0, is_pure=True) for k in range(like.ndim)]
         ref = ops.new_strided(elements, *map(number_node, steps))
         certainty = Certainty.LIKELY if like.ndim > 1 else Certainty.MAY_REPEAT
         return Array(ref, order_of(like), certainty=certainty)
-    named = Record(dict, tuple((kwargs or {}).values()), tuple(kwargs or ()))
-    everything = tuple_of([lift(function), tuple_of(map(lift, args)), named])
+    callee, given, kwargs = lift(function), list(map(lift, args)), kwargs or {}
+    is_outward = (
+        any(map(_has_foreign, [callee, *given, *kwargs.values()])) if acts is None else acts
+    )
+    if current.stage.facts.is_open and is_outward and not is_pure:
+        label = getattr(function, "__name__", "draw")
+        site = Site(current.stage.facts.profile, current.stage.path, label, tuple(kwargs))
+        callee, given, kwargs = Known(site), [callee, *given, *kwargs.values()], {}
+    everything = tuple_of([callee, tuple_of(given), dict_of(kwargs)])
     type_, kind = _type_like(like), type(like)
     layout = layouts.Invoke(kind, layout_of(everything, as_copy=True))
     marks = OPAQUE.on(not only_looks) | PURE.on(is_pure) | NEVER_RAISES.on(not is_catchable)

@@ -15,6 +15,7 @@ from anfir.ir import Node
 from anfir.ir.types import BOOL, FLOAT, INT, DType
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.examples import example
+from anfir.library.abstract.staging import current
 from anfir.library.abstract.trials import first_result
 from anfir.library.abstract.values import (
     NONE,
@@ -134,11 +135,12 @@ def _signature(kind: type, name: str) -> inspect.Signature:
 
 def acting_call(function: Any, args: Sequence[object], kwargs: Named, **how: Any) -> Value:
     """A call of Python that moves a generator on."""
-    return python_call(function, args, kwargs, **how)
+    return python_call(function, args, kwargs, acts=True, **how)
 
 
 def _may_be_native() -> bool:
-    return True
+    """A replay takes each draw from the log."""
+    return not current.stage.facts.is_open
 
 
 def sample(sampler: Sampler, args: Sequence[Value], kwargs: Named, like: Any = None) -> Value:

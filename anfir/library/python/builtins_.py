@@ -13,7 +13,7 @@ from anfir.library.abstract.examples import ask, example, mismatch
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.registry import METHODS, definition, rule, without_unions
-from anfir.library.abstract.staging import Raises, call, require
+from anfir.library.abstract.staging import Raises, call, current, require
 from anfir.library.abstract.values import (
     NONE,
     PYTHON_NUMBERS,
@@ -41,6 +41,8 @@ from anfir.library.python.text import is_text
 @rule(print, takes_unions=True)
 def _print(*values: Value, sep: Value = NONE, end: Value = NONE, flush: Value = NONE) -> Value:
     options = Record(dict, (sep, end, flush), ("sep", "end", "flush"))
+    if current.stage.facts.is_open:
+        return python_call(print, values, options.by_name, like=None, acts=True)
     everything = tuple_of([tuple_of(values), options])
     ops.print_(layout_of(everything, as_copy=True), *leaves(everything))
     return NONE

@@ -23,6 +23,7 @@ from anfir.library.abstract.staging import Raises, call, current
 from anfir.library.abstract.values import (
     NONE,
     Cell,
+    Held,
     Known,
     Opaque,
     Record,
@@ -395,6 +396,8 @@ def _has_keys(value: object) -> bool:
 
 @rule(_has_keys)
 def _class_has_keys(value: Value) -> Value:
+    if isinstance(value, Held):
+        return call(hasattr, value, "keys")
     return Known(guarded_defining_class(nominal_type(value), "keys") is not None)
 
 

@@ -42,6 +42,7 @@ from anfir.library.abstract.values import (
     Union,
     Value,
     describe,
+    is_foreign,
     is_list,
     is_numeric,
     is_python_number,
@@ -95,6 +96,8 @@ def stream_or_items(value: Value) -> Items | Streamed:
         return Counted(lambda: total, lambda i: flat.get_item(value, python_number(i)))
     if isinstance(value, Growing):
         return Counted(lambda: ops.rows_length(value.node), lambda i: lists.read(value, i), True)
+    if is_foreign(value):
+        return stream_or_items(current.stage.items_of_held(value))
     if is_record(value, Kept):
         generator = call(pulled, value)
         assert isinstance(generator, Record)

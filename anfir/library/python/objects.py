@@ -262,7 +262,7 @@ def _set_field(instance: Value, attribute: Value, value: Value, /) -> Value:
     )
 
 
-def _is_generated(function: Any) -> bool:
+def is_generated(function: Any) -> bool:
     """By `dataclass` or `namedtuple`, and so without source."""
     code = getattr(function, "__code__", None)
     if code is None or not code.co_filename.startswith("<string>"):  # `python -c` has that name too
@@ -290,7 +290,7 @@ def _named_arguments(
 def construct(cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if issubclass(cls, enum.Enum):
         return Known(ask(cls, *(known(arg, "the value of an enum") for arg in args)))
-    if is_named_tuple(cls) and _is_generated(cls.__new__):
+    if is_named_tuple(cls) and is_generated(cls.__new__):
         given = _named_arguments(cls.__new__, args, kwargs)
         return Record(cls, tuple(given.values()))
     if not is_plain_class(cls):
@@ -313,7 +313,7 @@ def initialise(
     elif owner is object:
         if args or kwargs:
             raise Raises(TypeError(f"{instance.form.__name__}() takes no arguments"))
-    elif _is_generated(generated := vars(owner)["__init__"]) and dataclasses.is_dataclass(owner):
+    elif is_generated(generated := vars(owner)["__init__"]) and dataclasses.is_dataclass(owner):
         _initialise_dataclass(instance, owner, _named_arguments(generated, args, kwargs))
     else:
         function = current.stage.class_attribute(owner, "__init__")
@@ -350,7 +350,7 @@ def _initialise_dataclass(instance: Record, owner: Any, given: dict[str, Value])
 def compared_fields(value: Value, method: str) -> Value | None:
     """What a dataclass's generated comparison compares, if that is the one in force."""
     cls = class_of(value)
-    if cls is None or not _is_generated(getattr(cls, method, None)):
+    if cls is None or not is_generated(getattr(cls, method, None)):
         return None
     if not dataclasses.is_dataclass(owner := defining_class(cls, method)):
         return None

@@ -20,7 +20,7 @@ _FIELDS: dict[type, str] = {
 
 
 def _ask_python(function: Any, like: Any, /, *args: Value, **kwargs: Value) -> Value:
-    return python_call(function, args, kwargs, like=like)
+    return python_call(function, args, kwargs, like=like, acts=True)
 
 
 def _compiled(function: Any, like: Any) -> Any:

@@ -25,7 +25,7 @@ def is_report(function: object) -> bool:
 
 def report(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     like = sys.modules["logging"].Logger("") if function.__name__ == "getLogger" else None
-    return python_call(function, args, kwargs, like=like)
+    return python_call(function, args, kwargs, like=like, acts=True)
 
 
 def _log(name: str, logger: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -37,6 +37,7 @@ from anfir.library.emit import lists
 from anfir.library.emit.arrays import c_order
 from anfir.ops.attributes import SHALLOW
 from anfir.passes import wrappers
+from anfir.passes.specialize.fallback.protocols import spelled_out
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.routes import Routes
 from anfir.passes.specialize.transforms.snapshots import Snapshot, is_bookkeeping
@@ -108,8 +109,18 @@ def differentiating(
 
     `choose` picks the tree to differentiate from what the function returns.
     """
+    live = (spelled_out(target.specializer, target.args[k], True, str(k)) for k in positions)
+    target = _with_arguments(target, positions, list(live))
     originals, snapshot = [target.args[position] for position in positions], Snapshot()
     caller = ops.current_builder().graph
+
+    def chosen(returned: Value) -> Value:
+        try:
+            return choose(returned)
+        except Unsupported as refusal:
+            if target.specializer.is_cut:
+                target.specializer.deferred(target.specializer.located(refusal))
+            raise
 
     def objective(outer: Call, everything: Record) -> Value:
         inner = target.unpacked(everything)
@@ -120,18 +131,19 @@ def differentiating(
         def run() -> tuple[Value, Value]:
             with target.specializer.redirecting(routes):
                 returned = redirected.run()
-            return choose(returned), returned
+            return chosen(returned), returned
 
         return snapshot.run(run)
 
-    def stage(chosen: Value) -> Value:
-        outer = _with_arguments(target, positions, items(chosen))
+    def stage(arguments: Value) -> Value:
+        outer = _with_arguments(target, positions, items(arguments))
         everything = outer.packed()
         each = enumerate(items(kind_of(everything)))
         kinds = [_variable(kind) if k in positions else kind for k, kind in each]
         starts = list(itertools.accumulate((len(leaf_types(kind)) for kind in kinds), initial=0))
         floats = [_floats(kinds[k], starts[k]) for k in positions]
         body = functools.partial(objective, outer)
+        target.specializer.differentiated_sites |= snapshot.sites
         with target.unchanging(snapshot.sites):
             staged = target.stage(everything, body, TraceGradOperation, 1, tuple_of(kinds))
         return use(Differentiated(staged, [kinds[k] for k in positions], floats, snapshot))

@@ -32,6 +32,7 @@ from typing import NamedTuple
 import attrs
 
 from anfir import ops
+from anfir.calling.replay.reach import global_names
 from anfir.calling.sources import Entry, Source
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node
@@ -54,7 +55,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit import arrays
 from anfir.library.python.identity import same_object
 from anfir.library.python.objects import is_frozen
-from anfir.passes.resolve import global_names, globals_of
+from anfir.passes.resolve import globals_of
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.staged import Call

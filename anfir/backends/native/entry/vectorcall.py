@@ -1,7 +1,7 @@
 """The vectorcall entry of one program: guards, unboxing, the call, and boxing."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,7 +10,7 @@ from anfir.backends.llvm.code import Code, Module, Val
 from anfir.backends.llvm.forms import BIT, I32, I64, PTR, WORD, form_of
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held
-from anfir.backends.native.boxing import Boxer, unbox_array
+from anfir.backends.native.boxing import Boxer, is_plain, unbox_array
 from anfir.backends.native.entry.callable import COUNT_MASK, VECTORCALL
 from anfir.backends.native.entry.guards import Guards
 from anfir.backends.native.entry.host import SCALAR_VALUE
@@ -218,31 +218,13 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
     return result.get()
 
 
-def _is_plain(layout: Layout) -> bool:
-    if isinstance(layout, layouts.Tuple | layouts.List):
-        return all(map(_is_plain, layout.items))
-    return isinstance(layout, layouts.Constant | layouts.PythonNumber | layouts.Leaf)
-
-
 def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
-    if _is_plain(layout):
-        return _box_plain(boxer, layout, iter(zip(types, values, strict=True)))
+    if is_plain(layout):
+        return boxer.plain(layout, iter(zip(types, values, strict=True)))
     boxer.prepare(types)
     result = boxer.call(functools.partial(assemble, layout), boxer.leaves(types, values))
     boxer.finish()
     return result
-
-
-def _box_plain(boxer: Boxer, layout: Layout, leaves: Iterator[tuple[Type, Any]]) -> Val:
-    match layout:
-        case layouts.Tuple(items) | layouts.List(items):
-            parts = [functools.partial(_box_plain, boxer, item, leaves) for item in items]
-            return boxer.sequence("Tuple" if isinstance(layout, layouts.Tuple) else "List", parts)
-        case layouts.Constant(value):
-            return boxer.constant(value)
-        case layouts.PythonNumber():
-            return boxer.python_number(next(leaves)[1])
-    return boxer.leaf(*next(leaves))
 
 
 def _raise(code: Code, context: Val, pending: Val, report: Report) -> None:

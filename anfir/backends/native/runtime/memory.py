@@ -284,6 +284,7 @@ def _release(code: Code) -> None:
 
 
 def _drop_object(code: Code) -> None:
+    code.parameters[0].store(0, Block.NDARRAY)  # set if it stands for an array of Python's
     state = code.call(I32, "PyGILState_Ensure")
     code.do("Py_DecRef", code.parameters[0].load(PTR, OBJECT_WORD))
     code.do("PyGILState_Release", state)

@@ -1,0 +1,310 @@
+"""One call of Python in an open program. See Note [Replay]."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import io
+import itertools
+import operator
+import sys
+from collections import deque
+from collections.abc import Hashable, Sequence
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from anfir.calling.origins import is_users_own
+from anfir.calling.replay.arrays import Contents, fresh_ids
+from anfir.calling.replay.log import LANES, NOT_LOGGED, Log, Outcome, Transient, current_log
+from anfir.calling.replay.operands import ATOMS, contents, headers_of, is_array, reference_counts
+from anfir.calling.replay.profile import Other, Profile, Seen
+from anfir.calling.replay.watching import State
+from anfir.errors import CompileError, compile_error
+from anfir.ir import Location
+from anfir.ir.tracebacks import call_back
+from anfir.ops import layouts
+from anfir.ops.layouts import Layout
+
+CAREFUL_RUNS = 4  # how often a site is watched for writes to arrays that it was not handed
+CONTAINERS = (list, dict, set, deque, CellType)  # whose methods run no code of the user's
+_NAMED = (FunctionType, ModuleType, enum.Enum)
+_METHODS = (MethodType, BuiltinMethodType)
+
+
+class Effect(enum.IntEnum):
+    """What a call may do to the objects that compiled code uses."""
+
+    NONE = 0
+    STORES = 1  # it may keep its arguments in its receiver
+    ANY = 2
+
+
+def _may_be_dropped(cls: type) -> bool:
+    """Whether a replay can do without such an object, once the calls that took it are logged."""
+    if not cls.__weakrefoffset__ or issubclass(cls, (*CONTAINERS, *_NAMED, np.ndarray, type)):
+        return False
+    return not is_users_own(cls)
+
+
+def is_compiled_otherwise(seen: Seen) -> bool:
+    """Whether knowing this kind would change how operations on an object are compiled."""
+    if not isinstance(seen, Other):
+        return True
+    cls = seen.cls
+    return cls is not None and (
+        cls in CONTAINERS or is_users_own(cls) or cls.__module__.startswith("numpy.random")
+    )
+
+
+def _is_light(found: object) -> bool:
+    """Whether the log can keep it as it is, at no cost."""
+    if type(found) is tuple:
+        return len(found) < 8 and all(type(item) in ATOMS for item in found)
+    return type(found) in ATOMS
+
+
+def _let_go(log: Log, found: object) -> None:
+    """CPython would close a nameless file now, but compiled code may hold it for longer."""
+    log.let_go(found)
+    file = found.__self__ if isinstance(found, BuiltinMethodType) else found
+    if isinstance(file, io.IOBase) and not file.closed:
+        file.flush()
+
+
+@attrs.define(eq=False)
+class Site:
+    """Called with the function, its positional arguments and the values of its keywords."""
+
+    lanes: ClassVar = LANES  # where native code finds it
+
+    profile: Profile
+    path: Sequence[Location]
+    label: str  # tells apart the calls that one expression makes
+    keywords: tuple[str, ...] = ()
+    effect: Effect = Effect.NONE
+    cause: str = ""  # why it is not compiled, if it is the program's own operation
+    notes_left: int = 0  # how many results to tell the profile, if the program only passes them on
+    has_receiver: bool = False  # the first operand is an object of Python's own
+    receiver_is_guess: bool = False
+    is_call: bool = False  # the function is the receiver, and not the first argument
+    with_arrays: tuple[int, ...] = ()  # the operands that may hold arrays; the function is first
+    copies: tuple[int, ...] = ()  # the arguments that hold copies of compiled code's containers
+    is_transformed: bool = False  # a transform encloses it, which cannot follow a write
+    runs_users_code: bool = False
+    is_temporary: bool = False  # no name is given to its result
+    consumed: tuple[int, ...] = ()  # the operands that are such results; the function is the first
+    runs: int = 0
+    size: int = 0  # the bytes that the log keeps alive for a result
+
+    def __repr__(self) -> str:
+        return f"site({self.label})"
+
+    @functools.cached_property
+    def key(self) -> Hashable:
+        return *self.path, self.label
+
+    @functools.cached_property
+    def place(self) -> Hashable:
+        """Unlike `key`, it does not depend on which caller a function was compiled for."""
+        return sys.intern(f"{self.path[:1]} {self.label}")
+
+    def refusal(self, cause: str, hint: str = "") -> CompileError:
+        return compile_error(cause, self.path, hint)
+
+    def __call__(self, function: Any, /, *given: Any) -> Any:
+        log, first = current_log(), given[0] if given else None
+        if self.receiver_is_guess:
+            found = function if self.is_call else first
+            if is_compiled_otherwise(log.describe(found)):
+                raise log.miss()
+        if log.pending:
+            if (outcome := log.take(self, self.receiver(function, first))) is not NOT_LOGGED:
+                return self._replayed(log, outcome, function, given)
+            self._require_not_begun(log)
+        self.runs += 1
+        is_watched = self.effect and (self.with_arrays or self.copies or log.watched)
+        make = self._watched if is_watched or self._looks(log) else self._unwatched
+        result = make(log, function, given)
+        for position in self.consumed:
+            _let_go(log, given[position - 1] if position else function)
+        return result
+
+    def _unwatched(self, log: Log, function: Any, given: Sequence[Any]) -> Any:
+        try:
+            box = [self._run(log, function, given)]
+        except BaseException as error:
+            log.record(self, function, given, Outcome(None, error))
+            raise
+        is_light = _is_light(box[0]) or (isinstance(box[0], _METHODS) and not self.consumed)
+        log.record(self, function, given, box[0] if is_light else self._as_logged(log, box))
+        if self.notes_left:
+            self._note(log, box[0], given)
+        elif is_light and not (log.pending or self.keywords or self.consumed or self.with_arrays):
+            log.lanes.update({} if self.receiver_is_guess else {self: log.entries})
+        return box[0]
+
+    def _run(self, log: Log, function: Any, given: Sequence[Any]) -> Any:
+        count = len(given) - len(self.keywords)
+        named = dict(zip(self.keywords, given[count:], strict=True)) if self.keywords else {}
+        if log.errors is None:
+            return call_back(function, *given[:count], **named)
+        with np.errstate(**log.errors):
+            return call_back(function, *given[:count], **named)
+
+    def receiver(self, function: object, first: object) -> object:
+        """What tells this call from one at the same place on another container."""
+        found = (function if self.is_call else first) if self.has_receiver else None
+        if type(found) is Transient:
+            return found
+        found = found.__self__ if self.is_call and isinstance(found, _METHODS) else found
+        is_lasting = not (
+            _may_be_dropped(type(found)) or isinstance(found, np.ndarray | np.generic)
+        )
+        return found if is_lasting else None
+
+    def _note(self, log: Log, result: Any, given: Sequence[Any]) -> None:
+        self.notes_left -= 1
+        self.profile.note_result(self.key, log.describe(result))
+        self.profile.note_fields(result)
+        self.profile.note_fields(given[0] if self.has_receiver and given else None)
+
+    def _as_logged(self, log: Log, box: list[Any]) -> Any:
+        """`box` holds the only reference that this frame has to the result."""
+        if not log.is_complete:
+            log.fresh.clear()
+        log.fresh.update(fresh_ids(box))
+        is_new = sys.getrefcount(box[0]) == 2
+        (result,) = box
+        if isinstance(result, np.ndarray | tuple):
+            parts = result if isinstance(result, tuple) else box
+            log.spend(sum(x.nbytes for x in parts if isinstance(x, np.ndarray)))
+        is_transient = self.is_temporary and _may_be_dropped(type(result))
+        if not (is_transient or isinstance(result, np.ndarray)):
+            if self.runs <= CAREFUL_RUNS:  # asking a table for its size takes long
+                self.size = max(self.size, sys.getsizeof(result, 0) if is_new else 0)
+            log.spend(self.size)
+        return log.transient(result) if is_transient else result
+
+    def _require_not_begun(self, log: Log) -> None:
+        """An earlier program may have compiled the start of what this call would run."""
+        if self.runs_users_code and any(
+            queue and self.path[0] in log.callers.get(place, ())
+            for place, queue in log.pending.items()
+        ):
+            raise self.refusal(
+                f"this call must run in Python, but has begun natively: {self.cause}",
+                "call the function again, and it will run in Python from its start",
+            )
+
+    def _looks(self, log: Log) -> bool:
+        """Whether to compare all shared arrays around this call, which costs their size."""
+        if self.effect is not Effect.ANY:
+            return False
+        if self.runs <= CAREFUL_RUNS or log.arrays.kept:
+            return True
+        if not log.arrays.reachable:
+            return False
+        is_writing = self.profile.watches_all or self.key in self.profile.writing
+        log.has_looked &= is_writing
+        return is_writing
+
+    def _parts(self, function: object, given: Sequence[Any]) -> list[Any]:
+        """The arrays among the operands, and what holds them."""
+        operands, seen = (function, *given), set[int]()
+        parts = (x for k in self.with_arrays for x in contents(operands[k], seen))
+        return [x for x in parts if type(x) not in ATOMS]
+
+    def _watched(self, log: Log, function: Any, given: Sequence[Any]) -> Any:
+        parts, shared = self._parts(function, given), log.arrays
+        handed = list(filter(is_array, parts))
+        looked_at = handed if self.effect is Effect.ANY else []
+        if self._looks(log):
+            shared.update_kept()
+            looked_at = [*handed, *shared.kept, *shared.reachable.values()]
+            log.callers[self.place] = self.path[1:]
+        before, headers = list(map(Contents.of, looked_at)), headers_of(handed)
+        copies = [x for k in self.copies for x in contents(given[k], set())]
+        counts, error = reference_counts(parts), None
+        try:
+            box = [self._run(log, function, given)]
+        except BaseException as raised:
+            box, error = [None], raised
+        grown = list(itertools.compress(parts, map(operator.gt, reference_counts(parts), counts)))
+        keeps_all = not all(map(is_array, grown))  # it has kept something that holds arrays
+        changed = [old for old in before if not old.is_current()]
+        written = self._note_writes(log, changed)
+        kept = [
+            (k, array)
+            for k, array in enumerate(handed)
+            if keeps_all or any(array is x for x in (*grown, *(old.array for old in changed)))
+        ]
+        for _, array in kept:
+            if log.spend(array.nbytes):
+                shared.share(array)
+        states = log.changes()
+        outcome = Outcome(self._as_logged(log, box), error, kept, [*written, *states])
+        log.record(self, function, given, outcome if any(outcome[1:]) or error else outcome.result)
+        if self.notes_left and error is None:
+            self._note(log, box[0], given)
+        self._require_unchanged(given, copies, headers != headers_of(handed), bool(changed))
+        if states:
+            raise log.miss()
+        if error is not None:
+            raise error
+        return box[0]
+
+    def _note_writes(self, log: Log, changed: Sequence[Contents]) -> list[Contents]:
+        written = [Contents.of(old.array) for old in changed]
+        for old, new in zip(changed, written, strict=True):
+            self.profile.writing.add(self.key)
+            if log.spend(2 * len(new.data)):
+                log.arrays.save(old)
+            log.arrays.apply(new)
+        return written
+
+    def _require_unchanged(
+        self, given: Sequence[Any], copies: list[Any], is_reshaped: bool, has_written: bool
+    ) -> None:
+        now = [x for k in self.copies for x in contents(given[k], set())]
+        if len(now) != len(copies) or not all(map(operator.is_, now, copies)):
+            raise self.refusal(
+                "this call changed an argument, of which compiled code gives it a copy",
+                "let it return the new value",
+            )
+        if is_reshaped:
+            raise self.refusal("this call changed the shape or the dtype of an array in place")
+        if has_written and self.is_transformed:
+            raise self.refusal(
+                "Python wrote to an array here, which a transform cannot follow",
+                "let it return a new array",
+            )
+
+    def _replayed(self, log: Log, outcome: Any, function: object, given: Sequence[Any]) -> Any:
+        if type(outcome) is Outcome:
+            handed = list(filter(is_array, self._parts(function, given)))
+            for position, array in outcome.kept:
+                if position < len(handed):
+                    log.arrays.pair(array, handed[position])
+            for written in outcome.written:
+                written.restore() if isinstance(written, State) else log.arrays.apply(written)
+            if outcome.written and log.changes():
+                raise log.miss()
+            if outcome.error is not None:
+                raise outcome.error
+            outcome = outcome.result
+        if type(outcome) is Transient and (found := outcome.reference()) is not None:
+            outcome = found
+        if self.notes_left:
+            self._note(log, outcome, given)
+        return outcome
+
+
+def site_in(layout: Layout) -> Site | None:
+    """The site through which a `python` node makes its call, if it does."""
+    while isinstance(layout, layouts.Attempt | layouts.Journalled):
+        layout = layout.inner
+    found = layout.function if isinstance(layout, layouts.Call) else None
+    return found if isinstance(found, Site) else None

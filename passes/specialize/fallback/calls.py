@@ -1,0 +1,169 @@
+"""The calls that the user's code makes, each of which is compiled or else left to Python."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NoReturn
+
+from anfir import ops
+from anfir.calling.replay import expectations
+from anfir.calling.replay.profile import Other
+from anfir.calling.replay.sites import Effect
+from anfir.calling.replay.watching import Variable
+from anfir.errors import CompileError, PassError, Unsupported
+from anfir.ir import CNode, Node
+from anfir.ir.types import OBJECT
+from anfir.library.abstract.control import branch
+from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.registry import LIBRARY_CLASSES
+from anfir.library.abstract.staging import require
+from anfir.library.abstract.values import (
+    NONE,
+    Cell,
+    Held,
+    Method,
+    Number,
+    Record,
+    Value,
+    python_type,
+)
+from anfir.ops import layouts
+from anfir.passes.specialize.fallback import live, policy, protocols
+from anfir.passes.specialize.fallback.operations import (
+    Manner,
+    end_in_miss,
+    in_python,
+)
+from anfir.passes.specialize.state import Keywords, Specializer
+
+Refusal = Unsupported | CompileError
+
+
+def _itself(found: object) -> object:
+    return found
+
+
+class Fallback(Specializer):
+    def user_call(
+        self,
+        function: Value,
+        args: Sequence[Value],
+        kwargs: Keywords,
+        value_of: Callable[[Node], Value] | None,
+    ) -> Value:
+        """`value_of` is None where library code calls a function that it was given."""
+        node, parsed = self.node, self.parsed
+        if self.is_tentative or node is None:
+            return self.call(function, args, kwargs)
+        values = [*args, *kwargs.values()]
+        is_forced = value_of is not None and node in parsed.in_python
+        cause = "Python must share what this makes" if is_forced else None
+        is_dropped = self.is_result_dropped = value_of is not None and parsed.is_unused(node)
+        if cause is None and node in parsed.refused:
+            cause = parsed.refused[node].get(self._situation(function, values))
+        if cause is None:
+            situation = None if self.facts.profile.is_strict else self._situation(function, values)
+            try:
+                with self._tentatively(policy.is_tentative(self, function, values)):
+                    return self.call(function, args, kwargs)
+            except (Unsupported, CompileError) as refusal:
+                if not self._can_replace(refusal, function, args, kwargs):
+                    raise
+                if situation is None:
+                    return self._noted(refusal, values)
+                cause = policy.cause_of(refusal)
+            parsed.refused.setdefault(node, {})[situation] = cause
+            self.facts.must_repeat = True  # what the attempt has built must go
+        function = policy.as_written(function, node, value_of) if value_of else function
+        self.is_result_dropped = is_dropped
+        while isinstance(function, Record) and function.form is Method:
+            function, *receiver = function.items
+            args = [*receiver, *args]
+        return policy.whole_call(self, function, args, kwargs, cause)
+
+    def _situation(self, function: Value, values: Sequence[Value]) -> Hashable:
+        return self.transforms > 0, *map(policy.outline, (function, *values))
+
+    @contextlib.contextmanager
+    def _tentatively(self, is_tentative: bool) -> Iterator[None]:
+        self.is_tentative = is_tentative and not self.facts.profile.is_strict
+        try:
+            yield
+        finally:
+            self.is_tentative = False
+
+    def _is_final(self, refusal: Refusal) -> bool:
+        """Whether no other attempt would get past it."""
+        may_unroll = self.facts.rolled and "is computed" in str(refusal)
+        return not (isinstance(refusal, PassError) or self.facts.is_stale or may_unroll)
+
+    def _can_replace(
+        self, refusal: Refusal, function: Value, args: Sequence[Value], kwargs: Keywords
+    ) -> bool:
+        return self._is_final(refusal) and policy.is_replaceable(self, function, args, kwargs)
+
+    def _noted(self, refusal: Refusal, values: Sequence[Value]) -> Value:
+        """With `strict`, go on with a blank result, to find the other lines that are refused."""
+        if not policy.has_guess(values):
+            error = self.located(refusal) if isinstance(refusal, Unsupported) else refusal
+            self.refusals[str(error)] = None
+        return Held(ops.filler(OBJECT), is_guess=True)
+
+    def deferred(self, refusal: CompileError) -> NoReturn:
+        """A refusal in a branch, or after a cut, waits until a run gets there."""
+        profile = self.facts.profile
+        if self.is_tentative or profile.is_strict or not self._is_final(refusal):
+            raise refusal
+        self.inputs.keep_to_this_process()
+        if not (self.callers or self.is_cut):
+            text = str(refusal).replace("{", "{{").replace("}", "}}")
+            require(ops.constant(False), CompileError, text)
+        # Otherwise a helper can run in Python as a whole, but that would cost it its gradient.
+        may_wait = self.transforms or not self.callers
+        if may_wait and (place := tuple(self.path)) not in profile.reached:
+            parts = map(layouts.Constant, (profile, place))
+            end_in_miss(self, layouts.Call(expectations.reached, list(parts)))
+        raise refusal
+
+    def as_constant(self, number: Number, role: str) -> object:
+        profile, key = self.facts.profile, (*self.path, role)
+        may_fall_back = not (self.is_tentative or profile.is_strict or self.facts.rolled)
+        if not (self.transforms and may_fall_back and number.dtype.kind in "biu"):
+            return None
+        if (constant := profile.constants.get(key)) is expectations.VARIES:
+            return None
+
+        def miss() -> Value:
+            parts = [*map(layouts.Constant, (profile, key)), layout_of(number)]
+            end_in_miss(self, layouts.Call(expectations.new_constant, parts), number)
+
+        is_same = ops.constant(False) if constant is None else ops.equal(number.node, constant)
+        branch(is_same, lambda: NONE, miss)
+        return constant
+
+    def make_live(self, value: Value) -> None:
+        live.make_live(self, value, can_be_copied=not isinstance(value, Record))
+
+    def born(self, node: CNode, value: Value) -> Value:
+        """The value of a node, as a real object if Python is to share what the node makes."""
+        if isinstance(value, Record) and value.maker is None:
+            value.maker = node
+        profile = self.facts.profile
+        if not (profile.live and live.sites_of(value) and live.makers_of(value) == [node]):
+            return value
+        if self.parsed.place_of(node) not in profile.live or self.is_tentative:
+            return value
+        if isinstance(value, Cell):
+            return protocols.new_cell(self)
+        cls = LIBRARY_CLASSES.get(python_type(value), python_type(value))
+        cause = "Python shares this object with compiled code"
+        manner = Manner("new", cause, Effect.STORES, Other(cls), is_boxing=True)
+        return in_python(self, _itself, [value], {}, manner)
+
+    def items_of_held(self, iterable: Value) -> Value:
+        return protocols.items(self, iterable)
+
+    def read_live(self, variable: Variable, error: Exception) -> Value:
+        return protocols.read_variable(self, variable, error)
+
+    def call_held(self, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
+        return policy.whole_call(self, function, args, kwargs, protocols.IS_HELD)

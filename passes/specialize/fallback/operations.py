@@ -1,0 +1,171 @@
+"""Emits one operation as a call of Python. See Note [Fallback]."""
+
+from collections.abc import Collection, Sequence
+from types import FunctionType
+from typing import Any, NoReturn
+
+import attrs
+
+from anfir import ops
+from anfir.calling.origins import is_users_own
+from anfir.calling.replay import expectations, sites
+from anfir.calling.replay.profile import Seen
+from anfir.calling.replay.sites import Effect, Site
+from anfir.ir import CNode, Location
+from anfir.ir.types import NOTHING, OBJECT
+from anfir.library.abstract.kinds import leaves
+from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.staging import Unreachable
+from anfir.library.abstract.values import (
+    NONE,
+    Array,
+    Held,
+    Opaque,
+    Value,
+    is_foreign,
+    lift,
+    tuple_of,
+)
+from anfir.ops import layouts
+from anfir.ops.attributes import SHARES, SHOWN_TO, SHOWS_TEXT
+from anfir.ops.layouts import Layout
+from anfir.passes.specialize.fallback import live
+from anfir.passes.specialize.fallback.handing import Handing, within
+from anfir.passes.specialize.fallback.results import Unboxing, any_text, is_data
+from anfir.passes.specialize.state import Keywords, Specializer
+
+ALL_OF_PYTHON, PURE = "python", "pure"  # channels; see Note [Lost gradients]
+
+
+@attrs.frozen
+class Manner:
+    """What is known of a call of Python before it runs."""
+
+    label: str = "call"
+    cause: str = ""  # why it is not compiled; empty if the program asks for it, as by `callback`
+    effect: Effect = Effect.ANY
+    presumed: Seen | None = None  # the result, until another is seen
+    is_used: bool = True
+    on_receiver: bool = False  # its first argument is the object that does the work
+    only_reads: bool = False  # it keeps and changes none of the containers that it is given
+    channel: str = ALL_OF_PYTHON
+    wants_text: bool = False  # strings in the result are compiled in
+    is_boxing: bool = False  # its one argument is a new container, which is to be live
+
+
+def in_python(
+    specializer: Specializer,
+    function: object,
+    args: Sequence[Value],
+    kwargs: Keywords,
+    manner: Manner,
+) -> Value:
+    if manner.cause:
+        specializer.require_fallback(manner.cause)
+    specializer.open_up()
+    specializer.is_result_dropped = False
+    callee, node = lift(function), specializer.node
+    given_away: Collection[CNode] = set(
+        live.temporaries(specializer, node.operands) if node else ()
+    )
+    handing = Handing(specializer, given_away, manner.only_reads)
+    operands, copies = [handing.of(callee)], []
+    for position, value in enumerate([*args, *kwargs.values()]):
+        handing.has_copied = False
+        operands.append(handing.given_away(value) if manner.is_boxing else handing.of(value))
+        copies += [position] if handing.has_copied else []
+    receiver = args[0] if manner.on_receiver else callee
+    inside = [list(within(value)) for value in operands]
+    site = Site(
+        specializer.facts.profile,
+        specializer.path,
+        manner.label,
+        tuple(kwargs),
+        manner.effect,
+        manner.cause,
+        has_receiver=is_foreign(receiver),
+        receiver_is_guess=isinstance(receiver, Held) and receiver.is_guess,
+        is_call=not manner.on_receiver,
+        with_arrays=tuple(k for k, parts in enumerate(inside) if any(map(_may_be_array, parts))),
+        copies=tuple(copies),
+        is_transformed=specializer.transforms > 0,
+        runs_users_code=bool(handing.functions),
+        is_temporary=node is not None and not node.debug_info.name,
+        consumed=tuple(k for k, x in enumerate(operands) if _is_consumed(specializer, x)),
+    )
+    if manner.cause:
+        for found in handing.functions:
+            _note_function(specializer, found, manner.cause)
+    expected = specializer.facts.profile.results.get(site.key, manner.presumed)
+    is_all_seen = expected is None or is_data(expected) or not manner.is_used
+    channel = manner.channel if manner.channel != PURE or is_all_seen else ALL_OF_PYTHON
+    marks: dict[str, object] = {**SHARES.on(manner.effect > Effect.NONE)}
+    if site.is_transformed:
+        has_text = any(isinstance(x, Opaque) and x.kind is str for parts in inside for x in parts)
+        marks = {**SHOWN_TO.given(channel), **SHOWS_TEXT.on(has_text)}
+    specializer.shares_arrays |= not site.is_transformed
+    # Python may raise StopIteration. In a generator that is not counted, since the handler that it
+    # would add cannot enclose a transform.
+    specializer.stops += manner.effect is Effect.ANY and not specializer.is_in_generator
+    result = ops.current_builder().emit(
+        ops.python,
+        layouts.Call(site, list(map(layout_of, operands))),
+        OBJECT if manner.is_used else NOTHING,
+        *leaves(tuple_of(operands)),
+        attrs=marks,
+    )
+    if not manner.is_used:
+        return NONE
+    if expected is None:
+        site.notes_left = sites.CAREFUL_RUNS
+        if site.is_transformed and channel == PURE:
+            await_result(specializer)
+        return Held(result, is_guess=True)
+    if not (site.is_transformed or manner.wants_text):
+        expected = any_text(expected)
+    return Unboxing(site, channel_from(specializer, channel)).tested(result, expected)
+
+
+def channel_from(specializer: Specializer, channel: str) -> str:
+    return "*" if specializer.facts.leaks_to_python else channel
+
+
+def _is_consumed(specializer: Specializer, value: Value) -> bool:
+    """Whether an operand is the nameless result of a call of Python within the call in hand."""
+    made = ops.PythonCall.of(value.node) if isinstance(value, Held) else None
+    origin = sites.site_in(made.layout) if made else None
+    if not (origin and origin.is_temporary and specializer.node):
+        return False
+    if origin.label == "getattr" and not origin.consumed:  # its owner lives on
+        return False
+    inner, outer = origin.path[0], specializer.path[0]
+    starts = (outer.line, outer.column) <= (inner.line, inner.column)
+    ends = (inner.end_line, inner.end_column) <= (outer.end_line, outer.end_column)
+    is_call = live.is_call(specializer.node)
+    return (
+        is_call and starts and ends and inner != outer and origin.path[1:] == specializer.path[1:]
+    )
+
+
+def _may_be_array(value: Value) -> bool:
+    return isinstance(value, Array) or (isinstance(value, Held) and value.is_guess)
+
+
+def _note_function(specializer: Specializer, found: Any, cause: str) -> None:
+    function, code = found if isinstance(found, tuple) else (found, found.__code__)
+    if isinstance(function, FunctionType) and is_users_own(function):
+        at: Location = specializer.path[0]
+        specializer.inputs.in_python.setdefault(code, (at, cause))
+
+
+def end_in_miss(specializer: Specializer, miss: Layout, *given: Value) -> NoReturn:
+    """What follows is compiled once a run has come this far."""
+    specializer.open_up()
+    specializer.is_cut = True
+    ops.raise_(miss, *leaves(tuple_of(given)))
+    raise Unreachable
+
+
+def await_result(specializer: Specializer) -> NoReturn:
+    specializer.require_fallback("only a run can show what Python gives here")
+    end_in_miss(specializer, layouts.Call(expectations.unknown_result))
