@@ -22,6 +22,7 @@ class Expectation:
     site: Site
     expected: Seen
     by_class: dict[type, int] = attrs.Factory(dict)  # where the class alone decides
+    _met: set[int] = attrs.Factory(set)
 
     def __repr__(self) -> str:
         return f"expect({self.site.label})"
@@ -37,15 +38,19 @@ class Expectation:
         seen = (log := current_log()).describe(found)
         for position, option in enumerate(self.options):
             if option.covers(seen):
+                if position not in self._met:  # it may have been only a guess
+                    self._met.add(position)
+                    self._note(option)
                 is_any_text = type(found) is str and isinstance(option, Scalar)
                 is_decided = isinstance(seen, Scalar) or seen == Other(type(found))
                 if is_decided or is_any_text or found is None:
                     self.by_class[type(found)] = position
                 return position
-        for option in self.options:  # they may have been guessed, and not seen
-            self.site.profile.note_result(self.site.key, option)
-        self.site.profile.note_result(self.site.key, seen)
+        self._note(seen)
         raise log.miss()
+
+    def _note(self, seen: Seen) -> None:
+        self.site.profile.note_result(self.site.key, self.site.kind, seen)
 
 
 def option_of(expected: OneOf, found: Any) -> int:

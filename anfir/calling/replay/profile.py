@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import sys
-from collections.abc import Collection, Hashable
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
+from collections.abc import Collection, Hashable, Mapping
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GetSetDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+)
 from typing import Any
 
 import attrs
 import numpy as np
 
-from anfir.calling.origins import is_users_own
 from anfir.errors import CompileError
 from anfir.ir.memory_order import has_tied_strides, order_of, repeats_elements
 
 MAX_OPTIONS = 4  # for one result; any further kind stays a Python object
 MAX_TUPLE = 32  # a longer tuple stays a Python object
+MAX_FIELDS = 200  # that are guessed from one object
 _NUMBERS = frozenset([bool, int, float, complex])
 _NAMED = (type, FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum))
 
@@ -166,13 +173,20 @@ def describe(found: Any, fresh: Collection[int] = ()) -> Seen:
     return Other(cls if _has_usual_methods(found) else None)
 
 
+def _stored_attributes(found: object) -> Mapping[str, Any]:
+    """Without running any code of its class."""
+    is_stored = any(
+        type(vars(base).get("__dict__")) is GetSetDescriptorType for base in type(found).__mro__
+    )
+    return object.__getattribute__(found, "__dict__") if is_stored else {}  # type: ignore[no-any-return]
+
+
 def _has_usual_methods(found: object) -> bool:
     """Whether its class says what its methods are, and is the same class in the next call."""
     cls = type(found)
     if issubclass(cls, tuple):  # pandas makes a class for each `itertuples`
         return False
-    has_dict = any("__dict__" in vars(base) for base in cls.__mro__)
-    names = object.__getattribute__(found, "__dict__") if has_dict else ()
+    names = _stored_attributes(found)
     methods = (vars(base).get(name) for name in names for base in cls.__mro__)
     return not any(isinstance(x, FunctionType | MethodDescriptorType) for x in methods)
 
@@ -211,7 +225,9 @@ class Profile:
         self.is_strict = is_strict  # whether what would run in Python is refused
         self.version = 0
         self.results: dict[Hashable, Seen] = {}  # by site
-        self.fields: dict[str, Seen] = {}  # by name, as a first guess for attributes and entries
+        # First guesses, each of which may save a miss: by class and name for attributes and
+        # entries, and by a site's `kind` for what other callers of a function have been given.
+        self.guesses: dict[Hashable, Seen] = {}
         self.constants: dict[Hashable, object] = {}  # ints and bools that are compiled in
         self.live: set[Hashable] = set()  # inputs, and the places that make containers
         self.exposed: set[Hashable] = set()  # inputs
@@ -224,17 +240,14 @@ class Profile:
         self.version += fact not in facts
         facts.add(fact)
 
-    def note_result(self, site: Hashable, seen: Seen) -> None:
+    def note_result(self, site: Hashable, kind: Hashable, seen: Seen) -> None:
         old = self.results.get(site)
-        self.results[site] = new = seen if old is None else widened(old, seen)
+        self.results[site] = self.guesses[kind] = new = seen if old is None else widened(old, seen)
         self.version += new != old
 
     def note_fields(self, owner: object) -> None:
-        """Guess from a dict or an object what reading it will give, which saves a miss for each."""
-        if type(owner) is not dict:
-            has_dict = type(owner).__dictoffset__ and is_users_own(type(owner))
-            owner = object.__getattribute__(owner, "__dict__") if has_dict else {}
-        assert isinstance(owner, dict)
-        for name, found in zip(owner, list(owner.values())[:200], strict=False):
-            if type(name) is str and name not in self.fields:
-                self.fields[name] = describe(found)
+        """Guess from a dict or an object what reading it will give."""
+        fields: Any = owner if type(owner) is dict else _stored_attributes(owner)
+        for name, found in list(itertools.islice(fields.items(), MAX_FIELDS)):
+            if type(name) is str and (type(owner), name) not in self.guesses:
+                self.guesses[type(owner), name] = describe(found)

@@ -93,6 +93,7 @@ class Site:
     with_arrays: tuple[int, ...] = ()  # the operands that may hold arrays; the function is first
     copies: tuple[int, ...] = ()  # the arguments that hold copies of compiled code's containers
     is_transformed: bool = False  # a transform encloses it, which cannot follow a write
+    kind: Hashable = None  # the same for like operands at this place, whoever the caller is
     runs_users_code: bool = False
     is_temporary: bool = False  # no name is given to its result
     consumed: tuple[int, ...] = ()  # the operands that are such results; the function is the first
@@ -167,7 +168,7 @@ class Site:
 
     def _note(self, log: Log, result: Any, given: Sequence[Any]) -> None:
         self.notes_left -= 1
-        self.profile.note_result(self.key, log.describe(result))
+        self.profile.note_result(self.key, self.kind, log.describe(result))
         self.profile.note_fields(result)
         self.profile.note_fields(given[0] if self.has_receiver and given else None)
 

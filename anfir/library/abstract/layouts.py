@@ -123,7 +123,7 @@ def contents_layout(record: Record, as_copy: bool = False) -> Layout:
         layout: Layout = layouts.Dict(record.keys, parts)
     elif hasattr(form, "rebuild") and form in LIBRARY_CLASSES:
         layout = layouts.Call(form.rebuild, parts)
-    elif record.sites and form not in LIBRARY_CLASSES:
+    elif record.sites and isinstance(record.detail, tuple) and form not in LIBRARY_CLASSES:
         layout = layouts.Instance(form, tuple(record.by_name), parts)
     else:
         raise _refusal(record)

@@ -32,6 +32,7 @@ from anfir.passes.specialize.fallback.operations import (
     Manner,
     end_in_miss,
     in_python,
+    outline,
 )
 from anfir.passes.specialize.state import Keywords, Specializer
 
@@ -81,7 +82,7 @@ class Fallback(Specializer):
         return policy.whole_call(self, function, args, kwargs, cause)
 
     def _situation(self, function: Value, values: Sequence[Value]) -> Hashable:
-        return self.transforms > 0, *map(policy.outline, (function, *values))
+        return self.transforms > 0, *map(outline, (function, *values))
 
     @contextlib.contextmanager
     def _tentatively(self, is_tentative: bool) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """Emits one operation as a call of Python. See Note [Fallback]."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from types import FunctionType
 from typing import Any, NoReturn
 
@@ -9,7 +9,7 @@ import attrs
 from anfir import ops
 from anfir.calling.origins import is_users_own
 from anfir.calling.replay import expectations, sites
-from anfir.calling.replay.profile import Seen
+from anfir.calling.replay.profile import Seen, widened
 from anfir.calling.replay.sites import Effect, Site
 from anfir.ir import CNode, Location
 from anfir.ir.types import NOTHING, OBJECT
@@ -20,8 +20,11 @@ from anfir.library.abstract.values import (
     NONE,
     Array,
     Held,
+    Known,
     Opaque,
+    Record,
     Value,
+    describe,
     is_foreign,
     lift,
     tuple_of,
@@ -32,6 +35,7 @@ from anfir.ops.layouts import Layout
 from anfir.passes.specialize.fallback import live
 from anfir.passes.specialize.fallback.handing import Handing, within
 from anfir.passes.specialize.fallback.results import Unboxing, any_text, is_data
+from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Keywords, Specializer
 
 ALL_OF_PYTHON, PURE = "python", "pure"  # channels; see Note [Lost gradients]
@@ -45,6 +49,7 @@ class Manner:
     cause: str = ""  # why it is not compiled; empty if the program asks for it, as by `callback`
     effect: Effect = Effect.ANY
     presumed: Seen | None = None  # the result, until another is seen
+    also: Seen | None = None  # a result that is sure to come, though perhaps late
     is_used: bool = True
     on_receiver: bool = False  # its first argument is the object that does the work
     only_reads: bool = False  # it keeps and changes none of the containers that it is given
@@ -96,7 +101,10 @@ def in_python(
     if manner.cause:
         for found in handing.functions:
             _note_function(specializer, found, manner.cause)
-    expected = specializer.facts.profile.results.get(site.key, manner.presumed)
+    profile, site.kind = site.profile, (site.place, *map(outline, (callee, *args)))
+    expected = profile.results.get(site.key) or manner.presumed or profile.guesses.get(site.kind)
+    if expected is not None and manner.also is not None:
+        expected = widened(expected, manner.also)
     is_all_seen = expected is None or is_data(expected) or not manner.is_used
     channel = manner.channel if manner.channel != PURE or is_all_seen else ALL_OF_PYTHON
     marks: dict[str, object] = {**SHARES.on(manner.effect > Effect.NONE)}
@@ -128,6 +136,15 @@ def in_python(
 
 def channel_from(specializer: Specializer, channel: str) -> str:
     return "*" if specializer.facts.leaks_to_python else channel
+
+
+def outline(value: Value) -> Hashable:
+    """Enough of a value to tell one call from another at the same place."""
+    if isinstance(value, Known):
+        return value.value.source if isinstance(value.value, UserFunction) else value
+    if isinstance(value, Record):
+        return value.form, *map(outline, value.items[:8])
+    return describe(value), getattr(value, "is_guess", None)
 
 
 def _is_consumed(specializer: Specializer, value: Value) -> bool:

@@ -27,7 +27,6 @@ from anfir.library.abstract.values import (
     Record,
     Union,
     Value,
-    describe,
     is_foreign,
     is_record,
 )
@@ -247,15 +246,6 @@ def _innermost(function: Value) -> Value:
     while isinstance(function, Record) and function.form is Method:
         function = function.items[0]
     return function
-
-
-def outline(value: Value) -> Hashable:
-    """Enough of a value to tell a call that is refused from another at the same place."""
-    if isinstance(value, Known):
-        return value
-    if isinstance(value, Record):
-        return value.form, *map(outline, value.items[:8])
-    return describe(value), getattr(value, "is_guess", None)
 
 
 def cause_of(refusal: Unsupported | CompileError) -> str:

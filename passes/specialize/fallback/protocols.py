@@ -109,8 +109,8 @@ def _field(specializer: Specializer, target: object, args: Sequence[Value]) -> S
     if not (isinstance(owner, Held) and isinstance(name, Known) and type(name.value) is str):
         return None
     is_entry = target is operator.getitem and owner.cls is dict
-    is_attribute = target is getattr and owner.cls is not None and is_users_own(owner.cls)
-    return specializer.facts.profile.fields.get(name.value) if is_entry or is_attribute else None
+    is_read = is_entry or target is getattr
+    return specializer.facts.profile.guesses.get((owner.cls, name.value)) if is_read else None
 
 
 def attribute(specializer: Specializer, owner: Held, name: str) -> Value:
@@ -192,10 +192,8 @@ def _advance(iterator: Any, effect: Any) -> tuple[bool, Any]:
 @rule(_advance)
 def _advance_held(iterator: Value, effect: Known) -> Value:
     specializer = cast("Specializer", current.stage)
-    key, profile = (*specializer.path, "next"), specializer.facts.profile
-    if (seen := profile.results.get(key)) is not None and not seen.covers(Constant(_End)):
-        profile.note_result(key, Constant(_End))  # or the end of the loop would be a miss
-    item = operation(specializer, next, [iterator, Known(_End)], {}, effect=effect.value)
+    options = {"effect": effect.value, "also": Constant(_End)}
+    item = operation(specializer, next, [iterator, Known(_End)], {}, **options)
     if isinstance(item, Held) and item.is_guess:
         return tuple_of([call(operator.is_not, item, _End), item])
 
