@@ -1,6 +1,8 @@
 """The two oracles, CPython and central differences, and ways to look at a compiled function."""
 
+import contextlib
 import copy
+import io
 import os
 import shutil
 import subprocess
@@ -8,11 +10,13 @@ import sys
 import textwrap
 import tomllib
 import types
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conformance.compare import assert_same, assert_slope, directional_slopes
+from strictness import python_allowed
 
 import anfir
 from anfir import ir
@@ -38,6 +42,42 @@ def gradient_agrees(fn, *args, backend, wrt=(0,)):
     for position, gradient in zip(wrt, gradients, strict=True):
         for direction, slope in directional_slopes(fn, lambda: copy.deepcopy(args), position):
             assert_slope(gradient, direction, slope, f"gradient by argument {position}")
+
+
+def _outcome(fn, args):
+    args = copy.deepcopy(args)
+    with (
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        try:
+            result, raised = fn(*args), None
+        except (anfir.CompileError, anfir.InternalError):
+            raise
+        except Exception as error:
+            result, raised = None, type(error).__name__
+    return {"raised": raised, "result": result, "arguments": args, "printed": printed.getvalue()}
+
+
+def same_with_fallback(fn, *args, backend):
+    """Without `strict`: in the call that learns what Python gives, and in the next."""
+    with python_allowed():
+        compiled = anfir.compile(fn, backend=backend)
+    for call in ("first call", "second call"):
+        assert_same(_outcome(compiled, args), _outcome(fn, args), where=call)
+
+
+def needs_python(fn, *args, backend, match=None):
+    """`strict` refuses it. Without that, its value, writes and type of error are CPython's."""
+    with python_allowed(), pytest.raises(anfir.CompileError, match=match):
+        anfir.compile(fn, backend=backend, strict=True)(*copy.deepcopy(args))
+    same_with_fallback(fn, *args, backend=backend)
+
+
+def always_refused(fn, *args, backend, match=None):
+    for strict in (True, False):
+        with python_allowed(), pytest.raises(anfir.CompileError, match=match):
+            anfir.compile(fn, backend=backend, strict=strict)(*copy.deepcopy(args))
 
 
 def refusal_message(fn, *args):

@@ -10,6 +10,7 @@ from unittest import mock
 
 import hypothesis
 import pytest
+from strictness import make_strict_the_default, python_allowed
 
 import anfir
 from anfir import loading
@@ -18,6 +19,7 @@ from anfir.ir.nodes import OPERATORS
 from anfir.ops.base import PRIMITIVES, STANDS_FOR
 
 loading.load_everything()  # some tests list the registries
+make_strict_the_default()
 os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)
 _CACHE = tempfile.TemporaryDirectory(prefix="anfir-cache-")
@@ -37,6 +39,13 @@ def backend(request):
 @pytest.fixture
 def jit(backend):
     return functools.partial(anfir.compile, backend=backend)
+
+
+@pytest.fixture
+def fallback():
+    """What has no native form runs in Python, as it does for users. Other tests are strict."""
+    with python_allowed():
+        yield
 
 
 @pytest.fixture

@@ -343,7 +343,8 @@ class NativeFunction(NativeCallable, CompiledFunction):
     def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
         thread_count()  # a bad setting is told at once, whatever the program needs
         # Plugins are code that no key covers, and they and the verifier must see the passes run.
-        if self.options != Options() or declared() or os.environ.get("ANFIR_VERIFY") == "1":
+        is_observed = self.options.plugins or self.options.save_graphs or declared()
+        if is_observed or os.environ.get("ANFIR_VERIFY") == "1":
             compilation = self._lowered(arguments, keywords)
             code = lowering.machine_code(compilation.graph)
             self._lineage += "observed"
@@ -362,7 +363,7 @@ class NativeFunction(NativeCallable, CompiledFunction):
         if type(function) is not FunctionType or "observed" in self._lineage:
             return None
         outermost = type(getattr(self.function, "options", None)).__name__
-        context = f"{_machine()} {path} {outermost} {self._lineage}"
+        context = f"{_machine()} {path} {outermost} {self.options.is_strict} {self._lineage}"
         return WarmStart(self.function, (function.__code__, context), arguments, keywords)
 
     def _started_warm(self, warm: WarmStart) -> tuple[Compilation, MachineCode] | None:

@@ -120,7 +120,8 @@ class ComparisonTrial(Trial):
 
     def _run(self, way: str) -> None:
         """A call that is refused does not hide the later ones."""
-        compiled, refusals = anfir.compile(self._module.f, backend=way, plugins=self._plugins), []
+        compiled = anfir.compile(self._module.f, backend=way, strict=True, plugins=self._plugins)
+        refusals = []
         for call, (args, wanted) in enumerate(zip(self._calls, self._answers, strict=True)):
             self._begin(way, call)
             try:

@@ -125,7 +125,7 @@ class EdgeTrial(Trial):
             modes,
             _without_limits(self._module.f) if "once" in options else self._module.f,
         )
-        compiled = anfir.compile(derivative, backend=backend, plugins=self._plugins)
+        compiled = anfir.compile(derivative, backend=backend, strict=True, plugins=self._plugins)
         points, count = list(self._truths), self._size or 1
         for start in range(0, len(points), count):
             self._begin(way, 0)

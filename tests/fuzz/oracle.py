@@ -52,7 +52,7 @@ class ArrayTrial(Trial):
         if "forward" in options:
             function = forward_mode(function)
         plugins = [*self._plugins, *[_WithoutSimplify()] * ("unoptimised" in options)]
-        compiled = anfir.compile(function, backend=backend, plugins=plugins)
+        compiled = anfir.compile(function, backend=backend, strict=True, plugins=plugins)
         is_derivative = "reverse" in options or "forward" in options
         for call, reference in enumerate(references[: 1 if "unoptimised" in options else None]):
             self._begin(way, call)

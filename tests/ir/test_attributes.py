@@ -29,7 +29,11 @@ def graph():
 
 @pytest.mark.parametrize("name", sorted(set(ATTRIBUTES) - {"parallel"}))
 def test_an_attr_on_a_call_that_cannot_have_it(graph, name):
-    first_call_of(ops.sin, graph).attrs[name] = () if name == "moved" else True
+    first_call_of(ops.sin, graph).attrs[name] = {
+        "moved": (),
+        "shown_to": "python",
+        "from_python": "python",
+    }.get(name, True)
     with pytest.raises(ir.VerifyError, match=f"`{name}`, which this call cannot have"):
         ir.verify(graph)
 
