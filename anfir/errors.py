@@ -24,6 +24,14 @@ class PassError(CompileError):
     __module__ = "anfir"
 
 
+class LostGradient(CompileError):
+    """A derivative would have to pass through the call of Python at `place`."""
+
+    def __init__(self, message: str, place: Location | None = None) -> None:
+        super().__init__(message)
+        self.place = place
+
+
 class InternalError(Exception):
     """A fault of anfir's own, whatever the program. Its `__cause__` has the details."""
 

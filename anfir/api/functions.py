@@ -29,7 +29,7 @@ from anfir.calling.replay.profile import Profile
 from anfir.calling.sources import Arguments
 from anfir.calling.transforms import Compiled, Transformed
 from anfir.compiling import compiling, lock
-from anfir.errors import CompileError, compile_error
+from anfir.errors import CompileError, LostGradient, compile_error
 from anfir.ir import FuncGraph
 
 if TYPE_CHECKING:
@@ -168,10 +168,20 @@ class CompiledFunction(Compiled):
                 cause = f"this function has {MAX_COMPILATIONS} signatures, and now {reasons[0]}"
                 raise compile_error(cause, self._compilations[0].interface.path)
             with compiling():
-                self._compilations.append(new := self._compile(arguments, keywords))
+                self._compilations.append(new := self._with_gradients(arguments, keywords))
             new.reason = "".join(reasons[:1])
         warn_of_fallbacks(new.interface, self._profile)
         return new
+
+    def _with_gradients(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        """SciPy's own Python is compiled only where a derivative has to pass through it."""
+        while True:
+            try:
+                return self._compile(arguments, keywords)
+            except LostGradient as lost:
+                if self._profile.from_source.get(lost.place) is not False:
+                    raise
+                self._profile.from_source[lost.place] = True
 
     def run(
         self,

@@ -19,9 +19,9 @@ travel as text, so text is suspect once any has been made of a differentiated va
 from collections.abc import Callable, Hashable, Sequence
 
 from anfir import ops
-from anfir.errors import CompileError, compile_error
+from anfir.errors import LostGradient, compile_error
 from anfir.ir import CNode, FuncGraph, Node, statements
-from anfir.ir.types import is_inexact
+from anfir.ir.types import OBJECT, is_inexact
 from anfir.ops import layouts
 from anfir.ops.attributes import FROM_PYTHON, HOLDS, OPAQUE, SHOWN_TO, SHOWS_TEXT
 from anfir.ops.layouts import Layout
@@ -47,20 +47,19 @@ def require_none_lost(function: FuncGraph, activity: Activity, outputs: Sequence
     while count != (count := len(suspects)):
         _Walk(is_fed, suspects).through(function, frozenset())
         tainted = activity.computed_from(suspects)
-    if lost := next((x for x in calls if OPAQUE.is_on(x) and is_fed(x)), None):
-        raise _refusal(lost)
     wanted = set(map(activity.key, outputs))
     if not wanted.isdisjoint(tainted):
         raise _refusal(next(x for x in suspects if wanted & activity.computed_from([x])))
 
 
-def _refusal(node: CNode) -> CompileError:
-    return compile_error(
+def _refusal(node: CNode) -> LostGradient:
+    error = compile_error(
         "the gradient would have to pass through a call of Python",
         node.debug_info.call_path,
         "give its derivative with `anfir.custom_vjp`, or keep differentiated values out of this "
         "call and of earlier ones, as with `anfir.stop_gradient`",
     )
+    return LostGradient(str(error), node.debug_info.source_location)
 
 
 def _parses_float(layout: Layout) -> bool:
@@ -104,6 +103,10 @@ class _Walk:
         elif (channel := FROM_PYTHON.of(node)) is not None:
             is_suspect = channel == _ALWAYS or not shown.isdisjoint([channel, _ALL])
             self._suspects.update({node: None} if is_suspect and is_inexact(node.type) else {})
+        elif OPAQUE.is_on(node) and self._is_fed(node):
+            self._suspects[node] = None
+        elif any(x in self._suspects and x.type == OBJECT for x in node.operands):
+            self._suspects[node] = None  # a part of a result
         elif _parses_float(ops.PythonCall(node).layout):
             self._suspects.update({node: None} if shown & {_TEXT, _ALL} else {})
         elif self._is_fed(node):

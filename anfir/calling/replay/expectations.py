@@ -77,8 +77,8 @@ def borrowed(array: Any, refusal: str) -> Any:
     return array
 
 
-def unknown_result() -> Miss:
-    return current_log().miss()
+def unknown_result(place: Hashable) -> Miss:
+    return current_log().miss_at(place)
 
 
 def reached(profile: Profile, place: Hashable) -> Miss:

@@ -91,6 +91,12 @@ class Log:
         self.has_missed = True
         return Miss()
 
+    def miss_at(self, place: Hashable) -> Miss:
+        """For a guess. If none of the results so far is new, the guess here was of another path."""
+        if self.boundary and self.boundary.version == self.boundary.profile.version:
+            self.boundary.profile.add(self.boundary.profile.reached, place)
+        return self.miss()
+
     def describe(self, found: object) -> Seen:
         return found.seen if type(found) is Transient else describe(found, self.fresh)
 

@@ -234,6 +234,8 @@ class Profile:
         self.reached: set[Hashable] = set()  # refusals in branches that have been taken
         self.writing: set[Hashable] = set()  # sites that have written to arrays
         self.watches_all = False  # whether each site is watched as if it had
+        # The calls of SciPy's functions that have no rule: whether to compile their Python.
+        self.from_source: dict[Hashable, bool] = {}
         self.warned: set[Hashable] = set()
 
     def add(self, facts: set[Hashable], fact: Hashable) -> None:

@@ -120,7 +120,7 @@ class Site:
         if self.receiver_is_guess:
             found = function if self.is_call else first
             if is_compiled_otherwise(log.describe(found)):
-                raise log.miss()
+                raise log.miss_at(self.key)
         if log.pending:
             if (outcome := log.take(self, self.receiver(function, first))) is not NOT_LOGGED:
                 return self._replayed(log, outcome, function, given)

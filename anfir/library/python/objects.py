@@ -290,7 +290,8 @@ def _named_arguments(
 def construct(cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if issubclass(cls, enum.Enum):
         return Known(ask(cls, *(known(arg, "the value of an enum") for arg in args)))
-    if is_named_tuple(cls) and is_generated(cls.__new__):
+    is_usual = is_named_tuple(cls) and is_generated(cls.__new__)
+    if is_usual and tuple(inspect.signature(cls.__new__).parameters)[1:] == cls._fields:
         given = _named_arguments(cls.__new__, args, kwargs)
         return Record(cls, tuple(given.values()))
     if not is_plain_class(cls):

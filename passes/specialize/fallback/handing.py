@@ -78,14 +78,14 @@ def _is_container(value: Value) -> bool:
     return isinstance(value, Heap) or (is_record_of_parts and bool(sites_of(value)))
 
 
-def _is_code(value: Value) -> bool:
+def is_code(value: Value) -> bool:
     is_function = isinstance(value, Known) and isinstance(value.value, UserFunction)
     return is_function or is_record(value, Closure, Transformed, *_MAKERS)
 
 
 def is_plain_data(value: Value) -> bool:
     """Numbers, arrays and strings, in built-in containers."""
-    return not any(_is_code(x) or isinstance(x, Held) or _is_users(x) for x in within(value))
+    return not any(is_code(x) or isinstance(x, Held) or _is_users(x) for x in within(value))
 
 
 def _is_users(value: Value) -> bool:
@@ -131,7 +131,7 @@ class Handing:
         if isinstance(value, Known):
             return self._constant(value)
         if isinstance(value, Union):
-            is_simple = not any(_is_container(x) or _is_code(x) for x in within(value))
+            is_simple = not any(_is_container(x) or is_code(x) for x in within(value))
             return value if is_simple else split(value, lambda one: _boxed(self.of(one)))
         if _is_container(value):
             return self._container(value)
@@ -165,8 +165,8 @@ class Handing:
             return self._root(found.source)
         if _is_ours(found):
             raise Unsupported("handing this function to Python is not supported")
-        is_code = isinstance(found, type | ModuleType) or inspect.isroutine(found)
-        if is_code and not module_name(found).startswith(
+        is_runnable = isinstance(found, type | ModuleType) or inspect.isroutine(found)
+        if is_runnable and not module_name(found).startswith(
             ("anfir.", "numpy", "builtins", "_operator")
         ):
             self._specializer.inputs.roots[Fixed(found, "a constant"), None] = None
@@ -252,7 +252,7 @@ class Handing:
             for source in self._specializer.inputs.containers.sources_at(kind.sites):
                 self._specializer.inputs.handed[source] = None
             return
-        elif _is_code(kind):
+        elif is_code(kind):
             self._unbuilt(kind)
         if isinstance(kind, Growing | Cell):
             self._require_shareable(current.stage.facts.item_kind(kind.site))

@@ -101,6 +101,7 @@ def in_python(
     if manner.cause:
         for found in handing.functions:
             _note_function(specializer, found, manner.cause)
+    site.receiver_is_guess &= site.key not in site.profile.reached
     profile, site.kind = site.profile, (site.place, *map(outline, (callee, *args)))
     expected = profile.results.get(site.key) or manner.presumed or profile.guesses.get(site.kind)
     if expected is not None and manner.also is not None:
@@ -183,6 +184,10 @@ def end_in_miss(specializer: Specializer, miss: Layout, *given: Value) -> NoRetu
     raise Unreachable
 
 
-def await_result(specializer: Specializer) -> NoReturn:
+def await_result(specializer: Specializer) -> None:
+    """End this path until a run has shown what a guess is. Returns if that has been in vain."""
     specializer.require_fallback("only a run can show what Python gives here")
-    end_in_miss(specializer, layouts.Call(expectations.unknown_result))
+    if (place := (*specializer.path, "guess")) not in specializer.facts.profile.reached:
+        end_in_miss(
+            specializer, layouts.Call(expectations.unknown_result, [layouts.Constant(place)])
+        )

@@ -33,7 +33,7 @@ from anfir.library.abstract.values import (
 from anfir.library.python import objects
 from anfir.library.python.classes import defining_class
 from anfir.passes.specialize.fallback import protocols
-from anfir.passes.specialize.fallback.handing import holds_floats, is_plain_data, within
+from anfir.passes.specialize.fallback.handing import holds_floats, is_code, is_plain_data, within
 from anfir.passes.specialize.fallback.operations import PURE, Manner, await_result, in_python
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Keywords, Specializer
@@ -168,6 +168,15 @@ def _target_of(function: Value) -> Any:
     return found.function if isinstance(found, UserFunction) else found
 
 
+def _only_computes(target: object) -> bool:
+    name = str(getattr(target, "__name__", ""))
+    return (
+        package_of(getattr(target, "__objclass__", target)) in _COMPUTING
+        and not any(word in name for word in _WITH_STATE)
+        and "random" not in module_name(getattr(target, "__self__", None) or target)
+    )
+
+
 def whole_call(
     specializer: Specializer, function: Value, args: Sequence[Value], kwargs: Keywords, cause: str
 ) -> Value:
@@ -176,14 +185,8 @@ def whole_call(
         target = getattr(np.ndarray, args[0].value, target)  # type: ignore[attr-defined]
     if specializer.transforms and has_guess([function, *values]) and any(map(holds_floats, values)):
         await_result(specializer)
-    name = str(getattr(target, "__name__", ""))
-    is_computing = (
-        (package_of(getattr(target, "__objclass__", target)) in _COMPUTING)
-        and not any(word in name for word in _WITH_STATE)
-        and "random" not in module_name(getattr(target, "__self__", None) or target)
-    )
     is_looking = isinstance(target, Hashable) and (target in _ON_ONE_OBJECT or target in _SHOWING)
-    is_pure = (is_computing or is_looking) and all(map(is_plain_data, values))
+    is_pure = (_only_computes(target) or is_looking) and all(map(is_plain_data, values))
     owner = function.cls if isinstance(function, Held) else None
     manner = Manner(
         cause=cause,
@@ -297,7 +300,11 @@ def is_parsed_anyway(specializer: Specializer, target: object, args: Sequence[Va
     """Whether to compile a function of SciPy's that has no rule, as if it were anyone's."""
     if not isinstance(target, FunctionType) or package_of(target) != "scipy":
         return False
-    own = specializer.parsed.own
-    may_carry_gradient = specializer.transforms > 0 and any(map(holds_floats, args))
-    is_inside = specializer.node is not None and "/scipy/" in specializer.path[0].file
-    return any(target is x for x in own) or (may_carry_gradient and is_inside)
+    if any(target is x for x in specializer.parsed.own):
+        return True
+    profile = specializer.facts.profile
+    if profile.is_strict or not (specializer.transforms and specializer.node):
+        return False
+    # One that only computes may be run again by a replay, once it is compiled.
+    can_repeat = _only_computes(target) and not any(map(is_code, args))
+    return can_repeat and profile.from_source.setdefault(specializer.path[0], False)
