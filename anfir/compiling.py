@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 
 from anfir import collector
-from anfir.errors import CompileError, PassError
+from anfir.errors import CompileError, LostGradient, PassError
 
 _COMPILER_FRAMES = 20_000  # parsing and specialising recurse as deep as the program nests
 lock = threading.RLock()  # LLVM's context, and the recursion limit, belong to the process
@@ -28,7 +28,7 @@ def compiling() -> Iterator[None]:
             raise CompileError(
                 "the program, or one of its arguments, is nested too deeply"
             ) from None
-        except PassError:
+        except (PassError, LostGradient):
             raise
         except CompileError as error:  # it is about the user's code, so our frames are noise
             raise CompileError(*error.args) from None

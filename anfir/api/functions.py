@@ -180,7 +180,7 @@ class CompiledFunction(Compiled):
                 return self._compile(arguments, keywords)
             except LostGradient as lost:
                 if self._profile.from_source.get(lost.place) is not False:
-                    raise
+                    raise CompileError(str(lost)) from None
                 self._profile.from_source[lost.place] = True
 
     def run(

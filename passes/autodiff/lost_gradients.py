@@ -19,6 +19,7 @@ travel as text, so text is suspect once any has been made of a differentiated va
 from collections.abc import Callable, Hashable, Sequence
 
 from anfir import ops
+from anfir.calling.replay.sites import site_in
 from anfir.errors import LostGradient, compile_error
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.types import OBJECT, is_inexact
@@ -54,12 +55,23 @@ def require_none_lost(function: FuncGraph, activity: Activity, outputs: Sequence
 
 def _refusal(node: CNode) -> LostGradient:
     error = compile_error(
-        "the gradient would have to pass through a call of Python",
+        "the gradient would have to pass through a call of Python" + _why_in_python(node),
         node.debug_info.call_path,
         "give its derivative with `anfir.custom_vjp`, or keep differentiated values out of this "
         "call and of earlier ones, as with `anfir.stop_gradient`",
     )
     return LostGradient(str(error), node.debug_info.source_location)
+
+
+def _why_in_python(node: Node) -> str:
+    """The cause that the site has, from whose result the node takes a part."""
+    while call := ops.PythonCall.of(node):
+        if site := site_in(call.layout):
+            return f": {site.cause}" if site.cause else ""
+        if not call.leaves:
+            break
+        node = call.leaves[-1]
+    return ""
 
 
 def _parses_float(layout: Layout) -> bool:

@@ -14,7 +14,7 @@ from anfir.ir import CNode, Node
 from anfir.ir.types import OBJECT
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.layouts import layout_of
-from anfir.library.abstract.registry import LIBRARY_CLASSES
+from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
 from anfir.library.abstract.staging import require
 from anfir.library.abstract.values import (
     NONE,
@@ -23,6 +23,7 @@ from anfir.library.abstract.values import (
     Method,
     Number,
     Record,
+    Union,
     Value,
     python_type,
 )
@@ -74,6 +75,13 @@ class Fallback(Specializer):
                 cause = policy.cause_of(refusal)
             parsed.refused.setdefault(node, {})[situation] = cause
             self.facts.must_repeat = True  # what the attempt has built must go
+        if self.transforms and any(isinstance(value, Union) for value in values):
+
+            def each(options: Sequence[Value]) -> Value:
+                named = dict(zip(kwargs, options[len(args) :], strict=True))
+                return self.user_call(function, options[: len(args)], named, value_of)
+
+            return without_unions(values, each)  # the option that is refused may never occur
         function = policy.as_written(function, node, value_of) if value_of else function
         self.is_result_dropped = is_dropped
         while isinstance(function, Record) and function.form is Method:
