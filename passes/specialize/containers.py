@@ -39,7 +39,7 @@ from anfir.library.emit.python_calls import python_call
 from anfir.library.python import dicts, objects
 from anfir.library.python.iteration import counted, items_of
 from anfir.ops import layouts
-from anfir.passes.specialize.reading import Reader
+from anfir.passes.specialize.reading import Reader, leave_to_python
 
 _NAMESPACES = ("Namespace", "SimpleNamespace")
 _PASSING_ON = (make_tuple, tuple_getitem)
@@ -95,7 +95,7 @@ class Containers:
         self._inputs = inputs
         self._first: dict[int, Source] = {}
         self._open: set[int] = set()  # ids of the containers being read, to detect cycles
-        self._attribute_dicts: set[int] = set()
+        self._attribute_dicts: dict[int, Source] = {}  # the source of the owner, by id
         self._kinds: dict[Source, type] = {}
         self._values: dict[Source, Value] = {}
         self._changed_kinds: set[type] = set()
@@ -110,7 +110,9 @@ class Containers:
             raise Unsupported(
                 f"`{name}` leads back to an object that holds it, which is not supported"
             )
-        if id(found) in self._attribute_dicts or id(getattr(found, "__dict__", 0)) in self._first:
+        own_dict = self._first.get(id(getattr(found, "__dict__", 0)))
+        if (other := self._attribute_dicts.get(id(found), own_dict)) is not None:
+            leave_to_python(inputs.facts, [source, other])
             raise Unsupported(f"`{name}` is given both as an object and as its `__dict__`")
         if first != source:
             inputs.guard(guards.Is(source, first))
@@ -266,7 +268,7 @@ class Containers:
                 slot: Attribute(source, slot) for slot in slots if not slot.startswith("__")
             }
         if cls.__dictoffset__:
-            self._attribute_dicts.add(id(vars(found)))
+            self._attribute_dicts[id(vars(found))] = source
             inputs.guard(
                 guards.HasKeys(stored := Attribute(source, "__dict__"), tuple(vars(found)))
             )

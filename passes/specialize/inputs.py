@@ -233,7 +233,7 @@ class Inputs(Reader):
             length = tuple.__len__(found)  # a subclass may override `__len__`
             self.guard(guards.HasLength(source, kind, length))
             if getattr(found, "__dict__", None):
-                self.facts.tuples_with_attributes.add(kind)
+                self.facts.tuples_with_attributes.setdefault(kind, set()).add(source)
             elif kind.__dictoffset__:
                 self.guard(guards.HasKeys(Attribute(source, "__dict__"), ()))
             return Record(

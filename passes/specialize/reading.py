@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any
 
@@ -31,6 +31,16 @@ MAX_NESTING = 200  # of containers and objects; a guard's path grows with each l
 
 class _TooLarge(Unsupported):
     """The outermost container that is being read must be left to Python."""
+
+
+def leave_to_python(facts: Facts, sources: Iterable[Source]) -> None:
+    """Restart with these inputs as real objects. Returns if that is not allowed, or was in vain."""
+    profile, version = facts.profile, facts.profile.version
+    for source in () if profile.is_strict else sources:
+        profile.add(profile.live, source)
+    if version != profile.version:
+        facts.items.clear()
+        raise Restart
 
 
 class Reader(abc.ABC):

@@ -75,7 +75,8 @@ class Facts:
     pinned: set[Hashable] = attrs.Factory(set)  # inputs that must be constants
     steady: set[Hashable] = attrs.Factory(set)  # inputs that are constants until they vary
     kept_iterators: set[Hashable] = attrs.Factory(set)  # the sites of those that need a position
-    tuples_with_attributes: set[type] = attrs.Factory(set)  # classes of such inputs
+    tuples_with_attributes: dict[type, set[Any]] = attrs.Factory(dict)  # their sources, by class
+    wrappers: set[Hashable] = attrs.Factory(set)  # the graphs of closures that `wraps` has changed
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # sites that the current gradient has copied
     rolled: set[Hashable] = attrs.Factory(set)  # loops over constants that are too long to unroll

@@ -227,6 +227,7 @@ class Body:
 
     graph: FuncGraph
     is_user: bool  # as against the library's
+    wrapped: int | None = None  # the item whose name and attributes `wraps` has given it
 
 
 class Closure:

@@ -3,9 +3,11 @@
 import functools
 from collections.abc import Sequence
 
+import attrs
+
 from anfir.errors import Unsupported
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.staging import Raises
+from anfir.library.abstract.staging import Raises, current
 from anfir.library.abstract.values import (
     Body,
     Known,
@@ -49,7 +51,9 @@ def _wraps(wrapped: Value) -> Value:
 
 @rule(functools.update_wrapper)
 def _update_wrapper(wrapper: Value, wrapped: Value) -> Value:
-    """Compiled code cannot read the attributes of a function that it makes, so none is copied."""
+    """Only Python reads a function's attributes, so they are copied when it is handed over."""
     if not (isinstance(wrapper, Record) and isinstance(wrapper.detail, Body)):
         raise Unsupported("`wraps` is supported only on a function that compiled code defines")
-    return wrapper
+    current.stage.facts.wrappers.add(wrapper.detail.graph)
+    position = next((k for k, item in enumerate(wrapper.items) if item is wrapped), None)
+    return attrs.evolve(wrapper, detail=attrs.evolve(wrapper.detail, wrapped=position))

@@ -50,6 +50,7 @@ from anfir.ops.attributes import NEVER_RAISES
 from anfir.passes.specialize.fallback import closures
 from anfir.passes.specialize.fallback.live import make_live, makers_of, sites_of
 from anfir.passes.specialize.inputs import UserFunction
+from anfir.passes.specialize.reading import leave_to_python
 from anfir.passes.specialize.state import Specializer
 
 _MAKERS: dict[type, Callable[..., Any]] = {
@@ -143,6 +144,8 @@ class Handing:
             return self._wrapper(value)
         if value.form is Transformed and isinstance(value.maker, Source):
             return self._root(value.maker)
+        if sources := self._specializer.facts.tuples_with_attributes.get(value.form):
+            leave_to_python(self._specializer.facts, sources)  # a copy would lack the attributes
         if issubclass(value.form, tuple | range | slice | BaseException | dict):
             return attrs.evolve(value, items=tuple(map(self.of, value.items)), home=None)
         return self._unbuilt(value)
@@ -199,7 +202,12 @@ class Handing:
             variables[name] = NONE if value is ABSENT else self.of(value)
         defaults = {name: self.of(dict_of(given)) for name, given in found.defaults.items()}
         parts = Known(found.codes), Known(tuple(shared)), dict_of(defaults), dict_of(variables)
-        return _made(closures.real_function, [outer, *parts])
+        function, body = _made(closures.real_function, [outer, *parts]), closure.detail_as(Body)
+        if body.wrapped is not None:
+            return _made(functools.update_wrapper, [function, self.of(closure.items[body.wrapped])])
+        if body.graph in self._specializer.facts.wrappers:
+            raise Unsupported("handing Python a function that `wraps` has changed is not supported")
+        return function
 
     def _is_frozen(self, value: Value) -> bool:
         """Inside a transform, floats that went live could never come back."""

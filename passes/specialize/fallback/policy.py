@@ -18,6 +18,7 @@ from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
 from anfir.library.abstract.staging import call
 from anfir.library.abstract.values import (
     Array,
+    Body,
     Closure,
     Growing,
     Held,
@@ -203,6 +204,12 @@ def _is_array_object(value: Value) -> bool:
     return isinstance(value, Array) or getattr(value, "cls", None) is type(np.empty(0).flags)
 
 
+def _is_lent(value: Value) -> bool:
+    """Whether it holds only the present values of variables that change afterwards."""
+    bodies = (x.detail for x in within(value) if isinstance(x, Record))
+    return any(isinstance(body, Body) and "lent" in body.graph.flags for body in bodies)
+
+
 def is_replaceable(
     specializer: Specializer, function: Value, args: Sequence[Value], kwargs: Keywords
 ) -> bool:
@@ -211,6 +218,10 @@ def is_replaceable(
     if is_record(function, Transformed) or any(target is x for x in specializer.parsed.own):
         return False
     if any(target is x for x in (*_IRREPLACEABLE, *(() if args else (vars, dir)))):
+        return False
+    is_users = isinstance(target, FunctionType) and is_users_own(target)
+    may_keep = is_users or is_record(_innermost(function), Closure)
+    if may_keep and any(map(_is_lent, [*args, *kwargs.values()])):
         return False
     if any(target is x for x in _FILTERS):
         action = [*args, kwargs.get("action", Known(None))][0]
