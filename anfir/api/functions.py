@@ -22,6 +22,7 @@ from anfir.backends.native.runtime.threads import thread_count
 from anfir.cache.programs import Stored
 from anfir.cache.warm_start import WarmStart
 from anfir.calling.ambient import HUNTING_NANS, hunting
+from anfir.calling.devices import StandIn
 from anfir.calling.innermost import innermost
 from anfir.calling.interface import Interface
 from anfir.calling.replay.log import Log
@@ -261,7 +262,9 @@ def _flat(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tup
 
 
 def _written(interface: Interface, arguments: Arguments) -> Callable[[], list[Any]]:
-    return lambda: [interface.inputs[k].fetch(arguments) for k in interface.outline.written]
+    """The inputs on the host that a program may write."""
+    sources = [interface.inputs[k] for k in interface.outline.written]
+    return lambda: [x.fetch(arguments) for x in sources if type(x) is not StandIn]
 
 
 class NumPyFunction(CompiledFunction):

@@ -43,6 +43,8 @@ def _require_replayable(log: Log, run: Callable[[Log], Any], where: str) -> None
     cause = "a call of Python gave a new kind of result"
     if log.boundary is None or log.boundary.version == log.boundary.profile.version:
         raise CompileError(f"{cause}, which cannot be compiled for{where}")
+    if log.irreversible:
+        raise CompileError(f"{cause}, after {log.irreversible}{where}{_AGAIN}")
     if not log.is_complete:
         raise CompileError(f"{cause}, after more work than can be replayed{where}{_AGAIN}")
     if not log.has_looked and not _is_repeatable(log, run):

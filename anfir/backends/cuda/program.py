@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from anfir import ops
 from anfir.backends.cuda.devices import device_numbered
 from anfir.backends.cuda.dlpack import Imported, Imports
 from anfir.backends.cuda.mirrors import Mirrors
@@ -18,9 +19,11 @@ from anfir.backends.native.compiler import machine_code
 from anfir.calling import devices
 from anfir.calling.interface import Interface
 from anfir.calling.mapped_files import require_one_mapping_each
+from anfir.calling.replay.log import Log, current_log
+from anfir.calling.replay.profile import Miss
 from anfir.calling.sources import Arguments
 from anfir.errors import compile_error
-from anfir.ir import FuncGraph
+from anfir.ir import FuncGraph, statements
 from anfir.ir.types import Ref
 from anfir.ops import layouts
 from anfir.ops.layouts import Layout
@@ -37,6 +40,8 @@ def _built(layout: Layout, count: int) -> Layout:
 
 class CudaProgram:
     def __init__(self, graph: FuncGraph, interface: Interface) -> None:
+        # Such an array may be an input under another name, which a mirror would leave behind.
+        self._has_shared_arrays = any(x.prim is ops.shared_array for x in statements(graph))
         code = machine_code(graph, DevicePlacement())
         self._native = NativeProgram(code, self._of_values(interface), slow_path())
         self._entry = self._entry_for(interface)
@@ -52,19 +57,49 @@ class CudaProgram:
 
     def entered_by(self, interface: Interface) -> Callable[..., Any]:
         entry = self._entry_for(interface)
-        return lambda *arguments: _run(entry, interface, interface.values(arguments), [])
+        return lambda *arguments: self._run(entry, interface, interface.values(arguments), [])
 
     def call(self, interface: Interface, arguments: Arguments, imports: Imports) -> Any:
         """The interface must accept the arguments. Its device arrays are among `imports`."""
         inputs = interface.values(arguments)
         used = set(map(id, inputs))
+        imported = [x for x in imports.values() if id(x.stand_in) in used]
         with devices.importing(None):  # for the functions that Python may call meanwhile
-            return _run(
-                self._entry,
-                interface,
-                inputs,
-                [x for x in imports.values() if id(x.stand_in) in used],
-            )
+            try:
+                return self._run(self._entry, interface, inputs, imported)
+            except Miss:
+                if imported and _may_have_changed(imported, interface, inputs, current_log()):
+                    current_log().irreversible = "a device array may have been written"
+                raise
+
+    def _run(
+        self,
+        entry: Callable[..., Any],
+        interface: Interface,
+        inputs: list[Any],
+        imports: Sequence[Imported],
+    ) -> Any:
+        if self._has_shared_arrays and imports:
+            cause = "device arrays cannot be passed to a function that shares an array with Python"
+            raise compile_error(cause, interface.path, "pass NumPy arrays")
+        unmirrored = _entangled(interface, inputs, {id(x.stand_in): x for x in imports})
+        if self._has_shared_arrays:
+            unmirrored.update(interface.outline.arrays)
+        return _run(entry, interface, inputs, imports, unmirrored)
+
+
+def _may_have_changed(
+    imports: Sequence[Imported], interface: Interface, inputs: Sequence[Any], log: Log
+) -> bool:
+    """Whether the program or Python can have written to one. The log keeps only host memory."""
+    assert interface.boundary is not None
+    if interface.boundary.reach(log.arguments).has_any(id(x.original) for x in imports):
+        return True
+    written = [
+        *(inputs[k] for k in interface.outline.written),
+        *(x.array for x in log.arrays.now()),
+    ]
+    return any(np.may_share_memory(x.stand_in, array) for x in imports for array in written)
 
 
 def _entangled(
@@ -89,13 +124,16 @@ def _entangled(
 
 
 def _run(
-    entry: Callable[..., Any], interface: Interface, inputs: list[Any], imports: Sequence[Imported]
+    entry: Callable[..., Any],
+    interface: Interface,
+    inputs: list[Any],
+    imports: Sequence[Imported],
+    unmirrored: set[int],
 ) -> Any:
     outline, by_stand_in = interface.outline, {id(x.stand_in): x for x in imports}
     if len(numbers := {x.device_number for x in imports} or {0}) > 1:
         raise ValueError(f"the arrays are on several GPUs: {sorted(numbers)}")
     mirrors, blocks = Mirrors(device_numbered(*numbers)), dict[int, int]()
-    entangled = _entangled(interface, inputs, by_stand_in)
 
     def add_inputs(given: Sequence[int]) -> None:
         positions = (k for k, x in enumerate(outline.parameters) if type(x) is Ref)
@@ -103,7 +141,7 @@ def _run(
         for position, block in blocks.items():
             if known := by_stand_in.get(id(array := inputs[position])):
                 mirrors.add_device_input(block, array, known.array.address, known)
-            elif position not in entangled:
+            elif position not in unmirrored:
                 mirrors.add_input(block, array)
 
     outer = dict(vars(current))

@@ -64,9 +64,14 @@ def is_ahead(array: Array) -> Val:
     return state_of(array) == array.block.code.pointer(f"@{_AHEAD}")
 
 
+def _has_mirror(array: Array) -> Val:
+    """The block of a `shared_array` has none, and a destructor of another kind."""
+    return is_ahead(array) | (state_of(array) == array.block.code.pointer(f"@{_IN_STEP}"))
+
+
 def bring(f: Function, at: CNode, array: Array, use: Use, indices: Sequence[Val] = ()) -> None:
     """With `indices`, only that element is needed."""
-    with f.code.when(state_of(array) != 0 if use else is_ahead(array), rare=True):
+    with f.code.when(_has_mirror(array) if use else is_ahead(array), rare=True):
         how, size = f.code.const(use.value), array.dtype.itemsize
         if indices:
             ends = [start := array.address(indices), start + size]

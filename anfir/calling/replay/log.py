@@ -58,6 +58,7 @@ class Log:
         self.constants: set[Hashable] = set()  # the keys of those that this call has set
         self.has_missed = False
         self.is_complete = True  # whether it holds all that has happened
+        self.irreversible = ""  # what has happened that a replay could not undo
         self.has_looked = True  # whether each call of Python was watched for writes to arrays
         self.pending: dict[Hashable, deque[tuple[Any, Any]]] = {}  # still to be replayed, by place
         self.callers: dict[Hashable, Sequence[Hashable]] = {}  # of the places that run code
