@@ -3,6 +3,7 @@ import importlib.metadata
 import importlib.util
 import inspect
 import os
+import re
 import tempfile
 import textwrap
 import zlib
@@ -24,6 +25,7 @@ os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)
 _CACHE = tempfile.TemporaryDirectory(prefix="anfir-cache-")
 os.environ["ANFIR_CACHE_DIR"] = _CACHE.name
+_source_of = functools.cache(inspect.getsource)
 
 # The same examples on every run. `--hypothesis-profile=explore` looks for new ones.
 hypothesis.settings.register_profile("explore", max_examples=5000, derandomize=False, deadline=None)
@@ -46,6 +48,35 @@ def fallback():
     """What has no native form runs in Python, as it does for users. Other tests are strict."""
     with python_allowed():
         yield
+
+
+@pytest.fixture
+def only_strict():
+    """For a test of a refusal that only `strict` makes."""
+
+
+def _expects_refusal_both_ways(function, fixtures):
+    """Otherwise a refusal could turn into a wrong answer for users, and no test would see it."""
+    if "fallback" in fixtures or "only_strict" in fixtures:
+        return False
+    body = _source_of(function).partition("):\n")[2]
+    return bool(re.search(r"CompileError|(is_refused|refusal)\(", body))
+
+
+def pytest_generate_tests(metafunc):
+    fixtures = metafunc.fixturenames
+    if "backend" not in fixtures and _expects_refusal_both_ways(metafunc.function, fixtures):
+        metafunc.parametrize("strictness", ["strict", "lenient"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def strictness(request):
+    """A test of a refusal also runs with `fallback`: as its native twin, or else a second time."""
+    if getattr(request, "param", None) == "lenient" or (
+        _is_native(request.node)
+        and _expects_refusal_both_ways(request.function, request.fixturenames)
+    ):
+        request.getfixturevalue("fallback")
 
 
 @pytest.fixture

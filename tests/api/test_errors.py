@@ -6,7 +6,7 @@ import traceback
 
 import numpy as np
 import pytest
-from checks import normal, refusal_message
+from checks import normal, refusal_message, same_with_fallback
 
 import anfir
 
@@ -40,7 +40,8 @@ def test_unsupported_statement(load, refusal):
     """)
 
 
-def test_unsupported_call_names_the_calls_that_led_to_it(load, refusal):
+@pytest.mark.usefixtures("only_strict")
+def test_unsupported_call_names_the_calls_that_led_to_it(load, refusal, backend):
     model = load("""
         import numpy as np
 
@@ -60,8 +61,9 @@ def test_unsupported_call_names_the_calls_that_led_to_it(load, refusal):
                        ^^^^^^^^^^^^^^^^^^^^^
           called from middle, model.py:7
           called from f, model.py:10
-        hint: call it outside, or through `anfir.callback`; `anfir ops` lists what compiles
+        hint: `anfir ops` lists what compiles, and `anfir.callback` calls any other Python
     """)
+    same_with_fallback(model.f, np.ones(3), backend=backend)
 
 
 def test_gradient_of_an_array_result(load, refusal):
@@ -109,7 +111,8 @@ def test_rank_that_grows_in_a_loop(load, refusal):
     """)
 
 
-def test_subclass_of_ndarray(load, refusal):
+@pytest.mark.usefixtures("only_strict")
+def test_subclass_of_ndarray(load, refusal, backend):
     model = load("""
         def f(x):
             return x.sum()
@@ -121,6 +124,7 @@ def test_subclass_of_ndarray(load, refusal):
             ^^^^^^^^^
         hint: pass `np.asarray` of it if its own behaviour does not matter
     """)
+    same_with_fallback(model.f, np.ma.masked_array([1.0, 2.0], [True, False]), backend=backend)
 
 
 @pytest.mark.parametrize("edited", ["def f(x):\n    return x + 100\n", "def f(x:\n", "\n"])
@@ -170,6 +174,7 @@ def test_function_made_by_eval(refusal):
     """)
 
 
+@pytest.mark.usefixtures("only_strict")
 def test_function_works_after_a_refusal(jit):
     f = jit(lambda x: x.sum())
     with pytest.raises(anfir.CompileError):

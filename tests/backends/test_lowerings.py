@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from checks import needs_python
 
-import anfir
 from anfir import loading, ops
 from anfir.backends.native.operations import emitter
 from anfir.backends.native.operations.table import general_lowering
@@ -57,5 +57,10 @@ def test_a_view_with_no_lowering_is_an_error_and_not_a_copy():
         node = prim(graph.add_parameter(Ref(np.dtype(float), (None,))))
     with pytest.raises(TypeError, match="the view `reverse` has no native lowering"):
         emitter(node)
-    with pytest.raises(anfir.CompileError, match="`reverse` shares or writes memory"):
-        anfir.compile(lambda x: reverse(x) + 1, backend="numpy")(np.ones(100))
+
+    def write_through(x):
+        reverse(x)[0] = 5.0
+
+    words = "`reverse` shares or writes memory"
+    for function in (lambda x: reverse(x) + 1, write_through):
+        needs_python(function, np.arange(100.0), backend="numpy", match=words)

@@ -81,15 +81,19 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize(("body", "change"), CHANGES)
-def test_a_change_is_seen(jit, load, body, change):
+@pytest.mark.usefixtures("fallback")
+@pytest.mark.parametrize(
+    ("body", "change", "strict"),
+    [(*x, True) for x in CHANGES] + [(*x, False) for x in CHANGES if x[1] in REFUSED],
+)
+def test_a_change_is_seen(jit, load, body, change, strict):
     model = load(f"{MODEL}\n    def f():\n        {body}")
-    compiled = jit(model.f)
+    compiled = jit(model.f, strict=strict)
     before = compiled()
     assert_same(compiled(), model.f())
     exec(change, vars(model))
     assert model.f() != before
-    if change in REFUSED:
+    if strict and change in REFUSED:
         with pytest.raises(anfir.CompileError, match=REFUSED[change]):
             compiled()
     else:

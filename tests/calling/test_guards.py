@@ -237,9 +237,12 @@ def test_unpickled_dtype_is_the_same_signature(jit):
     assert (f(a), f(twin), f.compilations) == (66.0, 66.0, 1)
 
 
+@pytest.mark.usefixtures("fallback")
 def test_other_byte_order_is_not_taken_for_ours(jit):
-    f, a = jit(lambda a: a.sum()), np.arange(12.0)
-    assert f(a) == 66.0
+    f, lenient = (jit(lambda a: a.sum(), strict=strict) for strict in (True, False))
+    a = np.arange(12.0)
+    assert f(a) == lenient(a) == 66.0
+    assert lenient(a.astype(a.dtype.newbyteorder())) == 66.0
     with pytest.raises(anfir.CompileError, match=r"the dtype [<>]f8 is not supported"):
         f(a.astype(a.dtype.newbyteorder()))
 

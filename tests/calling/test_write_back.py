@@ -114,11 +114,15 @@ def test_outside_table_is_returned(backend):
     behaves_alike(f, backend, lambda: [{1: [1], 2: [2]}, 2])
 
 
-def test_instance_beside_its_dict_is_refused(jit):
+@pytest.mark.usefixtures("fallback")
+def test_instance_beside_its_dict_needs_python(jit):
     def f(thing, attributes):
         thing.v = 2
         return attributes["v"]
 
     thing = SimpleNamespace(v=1)
     with pytest.raises(anfir.CompileError, match="__dict__"):
-        jit(f)(thing, vars(thing))
+        jit(f, strict=True)(thing, vars(thing))
+    for function in (f, lambda attributes, thing: f(thing, attributes)):
+        thing.v = 1
+        assert (jit(function)(thing=thing, attributes=vars(thing)), thing.v) == (2, 2)

@@ -83,9 +83,9 @@ def _listed_refusal(case: Case, words: str) -> Iterator[None]:
         yield
 
 
-def check_values(case: Case, backend: str) -> None:
-    jit = functools.partial(anfir.compile, backend=backend)
-    with _listed_refusal(case, case.refusal):
+def check_values(case: Case, backend: str, strict: bool) -> None:
+    jit = functools.partial(anfir.compile, backend=backend, strict=strict)
+    with _listed_refusal(case, case.refusal or (case.strict_refusal if strict else "")):
         if case.is_scenario:
             assert_same(case.fn(jit), case.fn(lambda fn: fn), case.rtol)
             return
@@ -97,8 +97,9 @@ def check_values(case: Case, backend: str) -> None:
                 assert_same(observe(compiled, call, case), want, case.rtol, f"call {index}")
 
 
-def check_gradients(case: Case, backend: str) -> None:
-    gradient = Watched(anfir.compile(anfir.grad(case.fn, case.wrt), backend=backend), case.fn)
+def check_gradients(case: Case, backend: str, strict: bool) -> None:
+    compiled = anfir.compile(anfir.grad(case.fn, case.wrt), backend=backend, strict=strict)
+    gradient = Watched(compiled, case.fn)
     with _listed_refusal(case, case.gradient_refusal), contextlib.redirect_stdout(io.StringIO()):
         for call in case.calls:
             if not observe(case.fn, call, case)["raised"]:

@@ -18,6 +18,7 @@ class Case:
     gradient: Callable[..., tuple[Any, ...]] | None = None
     rtol: float | None = None
     refusal: str = ""
+    strict_refusal: str = ""
     gradient_refusal: str = ""
     raises: bool = False
 
@@ -48,6 +49,7 @@ def case(*calls: Args, **fields: Any) -> Callable[..., Any]:
     gradient: arguments -> one exact gradient per `wrt`, where differences cannot serve.
     rtol: replaces the tolerance of the dtype, for ill-conditioned programs.
     refusal: the case must end in a CompileError that has these words, and names a line of its file.
+    strict_refusal: the same with `strict`. Without it, the case needs Python and must agree.
     gradient_refusal: the same for its gradient alone.
     raises: CPython raises on at least one call; the same exception type must come out.
     """

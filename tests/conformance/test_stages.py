@@ -58,7 +58,9 @@ class RoundTrips(AfterOnly):
         return call
 
 
-@pytest.mark.parametrize("case", [case for case in all_cases() if not case.refusal], ids=str)
+@pytest.mark.parametrize(
+    "case", [case for case in all_cases() if not (case.refusal or case.strict_refusal)], ids=str
+)
 def test_stages(case):
     trips = RoundTrips(case)
     if case.is_scenario:

@@ -2,8 +2,8 @@
 
 import sys
 
-import pytest
 from behaviour import behaves_alike
+from checks import always_refused, needs_python
 
 import anfir
 
@@ -17,7 +17,7 @@ def test_lambdas_in_comprehension(backend):
     behaves_alike(f, backend, lambda: [3])
 
 
-def test_a_def_in_a_loop_that_would_call_a_later_binding_of_its_name_is_refused(backend):
+def test_a_def_in_a_loop_that_calls_a_later_binding_of_its_name_needs_python(backend):
     def f():
         made = []
         for i in (10, 20):
@@ -28,11 +28,10 @@ def test_a_def_in_a_loop_that_would_call_a_later_binding_of_its_name_is_refused(
             made.append(g)
         return made[0](1)
 
-    with pytest.raises(anfir.CompileError, match="function that can hold one of its own kind"):
-        anfir.compile(f, backend=backend)()
+    needs_python(f, backend=backend, match="function that can hold one of its own kind")
 
 
-def test_a_function_with_a_builtins_name_may_keep_what_it_is_given(jit):
+def test_a_function_with_a_builtins_name_may_keep_what_it_is_given(jit, backend):
     def reduce(kept):
         return kept
 
@@ -56,8 +55,7 @@ def test_a_function_with_a_builtins_name_may_keep_what_it_is_given(jit):
         return g()
 
     for fn in (keeps_a_lambda, keeps_a_generator):
-        with pytest.raises(anfir.CompileError, match="variables change afterwards"):
-            jit(fn)(1.0)
+        always_refused(fn, 1.0, backend=backend, match="variables change afterwards")
     assert jit(names_it_first)(1.0) == 2.0
 
 

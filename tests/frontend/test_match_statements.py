@@ -5,11 +5,8 @@ import enum
 from types import MappingProxyType
 
 import numpy as np
-import pytest
 from behaviour import behaves_alike, vector
-from checks import same_as_cpython
-
-import anfir
+from checks import needs_python, same_as_cpython
 
 
 def test_match_binding_shadows(backend):
@@ -57,12 +54,12 @@ def test_sequence_patterns(backend):
     same_as_cpython(fn, 1.0, backend=backend)
 
 
-def test_mapping_pattern_never_skips_a_foreign_mapping(jit):
+def test_mapping_pattern_never_skips_a_foreign_mapping(backend):
     def f(subject):
         match subject:
             case {"a": a}:
                 return a
         return 0
 
-    with pytest.raises(anfir.CompileError):
-        jit(f)(MappingProxyType({"a": 1}))
+    for subject in (MappingProxyType({"a": 1}), MappingProxyType({"b": 1})):
+        needs_python(lambda: f(subject), backend=backend)

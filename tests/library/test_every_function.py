@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 import scipy.linalg
-from checks import normal
+from checks import normal, same_with_fallback
 from conformance.compare import assert_same, children
 
 import anfir
@@ -165,7 +165,7 @@ PRIMITIVES = {
     for name, prim in ops.PRIMITIVES.items()
     if not isinstance(prim, ops.Elementwise)
     and name not in INTERNAL
-    and type(prim).__module__.rpartition(".")[2] not in ("control", "effects")
+    and type(prim).__module__.rpartition(".")[2] not in ("control", "effects", "signals")
 }
 SUBJECTS = [*FUNCTIONS, *(each for each in ATTRIBUTES if not each.is_alias), *PRIMITIVES.values()]
 ON_FLOATS = [
@@ -230,6 +230,14 @@ def check_error(program, subject, sample, variant, backend):
         expected = pytest.raises(error_of(subject.function, sample, variant))
     with expected:
         compiled(*inputs_for([sample], variant).values())
+    if words and not compiled.compilations:
+        check_fallback(program, subject, sample, variant, backend)
+
+
+def check_fallback(program, subject, sample, variant, backend):
+    """What `strict` refuses at compile time runs in Python. A refusal at run time stays one."""
+    inputs = inputs_for([sample], variant).values()
+    same_with_fallback(program(subject, [sample]).results, *inputs, backend=backend)
 
 
 def check_variant(program, subject, variant, backend):
@@ -254,7 +262,7 @@ def check_variant(program, subject, variant, backend):
         for x in itertools.chain(*groups.values())
     ],
 )
-def test_what_is_listed_is_still_refused(variant, entry, program):
+def test_what_is_listed_is_still_not_native(variant, entry, program):
     name, _, only = entry.partition(": ")
     (subject,) = (each for each in SUBJECTS if each.name == name)
     for sample in [only] if only else subject.samples:
@@ -291,6 +299,7 @@ def samples_for_complex(subject, variant):
 
 
 @pytest.mark.parametrize("subject", ON_FLOATS, ids=lambda subject: subject.name)
+@pytest.mark.usefixtures("only_strict")
 def test_complex_operands(subject, program):
     runs = itertools.product(COMPLEX_VARIANTS, ("numpy", "native"))
     for variant, backend in share_of(subject, list(runs)):
@@ -301,8 +310,10 @@ def test_complex_operands(subject, program):
         error = error_of(subject.function, sample, "complex") or anfir.CompileError
         with pytest.raises(
             (TypeError if issubclass(error, TypeError) else error, anfir.CompileError)
-        ):
+        ) as caught:
             compiled(*inputs_for([sample], "complex").values())
+        if caught.type is anfir.CompileError and not compiled.compilations:
+            check_fallback(program, subject, sample, "complex", "numpy")
 
 
 def layouts(results):

@@ -10,7 +10,7 @@ import scipy.fft
 import scipy.integrate
 import scipy.linalg
 import scipy.signal
-from checks import gradient_agrees, normal
+from checks import gradient_agrees, needs_python, normal
 from exact import agrees
 
 import anfir
@@ -41,13 +41,17 @@ def test_so_does_one_that_is_patched_into_scipy(jit):
     np.testing.assert_equal(seen, [np.arange(3.0)])
 
 
+@pytest.mark.usefixtures("fallback")
 def test_a_cached_function_of_scipy_is_not_tried(jit):
     cached = functools.cache(scipy.signal.get_window)
     with pytest.raises(anfir.CompileError):
-        jit(lambda n: cached("hann", n))(4)
+        jit(lambda n: cached("hann", n), strict=True)(4)
     assert cached.cache_info().misses == 0
+    assert jit(lambda n: cached("hann", n))(4).tolist() == cached("hann", 4).tolist()
+    assert cached.cache_info()[:2] == (1, 1)
 
 
+@pytest.mark.usefixtures("fallback")
 def test_a_class_that_scipy_would_call_is_not_tried(jit):
     made = []
 
@@ -55,9 +59,16 @@ def test_a_class_that_scipy_would_call_is_not_tried(jit):
         def __init__(self, frequencies):
             made.append(frequencies)
 
+    def resampled(x):
+        return scipy.signal.resample(x, 4, window=Window)
+
     with pytest.raises(anfir.CompileError):
-        jit(lambda x: scipy.signal.resample(x, 4, window=Window))(np.ones(8))
+        jit(resampled, strict=True)(np.ones(8))
     assert not made
+    for function in (resampled, jit(resampled)):
+        with pytest.raises(TypeError):
+            function(np.ones(8))
+    assert len(made) == 2
 
 
 def test_compiling_does_not_advance_the_global_stream(jit):
@@ -84,11 +95,19 @@ def test_a_trial_prints_and_warns_of_nothing(jit, capsys):
     assert run(jit(shown)) == run(shown)
 
 
-def test_a_setting_is_not_changed_by_a_refused_call(jit):
-    before = str(np.polynomial.Polynomial([1, 2, 3]))
+@pytest.mark.usefixtures("fallback")
+def test_a_setting_is_changed_only_by_a_call_that_runs(jit):
+    def set_style(style):
+        np.polynomial.set_default_printstyle(style)
+
+    line = np.polynomial.Polynomial([1, 2, 3])
+    set_style("unicode")
     with pytest.raises(anfir.CompileError):
-        jit(lambda: np.polynomial.set_default_printstyle("ascii"))()
-    assert str(np.polynomial.Polynomial([1, 2, 3])) == before
+        jit(lambda: set_style("ascii"), strict=True)()
+    assert str(line) == f"{line:unicode}"
+    jit(lambda: set_style("ascii"))()
+    assert str(line) == f"{line:ascii}"
+    set_style("unicode")
 
 
 def test_a_result_with_other_parts_than_the_trial_is_refused(jit):
@@ -131,13 +150,12 @@ def test_a_growing_list_is_not_taken_for_an_empty_one(backend):
     agrees(lambda k, n: k | [i for i in range(n)], backend, np.int8(4), 3)
 
 
-def test_stretched_arrays_are_not_reported_read_only(jit):
+def test_stretched_arrays_are_not_reported_read_only(jit, backend):
     def written(a, b):
         stretched, _ = np.broadcast_arrays(a, b)
         stretched[0, 0] = 5.0
 
-    with pytest.raises(anfir.CompileError, match="stretched"):
-        jit(written)(np.zeros(3), np.ones((2, 3)))
+    needs_python(written, np.zeros(3), np.ones((2, 3)), backend=backend, match="stretched")
     a = np.zeros(3)
     stretched = jit(lambda a, b: np.broadcast_arrays(a, b)[0])(a, np.ones((2, 3)))
     with pytest.warns(DeprecationWarning):
@@ -154,9 +172,9 @@ def test_the_whole_one_of_two_broadcast_arrays_takes_writes(backend):
     agrees(written, backend, np.zeros(3), np.ones((2, 3)))
 
 
-def test_a_list_that_may_be_empty_is_not_reported_ragged(jit):
-    with pytest.raises(anfir.CompileError):
-        jit(lambda n: np.array([[], [[k] for k in range(n)]]))(0)
+def test_a_list_that_may_be_empty_is_not_reported_ragged(backend):
+    for n in (0, 1):
+        needs_python(lambda n: np.array([[], [[k] for k in range(n)]]), n, backend=backend)
 
 
 def test_a_function_that_scipy_wraps_itself_is_tried(backend):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
+from checks import needs_python
 from exact import agrees
 
 import anfir
@@ -17,7 +18,7 @@ def test_a_ufunc_of_another_package_has_a_value_and_no_gradient(backend):
         anfir.compile(anfir.grad(kelvin), backend=backend)(0.7)
 
 
-def test_a_callable_without_a_hash_is_refused():
+def test_a_callable_without_a_hash_needs_python():
     line = np.poly1d([1, 2])
-    with pytest.raises(anfir.CompileError, match="calling a poly1d is not supported"):
-        anfir.compile(lambda x: line(x))(1.0)
+    words = "calling a poly1d is not supported"
+    needs_python(lambda x: line(x), 1.0, backend="native", match=words)

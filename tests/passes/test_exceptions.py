@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from checks import same_as_cpython
+from checks import always_refused, needs_python, same_as_cpython
 
 import anfir
 
@@ -324,7 +324,7 @@ def test_with_needs_both_methods_before_it_starts(jit, manager):
     assert state[0] == 0.0
 
 
-def test_a_kept_exception_does_not_go_stale(jit):
+def test_a_kept_exception_does_not_go_stale(jit, backend):
     def kept(x, grows):
         items = [x]
         items.append(x)
@@ -347,9 +347,9 @@ def test_a_kept_exception_does_not_go_stale(jit):
         return str(errors[0])
 
     assert jit(lambda x: kept(x, False))(1.0) == "[1.0, 1.0]"
-    for function in (lambda x: kept(x, True), kept_in_a_loop):
-        with pytest.raises(anfir.CompileError, match="that the exception holds"):
-            jit(function)(2.0)
+    words = "that the exception holds"
+    needs_python(lambda x: kept(x, True), 2.0, backend=backend, match=words)
+    always_refused(kept_in_a_loop, 2.0, backend=backend, match=words)
 
 
 def test_a_constructor_may_not_change_the_copy_that_it_gets(jit):
@@ -396,8 +396,11 @@ def test_stop_iteration_from_a_callback_in_a_generator(jit):
         total(3)
 
 
+@pytest.mark.usefixtures("fallback")
 def test_next_of_the_callers_iterator_is_no_type_error(jit):
     with pytest.raises(anfir.CompileError, match="`next` of"):
-        jit(lambda items: next(items))(iter([1.0]))
+        jit(lambda items: next(items), strict=True)(iter([1.0]))
+    items = iter([1.0, 2.0])
+    assert (jit(lambda items: next(items))(items), *items) == (1.0, 2.0)
     with pytest.raises(TypeError):
-        jit(lambda items: next(items))([1.0])
+        jit(lambda items: next(items), strict=True)([1.0])

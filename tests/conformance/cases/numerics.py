@@ -57,7 +57,7 @@ def a_product_in_a_loop_never_wraps(jit):
         return falling(30, 5), math.perm(30, 25)
 
 
-@case(lambda r: (12345,), refusal="does not fit in 64 bits")
+@case(lambda r: (12345,), strict_refusal="does not fit in 64 bits")
 def constants_beyond_64_bits(n):
     modulus = 2**89 - 1
     return (n * 10**30) % modulus % 1000
@@ -192,7 +192,8 @@ def complex_numbers(z, c):
 
 
 @case(
-    lambda r: (np.array([2048.0, 300.0], np.float16),), refusal="the dtype float16 is not supported"
+    lambda r: (np.array([2048.0, 300.0], np.float16),),
+    strict_refusal="the dtype float16 is not supported",
 )
 def half_precision_rounds_at_every_step(x):
     return x + 1 - x, x * x, np.sqrt(x.astype(np.int16).astype(np.uint8))
@@ -342,7 +343,7 @@ def a_zero_dimensional_array_is_mutable_and_a_scalar_is_not(x):
 @case(
     lambda r: (np.arange(4.0).astype(">f8"),),
     lambda r: (np.arange(4, dtype=">i2"),),
-    refusal="the dtype >f8 is not supported",
+    strict_refusal="the dtype >f8 is not supported",
 )
 def big_endian_input(x):
     x[0] = x[3] + 1
@@ -351,14 +352,14 @@ def big_endian_input(x):
 
 @case(
     lambda r: (np.ma.array([1.0, 50.0, 3.0], mask=[False, True, False]),),
-    refusal="`x` is a MaskedArray",
+    strict_refusal="`x` is a MaskedArray",
 )
 def a_mask_is_honoured(x):
     y = x * 2
     return y.sum(), np.mean(y)
 
 
-@case(lambda r: (np.arange(4.0).reshape(2, 2).view(np.matrix),), refusal="`m` is a matrix")
+@case(lambda r: (np.arange(4.0).reshape(2, 2).view(np.matrix),), strict_refusal="`m` is a matrix")
 def a_matrix_multiplies_as_a_matrix(m):
     square = m * m
     return square, m[0].shape

@@ -9,7 +9,7 @@ import operator
 import numpy as np
 import pytest
 import scipy.special
-from checks import gradient_agrees, normal, same_as_cpython
+from checks import always_refused, gradient_agrees, needs_python, normal, same_as_cpython
 from exact import outcome
 
 import anfir
@@ -257,13 +257,15 @@ def test_complex_keys_of_an_argument(jit):
         lambda z: math.sin(z[0]),
         lambda z: operator.setitem(z.real, 0, z[1]),
         lambda z: z == None,  # noqa: E711
-        lambda z: np.zeros(2, np.clongdouble),
-        lambda z: cmath.exp(z[0] * math.inf),
+        lambda z: np.zeros(2, np.clongdouble).dtype,
     ],
 )
-def test_refusals(function, jit):
-    with pytest.raises(anfir.CompileError):
-        jit(function)(waves(20))
+def test_what_needs_python(function, backend):
+    needs_python(function, waves(20), backend=backend)
+
+
+def test_cmath_of_an_infinity_is_refused(backend):
+    always_refused(lambda z: cmath.exp(z[0] * math.inf), waves(20), backend=backend)
 
 
 def spectrum(x, k):

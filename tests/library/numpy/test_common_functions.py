@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal
+from checks import gradient_agrees, needs_python, normal
 from exact import agrees
 
 import anfir
@@ -232,16 +232,15 @@ def test_broadcast_to_is_a_read_only_view(backend, jit):
     gradient_agrees(lambda x: weighted(f(x * 1.0, 3)[1]), normal(3), backend=backend)
 
 
-REFUSED = {
+NOT_NATIVE = {
     "out": lambda a: np.fft.fft2(a, out=a + 0j),
     "initial": lambda a: np.nanmax([a], initial=2),
-    "where": lambda a: np.add(a, a, where=a > 0),
+    "where": lambda a: np.add(a, a, where=a > 0)[a > 0],
     "raw factors": lambda a: np.linalg.qr(a, "raw"),
     "flattened join of a number": lambda a: np.concatenate([a, 1], None),
 }
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_what_is_not_implemented_is_refused(name, jit):
-    with pytest.raises(anfir.CompileError):
-        jit(REFUSED[name])(normal(3, 3))
+@pytest.mark.parametrize("name", NOT_NATIVE)
+def test_what_is_not_implemented_needs_python(name, backend):
+    needs_python(NOT_NATIVE[name], normal(3, 3), backend=backend)

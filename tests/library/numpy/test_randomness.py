@@ -1,10 +1,8 @@
 """`np.random` draws the same stream as in CPython."""
 
 import numpy as np
-import pytest
 from behaviour import behaves_alike
-
-import anfir
+from checks import needs_python
 
 
 def test_rng_normal_stream(backend):
@@ -48,12 +46,12 @@ def test_shuffle_with_a_keyword(jit):
     assert list(got) == list(wanted)
 
 
-def test_shuffle_along_an_axis_is_refused(jit):
+def test_shuffle_along_an_axis_needs_python(backend):
     def f(rng, values):
         rng.shuffle(values, axis=1)
 
-    with pytest.raises(anfir.CompileError, match="axis"):
-        jit(f)(np.random.default_rng(3), np.ones((4, 6)))
+    values = np.arange(24.0).reshape(4, 6)
+    needs_python(f, np.random.default_rng(3), values, backend=backend, match="axis")
 
 
 def test_seeding_the_global_generator(jit):

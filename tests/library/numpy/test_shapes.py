@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal, same_as_cpython
+from checks import always_refused, gradient_agrees, needs_python, normal, same_as_cpython
 from exact import agrees
 
 import anfir
@@ -133,18 +133,20 @@ def test_gradients(backend):
     gradient_agrees(f, normal(3, 4), backend=backend)
 
 
-REFUSED = {
-    "mode": lambda a: np.pad(a, 1, "empty"),
+NOT_NATIVE = {
+    "mode": lambda a: np.pad(a, 1, "empty")[1:-1, 1:-1, 1:-1],
     "keyword": lambda a: np.pad(a, 1, "reflect", reflect_type="odd"),
     "directive": lambda a: np.r_["0,2", a, a],
-    "rank that depends on the data": lambda a: np.squeeze(a[a == a.max()]),
 }
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_what_is_not_implemented_is_refused(name, jit):
-    with pytest.raises(anfir.CompileError):
-        jit(REFUSED[name])(CUBE)
+@pytest.mark.parametrize("name", NOT_NATIVE)
+def test_what_is_not_implemented_needs_python(name, backend):
+    needs_python(NOT_NATIVE[name], CUBE, backend=backend)
+
+
+def test_a_rank_that_depends_on_the_data_is_refused(backend):
+    always_refused(lambda a: np.squeeze(a[a == a.max()]), CUBE, backend=backend)
 
 
 def test_gradient_through_elements_of_a_broadcast(backend):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal
+from checks import always_refused, gradient_agrees, needs_python, normal
 from exact import agrees
 
 import anfir
@@ -137,13 +137,15 @@ def test_gradients(name, backend):
     "function",
     [
         lambda x: np.interp(0.5, x, x),
-        lambda x: np.quantile(x, 0.5, method="hazen"),
         anfir.grad(lambda x: np.union1d(x, x).sum()),
     ],
 )
 def test_refusals(function):
-    with pytest.raises(anfir.CompileError):
-        anfir.compile(function, backend="numpy")(TABLE[0])
+    always_refused(function, TABLE[0], backend="numpy")
+
+
+def test_a_rare_method_of_quantile_needs_python():
+    needs_python(lambda x: np.quantile(x, 0.5, method="hazen"), TABLE[0], backend="numpy")
 
 
 def test_weighted_count_of_nothing_is_not_given_as_floats(jit):

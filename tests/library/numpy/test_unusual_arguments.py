@@ -6,18 +6,13 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.linalg
-from checks import gradient_agrees, normal
+from checks import always_refused, gradient_agrees, needs_python, normal
 from exact import agrees, outcome
 
 import anfir
 from anfir.library.abstract.registry import DEFINITIONS, RULES
 
 SQUARE, WAVES = np.ones((3, 3)), normal(2, 3) + 1j
-
-
-def is_refused(function, backend, *args):
-    with pytest.raises(anfir.CompileError):
-        anfir.compile(function, backend=backend)(*args)
 
 
 def positional_names(function):
@@ -75,7 +70,7 @@ def test_triangles_with_a_numpy_offset(backend, k):
 
 
 def test_triangle_with_a_float_offset_is_refused(backend):
-    is_refused(lambda a, k: np.tril(a, k), backend, SQUARE, 1.0)
+    always_refused(lambda a, k: np.tril(a, k), SQUARE, 1.0, backend=backend)
 
 
 def test_reductions_start_from_initial(backend):
@@ -129,8 +124,8 @@ def test_lists_in_place_of_arrays(backend):
     agrees(lambda i: np.choose(i, [[1, 2, 3], [4, 5, 6]]), backend, np.array([0, 1, 0]))
     agrees(solve, backend, np.ones(2), rtol=1e-14)
     agrees(lambda x: np.array_equal([[1], [1, 2]], x), backend, np.ones(2))
-    is_refused(lambda rows: np.dsplit(rows, 2), backend, [[[1, 2]]])
-    is_refused(lambda rows: np.diag_indices_from(rows), backend, [[1, 2], [3, 4]])
+    needs_python(lambda rows: np.dsplit(rows, 2), [[[1, 2]]], backend=backend)
+    needs_python(lambda rows: np.diag_indices_from(rows), [[1, 2], [3, 4]], backend=backend)
 
 
 def test_adding_numpy_values_to_a_list_in_place_gives_an_array(backend):

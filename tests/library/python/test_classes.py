@@ -6,7 +6,7 @@ import functools
 import numpy as np
 import pytest
 from behaviour import behaves_alike, vector
-from checks import gradient_agrees
+from checks import gradient_agrees, needs_python
 from exact import agrees
 
 import anfir
@@ -122,7 +122,7 @@ def test_total_ordering(backend):
     behaves_alike(f, backend, lambda: [3])
 
 
-def test_other_descriptors_are_refused(jit):
+def test_other_descriptors_need_python(backend):
     class Four:
         def __get__(self, instance, owner):
             return 4
@@ -133,8 +133,7 @@ def test_other_descriptors_are_refused(jit):
     def f():
         return Square().area
 
-    with pytest.raises(anfir.CompileError, match="descriptor"):
-        jit(f)()
+    needs_python(f, backend=backend, match="descriptor")
 
 
 def test_numpy_scalar_reaches_rmul_as_a_python_float(jit):

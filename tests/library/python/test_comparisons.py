@@ -14,6 +14,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from checks import needs_python
 
 import anfir
 
@@ -186,7 +187,7 @@ def test_equal_keys_keep_their_types(jit):
     agrees(lambda d: [(key.x, key == (1,)) for key in d], jit, {Point(1): 2})
 
 
-def test_a_key_with_a_hash_but_no_equality_is_found_by_identity(jit):
+def test_a_key_with_a_hash_but_no_equality_is_found_by_identity(backend):
     class Hashed:
         def __hash__(self):
             return 1
@@ -195,7 +196,7 @@ def test_a_key_with_a_hash_but_no_equality_is_found_by_identity(jit):
         key = Hashed()
         return key in {key}
 
-    is_refused(is_found, jit)
+    needs_python(is_found, backend=backend)
 
 
 class Gauge:
@@ -241,9 +242,9 @@ def test_an_object_that_only_python_can_run_goes_first(jit):
     is_refused(lambda a, b: a * b, jit, Greedy(1), Scaled())
 
 
-def test_a_method_of_a_subclass_is_not_taken_for_that_of_its_base(jit):
+def test_a_method_of_a_subclass_is_not_taken_for_that_of_its_base(jit, backend):
     agrees(lambda name: name.lower(), jit, Name("A"))
-    is_refused(lambda name: name.upper(), jit, Name("a"))
+    needs_python(lambda name: name.upper(), Name("a"), backend=backend)
 
 
 @pytest.mark.parametrize("value", [1.0, np.ones(2), [1.0], None, Plain(), Point(1)], ids=type)
@@ -254,18 +255,20 @@ def test_an_instance_lacks_the_attributes_of_its_metaclass(value, jit):
     agrees(asked, jit, value)
 
 
-def test_an_attribute_that_we_cannot_see_is_not_reported_missing(jit):
+@pytest.mark.usefixtures("fallback")
+def test_an_attribute_that_we_cannot_see_is_not_reported_missing(jit, backend):
     labelled = Lenient(1)
-    has_label = jit(lambda p: hasattr(p, "label"))
-    assert not has_label(labelled)
+    has_label, lenient = (jit(lambda p: hasattr(p, "label"), strict=x) for x in (True, False))
+    assert not has_label(labelled) and not lenient(labelled)
     labelled.label = "a"
+    assert lenient(labelled)
     with pytest.raises(anfir.CompileError):
         has_label(labelled)
-    is_refused(lambda: len(Level.__members__), jit)
-    is_refused(lambda: len(Plain.__mro__), jit)
+    needs_python(lambda: len(Level.__members__), backend=backend)
+    needs_python(lambda: len(Plain.__mro__), backend=backend)
 
 
-def test_a_descriptor_comes_before_the_dict_of_the_instance(jit):
+def test_a_descriptor_comes_before_the_dict_of_the_instance(backend):
     class Doubled:
         def __get__(self, instance, owner):
             return 2 * vars(instance)["size"]
@@ -278,7 +281,7 @@ def test_a_descriptor_comes_before_the_dict_of_the_instance(jit):
 
     box = Box()
     box.size = 1.0
-    is_refused(lambda box: box.size, jit, box)
+    needs_python(lambda box: box.size, box, backend=backend)
 
 
 def test_protocols_and_metaclasses_look_at_the_object(jit):
@@ -377,9 +380,9 @@ def test_a_subclass_of_namespace_compares_like_one(jit):
     agrees(lambda n: (Options(a=n) == types.SimpleNamespace(a=1), Options() != Options()), jit, 1)
 
 
-def test_a_class_that_we_only_imitate_is_not_reported(jit):
-    is_refused(lambda: type(reversed([1])), jit)
-    is_refused(lambda: isinstance(operator.itemgetter(0), types.FunctionType), jit)
+def test_a_class_that_we_only_imitate_is_not_reported(jit, backend):
+    needs_python(lambda: type(reversed([1])).__name__, backend=backend)
+    needs_python(lambda: isinstance(operator.itemgetter(0), types.FunctionType), backend=backend)
     agrees(lambda: (callable(get := operator.itemgetter(0)), isinstance(get, str)), jit)
 
 

@@ -1,10 +1,8 @@
 """Sets and their members, against CPython."""
 
-import pytest
 from behaviour import behaves_alike
+from checks import needs_python
 from exact import agrees
-
-import anfir
 
 
 def test_custom_hash_reads_changing_field(backend):
@@ -39,7 +37,7 @@ def test_breadth_first_search(backend):
     behaves_alike(f, backend, lambda: [{0: [1, 2], 1: [3], 2: [3], 3: []}, 0])
 
 
-def test_new_object_as_a_set_member_is_refused(jit):
+def test_new_object_as_a_set_member_needs_python(backend):
     class Node:
         pass
 
@@ -47,8 +45,7 @@ def test_new_object_as_a_set_member_is_refused(jit):
         node = Node()
         return len({node, node}), node in {node}
 
-    with pytest.raises(anfir.CompileError, match="member of a set"):
-        jit(f)()
+    needs_python(f, backend=backend, match="member of a set")
 
 
 def test_changing_object_of_the_caller_as_a_set_member(jit):

@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg as sl
 import scipy.ndimage
 import scipy.special
-from checks import gradient_agrees, normal, same_as_cpython
+from checks import gradient_agrees, needs_python, normal, same_as_cpython
 
 import anfir
 
@@ -52,11 +52,14 @@ def test_single_precision_stays_single(jit):
         lambda x: sl.lu(x)[2],
     ],
 )
+@pytest.mark.usefixtures("fallback")
 def test_function_without_a_rule_runs_but_has_no_gradient(f, jit):
     x = normal(12, 12)
-    np.testing.assert_array_equal(jit(f)(x), f(x), strict=True)
-    with pytest.raises(anfir.CompileError, match="gradient"):
+    np.testing.assert_array_equal(jit(f, strict=True)(x), f(x), strict=True)
+    with pytest.raises(anfir.CompileError, match=r"gradient|a transform cannot follow"):
         jit(anfir.grad(lambda x: np.sum(f(x))))(x)
+    with pytest.raises(anfir.CompileError):
+        jit(anfir.grad(lambda x: np.sum(f(x))), strict=True)(x)
 
 
 @pytest.mark.parametrize(
@@ -65,14 +68,23 @@ def test_function_without_a_rule_runs_but_has_no_gradient(f, jit):
         lambda x: scipy.special.spence(x, x),
         lambda x: sl.lu(x, overwrite_a=True),
         lambda x: np.real_if_close(x),
-        lambda x: np.save("never", x),
     ],
 )
-def test_function_that_writes_or_gives_a_view_is_refused(f, jit, tmp_path, monkeypatch):
+def test_function_that_writes_or_gives_a_view_needs_python(f, backend):
+    needs_python(f, normal(3, 3), backend=backend, match="not supported")
+
+
+@pytest.mark.usefixtures("fallback")
+def test_function_that_writes_a_file_is_not_tried(jit, tmp_path, monkeypatch):
+    def save(x):
+        np.save("saved", x)
+
     monkeypatch.chdir(tmp_path)
     with pytest.raises(anfir.CompileError, match="not supported"):
-        jit(f)(normal(3, 3))
+        jit(save, strict=True)(normal(3, 3))
     assert not list(tmp_path.iterdir())
+    jit(save)(normal(3, 3))
+    np.testing.assert_array_equal(np.load("saved.npy"), normal(3, 3))
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,8 @@ from collections import OrderedDict
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal, refusal_message
+from checks import gradient_agrees, needs_python, normal, refusal_message
 from exact import agrees
-
-import anfir
 
 ITERATORS = {
     "count": lambda x, n: list(zip(it.count(n, 0.5), x, strict=False)),
@@ -133,10 +131,9 @@ def test_containers(function, backend):
         agrees(function, backend, keys)
 
 
-def test_a_cached_function_is_refused():
+def test_a_cached_function_needs_python():
     cached = functools.lru_cache(lambda n: n + 1)
-    with pytest.raises(anfir.CompileError):
-        anfir.compile(lambda n: cached(n))(1)
+    needs_python(lambda n: cached(n), 1, backend="native")
 
 
 def test_ordered_dict():

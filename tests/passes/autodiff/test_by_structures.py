@@ -54,6 +54,7 @@ def test_training_loop_updates_the_fields_that_it_differentiates(jit):
     assert (p["a"], list(p["w"])) == (4.0, [1.0, 2.0])
 
 
+@pytest.mark.usefixtures("fallback")
 def test_changing_a_differentiated_dict_by_another_name_is_refused(jit):
     p = {"a": 1.0}
 
@@ -62,6 +63,8 @@ def test_changing_a_differentiated_dict_by_another_name_is_refused(jit):
         return q["a"] ** 2
 
     with pytest.raises(anfir.CompileError, match="container that changes"):
+        jit(anfir.grad(loss), strict=True)(p)
+    with pytest.raises(anfir.CompileError):
         jit(anfir.grad(loss))(p)
 
 

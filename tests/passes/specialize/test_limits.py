@@ -1,6 +1,7 @@
 """Past each limit in docs/what-compiles.md comes a refusal that names it."""
 
 import pytest
+from checks import needs_python
 
 import anfir
 from anfir import compiling, ir
@@ -18,8 +19,8 @@ def test_compilations_of_one_function():
 
 
 def test_inputs():
-    with pytest.raises(anfir.CompileError, match="more than 2000 separate"):
-        anfir.compile(lambda table: table["0"])({str(k): 1.0 for k in range(2001)})
+    table = {str(k): 1.0 for k in range(2001)}
+    needs_python(lambda table: table["0"], table, backend="native", match="more than 2000 separate")
 
 
 def nested(depth):
@@ -30,9 +31,10 @@ def nested(depth):
 
 
 @pytest.mark.parametrize("depth", [201, 10_000])
+@pytest.mark.usefixtures("fallback")
 def test_an_argument_that_is_nested_too_deeply(depth):
-    first = anfir.compile(lambda tree: tree[0])
-    assert first(nested(200)) == 1.0
+    first, lenient = (anfir.compile(lambda tree: tree[0], strict=x) for x in (True, False))
+    assert first(nested(200)) == lenient(nested(depth)) == 1.0
     with pytest.raises(anfir.CompileError, match="past 200 levels"):
         first(nested(depth))
 
@@ -73,8 +75,8 @@ def test_unrolled_loops(load):
 
 def test_operations_of_one_function(load, monkeypatch):
     monkeypatch.setattr(state, "MAX_NODES", 100)
-    with pytest.raises(anfir.CompileError, match="more than 100 operations"):
-        anfir.compile(load("def f(x):\n" + " x = x * x\n" * 200 + " return x").f)(1.0)
+    f = load("def f(x):\n" + " x = x * x\n" * 200 + " return x").f
+    needs_python(f, 1.0, backend="native", match="more than 100 operations")
 
 
 def chain(depth, call):

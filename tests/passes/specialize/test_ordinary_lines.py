@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 import pytest
-from checks import gradient_agrees, normal, same_as_cpython
+from checks import gradient_agrees, needs_python, normal, same_as_cpython
+from strictness import python_allowed
 
 import anfir
 
@@ -47,14 +48,13 @@ def test_an_axis_that_a_loop_counts(backend):
         np.testing.assert_allclose(compiled(x, count), smoothed(x, count))
 
 
-def test_an_axis_that_the_data_chooses_is_still_refused(jit):
+def test_an_axis_that_the_data_chooses_needs_python(backend):
     def f(x):
         for _ in range(3):
             x = x - x.sum(int(x[0, 0] > 0), keepdims=True)
         return x
 
-    with pytest.raises(anfir.CompileError, match="must be known at compile time"):
-        jit(f)(normal(2, 2))
+    needs_python(f, normal(2, 2), backend=backend, match="must be known at compile time")
 
 
 def test_none_that_a_test_rules_out(backend):
@@ -91,10 +91,20 @@ def test_a_decorator_that_keeps_names(backend):
         return wrapper
 
     same_as_cpython(lambda x: doubled(lambda t, k=1: t**k)(x, k=3), 0.7, backend=backend)
-    for f in lambda: doubled(centred).__name__, lambda: functools.wraps(smoothed)(centred):
+    needs_python(lambda: doubled(centred).__name__, backend=backend)
+
+    def renamed():
+        pass
+
+    def rename():
+        functools.wraps(smoothed)(renamed)
+
+    with python_allowed():
         with pytest.raises(anfir.CompileError):
-            anfir.compile(f, backend=backend)()
-    assert centred.__name__ == "centred"
+            anfir.compile(rename, backend=backend, strict=True)()
+        assert renamed.__name__ == "renamed"
+        anfir.compile(rename, backend=backend)()
+    assert renamed.__name__ == "smoothed"
 
 
 def spread(x, start, count):
