@@ -5,6 +5,7 @@ import copy
 import importlib
 import itertools
 import operator
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -13,7 +14,17 @@ from anfir.frontend.flow import Exit, exits, forget_exits
 from anfir.frontend.patterns import Patterns, conjunction
 from anfir.frontend.scopes import own_nodes
 from anfir.frontend.source import Function
-from anfir.frontend.trees import Finally, Guarded, assign, build, call, load, negation, placed
+from anfir.frontend.trees import (
+    Finally,
+    Guarded,
+    Mentions,
+    assign,
+    build,
+    call,
+    load,
+    negation,
+    placed,
+)
 
 # Calls that are done with their functions and generators by the time they return. The
 # specialiser checks that a user's function of such a name is too.
@@ -47,6 +58,18 @@ def _transient_arguments(node: ast.Call, name: str) -> list[bool]:
         takes_key and k.arg == "key" and isinstance(k.value, ast.Lambda) and is_flat(k.value)
         for k in node.keywords
     ]
+
+
+def _with_mentions(argument: ast.expr, function: str | None) -> ast.expr:
+    """As in `table.query("x > @least")` or `ols("y ~ scale(x)")`, which read the caller's frame."""
+    parts = argument.values if isinstance(argument, ast.JoinedStr) else [argument]
+    text = " ".join(x.value for x in parts if isinstance(x, ast.Constant) and type(x.value) is str)
+    is_expression = "~" in text or function in ("eval", "evaluate")
+    words = re.findall(r"[^\W\d]\w*" if is_expression else r"@([^\W\d]\w*)", text)
+    if not words or function == "print":
+        return argument
+    names = [load(word) for word in dict.fromkeys(words)]
+    return placed(build(Mentions, text=argument, names=names), argument)  # type: ignore[no-any-return]
 
 
 def _copied(block: list[ast.stmt]) -> list[ast.stmt]:
@@ -127,6 +150,9 @@ class _Desugar(ast.NodeTransformer):
         for argument in itertools.compress(arguments, transient):
             # The function does not escape, so its captures cannot change while it lives.
             getattr(argument, "func", argument).is_transient = True  # type: ignore[union-attr]
+        node.args = [_with_mentions(x, name) for x in node.args]
+        for keyword in node.keywords:
+            keyword.value = _with_mentions(keyword.value, name)
         return node
 
     def visit_Assign(self, node: ast.Assign) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from anfir.frontend import syntax
+from anfir.frontend.trees import Mentions
 from anfir.frontend.variables import Variables
 from anfir.ir import (
     Node,
@@ -124,13 +125,26 @@ class Expressions(Variables, ast.NodeVisitor, abc.ABC):
         for argument in node.args:
             starred = isinstance(argument, ast.Starred)
             passing.append("*" if starred else None)
-            arguments.append(self._spread(argument) if starred else self.value(argument))
+            arguments.append(self._spread(argument) if starred else self._argument(argument))
         for keyword in node.keywords:
             passing.append(keyword.arg or "**")
-            arguments.append(self.value(keyword.value))
+            arguments.append(self._argument(keyword.value))
         if any(passing):
             return self.emit(node, syntax.call_with, function, tuple(passing), *arguments)
         return self.emit(node, function, *arguments)
+
+    def _argument(self, node: ast.expr) -> Node:
+        """A library may look the names in a query or a formula up in the frame of its caller."""
+        if not isinstance(node, Mentions):
+            return self.value(node)
+        names = (x.id for x in node.names if x.id not in self.cell_names)
+        found = {
+            x: self.current(x) if x in self.scope.local else self.captured.get(x) for x in names
+        }
+        values = {name: value for name, value in found.items() if isinstance(value, Node)}
+        return self.emit(
+            node, syntax.mentions, self.value(node.text), tuple(values), *values.values()
+        )
 
     def _spread(self, node: Any) -> Node:
         return self.emit(node, tuple, self.value(node.value))

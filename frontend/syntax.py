@@ -50,6 +50,7 @@ context_method = Syntax("context_method")  # (manager, name)
 import_from = Syntax("import_from")  # (module, name)
 rebind = Syntax("rebind")  # (symbol, value): assigns to a name that `resolve` would find
 set_shape = Syntax("set_shape")  # (object, shape): assigns `.shape`, and gives the object anew
+mentions = Syntax("mentions")  # (text, names, *values): a query or formula, and the locals in it
 make_text = Syntax("make_text")  # (*strings)
 format_value = Syntax("format_value")  # (value, conversion, specification)
 closure = Syntax("closure")  # (graph, *defaults)

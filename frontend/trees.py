@@ -32,6 +32,14 @@ class Collect(ast.stmt):
     container: Any
 
 
+class Mentions(ast.expr):
+    """An argument that is a query or a formula, with the words in it that may be variables."""
+
+    _fields = ("text", "names")
+    text: ast.expr
+    names: list[ast.Name]
+
+
 def build(kind: type[T], **fields: Any) -> T:
     node = kind.__new__(kind)  # the constructor warns of fields that are ours, or are left out
     vars(node).update(fields)

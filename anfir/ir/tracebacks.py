@@ -12,6 +12,7 @@ from anfir.ir.nodes import CNode
 
 # the globals of every frame made here, which identify those frames
 _GLOBALS: dict[str, object] = {}
+STAND_IN = "<compiled>"  # the qualified name of a frame from which Python is called for the user
 
 
 @functools.lru_cache(maxsize=1024)
@@ -47,7 +48,8 @@ def _user_frames(error: BaseException) -> TracebackType | None:
     if traceback and not str(traceback.tb_frame.f_globals.get("__name__")).startswith("anfir."):
         return traceback  # native code has called the user's function itself
     while traceback is not None and traceback.tb_frame.f_globals is not _GLOBALS:
-        if traceback.tb_frame.f_code is call_back.__code__:
+        code = traceback.tb_frame.f_code
+        if code is call_back.__code__ or code.co_qualname == STAND_IN:
             return traceback.tb_next
         traceback = traceback.tb_next
     return traceback

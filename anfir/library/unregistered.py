@@ -15,13 +15,18 @@ _CALLBACK = "`anfir ops` lists what compiles, and `anfir.callback` calls any oth
 
 
 def call_unregistered(
-    target: Any, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
+    target: Any,
+    name: str,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    is_the_librarys: bool,
 ) -> Value:
+    """`is_the_librarys`: a rule makes the call, and so has chosen the function and its options."""
     if isinstance(target, type) and issubclass(target, BaseException):
         if kwargs:
             return python_call(target, args, kwargs, like=object())
         return Record(target, tuple(args))
-    if long_tail.is_pure(target):
+    if is_the_librarys and long_tail.is_pure(target):
         return long_tail.call_pure(target, args, kwargs)
     if randomness.is_source(type(owner := getattr(target, "__self__", None))):
         return randomness.draw(type(owner), name, Known(target), args, kwargs)

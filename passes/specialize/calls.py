@@ -162,7 +162,7 @@ class Interpreter(Fallback):
                 return self._enter(graph, [], bound, is_user=False)
         if policy.is_parsed_anyway(self, target, args):
             return self.call(self.inputs.function_at(target), args, kwargs)
-        return call_unregistered(target, name, args, kwargs)
+        return call_unregistered(target, name, args, kwargs, self.callee != Known(target))
 
     def _call_user(
         self, user: UserFunction, args: Sequence[Value], kwargs: Keywords, inline: bool

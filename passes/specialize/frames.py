@@ -115,6 +115,11 @@ def _variable(source: Known) -> Entry | Attribute:
     return source.value
 
 
+def _is_bound(value: Value) -> bool:
+    options = value.options if isinstance(value, Union) else [value]
+    return not any(x in (_UNBOUND, ABSENT) or isinstance(x, Cell) for x in options)
+
+
 def _is_iterator(value: Value) -> bool:
     return is_record(value, *ITERATORS)
 
@@ -285,10 +290,19 @@ class Frame:
         self, callee: Node, function: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
     ) -> Value:
         if self.is_user and not self._is_yield_to(function):
+            self.specializer.mentioned = self._mentioned(self.specializer.node)
             return self.specializer.user_call(function, args, kwargs, self.value)
         if isinstance(callee, Parameter) and not self._is_yield_to(function):
             return self.specializer.user_call(function, args, kwargs, None)
         return self.specializer.call(function, args, kwargs)
+
+    def _mentioned(self, call: CNode | None) -> dict[str, Value]:
+        found: dict[str, Value] = {}
+        for operand in call.operands if call else ():
+            if isinstance(operand, CNode) and operand.prim is syntax.mentions:
+                _, names, *nodes = operand.operands
+                found |= zip(names.value, map(self.value, nodes), strict=True)
+        return {name: value for name, value in found.items() if _is_bound(value)}
 
     def _info(self, graph: FuncGraph) -> GraphDebugInfo:
         if not self.is_user:
@@ -708,6 +722,7 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     syntax.call_with: Frame._call_with,
     syntax.make_list: Frame._make_list,
     syntax.unpack: Frame._unpack,
+    syntax.mentions: lambda frame, node, text, *variables: text,
     syntax.make_text: Frame._make_text,
     syntax.format_value: Frame._format,
     syntax.closure: Frame._closure,

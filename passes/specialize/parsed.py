@@ -67,15 +67,14 @@ class Parsed:
             copies[shared].debug_info = GraphDebugInfo(shared.debug_info.name, trace_info=link)
         return copies[shared]
 
+    def globals_at(self, file: str) -> dict[str, Any] | None:
+        """Of the functions that come from this file."""
+        found = (user.function for user in self.functions.values())
+        functions = (x for x in found if isinstance(x, FunctionType))
+        return next((x.__globals__ for x in functions if x.__code__.co_filename == file), None)
+
     def module_of(self, file: str) -> str:
-        """The name of the module whose functions come from this file."""
-        for user in self.functions.values():
-            if (
-                isinstance(found := user.function, FunctionType)
-                and found.__code__.co_filename == file
-            ):
-                return str(found.__globals__.get("__name__"))
-        return "<string>"
+        return str((self.globals_at(file) or {"__name__": "<string>"}).get("__name__"))
 
     def library_graph(self, function: FunctionType) -> FuncGraph:
         return self._indexed(_library_graph(function))

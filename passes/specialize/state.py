@@ -106,6 +106,8 @@ class Specializer(abc.ABC):
         self.long_forms: dict[Node, Value] = {}
         # See Note [Fallback].
         self.is_tentative = False  # in an installed package's code, which is compiled whole or not
+        self.callee: Value | None = None  # what the user's code calls in the node at hand
+        self.mentioned: dict[str, Value] = {}  # the locals that its string arguments name
         self.is_result_dropped = False  # nothing uses the result of the call in hand
         self.is_cut = False  # some path ends in a miss, so kinds may be narrower than they will be
         self.shares_arrays = False  # Python is called outside any transform

@@ -9,7 +9,7 @@ import itertools
 import operator
 import sys
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any, ClassVar
 
@@ -18,6 +18,7 @@ import numpy as np
 
 from anfir.calling.origins import is_users_own
 from anfir.calling.replay.arrays import Contents, fresh_ids
+from anfir.calling.replay.frames import stand_in
 from anfir.calling.replay.log import LANES, NOT_LOGGED, Log, Outcome, Transient, current_log
 from anfir.calling.replay.operands import ATOMS, contents, headers_of, is_array, reference_counts
 from anfir.calling.replay.profile import Other, Profile, Seen
@@ -74,7 +75,11 @@ def _let_go(log: Log, found: object) -> None:
         file.flush()
 
 
-@attrs.define(eq=False)
+def _call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any], *_: object) -> Any:
+    return call_back(function, *args, **kwargs)
+
+
+@attrs.define(eq=False, slots=False)
 class Site:
     """Called with the function, its positional arguments and the values of its keywords."""
 
@@ -86,6 +91,8 @@ class Site:
     keywords: tuple[str, ...] = ()
     effect: Effect = Effect.NONE
     cause: str = ""  # why it is not compiled, if it is the program's own operation
+    namespace: dict[str, Any] | None = None  # the globals of the function that makes the call
+    variables: tuple[str, ...] = ()  # its locals that a string names; their values come last
     notes_left: int = 0  # how many results to tell the profile, if the program only passes them on
     has_receiver: bool = False  # the first operand is an object of Python's own
     receiver_is_guess: bool = False
@@ -143,17 +150,31 @@ class Site:
         log.record(self, function, given, box[0] if is_light else self._as_logged(log, box))
         if self.notes_left:
             self._note(log, box[0], given)
-        elif is_light and not (log.pending or self.keywords or self.consumed or self.with_arrays):
+        elif is_light and not (
+            log.pending or self.keywords or self.variables or self.consumed or self.with_arrays
+        ):
             log.lanes.update({} if self.receiver_is_guess else {self: log.entries})
         return box[0]
 
     def _run(self, log: Log, function: Any, given: Sequence[Any]) -> Any:
-        count = len(given) - len(self.keywords)
-        named = dict(zip(self.keywords, given[count:], strict=True)) if self.keywords else {}
+        end = len(given) - len(self.variables)
+        count = end - len(self.keywords)
+        named = dict(zip(self.keywords, given[count:end], strict=True)) if self.keywords else {}
         if log.errors is None:
-            return call_back(function, *given[:count], **named)
+            return self._caller(function, given[:count], named, *given[end:])
         with np.errstate(**log.errors):
-            return call_back(function, *given[:count], **named)
+            return self._caller(function, given[:count], named, *given[end:])
+
+    @functools.cached_property
+    def _caller(self) -> Callable[..., Any]:
+        if self.namespace is None:
+            return _call_back
+        return stand_in(self.path[0], self.namespace, self.variables)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process, which has no use for this one's globals."""
+        fields = {field.name: getattr(self, field.name) for field in attrs.fields(Site)}
+        return fields | {"namespace": None}
 
     def receiver(self, function: object, first: object) -> object:
         """What tells this call from one at the same place on another container."""

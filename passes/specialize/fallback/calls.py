@@ -15,11 +15,12 @@ from anfir.ir.types import OBJECT
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
-from anfir.library.abstract.staging import require
+from anfir.library.abstract.staging import Raises, require
 from anfir.library.abstract.values import (
     NONE,
     Cell,
     Held,
+    Known,
     Method,
     Number,
     Record,
@@ -29,6 +30,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.ops import layouts
 from anfir.passes.specialize.fallback import live, policy, protocols
+from anfir.passes.specialize.fallback.handing import within
 from anfir.passes.specialize.fallback.operations import (
     Manner,
     end_in_miss,
@@ -54,6 +56,7 @@ class Fallback(Specializer):
     ) -> Value:
         """`value_of` is None where library code calls a function that it was given."""
         node, parsed = self.node, self.parsed
+        self.callee = function
         if self.is_tentative or node is None:
             return self.call(function, args, kwargs)
         values = [*args, *kwargs.values()]
@@ -66,7 +69,7 @@ class Fallback(Specializer):
             situation = None if self.facts.profile.is_strict else self._situation(function, values)
             try:
                 with self._tentatively(policy.is_tentative(self, function, values)):
-                    return self.call(function, args, kwargs)
+                    return self._compiled_call(function, args, kwargs)
             except (Unsupported, CompileError) as refusal:
                 if not self._can_replace(refusal, function, args, kwargs):
                     raise
@@ -88,6 +91,16 @@ class Fallback(Specializer):
             function, *receiver = function.items
             args = [*receiver, *args]
         return policy.whole_call(self, function, args, kwargs, cause)
+
+    def _compiled_call(self, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
+        try:
+            return self.call(function, args, kwargs)
+        except Raises as failure:
+            # A rule cannot be sure of an error where Python would ask an object that it holds.
+            parts = (part for value in (*args, *kwargs.values()) for part in within(value))
+            if isinstance(function, Known) and any(isinstance(part, Held) for part in parts):
+                raise Unsupported(protocols.IS_HELD) from failure
+            raise
 
     def _situation(self, function: Value, values: Sequence[Value]) -> Hashable:
         return self.transforms > 0, *map(outline, (function, *values))

@@ -90,4 +90,6 @@ def real_function(
         functions.append(function)
         if name in beside:
             beside[name].cell_contents = function
+    if functions[0].__code__.co_name == "<genexpr>":  # its code takes an iterator on trust
+        return lambda items: functions[0](iter(items))
     return functions[0]

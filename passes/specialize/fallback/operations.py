@@ -75,7 +75,8 @@ def in_python(
     )
     handing = Handing(specializer, given_away, manner.only_reads)
     operands, copies = [handing.of(callee)], []
-    for position, value in enumerate([*args, *kwargs.values()]):
+    variables = specializer.mentioned if manner.label == "call" else {}
+    for position, value in enumerate([*args, *kwargs.values(), *variables.values()]):
         handing.has_copied = False
         operands.append(handing.given_away(value) if manner.is_boxing else handing.of(value))
         copies += [position] if handing.has_copied else []
@@ -88,6 +89,8 @@ def in_python(
         tuple(kwargs),
         manner.effect,
         manner.cause,
+        specializer.parsed.globals_at(specializer.path[0].file),
+        tuple(variables),
         has_receiver=is_foreign(receiver),
         receiver_is_guess=isinstance(receiver, Held) and receiver.is_guess,
         is_call=not manner.on_receiver,

@@ -120,6 +120,7 @@ def on_held(
             return specializer.call(Known(target), given[: len(args)], named)
 
         return without_unions(deciding, each)
+    is_computing |= is_operator and isinstance(values[0], Array | Number)
     if is_computing and has_guess(values):
         await_result(specializer)
     if is_computing and any(isinstance(x, Held) for value in values for x in within(value)):
