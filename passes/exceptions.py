@@ -44,6 +44,7 @@ class Attempt(NamedTuple):
 def lower_try(root: FuncGraph) -> bool:
     """Turn `try` into branches on whether its body raised."""
     if has_try := any(node.prim is ops.try_ for node in statements(root)):
+        drop_signal_points(root)
         detect_effects(root)
         lowering = _Lowering(functions(root))
         for function in functions(root):

@@ -16,8 +16,8 @@ So inside a `try` that *hears signals*, the exception is deferred, and the graph
     if has_signal(): raise take_signal()         still caught by this `try`
 
 The specialiser puts a `signal_point` in each of the user's loops, if the program has such a `try`
-at all. `lower_try` drops those that are outside any `try`, so those loops pay nothing. Library
-loops have none: like Python's own C code, they finish first and leave their containers whole.
+at all. `lower_try` drops those that are outside any such `try`, so those loops pay nothing.
+Library loops have none: like Python's own C code, they finish first and leave containers whole.
 
 A second exception while one waits ends the call at once.
 """
@@ -47,7 +47,11 @@ def end_deferral(failed: Node, error: Node) -> tuple[Node, Node]:
 
 
 def drop_signal_points(root: FuncGraph) -> bool:
-    holders = [x for x in graphs(root) if any(node.prim is ops.signal_point for node in x.order)]
+    """Of all graphs but those that a `try` which hears signals may run."""
+    bodies = (ops.Try(node).body for node in statements(root) if HEARS_SIGNALS.is_on(node))
+    heard = {graph for body in bodies for graph in graphs(body)}
+    others = (graph for graph in graphs(root) if graph not in heard)
+    holders = [x for x in others if any(node.prim is ops.signal_point for node in x.order)]
     for graph in holders:
         graph.order = [node for node in graph.order if node.prim is not ops.signal_point]
     return bool(holders)
@@ -55,10 +59,10 @@ def drop_signal_points(root: FuncGraph) -> bool:
 
 def ignore_signals(function: FuncGraph) -> None:
     """For a function that runs again for its derivative, and must then take the same path."""
-    drop_signal_points(function)
     dropped: dict[Node, Node] = {}
     for node in statements(function):
         HEARS_SIGNALS.pop(node)
         if node.prim in (ops.has_signal, ops.defer_signals):
             dropped[node] = ValueNode(False)
+    drop_signal_points(function)
     replace_nodes(function, dropped)

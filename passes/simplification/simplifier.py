@@ -308,8 +308,8 @@ class _Simplifier:
 
 
 def _is_tied(effect: EffectInfo) -> bool:
-    """Whether the effect depends on or changes memory, so that equal calls cannot be shared."""
-    return effect.load or effect.memory or effect.back_mem
+    """Whether the effect depends on or changes any state, so that equal calls cannot be shared."""
+    return effect.load or effect.memory or effect.io or effect.back_mem
 
 
 def _is_short(loop: ops.Loop) -> bool:

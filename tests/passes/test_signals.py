@@ -110,6 +110,23 @@ class Quiet:
         return isinstance(error, TimeoutError)
 
 
+def test_an_inner_try_leaves_the_outer_one_listening(jit):
+    def fn(w, first, second):
+        try:
+            try:
+                w[0] = scalars(first)
+            finally:
+                w[1] = 1.0
+            return scalars(second)
+        except TimeoutError:
+            return -1.0
+
+    compiled, w = jit(fn), np.zeros(2)
+    assert compiled(w, 1, 2) == scalars(2)
+    with alarm(TimeoutError):
+        assert compiled(w, 1, LONG) == -1.0
+
+
 def test_with_blocks_see_the_exception_and_later_loops_can_be_stopped(jit):
     def fn(quiet, first, second):
         with quiet:
