@@ -35,6 +35,8 @@ def until_done(log: Log, run: Callable[[Log], Any], retire: Callable[[Log], None
         log.abandon()
         raise
     finally:
+        if log.boundary is not None:
+            log.boundary.learned = None
         CURRENT.reset(token)
         LANES.reset(lanes)
 

@@ -41,6 +41,7 @@ from anfir.passes.specialize.calls import Interpreter
 from anfir.passes.specialize.fallback.exposure import expose, returned
 from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.parsed import Parsed
+from anfir.passes.specialize.reading import MAX_TRANSFORMED_INPUTS
 from anfir.passes.specialize.sizes import SizeHistory
 
 MAX_RESTARTS = 2000
@@ -80,11 +81,7 @@ class Request:
     def specialize(self, graph: FuncGraph) -> bool:
         """Make a typed copy of each function for each signature."""
         loading.load_rules()
-        untyped, parsed, facts = FuncGraph(), Parsed(), Facts(self._profile)
-        facts.is_open = log.is_replaying(self._profile)
-        parsed.own = _wrapped_by(self._function)
-        untyped.take_over(graph)
-        parsed.functions[self._source] = UserFunction(self._function, self._source, untyped)
+        untyped, parsed, facts = self._starting_point(graph)
         self._history.begin_compilation()
         for _ in range(MAX_RESTARTS):
             facts.begin_attempt()
@@ -103,10 +100,25 @@ class Request:
                 # retry unrolled: a loop's items may have to be constants
                 facts = facts.anew(False, set())
                 continue
+            if facts.is_open:
+                self.interface.boundary.learned = untyped, parsed, facts  # type: ignore[union-attr]
             graph.take_over(typed)
             return True
         cause = "the types of the items of a list never settle"
         raise compile_error(cause, untyped.debug_info.call_path, "a list cannot hold its own kind")
+
+    def _starting_point(self, graph: FuncGraph) -> tuple[FuncGraph, Parsed, Facts]:
+        """After a miss, go on from what was learned for the same call."""
+        missed = log.last_boundary(self._profile)
+        if missed is not None and missed.learned is not None:
+            untyped, parsed, facts = missed.learned
+            facts.items.clear()  # these may describe guesses
+            return untyped, parsed, facts
+        untyped, parsed = FuncGraph(), Parsed()
+        untyped.take_over(graph)
+        parsed.own = _wrapped_by(self._function)
+        parsed.functions[self._source] = UserFunction(self._function, self._source, untyped)
+        return untyped, parsed, Facts(self._profile, is_open=missed is not None)
 
     def _attempt(self, untyped: FuncGraph, parsed: Parsed, facts: Facts) -> FuncGraph:
         if "scipy" in sys.modules:  # an attempt may have imported it
@@ -165,6 +177,8 @@ class Request:
         names = dict(enumerate(p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD))
         if isinstance(self._target, Transformed) and self._target.function is None:
             names = {0: "fn"}
+        if isinstance(self._target, Transformed):
+            specializer.inputs.most_inputs = MAX_TRANSFORMED_INPUTS
         quiet = ErrorsAreQuiet(Fixed(None, "np.errstate"))
         if not quiet.holds():
             raise Unsupported(

@@ -84,6 +84,7 @@ from anfir.passes.resolve import captured
 from anfir.passes.signals import may_come_from_signal
 from anfir.passes.specialize import imports, raising, temporaries
 from anfir.passes.specialize.fallback import policy, protocols
+from anfir.passes.specialize.fallback.operations import await_result
 from anfir.passes.specialize.stale import refreshed
 from anfir.passes.specialize.state import Specializer, require_room
 
@@ -325,9 +326,13 @@ class Frame:
         if iterable is ABSENT:
             raise Unreachable
         starred = None if star == NONE else star.as_a(int)
-        return without_unions(
-            [iterable], lambda one: sequences.unpack(one[0], count.as_a(int), starred)
-        )
+
+        def unpack(one: Sequence[Value]) -> Value:
+            if isinstance(one[0], Held) and one[0].is_guess:  # nearly always a tuple
+                await_result(self.specializer)
+            return sequences.unpack(one[0], count.as_a(int), starred)
+
+        return without_unions([iterable], unpack)
 
     def _captured(self, node: CNode, name: Known, *sources: Known) -> Value:
         def undefined() -> Value:

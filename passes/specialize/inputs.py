@@ -59,6 +59,7 @@ from anfir.passes.specialize.containers import Containers, is_container
 from anfir.passes.specialize.reading import Reader
 from anfir.passes.specialize.sizes import SizeHistory
 
+MAX_VARIANTS = 12  # of a string, a length or a dict's keys, each with a program of its own
 _NATIVE_PACKAGES = ("numpy", "scipy", "math", "anfir")  # their functions are never parsed
 _BY_IDENTITY = (type, ModuleType, enum.Enum, type(sys.float_info), UnionType)
 _LAZY_IMPORT = getattr(types, "LazyImportType", None)  # from Python 3.15 on
@@ -229,6 +230,11 @@ class Inputs(Reader):
             return self._number(source, found, name)
         if isinstance(found, np.ndarray):
             return self._array(source, found, name)
+        if kind is str and self._keeps_changing(source, hash(found)):
+            self.guard(guards.HasType(source, str))
+            return self.handle(source, str, name)
+        if kind in (tuple, list, dict) and self._is_too_varied(source, found):
+            return self.held(source, found, name)
         if kind is tuple or is_named_tuple(kind):
             length = tuple.__len__(found)  # a subclass may override `__len__`
             self.guard(guards.HasLength(source, kind, length))
@@ -276,6 +282,19 @@ class Inputs(Reader):
             return self.held(source, found, name)
         self.guard(guards.HasType(source, kind))
         return self.handle(source, kind, name)
+
+    def _keeps_changing(self, source: Source, outline: int) -> bool:
+        """Whether an input has differed in so many compilations that it is no constant."""
+        is_steady = self.history.count_variants((source, "outline"), outline) <= MAX_VARIANTS
+        return not (is_steady or self.facts.profile.is_strict)
+
+    def _is_too_varied(self, source: Source, found: Any) -> bool:
+        """Of a container, by its length or its keys. A list of like numbers has any length."""
+        kinds = set(map(type, found))
+        if type(found) is list and len(kinds) == 1 and kinds <= {float, int, np.float64}:
+            return False
+        keys = tuple(found) if type(found) is dict else len(found)
+        return self._keeps_changing(source, hash(keys))
 
     def _fields(self, source: Source, kind: type, *names: str) -> tuple[Value, ...]:
         self.guard(guards.HasType(source, kind))

@@ -25,7 +25,8 @@ from anfir.library.abstract.staging import Facts, Restart
 from anfir.library.abstract.values import Held, Known, Opaque, Value
 from anfir.passes.specialize.sizes import SizeHistory
 
-MAX_INPUTS = 2000
+MAX_INPUTS = 2000  # a container that holds more is left to Python
+MAX_TRANSFORMED_INPUTS = 20_000  # where that would cost a derivative
 MAX_NESTING = 200  # of containers and objects; a guard's path grows with each level
 
 
@@ -60,6 +61,7 @@ class Reader(abc.ABC):
         self.guard = interface.guards.append
         self.handled = interface.handled
         self.builder = ops.current_builder()
+        self.most_inputs = MAX_INPUTS
         self.has_held = False
         # What Python may start from, with the code if a nested function is meant.
         self.roots: dict[tuple[Source, CodeType | None], None] = {}
@@ -181,9 +183,9 @@ class Reader(abc.ABC):
         return True
 
     def _parameter(self, source: Source, type_: Type, name: str) -> Node:
-        if len(self._interface.inputs) == MAX_INPUTS:
+        if len(self._interface.inputs) == self.most_inputs:
             raise _TooLarge(
-                f"the arguments hold more than {MAX_INPUTS} separate numbers and arrays",
+                f"the arguments hold more than {self.most_inputs:,} separate numbers and arrays",
                 "pass a long list of numbers as an array",
             )
         self._interface.inputs.append(source)

@@ -52,6 +52,11 @@ class SizeHistory:
         seen.setdefault(self._compilation, set()).add(length)
         return any(length not in lengths for lengths in seen.values())
 
+    def count_variants(self, site: Hashable, variant: int) -> int:
+        """Record one, and count the different ones so far."""
+        self.has_varied(site, variant)
+        return len(set().union(*self._lengths[site].values()))
+
     def least(self, name: str) -> int:
         """The smallest size that a named extent has had."""
         return min(size for sizes, x in self._names.items() if x == name for _, size in sizes)

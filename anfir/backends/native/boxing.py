@@ -26,9 +26,10 @@ from anfir.ops.packed_rows import MIN_PACKED, PackedRows
 
 def is_plain(layout: layouts.Layout) -> bool:
     """Whether native code can build the object by itself."""
-    if isinstance(layout, layouts.Tuple | layouts.List):
-        return all(map(is_plain, layout.items))
-    return isinstance(layout, layouts.Constant | layouts.PythonNumber | layouts.Leaf)
+    is_slice = isinstance(layout, layouts.Call) and layout.function in (slice, range)
+    if is_slice or isinstance(layout, layouts.Tuple | layouts.List):
+        return all(map(is_plain, layout.items))  # type: ignore[attr-defined]
+    return isinstance(layout, layouts.Constant | layouts.PythonNumber | layouts.Leaf | layouts.View)
 
 
 class Boxer:
@@ -97,6 +98,12 @@ class Boxer:
                 return self.sequence(
                     "Tuple" if isinstance(layout, layouts.Tuple) else "List", parts
                 )
+            case layouts.Call(function, items):
+                return self.call(
+                    function, [functools.partial(self.plain, x, leaves) for x in items]
+                )
+            case layouts.View():
+                return self.call(np.ndarray.view, [lambda: self.leaf(*next(leaves))])
             case layouts.Constant(value):
                 return self.constant(value)
             case layouts.PythonNumber():

@@ -128,6 +128,9 @@ class Log:
             self._transients[id(found)] = transient
         return transient
 
+    def holds(self, found: object) -> bool:
+        return id(found) in self._transients
+
     def let_go(self, found: object) -> None:
         if (transient := self._transients.pop(id(found), None)) is not None:
             transient.found = None
@@ -215,9 +218,9 @@ def begin(boundary: Boundary, *exposed_arrays: object) -> None:
         log.begin(boundary)
 
 
-def is_replaying(profile: Profile) -> bool:
-    """Whether a call of this profile's function has missed, and waits for a program."""
-    return (log := current_log()).profile is profile and log.boundary is not None
+def last_boundary(profile: Profile) -> Boundary | None:
+    """Of the program that has missed, if a call of this profile's function waits for the next."""
+    return log.boundary if (log := current_log()).profile is profile else None
 
 
 class UnlessMissed:

@@ -60,11 +60,18 @@ def is_compiled_otherwise(seen: Seen) -> bool:
     )
 
 
-def _is_light(found: object) -> bool:
-    """Whether the log can keep it as it is, at no cost."""
-    if type(found) is tuple:
-        return len(found) < 8 and all(type(item) in ATOMS for item in found)
-    return type(found) in ATOMS
+def _is_light(box: Sequence[Any]) -> bool:
+    """Whether the log can keep the box's one item as it is, at no cost."""
+    if type(box[0]) is tuple:
+        return len(box[0]) < 8 and all(_is_light_item(box[0], k) for k in range(len(box[0])))
+    return _is_light_item(box, 0)
+
+
+def _is_light_item(holder: Sequence[Any], position: int) -> bool:
+    if type(holder[position]) in ATOMS:
+        return True
+    is_held_elsewhere = sys.getrefcount(holder[position]) > 2
+    return is_held_elsewhere and not isinstance(holder[position], np.ndarray | tuple | io.IOBase)
 
 
 def _let_go(log: Log, found: object) -> None:
@@ -146,12 +153,13 @@ class Site:
         except BaseException as error:
             log.record(self, function, given, Outcome(None, error))
             raise
-        is_light = _is_light(box[0]) or (isinstance(box[0], _METHODS) and not self.consumed)
+        is_light = _is_light(box) or (isinstance(box[0], _METHODS) and not self.consumed)
         log.record(self, function, given, box[0] if is_light else self._as_logged(log, box))
+        drops = any(log.holds((function, *given)[k]) for k in self.consumed)
         if self.notes_left:
             self._note(log, box[0], given)
         elif is_light and not (
-            log.pending or self.keywords or self.variables or self.consumed or self.with_arrays
+            log.pending or self.keywords or self.variables or self.with_arrays or drops
         ):
             log.lanes.update({} if self.receiver_is_guess else {self: log.entries})
         return box[0]

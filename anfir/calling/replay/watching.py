@@ -99,6 +99,7 @@ class Boundary:
     inputs: Sequence[Source]  # the arrays, containers and variables
     exposed: Sequence[Source] = ()  # those of them that it was compiled to share
     version: int = 0  # of the profile, when it was compiled
+    learned: Any = None  # the specialiser's state, until the call that it was compiled for ends
     _walked: list[int] | None = None  # the ids of the roots, if the last walk from them was long
 
     def reach(self, arguments: Arguments) -> Reach:

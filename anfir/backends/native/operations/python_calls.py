@@ -1,10 +1,10 @@
 """Calls of Python that need no Python to box their operands, or to unbox their result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from anfir import ops
 from anfir.backends.llvm.code import Code, Val
-from anfir.backends.llvm.forms import BIT, F64, I32, I64, PTR
+from anfir.backends.llvm.forms import BIT, F64, I32, I64, PTR, WORD
 from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.boxing import Boxer, despite_signals, holding, is_plain, unbox_array
 from anfir.backends.native.function import Function
@@ -72,17 +72,13 @@ def _direct(f: Function, node: CNode, described: Node, type_: Node, *leaves: Nod
         given = iter(zip((x.type for x in leaves), values, strict=True))
         operands = [Boxer(code).plain(item, given) for item in layout.items]
         result, done = code.variable(code.const(0, PTR)), code.label()
-
-        def give(found: Val) -> None:
-            result.set(found)
-            code.jump(done)
-
         for operand in operands:
             code.jump_if(operand == 0, done, rare=True)
-        function = code.python_object(layout.function)
-        if shortcut := _SHORTCUTS.get(type(layout.function)):
-            shortcut(function, operands, give)
-        result.set(_vectorcall(code, function, operands))
+        array = code.packed(operands) if operands else code.const(0, PTR)
+        caller = _caller(f, _SHORTCUTS.get(type(layout.function)))
+        result.set(
+            code.call(PTR, caller, code.python_object(layout.function), array, len(operands))
+        )
         code.begin(done)
         for operand in operands:
             code.do("Py_DecRef", operand)
@@ -98,9 +94,21 @@ def _direct(f: Function, node: CNode, described: Node, type_: Node, *leaves: Nod
     return held
 
 
-def _vectorcall(code: Code, function: Val, operands: Sequence[Val]) -> Val:
-    given = code.packed(operands) if operands else code.const(0, PTR)
-    return code.call(PTR, "PyObject_Vectorcall", function, given, len(operands), code.const(0, PTR))
+def _caller(f: Function, shortcut: Callable[[Code], None] | None) -> str:
+    """The name of a function `(callable, operands, count) -> result`, which the program shares."""
+    name = f"call{shortcut.__name__ if shortcut else '_python'}"
+    if name not in f.unit.helpers:
+        f.unit.helpers[name] = name
+        code = f.unit.module.function(name, PTR, [PTR, PTR, I64], private=True)
+        if shortcut:
+            shortcut(code)
+        code.return_(_vectorcall(*code.parameters))
+    return name
+
+
+def _vectorcall(function: Val, operands: Val, count: Val) -> Val:
+    code = function.code
+    return code.call(PTR, "PyObject_Vectorcall", function, operands, count, code.const(0, PTR))
 
 
 def _looked_up(owner: Val, name: str, key: Val) -> Val:
@@ -112,9 +120,10 @@ def _looked_up(owner: Val, name: str, key: Val) -> Val:
     return found
 
 
-def _in_lane(site: Val, operands: Sequence[Val], give: Callable[[Val], object]) -> None:
+def _in_lane(code: Code) -> None:
     """Make and log the call without `Site.__call__`, if the log allows that for this site."""
-    code, (function, *args) = site.code, operands
+    site, operands, count = code.parameters
+    function, first = operands.load(PTR), operands.load(PTR, (count > 1).to(I64))
     variable, slot = (
         code.call(PTR, "PyObject_GetAttr", site, code.python_object("lanes")),
         code.words(1),
@@ -125,22 +134,22 @@ def _in_lane(site: Val, operands: Sequence[Val], give: Callable[[Val], object]) 
     lane = code.call(PTR, "PyDict_GetItem", current, site)
     code.do("Py_DecRef", current)
     with code.when(lane != 0), code.when(code.call(I64, "PyList_Size", lane) < log.MAX_ENTRIES):
-        result = _vectorcall(code, function, args)
+        result = _vectorcall(function, operands + WORD, count - 1)
         with code.when(result != 0):
-            for item in (site, function, args[0] if args else function, result):
+            for item in (site, function, first, result):
                 code.call(I32, "PyList_Append", lane, item)
-        give(result)
+        code.return_(result)
 
 
-def _by_class(expectation: Val, operands: Sequence[Val], give: Callable[[Val], object]) -> None:
-    code, (found,) = expectation.code, operands
+def _by_class(code: Code) -> None:
+    expectation, found = code.parameters[0], code.parameters[1].load(PTR)
     cls, overflow = found.load(PTR, NDArray.TYPE), code.words(1)
     position = _looked_up(expectation, "by_class", cls)
     overflow.store(0)
     with code.when(cls == code.python_object(int)):
         code.call(I64, "PyLong_AsLongLongAndOverflow", found, overflow)
     with code.when((position != 0) & (overflow.load() == 0)):
-        give(Boxer(code).shared(position))
+        code.return_(Boxer(code).shared(position))
 
 
 _SHORTCUTS = {sites.Site: _in_lane, expectations.Expectation: _by_class}
