@@ -19,6 +19,7 @@ PAGES = [
     ROOT / "README.md",
     DOCS / "guide.md",
     DOCS / "transforms.md",
+    DOCS / "python.md",
     DOCS / "what-compiles.md",
     DOCS / "coming-from-jax-or-numba.md",
     DOCS / "networks.md",

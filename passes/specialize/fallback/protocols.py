@@ -198,7 +198,9 @@ def _advance_held(iterator: Value, effect: Known) -> Value:
         return tuple_of([call(operator.is_not, item, _End), item])
 
     def paired(one: Value) -> Value:
-        if isinstance(one, Held):  # an option that covers any object also covers the end
+        if (
+            isinstance(one, Held) and one.cls is None
+        ):  # an option that covers any object also covers the end
             return tuple_of([call(operator.is_not, one, _End), one])
         return tuple_of([FALSE, ABSENT] if one == Known(_End) else [TRUE, one])
 

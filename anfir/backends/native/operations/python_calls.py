@@ -1,5 +1,6 @@
 """Calls of Python that need no Python to box their operands, or to unbox their result."""
 
+import operator
 from collections.abc import Callable
 
 from anfir import ops
@@ -153,3 +154,24 @@ def _by_class(code: Code) -> None:
 
 
 _SHORTCUTS = {sites.Site: _in_lane, expectations.Expectation: _by_class}
+
+
+def _is_identity_test(node: CNode) -> bool:
+    call = ops.PythonCall(node)
+    match call.layout:
+        case layouts.Invoke(
+            _, layouts.Tuple([layouts.Constant(operator.is_), layouts.Tuple(pair), _])
+        ):
+            are_objects = all(isinstance(x, layouts.Leaf | layouts.Constant) for x in pair)
+            return are_objects and all(x.type == OBJECT for x in call.leaves)
+    return False
+
+
+@native(ops.python, when=_is_identity_test)
+def _identity(f: Function, node: CNode, described: Node, type_: Node, *leaves: Node) -> Val:
+    held = (f.scalar(x).load(PTR, OBJECT_WORD) for x in leaves)
+    first, second = (
+        next(held) if isinstance(x, layouts.Leaf) else f.code.python_object(x.value)
+        for x in described.value.parts.items[1].items
+    )
+    return first == second
