@@ -91,6 +91,7 @@ def test_custom_rules_are_checked():
         anfir.grad(lambda x: make(lambda _, g: (g,), x)(x))(1.0)
 
 
+@pytest.mark.usefixtures("fallback")  # Python shares the variable `i`
 def test_callbacks_run_in_program_order(jit, capsys):
     seen = []
 
