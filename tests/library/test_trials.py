@@ -27,6 +27,7 @@ def recording(seen):
     return recorded
 
 
+@pytest.mark.usefixtures("fallback")
 def test_a_wrapper_of_scipy_sees_only_the_real_data(jit):
     seen = []
     recorded, x = recording(seen), np.arange(3.0)
@@ -34,6 +35,7 @@ def test_a_wrapper_of_scipy_sees_only_the_real_data(jit):
     np.testing.assert_equal((found, seen), (scipy.signal.lfilter([1.0], [1.0, -0.5], x), [x]))
 
 
+@pytest.mark.usefixtures("fallback")
 def test_so_does_one_that_is_patched_into_scipy(jit):
     seen = []
     with mock.patch.object(scipy.signal, "lfilter", recording(seen)):
@@ -71,6 +73,7 @@ def test_a_class_that_scipy_would_call_is_not_tried(jit):
     assert len(made) == 2
 
 
+@pytest.mark.usefixtures("fallback")
 def test_compiling_does_not_advance_the_global_stream(jit):
     def sketch(a):
         return scipy.linalg.clarkson_woodruff_transform(a, 2)
@@ -83,6 +86,7 @@ def test_compiling_does_not_advance_the_global_stream(jit):
     np.testing.assert_equal(run(jit(sketch)), run(sketch))
 
 
+@pytest.mark.usefixtures("fallback")
 def test_a_trial_prints_and_warns_of_nothing(jit, capsys):
     def shown(y, rng):
         return scipy.integrate.romb(y, show=True), rng.random_integers(3)
@@ -110,14 +114,14 @@ def test_a_setting_is_changed_only_by_a_call_that_runs(jit):
     set_style("unicode")
 
 
-def test_a_result_with_other_parts_than_the_trial_is_refused(jit):
+@pytest.mark.usefixtures("fallback")
+def test_a_result_whose_parts_depend_on_the_data(jit):
     def decomposed(a, separate):
         return scipy.linalg.hessenberg(a, separate)[0]
 
     compiled = jit(decomposed)
     np.testing.assert_equal(compiled(np.eye(3), True), np.eye(3))
-    with pytest.raises(anfir.CompileError):
-        compiled(np.eye(3), False)
+    np.testing.assert_equal(compiled(np.eye(3), False), np.eye(3)[0])
 
 
 def rows_of_different_counts(turn, shift):

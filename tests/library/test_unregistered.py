@@ -9,6 +9,7 @@ from exact import agrees
 import anfir
 
 
+@pytest.mark.usefixtures("fallback")
 def test_a_ufunc_of_another_package_has_a_value_and_no_gradient(backend):
     def kelvin(x):
         return x + scipy.special.ber(x)
