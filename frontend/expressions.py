@@ -60,6 +60,12 @@ class Expressions(Variables, ast.NodeVisitor, abc.ABC):
 
     def test(self, node: ast.expr, trace: type[TraceInfo] = TraceForceBool) -> Node:
         """The truth value of an expression. `and` and `or` merge bools here, not their operands."""
+        if (
+            isinstance(node, ast.UnaryOp)
+            and isinstance(node.op, ast.Not)
+            and trace is not TraceForceBool
+        ):
+            return self.mark(self.emit(node, operator.not_, self.test(node.operand, trace)), trace)
         if isinstance(node, ast.BoolOp):
             parts = [lambda part=part: self.test(part, trace) for part in node.values]
             return self._short_circuit(node, isinstance(node.op, ast.And), parts)

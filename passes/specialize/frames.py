@@ -23,6 +23,7 @@ from anfir.ir import (
     NodeDebugInfo,
     Parameter,
     TraceCopy,
+    TraceForceWhileCond,
     TraceForRolledBody,
     TraceGuard,
     TraceSpecialize,
@@ -282,6 +283,8 @@ class Frame:
     def _evaluate(self, node: CNode) -> Value:
         if node.prim is None:
             function, *args = map(self.value, node.inputs)
+            if isinstance(node.debug_info.trace_info, TraceForceWhileCond) and self.is_user:
+                self.specializer.poll(args[0])
             if not self._temporaries.isdisjoint(node.operands):
                 args = temporaries.marked(function, args, node.operands, self._temporaries)
             return self._call(node.inputs[0], function, args, {})

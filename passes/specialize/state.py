@@ -291,6 +291,9 @@ class Specializer(abc.ABC):
     def born(self, node: CNode, value: Value) -> Value: ...
 
     @abc.abstractmethod
+    def poll(self, flag: Value) -> None: ...
+
+    @abc.abstractmethod
     def deferred(self, refusal: CompileError) -> NoReturn: ...
 
     @abc.abstractmethod

@@ -61,7 +61,7 @@ class Log:
         self.irreversible = ""  # what has happened that a replay could not undo
         self.has_looked = True  # whether each call of Python was watched for writes to arrays
         self.pending: dict[Hashable, deque[tuple[Any, Any]]] = {}  # still to be replayed, by place
-        self.callers: dict[Hashable, Sequence[Hashable]] = {}  # of the places that run code
+        self.callers: dict[Hashable, Sequence[Hashable]] = {}  # of the places that act
         # Four items for each call: its site, its function, its first argument and its outcome.
         self.entries: list[Any] = []
         # Native code makes the calls of these sites itself, and adds to the list that they map to.
@@ -178,6 +178,8 @@ class Log:
             state.restore()
         done: defaultdict[Hashable, deque[tuple[Any, Any]]] = defaultdict(deque)
         for site, function, first, outcome in zip(*[iter(self.entries)] * 4, strict=True):
+            if site.acts:
+                self.callers[site.place] = site.path[1:]
             done[site.place].append((site.receiver(function, first), outcome))
         for place, rest in self.pending.items():
             done[place] += rest

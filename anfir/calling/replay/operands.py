@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from anfir.calling.origins import is_users_own
-from anfir.calling.replay.arrays import root_of
 
 ATOMS = frozenset([bool, int, float, complex, str, type(None), np.float64, np.int64])
 
@@ -39,17 +38,20 @@ def contents(found: Any, seen: set[int]) -> Iterator[Any]:
         yield from contents(part, seen)
 
 
-def reference_counts(parts: Sequence[Any]) -> list[int]:
-    """A view of an array refers to its root."""
-    roots = (root_of(x) if type(x) is np.ndarray else x for x in parts)
-    return [
-        sys.getrefcount(x) + sys.getrefcount(root) for x, root in zip(parts, roots, strict=True)
-    ]
-
-
 def is_array(found: object) -> bool:
     return type(found) is np.ndarray and not found.dtype.hasobject
 
 
-def headers_of(arrays: Sequence[Any]) -> list[object]:
-    return [(x.shape, x.strides, x.dtype) for x in arrays]
+def glance(parts: Sequence[Any], with_data: bool) -> list[tuple[int, object, bytes]]:
+    """For each: how many references it and its base have, and an array's header and contents."""
+    count = sys.getrefcount
+    return [
+        (
+            count(x) + (0 if x.base is None else count(x.base)),
+            (x.shape, x.strides, x.dtype),
+            x.tobytes() if with_data else b"",
+        )
+        if type(x) is np.ndarray
+        else (count(x), None, b"")
+        for x in parts
+    ]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import functools
 import io
-import itertools
 import operator
 import sys
 from collections import deque
@@ -20,7 +19,7 @@ from anfir.calling.origins import is_users_own
 from anfir.calling.replay.arrays import Contents, fresh_ids
 from anfir.calling.replay.frames import stand_in
 from anfir.calling.replay.log import LANES, NOT_LOGGED, Log, Outcome, Transient, current_log
-from anfir.calling.replay.operands import ATOMS, contents, headers_of, is_array, reference_counts
+from anfir.calling.replay.operands import ATOMS, contents, glance, is_array
 from anfir.calling.replay.profile import Other, Profile, Seen
 from anfir.calling.replay.watching import State
 from anfir.errors import CompileError, compile_error
@@ -125,6 +124,11 @@ class Site:
     def place(self) -> Hashable:
         """Unlike `key`, it does not depend on which caller a function was compiled for."""
         return sys.intern(f"{self.path[:1]} {self.label}")
+
+    @property
+    def acts(self) -> bool:
+        """Whether making the call twice could be noticed."""
+        return self.effect is not Effect.NONE or not self.cause
 
     def refusal(self, cause: str, hint: str = "") -> CompileError:
         return compile_error(cause, self.path, hint)
@@ -243,48 +247,62 @@ class Site:
 
     def _parts(self, function: object, given: Sequence[Any]) -> list[Any]:
         """The arrays among the operands, and what holds them."""
-        operands, seen = (function, *given), set[int]()
-        parts = (x for k in self.with_arrays for x in contents(operands[k], seen))
-        return [x for x in parts if type(x) not in ATOMS]
+        operands = [(function, *given)[k] for k in self.with_arrays]
+        if all(map(is_array, operands)):
+            return operands
+        seen = set[int]()
+        parts = (x for operand in operands for x in contents(operand, seen))
+        return [x for x in parts if is_array(x) or type(x) not in (*ATOMS, np.ndarray)]
 
     def _watched(self, log: Log, function: Any, given: Sequence[Any]) -> Any:
-        parts, shared = self._parts(function, given), log.arrays
-        handed = list(filter(is_array, parts))
-        looked_at = handed if self.effect is Effect.ANY else []
+        parts, others = self._parts(function, given), []
         if self._looks(log):
-            shared.update_kept()
-            looked_at = [*handed, *shared.kept, *shared.reachable.values()]
-            log.callers[self.place] = self.path[1:]
-        before, headers = list(map(Contents.of, looked_at)), headers_of(handed)
-        copies = [x for k in self.copies for x in contents(given[k], set())]
-        counts, error = reference_counts(parts), None
+            log.arrays.update_kept()
+            others = list(map(Contents.of, [*log.arrays.kept, *log.arrays.reachable.values()]))
+        copies = self._copied(given)
+        before, error = glance(parts, self.effect is Effect.ANY), None
         try:
             box = [self._run(log, function, given)]
         except BaseException as raised:
             box, error = [None], raised
-        grown = list(itertools.compress(parts, map(operator.gt, reference_counts(parts), counts)))
-        keeps_all = not all(map(is_array, grown))  # it has kept something that holds arrays
-        changed = [old for old in before if not old.is_current()]
-        written = self._note_writes(log, changed)
-        kept = [
-            (k, array)
-            for k, array in enumerate(handed)
-            if keeps_all or any(array is x for x in (*grown, *(old.array for old in changed)))
-        ]
-        for _, array in kept:
-            if log.spend(array.nbytes):
-                shared.share(array)
-        states = log.changes()
-        outcome = Outcome(self._as_logged(log, box), error, kept, [*written, *states])
-        log.record(self, function, given, outcome if any(outcome[1:]) or error else outcome.result)
+        after = glance(parts, self.effect is Effect.ANY)
+        changed = [old for old in others if not old.is_current()]
+        kept: list[tuple[int, Any]] = []
+        if before != after:
+            kept = self._kept(log, parts, list(map(operator.ne, before, after)))
+            each = zip(parts, before, after, strict=True)
+            changed += [Contents(x, old[2]) for x, old, new in each if old[2] != new[2]]
+        states = log.changes() if log.watched else []
+        outcome = box[0] if _is_light(box) else self._as_logged(log, box)
+        if error is not None or kept or changed or states:
+            outcome = Outcome(outcome, error, kept, [*self._note_writes(log, changed), *states])
+        log.record(self, function, given, outcome)
         if self.notes_left and error is None:
             self._note(log, box[0], given)
-        self._require_unchanged(given, copies, headers != headers_of(handed), bool(changed))
+        if copies or changed or before != after:
+            is_reshaped = any(old[1] != new[1] for old, new in zip(before, after, strict=True))
+            self._require_unchanged(given, copies, is_reshaped, bool(changed))
         if states:
             raise log.miss()
         if error is not None:
             raise error
         return box[0]
+
+    @staticmethod
+    def _kept(log: Log, parts: Sequence[Any], is_touched: Sequence[bool]) -> list[tuple[int, Any]]:
+        """The arrays that Python has kept or written, each with its position among the arrays."""
+        pairs = list(zip(parts, is_touched, strict=True))
+        keeps_all = any(touched and not is_array(x) for x, touched in pairs)  # it has their holder
+        arrays = enumerate(pair for pair in pairs if is_array(pair[0]))
+        kept = [(k, array) for k, (array, touched) in arrays if touched or keeps_all]
+        for _, array in kept:
+            if log.spend(array.nbytes):
+                log.arrays.share(array)
+                log.lanes.clear()
+        return kept
+
+    def _copied(self, given: Sequence[Any]) -> list[Any]:
+        return [x for k in self.copies for x in contents(given[k], set())]
 
     def _note_writes(self, log: Log, changed: Sequence[Contents]) -> list[Contents]:
         written = [Contents.of(old.array) for old in changed]
@@ -298,7 +316,7 @@ class Site:
     def _require_unchanged(
         self, given: Sequence[Any], copies: list[Any], is_reshaped: bool, has_written: bool
     ) -> None:
-        now = [x for k in self.copies for x in contents(given[k], set())]
+        now = self._copied(given)
         if len(now) != len(copies) or not all(map(operator.is_, now, copies)):
             raise self.refusal(
                 "this call changed an argument, of which compiled code gives it a copy",

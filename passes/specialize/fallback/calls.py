@@ -9,13 +9,14 @@ from anfir.calling.replay import expectations
 from anfir.calling.replay.profile import Other
 from anfir.calling.replay.sites import Effect
 from anfir.calling.replay.watching import Variable
+from anfir.calling.sources import Attribute, Entry, Item
 from anfir.errors import CompileError, PassError, Unsupported
 from anfir.ir import CNode, Node
 from anfir.ir.types import OBJECT
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
-from anfir.library.abstract.staging import Raises, require
+from anfir.library.abstract.staging import Raises, Restart, require
 from anfir.library.abstract.values import (
     NONE,
     Cell,
@@ -161,6 +162,22 @@ class Fallback(Specializer):
         is_same = ops.constant(False) if constant is None else ops.equal(number.node, constant)
         branch(is_same, lambda: NONE, miss)
         return constant
+
+    def poll(self, flag: Value) -> None:
+        """A loop waits on this value. If it is a bool of the caller's, another thread may set it."""
+        profile, source = self.facts.profile, getattr(flag, "source", None)
+        if self.transforms or self.is_tentative or profile.is_strict:
+            return
+        if python_type(flag) is not bool or not isinstance(source, Entry | Attribute | Item):
+            return
+        modelled, whole = self.inputs.modelled(), source.whole
+        owner = whole.whole if isinstance(whole, Attribute) and whole.name == "__dict__" else whole
+        holders = [owner] if isinstance(source, Item) else [Variable(source), owner]
+        if (holder := next((x for x in holders if x in modelled), None)) is not None:
+            profile.add(profile.live, holder)
+            self.facts.is_open = True
+            self.facts.items.clear()
+            raise Restart
 
     def make_live(self, value: Value) -> None:
         live.make_live(self, value, can_be_copied=not isinstance(value, Record))
