@@ -38,7 +38,9 @@ def desugared(
     function: Function, owner: str, refuse: Callable[[ast.AST, str], NoReturn]
 ) -> Function:
     """The desugared copy, or `function` if it has no sugar. `owner` names any enclosing class."""
-    if not owner and not any(isinstance(node, _SUGAR) for node in ast.walk(function)):
+    if not owner and not any(
+        isinstance(node, _SUGAR) or _has_mentions(node) for node in ast.walk(function)
+    ):
         return function
     rewritten: Function = _Desugar(owner.lstrip("_"), refuse).visit(copy.deepcopy(function))
     forget_exits()
@@ -60,15 +62,28 @@ def _transient_arguments(node: ast.Call, name: str) -> list[bool]:
     ]
 
 
-def _with_mentions(argument: ast.expr, function: str | None) -> ast.expr:
+def _mentioned(argument: ast.AST, call: ast.Call) -> list[str]:
     """As in `table.query("x > @least")` or `ols("y ~ scale(x)")`, which read the caller's frame."""
     parts = argument.values if isinstance(argument, ast.JoinedStr) else [argument]
     text = " ".join(x.value for x in parts if isinstance(x, ast.Constant) and type(x.value) is str)
-    is_expression = "~" in text or function in ("eval", "evaluate")
+    is_expression = "~" in text or _name_of(call) in ("eval", "evaluate")
     words = re.findall(r"[^\W\d]\w*" if is_expression else r"@([^\W\d]\w*)", text)
-    if not words or function == "print":
+    return [] if _name_of(call) == "print" else list(dict.fromkeys(words))
+
+
+def _name_of(call: ast.Call) -> str | None:
+    return getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+
+
+def _has_mentions(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    return any(_mentioned(x, node) for x in (*node.args, *(k.value for k in node.keywords)))
+
+
+def _with_mentions(argument: ast.expr, call: ast.Call) -> ast.expr:
+    if not (names := list(map(load, _mentioned(argument, call)))):
         return argument
-    names = [load(word) for word in dict.fromkeys(words)]
     return placed(build(Mentions, text=argument, names=names), argument)  # type: ignore[no-any-return]
 
 
@@ -141,7 +156,7 @@ class _Desugar(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> Any:
-        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        name = _name_of(node)
         if name == "super" and self._owner and not node.args and self._first_parameter:
             node.args = placed([load("__class__"), load(self._first_parameter[0].arg)], node)
         transient = _transient_arguments(node, name) if name in _EAGER else []
@@ -150,9 +165,9 @@ class _Desugar(ast.NodeTransformer):
         for argument in itertools.compress(arguments, transient):
             # The function does not escape, so its captures cannot change while it lives.
             getattr(argument, "func", argument).is_transient = True  # type: ignore[union-attr]
-        node.args = [_with_mentions(x, name) for x in node.args]
+        node.args = [_with_mentions(x, node) for x in node.args]
         for keyword in node.keywords:
-            keyword.value = _with_mentions(keyword.value, name)
+            keyword.value = _with_mentions(keyword.value, node)
         return node
 
     def visit_Assign(self, node: ast.Assign) -> Any:

@@ -75,7 +75,7 @@ class Fallback(Specializer):
                 if not self._can_replace(refusal, function, args, kwargs):
                     raise
                 if situation is None:
-                    return self._noted(refusal, values)
+                    return self._noted(refusal, [function, *values])
                 cause = policy.cause_of(refusal)
             parsed.refused.setdefault(node, {})[situation] = cause
             self.facts.must_repeat = True  # what the attempt has built must go
@@ -108,7 +108,7 @@ class Fallback(Specializer):
 
     @contextlib.contextmanager
     def _tentatively(self, is_tentative: bool) -> Iterator[None]:
-        self.is_tentative = is_tentative and not self.facts.profile.is_strict
+        self.is_tentative = is_tentative
         try:
             yield
         finally:
@@ -164,7 +164,7 @@ class Fallback(Specializer):
         return constant
 
     def poll(self, flag: Value) -> None:
-        """A loop waits on this value. If it is a bool of the caller's, another thread may set it."""
+        """A loop waits on this. If it is a bool of the caller's, another thread may set it."""
         profile, source = self.facts.profile, getattr(flag, "source", None)
         if self.transforms or self.is_tentative or profile.is_strict:
             return

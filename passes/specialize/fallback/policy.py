@@ -249,7 +249,7 @@ def is_tentative(specializer: Specializer, function: Value, values: Sequence[Val
     if is_users_own(target) or any(target is x for x in specializer.parsed.own):
         return False
     package = package_of(target)
-    if package in _NEVER_COMPILED and not specializer.facts.profile.is_strict:
+    if package in _NEVER_COMPILED:
         raise Unsupported(f"`{target.__name__}` belongs to {package}")
     if has_guess(values):
         await_result(specializer)

@@ -26,14 +26,14 @@ def grown(x, n):
 
 def two_lines(x):
     y = json.loads("2") * x
-    z = np.pad(x, 1, mode="linear_ramp")
+    z = np.lib.stride_tricks.as_strided(x, (2,), (0,))
     return y.sum() + z.sum()
 
 
 def test_strict_lists_every_line():
     with pytest.raises(anfir.CompileError) as caught:
         anfir.compile(two_lines, strict=True)(np.ones(2))
-    assert "json.loads" in str(caught.value) and "linear_ramp" in str(caught.value)
+    assert "json.loads" in str(caught.value) and "as_strided" in str(caught.value)
     assert "y.sum()" not in str(caught.value)
 
 
@@ -42,7 +42,7 @@ def test_explain_gives_each_line_and_why():
     compiled(np.ones(2))
     lines = compiled.explain(np.ones(2)).splitlines()
     said = [lines[k - 1] + line for k, line in enumerate(lines) if "runs in Python" in line]
-    assert len(said) == 2 and "json.loads" in said[0] and "linear_ramp" in said[1]
+    assert len(said) == 2 and "json.loads" in said[0] and "as_strided" in said[1]
     assert compiled.compilations == 1
 
 
