@@ -212,7 +212,7 @@ def test_type_errors(function, jit):
         lambda z: np.array([w if w.real > 0 else 0.0 for w in z]),
         lambda z: operator.iadd([1.0], z),
         lambda z: (np.identity(2, complex), np.arange(3, dtype="F"), np.linspace(z[0], 1, 3)),
-        lambda z: (np.geomspace(1j, z[0], 4), np.r_[z, 0 : 1 : np.complex64(3j)], np.poly(z[:3])),
+        lambda z: (np.geomspace(1j, z[0], 4), np.r_[z, 0 : 1 : np.complex64(3j)]),
         lambda z: np.interp(z.real, [0, 1], z[:2], left=1j, right=2),
         lambda z: np.histogram(z.real, 3, weights=z),
         lambda z: np.add.reduceat(z, [0, 18]),
@@ -249,6 +249,7 @@ def test_complex_keys_of_an_argument(jit):
 @pytest.mark.parametrize(
     "function",
     [
+        lambda z: np.poly(z[:3]),
         lambda z: int(z[0]),
         lambda z: complex(1, np.complex64(z[0])),
         lambda z: operator.setitem(np.arange(2), 0, z[0]),

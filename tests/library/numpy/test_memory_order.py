@@ -199,7 +199,6 @@ def test_the_ends_of_a_growing_list_have_one_row(jit):
         lambda a: np.lib.stride_tricks.sliding_window_view(a[0, 0], 3).T * 2,
         lambda a: np.random.default_rng(0).random(out=a[0].copy("K")),
         lambda a: np.random.default_rng(0).permuted(a, axis=1),
-        lambda a: np.i0(a),
         lambda a: anfir.callback(np.sin, a, like=a),
         lambda a: np.einsum("iji->ij", a) * 2,
         lambda a: np.median(a, 1),
@@ -207,7 +206,7 @@ def test_the_ends_of_a_growing_list_have_one_row(jit):
         lambda a: np.subtract.reduce(a),
         lambda a: np.add.reduceat(a, [0, 1], 1),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_windows_and_results_from_python(fn, jit):
     def chosen(a, flag):
@@ -218,6 +217,12 @@ def test_windows_and_results_from_python(fn, jit):
         assert_same_layout(compiled(a, flag), chosen(a, flag))
 
 
+@pytest.mark.usefixtures("fallback")
+def test_the_result_of_a_function_without_a_rule(jit):
+    test_windows_and_results_from_python(np.i0, jit)
+
+
+@pytest.mark.usefixtures("fallback")
 def test_no_gradient_through_a_matrix_from_python():
     with pytest.raises(anfir.CompileError, match="call of Python"):
         anfir.grad(lambda a: np.i0(a).sum())(normal(2, 2))
@@ -343,6 +348,7 @@ def written_through_views(y):
     ],
     ids=["gaps", "reversed", "callback", "empty", "empty_view", "argument"],
 )
+@pytest.mark.usefixtures("fallback")
 def test_strides_pass_to_and_from_python(fn, jit):
     compiled = jit(fn)
     for a in arrangements():

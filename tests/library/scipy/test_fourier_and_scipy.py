@@ -55,11 +55,11 @@ def test_single_precision_stays_single(jit):
 @pytest.mark.usefixtures("fallback")
 def test_function_without_a_rule_runs_but_has_no_gradient(f, jit):
     x = normal(12, 12)
-    np.testing.assert_array_equal(jit(f, strict=True)(x), f(x), strict=True)
+    np.testing.assert_array_equal(jit(f)(x), f(x), strict=True)
     with pytest.raises(anfir.CompileError, match=r"gradient|a transform cannot follow"):
         jit(anfir.grad(lambda x: np.sum(f(x))))(x)
-    with pytest.raises(anfir.CompileError):
-        jit(anfir.grad(lambda x: np.sum(f(x))), strict=True)(x)
+    with pytest.raises(anfir.CompileError, match="not supported"):
+        jit(f, strict=True)(x)
 
 
 @pytest.mark.parametrize(
