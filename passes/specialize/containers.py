@@ -320,6 +320,11 @@ class Containers:
         for source, kind in self._kinds.items():
             if kind in self._changed_kinds or site_of(source) in self._compared_sites:
                 groups[kind].append(source)
+        # A later call may pass an object's own `__dict__` as one of the dicts.
+        owners = [x for x in self._attribute_dicts.values() if x in self._kinds]
+        changing = [x for x in owners if self._changed_kinds & {dict, self._kinds[x]}]
+        if changing and (plain := [x for x, kind in self._kinds.items() if kind is dict]):
+            groups[dict] = [*plain, *(Attribute(x, "__dict__") for x in changing)]
         for first, *others in groups.values():
             if others:
                 self._inputs.guard(guards.AreDistinct(first, tuple(others)))

@@ -126,3 +126,19 @@ def test_instance_beside_its_dict_needs_python(jit):
     for function in (f, lambda attributes, thing: f(thing, attributes)):
         thing.v = 1
         assert (jit(function)(thing=thing, attributes=vars(thing)), thing.v) == (2, 2)
+
+
+@pytest.mark.usefixtures("fallback")
+def test_a_later_call_may_pass_an_instance_beside_its_dict(jit):
+    def set_attribute(thing, attributes):
+        thing.v = 2
+        return attributes["v"]
+
+    def set_entry(thing, attributes):
+        attributes["v"] = 2
+        return thing.v
+
+    for compiled in map(jit, (set_attribute, set_entry)):
+        assert compiled(SimpleNamespace(v=1), {"v": 1}) == 1
+        thing = SimpleNamespace(v=1)
+        assert compiled(thing, vars(thing)) == 2
