@@ -111,7 +111,7 @@ class _NewInOrder(Holds):
 class _NewStrided(Holds):
     """`new_strided(value, *steps)` has these strides, in elements. It may have the attr `reuse`."""
 
-    samples = ("np.i0(indices) * number",)
+    samples = ("anfir.callback(np.square, indices, like=indices) * number",)
 
     def evaluate(self, value: Any, *steps: int) -> Any:
         return strided_copy(value, steps)
