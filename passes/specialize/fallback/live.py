@@ -4,16 +4,21 @@ The *maker* of a container is the node of the user's code at which it was born.
 """
 
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from anfir.errors import Unsupported
 from anfir.frontend import syntax
 from anfir.ir import CNode, FuncGraph, Node, make_tuple
 from anfir.library.abstract.staging import Restart
-from anfir.library.abstract.values import Heap, Record, Value
+from anfir.library.abstract.values import Heap, Record, Value, is_record
 from anfir.passes.specialize.state import Specializer
 
 _DISPLAYS = (syntax.make_list, syntax.make_dict, make_tuple)
 _ADDING = (list.append, operator.setitem)
+
+
+class Emulated:
+    """Base of the forms that stand for a Series or a masked array. See Note [Emulated objects]."""
 
 
 def sites_of(value: Value) -> frozenset[Hashable]:
@@ -58,6 +63,13 @@ def make_live(specializer: Specializer, value: Value, can_be_copied: bool = True
         facts.is_open = True
         facts.items.clear()
         raise Restart
+
+
+def require_real(specializer: Specializer, parts: Iterable[Value]) -> None:
+    """Python may change or keep these values, so a copy of an emulated one will not do."""
+    if emulated := [part for part in parts if is_record(part, Emulated)]:
+        make_live(specializer, emulated[-1])  # the innermost, as `s` is in `s.iloc`
+        raise Unsupported("handing this Series or masked array to Python is not supported")
 
 
 def temporaries(specializer: Specializer, operands: Sequence[Node]) -> Iterator[CNode]:

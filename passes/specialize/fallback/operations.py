@@ -73,6 +73,9 @@ def in_python(
     given_away: Collection[CNode] = set(
         live.temporaries(specializer, node.operands) if node else ()
     )
+    if manner.channel in (ALL_OF_PYTHON, PURE) and not manner.only_reads:
+        parts = [x for value in (callee, *args, *kwargs.values()) for x in within(value)]
+        live.require_real(specializer, parts[2:] if manner.is_boxing else parts)
     handing = Handing(specializer, given_away, manner.only_reads)
     operands, copies = [handing.of(callee)], []
     variables = specializer.mentioned if manner.label == "call" else {}

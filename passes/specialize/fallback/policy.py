@@ -34,6 +34,7 @@ from anfir.library.abstract.values import (
 from anfir.library.python import objects
 from anfir.library.python.classes import defining_class
 from anfir.passes.specialize.fallback import protocols
+from anfir.passes.specialize.fallback.emulated.dispatch import on_emulated
 from anfir.passes.specialize.fallback.handing import holds_floats, is_code, is_plain_data, within
 from anfir.passes.specialize.fallback.operations import PURE, Manner, await_result, in_python
 from anfir.passes.specialize.inputs import UserFunction
@@ -95,6 +96,8 @@ def on_held(
         return None
     if not (specializer.inputs.has_held or specializer.facts.is_open or target in _SHOWING):
         return None
+    if (result := on_emulated(specializer, target, args, kwargs)) is not None:
+        return result
     if target in _SHOWING:
         if not any(_runs_code_when_shown(part) for value in values for part in within(value)):
             return None
