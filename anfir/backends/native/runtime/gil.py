@@ -44,14 +44,14 @@ def set_aside(code: Code) -> Val:
     pending = code.words(3)
     for function in ("PyErr_Fetch", "PyErr_NormalizeException"):
         code.do(function, *(pending + WORD * k for k in range(3)))
+    with code.when((traceback := pending.load(PTR, 2)) != 0):  # Python 3.11 keeps the two apart
+        code.call(I32, "PyException_SetTraceback", pending.load(PTR, 1), traceback)
     return pending
 
 
 def take_error(code: Code) -> Val:
     """Clear the exception that is set, and give a reference to it."""
     kind, error, traceback = map(functools.partial(set_aside(code).load, PTR), range(3))
-    with code.when(traceback != 0):
-        code.call(I32, "PyException_SetTraceback", error, traceback)
     for reference in (kind, traceback):
         code.do("Py_DecRef", reference)
     return error
