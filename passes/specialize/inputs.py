@@ -277,7 +277,12 @@ class Inputs(Reader):
         if is_container(found) and not reports.is_logger(kind):
             return self.containers.observe(source, found, name)
         is_ours = kind.__module__.startswith("anfir.")
-        has_rules = is_ours or reports.is_logger(kind) or randomness.is_source(kind)
+        is_index_trick = any(
+            found is x for x in (np.r_, np.c_, np.mgrid, np.ogrid, np.s_, np.index_exp)
+        )
+        has_rules = (
+            is_ours or is_index_trick or reports.is_logger(kind) or randomness.is_source(kind)
+        )
         if self.facts.is_open and not (has_rules or self.facts.profile.is_strict):
             return self.held(source, found, name)
         self.guard(guards.HasType(source, kind))

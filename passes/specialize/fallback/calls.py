@@ -104,7 +104,9 @@ class Fallback(Specializer):
             raise
 
     def _situation(self, function: Value, values: Sequence[Value]) -> Hashable:
-        return self.transforms > 0, *map(outline, (function, *values))
+        from_source = self.facts.profile.from_source
+        is_wanted = bool(from_source and from_source.get(self.path[0]))
+        return self.transforms > 0, is_wanted, *map(outline, (function, *values))
 
     @contextlib.contextmanager
     def _tentatively(self, is_tentative: bool) -> Iterator[None]:

@@ -1,11 +1,15 @@
 """The last step for an open program: finds the inputs that Python can reach."""
 
+import sys
+
 import numpy as np
 
 from anfir import ops
+from anfir.calling.origins import is_users_own
 from anfir.calling.replay import log
 from anfir.calling.replay.reach import Reach
-from anfir.calling.replay.watching import Boundary
+from anfir.calling.replay.watching import Boundary, Variable
+from anfir.calling.sources import Argument, Fixed, Inherited, Source
 from anfir.ir import FuncGraph
 from anfir.ir.types import NOTHING
 from anfir.library.abstract.staging import Restart
@@ -24,6 +28,7 @@ def expose(specializer: Specializer, entry: FuncGraph) -> Boundary:
     roots = [*inputs.roots, *((source, None) for source in inputs.handed)]
     boundary = Boundary(profile, roots, list(modelled))
     reached = set(boundary.within(boundary.reach(arguments), arguments))
+    reached.update(x for x in modelled if x not in inputs.arrays and _is_a_packages(x))
     boundary.exposed = [x for x in modelled if x in reached or x in profile.exposed]
     version = profile.version
     for source in boundary.exposed:
@@ -46,6 +51,17 @@ def expose(specializer: Specializer, entry: FuncGraph) -> Boundary:
     inputs.prologue_length += 1
     boundary.version = profile.version
     return boundary
+
+
+def _is_a_packages(source: Source) -> bool:
+    """Whether it is found in an installed module, any of whose functions Python may run."""
+    while not isinstance(source, Fixed | Argument | Inherited):
+        source = source.source if isinstance(source, Variable) else source.whole  # type: ignore[attr-defined]
+    if isinstance(source, Inherited):
+        return not is_users_own(source.cls)
+    namespace = source.value if isinstance(source, Fixed) else None
+    module = sys.modules.get(namespace.get("__name__", "")) if type(namespace) is dict else None
+    return module is not None and vars(module) is namespace and not is_users_own(module)
 
 
 def _has_differentiated(specializer: Specializer, boundary: Boundary, reach: Reach) -> bool:

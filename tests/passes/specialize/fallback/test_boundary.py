@@ -1,9 +1,11 @@
 """What the user is told of calls into Python, and objects that both sides use."""
 
 import collections
+import importlib
 import json
 import logging
 import math
+import sys
 import threading
 import types
 import warnings
@@ -13,6 +15,7 @@ import pandas as pd
 import pytest
 
 import anfir
+from anfir.calling import origins
 from anfir.calling.replay import log
 
 pytestmark = pytest.mark.usefixtures("fallback")
@@ -33,7 +36,7 @@ def two_lines(x):
 def test_strict_lists_every_line():
     with pytest.raises(anfir.CompileError) as caught:
         anfir.compile(two_lines, strict=True)(np.ones(2))
-    assert "json.loads" in str(caught.value) and "as_strided" in str(caught.value)
+    assert "called from two_lines" in str(caught.value) and "as_strided" in str(caught.value)
     assert "y.sum()" not in str(caught.value)
 
 
@@ -213,3 +216,39 @@ def test_a_name_and_a_length_may_differ_on_each_call():
         args = f"run{k}", [(i, 1.5) for i in range(k % 40)]
         assert compiled(*args) == fn(*args)
     assert compiled.compilations < 20
+
+
+PACKAGE = """
+MODE = 1.0
+
+
+def _set(mode):
+    global MODE
+    MODE = mode
+
+
+def use(mode):
+    locals()
+    _set(mode)
+
+
+def scaled(x):
+    return MODE * x
+"""
+
+
+def test_a_package_changes_a_global_that_its_compiled_code_reads(jit, tmp_path, monkeypatch):
+    (tmp_path / "moody.py").write_text(PACKAGE)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(origins, "installed_folders", lambda: (str(tmp_path),))
+    moody = importlib.import_module("moody")
+
+    def fn(x):
+        first = moody.scaled(x)
+        moody.use(3.0)
+        return first, moody.scaled(x)
+
+    try:
+        assert jit(fn)(2.0) == (2.0, 6.0)
+    finally:
+        del sys.modules["moody"]
