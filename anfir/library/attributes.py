@@ -73,7 +73,8 @@ def _of_constant(owner: Any, name: str) -> Value | None:
         objects.is_plain_class(owner) or is_named_tuple(owner) or issubclass(owner, enum.Enum)
     ):
         return objects.class_attribute(owner, name)
-    if isinstance(owner, _IMMUTABLE) or name == "__name__":
+    is_union = isinstance(owner, UnionType) and name == "__args__"
+    if isinstance(owner, _IMMUTABLE) or name == "__name__" or is_union:
         return lift(getattr(owner, name)) if hasattr(owner, name) else None
     if (method := method_stand_in(owner, name)) is not None:
         return Known(method)
@@ -169,6 +170,9 @@ def _has_attribute(owner: Value, attribute: Value, /) -> Value:
         return objects.has_attribute(owner, cls, name)
     if isinstance(owner, Known) and isinstance(owner.value, np.dtype):
         return Known(hasattr(owner.value, name))
+    if isinstance(owner, Known) and type(owner.value) in (type, ABCMeta):
+        found = guarded_defining_class(owner.as_a(type), name)
+        return Known(found is not None or hasattr(type(owner.value), name))
     if cls is None and not _has_fixed_attributes(owner):
         raise Unsupported(f"`hasattr` of {a_or_an(describe(owner))} is not supported")
     if is_numeric(owner):  # NumPy keeps some attributes only to say that they are gone

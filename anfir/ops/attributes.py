@@ -45,6 +45,8 @@ SHARES = Flag("shares", _calls("python"))
 SHOWN_TO = Attribute("shown_to", str, _calls("python"))
 # The call is also passed text, which may have been made of floats.
 SHOWS_TEXT = Flag("shows_text", _calls("python"))
+# Python can reach arrays among the program's inputs without being passed them.
+SEES_INPUTS = Flag("sees_inputs", _calls("python"))
 # The part of Python that the call's floats come from.
 FROM_PYTHON = Attribute("from_python", str, _calls("python"))
 # A second run takes the outcome from a journal, and does not repeat the call.

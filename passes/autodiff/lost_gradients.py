@@ -11,7 +11,7 @@ float flows into the result that is differentiated. Showing a value is fine, as 
 and so is all that Python gave before.
 
 Each call has a *channel*. That of a progress bar or a plot is its package, whose values make only
-that package's results suspect. That of a function which only computes is "pure": its values make
+that package's results suspect, unless the call gives an object. That of a function which only computes is "pure": its values make
 suspect only the numbers and arrays that this call gives. A float can also
 travel as text, so text is suspect once any has been made of a differentiated value.
 """
@@ -22,9 +22,9 @@ from anfir import ops
 from anfir.calling.replay.sites import site_in
 from anfir.errors import LostGradient, compile_error
 from anfir.ir import CNode, FuncGraph, Node, statements
-from anfir.ir.types import OBJECT, is_inexact
+from anfir.ir.types import OBJECT, Ref, is_inexact
 from anfir.ops import layouts
-from anfir.ops.attributes import FROM_PYTHON, HOLDS, OPAQUE, SHOWN_TO, SHOWS_TEXT
+from anfir.ops.attributes import FROM_PYTHON, HOLDS, OPAQUE, SEES_INPUTS, SHOWN_TO, SHOWS_TEXT
 from anfir.ops.layouts import Layout
 from anfir.passes.autodiff.activity import Activity
 
@@ -38,7 +38,12 @@ def require_none_lost(function: FuncGraph, activity: Activity, outputs: Sequence
     suspects: dict[CNode, None] = {}
     tainted: set[Hashable] = set()
 
+    buffers = (x for x in function.parameters if type(x.type) is Ref)
+    fills_inputs = any(activity.aliases[x].written and activity.has_shadow(x) for x in buffers)
+
     def is_fed(node: CNode) -> bool:
+        if fills_inputs and SEES_INPUTS.is_on(node):
+            return True
         keys = map(activity.key, node.operands)
         if any(isinstance(x, CNode) and HOLDS.is_on(x) and is_fed(x) for x in node.operands):
             return True

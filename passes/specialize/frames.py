@@ -10,6 +10,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.blame import NOT_FAULTS, fault
+from anfir.calling.replay.sites import HANDLING
 from anfir.calling.sources import Attribute, Entry
 from anfir.errors import CompileError, Unsupported
 from anfir.frontend import syntax
@@ -146,6 +147,7 @@ class Frame:
         self._copies = 1  # how many times this function's unrolled loops copy the current code
         self._leaves_generator = is_generator  # in a generator, and outside any `try`
         self._earlier_stops = specializer.stops
+        self._handling: Value | None = None  # the exception, in an `except` block
         self._is_in_branch = False  # in code that a run may not reach
         self._refusal: CompileError | None = None  # the last one that could not wait
         self._caught: list[type[BaseException]] = []  # what the current `except` clauses name
@@ -234,9 +236,11 @@ class Frame:
     def _branching(self, is_open: bool) -> Iterator[None]:
         outer = self._is_in_branch
         self._is_in_branch |= is_open
+        self.specializer.open_branches += is_open and self.is_user
         try:
             yield
         finally:
+            self.specializer.open_branches -= is_open and self.is_user
             self._is_in_branch = outer
 
     def _widening_step(self, node: CNode) -> Value:
@@ -306,6 +310,7 @@ class Frame:
             if isinstance(operand, CNode) and operand.prim is syntax.mentions:
                 _, names, *nodes = operand.operands
                 found |= zip(names.value, map(self.value, nodes), strict=True)
+        found |= {HANDLING: self._handling} if self._handling else {}
         return {name: value for name, value in found.items() if _is_bound(value)}
 
     def _info(self, graph: FuncGraph) -> GraphDebugInfo:
@@ -456,7 +461,11 @@ class Frame:
 
         def handle(error: Opaque) -> Value:
             outer, self._caught = self._caught, caught
-            value = control.outcome(lambda: self.run(handler.as_a(FuncGraph), [error]))
+            outer, self._handling = self._handling, error
+            try:
+                value = control.outcome(lambda: self.run(handler.as_a(FuncGraph), [error]))
+            finally:
+                self._handling = outer
             self._caught = outer
             is_cleanup = all(
                 x.prim is not syntax.is_caught_by for x in handler.as_a(FuncGraph).order

@@ -98,6 +98,10 @@ class Parsed:
         """Whether the node has at most one use, and that use is in the node's own graph."""
         return self._using_graphs[node] in ([], [node.func_graph])
 
+    def is_temporary(self, node: Node) -> bool:
+        """Whether its value has no name, and goes to one operation."""
+        return not node.debug_info.name and self.is_used_once(node)
+
     def is_unused(self, node: Node) -> bool:
         return not self._using_graphs[node]
 

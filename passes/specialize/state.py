@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol, get_args
 from anfir import ops
 from anfir.calling.ambient import IsNotRegistered, can_change
 from anfir.calling.guards import Is
+from anfir.calling.replay import expectations
 from anfir.calling.replay.watching import Variable
 from anfir.calling.sources import UNDEFINED, Attribute, Entry, Fixed, Inherited, Source
 from anfir.errors import CompileError, Unsupported, compile_error
@@ -20,8 +21,9 @@ from anfir.ir import (
     Node,
 )
 from anfir.library.abstract.examples import ask
+from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.registry import LIBRARY_CLASSES
-from anfir.library.abstract.staging import Facts, Raises, Restart, Trip
+from anfir.library.abstract.staging import Facts, Raises, Restart, Trip, Unreachable
 from anfir.library.abstract.values import (
     ABSENT,
     NONE,
@@ -32,8 +34,11 @@ from anfir.library.abstract.values import (
     Record,
     Value,
     lift,
+    tuple_of,
 )
 from anfir.library.emit import fields
+from anfir.ops import layouts
+from anfir.ops.layouts import Layout
 from anfir.passes.specialize.inputs import Inputs, UserFunction
 from anfir.passes.specialize.instances import Instances
 from anfir.passes.specialize.parsed import Parsed
@@ -109,8 +114,10 @@ class Specializer(abc.ABC):
         self.callee: Value | None = None  # what the user's code calls in the node at hand
         self.mentioned: dict[str, Value] = {}  # the locals that its string arguments name
         self.is_result_dropped = False  # nothing uses the result of the call in hand
+        self.open_branches = 0  # how many of the user's, with a run-time test, enclose this code
         self.is_cut = False  # some path ends in a miss, so kinds may be narrower than they will be
         self.shares_arrays = False  # Python is called outside any transform
+        self.has_derivatives = False
         self.differentiated_sites: set[Hashable] = set()
         self.refusals: dict[str, None] = {}  # with `strict`, the errors so far
 
@@ -191,6 +198,20 @@ class Specializer(abc.ABC):
             self.facts.is_open = True
             self.facts.items.clear()
             raise Restart
+
+    def end_in_miss(self, miss: Layout, *given: Value) -> NoReturn:
+        """What follows is compiled once a run has come this far."""
+        self.open_up()
+        self.is_cut = True
+        ops.raise_(miss, *leaves(tuple_of(given)))
+        raise Unreachable
+
+    def wait_until_reached(self) -> None:
+        """End this path here, unless a run has come here before."""
+        profile, place = self.facts.profile, tuple(self.path)
+        if place not in profile.reached:
+            parts = [layouts.Constant(profile), layouts.Constant(place)]
+            self.end_in_miss(layouts.Call(expectations.reached, parts))
 
     def require_fallback(self, cause: str) -> None:
         if self.is_tentative or self.facts.profile.is_strict:

@@ -9,6 +9,8 @@ import numpy as np
 from anfir.errors import CompileError
 from anfir.ir.memory_order import order_of
 
+MAX_FEW, MAX_FEW_BYTES = 8, 1 << 16
+
 
 def root_of(array: Any) -> Any:
     """The ndarray of which this one is a view, or itself."""
@@ -124,6 +126,16 @@ class SharedArrays:
         self._first.clear()
 
     @property
+    def has_twins(self) -> bool:
+        return bool(self._twins)
+
+    @property
+    def are_few(self) -> bool:
+        """Whether comparing all the reachable ones costs about as much as a call."""
+        arrays = self.reachable.values()
+        return len(arrays) <= MAX_FEW and sum(array.nbytes for array in arrays) <= MAX_FEW_BYTES
+
+    @property
     def kept(self) -> list[Any]:
         return [old for old, _ in self._twins.values()]
 
@@ -149,10 +161,15 @@ class SharedArrays:
             twins = next((pair for offset, pair in offsets if 0 <= offset < pair[0].nbytes), None)
         return _moved(array, *twins) if twins else array
 
-    def lasting(self, result: Any) -> Any:
+    def lasting(self, result: Any, depth: int = 4) -> Any:
         """A result with its arrays replaced by those that Python has kept for them."""
-        if type(result) is tuple and self._twins:
-            return tuple(map(self.lasting, result))
+        if not (self._twins and depth):
+            return result
+        if type(result) is tuple:
+            return tuple(self.lasting(item, depth - 1) for item in result)
+        if type(result) in (list, dict):
+            for key in list(result) if type(result) is dict else range(len(result)):
+                result[key] = self.lasting(result[key], depth - 1)
         for old, new in self._twins.values() if type(result) is np.ndarray else ():
             if root_of(result) is new:
                 return _moved(result, new, old)

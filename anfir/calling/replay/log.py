@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
     result: Any
     error: BaseException | None = None
     kept: Sequence[tuple[int, Any]] = ()  # the arrays that it kept or wrote, by position
-    written: Sequence[Contents | State] = ()
+    written: list[Contents | State] = []  # noqa: RUF012
 
 
 class Transient:
@@ -56,6 +56,8 @@ class Log:
         self.boundary: Boundary | None = None  # of the program that is running
         self.written: Callable[[], Sequence[Any]] = tuple  # gives the inputs that it may write
         self.constants: set[Hashable] = set()  # the keys of those that this call has set
+        self.files: list[Any] = []  # those that Python has opened for writing
+        self.has_dropped = False  # whether a replay has given a `Transient` for a result
         self.has_missed = False
         self.is_complete = True  # whether it holds all that has happened
         self.irreversible = ""  # what has happened that a replay could not undo
@@ -81,7 +83,8 @@ class Log:
                 boundary.profile.add(boundary.profile.exposed, source)
             raise self.miss()
         for array in self.written():
-            self.save(array)
+            if not self.arrays.is_saved(array):
+                self.arrays.save(Contents.of(array))
         for source in boundary.exposed:
             if isinstance(found := source.fetch(self.arguments), np.ndarray):
                 self.share(found)
@@ -127,6 +130,13 @@ class Log:
         if self.is_complete:
             self._transients[id(found)] = transient
         return transient
+
+    def flush_files(self, in_use: object) -> None:
+        """CPython closes a file with its last name, but the log may keep it open for longer."""
+        self.files = [file for file in self.files if not file.closed]
+        for file in self.files:
+            if file is not in_use:
+                file.flush()
 
     def holds(self, found: object) -> bool:
         return id(found) in self._transients
@@ -174,8 +184,8 @@ class Log:
             self._last = self.entries[-4].place if self.entries else None
             self._at_miss = [*arrays, *(State.of(state.holder) for state in self._changed)]
         self.arrays.rewind()
-        for state in reversed(self._changed):
-            state.restore()
+        while self._changed:  # the next program has them live, and logs what it does to them
+            self._changed.pop().restore()
         done: defaultdict[Hashable, deque[tuple[Any, Any]]] = defaultdict(deque)
         for site, function, first, outcome in zip(*[iter(self.entries)] * 4, strict=True):
             if site.acts:

@@ -110,6 +110,9 @@ class Reach:
         return () if is_namespace else gc.get_referents(found)
 
     def _globals(self, function: FunctionType, code: CodeType) -> Iterator[object]:
+        if not {"globals", "eval", "exec"}.isdisjoint(global_names(code)):
+            self._found.add(id(function.__globals__))
+            yield from function.__globals__.values()
         for name in global_names(code):
             self._found.add((id(function.__globals__), name))
             yield function.__globals__.get(name)

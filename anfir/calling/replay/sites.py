@@ -29,6 +29,7 @@ from anfir.ops import layouts
 from anfir.ops.layouts import Layout
 
 CAREFUL_RUNS = 4  # how often a site is watched for writes to arrays that it was not handed
+HANDLING = ".handling"  # among a site's variables, the last: the exception that is being handled
 CONTAINERS = (list, dict, set, deque, CellType)  # whose methods run no code of the user's
 _NAMED = (FunctionType, ModuleType, enum.Enum)
 _METHODS = (MethodType, BuiltinMethodType)
@@ -73,12 +74,18 @@ def _is_light_item(holder: Sequence[Any], position: int) -> bool:
     return is_held_elsewhere and not isinstance(holder[position], np.ndarray | tuple | io.IOBase)
 
 
-def _let_go(log: Log, found: object) -> None:
-    """CPython would close a nameless file now, but compiled code may hold it for longer."""
-    log.let_go(found)
-    file = found.__self__ if isinstance(found, BuiltinMethodType) else found
-    if isinstance(file, io.IOBase) and not file.closed:
-        file.flush()
+def _gives_output(keywords: Sequence[str], given: Sequence[Any]) -> bool:
+    named = zip(reversed(keywords), reversed(given), strict=False)
+    return any(key in ("out", "output") and is_array(value) for key, value in named)
+
+
+def _while_handling(error: BaseException, function: Callable[..., Any], *args: object) -> Any:
+    traceback = error.__traceback__
+    try:
+        raise error
+    except BaseException:
+        error.__traceback__ = traceback
+        return function(*args)
 
 
 def _call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any], *_: object) -> Any:
@@ -143,12 +150,18 @@ class Site:
             if (outcome := log.take(self, self.receiver(function, first))) is not NOT_LOGGED:
                 return self._replayed(log, outcome, function, given)
             self._require_not_begun(log)
+        if log.has_dropped and any(type(x) is Transient for x in (function, *given)):
+            raise self.refusal("this call cannot be replayed", "give its operands names")
         self.runs += 1
+        if log.files and self.effect is Effect.ANY:
+            log.flush_files(getattr(function, "__self__", first))
+        if log.arrays.has_twins and type(first) not in CONTAINERS and not is_users_own(type(first)):
+            log.arrays.update_kept()
         is_watched = self.effect and (self.with_arrays or self.copies or log.watched)
         make = self._watched if is_watched or self._looks(log) else self._unwatched
         result = make(log, function, given)
         for position in self.consumed:
-            _let_go(log, given[position - 1] if position else function)
+            log.let_go(given[position - 1] if position else function)
         return result
 
     def _unwatched(self, log: Log, function: Any, given: Sequence[Any]) -> Any:
@@ -165,17 +178,22 @@ class Site:
         elif is_light and not (
             log.pending or self.keywords or self.variables or self.with_arrays or drops
         ):
-            log.lanes.update({} if self.receiver_is_guess else {self: log.entries})
+            is_simple = not (self.receiver_is_guess or log.arrays.has_twins or log.files)
+            log.lanes.update({self: log.entries} if is_simple else {})
         return box[0]
 
     def _run(self, log: Log, function: Any, given: Sequence[Any]) -> Any:
         end = len(given) - len(self.variables)
         count = end - len(self.keywords)
         named = dict(zip(self.keywords, given[count:end], strict=True)) if self.keywords else {}
+        operands = function, given[:count], named, *given[end:]
+        caller = self._caller
+        if self.variables[-1:] == (HANDLING,):
+            caller = functools.partial(_while_handling, given[-1], caller)
         if log.errors is None:
-            return self._caller(function, given[:count], named, *given[end:])
+            return caller(*operands)
         with np.errstate(**log.errors):
-            return self._caller(function, given[:count], named, *given[end:])
+            return caller(*operands)
 
     @functools.cached_property
     def _caller(self) -> Callable[..., Any]:
@@ -212,6 +230,9 @@ class Site:
         log.fresh.update(fresh_ids(box))
         is_new = sys.getrefcount(box[0]) == 2
         (result,) = box
+        if isinstance(result, io.IOBase) and not result.closed and result.writable():
+            log.files.append(result)
+            log.lanes.clear()
         if isinstance(result, np.ndarray | tuple):
             parts = result if isinstance(result, tuple) else box
             log.spend(sum(x.nbytes for x in parts if isinstance(x, np.ndarray)))
@@ -241,7 +262,9 @@ class Site:
             return True
         if not log.arrays.reachable:
             return False
-        is_writing = self.profile.watches_all or self.key in self.profile.writing
+        is_writing = (
+            log.arrays.are_few or self.profile.watches_all or self.key in self.profile.writing
+        )
         log.has_looked &= is_writing
         return is_writing
 
@@ -279,9 +302,13 @@ class Site:
         log.record(self, function, given, outcome)
         if self.notes_left and error is None:
             self._note(log, box[0], given)
-        if copies or changed or before != after:
+        # A write of the same bytes would still lose a derivative.
+        has_output = self.is_transformed and _gives_output(
+            self.keywords, given[: len(given) - len(self.variables)]
+        )
+        if copies or changed or has_output or before != after:
             is_reshaped = any(old[1] != new[1] for old, new in zip(before, after, strict=True))
-            self._require_unchanged(given, copies, is_reshaped, bool(changed))
+            self._require_unchanged(given, copies, is_reshaped, bool(changed) or has_output)
         if states:
             raise log.miss()
         if error is not None:
@@ -340,11 +367,14 @@ class Site:
                 written.restore() if isinstance(written, State) else log.arrays.apply(written)
             if outcome.written and log.changes():
                 raise log.miss()
+            # The objects are live now, so that later changes to them are in the log.
+            outcome.written[:] = [x for x in outcome.written if not isinstance(x, State)]
             if outcome.error is not None:
                 raise outcome.error
             outcome = outcome.result
         if type(outcome) is Transient and (found := outcome.reference()) is not None:
             outcome = found
+        log.has_dropped |= type(outcome) is Transient
         if self.notes_left:
             self._note(log, outcome, given)
         return outcome

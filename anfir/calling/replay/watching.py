@@ -15,7 +15,7 @@ from anfir.calling.replay.profile import Profile
 from anfir.calling.replay.reach import NestedCode, Reach, Slot
 from anfir.calling.sources import Arguments, Attribute, Entry, Inherited, Source
 
-MAX_WALKED_EACH_CALL = 64  # objects
+MAX_WALKED_EACH_CALL = 5000  # objects
 
 
 @attrs.frozen(repr=False)

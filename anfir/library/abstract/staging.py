@@ -60,6 +60,7 @@ class Facts:
     profile: Profile
     is_open: bool = False  # whether the program may miss. See Note [Replay]
     leaks_to_python: bool = False  # Python can read a differentiated object without being handed it
+    exposes_arrays: bool = False  # Python can reach an array among the inputs
     growing: set[Hashable] = attrs.Factory(set)  # the sites of lists and dicts whose shape changes
     changing: set[Hashable] = attrs.Factory(set)  # each site and key that needs a cell
     changed_fields: Counter[Hashable] = attrs.Factory(Counter)  # how often, by class and key

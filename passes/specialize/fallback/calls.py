@@ -34,7 +34,6 @@ from anfir.passes.specialize.fallback import live, policy, protocols
 from anfir.passes.specialize.fallback.handing import within
 from anfir.passes.specialize.fallback.operations import (
     Manner,
-    end_in_miss,
     in_python,
     outline,
 )
@@ -143,10 +142,8 @@ class Fallback(Specializer):
             text = str(refusal).replace("{", "{{").replace("}", "}}")
             require(ops.constant(False), CompileError, text)
         # Otherwise a helper can run in Python as a whole, but that would cost it its gradient.
-        may_wait = self.transforms or not self.callers
-        if may_wait and (place := tuple(self.path)) not in profile.reached:
-            parts = map(layouts.Constant, (profile, place))
-            end_in_miss(self, layouts.Call(expectations.reached, list(parts)))
+        if self.transforms or not self.callers:
+            self.wait_until_reached()
         raise refusal
 
     def as_constant(self, number: Number, role: str) -> object:
@@ -159,7 +156,7 @@ class Fallback(Specializer):
 
         def miss() -> Value:
             parts = [*map(layouts.Constant, (profile, key)), layout_of(number)]
-            end_in_miss(self, layouts.Call(expectations.new_constant, parts), number)
+            self.end_in_miss(layouts.Call(expectations.new_constant, parts), number)
 
         is_same = ops.constant(False) if constant is None else ops.equal(number.node, constant)
         branch(is_same, lambda: NONE, miss)
@@ -182,7 +179,7 @@ class Fallback(Specializer):
             raise Restart
 
     def make_live(self, value: Value) -> None:
-        live.make_live(self, value, can_be_copied=not isinstance(value, Record))
+        live.make_live(self, value, not isinstance(value, Record), can_wait=False)
 
     def born(self, node: CNode, value: Value) -> Value:
         """The value of a node, as a real object if Python is to share what the node makes."""

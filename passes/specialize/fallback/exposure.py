@@ -43,6 +43,9 @@ def expose(specializer: Specializer, entry: FuncGraph) -> Boundary:
             facts.leaks_to_python = True
             raise Restart
     arrays = [inputs.arrays[x] for x in boundary.exposed if x in inputs.arrays]
+    if arrays and specializer.has_derivatives and not facts.exposes_arrays:
+        facts.exposes_arrays = True
+        raise Restart
     arrays = arrays if specializer.shares_arrays else []
     layout = layouts.Call(log.begin, [layouts.Constant(boundary), *[layouts.LEAF] * len(arrays)])
     marks = NEVER_RAISES.on() | SHARES.on(bool(arrays))

@@ -85,7 +85,9 @@ def is_code(value: Value) -> bool:
 
 
 def is_plain_data(value: Value) -> bool:
-    """Numbers, arrays and strings, in built-in containers."""
+    """Numbers, arrays and strings, in lists and tuples. NumPy would keep any other part."""
+    if any(is_record(x, dict, *LIBRARY_CLASSES) for x in list(within(value))[1:]):
+        return False
     return not any(is_code(x) or isinstance(x, Held) or _is_users(x) for x in within(value))
 
 

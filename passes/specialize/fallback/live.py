@@ -46,11 +46,15 @@ def is_call(node: CNode) -> bool:
     return node.prim in (None, syntax.call_with)
 
 
-def make_live(specializer: Specializer, value: Value, can_be_copied: bool = True) -> None:
+def make_live(
+    specializer: Specializer, value: Value, can_be_copied: bool = True, can_wait: bool = True
+) -> None:
     """Restart with the value as a real object. Returns only if that has been tried in vain."""
     facts, parsed = specializer.facts, specializer.parsed
     if specializer.is_tentative or facts.profile.is_strict:
         return
+    if specializer.open_branches and can_wait:  # it would slow the runs that never come here
+        specializer.wait_until_reached()
     known = facts.profile.version, len(parsed.in_python)
     for source in specializer.inputs.containers.sources_at(sites_of(value)):
         facts.profile.add(facts.profile.live, source)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Sequence
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any
 
 import attrs
 
@@ -10,12 +10,11 @@ from anfir import ops
 from anfir.calling.origins import is_users_own
 from anfir.calling.replay import expectations, sites
 from anfir.calling.replay.profile import Seen, widened
-from anfir.calling.replay.sites import Effect, Site
+from anfir.calling.replay.sites import HANDLING, Effect, Site
 from anfir.ir import CNode, Location
 from anfir.ir.types import NOTHING, OBJECT
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
-from anfir.library.abstract.staging import Unreachable
 from anfir.library.abstract.values import (
     NONE,
     Array,
@@ -30,8 +29,7 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.ops import layouts
-from anfir.ops.attributes import SHARES, SHOWN_TO, SHOWS_TEXT
-from anfir.ops.layouts import Layout
+from anfir.ops.attributes import SEES_INPUTS, SHARES, SHOWN_TO, SHOWS_TEXT
 from anfir.passes.specialize.fallback import live
 from anfir.passes.specialize.fallback.handing import Handing, within
 from anfir.passes.specialize.fallback.results import Unboxing, any_text, is_data
@@ -54,6 +52,7 @@ class Manner:
     on_receiver: bool = False  # its first argument is the object that does the work
     only_reads: bool = False  # it keeps and changes none of the containers that it is given
     channel: str = ALL_OF_PYTHON
+    sees_exception: bool = False  # it may ask which exception is being handled
     wants_text: bool = False  # strings in the result are compiled in
     is_boxing: bool = False  # its one argument is a new container, which is to be live
 
@@ -79,6 +78,8 @@ def in_python(
     handing = Handing(specializer, given_away, manner.only_reads)
     operands, copies = [handing.of(callee)], []
     variables = specializer.mentioned if manner.label == "call" else {}
+    if HANDLING in variables and not manner.sees_exception:
+        variables = {name: x for name, x in variables.items() if name != HANDLING}
     for position, value in enumerate([*args, *kwargs.values(), *variables.values()]):
         handing.has_copied = False
         operands.append(handing.given_away(value) if manner.is_boxing else handing.of(value))
@@ -101,7 +102,7 @@ def in_python(
         copies=tuple(copies),
         is_transformed=specializer.transforms > 0,
         runs_users_code=bool(handing.functions),
-        is_temporary=node is not None and not node.debug_info.name,
+        is_temporary=node is not None and specializer.parsed.is_temporary(node),
         consumed=tuple(k for k, x in enumerate(operands) if _is_consumed(specializer, x)),
     )
     if manner.cause:
@@ -112,12 +113,15 @@ def in_python(
     expected = profile.results.get(site.key) or manner.presumed or profile.guesses.get(site.kind)
     if expected is not None and manner.also is not None:
         expected = widened(expected, manner.also)
-    is_all_seen = expected is None or is_data(expected) or not manner.is_used
-    channel = manner.channel if manner.channel != PURE or is_all_seen else ALL_OF_PYTHON
+    # An object that the call gives may hold what the call was given.
+    gives_object = manner.is_used and (expected is None or not is_data(expected))
+    is_unseen = manner.channel == PURE and expected is None  # the program ends after it
+    channel = ALL_OF_PYTHON if gives_object and not is_unseen else manner.channel
     marks: dict[str, object] = {**SHARES.on(manner.effect > Effect.NONE)}
     if site.is_transformed:
         has_text = any(isinstance(x, Opaque) and x.kind is str for parts in inside for x in parts)
         marks = {**SHOWN_TO.given(channel), **SHOWS_TEXT.on(has_text)}
+        marks |= SEES_INPUTS.on(specializer.facts.exposes_arrays)
     specializer.shares_arrays |= not site.is_transformed
     # Python may raise StopIteration. In a generator that is not counted, since the handler that it
     # would add cannot enclose a transform.
@@ -182,18 +186,10 @@ def _note_function(specializer: Specializer, found: Any, cause: str) -> None:
         specializer.inputs.in_python.setdefault(code, (at, cause))
 
 
-def end_in_miss(specializer: Specializer, miss: Layout, *given: Value) -> NoReturn:
-    """What follows is compiled once a run has come this far."""
-    specializer.open_up()
-    specializer.is_cut = True
-    ops.raise_(miss, *leaves(tuple_of(given)))
-    raise Unreachable
-
-
 def await_result(specializer: Specializer) -> None:
     """End this path until a run has shown what a guess is. Returns if that has been in vain."""
     specializer.require_fallback("only a run can show what Python gives here")
     if (place := (*specializer.path, "guess")) not in specializer.facts.profile.reached:
-        end_in_miss(
-            specializer, layouts.Call(expectations.unknown_result, [layouts.Constant(place)])
+        specializer.end_in_miss(
+            layouts.Call(expectations.unknown_result, [layouts.Constant(place)])
         )

@@ -1,5 +1,6 @@
 """Decides which operations run in Python. See Note [Fallback]."""
 
+import functools
 import inspect
 import operator
 import sys
@@ -53,6 +54,8 @@ _NEVER_COMPILED = protocols.DISPLAYS | {"pandas", "xarray", "sympy", "h5py", "sk
 _COMPUTING = ("numpy", "scipy", "math", "cmath", "statistics")
 _WITH_STATE = ("save", "load", "seed", "shuffle", "set_", "genfrom", "fromfile", "memmap", "write")
 _SHOWING = (print, str, repr, ascii, format)
+_REPORTING = ("traceback", "logging")
+_CACHING = (functools.lru_cache, functools.cache, functools.singledispatch)
 _SHOWN_BY = ("__str__", "__repr__", "__format__")
 _ASKING_CLASS = (isinstance, type, callable)
 _ITERATING = (list, zip, enumerate, map, filter, sum, min, max, any, all, dict)
@@ -93,6 +96,8 @@ def on_held(
     target: Any = function.value
     values = [*args, *kwargs.values()]
     if not isinstance(target, Hashable):
+        return None
+    if target is print and "file" in kwargs:  # what a file is given may be read back
         return None
     if not (specializer.inputs.has_held or specializer.facts.is_open or target in _SHOWING):
         return None
@@ -193,7 +198,10 @@ def whole_call(
     is_looking = isinstance(target, Hashable) and (target in _ON_ONE_OBJECT or target in _SHOWING)
     is_pure = (_only_computes(target) or is_looking) and all(map(is_plain_data, values))
     owner = function.cls if isinstance(function, Held) else None
+    is_built_in = package_of(target) in ("_operator", "builtins") and inspect.isbuiltin(target)
     manner = Manner(
+        label=target.__name__ if is_built_in else "call",  # as it is on a held object
+        sees_exception=target is call_method or package_of(target) in _REPORTING,
         cause=cause,
         presumed=protocols.RESULTS.get(target) if isinstance(target, Hashable) else None,
         is_used=not specializer.is_result_dropped,
@@ -252,7 +260,7 @@ def is_tentative(specializer: Specializer, function: Value, values: Sequence[Val
     if is_users_own(target) or any(target is x for x in specializer.parsed.own):
         return False
     package = package_of(target)
-    if package in _NEVER_COMPILED:
+    if package in _NEVER_COMPILED or target in _CACHING:
         raise Unsupported(f"`{target.__name__}` belongs to {package}")
     if has_guess(values):
         await_result(specializer)

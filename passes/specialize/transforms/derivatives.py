@@ -37,6 +37,8 @@ from anfir.library.emit import lists
 from anfir.library.emit.arrays import c_order
 from anfir.ops.attributes import SHALLOW
 from anfir.passes import wrappers
+from anfir.passes.specialize.fallback.operations import await_result
+from anfir.passes.specialize.fallback.policy import has_guess
 from anfir.passes.specialize.fallback.protocols import spelled_out
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.routes import Routes
@@ -115,6 +117,8 @@ def differentiating(
     caller = ops.current_builder().graph
 
     def chosen(returned: Value) -> Value:
+        if has_guess([returned]):
+            await_result(target.specializer)
         try:
             return choose(returned)
         except Unsupported as refusal:
@@ -144,6 +148,7 @@ def differentiating(
         floats = [_floats(kinds[k], starts[k]) for k in positions]
         body = functools.partial(objective, outer)
         target.specializer.differentiated_sites |= snapshot.sites
+        target.specializer.has_derivatives = True
         with target.unchanging(snapshot.sites):
             staged = target.stage(everything, body, TraceGradOperation, 1, tuple_of(kinds))
         return use(Differentiated(staged, [kinds[k] for k in positions], floats, snapshot))

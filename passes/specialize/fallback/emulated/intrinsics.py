@@ -27,7 +27,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.ops import layouts
 from anfir.passes.specialize.fallback.live import Emulated
-from anfir.passes.specialize.fallback.operations import Manner, end_in_miss, in_python
+from anfir.passes.specialize.fallback.operations import Manner, in_python
 from anfir.passes.specialize.fallback.protocols import IS_HELD
 from anfir.passes.specialize.state import Specializer
 
@@ -63,7 +63,7 @@ def _rarely(condition: Value) -> Value:
     if isinstance(truth, Known) or place in profile.reached:
         return truth
     miss = layouts.Call(expectations.reached, [layouts.Constant(profile), layouts.Constant(place)])
-    branch(number_node(truth), lambda: end_in_miss(specializer, miss), lambda: NONE)
+    branch(number_node(truth), lambda: specializer.end_in_miss(miss), lambda: NONE)
     return FALSE
 
 
