@@ -11,9 +11,9 @@ float flows into the result that is differentiated. Showing a value is fine, as 
 and so is all that Python gave before.
 
 Each call has a *channel*. That of a progress bar or a plot is its package, whose values make only
-that package's results suspect, unless the call gives an object. That of a function which only computes is "pure": its values make
-suspect only the numbers and arrays that this call gives. A float can also
-travel as text, so text is suspect once any has been made of a differentiated value.
+that package's results suspect. That of a function which only computes is "pure": its values make
+only its own result suspect. Either counts as all of Python if the call gives an object. A float can
+also travel as text, so text is suspect once any has been made of a differentiated value.
 """
 
 from collections.abc import Callable, Hashable, Sequence

@@ -461,11 +461,11 @@ class Frame:
 
         def handle(error: Opaque) -> Value:
             outer, self._caught = self._caught, caught
-            outer, self._handling = self._handling, error
+            earlier, self._handling = self._handling, error
             try:
                 value = control.outcome(lambda: self.run(handler.as_a(FuncGraph), [error]))
             finally:
-                self._handling = outer
+                self._handling = earlier
             self._caught = outer
             is_cleanup = all(
                 x.prim is not syntax.is_caught_by for x in handler.as_a(FuncGraph).order

@@ -175,12 +175,13 @@ class Reader(abc.ABC):
         return self._interface.inputs[self._entry.parameters.index(node)]
 
     def is_same_array(self, a: Node, b: Node) -> bool:
-        """Whether two inputs are the same array. If they are, guard that they stay so."""
+        """Whether two inputs are the same array. The answer is guarded."""
         first, second = self.source_of(a), self.source_of(b)
-        if not (first and second and first.fetch(self.arguments) is second.fetch(self.arguments)):
+        if not (first and second):
             return False
-        self.guard(guards.Is(first, second))
-        return True
+        is_same = self.fetch(first) is self.fetch(second)
+        self.guard(guards.Is(first, second) if is_same else guards.AreDistinct(first, (second,)))
+        return bool(is_same)
 
     def _parameter(self, source: Source, type_: Type, name: str) -> Node:
         if len(self._interface.inputs) == self.most_inputs:

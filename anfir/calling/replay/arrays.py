@@ -1,5 +1,6 @@
 """The arrays that compiled code and Python share during one call. See Note [Replay]."""
 
+import operator
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -166,7 +167,8 @@ class SharedArrays:
         if not (self._twins and depth):
             return result
         if type(result) is tuple:
-            return tuple(self.lasting(item, depth - 1) for item in result)
+            items = tuple(self.lasting(item, depth - 1) for item in result)
+            return result if all(map(operator.is_, items, result)) else items
         if type(result) in (list, dict):
             for key in list(result) if type(result) is dict else range(len(result)):
                 result[key] = self.lasting(result[key], depth - 1)

@@ -211,6 +211,10 @@ class Log:
         for contents, refusal in self.borrowed:
             if not contents.is_current():
                 raise CompileError(refusal)
+        for source in self.boundary.inputs if self.boundary and self.arrays.has_twins else ():
+            if not isinstance(found := source.fetch(self.arguments), np.ndarray):
+                for state in states_of(found):  # what has just been written back
+                    State(state.holder, list(map(self.arrays.lasting, state.parts))).restore()
         return self.arrays.lasting(result)
 
 

@@ -24,6 +24,7 @@ from anfir.ir.memory_order import has_tied_strides, order_of, repeats_elements
 MAX_OPTIONS = 4  # for one result; any further kind stays a Python object
 MAX_TUPLE = 32  # a longer tuple stays a Python object
 MAX_FIELDS = 200  # that are guessed from one object
+_WRITEABLE = 0x400  # asking `flags.writeable` of a stretched array would warn
 _NUMBERS = frozenset([bool, int, float, complex])
 _NAMED = (type, FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum))
 
@@ -153,10 +154,13 @@ def describe(found: Any, fresh: Collection[int] = ()) -> Seen:
     if cls in _NUMBERS:
         return Scalar(cls) if cls is not int or -(2**63) <= found < 2**63 else Other(None)
     if cls is str:
-        return Text(found)
+        # A number in a string must not be compiled in, or its gradient would be lost unseen.
+        return (
+            Scalar(str) if any(map(str.isdigit, found[:100])) or len(found) > 100 else Text(found)
+        )
     if cls is np.ndarray and is_native_dtype(found.dtype) and found.flags.aligned:
         is_regular = not (repeats_elements(found) or has_tied_strides(found))
-        dtype, writeable = np.dtype(found.dtype.str), found.flags.writeable
+        dtype, writeable = np.dtype(found.dtype.str), bool(found.flags.num & _WRITEABLE)
         return NDArray(dtype, order_of(found), is_regular, writeable, id(found) in fresh)
     if issubclass(cls, np.generic) and is_native_dtype(found.dtype):
         return Scalar(cls)

@@ -21,7 +21,6 @@ from anfir.library.abstract.values import (
     NONE,
     Cell,
     Held,
-    Known,
     Method,
     Number,
     Record,
@@ -98,7 +97,7 @@ class Fallback(Specializer):
         except Raises as failure:
             # A rule cannot be sure of an error where Python would ask an object that it holds.
             parts = (part for value in (*args, *kwargs.values()) for part in within(value))
-            if isinstance(function, Known) and any(isinstance(part, Held) for part in parts):
+            if any(isinstance(part, Held) for part in parts):
                 raise Unsupported(protocols.IS_HELD) from failure
             raise
 

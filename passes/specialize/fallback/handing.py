@@ -194,7 +194,8 @@ class Handing:
             self.functions.append((found.outer.function, code))
         variables, shared = {}, []
         for name, value in found.variables.items():
-            if isinstance(value, Cell) and self._is_frozen(value) and not found.assigns(name):
+            is_copied = self._is_frozen(value) or self._specializer.facts.profile.is_strict
+            if isinstance(value, Cell) and is_copied and not found.assigns(name):
                 value = fields.read_cell(value, lambda: Known(Missing.UNBOUND))
             elif name in found.cells:
                 shared.append(name)

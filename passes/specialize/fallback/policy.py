@@ -112,7 +112,8 @@ def on_held(
     if package == "anfir" or target in _IRREPLACEABLE or not values:
         return None
     is_operator = package == "_operator" or isinstance(target, MethodDescriptorType)
-    is_computing = package in _COMPUTING or isinstance(target, np.ufunc)
+    owners = target, getattr(target, "__self__", None)
+    is_computing = package in _COMPUTING or any(isinstance(x, np.ufunc) for x in owners)
     if not (is_operator or is_computing or target in (setattr, *_ITERATING, *_ON_ONE_OBJECT)):
         # The rules of the rest store or call what they are given, or look into the first.
         looks_into_first = package in ("copy", "dataclasses", "_heapq", "heapq", "_bisect")

@@ -1,5 +1,6 @@
 """Python's protocols on held objects: attributes, operators, iteration, `with` and `**`."""
 
+import contextlib
 import functools
 import operator
 import weakref
@@ -8,12 +9,12 @@ from types import CellType, FunctionType, MethodDescriptorType, MethodType, Modu
 from typing import Any, cast
 
 from anfir.calling.origins import is_users_own, package_of
-from anfir.calling.replay.profile import Constant, Other, Scalar, Seen, describe
+from anfir.calling.replay.profile import Anything, Constant, Other, Scalar, Seen, describe
 from anfir.calling.replay.reach import Slot
 from anfir.calling.replay.sites import CONTAINERS, Effect
-from anfir.calling.replay.watching import Variable
+from anfir.calling.replay.watching import State, Variable, states_of
 from anfir.calling.sources import UNDEFINED, Inherited
-from anfir.errors import Unsupported
+from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.library.abstract.control import split
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import Restart, call, current, known
@@ -267,13 +268,41 @@ def new_cell(specializer: Specializer) -> Value:
 # Structure
 
 
-def _parts(found: Any) -> tuple[Any, ...] | None:
+def _parts(found: Any) -> tuple[Any, ...]:
     if type(found) is list:
         return list, None, tuple(found)
-    if type(found) is not dict and not objects.is_plain_class(type(found)):
-        return None
     named = found if type(found) is dict else objects.attributes_of(found)
     return type(found), tuple(named), tuple(named.values())
+
+
+def _require_current(states: Sequence[State], refusal: str) -> None:
+    if not all(state.is_current() for state in states):
+        raise CompileError(refusal)
+
+
+@contextlib.contextmanager
+def unchanged(specializer: Specializer, values: Sequence[Value]) -> Iterator[None]:
+    """Refuse if a live container changes in the block, which works on a snapshot of it."""
+    manner = Manner("snapshot", effect=Effect.NONE, presumed=Anything())
+    live = [x for x in values if isinstance(x, Held) and _has_parts(x.cls)]
+    before = [in_python(specializer, states_within, [x], {}, manner) for x in live]
+    yield
+    cause = "changing a differentiated object that Python shares is not supported"
+    refusal = Known(str(compile_error(cause, specializer.path, "change a copy")))
+    manner = Manner("unchanged", effect=Effect.NONE, is_used=False)
+    for states in before:
+        in_python(specializer, _require_current, [states, refusal], {}, manner)
+
+
+def states_within(found: object) -> list[State]:
+    if type(found) is tuple:
+        return [state for item in found for state in states_within(item)]
+    states = states_of(found) if _has_parts(type(found)) else []
+    return [*states, *(x for state in states for part in state.parts for x in states_within(part))]
+
+
+def _has_parts(cls: type | None) -> bool:
+    return cls in (list, dict) or (cls is not None and objects.is_plain_class(cls))
 
 
 def spelled_out(specializer: Specializer, value: Value, is_deep: bool, label: str = "") -> Value:
@@ -286,7 +315,7 @@ def spelled_out(specializer: Specializer, value: Value, is_deep: bool, label: st
         return value
     if value.is_guess:
         await_result(specializer)
-    if value.cls not in (list, dict) and not (value.cls and objects.is_plain_class(value.cls)):
+    if value.cls is None or not _has_parts(value.cls):
         return value
     options = {"label": f"parts{label}", "effect": Effect.NONE, "wants_text": True}
     found = operation(specializer, _parts, [value], {}, **options)

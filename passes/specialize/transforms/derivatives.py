@@ -39,7 +39,7 @@ from anfir.ops.attributes import SHALLOW
 from anfir.passes import wrappers
 from anfir.passes.specialize.fallback.operations import await_result
 from anfir.passes.specialize.fallback.policy import has_guess
-from anfir.passes.specialize.fallback.protocols import spelled_out
+from anfir.passes.specialize.fallback.protocols import spelled_out, unchanged
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.routes import Routes
 from anfir.passes.specialize.transforms.snapshots import Snapshot, is_bookkeeping
@@ -111,8 +111,18 @@ def differentiating(
 
     `choose` picks the tree to differentiate from what the function returns.
     """
-    live = (spelled_out(target.specializer, target.args[k], True, str(k)) for k in positions)
-    target = _with_arguments(target, positions, list(live))
+    specializer, given = target.specializer, [target.args[k] for k in positions]
+    with unchanged(specializer, given):
+        fixed = [spelled_out(specializer, x, True, str(k)) for k, x in enumerate(given)]
+        return _differentiating(_with_arguments(target, positions, fixed), positions, choose, use)
+
+
+def _differentiating(
+    target: Call,
+    positions: Sequence[int],
+    choose: Callable[[Value], Value],
+    use: Callable[[Differentiated], Value],
+) -> Value:
     originals, snapshot = [target.args[position] for position in positions], Snapshot()
     caller = ops.current_builder().graph
 
