@@ -18,6 +18,9 @@ from anfir.library.abstract.values import (
     Number,
     Record,
     Value,
+    a_or_an,
+    describe,
+    is_foreign,
     is_list,
     is_record,
     python_type,
@@ -40,6 +43,8 @@ def _entry(key: Value) -> Value:
         return call(np.array, array, INT.dtype) if is_empty else array
     if issubclass(python_type(key), bool | np.bool_) or (_is_mask(key) and not _width(key)):
         raise Unsupported("indexing by a single bool is not supported")
+    if is_foreign(key):  # NumPy takes whatever has `__index__` or `__array__`
+        raise Unsupported(f"indexing by {a_or_an(describe(key))} is not supported")
     valid = issubclass(python_type(key), int | np.integer | slice | np.ndarray)
     if not valid and key not in (NONE, _ELLIPSIS):
         raise Raises(IndexError(_NOT_AN_INDEX))

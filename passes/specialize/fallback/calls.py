@@ -6,8 +6,6 @@ from typing import NoReturn
 
 from anfir import ops
 from anfir.calling.replay import expectations
-from anfir.calling.replay.profile import Other
-from anfir.calling.replay.sites import Effect
 from anfir.calling.replay.watching import Variable
 from anfir.calling.sources import Attribute, Entry, Item
 from anfir.errors import CompileError, PassError, Unsupported
@@ -15,7 +13,7 @@ from anfir.ir import CNode, Node
 from anfir.ir.types import OBJECT
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.layouts import layout_of
-from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
+from anfir.library.abstract.registry import without_unions
 from anfir.library.abstract.staging import Raises, Restart, require
 from anfir.library.abstract.values import (
     NONE,
@@ -32,17 +30,12 @@ from anfir.ops import layouts
 from anfir.passes.specialize.fallback import live, policy, protocols
 from anfir.passes.specialize.fallback.handing import within
 from anfir.passes.specialize.fallback.operations import (
-    Manner,
-    in_python,
+    as_real_object,
     outline,
 )
 from anfir.passes.specialize.state import Keywords, Specializer
 
 Refusal = Unsupported | CompileError
-
-
-def _itself(found: object) -> object:
-    return found
 
 
 class Fallback(Specializer):
@@ -191,10 +184,7 @@ class Fallback(Specializer):
             return value
         if isinstance(value, Cell):
             return protocols.new_cell(self)
-        cls = LIBRARY_CLASSES.get(python_type(value), python_type(value))
-        cause = "Python shares this object with compiled code"
-        manner = Manner("new", cause, Effect.STORES, Other(cls), is_boxing=True)
-        return in_python(self, _itself, [value], {}, manner)
+        return as_real_object(self, value)
 
     def items_of_held(self, iterable: Value) -> Value:
         return protocols.items(self, iterable)

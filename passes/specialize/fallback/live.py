@@ -5,12 +5,13 @@ The *maker* of a container is the node of the user's code at which it was born.
 
 import operator
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar
 
 from anfir.errors import Unsupported
 from anfir.frontend import syntax
 from anfir.ir import CNode, FuncGraph, Node, make_tuple
 from anfir.library.abstract.staging import Restart
-from anfir.library.abstract.values import Heap, Record, Value, is_record
+from anfir.library.abstract.values import Heap, Record, Value, is_record, python_type
 from anfir.passes.specialize.state import Specializer
 
 _DISPLAYS = (syntax.make_list, syntax.make_dict, make_tuple)
@@ -19,6 +20,8 @@ _ADDING = (list.append, operator.setitem)
 
 class Emulated:
     """Base of the forms that stand for a Series or a masked array. See Note [Emulated objects]."""
+
+    has_views: ClassVar[bool] = False  # if so, one can be real only if all of its class are
 
 
 def sites_of(value: Value) -> frozenset[Hashable]:
@@ -69,9 +72,18 @@ def make_live(
         raise Restart
 
 
+def is_always_real(specializer: Specializer, form: type) -> bool:
+    return form in specializer.facts.profile.live
+
+
 def require_real(specializer: Specializer, parts: Iterable[Value]) -> None:
     """Python may change or keep these values, so a copy of an emulated one will not do."""
     if emulated := [part for part in parts if is_record(part, Emulated)]:
+        form: Any = python_type(emulated[-1])
+        if form.has_views and not is_always_real(specializer, form):
+            specializer.facts.profile.add(specializer.facts.profile.live, form)
+            specializer.facts.items.clear()
+            raise Restart
         make_live(specializer, emulated[-1])  # the innermost, as `s` is in `s.iloc`
         raise Unsupported("handing this Series or masked array to Python is not supported")
 

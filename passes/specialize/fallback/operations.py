@@ -9,12 +9,13 @@ import attrs
 from anfir import ops
 from anfir.calling.origins import is_users_own
 from anfir.calling.replay import expectations, sites
-from anfir.calling.replay.profile import Seen, widened
+from anfir.calling.replay.profile import Other, Seen, widened
 from anfir.calling.replay.sites import HANDLING, Effect, Site
 from anfir.ir import CNode, Location
 from anfir.ir.types import NOTHING, OBJECT
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.registry import LIBRARY_CLASSES
 from anfir.library.abstract.values import (
     NONE,
     Array,
@@ -26,6 +27,7 @@ from anfir.library.abstract.values import (
     describe,
     is_foreign,
     lift,
+    python_type,
     tuple_of,
 )
 from anfir.ops import layouts
@@ -143,6 +145,18 @@ def in_python(
     if not (site.is_transformed or manner.wants_text):
         expected = any_text(expected)
     return Unboxing(site, channel_from(specializer, channel)).tested(result, expected)
+
+
+def _itself(found: object) -> object:
+    return found
+
+
+def as_real_object(specializer: Specializer, value: Value) -> Value:
+    """A new container, which compiled code uses only through Python from now on."""
+    cls = LIBRARY_CLASSES.get(python_type(value), python_type(value))
+    cause = "Python shares this object with compiled code"
+    manner = Manner("new", cause, Effect.STORES, Other(cls), is_boxing=True)
+    return in_python(specializer, _itself, [value], {}, manner)
 
 
 def channel_from(specializer: Specializer, channel: str) -> str:

@@ -99,10 +99,10 @@ def on_held(
         return None
     if target is print and "file" in kwargs:  # what a file is given may be read back
         return None
-    if not (specializer.inputs.has_held or specializer.facts.is_open or target in _SHOWING):
-        return None
     if (result := on_emulated(specializer, target, args, kwargs)) is not None:
         return result
+    if not (specializer.inputs.has_held or specializer.facts.is_open or target in _SHOWING):
+        return None
     if target in _SHOWING:
         if not any(_runs_code_when_shown(part) for value in values for part in within(value)):
             return None

@@ -37,6 +37,7 @@ from anfir.library.emit import lists
 from anfir.library.emit.arrays import c_order
 from anfir.ops.attributes import SHALLOW
 from anfir.passes import wrappers
+from anfir.passes.specialize.fallback.emulated.outputs import differentiable
 from anfir.passes.specialize.fallback.operations import await_result
 from anfir.passes.specialize.fallback.policy import has_guess
 from anfir.passes.specialize.fallback.protocols import spelled_out, unchanged
@@ -200,6 +201,7 @@ def without_aux(returned: Value, has_aux: bool) -> Value:
 def result_tree(target: Call, has_aux: bool) -> Callable[[Value], Value]:
     def choose(returned: Value) -> Value:
         tree = target.trees.of_result(without_aux(returned, has_aux))
+        tree = target.trees.like(tree, differentiable)
         trees.require_real(tree, "the derivative of a complex result is not supported")
         return tree
 
@@ -219,9 +221,10 @@ def gradient(target: Call, options: Gradient) -> Value:
             return tuple_of([value, slopes])
         return tuple_of([slopes, items(value)[1]]) if options.has_aux else slopes
 
-    return differentiating(
-        target, positions, lambda value: _one_float(without_aux(value, options.has_aux)), apply_j
-    )
+    def choose(returned: Value) -> Value:
+        return _one_float(differentiable(without_aux(returned, options.has_aux)))
+
+    return differentiating(target, positions, choose, apply_j)
 
 
 def jvp(outer: Call, options: Jvp) -> Value:

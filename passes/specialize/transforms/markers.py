@@ -26,6 +26,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import arrays
 from anfir.ops.attributes import CHECKPOINT, FRAMELESS
+from anfir.passes.specialize.fallback.emulated.outputs import without_gradient
 from anfir.passes.specialize.instances import call_instance
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.snapshots import Snapshot
@@ -35,6 +36,8 @@ from anfir.passes.specialize.transforms.staged import Call
 @rule(stop_gradient)
 def _stop_gradient(x: Value) -> Value:
     def stopped(leaf: Value) -> Value:
+        if (emulated := without_gradient(leaf)) is not None:
+            return emulated
         if not isinstance(leaf, Number | Array | Known):
             raise Unsupported(f"`stop_gradient` of this {describe(leaf)} is not supported")
         if isinstance(leaf, Number | Array) and is_inexact(leaf.type):

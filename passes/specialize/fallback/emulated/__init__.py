@@ -15,6 +15,7 @@ A model returns `NotImplemented` for what it is not sure of. Python then does th
 
 - One that only reads gets a rebuilt copy. Only the gradient of its own result is lost.
 - Any other may change or keep the object, so the object is made live: it is real from its birth.
+  A masked array may be a view of another, so then all of them are.
 
 Invariant: values are the library's own, those under a mask included. Only a gradient is refused.
 """

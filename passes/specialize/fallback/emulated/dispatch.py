@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from anfir.calling.origins import package_of
+from anfir.errors import Unsupported
 from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
-from anfir.library.abstract.staging import call
+from anfir.library.abstract.staging import Raises, call
 from anfir.library.abstract.values import (
     Array,
     Held,
@@ -27,22 +28,24 @@ from anfir.library.abstract.values import (
     python_type,
 )
 from anfir.library.python.classes import guarded_defining_class
-from anfir.library.python.overloaded import unless_declined
 from anfir.passes.specialize.fallback import protocols
-from anfir.passes.specialize.fallback.emulated import masked, series
+from anfir.passes.specialize.fallback.emulated import masked, masked_functions, series
+from anfir.passes.specialize.fallback.emulated.intrinsics import await_rare_case
 from anfir.passes.specialize.fallback.emulated.operands import (
     DECLINED,
     as_arrays,
     is_frame,
     models_of,
+    registered,
     with_unpacked,
 )
 from anfir.passes.specialize.fallback.handing import holds_floats, is_code, is_plain_data, within
-from anfir.passes.specialize.fallback.live import Emulated
+from anfir.passes.specialize.fallback.live import Emulated, is_always_real
 from anfir.passes.specialize.fallback.operations import (
     ALL_OF_PYTHON,
     PURE,
     Manner,
+    as_real_object,
     await_result,
     in_python,
 )
@@ -65,6 +68,8 @@ _AS_METHOD: dict[object, str] = {
     **dict.fromkeys([np.max, np.amax], "max"),
 }
 _FIELDS = [Known(x) for x in ("values_", "labels_", "column_", "mask_", "has_mask_", "fill_")]
+_COMPUTING = ("numpy", "scipy", "math", "cmath", "statistics")
+_CONVERTING_IN_SCIPY = ("logsumexp", "softmax", "log_softmax", "solve", "solve_triangular", "norm")
 _OF_THE_ARRAY = ("shape", "ndim", "size", "dtype")
 _IGNORING_MASKS = (np.asarray, np.array, np.where, np.shape, np.ndim, np.size, len)
 _IGNORING_LABELS = (
@@ -87,13 +92,20 @@ def on_emulated(
     specializer: Specializer, target: Any, args: Sequence[Value], kwargs: Keywords
 ) -> Value | None:
     """The call, if it works on an emulated object, or is to make one."""
+    is_making = specializer.derivative_order > 0 and masked_functions.is_maker(target)
+    if not (is_making or specializer.facts.is_open or specializer.inputs.has_held):
+        return None
     values = [*args, *kwargs.values()]
     parts = [part for value in values for part in within(value)]
     is_any_emulated = any(is_record(part, Emulated) for part in parts)
     if not (is_any_emulated or (specializer.derivative_order and any(map(holds_floats, values)))):
         return None
     found = set(filter(None, map(models_of, parts)))
-    if not (found and values and _looks_into(target, values)):
+    if is_making and not is_always_real(specializer, masked.Masked):
+        specializer.require_fallback(_CAUSE)
+        specializer.open_up()
+        found.add(registered(masked))
+    elif is_making or not (found and values and _looks_into(target, values)):
         return None
     if any(isinstance(value, Union) for value in values):
         return without_unions(values, _with_keywords(functools.partial(call, target), kwargs))
@@ -102,10 +114,23 @@ def on_emulated(
     if any(isinstance(part, Held) and part.is_guess for part in parts):
         await_result(specializer)
     model = _model(found.pop(), target, args, kwargs) if len(found) == 1 and args else None
-    if model is None and not is_any_emulated:
-        return None
-    result = with_unpacked(values, _with_keywords(model, kwargs)) if model else DECLINED
-    return unless_declined(result, lambda: _in_python(specializer, target, args, kwargs))
+    if model is None:
+        return _in_python(specializer, target, args, kwargs) if is_any_emulated else None
+
+    def finished(results: Sequence[Value]) -> Value:
+        (one,) = results
+        if one == DECLINED:
+            await_rare_case(specializer)  # it may have declined an operand's presumed dtype
+            return _in_python(specializer, target, args, kwargs)
+        is_boxed = is_record(one, Emulated) and is_always_real(specializer, python_type(one))
+        return as_real_object(specializer, one) if is_boxed else one
+
+    try:
+        result = with_unpacked(values, _with_keywords(model, kwargs))
+    except (Raises, Unsupported):
+        await_rare_case(specializer)  # for the same reason
+        raise
+    return without_unions([result], finished)
 
 
 def _with_keywords(function: Model, kwargs: Keywords) -> Callable[[Sequence[Value]], Value]:
@@ -142,7 +167,7 @@ def _looks_into(target: Any, values: Sequence[Value]) -> bool:
         return False
     if package_of(target) == "_operator" or target in (abs, pow, divmod):
         return any(isinstance(x, Array | Number) or _is_modelled(x) for x in values)
-    if isinstance(target, np.ufunc) or package_of(target) in ("numpy", "math", "cmath"):
+    if isinstance(target, np.ufunc) or package_of(target) in _COMPUTING:
         return True
     is_routine = isinstance(target, FunctionType | MethodDescriptorType)
     return is_routine and (package_of(target) == "pandas" or _is_method(target, first))
@@ -190,15 +215,26 @@ def _model(
             *(as_arrays(x, models) for x in given),
             **{name: as_arrays(x, models) for name, x in named.items()},
         )
-    name = target.__name__ if _is_method(target, first) else None
+    is_method = _is_method(target, first) or (
+        models is masked and masked_functions.calls_method(target)
+    )
+    name = target.__name__ if is_method else None
     if models is series and name in series.OPERATOR_METHODS:
         target, name = series.OPERATOR_METHODS[name], None
-    if any(map(is_frame, parts)) and not (target is operator.matmul and is_frame(first)):
+    frames = list(filter(is_frame, parts))
+    if frames and not (target is operator.matmul and frames == [first]):
         return None
     if target is operator.getitem:
         return _subscript(first)
-    if target is float and models is masked:
-        return functools.partial(call, masked.as_float)
+    if models is masked and (function := masked_functions.function_model(target)):
+        is_taken = all(map(_is_operand, values)) and _takes(function, args, kwargs, 0)
+        return functools.partial(call, function) if is_taken else None
+    if models is masked and masked_functions.is_unary_operation(target):
+        is_taken = len(values) == 1 and _is_operand(first) and isinstance(target.f, np.ufunc)
+        if not is_taken:
+            return None
+        domain = masked.DOMAINS.get(target.f)
+        return functools.partial(call, masked.unary_operation, target.f, domain)
     if name is not None or target in _AS_METHOD:
         return _method(models, name, target, args, kwargs)
     if kwargs or not all(map(_is_operand, args)):
@@ -230,6 +266,8 @@ def _only_converts(models: ModuleType, target: Any, args: Sequence[Value]) -> bo
         return isinstance(args[0], Array)
     if any(is_record(x, series.ByLabel, series.ByPosition) for x in args):
         return False
+    if package_of(target) == "scipy" and models is series:
+        return getattr(target, "__name__", "") in _CONVERTING_IN_SCIPY
     return target in (_IGNORING_LABELS if models is series else _IGNORING_MASKS)
 
 
@@ -250,14 +288,10 @@ def _method(
     if name is None:
         if not kwargs.keys() <= inspect.signature(target).parameters.keys():
             return None
-        name, defaults = (
-            _AS_METHOD[target],
-            {"ddof": Known(0)} if target in (np.var, np.std) else {},
-        )
-    model = models.METHODS.get(name)
-    if not (
-        model and _is_operand(args[0]) and models_of(args[0]) and _takes(model, args, kwargs, 0)
-    ):
+        name = _AS_METHOD[target]
+        defaults = {"ddof": Known(0)} if target in (np.var, np.std) else {}
+    model, is_owner = models.METHODS.get(name), _is_operand(args[0]) and models_of(args[0])
+    if not (model and is_owner and _takes(model, args, kwargs, 0)):
         return None
     return functools.partial(call, model, **defaults)
 

@@ -1,6 +1,6 @@
 """What the models need beyond plain NumPy. See Note [Emulated objects]."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
 
 import attrs
@@ -59,12 +59,23 @@ def rarely(condition: Any) -> bool:
 @rule(rarely)
 def _rarely(condition: Value) -> Value:
     specializer, truth = cast("Specializer", current.stage), call(bool, condition)
-    profile, place = specializer.facts.profile, (*specializer.path, "rare")
-    if isinstance(truth, Known) or place in profile.reached:
+    if isinstance(truth, Known) or _place(specializer) in specializer.facts.profile.reached:
         return truth
-    miss = layouts.Call(expectations.reached, [layouts.Constant(profile), layouts.Constant(place)])
-    branch(number_node(truth), lambda: specializer.end_in_miss(miss), lambda: NONE)
+    branch(number_node(truth), lambda: await_rare_case(specializer), lambda: NONE)
     return FALSE
+
+
+def _place(specializer: Specializer) -> Hashable:
+    return *specializer.path, "rare"
+
+
+def await_rare_case(specializer: Specializer) -> Value:
+    """End this path, unless a run has come this far."""
+    profile, place = specializer.facts.profile, _place(specializer)
+    if place not in profile.reached:
+        parts = [layouts.Constant(profile), layouts.Constant(place)]
+        specializer.end_in_miss(layouts.Call(expectations.reached, parts))
+    return NONE
 
 
 def read_only(array: Any, is_refused: bool = False) -> Any:

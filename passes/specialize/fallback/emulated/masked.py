@@ -27,6 +27,8 @@ _TINY = float(np.finfo(float).tiny)
 class Masked(Emulated):
     """Without `has_mask`, the real mask is `nomask`. `fill` is None for the default."""
 
+    has_views = True
+
     def __init__(self, values: Any, mask: Any, has_mask: Any, fill: Any) -> None:
         self.values_ = values
         self.mask_ = mask
@@ -72,13 +74,13 @@ def as_array(x: Any) -> Any:
 
 
 @definition()
-def _data(x: Any) -> Any:
+def data_of(x: Any) -> Any:
     """Unlike a ufunc, an operator makes an array of a Python number, which then widens float32."""
     return np.asarray(as_array(x))
 
 
 @definition()
-def _mask(x: Any) -> Any:
+def mask_of(x: Any) -> Any:
     return x.mask_ if is_emulated(x) else np.False_
 
 
@@ -104,8 +106,8 @@ def _result(values: Any, mask: Any, has_mask: Any, source: Any) -> Any:
 
 @definition()
 def _plain(function: Any, a: Any, b: Any) -> Any:
-    values, mask = function(_data(a), _data(b)), _mask(a) | _mask(b)
-    values = np.where(mask, _data(a).astype(values.dtype), values)
+    values, mask = function(data_of(a), data_of(b)), mask_of(a) | mask_of(b)
+    values = np.where(mask, data_of(a).astype(values.dtype), values)
     return _result(values, mask, _has_mask(a) or _has_mask(b), a if is_emulated(a) else b)
 
 
@@ -116,16 +118,16 @@ def _is_unsafe_divisor(a: Any, b: Any) -> Any:
 
 @definition()
 def _divide(function: Any, a: Any, b: Any) -> Any:
-    x, y = _data(a), _data(b)
+    x, y = data_of(a), data_of(b)
     values = function(x, y)
-    mask = ~np.isfinite(values) | _mask(a) | _mask(b) | _is_unsafe_divisor(x, y)
+    mask = ~np.isfinite(values) | mask_of(a) | mask_of(b) | _is_unsafe_divisor(x, y)
     return _result(np.where(mask, x, values) + 0.0, mask, True, a if is_emulated(a) else b)
 
 
 @definition()
 def _power(function: Any, a: Any, b: Any) -> Any:
-    mask, fill = _mask(a) | _mask(b), a.fill_ if is_emulated(a) else None
-    values = np.where(mask, _data(a), function(_data(a), _data(b)))
+    mask, fill = mask_of(a) | mask_of(b), a.fill_ if is_emulated(a) else None
+    values = np.where(mask, data_of(a), function(data_of(a), data_of(b)))
     if values.ndim == 0 or values.dtype.kind != "f":
         return NotImplemented
     is_invalid = ~np.isfinite(values)
@@ -136,9 +138,9 @@ def _power(function: Any, a: Any, b: Any) -> Any:
 
 @definition()
 def _compare(function: Any, a: Any, b: Any) -> Any:
-    values, mask = function(_data(a), _data(b)), _mask(a) | _mask(b)
+    values, mask = function(data_of(a), data_of(b)), mask_of(a) | mask_of(b)
     if function is operator.eq or function is operator.ne:
-        values = np.where(mask, function(_mask(a), _mask(b)), values)
+        values = np.where(mask, function(mask_of(a), mask_of(b)), values)
     return _result(values, mask, bool(mask.any()), a if is_emulated(a) else b)
 
 
@@ -147,14 +149,14 @@ def in_place(function: Any, array: Masked, other: Any) -> Any:
     is_scaling = function is operator.mul
     if not (is_scaling or function is operator.add or function is operator.sub):
         return NotImplemented
-    if array.values_.dtype.kind != "f" or rarely(np.shape(other) not in ((), np.shape(array))):
+    if array.values_.dtype.kind != "f" or rarely(np.shape(other) not in ((), array.values_.shape)):
         return NotImplemented
     if array.has_mask_:
-        array.mask_[...] |= _mask(other)
-    elif _mask(other).any():
-        array.mask_, array.has_mask_ = array.mask_ | _mask(other), True
-    neutral = _data(other).dtype.type(is_scaling)
-    array.values_[...] = function(array.values_, np.where(array.mask_, neutral, _data(other)))
+        array.mask_[...] |= mask_of(other)
+    elif mask_of(other).any():
+        array.mask_, array.has_mask_ = array.mask_ | mask_of(other), True
+    neutral = data_of(other).dtype.type(is_scaling)
+    array.values_[...] = function(array.values_, np.where(array.mask_, neutral, data_of(other)))
     return array
 
 
@@ -170,18 +172,23 @@ def _unary(ufunc: Any, x: Masked) -> Any:
 
 
 @definition()
-def _unary_on_domain(domain: Any, x: Masked) -> Any:
-    ufunc, low, high, is_open, filler = domain
-    data = x.values_
-    if data.ndim == 0:
+def _is_outside(domain: Any, values: Any) -> Any:
+    low, high, is_open, _ = domain
+    return (values <= low if is_open else values < low) | (values > high)
+
+
+@definition()
+def _unary_on_domain(bounded: Any, x: Masked) -> Any:
+    ufunc, domain = bounded
+    if x.values_.ndim == 0:
         return NotImplemented
-    mask = x.mask_ | (data <= low if is_open else data < low) | (data > high)
-    return Masked(np.where(mask, filler, ufunc(data)), mask, True, x.fill_)
+    mask = x.mask_ | _is_outside(domain, x.values_)
+    return Masked(np.where(mask, domain[3], ufunc(x.values_)), mask, True, x.fill_)
 
 
 @definition()
 def _binary(ufunc: Any, a: Any, b: Any) -> Any:
-    values, mask = ufunc(as_array(a), as_array(b)), _mask(a) | _mask(b)
+    values, mask = ufunc(as_array(a), as_array(b)), mask_of(a) | mask_of(b)
     if ufunc is np.divide or ufunc is np.floor_divide or ufunc is np.remainder or ufunc is np.fmod:
         is_outside = _is_unsafe_divisor(as_array(a), as_array(b))
         values, mask = np.where(is_outside, 1, values), mask | is_outside
@@ -190,9 +197,25 @@ def _binary(ufunc: Any, a: Any, b: Any) -> Any:
     return _result(values, mask, bool(mask.any()), a if is_emulated(a) else b)
 
 
+@definition()
+def unary_operation(ufunc: Any, domain: Any, x: Any) -> Any:
+    """Unlike the ufunc, `np.ma.log` masks what is not finite, and keeps the operand there."""
+    data, fill = data_of(x), x.fill_ if is_emulated(x) else None
+    values = ufunc(data)
+    if values.dtype.kind != "f":
+        return NotImplemented
+    mask = x.mask_ if is_emulated(x) else np.zeros(data.shape, bool)
+    if domain is not None:
+        mask = mask | ~np.isfinite(values) | _is_outside(domain, data)
+    if data.ndim == 0:
+        return NotImplemented if rarely(mask) else values
+    return Masked(np.where(mask, data, values), mask, domain is not None or _has_mask(x), fill)
+
+
 # The bounds, whether the lower one is excluded, and what the result holds outside them.
-_DOMAINS: dict[Any, tuple[float, float, bool, float]] = {
-    np.sqrt: (0.0, np.inf, False, 0.0),
+_OF_ROOTS = (0.0, np.inf, False, 0.0)
+DOMAINS: dict[Any, tuple[float, float, bool, float]] = {
+    np.sqrt: _OF_ROOTS,
     **dict.fromkeys([np.log, np.log2, np.log10], (0.0, np.inf, True, 1.0)),
     **dict.fromkeys([np.arcsin, np.arccos], (-1.0, 1.0, False, 0.0)),
     np.tan: (-np.inf, np.inf, False, 0.0),
@@ -219,8 +242,8 @@ _OPERATORS: dict[Any, tuple[Callable[..., Any], Any]] = {
 
 def elementwise(function: Any) -> tuple[Callable[..., Any], Any] | None:
     """The model of an operator or a ufunc, and the function that it applies to the numbers."""
-    if function in _DOMAINS:
-        return _unary_on_domain, (function, *_DOMAINS[function])
+    if function in DOMAINS:
+        return _unary_on_domain, (function, DOMAINS[function])
     if isinstance(function, np.ufunc):
         return (_unary if function.nin == 1 else _binary), function
     return _OPERATORS.get(function)
@@ -286,20 +309,19 @@ def _var(array: Masked, axis: Any = None, *, ddof: int = 0, keepdims: bool = Fal
     if total is NotImplemented:
         return NotImplemented
     freedom = _count(array, axis, keepdims) - ddof
-    values, mask = as_array(total) / freedom, _mask(total) | (freedom <= 0)
+    values, mask = as_array(total) / freedom, mask_of(total) | (freedom <= 0)
     if rarely((~np.isfinite(values) & ~mask).any()):
         return NotImplemented
-    values = np.where(_mask(total) | (freedom == 0), as_array(total), values)
+    values = np.where(mask_of(total) | (freedom == 0), as_array(total), values)
     return _result(values, mask, bool(mask.any()), array)
 
 
 @definition()
 def _std(array: Masked, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     variance = _var(array, axis, ddof=ddof, keepdims=keepdims)
-    if variance is NotImplemented:
-        return NotImplemented
-    values, mask = as_array(variance), _mask(variance)
-    return _result(np.where(mask, values, np.sqrt(values)), mask, True, array)
+    if is_emulated(variance):
+        return unary_operation(np.sqrt, _OF_ROOTS, variance)
+    return np.sqrt(variance) if isinstance(variance, np.floating) else NotImplemented
 
 
 @definition()
@@ -345,12 +367,12 @@ def _compressed(array: Masked) -> Any:
 
 @definition()
 def _dot(array: Masked, b: Any) -> Any:
-    if np.ndim(array) == 0 or np.ndim(b) == 0:
+    if array.values_.ndim == 0 or np.ndim(b) == 0:
         return NotImplemented
     values = np.dot(
-        np.where(array.mask_, False, array.values_), np.where(_mask(b), False, _data(b))
+        np.where(array.mask_, False, array.values_), np.where(mask_of(b), False, data_of(b))
     )
-    mask = ~np.dot(~array.mask_, ~_mask(b) & np.ones(np.shape(b), bool))
+    mask = ~np.dot(~array.mask_, ~mask_of(b) & np.ones(np.shape(b), bool))
     return Masked(np.asarray(values), np.asarray(mask), True, None)
 
 
@@ -362,11 +384,6 @@ def _copy(array: Masked) -> Any:
 @definition()
 def _ravel(array: Masked) -> Any:
     return Masked(array.values_.ravel(), array.mask_.ravel(), array.has_mask_, array.fill_)
-
-
-@definition()
-def as_float(array: Masked) -> Any:
-    return NotImplemented if array.values_.ndim or rarely(array.mask_) else float(array.values_)
 
 
 @definition()

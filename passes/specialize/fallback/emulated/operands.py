@@ -53,7 +53,7 @@ def models_of(value: Value) -> ModuleType | None:
     return series if value.cls is getattr(_pandas(), "Series", None) or is_frame(value) else None
 
 
-def _register(models: ModuleType) -> None:
+def registered(models: ModuleType) -> ModuleType:
     """The real classes exist only once the program has imported their package."""
     if models is masked:
         library_class(sys.modules["numpy.ma"].MaskedArray)(masked.Masked)
@@ -62,6 +62,7 @@ def _register(models: ModuleType) -> None:
         library_class(type(empty.iloc))(series.ByPosition)
         library_class(type(empty.loc))(series.ByLabel)
         library_class(type(empty))(series.Column)
+    return models
 
 
 def with_unpacked(
@@ -79,7 +80,7 @@ def with_unpacked(
             )
         if not (isinstance(value, Held) and (models := models_of(value))):
             return onwards([*done, value])
-        _register(models)
+        registered(models)
         unpack, make = (
             (masked.unpack, masked.from_parts)
             if models is masked

@@ -108,7 +108,9 @@ def _combined(function: Any, a: Any, b: Any, may_align: bool = False) -> Any:
         labels, left, right = found
         return Column(function(_taken(a.values_, left), _taken(b.values_, right)), labels)
     column, other = (a, b) if is_emulated(a) else (b, a)
-    if not _is_scalar(other) and (not _is_vector(other) or rarely(len(other) != len(column))):
+    if not _is_scalar(other) and (
+        not _is_vector(other) or rarely(len(other) != len(column.values_))
+    ):
         return NotImplemented
     return Column(function(as_array(a), as_array(b)), column.labels_)
 
@@ -141,11 +143,11 @@ def _matmul(function: Any, a: Any, b: Any) -> Any:
     if is_emulated(a) and a.values_.ndim == 2:  # a DataFrame
         return Column(a.values_ @ b, a.labels_) if _is_vector(b) else NotImplemented
     if is_emulated(a) and is_emulated(b):
-        if b.values_.ndim == 2 or rarely(not are_equal(a.labels_, b.labels_)):
+        if rarely(not are_equal(a.labels_, b.labels_)):
             return NotImplemented
-    elif not (is_emulated(a) and isinstance(b, np.ndarray)) or b.ndim not in (1, 2):
+    elif np.ndim(a) not in (1, 2) or np.ndim(b) not in (1, 2):
         return NotImplemented
-    return a.values_ @ as_array(b)
+    return NotImplemented if rarely(a.shape[-1] != b.shape[0]) else as_array(a) @ as_array(b)
 
 
 @definition()
@@ -199,7 +201,7 @@ def _beside(column: Column, other: Any) -> Any:
     if is_emulated(other):
         return None if rarely(not are_equal(column.labels_, other.labels_)) else other.values_
     if _is_vector(other):
-        return None if rarely(len(other) != len(column)) else other
+        return None if rarely(len(other) != len(column.values_)) else other
     return other if _is_scalar(other) else None
 
 
@@ -288,7 +290,7 @@ def _mean(column: Column, axis: Any = None, *, skipna: bool = True) -> Any:
 def _var(column: Column, axis: Any = None, *, skipna: bool = True, ddof: int = 1) -> Any:
     if not _is_along_floats(column, axis):
         return NotImplemented
-    if len(column) == 0:
+    if len(column.values_) == 0:
         return np.nan
     values, is_counted = column.values_.astype(np.float64), _is_counted(column.values_, skipna)
     count = is_counted.sum()
@@ -307,7 +309,7 @@ def _std(column: Column, axis: Any = None, *, skipna: bool = True, ddof: int = 1
 def _of_counted(reduce: Any, column: Column, axis: Any, skipna: bool) -> Any:
     if not _is_along_floats(column, axis):
         return NotImplemented
-    if len(column) == 0:
+    if len(column.values_) == 0:
         return np.nan
     counted = column.values_[_is_counted(column.values_, skipna)]
     return reduce(counted) if len(counted) else counted.dtype.type(np.nan)
@@ -336,8 +338,8 @@ def _cumsum(column: Column, axis: Any = None, *, skipna: bool = True) -> Any:
 def _shift(column: Column, periods: int = 1) -> Any:
     if _kind(column) != "f" or not _is_position(periods):
         return NotImplemented
-    source = np.arange(len(column)) - periods
-    positions = np.where((source >= 0) & (source < len(column)), source, -1)
+    source = np.arange(len(column.values_)) - periods
+    positions = np.where((source >= 0) & (source < len(column.values_)), source, -1)
     return Column(_taken(column.values_, positions), column.labels_)
 
 
@@ -410,6 +412,11 @@ def _notna(column: Column) -> Any:
     return Column(~np.isnan(column.values_), column.labels_)
 
 
+@definition()
+def _is_empty(column: Column) -> bool:
+    return len(column.values_) == 0
+
+
 METHODS: dict[str, Callable[..., Any]] = {
     "sum": _sum,
     "prod": _prod,
@@ -432,4 +439,9 @@ METHODS: dict[str, Callable[..., Any]] = {
 }
 ARITHMETIC = {function.__name__: function for function in _ARITHMETIC.values()}
 OPERATOR_METHODS: dict[str, Any] = {**ARITHMETIC, "abs": abs, "dot": operator.matmul}
-ATTRIBUTES: dict[str, Callable[..., Any]] = {"values": as_array, "iloc": ByPosition, "loc": ByLabel}
+ATTRIBUTES: dict[str, Callable[..., Any]] = {
+    "values": as_array,
+    "empty": _is_empty,
+    "iloc": ByPosition,
+    "loc": ByLabel,
+}
