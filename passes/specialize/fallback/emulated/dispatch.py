@@ -108,7 +108,8 @@ def on_emulated(
     elif is_making or not (found and values and _looks_into(target, values)):
         return None
     if any(isinstance(value, Union) for value in values):
-        return without_unions(values, _with_keywords(functools.partial(call, target), kwargs))
+        each = functools.partial(_call_option, specializer, target)
+        return without_unions(values, _with_keywords(each, kwargs))
     if target is getattr:
         return _attribute(specializer, *args)
     if any(isinstance(part, Held) and part.is_guess for part in parts):
@@ -131,6 +132,16 @@ def on_emulated(
         await_rare_case(specializer)  # for the same reason
         raise
     return without_unions([result], finished)
+
+
+def _call_option(specializer: Specializer, target: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """A refusal for the option that is held would send the emulated one to Python too."""
+    if not (args and isinstance(args[0], Held) and _is_method(target, args[0])):
+        return call(target, *args, **kwargs)
+    if (modelled := on_emulated(specializer, target, args, kwargs)) is not None:
+        return modelled
+    await_rare_case(specializer)  # as where a loop that starts from it makes no trip
+    return _in_python(specializer, target, args, kwargs)
 
 
 def _with_keywords(function: Model, kwargs: Keywords) -> Callable[[Sequence[Value]], Value]:
@@ -170,7 +181,9 @@ def _looks_into(target: Any, values: Sequence[Value]) -> bool:
     if isinstance(target, np.ufunc) or package_of(target) in _COMPUTING:
         return True
     is_routine = isinstance(target, FunctionType | MethodDescriptorType)
-    return is_routine and (package_of(target) == "pandas" or _is_method(target, first))
+    owners = first.options if isinstance(first, Union) else [first]
+    is_method = any(_is_method(target, owner) for owner in owners)
+    return is_routine and (package_of(target) == "pandas" or is_method)
 
 
 def _attribute(

@@ -101,6 +101,13 @@ def series_in_place(a):
     return same, before
 
 
+def recurrence(a):
+    level, reading = T, M
+    for _ in range(int(5 * a)):
+        level, reading = level * a + 1, reading * a
+    return level.sum(), reading.mean()
+
+
 def masked_operators(a):
     r = a * M
     return a - r, a / r, r**0.5, a * V + r, r % 0.3, a * UNMASKED / V
@@ -150,6 +157,7 @@ def record_fields(a):
     [
         *(least_squares, series_arithmetic, alignment, series_reductions, series_selection),
         *(series_conversion, series_in_place, masked_operators, masked_ufuncs, masked_reductions),
+        recurrence,
         *(masked_axes, masked_conversion, masked_from_arrays, masked_in_place, record_fields),
     ],
 )
@@ -212,6 +220,18 @@ def test_looking_at_labels_masks_or_a_copy_costs_no_gradient(capsys):
 
     gradient_agrees(fn, np.array([0.7, 1.1, 0.4]), backend="numpy")
     assert str(0.7 * Y) in capsys.readouterr().out
+
+
+def test_a_loop_that_may_leave_a_series_as_it_was():
+    def fn(a, trips):
+        level = T
+        for _ in range(trips):
+            level = level * a
+        return level.sum()
+
+    slope = anfir.compile(anfir.grad(fn), backend="numpy")
+    for trips in (2, 0, 3):
+        assert slope(0.5, trips) == pytest.approx(trips * 0.5 ** (trips - 1) * T.sum())
 
 
 def test_other_data_in_a_later_call():
