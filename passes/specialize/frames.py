@@ -74,6 +74,7 @@ from anfir.library.python.iteration import (
     Counted,
     Items,
     Streamed,
+    are_alike,
     are_like_constants,
     as_rows,
     for_a_loop,
@@ -570,7 +571,7 @@ class Frame:
         if site not in self.specializer.facts.expanded or not self._has_room(found):
             items = for_a_loop(found, self.specializer.copies)
         if site in self.specializer.facts.rolled and not isinstance(items, Counted):
-            items = as_rows(items)
+            items = as_rows(items, loosely=are_alike(items))
         if not isinstance(items, Counted):
             with self._copying(max(len(items), 1)):
                 return self._unrolled(body, items, initial, site)
@@ -656,7 +657,10 @@ class Frame:
         is_long = len(items) > 1 and steps * self.specializer.copies > MAX_UNROLLED_STEPS
         facts = self.specializer.facts
         must_unroll = not facts.may_roll or site in facts.unrolled or site in facts.expanded
-        return is_long and not must_unroll and are_like_constants(items)
+        if not is_long or must_unroll:
+            return False
+        # An open program is compiled many times over, so there a long loop is worth some unions.
+        return are_like_constants(items) or (facts.is_open and len(items) > 3 and are_alike(items))
 
     def _unrolled(
         self, body: FuncGraph, items: Sequence[Value], carried: Sequence[Value], site: Hashable

@@ -182,7 +182,7 @@ def _stored_attributes(found: object) -> Mapping[str, Any]:
     is_stored = any(
         type(vars(base).get("__dict__")) is GetSetDescriptorType for base in type(found).__mro__
     )
-    return object.__getattribute__(found, "__dict__") if is_stored else {}  # type: ignore[no-any-return]
+    return object.__getattribute__(found, "__dict__") if is_stored else {}
 
 
 def _has_usual_methods(found: object) -> bool:
@@ -253,7 +253,8 @@ class Profile:
 
     def note_fields(self, owner: object) -> None:
         """Guess from a dict or an object what reading it will give."""
+        cls: Any = type(owner)
         fields: Any = owner if type(owner) is dict else _stored_attributes(owner)
         for name, found in list(itertools.islice(fields.items(), MAX_FIELDS)):
-            if type(name) is str and (type(owner), name) not in self.guesses:
-                self.guesses[type(owner), name] = describe(found)
+            if type(name) is str and (cls, name) not in self.guesses:
+                self.guesses[cls, name] = describe(found)

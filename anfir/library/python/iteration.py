@@ -209,13 +209,20 @@ def are_like_constants(items: Sequence[Value]) -> bool:
     return all(is_numbers(x) and same_structure(kind_of(items[0]), kind_of(x)) for x in items)
 
 
-def as_rows(items: Sequence[Value]) -> Items:
+def are_alike(items: Sequence[Value]) -> bool:
+    """Whether they differ only in their numbers, strings and arrays."""
+    if any(is_record(item, *ITERATORS) for item in items):
+        return False
+    return all(same_structure(kind_of(items[0]), kind_of(x), loosely=True) for x in items)
+
+
+def as_rows(items: Sequence[Value], loosely: bool = False) -> Items:
     """For a real loop, if they have one structure."""
     if not items:
         return items
     kind = kind_of(items[0])
     for item in items:
-        if not same_structure(kind, kind_of(item)):
+        if not (loosely or same_structure(kind, kind_of(item))):
             return items
         kind = join(kind, kind_of(item))
     types = leaf_types(kind)
