@@ -6,12 +6,14 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from anfir.calling.replay.arrays import Contents
 from anfir.calling.replay.log import current_log
 from anfir.calling.replay.profile import Miss, OneOf, Other, Profile, Scalar, Seen
 from anfir.calling.replay.sites import Site
 
+_DECIDED = frozenset([bool, int, float, np.float64, np.int64, type(None), list, dict])
 VARIES = object()  # in place of a constant, for a number that has had two values in one call
 
 
@@ -22,6 +24,7 @@ class Expectation:
     site: Site
     expected: Seen
     by_class: dict[type, int] = attrs.Factory(dict)  # where the class alone decides
+    _by_items: dict[Hashable, int] = attrs.Factory(dict)  # for tuples, by their items' classes
     _met: set[int] = attrs.Factory(set)
 
     def __repr__(self) -> str:
@@ -35,6 +38,9 @@ class Expectation:
         position = self.by_class.get(type(found))
         if position is not None and (type(found) is not int or -(2**63) <= found < 2**63):
             return position
+        classes = _classes_in(found) if type(found) is tuple else None
+        if classes in self._by_items:
+            return self._by_items[classes]
         seen = (log := current_log()).describe(found)
         for position, option in enumerate(self.options):
             if option.covers(seen):
@@ -45,12 +51,21 @@ class Expectation:
                 is_decided = isinstance(seen, Scalar) or seen == Other(type(found))
                 if is_decided or is_any_text or found is None:
                     self.by_class[type(found)] = position
+                if classes is not None:
+                    self._by_items[classes] = position
                 return position
         self._note(seen)
         raise log.miss()
 
     def _note(self, seen: Seen) -> None:
         self.site.profile.note_result(self.site.key, self.site.kind, seen)
+
+
+def _classes_in(items: tuple[Any, ...]) -> Hashable:
+    """None unless the classes say all: of floats, of ints that fit, and of lists and dicts."""
+    classes = tuple(map(type, items))
+    fit = all(type(item) is not int or -(2**63) <= item < 2**63 for item in items)
+    return classes if fit and _DECIDED.issuperset(classes) else None
 
 
 def option_of(expected: OneOf, found: Any) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 
 from anfir.calling.replay.arrays import Contents, SharedArrays
 from anfir.calling.replay.profile import Miss, Profile, Seen, describe
+from anfir.calling.replay.reach import Slot
 from anfir.calling.replay.watching import Boundary, State, states_of
 from anfir.calling.sources import Arguments, Source
 from anfir.errors import CompileError
@@ -71,6 +72,7 @@ class Log:
         self.errors: dict[str, Any] | None = None  # NumPy's settings, if the back end changes them
         self._last: Hashable = None  # the place of the last call that is to be replayed
         self._transients: dict[int, Transient] = {}  # by the id of what they still hold
+        self._watched_ids: set[int] = set()
         self._changed: list[State] = []  # watched objects as they were before Python changed them
         self._at_miss: list[Contents | State] = []
         self._bytes = 0
@@ -90,6 +92,7 @@ class Log:
                 self.share(found)
             else:
                 self.watched += [(source, state) for state in states_of(found)]
+                self._watched_ids.add(id(found.holder if type(found) is Slot else found))
 
     def miss(self) -> Miss:
         self.has_missed = True
@@ -167,6 +170,10 @@ class Log:
         if not queue and site.place == self._last:
             self.pending, self._at_miss = {}, []
         return outcome
+
+    def may_change(self, only_stores: bool, receiver: object) -> bool:
+        """Whether a call can change a watched object. One that only stores changes its receiver."""
+        return bool(self.watched) and (not only_stores or id(receiver) in self._watched_ids)
 
     def changes(self) -> list[State]:
         """The watched objects that Python has changed. They are live from now on."""

@@ -157,7 +157,9 @@ class Site:
             log.flush_files(getattr(function, "__self__", first))
         if log.arrays.has_twins and type(first) not in CONTAINERS and not is_users_own(type(first)):
             log.arrays.update_kept()
-        is_watched = self.effect and (self.with_arrays or self.copies or log.watched)
+        is_watched = self.effect and (
+            self.with_arrays or self.copies or log.may_change(self.effect is Effect.STORES, first)
+        )
         make = self._watched if is_watched or self._looks(log) else self._unwatched
         result = make(log, function, given)
         for position in self.consumed:
@@ -179,6 +181,7 @@ class Site:
             log.pending or self.keywords or self.variables or self.with_arrays or drops
         ):
             is_simple = not (self.receiver_is_guess or log.arrays.has_twins or log.files)
+            is_simple &= not (self.effect and log.watched)
             log.lanes.update({self: log.entries} if is_simple else {})
         return box[0]
 

@@ -15,7 +15,7 @@ from anfir.passes.specialize.fallback.emulated.series import Column, as_array
 
 def differentiable(leaf: Value) -> Value:
     """The numbers to differentiate in a leaf of a function's result. Masked ones count as 0."""
-    if isinstance(leaf, Held) and hasattr(leaf.cls, "__array__"):
+    if isinstance(leaf, Held):
         raise Unsupported(
             f"the derivative of {a_or_an(describe(leaf))} that Python has made is not supported",
             "return an array",

@@ -81,6 +81,7 @@ def test_a_type_that_changes_in_a_later_call_repeats_nothing(jit, capsys):
 def test_a_miss_after_the_log_is_full_is_refused_once(jit, monkeypatch):
     def fn(x, text):
         x += 1
+        np.lib.stride_tricks.as_strided(np.ones(1000))
         return json.loads(text) * 2
 
     compiled, x = jit(fn), np.zeros(1000)

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from checks import gradient_agrees, normal
 from scipy.interpolate import CubicSpline
+from scipy.spatial import distance
 from tqdm import tqdm
 
 import anfir
@@ -124,6 +125,24 @@ def through_a_closure(x):
     return functools.cache(lambda i: x[i] * 2)(1) + x[0]
 
 
+def through_a_bar(x):
+    return sum(v for v in tqdm(x * 2, file=io.StringIO())) + x[0]
+
+
+def through_a_file(x):
+    print(x[0], file=(file := io.StringIO()))
+    return float(file.getvalue()) * x[1]
+
+
+WEIGHTS = np.zeros(2)
+PEEK = functools.lru_cache(0)(lambda: WEIGHTS[0] * 2)
+
+
+def through_a_shared_array(x):
+    WEIGHTS[0] = x[0]
+    return PEEK() * x[1]
+
+
 def through_a_callback(x):
     anfir.callback(STORE.put, x[0], like=None)
     return anfir.callback(STORE.get, like=0.0) * x[1]
@@ -134,6 +153,7 @@ def through_a_callback(x):
     [
         *(through_a_call, through_a_store, through_a_later_trip, through_text),
         *(through_an_object, through_a_closure, through_a_callback),
+        *(through_a_bar, through_a_file, through_a_shared_array),
     ],
 )
 def test_no_gradient_is_lost(fn):
@@ -211,3 +231,14 @@ def test_the_other_transforms(backend):
         anfir.hessian(lambda x: anfir.checkpoint(pure)(x).sum()), backend=backend
     )
     np.testing.assert_allclose(second(x), np.diag(-np.sin(x) * t))
+
+
+def test_a_result_that_python_holds_is_no_constant():
+    with pytest.raises(anfir.CompileError):
+        anfir.jvp(lambda x: json.loads(f"[{x}]"), (1.0,), (1.0,))
+
+
+def test_scipys_own_python_is_compiled_for_a_gradient(backend):
+    gradient_agrees(
+        lambda x: distance.mahalanobis(x, x[::-1], np.eye(3)), normal(3), backend=backend
+    )

@@ -17,10 +17,12 @@ import re
 import statistics
 import tempfile
 import textwrap
+import traceback
 import warnings
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from checks import normal
 from conformance.compare import assert_same
@@ -345,6 +347,50 @@ def objects_hold_their_own_kind(n):
 def keywords_that_we_lack(x):
     padded = np.pad(x, 1, mode="linear_ramp")
     return padded * 2, np.quantile(x, 0.3, method="hazen"), x.tobytes()[:3], math.comb(70, 35) % 7
+
+
+@case()
+def a_nameless_result_is_used_twice():
+    series = pd.Series([1.0, 2.0, 3.0, 4.0])
+    series[series > 2] += series.mean() * 2
+    return series.tolist()
+
+
+@case([0])
+def a_list_is_changed_by_python_and_then_by_us(items):
+    items += json.loads("[1]")
+    items.append(json.loads("2") * 2)
+    return len(items) * json.loads("1.5")
+
+
+@case(normal(3))
+def a_table_keeps_an_array_that_we_write(x):
+    u = x * 1.0
+    series = pd.Series(u, copy=False)
+    u += json.loads("1")
+    u[0] = 5.0
+    return series.iloc[0] * 2, {"u": u}
+
+
+@case(np.zeros(2))
+def python_is_asked_about_a_held_index(x):
+    np.add.at(x, pd.Series([0, 0, 1]), 1.0)
+    x[pd.Series([1.0, 3.0]) > 2] *= 2
+
+
+@case()
+def the_handled_exception_is_current():
+    try:
+        json.loads("{")
+    except ValueError:
+        return traceback.format_exc().splitlines()[-1]
+
+
+@case(3)
+def an_object_array_holds_our_dicts(n):
+    rows = [{"n": n}, {"n": 0}]
+    np.roll(rows, 1)[1]["n"] *= 2
+    return rows
 
 
 @pytest.mark.parametrize("name", CASES)
