@@ -19,9 +19,10 @@ holds a `Growing` list, or in one row, a `Cell`.
 1. `inputs.py` turns each argument, global and attribute that is read into a value. Numbers and
    arrays become parameters of the program. All else that it relies on becomes a *guard*
    (`calling/guards.py`), such as "`p[1]` equals "fast"".
-2. `frames.py` steps through the nodes of one function. `calls.py` decides what a call means. A
-   function of Python's or NumPy's has a rule or a definition in `anfir/library`. A user's function
-   gets one typed copy for each list of argument kinds (`instances.py`).
+2. `frames.py` steps through the nodes of one function, and `loops.py` through its loops. `calls.py`
+   decides what a call means. A function of Python's or NumPy's has a rule or a definition in
+   `anfir/library`. A user's function gets one typed copy for each list of argument kinds
+   (`instances.py`).
 3. If only the run can decide a branch, both sides are specialised and their kinds are joined
    (`library/abstract/control.py`, `kinds.py`). Kinds that differ join to a tagged `Union`. A loop
    body or a recursive function is specialised again until the kinds at its start stop widening.
@@ -39,6 +40,7 @@ assumption, and a program whose kinds never settle is refused after `MAX_RESTART
 Invariant: for every call that passes the guards, the typed graph does what Python would do, with
 the same effects and exceptions in the same order. An operation that is certain to fail compiles
 to a raise (`Raises`). One that we cannot model is refused (`Unsupported`), never approximated.
+It is then left to Python. See Note [Fallback].
 """
 
 from anfir.passes.specialize.entry import Request

@@ -25,7 +25,6 @@ from anfir.ir import (
     Parameter,
     TraceCopy,
     TraceForceWhileCond,
-    TraceForRolledBody,
     TraceGuard,
     TraceSpecialize,
     make_tuple,
@@ -43,7 +42,6 @@ from anfir.library.abstract.staging import (
     Widened,
     call,
     known,
-    refuse_unless,
     require,
 )
 from anfir.library.abstract.values import (
@@ -60,40 +58,24 @@ from anfir.library.abstract.values import (
     Value,
     dict_of,
     is_foreign,
-    is_python_number,
     is_record,
     lift,
-    python_number,
     tuple_of,
 )
 from anfir.library.attributes import match_argument
 from anfir.library.emit import fields, flat, lists
 from anfir.library.numpy.reshaping import with_shape
 from anfir.library.python import dicts, sequences, text
-from anfir.library.python.iteration import (
-    Counted,
-    Items,
-    Streamed,
-    are_alike,
-    are_like_constants,
-    as_rows,
-    for_a_loop,
-    in_use,
-    stream_or_items,
-)
-from anfir.ops.control import FOREVER
 from anfir.passes.exceptions import only_raises_again
 from anfir.passes.resolve import captured
 from anfir.passes.signals import may_come_from_signal
 from anfir.passes.specialize import imports, raising, temporaries
 from anfir.passes.specialize.fallback import policy, protocols
 from anfir.passes.specialize.fallback.operations import await_result
+from anfir.passes.specialize.loops import Loops, parts_of
 from anfir.passes.specialize.stale import refreshed
-from anfir.passes.specialize.state import Specializer, require_room
+from anfir.passes.specialize.state import Specializer
 
-MAX_EXPANDED = 64  # copies of a counted loop whose counter must be a constant
-MAX_NESTED_COPIES = 256  # the same, times those of the unrolled loops around it
-MAX_UNROLLED_STEPS = 2000  # parsed nodes in all copies of an unrolled loop; more are rolled
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _UNBOUND = Known(Missing.UNBOUND)
 _COMPOUND = (syntax.if_, syntax.while_, syntax.for_, syntax.try_)
@@ -105,13 +87,6 @@ class Consumer(Internal):
     """The body of the loop that a generator feeds."""
 
     trip: Trip
-
-
-def _items(value: Value) -> tuple[Value, ...]:
-    if value is ABSENT:
-        raise Unreachable
-    assert isinstance(value, Record)
-    return value.items
 
 
 def _variable(source: Known) -> Entry | Attribute:
@@ -128,7 +103,7 @@ def _is_iterator(value: Value) -> bool:
     return is_record(value, *ITERATORS)
 
 
-class Frame:
+class Frame(Loops):
     """One activation of a function. Its branches and loops share its values."""
 
     def __init__(
@@ -141,11 +116,10 @@ class Frame:
     ) -> None:
         """`caller` is the call in whose place a user's function runs, if it is inlined here."""
         self._caller = caller
-        self.specializer, self.values, self.is_user = specializer, values, is_user
-        self._loop_kinds: dict[CNode, list[Value]] = {}
+        super().__init__(specializer, is_user)
+        self.values = values
         self._temporaries: set[Node] = set()
         self._is_unshared: dict[Node, bool] = {}  # of the objects whose `.shape` is assigned
-        self._copies = 1  # how many times this function's unrolled loops copy the current code
         self._leaves_generator = is_generator  # in a generator, and outside any `try`
         self._earlier_stops = specializer.stops
         self._handling: Value | None = None  # the exception, in an `except` block
@@ -314,22 +288,16 @@ class Frame:
         found |= {HANDLING: self._handling} if self._handling else {}
         return {name: value for name, value in found.items() if _is_bound(value)}
 
-    def _info(self, graph: FuncGraph) -> GraphDebugInfo:
-        if not self.is_user:
-            return GraphDebugInfo()
-        link = TraceSpecialize(graph.debug_info, self.specializer.instance_number)
-        return GraphDebugInfo(trace_info=link)
-
     def _make_tuple(self, node: CNode, *items: Value) -> Value:
         for iterator in filter(_is_iterator, items if self.is_user else ()):
             keep(iterator)
         return tuple_of(items)
 
     def _make_list(self, node: CNode, *items: Value) -> Value:
-        return lists.make_list(_items(self._make_tuple(node, *items)), node)
+        return lists.make_list(parts_of(self._make_tuple(node, *items)), node)
 
     def _item(self, node: CNode, whole: Value, position: Known) -> Value:
-        return _items(whole)[position.as_a(int)]
+        return parts_of(whole)[position.as_a(int)]
 
     def _unpack(self, node: CNode, iterable: Value, count: Known, star: Known) -> Value:
         if iterable is ABSENT:
@@ -396,7 +364,7 @@ class Frame:
             if how == "*" and isinstance(value, Union):
                 raise Unsupported("`*` on a sequence whose length depends on the data")
             if how in (None, "*"):
-                args += _items(value) if how else [value]
+                args += parts_of(value) if how else [value]
                 continue
             for key, item in _keywords(value).items() if how == "**" else [(how, value)]:
                 if key in kwargs:
@@ -491,10 +459,6 @@ class Frame:
             facts.hears_signals = facts.is_stale = True
         return hears
 
-    def _allow_signal(self) -> None:
-        if self.is_user and self.specializer.facts.hears_signals:
-            ops.signal_point()
-
     def _context_method(self, node: CNode, manager: Value, name: Known) -> Value:
         def method(one: Sequence[Value]) -> Value:
             if is_foreign(one[0]):
@@ -532,180 +496,6 @@ class Frame:
                 number_node(test), lambda: self.run(a), lambda: self.run(b), infos
             )
 
-    def _trip(self, body: FuncGraph, arguments: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
-        go_on, *carried = _items(self.run(body, arguments))
-        return number_node(go_on), carried
-
-    def _while(self, node: CNode, test: Value, body: Known, *initial: Value) -> Value:
-        count = ops.select(number_node(test), FOREVER, 0)
-        kinds = self._loop_kinds.setdefault(node, [])
-        graph = body.as_a(FuncGraph)
-        is_endless = False
-
-        def trip(_: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
-            nonlocal is_endless
-            self._allow_signal()
-            go_on, carried = self._trip(graph, carried)
-            is_endless = ops.constant_or(go_on) is True or go_on is number_node(test)
-            return go_on, carried
-
-        variables = graph.parameters if self.is_user else ()
-        final = control.loop(count, initial, trip, lambda: self._info(graph), kinds, variables)
-        if is_endless:  # an endless loop without effects would be removed as dead code
-            refuse_unless(ops.invert(number_node(test)), "this loop never ends")
-        return tuple_of(final)
-
-    def _for(self, node: CNode, iterable: Value, body: Known, *initial: Value) -> Value:
-        if iterable is ABSENT:
-            raise Unreachable
-        graph = body.as_a(FuncGraph)
-        return without_unions([iterable], lambda one: self._walk(node, one[0], graph, initial))
-
-    def _walk(
-        self, node: CNode, iterable: Value, body: FuncGraph, initial: Sequence[Value]
-    ) -> Value:
-        found = stream_or_items(*in_use(iterable))
-        if isinstance(found, Streamed):
-            return self._streamed(found, body, initial)
-        site, items = (self.specializer.site, node), found
-        if site not in self.specializer.facts.expanded or not self._has_room(found):
-            items = for_a_loop(found, self.specializer.copies)
-        if site in self.specializer.facts.rolled and not isinstance(items, Counted):
-            items = as_rows(items, loosely=are_alike(items))
-        if not isinstance(items, Counted):
-            with self._copying(max(len(items), 1)):
-                return self._unrolled(body, items, initial, site)
-        if site in self.specializer.facts.expanded and (trips := self._few_trips(iterable, items)):
-            with self._copying(trips):
-                return self._unrolled(body, _OnDemand(items, range(trips)), initial, site)
-
-        def trip(i: Node, carried: Sequence[Value]) -> tuple[Node, Sequence[Value]]:
-            if ops.constant_or(count, FOREVER) > MAX_EXPANDED:
-                self._allow_signal()
-            go_on, carried = self._trip(body, [items.item(i), *carried])
-            if items.may_change:
-                go_on = ops.bitwise_and(go_on, ops.less(ops.add(i, 1), items.length()))
-            return go_on, carried
-
-        def info() -> GraphDebugInfo:
-            return GraphDebugInfo(trace_info=TraceForRolledBody(self._info(body)))
-
-        count = items.length()
-        if items.may_change:
-            count = ops.select(ops.greater(count, 0), FOREVER, 0)
-        kinds = self._loop_kinds.setdefault(node, [])
-        variables = body.parameters[1:] if self.is_user else ()
-        with self._rolling(site), self._expandable(site, _may_be_fixed(iterable, count)):
-            return tuple_of(control.loop(count, initial, trip, info, kinds, variables))
-
-    def _few_trips(self, iterable: Value, items: Counted) -> int:
-        """Of a counted loop that is to be unrolled, or 0 if it has too many."""
-        for bound in _items(iterable) if is_record(iterable, range) else ():
-            known(bound, "the bound of this loop")
-        return int(ops.constant_or(items.length(), 0)) if self._has_room(items) else 0
-
-    def _has_room(self, items: Items) -> bool:
-        trips = ops.constant_or(items.length(), 0) if isinstance(items, Counted) else len(items)
-        return bool(trips <= MAX_EXPANDED and trips * self.specializer.copies <= MAX_NESTED_COPIES)
-
-    @contextlib.contextmanager
-    def _expandable(self, site: Hashable, is_fixed: bool) -> Iterator[None]:
-        facts = self.specializer.facts
-        outer = facts.expandable, facts.fixed_loops
-        if is_fixed and site not in facts.expanded:
-            facts.expandable += (site,) if self.is_user else ()
-            facts.fixed_loops += (site,)
-        try:
-            yield
-        finally:
-            facts.expandable, facts.fixed_loops = outer
-
-    @contextlib.contextmanager
-    def _rolling(self, site: Hashable) -> Iterator[None]:
-        facts = self.specializer.facts
-        outer = facts.rolling
-        facts.rolling += (site,) if site in facts.rolled else ()
-        try:
-            yield
-        finally:
-            facts.rolling = outer
-
-    @contextlib.contextmanager
-    def _copying(self, times: int) -> Iterator[None]:
-        outer = self._copies, self.specializer.copies
-        require_room(self._copies * times)  # refuse before building the copies
-        self._copies, self.specializer.copies = (count * times for count in outer)
-        try:
-            yield
-        finally:
-            self._copies, self.specializer.copies = outer
-
-    def _streamed(self, stream: Streamed, body: FuncGraph, initial: Sequence[Value]) -> Value:
-        specializer, context = self.specializer, self.specializer.context
-
-        def trip(item: Value, state: Value) -> Value:
-            self._loop_kinds = {}
-            with specializer.within(context):
-                self._allow_signal()
-                go_on, carried = self._trip(body, [item, *_items(state)])
-            return tuple_of([python_number(go_on), tuple_of(carried)])
-
-        return _items(specializer.run_generator(stream.generator, trip, tuple_of(initial)))[1]
-
-    def _is_too_long(self, site: Hashable, items: Sequence[Value], steps: int) -> bool:
-        """Whether to roll a loop over `items`, given that one copy of its body takes `steps`."""
-        is_long = len(items) > 1 and steps * self.specializer.copies > MAX_UNROLLED_STEPS
-        facts = self.specializer.facts
-        must_unroll = not facts.may_roll or site in facts.unrolled or site in facts.expanded
-        if not is_long or must_unroll:
-            return False
-        # An open program is compiled many times over, so there a long loop is worth some unions.
-        return are_like_constants(items) or (facts.is_open and len(items) > 3 and are_alike(items))
-
-    def _unrolled(
-        self, body: FuncGraph, items: Sequence[Value], carried: Sequence[Value], site: Hashable
-    ) -> Value:
-        for position, item in enumerate(items):
-            self._loop_kinds = {}  # the loops inside may run on other types each time
-            steps = self.specializer.steps
-            go_on, carried = self._trip(body, [item, *carried])
-            if position == 0 and self._is_too_long(site, items, self.specializer.steps - steps):
-                self.specializer.facts.rolled.add(site)
-                self.specializer.facts.is_stale = True
-                break
-            if ops.constant_or(go_on) is not True:
-                return control.branch(
-                    go_on,
-                    lambda: self._unrolled(body, items[position + 1 :], carried, site),  # noqa: B023
-                    lambda: tuple_of(carried),  # noqa: B023
-                )
-        return tuple_of(carried)
-
-
-class _OnDemand(Sequence[Value]):
-    """Items that are read when their trip comes, since an earlier trip may write them."""
-
-    def __init__(self, items: Counted, positions: range) -> None:
-        self._items, self._positions = items, positions
-
-    def __len__(self) -> int:
-        return len(self._positions)
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, slice):
-            return _OnDemand(self._items, self._positions[key])
-        return self._items.item(ops.constant(self._positions[key]))
-
-
-def _may_be_fixed(iterable: Value, count: Node) -> bool:
-    """Whether a loop's number of trips is a constant, or follows from ints among the inputs."""
-    if ops.constant_or(count) is not None:
-        return True
-    bounds = _items(iterable) if is_record(iterable, range) else [NONE]
-    return all(
-        is_python_number(x) and (isinstance(x, Known) or getattr(x, "source", None)) for x in bounds
-    )
-
 
 def _is_kept(node: CNode) -> bool:
     """Whether the node is a call whose result is kept, and not just passed to `raise`."""
@@ -730,9 +520,9 @@ def _keywords(value: Value) -> Mapping[str, Value]:
     keys = dicts.keys_of(value) if isinstance(value, Record) and value.form is dict else NONE
     if not is_record(keys, tuple):
         raise Unsupported("`**` needs a dict whose keys are known at compile time")
-    if not all(isinstance(key, Known) and type(key.value) is str for key in _items(keys)):
+    if not all(isinstance(key, Known) and type(key.value) is str for key in parts_of(keys)):
         raise Raises(TypeError("keywords must be strings"))
-    return {str(known(key, "a key")): call(operator.getitem, value, key) for key in _items(keys)}
+    return {str(known(key, "a key")): call(operator.getitem, value, key) for key in parts_of(keys)}
 
 
 _OPERATORS: dict[Any, Callable[..., Value]] = {

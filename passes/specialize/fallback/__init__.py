@@ -23,5 +23,6 @@ itself never is. `policy.py` decides.
 A refusal stays one where Python would give another answer than it does in the plain function,
 as for `locals()`, or for `is` between numbers. The helper that holds it then runs in Python.
 
-No gradient passes through Python. See Note [Lost gradients].
+No gradient passes through Python. See Note [Lost gradients], and Note [Emulated objects] for the
+objects whose arithmetic is compiled for that reason.
 """
