@@ -30,7 +30,7 @@ from anfir.calling.replay.profile import Profile
 from anfir.calling.sources import Arguments
 from anfir.calling.transforms import Compiled, Transformed
 from anfir.compiling import compiling, lock
-from anfir.errors import CompileError, LostGradient, compile_error
+from anfir.errors import CompileError, LostGradient, PassError, compile_error
 from anfir.ir import FuncGraph
 
 if TYPE_CHECKING:
@@ -179,10 +179,22 @@ class CompiledFunction(Compiled):
         while True:
             try:
                 return self._compile(arguments, keywords)
-            except LostGradient as lost:
-                if self._profile.from_source.get(lost.place) is not False:
-                    raise CompileError(str(lost)) from None
-                self._profile.from_source[lost.place] = True
+            except PassError:
+                raise
+            except CompileError as error:
+                profile = self._profile
+                if (
+                    isinstance(error, LostGradient)
+                    and profile.from_source.get(error.place) is False
+                ):
+                    profile.from_source[error.place] = True
+                    profile.lost = profile.lost or str(error)
+                    continue
+                if profile.lost:  # the user's line says more than one deep in SciPy
+                    cause = str(error).partition("\n")[0]
+                    text = f"{profile.lost}\nnote: its Python source was tried, but {cause}"
+                    raise CompileError(text) from None
+                raise CompileError(*error.args) from None
 
     def run(
         self,

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from anfir.errors import Unsupported
@@ -38,4 +38,5 @@ def call_unregistered(
         return objects.construct(target, args, kwargs)
     module = getattr(target, "__module__", None)
     prefix = "" if module in (None, "builtins") else f"{module}."
+    name = target.__qualname__ if isinstance(target, FunctionType) else name
     raise Unsupported(f"calling `{prefix}{name}` is not supported", _CALLBACK)

@@ -240,6 +240,7 @@ class Profile:
         self.watches_all = False  # whether each site is watched as if it had
         # The calls of SciPy's functions that have no rule: whether to compile their Python.
         self.from_source: dict[Hashable, bool] = {}
+        self.lost = ""  # the refusal that first made one of them worth compiling
         self.warned: set[Hashable] = set()
 
     def add(self, facts: set[Hashable], fact: Hashable) -> None:

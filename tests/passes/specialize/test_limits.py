@@ -10,6 +10,7 @@ from anfir.passes import inline
 from anfir.passes.specialize import state
 
 
+@pytest.mark.usefixtures("only_strict")
 def test_compilations_of_one_function():
     f = anfir.compile(lambda items: len(items), backend="numpy")
     assert [f((1.0,) * n) for n in range(256)] == list(range(256))
