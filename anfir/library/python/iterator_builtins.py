@@ -16,6 +16,7 @@ from anfir.library.abstract.staging import Raises, call, current, known, refuse_
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
+    Held,
     Known,
     Number,
     Record,
@@ -96,15 +97,21 @@ def _iter(iterable: Value, /) -> Value:
     return recipe_or_kept(iter, lambda: call(each, items), lambda: kept(items))
 
 
+def _has_length(value: Value) -> bool:
+    if isinstance(value, Union):
+        return all(map(_has_length, value.options))
+    if isinstance(value, Held):
+        return hasattr(value.cls, "__len__")
+    if _is_users(value) and not is_record(value, tuple):
+        return special_method(value, "__len__") is not None
+    return not is_record(value, Kept, *ITERATORS)
+
+
 @rule(zip, takes_unions=True)
 def _zip(*iterables: Value, strict: Value = FALSE) -> Value:
     parts = begun(*iterables)
     if known(strict, "`strict`"):
-        if any(
-            _is_users(x) and not special_method(x, "__len__")
-            for x in iterables
-            if not is_record(x, tuple)
-        ):
+        if not all(map(_has_length, iterables)):
             raise Unsupported("a strict `zip` of this object is not supported", "make a list of it")
         sizes = [index_node(call(len, iterable)) for iterable in iterables]
         for size in sizes[1:]:  # Python would raise only after the common items

@@ -393,6 +393,15 @@ def an_object_array_holds_our_dicts(n):
     return rows
 
 
+@case([1.0, 2.0])
+def a_strict_zip_of_iterators(values):
+    words = (found[0] for found in re.finditer(r"\w", "a b"))
+    counted = zip(enumerate(values), values, strict=True)
+    return dict(zip(words, values, strict=True)), list(
+        zip(io.StringIO("a\nb"), counted, strict=True)
+    )
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_cpython(name, jit):
     fn, args = CASES[name]
