@@ -9,6 +9,7 @@ with collector.making_long_lived():
     from anfir.api.compile import compile
     from anfir.api.transforms import (
         checkpoint,
+        custom_jvp,
         custom_vjp,
         grad,
         hessian,
@@ -32,6 +33,7 @@ __all__ = [
     "check_grad",
     "checkpoint",
     "compile",
+    "custom_jvp",
     "custom_vjp",
     "debug_nans",
     "frontend",

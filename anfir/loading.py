@@ -58,9 +58,24 @@ def load_rules() -> None:
 
 
 @functools.cache
-def load_scipy_rules() -> None:
+def _load_scipy_modules() -> dict[str, str]:
+    """Gives the folders that are left, by the subpackages of SciPy that they import."""
+    package = importlib.import_module("anfir.library.scipy")
+    found = list(pkgutil.iter_modules(package.__path__))
     with _unpatched():
-        _import_all("anfir.library.scipy")
+        for module in found:
+            if not module.ispkg:
+                importlib.import_module(f"{package.__name__}.{module.name}")
+    return {f"scipy.{x.name}": f"{package.__name__}.{x.name}" for x in found if x.ispkg}
+
+
+def load_scipy_rules(is_all_wanted: bool = False) -> None:
+    """A folder such as `integrate/` waits until the program has imported `scipy.integrate`."""
+    waiting = _load_scipy_modules()
+    for name in [x for x in waiting if is_all_wanted or x in sys.modules]:
+        if folder := waiting.pop(name, None):
+            with _unpatched(), collector.making_long_lived():
+                _import_all(folder)
 
 
 def load_everything() -> None:

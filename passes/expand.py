@@ -17,6 +17,7 @@ from anfir.ir import (
 )
 from anfir.ir.inference import detect_effects
 from anfir.ops.attributes import CHECKPOINT, DERIVATIVE_ORDER, FRAMELESS, MOVED, RETRY
+from anfir.ops.slopes import differentiated_as
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff import differentiate, push_forward, sealed
 from anfir.passes.autodiff.moved import at_moved_inputs
@@ -108,7 +109,9 @@ def _drop_markers(root: FuncGraph) -> None:
     for node in nodes:
         if CHECKPOINT.of(node):
             CHECKPOINT.pop(node)
-    replace_nodes(root, {node: node.operands[0] for node in nodes if node.prim in _MARKERS})
+    twinned = (x for x in nodes if x.prim is differentiated_as and x.type == x.operands[0].type)
+    markers = [*twinned, *(node for node in nodes if node.prim in _MARKERS)]
+    replace_nodes(root, {node: node.operands[0] for node in markers})
 
 
 def _function(node: CNode) -> FuncGraph:

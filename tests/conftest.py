@@ -20,6 +20,7 @@ from anfir.ir.nodes import OPERATORS
 from anfir.ops.base import PRIMITIVES, STANDS_FOR
 
 loading.load_everything()  # some tests list the registries
+loading.load_scipy_rules(is_all_wanted=True)
 make_strict_the_default()
 os.environ["ANFIR_VERIFY"] = "1"
 os.environ.pop("ANFIR_DISABLE", None)

@@ -104,7 +104,7 @@ class CompiledFunction(Compiled):
         self.function, self.options = function, options
         self._history: Callable[[], SizeHistory] = functools.cache(lambda: lowering.SizeHistory())
         self._compilations: list[Compilation] = []
-        self._profile = Profile(options.is_strict)
+        self._profile = Profile(options.is_strict, functools.partial(_on_host, self.backend))
 
     @property
     def compilations(self) -> int:
@@ -141,6 +141,10 @@ class CompiledFunction(Compiled):
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         """Give a `custom_vjp` function its rules."""
         Transformed.defvjp(self.function, fwd, bwd)
+
+    def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        """Give a `custom_jvp` function its rule. Also a decorator."""
+        return Transformed.defjvp(self.function, rule)
 
     def lower(
         self,
@@ -267,6 +271,10 @@ class CompiledFunction(Compiled):
 
     def __repr__(self) -> str:
         return f"<compiled {getattr(self, '__qualname__', self.function)}>"
+
+
+def _on_host(backend: str, function: Any) -> CompiledFunction:
+    return backend_named("numpy" if backend == "numpy" else "native")(function, Options())
 
 
 def _flat(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tuple[str, ...]]:

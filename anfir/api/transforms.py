@@ -25,6 +25,10 @@ class CustomFunction(Function[P, R_co], Protocol[P, R_co]):
     def defvjp(self, fwd: Callable[P, tuple[Any, Any]], bwd: Callable[[Any, Any], Any]) -> None: ...
 
 
+class CustomForward(Function[P, R_co], Protocol[P, R_co]):
+    def defjvp(self, rule: F) -> F: ...
+
+
 TRANSFORMS: list[Callable[..., Any]] = []
 
 
@@ -146,6 +150,15 @@ def custom_vjp(fn: Callable[P, R]) -> CustomFunction[P, R]:
     `fwd(*args)` returns `(out, saved)`, and `bwd(saved, g)` one gradient for each argument.
     """
     return cast("CustomFunction[P, R]", _transformed(fn, transforms.CustomVjp()))
+
+
+@_also_compiled
+def custom_jvp(fn: Callable[P, R]) -> CustomForward[P, R]:
+    """`fn`, with the derivative that `.defjvp(rule)` then gives it.
+
+    `rule(primals, tangents)` returns `(out, tangent)`, and is linear in the tangents.
+    """
+    return cast("CustomForward[P, R]", _transformed(fn, transforms.CustomJvp()))
 
 
 @_also_compiled

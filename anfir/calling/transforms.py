@@ -37,6 +37,14 @@ class Transformed:
             raise TypeError("`fwd` and `bwd` must be functions")
         self.rules = fwd, bwd
 
+    def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        if not isinstance(getattr(self, "options", None), CustomJvp):
+            raise TypeError("only what `custom_jvp` returns takes such a rule")
+        if not callable(rule):
+            raise TypeError("the rule must be a function")
+        self.rules = (rule,)
+        return rule
+
 
 @attrs.frozen
 class Gradient:
@@ -107,6 +115,11 @@ class Shard:
 
 @attrs.frozen
 class CustomVjp:
+    pass
+
+
+@attrs.frozen
+class CustomJvp:
     pass
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from anfir.ops.base import STANDS_FOR, Primitive
 from anfir.ops.matrix_products import matmul_stacks
 
 loading.load_everything()
+loading.load_scipy_rules(is_all_wanted=find_spec("scipy") is not None)
 _INTERNAL: tuple[str, ...] = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
 _INTERNAL += ("anfir.api.", "anfir.calling.", "anfir.ops.", "anfir.passes.")
 _INTERNAL += ("operator.attrgetter(", "operator.methodcaller(")  # these have rows as members

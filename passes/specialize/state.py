@@ -96,6 +96,7 @@ class Specializer(abc.ABC):
         self.instance_number: object = 0
         self._inlined: list[FuncGraph] = []
         self.derivative_order = 0  # how many derivatives are taken of the current code
+        self.open_rules: tuple[Hashable, ...] = ()  # the `custom_jvp`s whose rules enclose it
         self.redirections: tuple[Redirection, ...] = ()  # of those derivatives, outermost first
         self.cells_read: dict[int, CellRead] = {}  # by the id of the value that was read
         self.transforms = 0  # how many transforms enclose the current code
@@ -212,6 +213,16 @@ class Specializer(abc.ABC):
         if place not in profile.reached:
             parts = [layouts.Constant(profile), layouts.Constant(place)]
             self.end_in_miss(layouts.Call(expectations.reached, parts))
+
+    def has_met_rare_case(self) -> bool:
+        return (*self.path, "rare") in self.facts.profile.reached
+
+    def await_rare_case(self) -> Value:
+        """End this path, unless a run has come this far."""
+        if not self.has_met_rare_case():
+            parts = [layouts.Constant(self.facts.profile), layouts.Constant((*self.path, "rare"))]
+            self.end_in_miss(layouts.Call(expectations.reached, parts))
+        return NONE
 
     def require_fallback(self, cause: str) -> None:
         if self.is_tentative or self.facts.profile.is_strict:

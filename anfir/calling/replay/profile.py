@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 import sys
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -34,6 +34,12 @@ class Miss(CompileError):
 
     def __init__(self, cause: str = "a call of Python gave a new kind of result") -> None:
         super().__init__(cause)
+
+
+class Private:
+    """Base of the objects that the library keeps in Python. The program never sees one."""
+
+    __slots__ = ()
 
 
 @attrs.frozen
@@ -222,11 +228,17 @@ def widened(old: Seen, new: Seen) -> Seen:
     return options[0] if len(options) == 1 else OneOf(tuple(options))
 
 
+def _itself(function: Any) -> Any:
+    return function
+
+
 class Profile:
     """It only grows, so what one program did through Python, the next one does so too."""
 
-    def __init__(self, is_strict: bool = False) -> None:
+    def __init__(self, is_strict: bool = False, compile: Callable[[Any], Any] = _itself) -> None:
         self.is_strict = is_strict  # whether what would run in Python is refused
+        self.compile = compile  # for the functions that solvers call
+        self.callbacks: dict[object, Any] = {}  # those functions' programs, by their code
         self.version = 0
         self.results: dict[Hashable, Seen] = {}  # by site
         # First guesses, each of which may save a miss: by class and name for attributes and

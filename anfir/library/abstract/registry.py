@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 
+from anfir import loading
 from anfir.errors import Unsupported
 from anfir.library.abstract.control import split
 from anfir.library.abstract.values import Record, Union, Value
@@ -55,6 +56,8 @@ SAMPLES: dict[object, Sequence[str]] = {}
 
 def stand_in(function: Any) -> Any:
     """What is compiled for a function of an optional package. Any other stands for itself."""
+    if "scipy" in sys.modules:  # reading `scipy.optimize` may just have imported it
+        loading.load_scipy_rules()
     name = getattr(function, "__name__", None)
     if inspect.ismethod(function):
         return method_stand_in(function.__self__, function.__name__) or function
@@ -106,7 +109,10 @@ def definition(*callables: object, samples: Sequence[str] = ()) -> Callable[[F],
 
 
 def library_class(stands_for: type) -> Callable[[C], C]:
-    """Register a class whose methods anfir compiles. Its `rebuild` makes the real object."""
+    """Register a class whose methods anfir compiles. Its `rebuild` makes the real object.
+
+    Its `other_attribute(self, name)`, if it has one, does the work of `__getattr__`.
+    """
 
     def register(cls: C) -> C:
         LIBRARY_CLASSES[cls] = stands_for

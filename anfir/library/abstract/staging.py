@@ -206,6 +206,20 @@ class Stage(Protocol):
     def items_of_held(self, iterable: Value) -> Value:
         """A generator of the items that Python's iterator over it gives."""
 
+    def ask_python(
+        self, function: Callable[..., object], args: Sequence[Value], label: str = ""
+    ) -> Value:
+        """See `usually_gives`. `label` tells apart the calls that one operation makes."""
+
+    def run_solver(self, function: Callable[..., object], args: Sequence[Value]) -> Value:
+        """See `solver`."""
+
+    def has_met_rare_case(self) -> bool:
+        """Whether a run has come to this place's `await_rare_case`."""
+
+    def await_rare_case(self) -> Value:
+        """End this path in a miss, unless a run has come this far."""
+
     def make_live(self, value: Value) -> None:
         """Restart with this container or iterator as a real object of Python's, if it can be."""
 

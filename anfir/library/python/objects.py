@@ -143,6 +143,8 @@ def class_attribute(cls: type, name: str, instance: Value | None = None) -> Valu
     found = current.stage.class_attribute(cls, name)
     if found is None and hasattr(LIBRARY_CLASSES.get(cls), name):
         raise Unsupported(f"`{LIBRARY_CLASSES[cls].__name__}.{name}` is not supported")
+    if found is None and cls in LIBRARY_CLASSES and instance and hasattr(cls, "other_attribute"):
+        return call(cls.other_attribute, instance, name)
     return _missing(cls, name) if found is None else _bound(found, instance, cls)
 
 

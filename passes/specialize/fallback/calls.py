@@ -27,7 +27,7 @@ from anfir.library.abstract.values import (
     python_type,
 )
 from anfir.ops import layouts
-from anfir.passes.specialize.fallback import live, policy, protocols
+from anfir.passes.specialize.fallback import asking, live, policy, protocols
 from anfir.passes.specialize.fallback.handing import within
 from anfir.passes.specialize.fallback.operations import (
     as_real_object,
@@ -185,6 +185,14 @@ class Fallback(Specializer):
         if isinstance(value, Cell):
             return protocols.new_cell(self)
         return as_real_object(self, value)
+
+    def ask_python(
+        self, function: Callable[..., object], args: Sequence[Value], label: str = ""
+    ) -> Value:
+        return asking.ask_python(self, function, args, label)
+
+    def run_solver(self, function: Callable[..., object], args: Sequence[Value]) -> Value:
+        return asking.run_solver(self, function, args)
 
     def items_of_held(self, iterable: Value) -> Value:
         return protocols.items(self, iterable)

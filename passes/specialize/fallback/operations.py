@@ -56,6 +56,7 @@ class Manner:
     channel: str = ALL_OF_PYTHON
     sees_exception: bool = False  # it may ask which exception is being handled
     wants_text: bool = False  # strings in the result are compiled in
+    compiles_functions: bool = False  # it calls those that it is given through `natively`
     is_boxing: bool = False  # its one argument is a new container, which is to be live
 
 
@@ -107,7 +108,7 @@ def in_python(
         is_temporary=node is not None and specializer.parsed.is_temporary(node),
         consumed=tuple(k for k, x in enumerate(operands) if _is_consumed(specializer, x)),
     )
-    if manner.cause:
+    if manner.cause and not manner.compiles_functions:
         for found in handing.functions:
             _note_function(specializer, found, manner.cause)
     site.receiver_is_guess &= site.key not in site.profile.reached

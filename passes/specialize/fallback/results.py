@@ -49,7 +49,9 @@ def any_text(seen: Seen) -> Seen:
 
 
 def is_data(seen: Seen) -> bool:
-    """Whether all of it gets a native form."""
+    """Whether all of it gets a native form, or stays with the library."""
+    if isinstance(seen, profile.Other) and seen.cls is not None:
+        return issubclass(seen.cls, profile.Private)
     if isinstance(seen, profile.Parts | profile.OneOf):
         return all(map(is_data, seen.items if isinstance(seen, profile.Parts) else seen.options))
     return not isinstance(seen, profile.Other | profile.Anything)

@@ -8,8 +8,10 @@ from anfir.library.abstract.registry import without_unions
 from anfir.library.abstract.values import NONE, Array, Record, Union, Value
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms import (
+    asides,  # noqa: F401 (registers rules)
     callbacks,  # noqa: F401 (registers a rule)
     custom,
+    custom_forward,
     derivatives,
     jacobians,
     maps,
@@ -33,6 +35,7 @@ _RULES: dict[type, Callable[..., Value]] = {
     transforms.Vmap: maps.vmap,
     transforms.Shard: shards.shard,
     transforms.CustomVjp: custom.custom_vjp,
+    transforms.CustomJvp: custom_forward.custom_jvp,
     transforms.Checkpoint: markers.checkpoint,
     transforms.MixedPrecision: precision.mixed_precision,
 }

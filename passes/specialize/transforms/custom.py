@@ -6,6 +6,7 @@ import attrs
 
 from anfir import ops
 from anfir.calling.transforms import (
+    CustomJvp,
     CustomVjp,
     Transformed,
 )
@@ -38,18 +39,25 @@ from anfir.passes.specialize.transforms.snapshots import Snapshot, as_of_now
 from anfir.passes.specialize.transforms.staged import Call, Staged
 
 
-def _defvjp(function: Value, fwd: Value, bwd: Value) -> Value:
+def _give_rules(function: Value, kind: type, mode: str, *rules: Value) -> None:
     assert isinstance(function, Record)
-    if (
-        not isinstance(function.detail, CustomVjp)
-        or function.home is not ops.current_builder().graph
-    ):
-        raise Unsupported("in compiled code, `defvjp` must directly follow its `custom_vjp`")
-    function.items = function.items[0], fwd, bwd
+    if not isinstance(function.detail, kind) or function.home is not ops.current_builder().graph:
+        raise Unsupported(f"in compiled code, `def{mode}` must directly follow its `custom_{mode}`")
+    function.items = function.items[0], *rules
+
+
+def _defvjp(function: Value, fwd: Value, bwd: Value) -> Value:
+    _give_rules(function, CustomVjp, "vjp", fwd, bwd)
     return NONE
 
 
+def _defjvp(function: Value, rule: Value) -> Value:
+    _give_rules(function, CustomJvp, "jvp", rule)
+    return rule
+
+
 METHODS[Transformed, "defvjp"] = rule(_defvjp)(_defvjp)
+METHODS[Transformed, "defjvp"] = rule(_defjvp)(_defjvp)
 
 
 def custom_vjp(target: Call, options: CustomVjp, *rules: Value) -> Value:

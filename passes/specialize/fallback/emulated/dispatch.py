@@ -30,7 +30,6 @@ from anfir.library.abstract.values import (
 from anfir.library.python.classes import guarded_defining_class
 from anfir.passes.specialize.fallback import protocols
 from anfir.passes.specialize.fallback.emulated import masked, masked_functions, series
-from anfir.passes.specialize.fallback.emulated.intrinsics import await_rare_case
 from anfir.passes.specialize.fallback.emulated.operands import (
     DECLINED,
     as_arrays,
@@ -121,7 +120,7 @@ def on_emulated(
     def finished(results: Sequence[Value]) -> Value:
         (one,) = results
         if one == DECLINED:
-            await_rare_case(specializer)  # it may have declined an operand's presumed dtype
+            specializer.await_rare_case()  # it may have declined an operand's presumed dtype
             return _in_python(specializer, target, args, kwargs)
         is_boxed = is_record(one, Emulated) and is_always_real(specializer, python_type(one))
         return as_real_object(specializer, one) if is_boxed else one
@@ -129,7 +128,7 @@ def on_emulated(
     try:
         result = with_unpacked(values, _with_keywords(model, kwargs))
     except (Raises, Unsupported):
-        await_rare_case(specializer)  # for the same reason
+        specializer.await_rare_case()  # for the same reason
         raise
     return without_unions([result], finished)
 
@@ -140,7 +139,7 @@ def _call_option(specializer: Specializer, target: Any, /, *args: Value, **kwarg
         return call(target, *args, **kwargs)
     if (modelled := on_emulated(specializer, target, args, kwargs)) is not None:
         return modelled
-    await_rare_case(specializer)  # as where a loop that starts from it makes no trip
+    specializer.await_rare_case()  # as where a loop that starts from it makes no trip
     return _in_python(specializer, target, args, kwargs)
 
 

@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 
 from anfir.calling.replay.log import current_log
-from anfir.calling.replay.profile import Constant, NDArray, Other, Parts, Scalar, is_native_dtype
-from anfir.passes.specialize.fallback.emulated.intrinsics import Private, usually_gives
+from anfir.calling.replay.profile import (
+    Constant,
+    NDArray,
+    Other,
+    Parts,
+    Private,
+    Scalar,
+    is_native_dtype,
+)
+from anfir.library.abstract.asking import usually_gives
 
 _OBJECT_BYTES = 2048  # roughly what a Series takes beside its numbers
 

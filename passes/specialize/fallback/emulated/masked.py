@@ -11,13 +11,9 @@ from typing import Any
 import numpy as np
 
 from anfir.calling.replay.profile import Constant, NDArray, Parts, is_native_dtype
+from anfir.library.abstract.asking import rarely, usually_gives
 from anfir.library.abstract.registry import definition
-from anfir.passes.specialize.fallback.emulated.intrinsics import (
-    is_emulated,
-    rarely,
-    read_only,
-    usually_gives,
-)
+from anfir.passes.specialize.fallback.emulated.intrinsics import is_emulated, read_only
 from anfir.passes.specialize.fallback.live import Emulated
 
 _DEFAULT_FILL = 1e20

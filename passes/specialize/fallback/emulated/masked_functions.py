@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from anfir.library.abstract.asking import rarely
 from anfir.library.abstract.registry import definition
-from anfir.passes.specialize.fallback.emulated.intrinsics import is_emulated, rarely
+from anfir.passes.specialize.fallback.emulated.intrinsics import is_emulated
 from anfir.passes.specialize.fallback.emulated.masked import METHODS, Masked, data_of, mask_of
 
 

@@ -11,7 +11,7 @@ from anfir.library.abstract.registry import (
     library_class,
     without_inner_unions,
 )
-from anfir.library.abstract.staging import call
+from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import (
     NONE,
     Growing,
@@ -23,7 +23,6 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.passes.specialize.fallback.emulated import labels, masked, series
-from anfir.passes.specialize.fallback.emulated.intrinsics import ask_python
 from anfir.passes.specialize.fallback.handing import within
 from anfir.passes.specialize.fallback.live import Emulated
 
@@ -90,7 +89,7 @@ def with_unpacked(
         def made(parts: Any) -> Value:
             return DECLINED if parts == NONE else onwards([*done, call(make, *parts.items)])
 
-        return without_inner_unions(ask_python(unpack, [value], place), made)
+        return without_inner_unions(current.stage.ask_python(unpack, [value], place), made)
 
     return onwards([])
 

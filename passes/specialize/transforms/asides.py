@@ -1,0 +1,76 @@
+"""Calls that only a derivative makes. See Note [Solvers]."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from anfir import ops
+from anfir.analysis.aliases import has_memory
+from anfir.calling.replay.sites import site_in
+from anfir.calling.transforms import stop_gradient
+from anfir.ir import CNode, FuncGraph, Node, TraceGradFprop, graphs
+from anfir.ir.types import NOTHING, Rows, is_inexact
+from anfir.library.abstract.kinds import as_leaves, from_leaves, kind_of
+from anfir.library.abstract.registry import rule
+from anfir.library.abstract.solving import aside, has_effects, held
+from anfir.library.abstract.staging import Unreachable, call, current
+from anfir.library.abstract.values import ABSENT, Known, Value
+from anfir.passes import wrappers
+from anfir.passes.specialize.state import Specializer
+from anfir.passes.specialize.transforms.staged import Call, Staged
+
+
+def _staged(function: Value, args: Sequence[Value], is_held: bool) -> Staged:
+    specializer = cast("Specializer", current.stage)
+    target = Call(specializer, function, args, {})
+    given, orders = target.packed(), -specializer.derivative_order if is_held else 0
+    instance = target.instance(
+        kind_of(given), lambda x: target.unpacked(x).run(), TraceGradFprop, orders
+    )
+    operands = as_leaves(given, instance.arguments)
+    return target.closed(Staged(instance.graph, operands, instance.result))
+
+
+def _only_acts(node: CNode) -> bool:
+    """Whether it prints, or calls Python for no result."""
+    python = ops.PythonCall.of(node)
+    is_statement = python is not None and python.result_type == NOTHING
+    return node.prim is ops.print_ or bool(python and is_statement and site_in(python.layout))
+
+
+def _acts(graph: FuncGraph) -> bool:
+    return any(_only_acts(node) for inner in graphs(graph) for node in inner.order)
+
+
+def _stopped(node: Node) -> Node:
+    return ops.stop_gradient(node) if isinstance(node.type, Rows) or is_inexact(node.type) else node
+
+
+def _call_aside(function: Value, args: Sequence[Value], is_held: bool) -> Value:
+    staged = _staged(function, args, is_held)
+    for graph in graphs(staged.graph):
+        graph.order = [node for node in graph.order if not _only_acts(node)]
+    written = wrappers.written_parameters(staged.graph)
+    operands = list(map(_stopped, staged.operands)) if is_held else staged.operands
+    copies = (ops.duplicate(x) if k in written else x for k, x in enumerate(operands))
+    results = wrappers.call(staged.graph, list(copies))
+    if staged.result is ABSENT:
+        raise Unreachable
+    return from_leaves(staged.result, iter(results))
+
+
+@rule(aside)
+def _aside(function: Value, /, *args: Value) -> Value:
+    return _call_aside(function, args, is_held=False)
+
+
+@rule(held)
+def _held(function: Value, /, *args: Value) -> Value:
+    # The function may read floats from Python, or a differentiated object by another route.
+    return call(stop_gradient, _call_aside(function, args, is_held=True))
+
+
+@rule(has_effects)
+def _has_effects(function: Value, /, *args: Value) -> Value:
+    staged = _staged(function, args, is_held=True)
+    written = (staged.operands[k] for k in wrappers.written_parameters(staged.graph))
+    return Known(staged.result is ABSENT or _acts(staged.graph) or any(map(has_memory, written)))
