@@ -11,6 +11,7 @@ import attrs
 
 from anfir.frontend.source import Function
 
+_SINGLETONS = ast.expr_context | ast.operator | ast.unaryop | ast.boolop | ast.cmpop  # in a parse
 _LOOPS = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp
 
 
@@ -133,8 +134,8 @@ def _changed_after_capture(
     in_loops: set[ast.AST] = set()
     for node in nodes:
         if isinstance(node, _LOOPS | ast.Assign | ast.AugAssign | ast.AnnAssign | ast.NamedExpr):
-            spanned = list(own_nodes([node]))
-            end = max(map(order.__getitem__, spanned)) + 1
+            spanned = [part for part in own_nodes([node]) if not isinstance(part, _SINGLETONS)]
+            end = max(map(order.__getitem__, spanned))
             moments.update((part, max(moments[part], end)) for part in spanned)
             in_loops.update(spanned if isinstance(node, _LOOPS) else ())
     bindings = defaultdict(list)

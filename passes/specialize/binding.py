@@ -42,4 +42,4 @@ def defaults_of(closure: Record, captured: int) -> dict[str, Value]:
     """The closure's default arguments by name. Its items hold them after the captured values."""
     parameters = closure.detail_as(Body).graph.flags["signature"].parameters.values()
     optional = [parameter.name for parameter in parameters if parameter.default is ...]
-    return dict(zip(optional, closure.items[captured:], strict=True))
+    return dict(zip(optional, closure.items[captured : captured + len(optional)], strict=True))

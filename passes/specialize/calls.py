@@ -61,6 +61,7 @@ from anfir.passes.specialize.fallback import policy
 from anfir.passes.specialize.fallback.calls import Fallback
 from anfir.passes.specialize.faults import watched_call
 from anfir.passes.specialize.frames import Consumer, Frame
+from anfir.passes.specialize.function_attributes import access
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.instances import call_instance
 from anfir.passes.specialize.state import Keywords, require_room
@@ -114,6 +115,8 @@ class Interpreter(Fallback):
             return self.call(function.items[0], [function.items[1], *args], kwargs, inline)
         if is_foreign(function):
             return self.call_held(function, args, kwargs)
+        if isinstance(function, Known) and (result := access(self, function.value, args)):
+            return result
         if isinstance(function, Known) and (result := policy.on_held(self, function, args, kwargs)):
             return result
         self.is_result_dropped = False

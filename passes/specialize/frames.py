@@ -72,6 +72,7 @@ from anfir.passes.signals import may_come_from_signal
 from anfir.passes.specialize import imports, raising, temporaries
 from anfir.passes.specialize.fallback import policy, protocols
 from anfir.passes.specialize.fallback.operations import await_result
+from anfir.passes.specialize.function_attributes import namespace_for
 from anfir.passes.specialize.loops import Loops, parts_of
 from anfir.passes.specialize.stale import refreshed
 from anfir.passes.specialize.state import Specializer
@@ -326,14 +327,7 @@ class Frame(Loops):
         return undefined()
 
     def _rebind(self, node: CNode, source: Known, value: Value) -> Value:
-        variable = _variable(source)
-        if live := self.specializer.live_variable(variable):
-            return protocols.write_variable(self.specializer, live, value)
-        cell = self.specializer.read(variable, node.debug_info.name, self.is_user)
-        if not isinstance(cell, Cell):
-            self.specializer.facts.changing.add(self.specializer.inputs.storage(variable))
-            raise Restart
-        return fields.write_cell(cell, value)
+        return self.specializer.rebind(_variable(source), node.debug_info.name, value)
 
     def _bound(self, node: CNode, value: Value, name: Known, error: Known) -> Value:
         if value == _UNBOUND:
@@ -398,6 +392,7 @@ class Frame(Loops):
     def _closure(self, node: CNode, graph: Known, *defaults: Value) -> Value:
         free = self.specializer.parsed.free[graph.as_a(FuncGraph)]
         items = (*(self.values[variable] for variable in free), *defaults)
+        items += (*namespace_for(self.specializer, node, graph.as_a(FuncGraph)),)
         return Record(Closure, items, Body(graph.as_a(FuncGraph), self.is_user))
 
     def _make_cell(self, node: CNode) -> Value:

@@ -1,7 +1,7 @@
 """The parsed and resolved graphs of one compilation. They outlive its restarts."""
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from types import CodeType, FunctionType
 from typing import Any
@@ -35,6 +35,7 @@ class Parsed:
         self._shared: dict[CodeType, FuncGraph] = {}
         self.free: dict[FuncGraph, list[Node]] = {}
         self.stopping: set[Node] = set()  # the steps of generators that may raise StopIteration
+        self.makers = Counter[FuncGraph]()  # how many nodes make each nested function
         self.reshaped: set[Node] = set()  # the objects whose `.shape` is assigned
         self.users: defaultdict[Node, list[CNode]] = defaultdict(list)
         self._using_graphs: defaultdict[Node, list[FuncGraph]] = defaultdict(list)
@@ -86,6 +87,9 @@ class Parsed:
             for graph in free:
                 self.reshaped.update(
                     x.operands[0] for x in graph.order if x.prim is syntax.set_shape
+                )
+                self.makers.update(
+                    x.operands[0].value for x in graph.order if x.prim is syntax.closure
                 )
                 for used in [*(x for node in graph.order for x in node.inputs), graph.output]:
                     self._using_graphs[used].append(graph)

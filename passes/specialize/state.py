@@ -332,6 +332,10 @@ class Specializer(abc.ABC):
     def read_live(self, variable: Variable, error: Exception) -> Value: ...
 
     @abc.abstractmethod
+    def rebind(self, source: Entry | Attribute, name: str, value: Value) -> Value:
+        """Assign to a global, or to a variable of a function outside the compiled code."""
+
+    @abc.abstractmethod
     def is_function(self, value: Value) -> bool: ...
 
     @abc.abstractmethod

@@ -13,6 +13,10 @@ def _apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+# With globals of its own it is not taken for one of our functions, which are never parsed.
+_APPLY = FunctionType(_apply.__code__, {"__name__": "solver"})
+
+
 def _code_in(function: object) -> object:
     while isinstance(function, MethodType | functools.partial):
         function = function.__func__ if isinstance(function, MethodType) else function.func
@@ -27,5 +31,5 @@ def natively(function: Any) -> Any:
     if profile is None or code is None:
         return function
     if code not in profile.callbacks:
-        profile.callbacks[code] = profile.compile(_apply)
+        profile.callbacks[code] = profile.compile(_APPLY)
     return functools.update_wrapper(functools.partial(profile.callbacks[code], function), function)

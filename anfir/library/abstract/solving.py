@@ -23,14 +23,22 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from anfir.calling.replay.profile import Seen
-from anfir.calling.transforms import Gradient, Jacobian, Transformed
+from anfir.calling.transforms import Checkpoint, Gradient, Jacobian, Transformed
 from anfir.library.abstract.asking import PRESUMED
-from anfir.library.abstract.registry import rule
+from anfir.library.abstract.registry import STAND_INS, rule
 from anfir.library.abstract.staging import current
 from anfir.library.abstract.values import Record, Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
+
+
+SOLVERS: set[object] = set()  # the models that take any object, to pass it on to a function
+
+
+def stand_in_for_solvers(module: str, *models: Callable[..., Any]) -> None:
+    STAND_INS.update({(module, model.__name__): model for model in models})
+    SOLVERS.update(models)
 
 
 def aside(function: Callable[..., R], /, *args: Any) -> R:
@@ -46,6 +54,11 @@ def held(function: Callable[..., R], /, *args: Any) -> R:
 def has_effects(function: Callable[..., Any], /, *args: Any) -> bool:
     """Whether `aside` would change the call. It is known at compile time, and calls nothing."""
     return True
+
+
+def parameter_count(function: Callable[..., Any]) -> int:
+    """How many arguments it takes by position."""
+    raise NotImplementedError("only compiled code calls this")
 
 
 def solver(gives: Seen | None = None) -> Callable[[F], F]:
@@ -80,3 +93,12 @@ def _gradient_of(function: Value) -> Value:
 @rule(jacobian_of)
 def _jacobian_of(function: Value) -> Value:
     return Record(Transformed, (function,), Jacobian(0, has_aux=False, is_square=True))
+
+
+def checkpointed(function: F) -> F:
+    return function
+
+
+@rule(checkpointed)
+def _checkpointed(function: Value) -> Value:
+    return Record(Transformed, (function,), Checkpoint())

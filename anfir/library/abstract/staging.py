@@ -78,6 +78,7 @@ class Facts:
     kept_iterators: set[Hashable] = attrs.Factory(set)  # the sites of those that need a position
     tuples_with_attributes: dict[type, set[Any]] = attrs.Factory(dict)  # their sources, by class
     wrappers: set[Hashable] = attrs.Factory(set)  # the graphs of closures that `wraps` has changed
+    with_attributes: set[Hashable] = attrs.Factory(set)  # those of closures that are given some
     copied_back: set[Hashable] = attrs.Factory(set)  # cells that a differentiated function assigns
     differentiated: Set[Hashable] = frozenset()  # sites that the current gradient has copied
     rolled: set[Hashable] = attrs.Factory(set)  # loops over constants that are too long to unroll

@@ -26,6 +26,7 @@ from anfir.library.abstract.values import (
     Value,
     python_type,
 )
+from anfir.library.emit import fields
 from anfir.ops import layouts
 from anfir.passes.specialize.fallback import asking, live, policy, protocols
 from anfir.passes.specialize.fallback.handing import within
@@ -199,6 +200,14 @@ class Fallback(Specializer):
 
     def read_live(self, variable: Variable, error: Exception) -> Value:
         return protocols.read_variable(self, variable, error)
+
+    def rebind(self, source: Entry | Attribute, name: str, value: Value) -> Value:
+        if variable := self.live_variable(source):
+            return protocols.write_variable(self, variable, value)
+        if not isinstance(cell := self.read(source, name, guarded=True), Cell):
+            self.facts.changing.add(self.inputs.storage(source))
+            raise Restart
+        return fields.write_cell(cell, value)
 
     def call_held(self, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
         return policy.whole_call(self, function, args, kwargs, protocols.IS_HELD)

@@ -123,9 +123,17 @@ class Handing:
     """Each method gives a value that `layout_of` can describe, and that Python may have."""
 
     def __init__(
-        self, specializer: Specializer, given_away: Collection[CNode], only_reads: bool
+        self,
+        specializer: Specializer,
+        given_away: Collection[CNode],
+        only_reads: bool,
+        takes_copies: bool = False,
     ) -> None:
-        """`only_reads`: the callee keeps and changes no container, so that a copy will do."""
+        """`only_reads`: the callee keeps and changes no container, so that a copy will do.
+
+        It may still keep what a container holds, as NumPy does, unless it `takes_copies`.
+        """
+        self._takes_copies = takes_copies
         self._specializer, self._given_away, self._only_reads = specializer, given_away, only_reads
         self.has_copied = False  # since this was last reset
         self.functions: list[FunctionType | Any] = []  # the functions and codes that Python may run
@@ -194,7 +202,8 @@ class Handing:
             self.functions.append((found.outer.function, code))
         variables, shared = {}, []
         for name, value in found.variables.items():
-            is_copied = self._is_frozen(value) or self._specializer.facts.profile.is_strict
+            is_copied = self._takes_copies or self._is_frozen(value)
+            is_copied |= self._specializer.facts.profile.is_strict
             if isinstance(value, Cell) and is_copied and not found.assigns(name):
                 value = fields.read_cell(value, lambda: Known(Missing.UNBOUND))
             elif name in found.cells:
@@ -206,6 +215,8 @@ class Handing:
         defaults = {name: self.of(dict_of(given)) for name, given in found.defaults.items()}
         parts = Known(found.codes), Known(tuple(shared)), dict_of(defaults), dict_of(variables)
         function, body = _made(closures.real_function, [outer, *parts]), closure.detail_as(Body)
+        if body.graph in self._specializer.facts.with_attributes:
+            function = _made(_with_attributes, [function, self.of(closure.items[-1])])
         if body.wrapped is not None:
             return _made(functools.update_wrapper, [function, self.of(closure.items[body.wrapped])])
         if body.graph in self._specializer.facts.wrappers:
@@ -215,6 +226,10 @@ class Handing:
     def _is_frozen(self, value: Value) -> bool:
         """Inside a transform, floats that went live could never come back."""
         return self._specializer.transforms > 0 and holds_floats(value)
+
+    def _may_copy(self, value: Value) -> bool:
+        is_read = self._only_reads and is_plain_data(value)
+        return self._takes_copies or is_read or self._is_frozen(value)
 
     def _container(self, value: Value) -> Value:
         specializer = self._specializer
@@ -229,7 +244,7 @@ class Handing:
         makers = makers_of(value)
         if makers and all(maker in self._given_away for maker in makers):
             return self.given_away(value)
-        if not ((self._only_reads and is_plain_data(value)) or self._is_frozen(value)):
+        if not self._may_copy(value):
             make_live(specializer, value)
         self.has_copied = True
         if isinstance(value, Record) and not can_be_built(value):
@@ -256,7 +271,7 @@ class Handing:
         if _is_container(kind) and not isinstance(getattr(kind, "handle", None), Opaque):
             makers = makers_of(kind)
             if not (makers and all(maker in self._given_away for maker in makers)):
-                if not ((self._only_reads and is_plain_data(kind)) or self._is_frozen(kind)):
+                if not self._may_copy(kind):
                     make_live(self._specializer, kind)
                 self.has_copied = True
         elif isinstance(kind, Record) and _is_container(kind):
@@ -273,6 +288,11 @@ class Handing:
 
 def _itself(found: object) -> object:
     return found
+
+
+def _with_attributes(function: FunctionType, namespace: object) -> FunctionType:
+    function.__dict__ = vars(namespace)
+    return function
 
 
 def _made(make: Callable[..., Any], parts: Sequence[Value], as_copy: bool = False) -> Value:

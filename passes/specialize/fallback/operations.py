@@ -1,6 +1,6 @@
 """Emits one operation as a call of Python. See Note [Fallback]."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -11,7 +11,7 @@ from anfir.calling.origins import is_users_own
 from anfir.calling.replay import expectations, sites
 from anfir.calling.replay.profile import Other, Seen, widened
 from anfir.calling.replay.sites import HANDLING, Effect, Site
-from anfir.ir import CNode, Location
+from anfir.ir import Location
 from anfir.ir.types import NOTHING, OBJECT
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
@@ -72,13 +72,14 @@ def in_python(
     specializer.open_up()
     specializer.is_result_dropped = False
     callee, node = lift(function), specializer.node
-    given_away: Collection[CNode] = set(
-        live.temporaries(specializer, node.operands) if node else ()
-    )
+    given_away = set(live.temporaries(specializer, node.operands) if node else ())
+    if node and manner.compiles_functions:  # the solver's model has made a dict of the options
+        given_away.add(node)
     if manner.channel in (ALL_OF_PYTHON, PURE) and not manner.only_reads:
         parts = [x for value in (callee, *args, *kwargs.values()) for x in within(value)]
         live.require_real(specializer, parts[2:] if manner.is_boxing else parts)
-    handing = Handing(specializer, given_away, manner.only_reads)
+    takes_copies = manner.only_reads and manner.compiles_functions
+    handing = Handing(specializer, given_away, manner.only_reads, takes_copies)
     operands, copies = [handing.of(callee)], []
     variables = specializer.mentioned if manner.label == "call" else {}
     if HANDLING in variables and not manner.sees_exception:

@@ -15,7 +15,8 @@ from anfir.calling.origins import is_users_own, module_name, package_of
 from anfir.calling.transforms import Transformed
 from anfir.errors import CompileError, Unsupported
 from anfir.ir import CNode
-from anfir.library.abstract.registry import LIBRARY_CLASSES, without_unions
+from anfir.library.abstract.registry import LIBRARY_CLASSES, stand_in, without_unions
+from anfir.library.abstract.solving import SOLVERS
 from anfir.library.abstract.staging import call
 from anfir.library.abstract.values import (
     Array,
@@ -96,6 +97,8 @@ def on_held(
     target: Any = function.value
     values = [*args, *kwargs.values()]
     if not isinstance(target, Hashable):
+        return None
+    if package_of(target) == "scipy" and stand_in(target) in SOLVERS:
         return None
     if target is print and "file" in kwargs:  # what a file is given may be read back
         return None

@@ -1,20 +1,22 @@
 """Calls that only a derivative makes. See Note [Solvers]."""
 
+import operator
 from collections.abc import Sequence
 from typing import cast
 
 from anfir import ops
 from anfir.analysis.aliases import has_memory
-from anfir.calling.replay.sites import site_in
 from anfir.calling.transforms import stop_gradient
+from anfir.errors import Unsupported
 from anfir.ir import CNode, FuncGraph, Node, TraceGradFprop, graphs
 from anfir.ir.types import NOTHING, Rows, is_inexact
 from anfir.library.abstract.kinds import as_leaves, from_leaves, kind_of
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.solving import aside, has_effects, held
+from anfir.library.abstract.solving import aside, has_effects, held, parameter_count
 from anfir.library.abstract.staging import Unreachable, call, current
-from anfir.library.abstract.values import ABSENT, Known, Value
+from anfir.library.abstract.values import ABSENT, Body, Closure, Known, Method, Record, Value
 from anfir.passes import wrappers
+from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.staged import Call, Staged
 
@@ -33,8 +35,7 @@ def _staged(function: Value, args: Sequence[Value], is_held: bool) -> Staged:
 def _only_acts(node: CNode) -> bool:
     """Whether it prints, or calls Python for no result."""
     python = ops.PythonCall.of(node)
-    is_statement = python is not None and python.result_type == NOTHING
-    return node.prim is ops.print_ or bool(python and is_statement and site_in(python.layout))
+    return node.prim is ops.print_ or (python is not None and python.result_type == NOTHING)
 
 
 def _acts(graph: FuncGraph) -> bool:
@@ -74,3 +75,17 @@ def _has_effects(function: Value, /, *args: Value) -> Value:
     staged = _staged(function, args, is_held=True)
     written = (staged.operands[k] for k in wrappers.written_parameters(staged.graph))
     return Known(staged.result is ABSENT or _acts(staged.graph) or any(map(has_memory, written)))
+
+
+@rule(parameter_count)
+def _parameter_count(function: Value) -> Value:
+    if isinstance(function, Record) and function.form is Method:
+        return call(operator.sub, _parameter_count(function.items[0]), 1)
+    if isinstance(function, Record) and function.form is Closure:
+        graph = function.detail_as(Body).graph
+    elif isinstance(function, Known) and isinstance(function.value, UserFunction):
+        graph = cast("Specializer", current.stage).parsed.user_graph(function.value)
+    else:
+        raise Unsupported("the parameters of this function cannot be counted")
+    parameters = graph.flags["signature"].parameters.values()
+    return Known(sum(x.kind <= x.POSITIONAL_OR_KEYWORD for x in parameters))

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from anfir import ops
 from anfir.calling.transforms import Jacobian
@@ -83,7 +83,9 @@ def _of_arrays(
 ) -> tuple[Value, Value, list[Node]]:
     found = replayable(target, staged)
     graph, operands = found.staged.graph, found.staged.operands
-    saved = found.duplicates(operands)
+    # Unlike a pullback, it runs again at once: only the function can have changed its inputs.
+    copied = found.duplicates if wrappers.written_parameters(graph) else list
+    saved = copied(operands)
     tree, returned = found.finish(iter(wrappers.call(graph, operands)))
     inputs = _Side([operands[k] for k in found.wrt])
     outputs = _Side([x.node for x in trees.floats_of(tree)])
@@ -92,20 +94,27 @@ def _of_arrays(
         is_forward = ops.constant(False)  # these two are written for reverse mode
     if is_square or not outputs.shapes:
         is_forward = ops.constant(True)
-    sides = (functools.partial(_blocks, found, saved, inputs, outputs, x) for x in (True, False))
+    sides = (
+        functools.partial(_blocks, found, lambda: copied(saved), inputs, outputs, x)
+        for x in (True, False)
+    )
     blocks = ops.branch(is_forward, *sides)
     return tree, returned, [ops.new(block) if block.numeric.ndim else block for block in blocks]
 
 
 def _blocks(
-    found: Differentiated, saved: list[Node], inputs: _Side, outputs: _Side, is_forward: bool
+    found: Differentiated,
+    restored: Callable[[], list[Node]],
+    inputs: _Side,
+    outputs: _Side,
+    is_forward: bool,
 ) -> list[Node]:
     """For each output, one block for each input."""
     seeds, others = (inputs, outputs) if is_forward else (outputs, inputs)
     graph = found.staged.graph
 
     def derivative(i: Node, first: Node) -> list[Node]:
-        unit, arguments = seeds.unit(ops.add(first, i)), found.duplicates(saved)
+        unit, arguments = seeds.unit(ops.add(first, i)), restored()
         if is_forward:
             results = wrappers.applied(ops.jvp, graph, found.wrt, found.outputs, *unit, *arguments)
             return results[len(graph.results) :]

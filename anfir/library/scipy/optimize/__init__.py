@@ -1,0 +1,1 @@
+"""`scipy.optimize`, differentiated implicitly. See Note [Solvers]."""
