@@ -3,7 +3,7 @@
 import sys
 
 from behaviour import behaves_alike
-from checks import always_refused, needs_python
+from checks import always_refused, needs_python, normal
 
 import anfir
 
@@ -131,3 +131,29 @@ def test_constant_lambdas_on_one_line_are_told_apart(jit):
     functions = lambda x: 2.0, lambda x: None, lambda x: (1, 2), lambda x: x, lambda x: 5
     assert [jit(f)(1.0) for f in functions] == [f(1.0) for f in functions]
     assert jit(through_python)(1.0) == (2.0, 3.0)
+
+
+def test_a_variable_that_is_settled_before_its_capture_stays_a_constant(backend):
+    def f(x):
+        axis = x.ndim - 1
+
+        def total():
+            return x.sum(axis=axis)
+
+        return total() + axis
+
+    behaves_alike(f, backend, lambda: [normal(2, 3)])
+
+
+def test_a_captured_variable_that_only_one_branch_binds(backend):
+    def f(n):
+        if n > 0:
+            scale = n + 1
+
+        def read(is_wanted):
+            return scale if is_wanted else 0
+
+        return read(False), read(n != 0)
+
+    for n in (1, 0, -1):
+        behaves_alike(f, backend, lambda: [n])
