@@ -16,6 +16,7 @@ from anfir.calling.transforms import Transformed
 from anfir.errors import Unsupported
 from anfir.library.abstract.constants import is_written_in_python
 from anfir.library.abstract.examples import ask, example
+from anfir.library.abstract.models import Model
 from anfir.library.abstract.registry import (
     DEFINITIONS,
     LIBRARY_CLASSES,
@@ -173,7 +174,7 @@ def _has_attribute(owner: Value, attribute: Value, /) -> Value:
     if isinstance(owner, Known) and type(owner.value) in (type, ABCMeta):
         found = guarded_defining_class(owner.as_a(type), name)
         return Known(found is not None or hasattr(type(owner.value), name))
-    if cls is None and not _has_fixed_attributes(owner):
+    if is_record(owner, Model) or (cls is None and not _has_fixed_attributes(owner)):
         raise Unsupported(f"`hasattr` of {a_or_an(describe(owner))} is not supported")
     if is_numeric(owner):  # NumPy keeps some attributes only to say that they are gone
         return Known(ask(hasattr, example(owner), name))

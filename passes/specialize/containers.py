@@ -20,6 +20,7 @@ from anfir.calling.sources import Attribute, Entry, Fixed, Item, Source
 from anfir.errors import Unsupported
 from anfir.ir import FuncGraph, Node, make_tuple, statements, tuple_getitem
 from anfir.ir.types import Rows
+from anfir.library.abstract import models
 from anfir.library.abstract.control import loop
 from anfir.library.abstract.kinds import leaves, number_node, rows_type
 from anfir.library.abstract.layouts import Unusable, layout_of, width
@@ -121,7 +122,7 @@ class Containers:
         try:
             kind = type(found)
             observe = self._list if kind is list else self._dict if kind is dict else self._instance
-            value = observe(source, found, name)
+            value = (self._model if models.model_of_class(kind) else observe)(source, found, name)
         except Unsupported:
             del self._first[id(found)]
             raise
@@ -280,6 +281,43 @@ class Containers:
             record = fields.make_record(cls, parts, site_of(source), handle)
         self.note_cells("attributes", record)
         return record
+
+    def _model(self, source: Source, found: Any, name: str) -> Value:
+        """See Note [Models]. An inner object that holds some of the fields is watched too."""
+        inputs, cls, paths = (
+            self._inputs,
+            models.model_of_class(type(found)),
+            models.paths_in(found),
+        )
+        assert cls is not None and paths is not None
+        steps = dict.fromkeys(path[:k] for path in paths.values() for k in range(len(path)))
+        holders = [functools.reduce(Attribute, path, source) for path in steps]
+        if not inputs.facts.profile.live.isdisjoint(holders):
+            raise Unsupported(f"Python changes `{name}`")
+        for holder in holders:
+            inputs.guard(guards.HasType(holder, type(inputs.fetch(holder))))
+        if type(found).__dictoffset__:
+            inputs.guard(guards.HasKeys(Attribute(source, "__dict__"), tuple(vars(found))))
+        parts: dict[Hashable, Value] = dict.fromkeys(paths, NONE)
+        for key, path in paths.items():
+            if path:
+                parts[key] = self._field(functools.reduce(Attribute, path, source), f"{name}_{key}")
+        with inputs.prologue():
+            handle = inputs.handle(source, type(found), name)
+            record = fields.make_record(cls, parts, site_of(source), handle)
+        self._values |= dict.fromkeys(holders, record)
+        return record
+
+    def _field(self, source: Source, name: str) -> Value:
+        """The ints and bools of a model are settings, such as a degree, and so are constants."""
+        inputs, found = self._inputs, self._inputs.fetch(source)
+        if type(found) in (bool, int):
+            inputs.guard(guards.Equals(source, found))
+            return Known(found)
+        if type(found) is tuple:
+            inputs.guard(guards.HasLength(source, tuple, len(found)))
+            return tuple_of(self._field(Item(source, k), f"{name}_{k}") for k in range(len(found)))
+        return inputs.require(source, name)
 
     def _attribute(self, source: Source, name: str) -> Value | None:
         try:

@@ -32,6 +32,7 @@ from anfir.frontend.source import is_profiling_wrapper
 from anfir.ir import FuncGraph, Node
 from anfir.ir.memory_order import has_tied_strides, order_of, repeats_elements
 from anfir.ir.types import Ref, type_of_constant
+from anfir.library.abstract import models
 from anfir.library.abstract.layouts import Internal
 from anfir.library.abstract.registry import DEFINITIONS
 from anfir.library.abstract.staging import Facts, Restart
@@ -258,7 +259,10 @@ class Inputs(Reader):
         if kind is Recording:
             self._identical(source, found)
             return Known(self._functions.setdefault(source, UserFunction(found, source)))
-        if kind in _WRAPPERS and not _is_native(getattr(found, "__self__", None)):
+        if models.paths_in(found) is not None:
+            return self.containers.observe(source, found, name)
+        owner = getattr(found, "__self__", None) if kind in _WRAPPERS else None
+        if kind in _WRAPPERS and (models.paths_in(owner) or not _is_native(owner)):
             form, *names = _WRAPPERS[kind]
             return Record(form, self._fields(source, kind, *names))
         if (callable(found) or kind is Transformed) and (value := self._callable(source, found)):

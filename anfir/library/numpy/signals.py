@@ -13,7 +13,7 @@ _SHORT_KERNEL = 64  # terms that may be added in turn
 
 
 @definition()
-def _between_knots(x: Any, xp: Any, fp: Any) -> Any:
+def between_knots(x: Any, xp: Any, fp: Any) -> Any:
     low, high = 0, len(xp) - 1
     while high - low > 1:
         middle = (low + high) // 2
@@ -80,7 +80,7 @@ def _interp_reals(x: Any, xp: Any, fp: Any, left: Any, right: Any, period: Any) 
         elif point > xp[-1]:
             found[k] = fp[-1] if right is None else right
         else:
-            found[k] = _between_knots(point, xp, fp) if len(xp) > 1 else fp[0]
+            found[k] = between_knots(point, xp, fp) if len(xp) > 1 else fp[0]
     return found.reshape(x.shape) if x.ndim else found[0]
 
 

@@ -22,6 +22,7 @@ from anfir.library.abstract.constants import is_constant
 from anfir.library.abstract.control import split
 from anfir.library.abstract.examples import ask, example, mismatch
 from anfir.library.abstract.kinds import leaves, number_node
+from anfir.library.abstract.models import Model
 from anfir.library.abstract.registry import LIBRARY_CLASSES
 from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import (
@@ -127,6 +128,8 @@ def compares_like_its_copy(value: Value) -> bool:
         return compares_like_its_copy(current.stage.facts.item_kind(value.site))
     if isinstance(value, Union):
         return all(map(compares_like_its_copy, value.options))
+    if is_record(value, Model):
+        return False
     if isinstance(value, Record):
         is_data = is_record(value, tuple, list, dict, range, slice)
         return (is_data or value.form in LIBRARY_CLASSES) and all(

@@ -15,6 +15,7 @@ from anfir.errors import Unsupported
 from anfir.library.abstract.constants import is_constant_object, is_users_enum_method
 from anfir.library.abstract.examples import ask
 from anfir.library.abstract.layouts import Unusable
+from anfir.library.abstract.models import Model
 from anfir.library.abstract.registry import LIBRARY_CLASSES, METHODS, rule, without_unions
 from anfir.library.abstract.staging import Raises, call, current, known
 from anfir.library.abstract.values import (
@@ -103,11 +104,18 @@ def special_method(value: Value, name: str) -> Value | None:
     cls = class_of(value)
     if cls is None:
         return None
+    if issubclass(cls, Model) and _only_real_class_has(cls, name):
+        raise Unsupported(f"`{LIBRARY_CLASSES[cls].__name__}.{name}` is not supported")
     if _is_built_in(cls, name):
         current.stage.class_attribute(cls, name, inherited=True)
         return None
     found = current.stage.class_attribute(cls, name)
     return None if found is None else _bound(found, value, cls)
+
+
+def _only_real_class_has(model: type, name: str) -> bool:
+    own, real = (defining_class(cls, name) for cls in (model, LIBRARY_CLASSES[model]))
+    return own in (None, object, Model) and real not in (None, object)
 
 
 def _is_built_in(cls: type, name: str) -> bool:
@@ -140,12 +148,22 @@ def class_attribute(cls: type, name: str, instance: Value | None = None) -> Valu
         vars(defining_class(cls, name) or cls).get(name), types.MemberDescriptorType
     ):
         return _missing(cls, name)  # an empty slot
+    if instance is not None and issubclass(cls, Model):
+        return _model_attribute(instance, cls, name)
     found = current.stage.class_attribute(cls, name)
     if found is None and hasattr(LIBRARY_CLASSES.get(cls), name):
         raise Unsupported(f"`{LIBRARY_CLASSES[cls].__name__}.{name}` is not supported")
     if found is None and cls in LIBRARY_CLASSES and instance and hasattr(cls, "other_attribute"):
         return call(cls.other_attribute, instance, name)
     return _missing(cls, name) if found is None else _bound(found, instance, cls)
+
+
+def _model_attribute(instance: Value, cls: type, name: str) -> Value:
+    if defining_class(cls, name) in (None, object, Model):
+        raise Unsupported(f"`{LIBRARY_CLASSES[cls].__name__}.{name}` is not supported")
+    if isinstance(found := getattr(cls, name), property):
+        return call(found.fget, instance)
+    return _bound(lift(found), instance, cls)
 
 
 def _comes_from_metaclass(cls: type, name: str) -> bool:
@@ -243,7 +261,7 @@ def set_attribute(instance: Value, cls: type, name: str, value: Value) -> Value:
 @rule(object.__setattr__, takes_unions=True)
 def _set_field(instance: Value, attribute: Value, value: Value, /) -> Value:
     cls, name = class_of(instance), str(known(attribute, "the name of an attribute"))
-    if cls is None or not isinstance(instance, Record) or is_named_tuple(cls):
+    if cls is None or not isinstance(instance, Record) or issubclass(cls, tuple | Model):
         raise Unsupported(f"assigning to `.{name}` of this value is not supported")
     if _is_property(cls, name):
         found = current.stage.class_attribute(cls, name)
@@ -296,6 +314,9 @@ def construct(cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> V
     if is_usual and tuple(inspect.signature(cls.__new__).parameters)[1:] == cls._fields:
         given = _named_arguments(cls.__new__, args, kwargs)
         return Record(cls, tuple(given.values()))
+    if issubclass(cls, Model):
+        parts = dict(zip(cls.FIELDS, args, strict=True))
+        return fields.make_record(cls, parts, (current.stage.site, cls))
     if not is_plain_class(cls):
         raise Unsupported(f"making {a_or_an(cls.__name__)} is not supported")
     if not issubclass(cls, types.SimpleNamespace):

@@ -13,6 +13,7 @@ from anfir.ir import CNode, Node
 from anfir.ir.types import OBJECT
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.models import Model
 from anfir.library.abstract.registry import without_unions
 from anfir.library.abstract.staging import Raises, Restart, require
 from anfir.library.abstract.values import (
@@ -24,11 +25,12 @@ from anfir.library.abstract.values import (
     Record,
     Union,
     Value,
+    is_record,
     python_type,
 )
 from anfir.library.emit import fields
 from anfir.ops import layouts
-from anfir.passes.specialize.fallback import asking, live, policy, protocols
+from anfir.passes.specialize.fallback import asking, live, policy, protocols, unpacking
 from anfir.passes.specialize.fallback.handing import within
 from anfir.passes.specialize.fallback.operations import (
     as_real_object,
@@ -89,9 +91,9 @@ class Fallback(Specializer):
         try:
             return self.call(function, args, kwargs)
         except Raises as failure:
-            # A rule cannot be sure of an error where Python would ask an object that it holds.
+            # A rule cannot be sure of an error where Python would ask the real object.
             parts = (part for value in (*args, *kwargs.values()) for part in within(value))
-            if any(isinstance(part, Held) for part in parts):
+            if any(isinstance(part, Held) or is_record(part, Model) for part in parts):
                 raise Unsupported(protocols.IS_HELD) from failure
             raise
 
@@ -210,4 +212,7 @@ class Fallback(Specializer):
         return fields.write_cell(cell, value)
 
     def call_held(self, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
+        values = [function, *args, *kwargs.values()]
+        if unpacking.has_model(function) and unpacking.is_wanted(self, values):
+            return self.call(unpacking.as_model(self, function), args, kwargs)
         return policy.whole_call(self, function, args, kwargs, protocols.IS_HELD)

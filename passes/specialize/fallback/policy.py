@@ -35,7 +35,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.python import objects
 from anfir.library.python.classes import defining_class
-from anfir.passes.specialize.fallback import protocols
+from anfir.passes.specialize.fallback import protocols, unpacking
 from anfir.passes.specialize.fallback.emulated.dispatch import on_emulated
 from anfir.passes.specialize.fallback.handing import holds_floats, is_code, is_plain_data, within
 from anfir.passes.specialize.fallback.operations import PURE, Manner, await_result, in_python
@@ -102,6 +102,8 @@ def on_held(
         return None
     if target is print and "file" in kwargs:  # what a file is given may be read back
         return None
+    if (result := unpacking.on_modelled(specializer, target, args, kwargs)) is not None:
+        return result
     if (result := on_emulated(specializer, target, args, kwargs)) is not None:
         return result
     if not (specializer.inputs.has_held or specializer.facts.is_open or target in _SHOWING):

@@ -1,0 +1,1 @@
+"""`scipy.interpolate`: piecewise polynomials, B-splines and tables. See Note [Models]."""

@@ -1,0 +1,115 @@
+"""The points at which an interpolant is evaluated: where they lie, and the shape of the result.
+
+A single point is a number and not an array, so that it costs no allocation.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from anfir.calling.transforms import stop_gradient
+from anfir.library.abstract.registry import definition
+from anfir.library.emit.slopes import derivative_order
+from anfir.library.numpy.intrinsics import refuse
+
+RELEASE = tuple(int(part) for part in scipy.__version__.split(".")[:2])
+
+
+def stored_as(name: str) -> str:
+    """The places in which the releases of SciPy keep a field of a spline."""
+    return f"_delegate_to.{name} | _{name} | {name}"
+
+
+@definition()
+def only_for_a_derivative() -> None:
+    """For what SciPy does faster, or with checks that are not repeated here."""
+    if not derivative_order():
+        refuse("this call is compiled only under a derivative")
+
+
+@definition()
+def as_points(x: Any) -> Any:
+    return np.asarray(x, np.float64)[()]
+
+
+@definition()
+def as_floats(values: Any) -> Any:
+    found = np.asarray(values)
+    return np.asarray(found, np.result_type(found.dtype, np.float64))
+
+
+@definition()
+def chosen(condition: Any, yes: Any, no: Any) -> Any:
+    return np.where(condition, yes, no)[()]
+
+
+@definition()
+def clamped(points: Any, low: Any, high: Any) -> Any:
+    """A point on a bound keeps all of its slope."""
+    return chosen(points < low, low, chosen(points > high, high, points))
+
+
+@definition()
+def wrapped(points: Any, low: Any, high: Any) -> Any:
+    return low + (points - low) % (high - low)
+
+
+@definition()
+def padded(values: Any, count: int) -> Any:
+    """With axes of length 1 at the end, for data that has several values at each point."""
+    return values[(..., *(None,) * count)] if count and np.ndim(values) else values
+
+
+@definition()
+def finished(values: Any, points: Any, axis: int) -> Any:
+    """An array in which the axes of the points, which come first, have moved to `axis`."""
+    result, count = np.asarray(values), np.ndim(points)
+    if axis == 0 or count == 0:
+        return result
+    return np.moveaxis(result, tuple(range(count)), tuple(range(axis, axis + count)))
+
+
+@definition()
+def has_reached(knot: Any, point: Any) -> Any:
+    return not point < knot
+
+
+@definition()
+def has_passed(knot: Any, point: Any) -> Any:
+    return not point <= knot
+
+
+@definition()
+def _bisected(knots: Any, point: Any, first: int, last: int, is_beyond: Any) -> int:
+    while first < last:
+        middle = (first + last + 1) >> 1
+        if is_beyond(knots[middle], point):
+            first = middle
+        else:
+            last = middle - 1
+    return first
+
+
+@definition()
+def intervals(knots: Any, points: Any, first: int, last: int, is_beyond: Any = has_reached) -> Any:
+    """For each point, the last knot from `first` to `last` that it is beyond, or else `first`."""
+    knots, points = stop_gradient(knots), stop_gradient(points)
+    if np.ndim(points) == 0:
+        return _bisected(knots, points, first, last, is_beyond)
+    flat, found, at = points.ravel(), np.empty(points.size, np.intp), first
+    for k in range(len(flat)):
+        point = flat[k]
+        is_near = at < last and is_beyond(knots[at], point) and not is_beyond(knots[at + 1], point)
+        if not is_near:  # sorted points mostly stay in one interval
+            at = _bisected(knots, point, first, last, is_beyond)
+        found[k] = at
+    return found.reshape(points.shape)
+
+
+@definition()
+def periodic_integral(integral: Any, a: Any, b: Any, low: Any, high: Any) -> Any:
+    """`integral(a, b)` serves within one period."""
+    start, end = wrapped(a, low, high), wrapped(b, low, high)
+    turns = np.rint(stop_gradient(((b - end) - (a - start)) / (high - low)))
+    return integral(start, end) + turns * integral(low, high)
