@@ -1,6 +1,14 @@
 """The primitives of the typed IR, and the builder that emits them."""
 
-from anfir.ops import attributes, hashing, scipy_routines, text  # noqa: F401  (they register themselves)
+from anfir.ops import (  # noqa: F401  (they register themselves)
+    attributes,
+    hashing,
+    matrix_logarithm,
+    scipy_routines,
+    selected_eigenpairs,
+    sylvester,
+    text,
+)
 from anfir.ops.accesses import (
     BufferRead,
     BufferWrite,

@@ -34,7 +34,11 @@ def values_alone(a: Any) -> tuple[Any, Any]:
 
 def ordered_as_eigvals(a: Any) -> tuple[Any, ...]:
     """`eig` in the order of `eigvals`, which may differ since LAPACK then takes other steps."""
-    (values, vectors), wanted = np.linalg.eig(a), np.linalg.eigvals(a)
+    return ordered_as(a, np.linalg.eigvals(a))
+
+
+def ordered_as(a: Any, wanted: Any) -> tuple[Any, ...]:
+    values, vectors = np.linalg.eig(a)
     if not a.size:
         return _with_aids(a, values, vectors)
     nearest = abs(wanted[..., None] - values[..., None, :]).argmin(-1)

@@ -73,18 +73,18 @@ def if_wide(a: Term, x: Term) -> Term:
     return select(_is_wide(a), x, 0)
 
 
-def _diagonal(values: Term) -> Term:
+def diagonal(values: Term) -> Term:
     return weigh_triangles(as_every_row(values), ON)
 
 
-def _ones(like: Term) -> Term:
+def ones(like: Term) -> Term:
     return like * 0.0 + 1.0
 
 
 def _columns_over(a: Term, x: Term, like: Term, divisors: Term, noise: Term) -> Term:
     """Each column of `x` over its divisor. `like` is a finite matrix of the same shape."""
-    ones = _ones(real_part(a, like))
-    return divided(x, times(promoted(a, ones), _diagonal(divisors)), times(ones, _diagonal(noise)))
+    units = ones(real_part(a, like))
+    return divided(x, times(promoted(a, units), diagonal(divisors)), times(units, diagonal(noise)))
 
 
 def _over_gaps(a: Term, x: Term, values: Term, noise: Term) -> Term:
@@ -101,12 +101,12 @@ def _over_triangle(
     A column with nothing in the triangle `acting` has no effect on the factors. So the last pivot
     of a square matrix may be zero, and that column of the result is arbitrary.
     """
-    acts = weigh_triangles(_ones(real_part(a, like)), acting)
+    acts = weigh_triangles(ones(real_part(a, like)), acting)
     is_used = greater(main_diagonal(times(flipped(acts), acts)), 0)
     pivots = select(is_used, main_diagonal(upper), 1)
     noise = select(is_used, sizes, 0) * float(np.finfo(a.dtype).eps)
     unit = upper / flipped(as_every_row(pivots))
-    unit = weigh_triangles(unit, ABOVE) + weigh_triangles(_ones(upper), ON)
+    unit = weigh_triangles(unit, ABOVE) + weigh_triangles(ones(upper), ON)
     solved = flipped(solve_by(flipped(unit), flipped(x), "lower"))
     return _columns_over(a, solved, like, pivots, noise)
 
@@ -132,17 +132,18 @@ def _eigenvalue_noise(a: Term, w: Term, v: Term) -> Term:
     return gap_noise(w, dagger(v), _hermitian(a, a), v)
 
 
-def _turned(which: int, rotated: Term, a: Term, w: Term, v: Term) -> Term:
+def turned(which: int, rotated: Term, a: Term, w: Term, v: Term, noise: Term) -> Term:
     """The tangent of `w` or `v`, from `rotated`: the matrix's tangent in the eigenbasis."""
     if not which:
         return main_diagonal(real_part(a, rotated))
-    turn = _over_gaps(a, rotated, w, _eigenvalue_noise(a, w, v))
+    turn = _over_gaps(a, rotated, w, noise)
     message = "no gradient through the eigenvectors of a matrix with a repeated eigenvalue"
     return provided(times(v, turn), are_distinct(w, False), message)
 
 
 def eigh(which: int, d: Term, a: Term, w: Term, v: Term) -> Term:
-    return _turned(which, chain(dagger(v), _hermitian(a, d), v), a, w, v)
+    rotated = chain(dagger(v), _hermitian(a, d), v)
+    return turned(which, rotated, a, w, v, _eigenvalue_noise(a, w, v))
 
 
 def upper_eigh(which: int, d: Term, a: Term, w: Term, v: Term) -> Term:
@@ -152,8 +153,9 @@ def upper_eigh(which: int, d: Term, a: Term, w: Term, v: Term) -> Term:
 def eigh_by_metric(which: int, d: Term, a: Term, w: Term, v: Term) -> Term:
     """The tangent of `w` or `v` in `a @ v = b @ v * w`, where `d` is the tangent of `b`."""
     rotated = chain(dagger(v), _hermitian(a, d), v)
-    turned = _turned(which, -(rotated * promoted(a, as_every_row(w))), a, w, v)
-    return turned - times(v, weigh_triangles(rotated, ON)) * 0.5 if which else turned
+    weighted = -(rotated * promoted(a, as_every_row(w)))
+    tangent = turned(which, weighted, a, w, v, _eigenvalue_noise(a, w, v))
+    return tangent - times(v, weigh_triangles(rotated, ON)) * 0.5 if which else tangent
 
 
 def eigh_phases(row: int, which: int, change: Change, a: Term, *others: Term) -> Term:
@@ -165,13 +167,19 @@ def upper_eigh_phases(which: int, change: Change, a: Term, w: Term, v: Term) -> 
     return eigh_phases(LAST, which, change, dagger(a), w, v)
 
 
-def lower_pencil_phases(which: int, change: Change, a: Term, b: Term, w: Term, v: Term) -> Term:
-    """LAPACK finds the eigenvectors `dagger(cholesky(b)) @ v`, so `b @ v` has the anchors."""
-    metric = _hermitian(a, b)
-    moved = times(metric, change.result(which))
+def through_metric(change: Change, b: Term, v: Term) -> tuple[Term, Term]:
+    """The tangent of `b @ v`, and that product, which has the anchors if LAPACK reads the lower
+    triangles: it then finds the eigenvectors `dagger(cholesky(b)) @ v`."""
+    metric = _hermitian(b, b)
+    moved = times(metric, change.result(1))
     if change.is_of_second:
-        moved += times(_hermitian(a, change.operand), v)
-    return spin(v, anchoring_turn(moved, times(metric, v), FIRST, w, _eigenvalue_noise(a, w, v)))
+        moved += times(_hermitian(b, change.operand), v)
+    return moved, times(metric, v)
+
+
+def lower_pencil_phases(which: int, change: Change, a: Term, b: Term, w: Term, v: Term) -> Term:
+    moved, anchored = through_metric(change, b, v)
+    return spin(v, anchoring_turn(moved, anchored, FIRST, w, _eigenvalue_noise(a, w, v)))
 
 
 def singular_values(which: int, d: Term, a: Term, u: Term, s: Term, vh: Term) -> Term:

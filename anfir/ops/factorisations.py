@@ -29,8 +29,8 @@ class Routine:
     """A function of an m by n matrix, and perhaps of more operands."""
 
     compute: Callable[..., Any]
-    # The shape of each result. k is the lesser of m and n, and r counts the second operand's
-    # columns.
+    # The shape of each result. k is the lesser of m and n, r counts the second operand's
+    # columns, and s is as many as the routine selects, which the length of the results tells.
     shapes: tuple[str, ...]
     # (which result, the matrix's tangent, *the operands, *the results of `basis`) -> its tangent
     jvp: Callable[..., Term | None]
@@ -40,14 +40,20 @@ class Routine:
     # (which result, a `Change`, *the operands, *the results of `basis`) -> the turn of its phases
     phases: Callable[..., Term] | None = None
 
-    def shapes_for(self, a: Any, *more: Any) -> list[tuple[Any, ...]]:
+    def shapes_for(self, a: Any, *more: Any, length: int | None = None) -> list[tuple[Any, ...]]:
         """The shapes of the results, for operands given as arrays or as types."""
         *stack, m, n = a.shape
         is_known = isinstance(m, int) and isinstance(n, int)
-        sizes = {"m": m, "n": n, "k": min(m, n) if is_known else None}
+        sizes = {"m": m, "n": n, "k": min(m, n) if is_known else None, "s": None}
+        if "s" in self.shapes and length is not None:
+            sizes["s"] = length // self.length_of_one(n)
         if "r" in self.shapes:
             sizes["r"] = more[0].shape[-1]
         return [(*stack, *(sizes[letter] for letter in shape)) for shape in self.shapes]
+
+    def length_of_one(self, n: Any) -> Any:
+        """The elements in the results for each selected eigenvalue."""
+        return n + 1 if "ns" in self.shapes else 1
 
 
 def _slogdet_jvp(which: int, d: Term, a: Term, sign: Term, logarithm: Term) -> Term | None:
@@ -82,7 +88,7 @@ def svd_routines(svd: Callable[..., Any], prefix: str = "") -> dict[str, Routine
 _upper_eigh = functools.partial(np.linalg.eigh, UPLO="U")
 _upper_eigvalsh = functools.partial(np.linalg.eigvalsh, UPLO="U")
 _lower_phases = functools.partial(tangents.eigh_phases, FIRST)
-# NumPy's. `least_squares` and `scipy_routines` add theirs.
+# NumPy's. `least_squares`, `scipy_routines` and `selected_eigenpairs` add theirs.
 ROUTINES = {
     "inv": Routine(np.linalg.inv, ("mn",), tangents.inverse, "inv"),
     "inv_or_nan": Routine(_inverse_or_nan, ("mn",), tangents.inverse, "inv_or_nan"),
@@ -103,6 +109,10 @@ ROUTINES = {
     "eig": _eig(eigenproblem.compute, "eig", eigenproblem.SHAPES),
     "eigvals": _eig(eigenproblem.values_alone, "eig_as_eigvals", ("m", "m")),
     "eig_as_eigvals": _eig(eigenproblem.ordered_as_eigvals, "eig_as_eigvals", eigenproblem.SHAPES),
+    "eig_in_order": attrs.evolve(
+        _eig(eigenproblem.ordered_as, "eig_in_order", eigenproblem.SHAPES),
+        jvp=lambda which, d, a, wanted, *results: eigenproblem.jvp(which, d, a, *results),
+    ),
     "qr": Routine(np.linalg.qr, ("mk", "kn"), tangents.qr, "qr"),
 }
 
@@ -123,7 +133,8 @@ class _Decompose(Primitive):
         try:
             results = ROUTINES[routine].compute(a, *more)
         except ValueError:  # `LinAlgError` is one
-            shapes = ROUTINES[routine].shapes_for(a, *more)
+            least = ROUTINES[routine].length_of_one(a.shape[-1])
+            shapes = ROUTINES[routine].shapes_for(a, *more, length=least)
             return np.full(sum(map(math.prod, shapes)), np.nan, a.dtype)
         if isinstance(results, tuple):
             return np.concatenate(results, None, dtype=a.dtype)
@@ -148,7 +159,7 @@ class _Factor(Primitive):
         return value_type(part_dtype(dtype) if is_real else dtype, shapes[which.value])
 
     def evaluate(self, a: Any, packed: Any, routine: str, which: int, *more: Any) -> Any:
-        shapes = ROUTINES[routine].shapes_for(a, *more)
+        shapes = ROUTINES[routine].shapes_for(a, *more, length=len(packed))
         start = sum(map(math.prod, shapes[:which]))
         result = packed[start : start + math.prod(shapes[which])].reshape(shapes[which])
         return (result.real if which in ROUTINES[routine].real else result).copy()[()]
@@ -161,7 +172,7 @@ class _Factor(Primitive):
         letter = ROUTINES[routine.value].shapes[which.value][axis - stack]
         if letter == "r":
             return more[0], stack + 1
-        return None if letter == "k" else (a, stack + "mn".index(letter))
+        return None if letter in "ks" else (a, stack + "mn".index(letter))
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term | None:
         a, packed, name, which, *more = operands

@@ -7,7 +7,7 @@ and each squaring continues from the more accurate of the two.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,17 +74,22 @@ def _derivative(a: Any, directions: Sequence[Any]) -> Any:
     return ldexp(rest[-1], sum(exponents))
 
 
-class _ExpmDerivative(Primitive):
-    """`expm_derivative(a, *directions)`: the exponential, differentiated along each of them."""
+class MatrixFunctionDerivative(Primitive):
+    """With the operands `(a, *directions)`: a function of `a`, differentiated along each."""
 
     traits = Trait.COMPLEX_JVP
-    samples = ("scipy.linalg.expm(30 * square - 70 * np.eye(3))",)
+
+    def __init__(
+        self, name: str, compute: Callable[[Any, Sequence[Any]], Any], sample: str
+    ) -> None:
+        super().__init__(name)
+        self._compute, self.samples = compute, (sample,)
 
     def infer(self, a: Node, *directions: Node) -> Type:
         return Tensor(a.numeric.dtype, a.numeric.shape)
 
     def evaluate(self, a: Any, *directions: Any) -> Any:
-        return _derivative(a, directions).astype(a.dtype, copy=False)
+        return np.ascontiguousarray(self._compute(a, directions), a.dtype)
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         return operands[0], axis
@@ -95,8 +100,10 @@ class _ExpmDerivative(Primitive):
         return self(*operands, tangent)
 
     def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
-        """The derivatives of `trace(expm(a))` are symmetric in all their directions."""
+        """The derivatives of `trace(f(a))` are symmetric in all their directions."""
         return self(*(cotangent if k == position else flipped(x) for k, x in enumerate(operands)))
 
 
-expm_derivative = _ExpmDerivative("expm_derivative")
+expm_derivative = MatrixFunctionDerivative(
+    "expm_derivative", _derivative, "scipy.linalg.expm(30 * square - 70 * np.eye(3))"
+)

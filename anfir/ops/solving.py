@@ -68,23 +68,23 @@ def _complex(a: Any, b: Any, *, solve: Callable[[Any, Any], Any]) -> Any:
     return np.concatenate((x.real, x.imag))
 
 
-def _lapack(name: str, a: Any) -> Any:
+def lapack(name: str, a: Any) -> Any:
     return scipy_linalg().get_lapack_funcs(name, dtype=a.dtype)
 
 
 def _scipy_triangle(a: Any, b: Any, *, lower: bool, unit: bool) -> Any:
-    x, zero_at = _lapack("trtrs", a)(a.T, b, not lower, 1, unit)
+    x, zero_at = lapack("trtrs", a)(a.T, b, not lower, 1, unit)
     if zero_at:
         raise np.linalg.LinAlgError
     return x
 
 
 def _scipy_cholesky(a: Any, b: Any, *, lower: bool) -> Any:
-    return _lapack("potrs", a)(a.T, b, lower)[0]
+    return lapack("potrs", a)(a.T, b, lower)[0]
 
 
 def _scipy_lu(a: Any, b: Any, *, trans: bool) -> Any:
-    return _lapack("getrs", a)(a.T if trans else a, np.arange(len(a), dtype=np.int32), b, trans)[0]
+    return lapack("getrs", a)(a.T if trans else a, np.arange(len(a), dtype=np.int32), b, trans)[0]
 
 
 def _scipy_solve(a: Any, b: Any, **options: Any) -> Any:
@@ -95,6 +95,10 @@ def _scipy_adjoint(a: Any, b: Any, **options: Any) -> Any:
     if a.dtype.kind == "c":  # SciPy solves no transposed complex system
         return _adjoint(a, b)
     return _scipy_solve(a.T, b, transposed=True, **options)
+
+
+def _levinson(a: Any, b: Any) -> Any:
+    return scipy_linalg().solve_toeplitz((a[:, 0], a[0]), b, check_finite=False)
 
 
 def _method(
@@ -116,6 +120,7 @@ METHODS = {
     "scipy_any_adjoint": _method(_scipy_adjoint, "scipy_any"),
     "scipy_gen": _method(_scipy_solve, "scipy_gen_adjoint", assume_a="gen"),
     "scipy_gen_adjoint": _method(_scipy_adjoint, "scipy_gen", assume_a="gen"),
+    "scipy_toeplitz": _method(_levinson, "scipy_toeplitz"),
     "scipy_lower": _method(_scipy_triangle, "scipy_upper", LOWER, lower=True, unit=False),
     "scipy_upper": _method(_scipy_triangle, "scipy_lower", UPPER, lower=False, unit=False),
     "scipy_unit_lower": _method(_scipy_triangle, "scipy_unit_upper", BELOW, lower=True, unit=True),
@@ -146,7 +151,7 @@ def _tangent_times(d: Term, a: Term, triangles: Sequence[Triangle], x: Term) -> 
     return inner + _tangent_times(d, a, [first], _triangle_times(a, second, x))
 
 
-def _solution(compute: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+def solution_or_nan(compute: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     try:
         return np.ascontiguousarray(compute(a, b), b.dtype)
     except np.linalg.LinAlgError:
@@ -169,7 +174,7 @@ class _LinearSolve(_Solver):
     samples = ("np.linalg.solve(square, matrix)",)
 
     def evaluate(self, a: Any, b: Any) -> Any:
-        return _solution(np.linalg.solve, a, b)
+        return solution_or_nan(np.linalg.solve, a, b)
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
         return self(operands[0], tangent if position else -times(tangent, out))
@@ -184,7 +189,7 @@ class _SolveBy(_Solver):
     samples = ("scipy.linalg.solve(square, matrix)",)
 
     def evaluate(self, a: Any, b: Any, method: str) -> Any:
-        return _solution(METHODS[method].compute, a, b) if b.size else b.copy()
+        return solution_or_nan(METHODS[method].compute, a, b) if b.size else b.copy()
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> Term:
         a, _, method = operands

@@ -60,7 +60,7 @@ def require_square(node: Node) -> None:
     require(arrays.same_size(*ops.shape(node)[-2:]), np.linalg.LinAlgError, message)
 
 
-def _require_unless(
+def require_unless(
     result: Node, fails: Callable[[], Node], error: type[Exception], message: str
 ) -> None:
     """A failure leaves NaNs, so only with those, or with no elements, is LAPACK asked again."""
@@ -74,10 +74,10 @@ def _require_success(a: Node, routine: str, result: Node, *more: Node) -> None:
     message = next((text for part, text in _FAILURES.items() if part in routine), None)
     if message is None:
         return
-    _require_unless(result, lambda: lapack_fails(a, routine, *more), np.linalg.LinAlgError, message)
+    require_unless(result, lambda: lapack_fails(a, routine, *more), np.linalg.LinAlgError, message)
     if routine.startswith("scipy"):
         message = "the matrix has an illegal value"
-        _require_unless(result, lambda: lapack_rejects(a, routine, *more), ValueError, message)
+        require_unless(result, lambda: lapack_rejects(a, routine, *more), ValueError, message)
 
 
 def factors(a: Node, routine: str, *more: Node) -> list[Node]:
@@ -101,7 +101,7 @@ def by_method(method: Value, a: Value, b: Value) -> Value:
     y = ops.expand_dims(y, 1) if is_vector else y
     solution = solve_by(x, y, name)
     message = _FAILURES["cholesky" if "pos" in name else "inv"]
-    _require_unless(solution, lambda: solve_fails(x, y, name), np.linalg.LinAlgError, message)
+    require_unless(solution, lambda: solve_fails(x, y, name), np.linalg.LinAlgError, message)
     return arrays.result(ops.squeeze(solution, 1) if is_vector else solution)
 
 

@@ -27,6 +27,8 @@ def _factor(
     extents = {"m": m, "n": n, "k": f.code.minimum(m, n)}
     if "r" in routine.shapes:
         extents["r"] = f.array(more[0]).sizes[-1]
+    if "s" in routine.shapes:
+        extents["s"] = f.array(packed).sizes[0] / routine.length_of_one(n)
     *before, sizes = (
         (*stack, *(extents[x] for x in shape)) for shape in routine.shapes[: which.value + 1]
     )

@@ -2,9 +2,21 @@
 
 from anfir import ops
 from anfir.backends.native.operations.table import through_numpy
-from anfir.ops import PRIMITIVES, determinants, gaps, matrix_exponential, phases, solving, stacks
+from anfir.ops import (
+    PRIMITIVES,
+    bands,
+    determinants,
+    gaps,
+    matrix_exponential,
+    phases,
+    solving,
+    stacks,
+)
 from anfir.ops.dropped import dropped
+from anfir.ops.matrix_logarithm import logm_derivative
 from anfir.ops.matrix_products import matmul_stacks
+from anfir.ops.selected_eigenpairs import solve_outside
+from anfir.ops.sylvester import sylvester
 
 # The pass `fuse` moves the calls on large arrays into kernels. These entries are for the rest.
 through_numpy(ops.Elementwise, ops.Reduction, ops.iota, ops.store)
@@ -15,6 +27,8 @@ through_numpy(ops.linear_solve, solving.solve_by, solving.solve_fails, ops.pseud
 through_numpy(ops.decompose, ops.lapack_fails, PRIMITIVES["lapack_rejects"])
 through_numpy(determinants.determinant, determinants.scipy_determinant, determinants.cofactors)
 through_numpy(matrix_exponential.expm_derivative, ops.fft, ops.fourier, dropped)
+through_numpy(bands.band_times, bands.band_outer, bands.band_solve, bands.band_solve_fails)
+through_numpy(logm_derivative, solve_outside, sylvester)
 through_numpy(phases.over_anchors, phases.if_anchored, phases.spin, phases.net_spin)
 through_numpy(gaps.are_distinct, gaps.gap_noise, gaps.over_gaps, stacks.provided)
 through_numpy(stacks.main_diagonal, stacks.as_every_row, stacks.weigh_triangles)

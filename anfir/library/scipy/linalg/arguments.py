@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from anfir.ir.memory_order import Order, order_of
+from anfir.library.abstract.examples import example
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import STAND_INS, definition, rule
-from anfir.library.abstract.staging import call, known
-from anfir.library.abstract.values import Array, Certainty, Known, Value, is_numeric
+from anfir.library.abstract.staging import call, current, known
+from anfir.library.abstract.values import Array, Certainty, Known, Value, is_numeric, is_record
 from anfir.library.emit import arrays
 from anfir.library.numpy.intrinsics import complex_from, intrinsic
 from anfir.library.numpy.long_tail import call_pure
@@ -20,12 +21,22 @@ from anfir.library.numpy.long_tail import call_pure
 F = TypeVar("F", bound=Callable[..., Any])
 
 _DEFINITE = np.array([[2.0, 1.0], [1.0, 3.0]])
+_BANDS = np.array([[0.0, 1.0], [2.0, 3.0]])
 # Arguments for the functions that take more than a matrix.
 _PROBES: dict[str, Sequence[Any]] = {
     **dict.fromkeys(["solve", "solve_triangular", "lstsq"], (_DEFINITE, _DEFINITE)),
     "cho_solve": ((_DEFINITE, True), _DEFINITE),
+    "solve_banded": ((1, 0), _DEFINITE, _DEFINITE),
+    "solveh_banded": (_BANDS, _DEFINITE),
+    "cho_solve_banded": ((_BANDS, False), _DEFINITE),
+    "eig_banded": (_BANDS,),
+    "eigh_tridiagonal": (_DEFINITE[0], _DEFINITE[0, 1:]),
     "lu_solve": ((_DEFINITE, np.arange(2, dtype=np.int32)), _DEFINITE),
 }
+
+# For the samples of functions whose values are SciPy's own: the dtypes and layouts of inputs
+# then test nothing of ours.
+SCALED = "np.array([[3.0, 1], [1, 2]]) + number.real * np.array([[1, 0.5], [0.5, 0]])"
 
 
 @intrinsic
@@ -53,14 +64,28 @@ def ordered_as(name: Value, result: Value, position: Known = Known(0)) -> Value:
 def _is_ordinary(parameter: str, value: Value, options: Mapping[str, Sequence[object]]) -> bool:
     if parameter in options:
         return known(value, f"`{parameter}`") in options[parameter]
+    if is_record(value, tuple):
+        return all(
+            _is_ordinary(parameter, item, options) for item in value.items if _may_be_data(item)
+        )
     if not isinstance(value, Array):
-        return not (parameter in ("a", "A", "b") and is_numeric(value))
+        return not (parameter in options.get("arrays", ("a", "A", "b")) and is_numeric(value))
     # SciPy, unlike NumPy, takes bools and short ints as float32.
-    return value.dtype.itemsize >= 4 and value.ndim in (1, 2)
+    ranks = (1,) if parameter in options.get("vectors", ()) else (1, 2)
+    return value.dtype.itemsize >= 4 and value.ndim in ranks
+
+
+def _may_be_data(item: Value) -> bool:
+    return isinstance(item, Array) and item.ndim > 0 and item.dtype.kind in "fc"
 
 
 def stands_in(*samples: str, **options: Sequence[object]) -> Callable[[F], F]:
-    """Register a definition for SciPy's function of its name, with these values of its options."""
+    """Register a definition for SciPy's function of its name, with these values of its options.
+
+    Three options name parameters instead. `vectors`: SciPy takes a matrix there as a stack.
+    `arrays`: they may not be single numbers. `with_derivative`: a call that passes one is left
+    to SciPy unless a derivative is taken.
+    """
 
     def register(function: F) -> F:
         def compile_it(*args: Value, **kwargs: Value) -> Value:
@@ -68,7 +93,9 @@ def stands_in(*samples: str, **options: Sequence[object]) -> Callable[[F], F]:
                 given = inspect.signature(function).bind(*args, **kwargs).arguments
             except TypeError:
                 given = {}
-            if given and all(_is_ordinary(*argument, options) for argument in given.items()):
+            is_plain = given.keys().isdisjoint(options.get("with_derivative", ()))
+            is_wanted = given and (current.stage.derivative_order or is_plain)
+            if is_wanted and all(_is_ordinary(*argument, options) for argument in given.items()):
                 return call(function, *args, **kwargs)
             return call_pure(getattr(sys.modules["scipy.linalg"], function.__name__), args, kwargs)
 
@@ -76,6 +103,22 @@ def stands_in(*samples: str, **options: Sequence[object]) -> Callable[[F], F]:
         return definition()(function)
 
     return register
+
+
+def under_derivatives(*samples: str, **options: Sequence[object]) -> Callable[[F], F]:
+    """As `stands_in`, for a definition that gains nothing but a derivative."""
+
+    def register(function: F) -> F:
+        every = [*inspect.signature(function).parameters]
+        return stands_in(*samples, with_derivative=every, **options)(function)
+
+    return register
+
+
+@intrinsic
+def common_dtype(*operands: Value) -> Value:
+    """The inexact dtype of a result that is computed from all of these."""
+    return Known(np.result_type(*(example(arrays.numeric(x)) for x in operands), 1.0))
 
 
 @definition()

@@ -6,15 +6,28 @@ import numpy as np
 
 from anfir.calling.transforms import stop_gradient
 from anfir.library.abstract.limits import refuse_if
+from anfir.library.abstract.registry import definition
+from anfir.library.emit.slopes import derivative_order, differentiated_as
 from anfir.library.numpy.linear_algebra import by_routine
 from anfir.library.scipy.linalg.arguments import (
+    SCALED,
     as_matrix,
     as_square,
     checked,
+    common_dtype,
+    dagger,
     has_batched_results,
     inexact,
     ordered_as,
     stands_in,
+    under_derivatives,
+)
+from anfir.library.scipy.linalg.twins import (
+    array_from,
+    by_scipy,
+    constant,
+    solved_sylvester,
+    twinned,
 )
 
 
@@ -81,3 +94,39 @@ def norm(
         unit = 2.0**600 if largest > 1e140 else 2.0**-600 if largest < 1e-140 else 1.0
         return float(array.real.dtype.type(unit * np.linalg.norm(wide / unit)))
     return np.linalg.norm(array, ord, axis, keepdims)
+
+
+@definition()
+def _with_polar_derivatives(value: Any, a: Any) -> Any:
+    """For a square or tall `a`. The factor `u` is orthonormal, and `dagger(u) @ a` Hermitian."""
+    u, stretch = value, constant(dagger(value) @ a)
+    # Unlike elimination, this gives NaNs for a matrix that only rounding has made regular.
+    inverse = solved_sylvester(stretch, stretch, 2 * np.eye(len(stretch), dtype=a.dtype))
+    for _ in range(derivative_order()):
+        step = 1.5 * u - 0.5 * u @ (dagger(u) @ u)
+        inside = dagger(step) @ a
+        moved = step + step @ solved_sylvester(stretch, stretch, inside - dagger(inside))
+        if a.shape[0] > a.shape[1]:
+            moved += (a - step @ inside) @ inverse
+        u = twinned(u, moved)
+    return u
+
+
+@under_derivatives(f"f({SCALED})[1]")
+def polar(a: Any, side: str = "right") -> Any:
+    found, matrix = by_scipy("polar", a, side), np.asarray(a, common_dtype(a))
+    u, stretch = array_from(found, matrix.dtype, 2, 0), array_from(found, matrix.dtype, 2, 1)
+    if matrix.shape[0] < matrix.shape[1]:
+        u = twinned(u, dagger(_with_polar_derivatives(dagger(u), dagger(matrix))))
+    else:
+        u = _with_polar_derivatives(u, matrix)
+    return u, twinned(stretch, dagger(u) @ matrix if side == "right" else matrix @ dagger(u))
+
+
+@under_derivatives(f"f({SCALED}, np.tri(2))")
+def orthogonal_procrustes(A: Any, B: Any, check_finite: bool = True) -> Any:
+    found, dtype = by_scipy("orthogonal_procrustes", A, B, check_finite), common_dtype(A, B)
+    products = dagger(np.asarray(A, dtype)) @ np.asarray(B, dtype)
+    rotation = _with_polar_derivatives(array_from(found, dtype, 2, 0), products)
+    scale = array_from(found, products.real.dtype, 0, 1)
+    return rotation, differentiated_as(scale, np.sum(np.conj(rotation) * products).real)

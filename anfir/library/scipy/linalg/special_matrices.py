@@ -10,6 +10,7 @@ from anfir.library.scipy.linalg.arguments import (
     checked,
     dagger,
     stands_in,
+    under_derivatives,
 )
 
 
@@ -20,6 +21,31 @@ def toeplitz(c: Any, r: Any = None) -> Any:
     refuse_if(column.ndim > 1 or row.ndim > 1, "`toeplitz` is supported for vectors")
     diagonals = np.concatenate((column[::-1], row[1:]))
     return diagonals[np.arange(len(column))[::-1, None] + np.arange(len(row))]
+
+
+@under_derivatives("f(vector)", vectors=["c"], arrays=["c"])
+def circulant(c: Any) -> Any:
+    column = np.asarray(c)
+    places = np.arange(len(column))
+    return column[places[:, None] - places]
+
+
+@under_derivatives("f(vector, line)", vectors=["c", "r"], arrays=["c", "r"])
+def hankel(c: Any, r: Any = None) -> Any:
+    column = np.asarray(c)
+    row = np.zeros_like(column) if r is None else np.asarray(r)
+    return np.concatenate((column, row[1:]))[np.arange(len(column))[:, None] + np.arange(len(row))]
+
+
+@under_derivatives("f(np.array([1, number, 2]))", vectors=["a"])
+def companion(a: Any) -> Any:
+    coefficients = np.asarray(a)
+    if len(coefficients) < 2 or coefficients[0] == 0:
+        raise ValueError("`a` needs two coefficients or more, of which the first is not zero")
+    first = -coefficients[1:] / coefficients[0]
+    matrix = np.eye(len(first), k=-1, dtype=first.dtype)
+    matrix[0] = first
+    return matrix
 
 
 @definition(samples=["f(matrix, 2, vector)"])
