@@ -69,7 +69,8 @@ def by_fsolve(p):
 @model
 def by_root_and_fixed_point(p):
     found = optimize.root(balance, np.ones(2), args=p, tol=1e-13)
-    return optimize.fixed_point(lambda x: np.cos(x * found.x[0]), 0.5, xtol=1e-13) * found["x"][1]
+    rate = found.x[0]
+    return optimize.fixed_point(lambda x: np.cos(x * rate), 0.5, xtol=1e-13) * found["x"][1]
 
 
 @model
