@@ -78,7 +78,7 @@ def closed(function: FuncGraph) -> tuple[FuncGraph, list[Node]]:
     return copy, captured
 
 
-def _parts(value: Node) -> list[Node]:
+def parts_of(value: Node) -> list[Node]:
     return [ops.real(value), ops.imag(value)] if is_complex(value.type) else [value]
 
 
@@ -95,7 +95,9 @@ def weighted(
         results = call(function, given[:count])
         products = []
         for k, cotangent in zip(outputs, given[count:], strict=True):
-            for value, weight in zip(_parts(as_value(results[k])), _parts(cotangent), strict=True):
+            for value, weight in zip(
+                parts_of(as_value(results[k])), parts_of(cotangent), strict=True
+            ):
                 product = ops.multiply(value, weight)
                 products.append(ops.select(counts(weight), product, 0) if counts else product)
         sums = (ops.reduce_sum(x, tuple(range(x.numeric.ndim))) for x in products)

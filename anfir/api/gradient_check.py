@@ -118,15 +118,15 @@ class _Arguments:
         return id(tree) if id(tree) in self._arrays else place
 
     def slope(
-        self, fn: Callable[..., Any], path: Path, index: tuple[int, ...], step: float
+        self, fn: Callable[..., Any], path: Path, axis: complex, index: tuple[int, ...], step: float
     ) -> tuple[float, float]:
-        """The central difference, and how much of it rounding may account for."""
+        """The central difference along 1 or i, and how much of it rounding may account for."""
         points, values = [], []
 
         def nudged(sign: int, leaf: Any) -> Any:
             array = leaf if id(leaf) in self._arrays else np.array(leaf)
-            array[index] += sign * step * max(abs(array[index]), 1)
-            points.append(float(array[index]))
+            array[index] += sign * axis * step * max(abs(array[index]), 1)
+            points.append(float(np.real(array[index] / axis)))
             return array if isinstance(leaf, np.ndarray) else type(leaf)(array)
 
         for sign in (1, -1):
@@ -137,7 +137,7 @@ class _Arguments:
 
 
 def _floats(gradient: Any, path: Path, name: str) -> Iterator[tuple[Path, str, Any]]:
-    if isinstance(gradient, float | np.floating | np.ndarray):
+    if isinstance(gradient, float | complex | np.inexact | np.ndarray):
         yield path, name, np.asarray(gradient)
         return
     for key, child in _children(gradient).items():
@@ -170,7 +170,10 @@ def check_grad(fn: Callable[..., Any], *args: Any, argnums: int | Sequence[int] 
             path, name, so_far = totals.get(place := arguments.place(path), (path, name, 0))
             totals[place] = path, name, np.asarray(so_far + array)
     for path, name, array in totals.values():
-        _check_array(functools.partial(arguments.slope, fn, path), name, array)
+        _check_array(functools.partial(arguments.slope, fn, path, 1), name, array.real)
+        if array.dtype.kind == "c":
+            along_i = functools.partial(arguments.slope, fn, path, 1j)
+            _check_array(along_i, f"the imaginary part of {name}", -array.imag)
 
 
 def _check_array(difference: Callable[..., tuple[float, float]], name: str, array: Any) -> None:

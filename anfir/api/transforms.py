@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
+import attrs
 import numpy as np
 
 from anfir.api.compile import Function, require_callable
@@ -90,22 +91,24 @@ def value_and_grad(
 
 @_also_compiled
 def jacobian(
-    fn: Callable[P, Any], argnums: Positions = 0, has_aux: bool = False
+    fn: Callable[P, Any], argnums: Positions = 0, has_aux: bool = False, sparse: bool = False
 ) -> Function[P, Any]:
     """The derivative of each output by each argument, of shape `out.shape + arg.shape`.
 
     It takes forward mode where there are no more inputs than outputs, and otherwise reverse mode.
+    With `sparse`, it is a `scipy.sparse.csr_array` of shape `(out.size, arg.size)`.
     """
-    options = transforms.Jacobian(_positions(argnums), bool(has_aux))
+    options = transforms.Jacobian(_positions(argnums), bool(has_aux), is_sparse=bool(sparse))
     return cast("Function[P, Any]", _transformed(fn, options))
 
 
 @_also_compiled
 def hessian(
-    fn: Callable[P, Any], argnums: Positions = 0, has_aux: bool = False
+    fn: Callable[P, Any], argnums: Positions = 0, has_aux: bool = False, sparse: bool = False
 ) -> Function[P, Any]:
     """The Jacobian of the Jacobian."""
-    layers = (transforms.Jacobian(_positions(argnums), bool(has_aux), x) for x in (False, True))
+    inner = transforms.Jacobian(_positions(argnums), bool(has_aux))
+    layers = inner, attrs.evolve(inner, is_square=True, is_sparse=bool(sparse))
     return cast("Function[P, Any]", _transformed(fn, *layers))
 
 

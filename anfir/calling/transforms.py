@@ -58,6 +58,7 @@ class Jacobian:
     argnums: int | tuple[int, ...]
     has_aux: bool
     is_square: bool = False  # so that forward mode is the cheaper
+    is_sparse: bool = False
 
 
 @attrs.frozen

@@ -18,7 +18,7 @@ from anfir.ir import (
     TraceTrasformK,
     tuple_getitem,
 )
-from anfir.ir.types import INT, Tuple
+from anfir.ir.types import INT, Tuple, is_complex
 from anfir.ops.base import Extent, Leaf, evaluated
 from anfir.passes.autodiff import checkpoints, custom, shards
 from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
@@ -77,7 +77,8 @@ class ReverseSweep(Backward):
     def _grad_into(self, node: CNode) -> None:
         marker = ops.GradInto(node)
         cotangent, buffer = self.cotangents.sums[node], self.residuals.value(marker.buffer)
-        total = ops.add(as_value(buffer), ops.cast(cotangent, buffer.numeric.dtype))
+        shown = ops.conjugate(cotangent) if is_complex(cotangent.type) else cotangent
+        total = ops.add(as_value(buffer), ops.cast(shown, buffer.numeric.dtype))
         ops.write(buffer, total)
         self.add(marker.value, cotangent)
 

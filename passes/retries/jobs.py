@@ -149,7 +149,7 @@ class Limits(Job):
             except (CompileError, ArithmeticError, ValueError):  # a rule's, or a factorisation's
                 return limits.Sample(*(np.full_like(x, np.nan) for x in at))
 
-        itemsize = min(x.dtype.itemsize for x in (*inputs, *results))
+        itemsize = min(x.real.itemsize for x in (*inputs, *results))
         found = limits.resolved(evaluate, _flattened(inputs), at, self._is_gradient, itemsize)
         return list(_split(np.where(is_defined & ~np.isnan(found), found, at.slopes), slopes))
 
@@ -159,12 +159,14 @@ class Limits(Job):
 
 
 def _flattened(arrays: Sequence[Any]) -> Any:
-    return np.concatenate([np.ravel(x) for x in arrays], dtype=np.float64)
+    """A complex element gives two numbers."""
+    return np.concatenate([np.ravel(x).view(np.real(x).dtype) for x in arrays], dtype=np.float64)
 
 
 def _split(flat: Any, models: Sequence[Any]) -> Iterator[Any]:
-    parts = np.split(flat, np.cumsum([x.size for x in models])[:-1])
-    return (x.reshape(m.shape).astype(m.dtype)[()] for x, m in zip(parts, models, strict=True))
+    parts = np.split(flat, np.cumsum([x.nbytes // x.real.itemsize for x in models])[:-1])
+    for part, model in zip(parts, models, strict=True):
+        yield part.astype(model.real.dtype).view(model.dtype).reshape(model.shape)[()]
 
 
 def _item(sequence: Node, position: Node, type_: Type) -> Node:

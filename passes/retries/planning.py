@@ -13,16 +13,16 @@ from typing import Any
 from anfir import ops
 from anfir.analysis.aliases import Aliases, has_memory
 from anfir.ir import CNode, FuncGraph, Node, graphs, make_tuple, statements
-from anfir.ir.types import Ref, is_float, is_tiny
+from anfir.ir.types import Ref, is_inexact, is_tiny
 from anfir.ops.attributes import RETRY
 from anfir.ops.transforms import value_of
 from anfir.passes.autodiff.poles import AT_POLES
 from anfir.passes.retries.jobs import RETRIED, Backend, Job, Limits
 from anfir.passes.wrappers import (
-    as_reference,
     as_value,
     call,
     function_of,
+    parts_of,
     types,
     written_parameters,
 )
@@ -78,7 +78,7 @@ def with_retry(function: FuncGraph, job: object) -> FuncGraph:
         slopes = [results[k] for k in job.slopes]
         # Tiny arrays stay in registers, and large ones must not be copied.
         usual = [x if _is_large_buffer(x) else as_value(x) for x in slopes]
-        tests = (ops.may_hold_nan(as_value(x)) for x in usual)
+        tests = (ops.may_hold_nan(part) for x in usual for part in parts_of(as_value(x)))
 
         def again() -> list[Node]:
             found = [*slopes, *(results[k] for k in job.values)]
@@ -90,10 +90,18 @@ def with_retry(function: FuncGraph, job: object) -> FuncGraph:
         has_nan = functools.reduce(ops.bitwise_or, tests, ops.constant(False))
         for k, chosen in zip(job.slopes, ops.branch(has_nan, again, lambda: usual), strict=True):
             is_rewrapped = type(results[k].type) is Ref and type(chosen.type) is not Ref
-            results[k] = as_reference(chosen, writeable=True) if is_rewrapped else chosen
+            results[k] = _in_place_of(results[k], chosen) if is_rewrapped else chosen
         return results
 
     return function_of(types(function.parameters), build)
+
+
+def _in_place_of(shadow: Node, value: Node) -> Node:
+    """A single number gets a new shadow, which the caller may take for memory that is finished."""
+    if value.numeric.ndim:
+        return ops.new(value)
+    ops.set_(new := ops.zeros_like(shadow), value)
+    return new
 
 
 def _is_large_buffer(node: Node) -> bool:
@@ -105,7 +113,7 @@ class _Items(Job):
 
     def __init__(self, node: CNode, backend: Backend, state: Sequence[int]) -> None:
         floats = [
-            k for k, x in enumerate(ops.Application(node).function.results) if is_float(x.type)
+            k for k, x in enumerate(ops.Application(node).function.results) if is_inexact(x.type)
         ]
         super().__init__(node, backend, state, floats, [])
 

@@ -93,7 +93,6 @@ class _CustomCall:
     def __init__(self, target: Call, args: Value, forward: Staged, bwd: Value) -> None:
         self._target, self._args, self._forward = target, args, forward
         self._out, saved = trees.items(forward.result)
-        trees.require_real(self._out, "a complex result of `custom_vjp` is not supported")
         self._inputs, self._outputs = _float_positions(args), _float_positions(self._out)
         if set(wrappers.written_parameters(forward.graph)) & set(self._inputs):
             raise Unsupported("a `custom_vjp` function must not write to its arguments")
@@ -150,13 +149,13 @@ class _CustomCall:
         def build(*given: Node) -> list[Node]:
             out, rest = list(given[:width]), given[width : len(given) - count]
             for k, cotangent in zip(self._outputs, given[len(given) - count :], strict=True):
-                out[k] = _as(out[k], cotangent, writeable=True)
+                out[k] = _as(out[k], trees.other_convention(cotangent), writeable=True)
             split = len(rest) - len(self._backward.operands)
             arguments = [*wrappers.duplicates(rest[:split]), *out, *rest[split:]]
             results = wrappers.call(self._backward.graph, arguments)
             if self._backward.result is ABSENT:
                 return [ops.filler(value_of(x)) for x in forward.parameters[: len(self._inputs)]]
-            return list(map(wrappers.as_value, results))
+            return [trees.other_convention(wrappers.as_value(x)) for x in results]
 
         results = wrappers.types(forward.results)
         return wrappers.function_of([*results[count:], *results[:count]], build)

@@ -11,7 +11,7 @@ from anfir import ops
 from anfir.calling.transforms import Gradient, Jvp
 from anfir.errors import Unsupported
 from anfir.ir import CNode, Node, TraceGradOperation
-from anfir.ir.types import FLOAT, Ref, is_float
+from anfir.ir.types import FLOAT, Ref
 from anfir.library.abstract.kinds import as_leaves, from_leaves, generalised, kind_of, leaf_types
 from anfir.library.abstract.registry import LIBRARY_CLASSES, without_inner_unions
 from anfir.library.abstract.staging import Raises, call
@@ -93,13 +93,15 @@ class Differentiated:
         self.snapshot.copy_back(assigned, error)
         return tree, returned
 
+    def gradient_leaves(self, nodes: Iterator[Node]) -> Iterator[Value]:
+        """From a number or a reference for each float."""
+        for one in itertools.chain.from_iterable(self.floats):
+            yield as_gradient(trees.other_convention(next(nodes)), one.kind)
+
     def gradients(self, nodes: Iterator[Node], new: Trees) -> list[Value]:
-        """One tree for each argument, from a number or a reference for each float."""
-        pairs = zip(self.kinds, self.floats, strict=True)
-        return [
-            new.of_floats(kind, (_as_gradient(next(nodes), one.kind) for one in floats))
-            for kind, floats in pairs
-        ]
+        """One tree for each argument."""
+        leaves = self.gradient_leaves(nodes)
+        return [new.of_floats(kind, leaves) for kind in self.kinds]
 
 
 def differentiating(
@@ -201,9 +203,7 @@ def without_aux(returned: Value, has_aux: bool) -> Value:
 def result_tree(target: Call, has_aux: bool) -> Callable[[Value], Value]:
     def choose(returned: Value) -> Value:
         tree = target.trees.of_result(without_aux(returned, has_aux))
-        tree = target.trees.like(tree, differentiable)
-        trees.require_real(tree, "the derivative of a complex result is not supported")
-        return tree
+        return target.trees.like(tree, differentiable)
 
     return choose
 
@@ -267,22 +267,18 @@ def _variable(kind: Value) -> Value:
     lists.require_fixed_length(kind)
     if is_bookkeeping(kind):
         return kind
-    if is_complex_value(kind):
-        raise Unsupported(
-            "the gradient by a complex argument is not supported",
-            "pass its real and imaginary parts as two arguments",
-        )
     is_table = isinstance(kind, Record) and kind.form in LIBRARY_CLASSES
     if is_table or isinstance(kind, Heap | Union):
         raise lists.changed_while_differentiated()
     if isinstance(kind, Record) and is_branch(kind):
         return attrs.evolve(kind, items=tuple(map(_variable, kind.items)))
-    return generalised(kind) if isinstance(kind, Known) and type(kind.value) is float else kind
+    is_constant = isinstance(kind, Known) and type(kind.value) in (float, complex)
+    return generalised(kind) if is_constant else kind
 
 
 def _floats(kind: Value, start: int) -> list[Float]:
     """The floats in a kind whose first leaf is at position `start`."""
-    if isinstance(kind, Number | Array) and is_float(kind.type):
+    if isinstance(kind, Number | Array) and trees.has_floats(kind):
         return [Float(start, kind)]
     found = []
     for part in items(kind) if is_branch(kind) else ():
@@ -291,7 +287,7 @@ def _floats(kind: Value, start: int) -> list[Float]:
     return found
 
 
-def _as_gradient(node: Node, like: Value) -> Value:
+def as_gradient(node: Node, like: Value) -> Value:
     if type(node.type) is Ref:
         return Array(node, c_order(node.numeric.ndim))
     return Number(node, isinstance(like, Number) and like.python)
@@ -299,7 +295,8 @@ def _as_gradient(node: Node, like: Value) -> Value:
 
 def _one_float(value: Value) -> Value:
     choices = value.options if isinstance(value, Union) else [value]
-    if not all(map(_is_scalar, choices)) or not any(map(_is_float, choices)):
+    is_real = any(map(_is_float, choices)) and not any(map(is_complex_value, choices))
+    if not (is_real and all(map(_is_scalar, choices))):
         raise Unsupported(
             f"a gradient needs a function that returns one float, not {describe(value)}",
             "reduce the result, for example with `np.sum`, or use `anfir.jacobian`",

@@ -15,7 +15,7 @@ from anfir.ir import (
 from anfir.ir.types import is_inexact
 from anfir.library.abstract.kinds import kind_of
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.staging import current, require
+from anfir.library.abstract.staging import Raises, current, require
 from anfir.library.abstract.values import (
     NONE,
     Array,
@@ -23,6 +23,7 @@ from anfir.library.abstract.values import (
     Number,
     Value,
     describe,
+    is_complex_value,
 )
 from anfir.library.emit import arrays
 from anfir.ops.attributes import CHECKPOINT, FRAMELESS
@@ -57,6 +58,8 @@ def _grad_into(x: Value, buffer: Value) -> Value:
             raise trees.misfit(
                 target, TypeError(f"the buffer must be an array of floats, not {describe(target)}")
             )
+        if is_complex_value(leaf) and not is_complex_value(target):
+            raise Raises(TypeError("the buffer of a complex value must be complex"))
         arrays.require_writeable(target, "the buffer")
         ref = target.node
         if not leaf.type.ndim and target.ndim == 1:
@@ -73,7 +76,6 @@ def _grad_into(x: Value, buffer: Value) -> Value:
     if not current.stage.derivative_order:
         return x
     tree = trees.with_floats(Snapshot().take(x), lambda leaf: leaf)
-    trees.require_real(tree, "`grad_into` of complex values is not supported")
     buffers = iter(trees.matched(tree, buffer, "the buffer"))
     return trees.with_floats(tree, tapped)
 

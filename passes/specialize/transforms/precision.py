@@ -29,7 +29,7 @@ from anfir.passes.specialize.transforms.staged import Call
 
 def mixed_precision(target: Call, options: MixedPrecision) -> Value:
     def cast(leaf: Number | Array, dtype: np.dtype[np.generic]) -> Value:
-        if leaf.dtype == dtype:
+        if leaf.dtype == dtype or leaf.dtype.kind == "c":
             return leaf
         with TraceGuard(TraceMixedPrecision(NodeDebugInfo())):
             node = arrays.contents(leaf, dtype)
@@ -64,7 +64,7 @@ def mixed_precision(target: Call, options: MixedPrecision) -> Value:
             # unchanged elements keep their precision
             is_same = ops.equal(ops.cast(old, copy.dtype), new)
             arrays.overwrite(original.node, ops.select(is_same, old, ops.cast(new, original.dtype)))
-    if not originals:
+    if not (reals := [example(x) for x in originals if x.dtype.kind == "f"]):
         return result
-    dtype = np.result_type(*map(example, originals))
+    dtype = np.result_type(*reals)
     return trees.with_floats(target.trees.of_result(result), lambda leaf: cast(leaf, dtype))

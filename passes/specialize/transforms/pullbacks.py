@@ -78,7 +78,7 @@ def vjp(target: Call, options: Vjp) -> Value:
 
 
 def _pulled(found: Differentiated, inputs: list[Node], cotangents: list[Node], new: Trees) -> Value:
-    weights = dict(zip(found.outputs, cotangents, strict=True))
+    weights = dict(zip(found.outputs, map(trees.other_convention, cotangents), strict=True))
     nodes = wrappers.pull_back(found.staged.graph, found.wrt, inputs, weights)
     return tuple_of(found.gradients(iter(nodes), new))
 

@@ -48,7 +48,6 @@ from anfir.library.abstract.values import (
     Record,
     Union,
     Value,
-    is_complex_value,
     is_numeric,
     python_type,
 )
@@ -256,7 +255,7 @@ def is_object(cls: type) -> bool:
 
 
 def _is_float(leaf: Value) -> bool:
-    return has_floats(leaf) or python_type(leaf) is float or is_complex_value(leaf)
+    return has_floats(leaf) or python_type(leaf) in (float, complex)
 
 
 def _sites(value: Value) -> frozenset[Hashable]:

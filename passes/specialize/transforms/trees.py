@@ -15,7 +15,7 @@ from anfir.errors import Unsupported
 from anfir.ir import (
     Node,
 )
-from anfir.ir.types import DType, is_float
+from anfir.ir.types import DType, Ref, is_complex, is_inexact
 from anfir.library.abstract.control import split
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.kinds import number_node
@@ -32,7 +32,6 @@ from anfir.library.abstract.values import (
     Union,
     Value,
     describe,
-    is_complex_value,
     is_numeric,
     is_python_number,
     is_record,
@@ -40,6 +39,7 @@ from anfir.library.abstract.values import (
 from anfir.library.emit import arrays
 from anfir.library.emit.fields import make_record
 from anfir.library.emit.lists import changed_while_differentiated, make_list, require_fixed_length
+from anfir.passes import wrappers
 from anfir.passes.specialize.transforms.snapshots import Snapshot
 
 Path: TypeAlias = tuple[tuple[type, Any, int], ...]  # each container, the key, and its length
@@ -52,7 +52,8 @@ def is_branch(value: Value) -> bool:
 
 
 def has_floats(leaf: Value) -> bool:
-    return isinstance(leaf, Number | Array) and is_float(leaf.type)
+    """Real or complex ones."""
+    return isinstance(leaf, Number | Array) and is_inexact(leaf.type)
 
 
 def items(value: Value) -> tuple[Value, ...]:
@@ -85,10 +86,12 @@ def floats_of(tree: Value) -> list[Number | Array]:
     return [x for x in leaves_of(tree) if isinstance(x, Number | Array) and has_floats(x)]
 
 
-def require_real(tree: Value, cause: str) -> None:
-    """Refuse complex leaves where a user would see their cotangent, which has two conventions."""
-    if any(map(is_complex_value, leaves_of(tree))):
-        raise Unsupported(cause, "use its real and imaginary parts")
+def other_convention(node: Node) -> Node:
+    """A user's cotangent of `x + iy` is `dx - i dy`, and ours is its conjugate."""
+    if not is_complex(node.type):
+        return node
+    flipped = ops.conjugate(wrappers.as_value(node))
+    return wrappers.as_reference(flipped, writeable=True) if type(node.type) is Ref else flipped
 
 
 class Trees:
@@ -183,7 +186,7 @@ def with_floats(tree: Value, change: Callable[[Number | Array], Value]) -> Value
     """Map `change` over the floats of a tree, constant ones included."""
 
     def leaf(value: Value, _: None) -> Value:
-        if isinstance(value, Known) and type(value.value) is float:
+        if isinstance(value, Known) and type(value.value) in (float, complex):
             value = Number(number_node(value), python=True)
         return change(value) if isinstance(value, Number | Array) and has_floats(value) else value
 

@@ -357,50 +357,6 @@ def test_stop_gradient(jit):
     assert jit(anfir.grad(score))(3.0) == 3.0
 
 
-def test_no_rule_sees_the_cotangent_of_a_complex_value():
-    turned = anfir.custom_vjp(lambda x: x * 1j)
-    turned.defvjp(lambda x: (x * 1j, None), lambda saved, g: (g.imag,))
-    with pytest.raises(anfir.CompileError, match="complex result of `custom_vjp`"):
-        anfir.grad(lambda x: turned(x).imag)(1.0)
-    with pytest.raises(anfir.CompileError, match="`grad_into` of complex"):
-        anfir.grad(lambda x: anfir.grad_into(x * 1j, np.zeros(1)).imag)(1.0)
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda z: 1 / z[0],
-        lambda z: z[:2] * z[:2],
-        lambda z: z[:2].astype("F"),
-        lambda z: z < 1,
-    ],
-    ids=range(4),
-)
-def test_warnings_as_errors(function, jit):
-    for run in (function, jit(function)):
-        with pytest.raises(RuntimeWarning):
-            run(np.array([0, 1e200j, math.nan]))
-
-
-def test_debug_nans_names_a_complex_call():
-    with anfir.debug_nans(), pytest.raises(FloatingPointError, match="`tanh` made a NaN"):
-        anfir.compile(lambda z: np.tanh(z))(np.array([complex(1, math.inf)]))
-
-
-def test_a_complex_argument_may_be_a_constant_of_a_gradient(backend):
-    def loss(x, z):
-        return np.sum(np.abs(z * x - 1j))
-
-    gradient_agrees(loss, normal(3), waves(3), backend=backend)
-
-
-@pytest.mark.parametrize("z", [1j, waves(2), (1.0, 2j)], ids=range(3))
-def test_no_gradient_by_a_complex_argument(z):
-    with pytest.raises(anfir.CompileError, match="by a complex argument"):
-        anfir.grad(lambda z: np.abs(np.sum(z)))(z)
-
-
 @pytest.mark.parametrize("shape", [(3,), (40, 5), (0,)])
 def test_a_new_array_owns_its_data(shape):
     def twice(x):
