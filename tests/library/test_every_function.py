@@ -26,7 +26,14 @@ from conformance.compare import assert_same, children
 
 import anfir
 from anfir import ir, ops
-from anfir.library.abstract.registry import METHODS, PROPERTIES, SAMPLES, STAND_INS
+from anfir.library.abstract.registry import (
+    METHODS,
+    ONLY_UNDER_DERIVATIVES,
+    PROPERTIES,
+    SAMPLES,
+    STAND_INS,
+)
+from anfir.library.abstract.solving import SOLVERS
 from tests.library.refused_samples import REFUSED, refusal_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -128,6 +135,8 @@ def functions():
         found |= {f: (f"{module.__name__}.{name}", f) for f, name in named.items()}
     del found[np.errstate]  # it needs a statement
     for (module, path), target in STAND_INS.items():
+        if target in SOLVERS or target in ONLY_UNDER_DERIVATIVES:  # `strict` refuses these
+            continue
         if hasattr(home := importlib.import_module(module), path.partition(".")[0]):  # or is newer
             found[target] = f"{module}.{path}", operator.attrgetter(path)(home)
     return [Subject(name, f, samples_of(target, f)) for target, (name, f) in found.items()]
@@ -158,6 +167,7 @@ ATTRIBUTES = [
 # Only transforms and passes make these, so they are left to the tests of those.
 INTERNAL = "J jvp vmap custom_vjp shard grad_into duplicate new_like as_ref matmul_add".split()
 INTERNAL += ["sum_cotangents", "may_hold_nan", "retry", "retried"]
+INTERNAL += "convolve deconvolve spline_at spline_spread spline_filter".split()
 INTERNAL += ["fourier"]  # only IR files of format 1 have it
 # Statements are left to the tests of the language, and element-wise primitives have numbers.
 PRIMITIVES = {

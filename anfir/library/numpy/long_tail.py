@@ -62,9 +62,9 @@ def is_pure(function: Any) -> bool:
     )
 
 
-def _is_data(value: Value) -> bool:
+def is_data(value: Value) -> bool:
     if isinstance(value, Record):
-        return is_record(value, tuple, list) and all(map(_is_data, value.items))
+        return is_record(value, tuple, list) and all(map(is_data, value.items))
     found = value.value if isinstance(value, Known) else value
     if isinstance(found, type):  # one of the user's would be called
         return not is_written_in_python(found)
@@ -110,7 +110,7 @@ def call_pure(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value])
     def on(values: Sequence[Value]) -> Value:
         given, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
         may_write = any(key in ("out", "output") or "overwrite" in key for key in named)
-        may_try = not may_write and all(map(_is_data, values))
+        may_try = not may_write and all(map(is_data, values))
         models = (
             first_result(functools.partial(_call_alone, function), given, named) if may_try else []
         )

@@ -30,7 +30,7 @@ def _pairs(given: Value, ndim: int) -> list[list[Value]]:
 
 
 @definition()
-def _sources(positions: Any, n: int, mode: str) -> Any:
+def sources(positions: Any, n: int, mode: str) -> Any:
     """The element that each position outside an axis of length `n` repeats."""
     if mode == "edge":
         return np.minimum(np.maximum(positions, 0), n - 1)
@@ -74,8 +74,8 @@ def _extend(band: Any, axis: int, before: int, n: int, mode: str, values: Any) -
         band[start] = _ramp(values[0], inside[along(axis, 0)], before, axis)
         band[end] = np.flip(_ramp(values[1], inside[along(axis, -1)], after, axis), axis)
         return
-    band[start] = band[along(axis, before + _sources(np.arange(-before, 0), n, mode))]
-    band[end] = band[along(axis, before + _sources(np.arange(n, n + after), n, mode))]
+    band[start] = band[along(axis, before + sources(np.arange(-before, 0), n, mode))]
+    band[end] = band[along(axis, before + sources(np.arange(n, n + after), n, mode))]
 
 
 @rule(

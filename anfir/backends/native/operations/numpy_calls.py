@@ -13,8 +13,10 @@ from anfir.ops import (
     stacks,
 )
 from anfir.ops.dropped import dropped
+from anfir.ops.filters import convolve, deconvolve
 from anfir.ops.matrix_logarithm import logm_derivative
 from anfir.ops.matrix_products import matmul_stacks
+from anfir.ops.resampling import spline_at, spline_filter, spline_spread
 from anfir.ops.selected_eigenpairs import solve_outside
 from anfir.ops.sylvester import sylvester
 
@@ -33,5 +35,7 @@ through_numpy(phases.over_anchors, phases.if_anchored, phases.spin, phases.net_s
 through_numpy(gaps.are_distinct, gaps.gap_noise, gaps.over_gaps, stacks.provided)
 through_numpy(stacks.main_diagonal, stacks.as_every_row, stacks.weigh_triangles)
 through_numpy(stacks.leading_columns, ops.matmul, ops.matmul_add, matmul_stacks)
+# The derivatives of SciPy's filters.
+through_numpy(convolve, deconvolve, spline_at, spline_spread, spline_filter)
 # Only NumPy knows how it will order ties.
 through_numpy(ops.sort, ops.argsort, ops.permute, ops.argmax, ops.argmin, ops.nonzero)
