@@ -61,6 +61,14 @@ def parameter_count(function: Callable[..., Any]) -> int:
     raise NotImplementedError("only compiled code calls this")
 
 
+def sums_of_inputs(function: Callable[..., Any], /, *args: Any) -> tuple[float, float]:
+    """Of all the floats that the call could read, and of those that can make its result jump.
+
+    It calls nothing. Adding NaN times such a sum makes the slopes by those floats NaN.
+    """
+    raise NotImplementedError("only compiled code calls this")
+
+
 def solver(gives: Seen | None = None) -> Callable[[F], F]:
     """Register a function that runs one of SciPy's solvers in Python, as `usually_gives` does.
 

@@ -1,5 +1,6 @@
 """Calls that only a derivative makes. See Note [Solvers]."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import cast
@@ -12,10 +13,21 @@ from anfir.ir import CNode, FuncGraph, Node, TraceGradFprop, graphs
 from anfir.ir.types import NOTHING, Rows, is_inexact
 from anfir.library.abstract.kinds import as_leaves, from_leaves, kind_of
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.solving import aside, has_effects, held, parameter_count
+from anfir.library.abstract.solving import aside, has_effects, held, parameter_count, sums_of_inputs
 from anfir.library.abstract.staging import Unreachable, call, current
-from anfir.library.abstract.values import ABSENT, Body, Closure, Known, Method, Record, Value
+from anfir.library.abstract.values import (
+    ABSENT,
+    Body,
+    Closure,
+    Known,
+    Method,
+    Number,
+    Record,
+    Value,
+    tuple_of,
+)
 from anfir.passes import wrappers
+from anfir.passes.autodiff.jumps import deciding_parameters
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.staged import Call, Staged
@@ -89,3 +101,29 @@ def _parameter_count(function: Value) -> Value:
         raise Unsupported("the parameters of this function cannot be counted")
     parameters = graph.flags["signature"].parameters.values()
     return Known(sum(x.kind <= x.POSITIONAL_OR_KEYWORD for x in parameters))
+
+
+def _plus(total: Node, node: Node, around: Sequence[Rows] = ()) -> Node:
+    """Add all the floats that `node` holds. `around` has the lists that hold it in turn."""
+    if isinstance(rows := node.type, Rows) and not any(rows is x for x in around):
+
+        def add_row(row: Node, total: Node) -> list[Node]:
+            for field in range(len(rows.fields)):
+                total = _plus(total, ops.rows_get(node, row, field), [*around, rows])
+            return [total]
+
+        return ops.repeat(ops.rows_length(node), add_row, [total])[0]
+    if not is_inexact(node.type):
+        return total
+    node = ops.reduce_sum(wrappers.as_value(node), tuple(range(node.numeric.ndim)))
+    for part in (ops.real(node), ops.imag(node)) if node.numeric.dtype.kind == "c" else (node,):
+        total = ops.add(total, ops.cast(part, total.numeric.dtype))
+    return total
+
+
+@rule(sums_of_inputs)
+def _sums_of_inputs(function: Value, /, *args: Value) -> Value:
+    staged = _staged(function, args, is_held=True)
+    deciding = [staged.operands[k] for k in deciding_parameters(staged.graph)]
+    sums = (functools.reduce(_plus, x, ops.constant(0.0)) for x in (staged.operands, deciding))
+    return tuple_of([Number(total, python=True) for total in sums])
