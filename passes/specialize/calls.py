@@ -304,7 +304,7 @@ class Interpreter(Fallback):
     @property
     def _circumstances(self) -> Hashable:
         transformed = self.derivative_order, self.transforms > 0, self.redirections, self.open_rules
-        return *transformed, self.faults, self.is_tentative
+        return *transformed, self.faults, self.is_tentative, self.is_in_scipys_source
 
     def _call_draw(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         source, name = method.items

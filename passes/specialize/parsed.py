@@ -40,6 +40,7 @@ class Parsed:
         self.users: defaultdict[Node, list[CNode]] = defaultdict(list)
         self._using_graphs: defaultdict[Node, list[FuncGraph]] = defaultdict(list)
         # See Note [Fallback].
+        self.beyond_reach: set[Hashable] = set()  # calls of SciPy's source that do not compile
         self.own: list[object] = []  # the compiled function, and those that it only wraps
         self.in_python: set[CNode] = set()  # the calls that make what Python must share
         self.refused: dict[CNode, dict[Hashable, str]] = {}  # the cause, by a call's situation

@@ -111,6 +111,7 @@ class Specializer(abc.ABC):
         self.kept_sites: frozenset[Hashable] = frozenset()
         self.long_forms: dict[Node, Value] = {}
         # See Note [Fallback].
+        self.is_in_scipys_source = False
         self.is_tentative = False  # in an installed package's code, which is compiled whole or not
         self.callee: Value | None = None  # what the user's code calls in the node at hand
         self.mentioned: dict[str, Value] = {}  # the locals that its string arguments name

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import mpmath as mp
 import numpy as np
+from scipy import special
 
 INF, NAN = np.inf, np.nan
 
@@ -125,6 +126,167 @@ ELEMENTWISE = {
     "k1": unary(lambda x: mp.besselk(1, x), [1e-20, 0.7, 600]),
     "i0e": unary(lambda x: ive(0, x), both_signs(*POSITIVE, *FAR)),
     "i1e": unary(lambda x: ive(1, x), both_signs(*POSITIVE, *FAR)),
+}
+
+
+def lower_gamma(a, x):
+    return mp.gammainc(a, 0, x, regularized=True)
+
+
+def upper_gamma(a, x):
+    return mp.gammainc(a, x, INF, regularized=True)
+
+
+def lower_beta(a, b, x):
+    return mp.betainc(a, b, 0, x, regularized=True)
+
+
+def upper_beta(a, b, x):
+    return lower_beta(b, a, 1 - x)
+
+
+def student(df, t):
+    half = mp.hyp2f1(0.5, (df + 1) / 2, 1.5, -t * t / df) / (mp.sqrt(df) * mp.beta(df / 2, 0.5))
+    return 0.5 + t * half if t > -1 else lower_beta(df / 2, 0.5, df / (df + t * t)) / 2
+
+
+def inverse(function, name):
+    def reference(*args):
+        *shapes, share = args
+        near = mp.mpf(getattr(special, name)(*map(float, args)))
+        start = near, near * (1 + mp.mpf(1e-14))
+        return mp.findroot(lambda x: function(*shapes, x) / share - 1, start)
+
+    return reference
+
+
+def box_cox(logarithm, power):
+    return mp.expm1(power * logarithm) / power if power else logarithm
+
+
+def log_of_inverse_box_cox(y, power):
+    return mp.log1p(power * y) / power if power else y
+
+
+def voigt(x, sigma, gamma):
+    z = mp.mpc(x, gamma) / (sigma * mp.sqrt(2))
+    return mp.re(mp.exp(-z * z) * mp.erfc(-1j * z)) / (sigma * mp.sqrt(2 * mp.pi))
+
+
+def owens_t(h, a):
+    terms = (a ** (2 * k + 1) * lower_gamma(k + 1, h * h / 2) for k in range(30))
+    total = sum((-1) ** k * term / (2 * k + 1) for k, term in enumerate(terms))
+    return (mp.atan(a) - total) / (2 * mp.pi)
+
+
+def associated_legendre(m, v, x):
+    size = (-1) ** m * mp.fac2(2 * m - 1) * (1 - x * x) ** (m / 2)
+    return size * mp.gegenbauer(v - m, m + 0.5, x)
+
+
+def spherical(bessel):
+    return lambda n, x: mp.sqrt(mp.pi / (2 * x)) * bessel(n + 0.5, x)
+
+
+def of(reference, *points, wrt=None):
+    """A function that SciPy computes, so that only its derivatives need hard inputs."""
+    points = [x if isinstance(x, tuple) else (x,) for x in points]
+    return Row(reference, [], points, tuple(range(len(points[0]))) if wrt is None else wrt)
+
+
+def of_degree(reference, *points):
+    return of(reference, *points, wrt=(len(points[0]) - 1,))
+
+
+GAMMA_POINTS = (2.5, 1.3), (1e-3, 1e-5), (0.01, 2), (3, 1e-20), (0.5, 60), (500, 480), (40, 400)
+BETA_POINTS = (2.5, 1.5, 0.35), (0.01, 3, 0.2), (7, 0.02, 1 - 1e-9), (2, 3, 1e-20), (90, 60, 0.95)
+STUDENT_POINTS = (2.5, 0.35), (0.1, -1e9), (3, 1e-9), (30, -40), (7, 12), (1e3, -2)
+ORDERS = (0.3, 1e-6), (1.5, 0.7), (0.01, 3), (9, 35), (40, 300), (-0.4, 2)
+BOX_COX = (0.3, 0), (2, 1e-9), (5, 0.05), (1e-3, -2), (0.2, 1.5)
+DEGREES = (0, 0.3), (1, 0.3), (5, 1), (12, -0.999)
+ELLIPTIC = (0.7, 0), (1e-4, 0.5), (5, 0.9), (-1.5, 1 - 1e-6), (1, -30)
+
+# Each is differentiated by all of its operands, unless the row says otherwise.
+BY_SCIPY = {
+    "gammainc": of(lower_gamma, *GAMMA_POINTS[:-1]),
+    "gammaincc": of(upper_gamma, *GAMMA_POINTS[:3], *GAMMA_POINTS[4:]),
+    "betainc": of(lower_beta, *BETA_POINTS),
+    "betaincc": of(upper_beta, *BETA_POINTS[::2]),
+    "stdtr": of(student, *STUDENT_POINTS),
+    "gammaincinv": of(inverse(lower_gamma, "gammaincinv"), (2.5, 1e-30), (40, 0.9)),
+    "gammainccinv": of(inverse(upper_gamma, "gammainccinv"), (2.5, 1e-30)),
+    "betaincinv": of(inverse(lower_beta, "betaincinv"), (2.5, 1.5, 1e-30)),
+    "betainccinv": of(inverse(upper_beta, "betainccinv"), (2.5, 9.5, 0.3)),
+    "stdtrit": of(inverse(student, "stdtrit"), (4.5, 0.975)),
+    "chdtr": of(lambda df, x: lower_gamma(df / 2, x / 2), (3, 1e-9)),
+    "chdtrc": of(lambda df, x: upper_gamma(df / 2, x / 2), (3, 200)),
+    "pdtr": of(lambda k, mean: upper_gamma(k + 1, mean), (0, 0.3), (3, 200), wrt=(1,)),
+    "pdtrc": of(lambda k, mean: lower_gamma(k + 1, mean), (3, 1e-9), wrt=(1,)),
+    "fdtr": of(lambda m, n, x: lower_beta(m / 2, n / 2, m * x / (m * x + n)), (3, 7, 1e-9)),
+    "fdtrc": of(lambda m, n, x: lower_beta(n / 2, m / 2, n / (m * x + n)), (3, 7, 1e12)),
+    "iv": of(mp.besseli, *ORDERS),
+    "kv": of(mp.besselk, *ORDERS[:3], (9.5, 35), *ORDERS[5:]),
+    "ive": of(ive, (1.5, 0.7), (2.5, 1e4), (30, 200)),
+    "kve": of(lambda v, x: mp.besselk(v, x) * mp.exp(x), (1.5, 0.7), (2.5, 1e4)),
+    "k0e": of(lambda x: mp.besselk(0, x) * mp.exp(x), 0.7, 1e7),
+    "k1e": of(lambda x: mp.besselk(1, x) * mp.exp(x), 0.7, 1e7),
+    "yn": of_degree(mp.bessely, (2, 0.7)),
+    "kn": of_degree(mp.besselk, (2, 0.7)),
+    "spherical_jn": of_degree(spherical(mp.besselj), (0, 1e-9), (1, 0.7), (4, 40)),
+    "spherical_yn": of_degree(spherical(mp.bessely), (0, 1e-9), (4, 40)),
+    "spherical_in": of_degree(spherical(mp.besseli), (0, 1e-9), (4, 40)),
+    "spherical_kn": of_degree(spherical(mp.besselk), (0, 1e-9), (4, 40)),
+    "erfi": of(mp.erfi, 1e-9, -9),
+    "ndtri_exp": of(lambda y: ndtri(mp.exp(y)), -0.3, -900),
+    "wrightomega": of(lambda x: mp.lambertw(mp.exp(x)), -200, 0.3, 1e4),
+    "log1p": of(mp.log1p, 1e-20, -0.999),
+    "expm1": of(mp.expm1, 1e-20, -50),
+    "cosm1": of(lambda x: mp.cos(x) - 1, 1e-9, 2),
+    "powm1": of(mp.powm1, (1 + 1e-9, 3), (7, 1e-9)),
+    "exprel": of(lambda x: box_cox(1, x), 0, 1e-9, 0.09, 0.11, -80, 300),
+    "rgamma": of(mp.rgamma, 0.3, -2.5, 150),
+    "poch": of(mp.rf, (0.3, 2), (1e9, 0.5), (7, -1e-9), (-2.5, 3)),
+    "binom": of(mp.binomial, (7.5, 2), (1e9, 3), (-0.5, 4)),
+    "comb": of(mp.binomial, (7.5, 2)),
+    "factorial": of(mp.factorial, 0.3, 20),
+    "multigammaln": of(lambda a: log_gamma(a) + log_gamma(a - 0.5), 0.6, 1e9),
+    "zeta": of(mp.zeta, (1.001, 1), (2.5, 1e-3), (9, 4), (3, 1e6)),
+    "owens_t": of(owens_t, (0.3, 0.2), (-4, 0.1)),
+    "boxcox": of(lambda x, power: box_cox(mp.log(x), power), *BOX_COX),
+    "boxcox1p": of(lambda x, power: box_cox(mp.log1p(x), power), *BOX_COX),
+    "inv_boxcox": of(lambda *args: mp.exp(log_of_inverse_box_cox(*args)), *BOX_COX),
+    "inv_boxcox1p": of(lambda *args: mp.expm1(log_of_inverse_box_cox(*args)), *BOX_COX),
+    "huber": of(lambda d, r: r * r / 2 if abs(r) < d else d * (abs(r) - d / 2), (1, 0), (1, -3)),
+    "pseudo_huber": of(lambda d, r: d * (mp.hypot(d, r) - d), (1, 0.3), (2, -30)),
+    "voigt_profile": of(voigt, (0.3, 1, 0.5), (5, 0.5, 0.01), (2, 1e-6, 0.5), (-1e5, 1, 2)),
+    "expn": of_degree(mp.expint, (0, 0.3), (1, 1e-9), (3, 300)),
+    "sici": of(lambda x: (mp.si(x), mp.ci(x)), 1e-9, 0.49, 0.51, 1e4),
+    "shichi": of(lambda x: (mp.shi(x), mp.chi(x)), 1e-9, 0.49, 300),
+    "fresnel": of(lambda x: (mp.fresnels(x), mp.fresnelc(x)), 1e-9, -7.3),
+    "airy": of(lambda x: [f(x, k) for f in (mp.airyai, mp.airybi) for k in (0, 1)], 0.3, -7, 30),
+    "ellipk": of(mp.ellipk, 0, 1e-9, 0.24, 0.26, 1 - 1e-9, -1e4),
+    "ellipe": of(mp.ellipe, 0, 1e-9, 0.24, 0.26, 1 - 1e-9, -1e4),
+    "ellipkm1": of(lambda p: mp.ellipk(1 - p), 1e-9, 1),
+    "ellipkinc": of(mp.ellipf, *ELLIPTIC),
+    "ellipeinc": of(mp.ellipe, *ELLIPTIC),
+    "ellipj": of(
+        lambda u, m: [mp.ellipfun(kind, u, m=m) for kind in ("sn", "cn", "dn")],
+        (0.7, 0.3),
+        (9, 0.9),
+    ),
+    "hyp0f1": of_degree(mp.hyp0f1, (1.5, 0), (0.5, -30)),
+    "hyp1f1": of_degree(mp.hyp1f1, (0.5, 1.5, 0), (2, 0.5, -30)),
+    "hyp2f1": of_degree(mp.hyp2f1, (0.5, 1.2, 2.5, 0), (1, 0.5, 2.2, -30), (1, 0.5, 2.2, 0.99)),
+    "lpmv": of_degree(associated_legendre, (1, 3, 0.3), (2, 2, -0.9), (0, 4, 0.6)),
+    "eval_legendre": of_degree(mp.legendre, *DEGREES),
+    "eval_chebyt": of_degree(mp.chebyt, *DEGREES),
+    "eval_chebyu": of_degree(mp.chebyu, *DEGREES),
+    "eval_hermite": of_degree(mp.hermite, *DEGREES),
+    "eval_hermitenorm": of_degree(lambda n, x: mp.hermite(n, x / 2**0.5) / 2 ** (n / 2), *DEGREES),
+    "eval_laguerre": of_degree(lambda n, x: mp.laguerre(n, 0, x), *DEGREES),
+    "eval_genlaguerre": of_degree(mp.laguerre, (0, 0.5, 2), (6, 0.5, 30)),
+    "eval_gegenbauer": of_degree(mp.gegenbauer, (0, 0.7, 0.3), (6, 0.7, 1)),
+    "eval_jacobi": of_degree(mp.jacobi, (0, 0.5, 2, 0.3), (6, 0.5, 2, -0.9)),
 }
 
 

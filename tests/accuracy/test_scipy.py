@@ -1,5 +1,7 @@
 """`scipy.special` and `scipy.stats` on the hard inputs of `scipy_table`."""
 
+import functools
+import itertools
 import operator
 import os
 
@@ -74,7 +76,7 @@ def test_slopes_in_the_complex_plane(name, z):
 
 
 def test_every_function_has_hard_inputs():
-    others = "polygamma", *table.ALONG_AN_AXIS, *OF_COMPLEX
+    others = "polygamma", *table.BY_SCIPY, *table.ALONG_AN_AXIS, *OF_COMPLEX
     judged = {*ROWS, *(f"special.{name}" for name in others)}
     modules = "scipy.special", "scipy.stats"
     assert {f"{module[6:]}.{name}" for module, name in STAND_INS if module in modules} == judged
@@ -101,6 +103,50 @@ def test_two_derivatives(name, backend):
         for order in (1, 2):
             judge_derivative(
                 called(name), args, each(row.reference), order=order, rtol=1e-9, **options
+            )
+
+
+@pytest.mark.parametrize(("name", "backend"), shared_out(table.BY_SCIPY))
+def test_all_derivatives_of_what_scipy_computes(name, backend):
+    """The gradient in reverse mode, and the Hessian, with its mixed entries, in forward mode."""
+    row, function = table.BY_SCIPY[name], getattr(special, name)
+    has_degree = name.startswith(("eval_", "spherical_", "expn", "yn", "kn"))
+    more, first = ((2,) if name == "multigammaln" else ()), min(row.wrt)
+
+    def total(x, leading):
+        found = function(*leading, *x, *more)
+        return sum(found[: 3 if name == "ellipj" else 4]) if isinstance(found, tuple) else found
+
+    def both(x, leading):
+        return anfir.grad(total)(x, leading), anfir.hessian(total)(x, leading)
+
+    compiled, units = anfir.compile(both, backend=backend), np.eye(len(row.wrt), dtype=int)
+    for point in row.slopes:
+        x, leading = np.array(point[first:], float), tuple(map(float, point[:first]))
+        found = compiled(x, (point[0], *leading[1:]) if has_degree else leading)
+
+        @functools.cache
+        def exact(*x, leading=leading):
+            return mp.re(np.sum(row.reference(*map(mp.mpf, leading), *x)))
+
+        def derivative(*orders, x=x, exact=exact):
+            """By central differences, with steps in proportion to the operands."""
+            steps = [mp.mpf(abs(value) or 1) * mp.mpf(10) ** -18 for value in x]
+            total = 0
+            for signs in itertools.product((1, -1), repeat=len(orders)):
+                moves = np.dot(signs, orders)
+                moved = (value + int(k) * h for value, k, h in zip(x, moves, steps, strict=True))
+                total += int(np.prod(signs)) * exact(*moved)
+            return float(total / mp.fprod(2 * steps[np.argmax(unit)] for unit in orders))
+
+        with mp.workdps(100):
+            wanted = (
+                [derivative(a) for a in units],
+                [[derivative(a, b) for b in units] for a in units],
+            )
+        for ours, truth in zip(found, wanted, strict=True):
+            np.testing.assert_allclose(
+                ours, truth, 1e-9, 1e-30 * np.abs(wanted[0]).max(), err_msg=str(point)
             )
 
 

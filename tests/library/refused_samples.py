@@ -65,6 +65,12 @@ REFUSED = {
         "`b` is not supported": ["scipy.special.logsumexp: f(matrix, axis=1, b=line)"],
         "`np.arange` is supported for": ["numpy.arange: f(number, stop=3, step=0.5)"],
         "a histogram of complex values": ["numpy.histogram"],
+        "of complex values is not supported": [
+            f"scipy.special.{name}"
+            for name in """airy eval_chebyt eval_chebyu eval_gegenbauer eval_genlaguerre eval_jacobi
+                eval_laguerre eval_legendre fresnel hyp0f1 hyp1f1 hyp2f1 kve rgamma shichi sici
+                """.split()
+        ],
         "converting complex values": [
             *(
                 f"scipy.stats.{family}.{method}"

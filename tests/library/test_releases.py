@@ -9,7 +9,6 @@ import scipy.special
 from exact import agrees
 
 import anfir
-from anfir.library.scipy.special_slopes import FUNCTIONS
 
 SHOWS_ROOT = np.array([-np.inf, -0.0, 4.0])
 
@@ -86,7 +85,11 @@ def test_messages_are_worded_as_by_this_python(function, args, jit):
     assert jit(message)(*args) == message(*args).partition(", got")[0]
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, "beta"])
+BY_SCIPY = """erfcx erfinv erfcinv ndtri log_ndtr loggamma dawsn exp1 expi gammainc gammaincc entr
+    rel_entr kl_div jv yv iv kv ive j0 j1 y0 y1 i0 i1 k0 k1 i0e i1e beta""".split()
+
+
+@pytest.mark.parametrize("name", BY_SCIPY)
 def test_the_c_entry_of_a_special_function_agrees_with_its_ufunc(name):
     ufunc = getattr(scipy.special, name)
     compiled = anfir.compile(lambda *args: ufunc(*args))

@@ -151,6 +151,7 @@ class Stage(Protocol):
     facts: Facts
     derivative_order: int  # how many derivatives are taken of the current code
     faults: frozenset[str] | None  # those that NumPy warns of here, if a filter makes that an error
+    is_in_scipys_source: bool  # see `call_scipys_source`
     long_forms: dict[Node, Value]  # see `leading_zeros`
 
     @property
@@ -214,6 +215,9 @@ class Stage(Protocol):
 
     def run_solver(self, function: Callable[..., object], args: Sequence[Value]) -> Value:
         """See `solver`."""
+
+    def call_scipys_source(self, function: object, args: Sequence[Value]) -> Value | None:
+        """Compile a call whole, with SciPy's functions that have no rule; or else give None."""
 
     def has_met_rare_case(self) -> bool:
         """Whether a run has come to this place's `await_rare_case`."""

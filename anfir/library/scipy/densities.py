@@ -29,7 +29,7 @@ from anfir.library.emit.slopes import (
     with_logarithm,
 )
 from anfir.library.scipy import gamma_terms
-from anfir.library.scipy.special import log_beta, xlog1py, xlogy
+from anfir.library.scipy.special import floats, log_beta, xlog1py, xlogy
 
 Formula = Callable[..., tuple[Any, Any, Any]]
 _LOG_PI, _LOG_TWO = math.log(math.pi), math.log(2)
@@ -46,14 +46,9 @@ _exponent_beside_edge = of_terms(gamma_terms.exponent_beside_edge)
 
 
 @definition()
-def _floats(x: Any) -> Any:
-    return np.asarray(np.asarray(x), np.float64)  # a complex number is refused, and no TypeError
-
-
-@definition()
 def _shape_parameter(x: Any) -> Any:
     refuse_if(np.asarray(x).dtype.kind == "b", "a bool as a shape parameter is not supported")
-    return _floats(x)
+    return floats(x)
 
 
 @definition()
@@ -61,11 +56,11 @@ def _evaluate(
     formula: Formula, plain: Any, as_log: bool, x: Any, shapes: Any, loc: Any, scale: Any
 ) -> Any:
     width = np.asarray(scale)
-    z = _floats((np.asarray(x) - np.asarray(loc)) / width)
+    z = floats((np.asarray(x) - np.asarray(loc)) / width)
     logarithm, is_inside, is_valid = formula(z, *shapes)
     is_valid = is_valid & (width > 0) & ~np.isnan(z)
     if as_log:
-        value = np.where(is_inside, logarithm - np.log(_floats(width)), -np.inf)
+        value = np.where(is_inside, logarithm - np.log(floats(width)), -np.inf)
     else:
         density = np.exp(logarithm) if plain is None else plain(is_inside & is_valid, z, *shapes)
         value = np.where(is_inside, density, 0.0) / width
@@ -153,7 +148,7 @@ def t(x: Any, df: Any) -> Any:
     has_many = df > _MANY_DEGREES
     few, w = np.where(has_many | (df <= 0), 1.0, df), 1 / np.where(has_many, df, np.inf)
     series = w * (w * w * (1 / 24 + w * w * (17 / 112 * w * w - 1 / 20)) - 1 / 4)
-    constant = -log_beta(_floats(few / 2), _floats(0.5)) - np.log(few) / 2
+    constant = -log_beta(floats(few / 2), floats(0.5)) - np.log(few) / 2
     u = np.where(df == np.inf, 0.0, x * x / df)
     is_near = has_many & (u < 1 / _MANY_DEGREES)
     near = x * x * (1 + w) * _log1p_over(np.where(is_near, u, 0.0))
@@ -251,7 +246,7 @@ def poisson(k: Any, mu: Any) -> Any:
 @definition()
 def _log_ways(k: Any, others: Any) -> Any:
     """The binomial coefficient, of whole numbers."""
-    value = -log_beta(_floats(k + 1), _floats(others + 1)) - np.log(k + others + 1)
+    value = -log_beta(floats(k + 1), floats(others + 1)) - np.log(k + others + 1)
     return np.where((k == 0) | (others == 0), 0.0, value)
 
 
@@ -270,7 +265,7 @@ def binom(k: Any, n: Any, p: Any) -> Any:
 @definition()
 def _log_rising(k: Any, n: Any) -> Any:
     """`n * (n + 1) * ... * (n + k - 1) / k!`."""
-    return np.where(k == 0, 0.0, -log_beta(_floats(k + 1), n) - np.log(k + n))
+    return np.where(k == 0, 0.0, -log_beta(floats(k + 1), n) - np.log(k + n))
 
 
 @definition()

@@ -1,18 +1,23 @@
 """The distributions of `scipy.stats` as objects: frozen ones, and methods that SciPy computes."""
 
+import inspect
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import method_stand_in, rule
-from anfir.library.abstract.staging import call
+from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import Known, Method, Record, Value, dict_of, tuple_of
 from anfir.library.numpy.long_tail import call_pure
 
 _OF_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
 _PURE = (*_OF_A_POINT, "interval", "mean", "median", "var", "std", "entropy")
+_DENSITIES = "_pdf", "_logpdf", "_pmf", "_logpmf"
+# The folder `stats/` fills these, once the program has imported `scipy.stats`.
+TWINS: list[Callable[..., Value | None]] = []
+FORMULAS: dict[tuple[str, str], Callable[..., Any]] = {}  # by family and private method
 
 
 class Frozen:
@@ -56,10 +61,38 @@ def call_method(name: Known, owner: Value, /, *given: Value, **named: Value) -> 
     family, args, kwargs = thawed(owner, given, named)
     if (compiled := method_stand_in(family, name.as_a(str))) is not None:
         return call(compiled, *args, **kwargs)
+    for twin in TWINS if current.stage.derivative_order else ():
+        if (found := twin(family, name.as_a(str), args, kwargs)) is not None:
+            return found
     return call_pure(getattr(family, name.as_a(str)), args, kwargs)
 
 
 rule(call_method)(call_method)
+
+
+def _private(family: Any, name: str, args: Sequence[Value]) -> tuple[Any, Sequence[Value]]:
+    """What is compiled for a private method, and its arguments."""
+    if name in _DENSITIES and (compiled := method_stand_in(family, name[1:])) is not None:
+        return compiled, args
+    own = FORMULAS.get((family.name, name)) or inspect.getattr_static(type(family), name, None)
+    if not inspect.isfunction(own):
+        raise Unsupported(f"`scipy.stats.{family.name}.{name}` is not supported")
+    return own, [Known(family), *args]
+
+
+def private_method(family: Any, name: str, args: Sequence[Value]) -> Value | None:
+    """Its call, or None if that cannot be compiled. See Note [Twins of distributions]."""
+    if not hasattr(type(family), name):
+        return None
+    return current.stage.call_scipys_source(*_private(family, name, args))
+
+
+def _call_private(name: Known, family: Known, /, *args: Value, **kwargs: Value) -> Value:
+    function, given = _private(family.value, name.as_a(str), args)
+    return call(function, *given, **kwargs)
+
+
+rule(_call_private)(_call_private)
 
 
 def method(owner: Value, name: str) -> Value | None:
@@ -67,6 +100,10 @@ def method(owner: Value, name: str) -> Value | None:
     family = owner.items[0] if isinstance(owner, Record) and owner.form is Frozen else owner
     if not (isinstance(family, Known) and is_family(family.value)):
         return None
+    if current.stage.is_in_scipys_source and name in ("a", "b"):
+        return Known(float(getattr(family.value, name)))
+    if current.stage.is_in_scipys_source and name.startswith("_"):
+        return Record(Method, (Record(Method, (Known(_call_private), Known(name))), family))
     if name not in _PURE or not hasattr(family.value, name):
         hint = "draw from a `np.random.Generator`" if name == "rvs" else ""
         raise Unsupported(f"`scipy.stats.{example(family).name}.{name}` is not supported", hint)

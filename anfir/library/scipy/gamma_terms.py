@@ -5,11 +5,14 @@ is the difference of two terms in `1 / x**2`. So at those points the power is sp
 `x**k == edge_factor(k, x) * exp(log_beside_edge(k, x))`.
 """
 
+import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from anfir import ops
-from anfir.library.scipy.ufuncs import special_primitive
+from anfir.library.scipy.ufuncs import scipy_special, special_primitive, with_slopes
 from anfir.ops.base import Term
 from anfir.ops.slopes import power_of_zero
 from anfir.ops.transcendental import BERNOULLI, SERIES_START, digamma
@@ -21,6 +24,38 @@ gammaln = special_primitive(
     "gammaln",
     lambda out, x: digamma(x),
     native=lambda b, x: b.select(x == -math.inf, x, b.math("lgamma", x)),
+)
+
+
+@functools.cache
+def _gauss_rule() -> Any:
+    return np.polynomial.legendre.leggauss(6)
+
+
+def _polygamma(n: Any, x: Any) -> Any:
+    return scipy_special().polygamma(n, x)[()]
+
+
+def _polygamma_gap(n: Any, z: Any, w: Any) -> Any:
+    """Where the two terms would cancel, it is the integral of the next derivative."""
+    n, z, w = np.broadcast_arrays(n, z, w)
+    gap, is_near = np.array(_polygamma(n, z + w) - _polygamma(n, z)), abs(w) < z / 8
+    nodes, weights = _gauss_rule()
+    n, z, w = (x[is_near][:, None] for x in (n, z, w / 2))
+    gap[is_near] = w * _polygamma(n + 1, z + w * (1 + nodes)) @ weights
+    return gap[()]
+
+
+polygamma: ops.Elementwise = with_slopes(
+    "special_polygamma", _polygamma, None, lambda out, n, x: polygamma(n + 1, x)
+)
+# `polygamma(n, z + w) - polygamma(n, z)`.
+polygamma_gap: Any = with_slopes(
+    "polygamma_gap",
+    _polygamma_gap,
+    None,
+    lambda out, n, z, w: polygamma_gap(n + 1, z, w),
+    lambda out, n, z, w: polygamma(n + 1, z + w),
 )
 
 

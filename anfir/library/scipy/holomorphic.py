@@ -43,7 +43,7 @@ def _bell(z: Term) -> Term:
 
 
 def _dawsn_slope(out: Term, z: Term) -> Term:
-    slope: Term = (2 * z * _bell(z) + _wofz_slope(_wofz(z), z)) * (-_I * _ROOT_PI / 2)
+    slope: Term = (2 * z * _bell(z) + _wofz_slope(wofz(z), z)) * (-_I * _ROOT_PI / 2)
     return slope
 
 
@@ -60,12 +60,16 @@ def _bessel(name: str, lower: float, higher: float) -> None:
     )
 
 
-_wofz = _holomorphic("wofz", _wofz_slope)
+wofz = _holomorphic("wofz", _wofz_slope)
 _erfcx = _holomorphic("erfcx", lambda out, z: _wofz_slope(out, z * _I) * _I)
 _psi = _holomorphic("psi", None)
 _holomorphic("dawsn", _dawsn_slope)
 _holomorphic("erf", lambda out, z: 2 / _ROOT_PI * _bell(z))
 _holomorphic("erfc", lambda out, z: -2 / _ROOT_PI * _bell(z))
+_holomorphic("erfi", lambda out, z: 2 / _ROOT_PI * ops.exp(z * z))
+_holomorphic("log1p", lambda out, z: 1 / (1 + z))
+_holomorphic("expm1", lambda out, z: ops.exp(z))
+_holomorphic("wrightomega", lambda out, z: out / (1 + out))
 _holomorphic("ndtr", lambda out, z: ops.exp(-0.5 * z * z) * (1 / _ROOT_TWO / _ROOT_PI))
 _holomorphic("log_ndtr", _log_ndtr_slope)
 _holomorphic("exp1", lambda out, z: -ops.exp(-z) / z)

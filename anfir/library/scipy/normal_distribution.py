@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from anfir.library.abstract.registry import STAND_INS, definition
-from anfir.library.emit.slopes import nan_unless
+from anfir.library.emit.slopes import nan_unless, of_terms
 from anfir.library.scipy.special import ndtr
-from anfir.library.scipy.special_slopes import FUNCTIONS
+from anfir.library.scipy.special_slopes import log_ndtr, ndtri
 
-_log_ndtr, _ndtri = FUNCTIONS["log_ndtr"], FUNCTIONS["ndtri"]
+_log_ndtr, _ndtri = of_terms(log_ndtr), of_terms(ndtri)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _LOG_ROOT_TWO_PI = math.log(_ROOT_TWO_PI)
 _method = definition(samples=["f(number)", "f(matrix, line, scale=number)"])

@@ -51,6 +51,11 @@ _beta = of_terms(special_primitive("beta", None, None))
 
 
 @definition()
+def floats(x: Any) -> Any:
+    return np.asarray(np.asarray(x), np.float64)  # a complex number is refused, and no TypeError
+
+
+@definition()
 def _is_pole(x: Any) -> Any:
     return (x <= 0) & (x == np.floor(x))
 

@@ -1,33 +1,23 @@
 """Functions of `scipy.special` that SciPy computes, and whose derivatives have closed forms."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from anfir import ops
-from anfir.library.emit.slopes import of_terms
-from anfir.library.scipy.gamma_terms import between, both, gamma_density
-from anfir.library.scipy.ufuncs import special_primitive, stand_in_for_ufunc
+from anfir.library.scipy.gamma_terms import between, polygamma_gap
+from anfir.library.scipy.ufuncs import by_scipy, parts_by_scipy
 from anfir.ops.base import Term
 from anfir.ops.transcendental import digamma
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
-FUNCTIONS: dict[str, Callable[..., Any]] = {}  # for library code
 
 # Far out, the closed forms of some slopes are differences of terms that agree in most digits.
 # From these points on, an asymptotic series of so many terms is exact to rounding.
-FAR_ERROR_FUNCTION, _FAR_BESSEL, _TERMS = 7.0, 30.0, 24
+FAR_ERROR_FUNCTION, _TERMS = 7.0, 24
 _ODD_FACTORIALS = [float(math.prod(range(1, 2 * k + 2, 2))) for k in range(_TERMS)]
 
 
-def _by_scipy(name: str, *slopes: Callable[..., Term] | None) -> ops.Elementwise:
-    prim = special_primitive(name, *slopes)
-    FUNCTIONS[name] = of_terms(prim)
-    stand_in_for_ufunc(name, FUNCTIONS[name], [] if all(slopes) else ["f(1.5, vector)"])
-    return prim
-
-
-def _power_series(coefficients: Sequence[float], u: Term) -> Term:
+def power_series(coefficients: Sequence[float], u: Term) -> Term:
     """With no constant term."""
     total = u * coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
@@ -37,7 +27,7 @@ def _power_series(coefficients: Sequence[float], u: Term) -> Term:
 
 def error_function_tail(is_far: Term, x: Term, sign: int) -> Term:
     inverse = 1 / ops.select(is_far, x, FAR_ERROR_FUNCTION)
-    return _power_series(_ODD_FACTORIALS, inverse * inverse * (sign / 2))
+    return power_series(_ODD_FACTORIALS, inverse * inverse * (sign / 2))
 
 
 def _erfcx_slope(out: Term, x: Term) -> Term:
@@ -51,14 +41,10 @@ def _dawsn_slope(out: Term, x: Term) -> Term:
     return ops.select(is_far, -error_function_tail(is_far, x, 1), 1 - 2 * x * out)
 
 
-def _log_ndtr_slope(out: Term, x: Term) -> Term:
+def log_ndtr_slope(out: Term, x: Term) -> Term:
     is_left = ops.less(x, 0)
     left = _ROOT_TWO / _ROOT_PI / erfcx(ops.select(is_left, x, 0) * (-1 / _ROOT_TWO))
     return ops.select(is_left, left, ops.exp(-0.5 * x * x - out) * (1 / _ROOT_TWO / _ROOT_PI))
-
-
-def _gammainc_slope(out: Term, a: Term, x: Term) -> Term:
-    return ops.select(ops.equal(x, math.inf), 0, gamma_density(a, x))
 
 
 def _log_ratio(x: Term, y: Term) -> Term:
@@ -69,48 +55,74 @@ def _kl_div_slope(out: Term, x: Term, y: Term) -> Term:
     return ops.select(between(0.5, x / y, 2), (y - x) / y, 1 - x / y)
 
 
-def _scaled_bessel_slope(out: Term, v: Any, x: Term) -> Term:
-    """Of `ive`, which is even or odd wherever it has a value for a negative `x`."""
-    size = ops.absolute(x)
-    is_far = both(ops.greater(size, _FAR_BESSEL), ops.greater(size, v * v))
-    inverse = 1 / ops.select(is_far, size, math.inf)
-    term: Any = 1.0
-    value: Any = 1.0
-    slope: Any = 0.5
-    for k in range(1, _TERMS):
-        term = inverse * ((2 * k - 1) ** 2 - 4 * v * v) * (1 / (8 * k)) * term
-        value, slope = term + value, term * (k + 0.5) + slope
-    near = 0.5 * (ive(v - 1, x) + ive(v + 1, x)) - ops.sign(x) * out
-    return ops.select(is_far, -(out * ops.sign(x) * inverse) * (slope / value), near)
+erfcx = by_scipy("erfcx", _erfcx_slope)
+by_scipy("erfinv", lambda out, y: _ROOT_PI / 2 * ops.exp(out * out))
+by_scipy("erfcinv", lambda out, y: -_ROOT_PI / 2 * ops.exp(out * out))
+ndtri = by_scipy("ndtri", lambda out, p: _ROOT_TWO * _ROOT_PI * ops.exp(0.5 * out * out))
+log_ndtr = by_scipy("log_ndtr", log_ndtr_slope)
+by_scipy("loggamma", lambda out, x: digamma(x))
+by_scipy("dawsn", _dawsn_slope)
+by_scipy("exp1", lambda out, x: -ops.exp(-x) / x)
+by_scipy("expi", lambda out, x: ops.exp(x) / x)
+by_scipy("entr", lambda out, x: -1 - ops.log(x))
+by_scipy("rel_entr", lambda out, x, y: ops.log(x / y) + 1, lambda out, x, y: -x / y)
+by_scipy("kl_div", lambda out, x, y: _log_ratio(x, y), _kl_div_slope)
+
+by_scipy("erfi", lambda out, x: 2 / _ROOT_PI * ops.exp(x * x))
+by_scipy("ndtri_exp", lambda out, y: 1 / log_ndtr_slope(y, out), sample="f(-vector)")
+by_scipy("wrightomega", lambda out, x: out / (1 + out))
+by_scipy("log1p", lambda out, x: 1 / (1 + x), sample="f(vector)")
+by_scipy("expm1", lambda out, x: ops.exp(x))
+by_scipy("cosm1", lambda out, x: -ops.sin(x))
+by_scipy("rgamma", lambda out, x: -out * digamma(x))
+by_scipy(
+    "powm1",
+    lambda out, x, y: y * x ** (y - 1),
+    lambda out, x, y: x**y * ops.log(x),
+    sample="f(vector, other)",
+)
+by_scipy(
+    "owens_t",
+    lambda out, h, a: ops.exp(-0.5 * h * h) * ops.erf(a * h / _ROOT_TWO) / -math.sqrt(8 * math.pi),
+    lambda out, h, a: ops.exp(-0.5 * h * h * (1 + a * a)) / (2 * math.pi * (1 + a * a)),
+)
+by_scipy(
+    "poch",
+    lambda out, z, m: out * polygamma_gap(0, z, m),
+    lambda out, z, m: out * digamma(z + m),
+)
+binom = by_scipy(
+    "binom",
+    lambda out, n, k: out * polygamma_gap(0, n - k + 1, k),
+    lambda out, n, k: out * polygamma_gap(0, k + 1, n - 2 * k),
+    sample="f(vector + 3, other)",
+)
 
 
-erfcx = _by_scipy("erfcx", _erfcx_slope)
-_by_scipy("erfinv", lambda out, y: _ROOT_PI / 2 * ops.exp(out * out))
-_by_scipy("erfcinv", lambda out, y: -_ROOT_PI / 2 * ops.exp(out * out))
-_by_scipy("ndtri", lambda out, p: _ROOT_TWO * _ROOT_PI * ops.exp(0.5 * out * out))
-_by_scipy("log_ndtr", _log_ndtr_slope)
-_by_scipy("loggamma", lambda out, x: digamma(x))
-_by_scipy("dawsn", _dawsn_slope)
-_by_scipy("exp1", lambda out, x: -ops.exp(-x) / x)
-_by_scipy("expi", lambda out, x: ops.exp(x) / x)
-_by_scipy("gammainc", None, _gammainc_slope)
-_by_scipy("gammaincc", None, lambda out, a, x: -_gammainc_slope(out, a, x))
-_by_scipy("entr", lambda out, x: -1 - ops.log(x))
-_by_scipy("rel_entr", lambda out, x, y: ops.log(x / y) + 1, lambda out, x, y: -x / y)
-_by_scipy("kl_div", lambda out, x, y: _log_ratio(x, y), _kl_div_slope)
+def _sine_ratio(x: Term, sign: int) -> Term:
+    """`sin(x) / x`, or for the `sign` 1, `sinh(x) / x`."""
+    is_near = between(-0.5, x, 0.5)
+    small, large = ops.select(is_near, x, 0), ops.select(is_near, 1, x)
+    series = power_series([sign**k / math.factorial(2 * k + 1) for k in range(1, 9)], small * small)
+    return ops.select(is_near, 1 + series, (ops.sin if sign < 0 else ops.sinh)(large) / large)
 
-jv: ops.Elementwise = _by_scipy("jv", None, lambda out, v, x: 0.5 * (jv(v - 1, x) - jv(v + 1, x)))
-yv: ops.Elementwise = _by_scipy("yv", None, lambda out, v, x: 0.5 * (yv(v - 1, x) - yv(v + 1, x)))
-iv: ops.Elementwise = _by_scipy("iv", None, lambda out, v, x: 0.5 * (iv(v - 1, x) + iv(v + 1, x)))
-kv: ops.Elementwise = _by_scipy("kv", None, lambda out, v, x: -0.5 * (kv(v - 1, x) + kv(v + 1, x)))
-ive: ops.Elementwise = _by_scipy("ive", None, _scaled_bessel_slope)
-_by_scipy("j0", lambda out, x: -jv(1, x))
-_by_scipy("j1", lambda out, x: 0.5 * (jv(0, x) - jv(2, x)))
-_by_scipy("y0", lambda out, x: -yv(1, x))
-_by_scipy("y1", lambda out, x: 0.5 * (yv(0, x) - yv(2, x)))
-_by_scipy("i0", lambda out, x: iv(1, x))
-_by_scipy("i1", lambda out, x: 0.5 * (iv(0, x) + iv(2, x)))
-_by_scipy("k0", lambda out, x: -kv(1, x))
-_by_scipy("k1", lambda out, x: -0.5 * (kv(0, x) + kv(2, x)))
-_by_scipy("i0e", lambda out, x: _scaled_bessel_slope(out, 0, x))
-_by_scipy("i1e", lambda out, x: _scaled_bessel_slope(out, 1, x))
+
+def _expn_slope(out: Term, n: Term, x: Term) -> Term:
+    return ops.select(ops.equal(n, 0), -out * (1 + 1 / x), -expn(ops.maximum(n - 1, 0), x))
+
+
+expn: ops.Elementwise = by_scipy("expn", None, _expn_slope, sample="f(2, vector)", has_degree=True)
+parts_by_scipy("sici", [lambda out, x: _sine_ratio(x, -1)], [lambda out, x: ops.cos(x) / x])
+parts_by_scipy("shichi", [lambda out, x: _sine_ratio(x, 1)], [lambda out, x: ops.cosh(x) / x])
+parts_by_scipy(
+    "fresnel",
+    [lambda out, x: ops.sin(math.pi / 2 * x * x)],
+    [lambda out, x: ops.cos(math.pi / 2 * x * x)],
+)
+_airy: list[ops.Elementwise] = parts_by_scipy(
+    "airy",
+    [lambda out, x: _airy[1](x)],
+    [lambda out, x: x * _airy[0](x)],
+    [lambda out, x: _airy[3](x)],
+    [lambda out, x: x * _airy[2](x)],
+)

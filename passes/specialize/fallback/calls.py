@@ -15,11 +15,12 @@ from anfir.library.abstract.control import branch
 from anfir.library.abstract.layouts import layout_of
 from anfir.library.abstract.models import Model
 from anfir.library.abstract.registry import without_unions
-from anfir.library.abstract.staging import Raises, Restart, require
+from anfir.library.abstract.staging import Raises, Restart, Unreachable, require
 from anfir.library.abstract.values import (
     NONE,
     Cell,
     Held,
+    Known,
     Method,
     Number,
     Record,
@@ -196,6 +197,25 @@ class Fallback(Specializer):
 
     def run_solver(self, function: Callable[..., object], args: Sequence[Value]) -> Value:
         return asking.run_solver(self, function, args)
+
+    def call_scipys_source(self, function: object, args: Sequence[Value]) -> Value | None:
+        key = function, *(x if isinstance(x, Known) else outline(x) for x in args)
+        if key in self.parsed.beyond_reach:
+            return None
+        before = self.is_tentative, self.is_in_scipys_source
+        self.is_tentative = self.is_in_scipys_source = True
+        try:
+            return self.call(Known(function), args, {})
+        except (Unsupported, CompileError, Raises, Unreachable) as refusal:
+            if isinstance(refusal, PassError) or self.facts.is_stale:
+                raise
+            self.parsed.beyond_reach.add(key)
+            self.facts.must_repeat = True  # what the attempt has built must go
+            if isinstance(refusal, Unreachable):
+                raise Restart from None
+            return None
+        finally:
+            self.is_tentative, self.is_in_scipys_source = before
 
     def items_of_held(self, iterable: Value) -> Value:
         return protocols.items(self, iterable)

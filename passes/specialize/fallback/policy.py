@@ -329,7 +329,7 @@ def is_parsed_anyway(specializer: Specializer, target: object, args: Sequence[Va
     """Whether to compile a function of SciPy's that has no rule, as if it were anyone's."""
     if not isinstance(target, FunctionType) or package_of(target) != "scipy":
         return False
-    if any(target is x for x in specializer.parsed.own):
+    if specializer.is_in_scipys_source or any(target is x for x in specializer.parsed.own):
         return True
     profile = specializer.facts.profile
     if profile.is_strict or not (specializer.transforms and specializer.node):
