@@ -50,6 +50,7 @@ from anfir.ops.arithmetic import (
     subtract_overflows,
 )
 from anfir.ops.base import PRIMITIVES, Primitive, Term, constant_or
+from anfir.ops.bessel import i0_derivative
 from anfir.ops.builder import Builder, constant, current_builder, dim, shape, size
 from anfir.ops.complex_numbers import conjugate, imag, make_complex, real, reciprocal
 from anfir.ops.control import FOREVER, Applies, Control, branch, cond, fused, loop, repeat, try_
@@ -306,6 +307,7 @@ __all__ = [
     "greater_equal",
     "has_signal",
     "hypot",
+    "i0_derivative",
     "imag",
     "index",
     "inverse_order",

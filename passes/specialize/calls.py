@@ -149,6 +149,8 @@ class Interpreter(Fallback):
             raise Unsupported(f"calling {a_or_an(type(target).__name__)} is not supported")
         if distributions.is_family(target):
             return distributions.freeze(target, args, kwargs)
+        if (given := distributions.as_call_of_method(target, args)) is not None:
+            return self._call_object(distributions.call_method, given, kwargs)
         if reports.is_report(target):
             return reports.report(target, args, kwargs)
         name, target = getattr(target, "__name__", type(target).__name__), stand_in(target)

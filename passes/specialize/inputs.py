@@ -262,7 +262,8 @@ class Inputs(Reader):
         if models.paths_in(found) is not None:
             return self.containers.observe(source, found, name)
         owner = getattr(found, "__self__", None) if kind in _WRAPPERS else None
-        if kind in _WRAPPERS and (models.paths_in(owner) or not _is_native(owner)):
+        has_parts = models.paths_in(owner) or distributions.family_of(owner) is not None
+        if kind in _WRAPPERS and (has_parts or not _is_native(owner)):
             form, *names = _WRAPPERS[kind]
             return Record(form, self._fields(source, kind, *names))
         if (callable(found) or kind is Transformed) and (value := self._callable(source, found)):

@@ -75,6 +75,7 @@ def _by_order(name: str, ratio: Callable[..., Any], sign: int) -> Callable[..., 
         return np.where((x == 0) & (v > 0) & (value == 0), 0.0, value * ratio(n, v, x))
 
     def by_argument(out: Term, n: Term, v: Term, x: Term) -> Term:
+        slope: Term
         if sign > 0:  # a lower order may be a pole of the series
             lower = n * ops.select(ops.equal(n, 1), plain[name](v, x), prim(n - 1, v, x))
             slope = prim(n, v + 1, x) + (v * out + lower) / x

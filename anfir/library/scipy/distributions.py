@@ -9,11 +9,12 @@ from anfir.errors import Unsupported
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import method_stand_in, rule
 from anfir.library.abstract.staging import call, current
-from anfir.library.abstract.values import Known, Method, Record, Value, dict_of, tuple_of
+from anfir.library.abstract.values import Known, Method, Record, Value, dict_of, is_record, tuple_of
 from anfir.library.numpy.long_tail import call_pure
 
 _OF_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
 _PURE = (*_OF_A_POINT, "interval", "mean", "median", "var", "std", "entropy")
+_INFRASTRUCTURE = "scipy.stats._distn_infrastructure"
 _DENSITIES = "_pdf", "_logpdf", "_pmf", "_logpmf"
 # The folder `stats/` fills these, once the program has imported `scipy.stats`.
 TWINS: list[Callable[..., Value | None]] = []
@@ -33,7 +34,7 @@ def is_family(found: Any) -> bool:
 
 def family_of(found: Any) -> Any:
     """Of a frozen distribution, which holds a copy of its family. Otherwise None."""
-    if type(found).__module__ != "scipy.stats._distn_infrastructure" or not hasattr(found, "kwds"):
+    if type(found).__module__ != _INFRASTRUCTURE or not hasattr(found, "kwds"):
         return None
     family = getattr(sys.modules["scipy.stats"], found.dist.name, None)
     return family if type(family) is type(found.dist) else None
@@ -68,6 +69,16 @@ def call_method(name: Known, owner: Value, /, *given: Value, **named: Value) -> 
 
 
 rule(call_method)(call_method)
+
+
+def as_call_of_method(target: Any, args: Sequence[Value]) -> list[Value] | None:
+    """The arguments for `call_method`, if this is a method that was looked up beforehand."""
+    if (name := getattr(target, "__name__", None)) not in _PURE:
+        return None
+    if inspect.ismethod(target) and is_family(target.__self__):
+        return [Known(name), Known(target.__self__), *args]
+    is_of_frozen = getattr(target, "__module__", "") == _INFRASTRUCTURE and bool(args)
+    return [Known(name), *args] if is_of_frozen and is_record(args[0], Frozen) else None
 
 
 def _private(family: Any, name: str, args: Sequence[Value]) -> tuple[Any, Sequence[Value]]:

@@ -81,7 +81,8 @@ def _amplitude_by_m(u: Term, m: Term) -> Term:
 
 def _dn_by_m(out: Term, u: Term, m: Term) -> Term:
     sn: Term = _sn(u, m)
-    return -sn * (0.5 * sn + m * _amplitude_by_m(u, m) * _cn(u, m)) / out
+    cn: Term = _cn(u, m)
+    return -sn * (0.5 * sn + m * _amplitude_by_m(u, m) * cn) / out
 
 
 _sn: Any

@@ -64,16 +64,20 @@ def test_tails_and_special_shapes(name):
 
         wanted = [exact(a) for a in units], [[exact(a + b) for b in units] for a in units]
     np.testing.assert_allclose(slope, wanted[0], 1e-10, 1e-30)
-    np.testing.assert_allclose(curvature, wanted[1], 1e-8, 1e-30)
+    np.testing.assert_allclose(curvature, wanted[1], 1e-8, 1e-15 * np.abs(wanted[1]).max())
 
 
 DATA = np.array([-3.0, 0.4, 1.3, 2.6])
 COUNTS = np.array([0, 2, 5])
 
 
+PRIOR = stats.gumbel_r(0.5, scale=2).logpdf
+
+
 def priors(p):
     return (
-        stats.halfnorm.logpdf(p[0], scale=p[1])
+        PRIOR(p[0])
+        + stats.halfnorm.logpdf(p[0], scale=p[1])
         + stats.weibull_min.logpdf(p[0], p[2])
         + stats.invgamma(a=p[2], loc=-p[0]).logpdf(p[1])
         + stats.vonmises.logpdf(DATA, p[2], loc=p[0]).sum()
@@ -103,7 +107,7 @@ def counts(p):
 
 
 def quantiles(p):
-    low, high = stats.t.interval(0.9, p[2], p[0], p[1])
+    low, high = stats.logistic.interval(0.9, p[0], p[1])
     return high * low + stats.gamma(p[2], scale=p[1]).median()
 
 

@@ -47,7 +47,7 @@ def test_single_precision_stays_single(jit):
     "f",
     [
         lambda x: scipy.special.spence(x),
-        lambda x: np.i0(x[0]),
+        lambda x: scipy.special.struve(0, x[0]),
         lambda x: scipy.ndimage.gaussian_filter(x, sigma=1.5),
         lambda x: sl.lu(x)[2],
     ],
