@@ -22,7 +22,7 @@ def _code_in(function: object) -> object:
         function = function.__func__ if isinstance(function, MethodType) else function.func
     found = function if isinstance(function, FunctionType) else type(function).__call__
     is_written = isinstance(found, FunctionType) and package_of(found) not in ("scipy", "anfir")
-    return found.__code__ if is_written else None  # type: ignore[union-attr]
+    return found.__code__ if is_written else None
 
 
 def natively(function: Any) -> Any:

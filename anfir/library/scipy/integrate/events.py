@@ -56,7 +56,7 @@ def locate(watched: Any, crossed: Any, counts: Any, piece: Any, later: Any, foun
     for k in range(len(crossed)):
         if crossed[k]:
             counts[k] += 1
-            problem = lambda x, k=k: level(k, x, on_piece(*piece, x)), t, later
+            problem = lambda x, k=k: level(k, x, on_piece(piece, x)), t, later
             times[k], has_converged = bracketed_root(*problem, _TOLERANCE, _TOLERANCE, 100)
             if not has_converged:
                 raise RuntimeError("the time of an event has not converged")
@@ -64,7 +64,7 @@ def locate(watched: Any, crossed: Any, counts: Any, piece: Any, later: Any, foun
     while waiting.any():
         first = int(np.argmin(np.where(waiting, np.abs(times - t), np.inf)))
         waiting[first], time = False, stop_gradient(times[first])
-        found.append((first, time, on_piece(*piece, time)))
+        found.append((first, time, on_piece(piece, time)))
         if counts[first] >= limits[first]:
             return True
     return False

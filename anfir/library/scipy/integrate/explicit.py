@@ -53,7 +53,9 @@ def integrate_explicitly(
     if first_step is None and t != end:
         width = stop_gradient(np.float64(first_width(f, method, span, y, slope, tolerances)))
         evaluations += 1
-    states, edges, errors, starts, all_terms, found = [y], [t], [], [], [], []
+    states, edges, starts, all_terms = [y], [t], [], []
+    errors: list[Any] = []
+    found: list[Any] = []
     table, count = np.empty((0 if wanted is None else len(wanted), len(y)), y.dtype), 0
     if watched is not None:
         levels = levels_at(watched, t, y)
@@ -95,7 +97,7 @@ def integrate_explicitly(
             while (
                 wanted is not None and count < len(wanted) and h and (wanted[count] - last) * h <= 0
             ):
-                table[count] = on_piece(*piece, wanted[count])
+                table[count] = on_piece(piece, wanted[count])
                 count += 1
         if wanted is None:
             states.append(state)
@@ -115,8 +117,8 @@ def integrate_explicitly(
             stacked(all_terms, np.empty((len(method[3]), len(y0)), y0.dtype)),
         )
     if watched is not None:
-        which = np.array([event[0] for event in found], dtype=int)
-        when = np.array([event[1] for event in found], dtype=float)
+        which = np.array([event[0] for event in found], dtype=np.int64)
+        when = np.array([event[1] for event in found], dtype=np.float64)
         events = which, when, stacked([event[2] for event in found], y0)
     return Run(
         times,

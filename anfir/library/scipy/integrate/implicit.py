@@ -24,9 +24,9 @@ _LOOSEST = 1e-6  # relative tolerance of a twin
 
 
 @solver(Parts(tuple, (floats(1), floats(3))))
-def _radau_stages(acts: bool, fun: Any, args: Any, is_time_first: bool, problem: Any) -> Any:
+def _radau_stages(acts: bool, user: Any, problem: Any) -> Any:
     """The edges of a stiff solver's steps, and its solution at the Radau nodes of each."""
-    span, y0, (rtol, atol, widest) = problem
+    (_, fun, args, is_time_first), (span, y0, (rtol, atol, widest)) = user, problem
     compiled = natively(fun)
 
     def slope(t: float, y: Any) -> Any:
@@ -84,7 +84,7 @@ def twin_for(
         return explicit_twin(f, tableaus.RK45, span[0], y0, edges, errors)
     if user[0] or y0.dtype.kind == "c":
         refuse("a stiff problem has no derivative if it is complex or its function has effects")
-    grid, known = _radau_stages(*user, (span, y0, limits))
+    grid, known = _radau_stages(False, user, (span, y0, limits))
     edges, starts, terms = implicit_twin(f, span[0], y0, stop_gradient(grid), stop_gradient(known))
     is_good = _agree(held(at_times, (edges, starts, terms), times), states, rtol, atol)
     padded = np.zeros((len(terms), len(tableaus.RK45[3]), len(y0)))

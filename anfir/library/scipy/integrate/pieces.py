@@ -10,7 +10,8 @@ NESTED_TERMS = 7  # a polynomial of so many terms is DOP853's, whose factors alt
 
 
 @definition()
-def on_piece(start: Any, width: Any, state: Any, terms: Any, t: Any) -> Any:
+def on_piece(piece: Any, t: Any) -> Any:
+    start, width, state, terms = piece
     x = (t - start) / width
     total = terms[-1] * x
     for k in range(len(terms) - 2, -1, -1):
@@ -28,7 +29,7 @@ def on_pieces(pieces: Any, t: Any) -> Any:
         is_later = t > edges[middle + 1] if edges[-1] >= edges[0] else t < edges[middle + 1]
         low, high = (middle + 1, high) if is_later else (low, middle)
     width = edges[low + 1] - edges[low]
-    return on_piece(edges[low], width if width else np.float64(1), states[low], terms[low], t)
+    return on_piece((edges[low], width if width else np.float64(1), states[low], terms[low]), t)
 
 
 @definition()
