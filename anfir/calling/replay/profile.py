@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import itertools
 import sys
 from collections.abc import Callable, Collection, Hashable, Mapping
@@ -183,22 +184,29 @@ def describe(found: Any, fresh: Collection[int] = ()) -> Seen:
     return Other(cls if _has_usual_methods(found) else None)
 
 
+@functools.lru_cache(1024)
+def _has_stored_dict(cls: type) -> bool:
+    return any(type(vars(base).get("__dict__")) is GetSetDescriptorType for base in cls.__mro__)
+
+
+@functools.lru_cache(1024)
+def _method_names(cls: type) -> frozenset[str]:
+    members = (pair for base in cls.__mro__ for pair in vars(base).items())
+    return frozenset(k for k, x in members if isinstance(x, FunctionType | MethodDescriptorType))
+
+
 def _stored_attributes(found: object) -> Mapping[str, Any]:
     """Without running any code of its class."""
-    is_stored = any(
-        type(vars(base).get("__dict__")) is GetSetDescriptorType for base in type(found).__mro__
-    )
-    return object.__getattribute__(found, "__dict__") if is_stored else {}
+    cls: Any = type(found)
+    return object.__getattribute__(found, "__dict__") if _has_stored_dict(cls) else {}
 
 
 def _has_usual_methods(found: object) -> bool:
     """Whether its class says what its methods are, and is the same class in the next call."""
-    cls = type(found)
+    cls: Any = type(found)
     if issubclass(cls, tuple):  # pandas makes a class for each `itertuples`
         return False
-    names = _stored_attributes(found)
-    methods = (vars(base).get(name) for name in names for base in cls.__mro__)
-    return not any(isinstance(x, FunctionType | MethodDescriptorType) for x in methods)
+    return _method_names(cls).isdisjoint(_stored_attributes(found))
 
 
 def _merged(a: Seen, b: Seen) -> Seen | None:

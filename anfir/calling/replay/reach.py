@@ -5,6 +5,7 @@ import functools
 import gc
 import itertools
 import operator
+import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -17,7 +18,8 @@ from anfir.calling.sources import UNDEFINED
 from anfir.calling.transforms import Compiled
 
 MAX_OBJECTS = 100_000
-_LEAVES = frozenset([bool, int, float, complex, str, bytes, type(None), np.float64, FrameType])
+_LEAVES = frozenset([bool, int, float, complex, str, bytes, type(None), np.float64])
+_LEAVES |= {FrameType, weakref.ref}
 
 
 class Slot(NamedTuple):
@@ -71,7 +73,7 @@ class Reach:
         while work and len(self._found) < MAX_OBJECTS:
             if type(found := work.pop()) not in _LEAVES and id(found) not in self._found:
                 self._found.add(id(found))
-                work += self._parts(found, is_root=False)
+                work += [x for x in self._parts(found, False) if type(x) not in _LEAVES]
         self._is_everything = bool(work)
 
     def __len__(self) -> int:

@@ -43,6 +43,7 @@ class Effect(enum.IntEnum):
     ANY = 2
 
 
+@functools.lru_cache(1024)
 def _may_be_dropped(cls: type) -> bool:
     """Whether a replay can do without such an object, once the calls that took it are logged."""
     if not cls.__weakrefoffset__ or issubclass(cls, (*CONTAINERS, *_NAMED, np.ndarray, type)):

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Hashable, Sequence
-from types import CodeType, MemberDescriptorType
+from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
+from anfir.calling.origins import is_users_own
 from anfir.calling.replay.arrays import root_of
 from anfir.calling.replay.profile import Profile
 from anfir.calling.replay.reach import NestedCode, Reach, Slot
-from anfir.calling.sources import Arguments, Attribute, Entry, Inherited, Source
+from anfir.calling.sources import Arguments, Attribute, Entry, Fixed, Inherited, Source
 
 MAX_WALKED_EACH_CALL = 5000  # objects
 
@@ -90,6 +92,12 @@ def states_of(found: Any) -> list[State]:
     return list(map(State.of, _holders(found)))
 
 
+def _is_installed(source: Source) -> bool:
+    found = source.value if isinstance(source, Fixed) else None
+    is_plain = isinstance(found, FunctionType) and found.__closure__ is None
+    return is_plain and not is_users_own(found)  # type: ignore[arg-type]
+
+
 @attrs.define(eq=False)
 class Boundary:
     """What one open program hands to Python, and what it holds natively."""
@@ -102,8 +110,14 @@ class Boundary:
     learned: Any = None  # the specialiser's state, until the call that it was compiled for ends
     _walked: list[int] | None = None  # the ids of the roots, if the last walk from them was long
 
-    def reach(self, arguments: Arguments) -> Reach:
-        found = ((source.fetch(arguments), code) for source, code in self.roots)
+    @functools.cached_property
+    def _changing_roots(self) -> list[tuple[Source, CodeType | None]]:
+        """All but the installed functions that the program names, which were walked for it."""
+        return [root for root in self.roots if not _is_installed(root[0])]
+
+    def reach(self, arguments: Arguments, is_again: bool = False) -> Reach:
+        roots = self._changing_roots if is_again else self.roots
+        found = ((source.fetch(arguments), code) for source, code in roots)
         return Reach(NestedCode(x, code) if code else x for x, code in found)
 
     def within(self, reach: Reach, arguments: Arguments) -> list[Source]:
@@ -115,6 +129,6 @@ class Boundary:
             return []
         if self._walked == (roots := [id(source.fetch(arguments)) for source, _ in self.roots]):
             return []
-        reach = self.reach(arguments)
+        reach = self.reach(arguments, is_again=True)
         self._walked = roots if len(reach) > MAX_WALKED_EACH_CALL else None
         return [source for source in self.within(reach, arguments) if source not in self.exposed]

@@ -72,6 +72,15 @@ def _error(method: Any, slopes: Any, h: Any, scale: Any) -> Any:
 
 
 @definition()
+def _least_width(span: Any, width: Any) -> Any:
+    """Ten units in the last place of the time, or 0 if `width` is plainly more."""
+    t, end = span
+    if width > 1e-14 * abs(t) + 1e-300:
+        return np.float64(0)
+    return 10 * abs(np.nextafter(t, math.copysign(math.inf, end - t)) - t)
+
+
+@definition()
 def take_step(
     f: Any, method: Any, span: Any, y: Any, slope: Any, width: Any, tolerances: Any
 ) -> Any:
@@ -80,10 +89,12 @@ def take_step(
     If the steps become too small, the time is the one that it started from.
     """
     (t, end), (rtol, atol, widest) = span, tolerances
-    least = 10 * abs(np.nextafter(t, math.copysign(math.inf, end - t)) - t)
-    width, attempts = np.float64(widest if width > widest else max(width, least)), 0
+    width, attempts = (
+        np.float64(widest if width > widest else max(width, _least_width(span, width))),
+        0,
+    )
     slopes = np.zeros((len(method[0]), len(y)), y.dtype)
-    while not width < least:
+    while not width < _least_width(span, width):
         later = t + math.copysign(width, end - t)
         later = np.float64(end) if (later > end if end > t else later < end) else later
         h, attempts = later - t, attempts + 1
