@@ -40,6 +40,7 @@ from anfir.errors import compile_error
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import is_complex
+from anfir.ops.activity import is_differentiated, was_differentiated
 from anfir.ops.attributes import DERIVATIVE_ORDER, SINGULAR
 from anfir.ops.base import Extent, Leaf, NoDerivative, Tangent, Term
 from anfir.ops.linearity import require_linear
@@ -76,7 +77,10 @@ class _Mask(Leaf):
 
 
 class Rules:
-    """The derivative rules for one function. Creating them rewrites the function's `absolute`s."""
+    """The derivative rules for one function.
+
+    Creating them rewrites the function's calls of `absolute` and of `is_differentiated`.
+    """
 
     def __init__(self, root: FuncGraph, activity: Activity) -> None:
         self._activity, self._is_part = activity, SINGULAR.of(root)
@@ -88,6 +92,9 @@ class Rules:
         self._kinks = {x for x in absolutes if not is_positive(x.operands[0], or_zero=True)}
         for node in absolutes:
             node.set_input(0, ops.absolute_from_right.node)
+        for node in statements(root):
+            if node.prim is is_differentiated and activity.is_active(node.operands[0]):
+                node.set_input(0, was_differentiated.node)
         self._roots = Roots(active, activity, DERIVATIVE_ORDER.of(root))
         sources: list[Node] = [x for x in active if x.prim is ops.shard or self._has_pole(x)]
         sources += root.parameters if self._is_part else []

@@ -182,13 +182,16 @@ def _evaluate(prim: ops.Primitive, constants: dict[int, Any], type_: Type, *give
     return np.asarray(result, type_.dtype, "C" if is_tiny(type_) else "K")
 
 
-def call_numpy(function: Function, node: CNode) -> Held | None:
-    """Run a primitive that has no native form by its NumPy implementation."""
+def call_numpy(function: Function, node: CNode, is_direct: bool = False) -> Held | None:
+    """Run a primitive that has no native form by its NumPy implementation.
+
+    is_direct: that takes no static operand, emits no warning, and gives a C-ordered array.
+    """
     code, prim, type_ = function.code, node.prim, node.type
     assert isinstance(prim, ops.Primitive)
     constants = {k: x.value for k, x in enumerate(node.operands) if x.type is STATIC}
     dynamic = [x for x in node.operands if x.type is not STATIC]
-    evaluate = functools.partial(_evaluate, prim, constants, type_)
+    evaluate = prim.evaluate if is_direct else functools.partial(_evaluate, prim, constants, type_)
     may_enter = code.call(BIT, "anfir_enter_python", function.context)
     function.fail_if(~may_enter, node)
     if type_ == FLOAT and special.address(prim.name):

@@ -31,7 +31,7 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.emit import arrays
 from anfir.ops import layouts
-from anfir.ops.attributes import NEVER_RAISES, OPAQUE, PURE
+from anfir.ops.attributes import JOURNALLED, NEVER_RAISES, OPAQUE, PURE
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
@@ -71,6 +71,7 @@ def python_call(
     is_catchable: bool = True,
     keeps_order: bool = False,
     acts: bool | None = None,
+    is_journalled: bool = True,
 ) -> Value:
     """`like` is an example of the result, which is checked at run time. `object()` allows any.
 
@@ -81,6 +82,7 @@ def python_call(
     keeps_order: an array has the order, gaps and directions that Python gives it, not C order.
     acts: it changes or reads the world outside, so a replay must not repeat it. By default that is
         so if it is given an object of Python's own.
+    is_journalled: where a transform runs its function again, the first run's result is reused.
     """
     if keeps_order and isinstance(like, np.ndarray) and like.ndim:
         call = functools.partial(python_call, only_looks=only_looks, is_catchable=is_catchable)
@@ -102,6 +104,7 @@ def python_call(
     type_, kind = _type_like(like), type(like)
     layout = layouts.Invoke(kind, layout_of(everything, as_copy=True))
     marks = OPAQUE.on(not only_looks) | PURE.on(is_pure) | NEVER_RAISES.on(not is_catchable)
+    marks |= JOURNALLED.on(not is_journalled)  # the journal skips a call that has this mark
     node = ops.current_builder().emit(ops.python, layout, type_, *leaves(everything), attrs=marks)
     if like is None:
         return NONE

@@ -82,11 +82,16 @@ class Fallback(Specializer):
 
             return without_unions(values, each)  # the option that is refused may never occur
         function = policy.as_written(function, node, value_of) if value_of else function
-        self.is_result_dropped = is_dropped
         while isinstance(function, Record) and function.form is Method:
             function, *receiver = function.items
             args = [*receiver, *args]
-        return policy.whole_call(self, function, args, kwargs, cause)
+
+        def whole(first: Sequence[Value]) -> Value:
+            self.is_result_dropped = is_dropped
+            return policy.whole_call(self, function, [*first, *args[2:]], kwargs, cause)
+
+        # A method's owner may be a union too. Boxed as one, its floats would go unseen.
+        return without_unions(args[:2], whole) if self.transforms else whole(args[:2])
 
     def _compiled_call(self, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
         try:

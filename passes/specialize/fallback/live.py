@@ -4,12 +4,13 @@ The *maker* of a container is the node of the user's code at which it was born.
 """
 
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from anfir.errors import Unsupported
 from anfir.frontend import syntax
 from anfir.ir import CNode, FuncGraph, Node, make_tuple
+from anfir.library.abstract.interception import Intercepted
 from anfir.library.abstract.staging import Restart
 from anfir.library.abstract.values import Heap, Record, Value, is_record, python_type
 from anfir.passes.specialize.state import Specializer
@@ -76,7 +77,7 @@ def is_always_real(specializer: Specializer, form: type) -> bool:
     return form in specializer.facts.profile.live
 
 
-def require_real(specializer: Specializer, parts: Iterable[Value]) -> None:
+def require_real(specializer: Specializer, parts: Sequence[Value]) -> None:
     """Python may change or keep these values, so a copy of an emulated one will not do."""
     if emulated := [part for part in parts if is_record(part, Emulated)]:
         form: Any = python_type(emulated[-1])
@@ -86,6 +87,10 @@ def require_real(specializer: Specializer, parts: Iterable[Value]) -> None:
             raise Restart
         make_live(specializer, emulated[-1])  # the innermost, as `s` is in `s.iloc`
         raise Unsupported("handing this Series or masked array to Python is not supported")
+    for part in parts:
+        if is_record(part, Intercepted):
+            make_live(specializer, part, can_be_copied=False)
+            raise Unsupported("handing this object to Python is not supported")
 
 
 def temporaries(specializer: Specializer, operands: Sequence[Node]) -> Iterator[CNode]:

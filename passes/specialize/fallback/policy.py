@@ -15,6 +15,7 @@ from anfir.calling.origins import is_users_own, module_name, package_of
 from anfir.calling.transforms import Transformed
 from anfir.errors import CompileError, Unsupported
 from anfir.ir import CNode
+from anfir.library.abstract.interception import intercepted
 from anfir.library.abstract.registry import LIBRARY_CLASSES, stand_in, without_unions
 from anfir.library.abstract.solving import SOLVERS
 from anfir.library.abstract.staging import call
@@ -102,6 +103,8 @@ def on_held(
         return None
     if target is print and "file" in kwargs:  # what a file is given may be read back
         return None
+    if (result := intercepted(target, args, kwargs)) is not None:
+        return result
     if (result := unpacking.on_modelled(specializer, target, args, kwargs)) is not None:
         return result
     if (result := on_emulated(specializer, target, args, kwargs)) is not None:
