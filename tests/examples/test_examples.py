@@ -55,6 +55,16 @@ def test_simulation_is_fitted_within_its_error_bars(tmp_path):
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.usefixtures("fallback")
+def test_topology_optimisation_stiffens_the_plate(tmp_path):
+    design = example("topology_optimisation")
+    density, history = design.optimise(design.Plate(24, 8), steps=15)
+    assert history[-1] < history[0] / 2
+    assert density.mean() == pytest.approx(design.VOLUME, abs=0.02)
+    design.plot(density, history, tmp_path / "topology.png")
+    assert (tmp_path / "topology.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_fit_on_dask_finds_the_curve():
     pytest.importorskip("dask.distributed")
     fitting = example("fit_on_dask")

@@ -168,6 +168,8 @@ ATTRIBUTES = [
 INTERNAL = "J jvp vmap custom_vjp shard grad_into duplicate new_like as_ref matmul_add".split()
 INTERNAL += ["sum_cotangents", "may_hold_nan", "retry", "retried"]
 INTERNAL += "convolve deconvolve spline_at spline_spread spline_filter".split()
+INTERNAL += "sparse_product sparse_solve entries_times outer_at_entries".split()
+INTERNAL += ["is_differentiated", "was_differentiated"]
 INTERNAL += ["fourier"]  # only IR files of format 1 have it
 # Statements are left to the tests of the language, and element-wise primitives have numbers.
 PRIMITIVES = {

@@ -9,7 +9,7 @@ from anfir.calling.replay.profile import Other, Scalar
 from anfir.errors import Unsupported
 from anfir.library.abstract.asking import usually_gives
 from anfir.library.abstract.registry import definition, library_class, without_unions
-from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.staging import call, current, known
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
@@ -162,7 +162,7 @@ def _spsolve_triangular(
         raise Unsupported("overwriting an operand of `spsolve_triangular` is not supported")
     b = _right_side(b)
     x = op.value(np.zeros((1,) * b.ndim, np.promote_types(_floats(A), b.dtype)))
-    pattern, entries, matrix = field(A, "pattern"), entries_of(A), A
+    pattern, entries, matrix = field(A, "pattern"), field(A, "entries"), A
     if known(unit_diagonal, "`unit_diagonal`") and isinstance(entries, Array):
         pattern, entries = rearranged(plans.without_diagonal, A)(NONE, field(A, "shape"))
         matrix = with_entries(A, entries, pattern)
@@ -180,9 +180,40 @@ def _iterative(op: Call, A: Value, b: Value, x0: Value = NONE, **options: Value)
     like = np.zeros(1, np.result_type(*dtypes))
     args = [op.function, A, b, x0]
     found = python_call(inverses.Iterated, args, options, like=blank(inverses.Iterated))
-    x = python_call(inverses.solution_of, [found], like=like)
+    x = python_call(inverses.part_of, [found, "solution"], like=like)
     x = call(_implicitly, x, call(_residual, A, b, x), found, field(A, "pattern"), entries_of(A))
-    return tuple_of([x, python_call(inverses.status_of, [found], like=0)])
+    return tuple_of([x, python_call(inverses.part_of, [found, "status"], like=0)])
+
+
+@definition()
+def _rayleigh_quotients(a: Operand, metric: Operand | None, vectors: Any) -> Any:
+    weighted = vectors if metric is None else times(metric, vectors, False)
+    return np.sum(vectors * times(a, vectors, False), 0) / np.sum(vectors * weighted, 0)
+
+
+@definition()
+def _without_derivatives(vectors: Any, entries: Any) -> Any:
+    return differentiated_as(vectors, vectors + np.sum(entries * np.nan))
+
+
+def _eigsh(
+    op: Call, A: Value, k: Value = NONE, M: Value = NONE, sigma: Value = NONE, **options: Value
+) -> Value:
+    """An eigenvalue has the first derivative of its vector's Rayleigh quotient."""
+    matrices = [A] if M == NONE else [A, M]
+    for matrix in matrices:
+        _require_matrix(matrix)
+    is_real = all(entries_of(x).dtype == np.float64 for x in matrices)
+    if not is_real or current.stage.derivative_order > 1 or options.keys() & {"OPinv", "Minv"}:
+        raise Unsupported("`eigsh` has only first derivatives, for sparse matrices of float64")
+    found = python_call(inverses.Eigenpairs, op.args, op.kwargs, like=blank(inverses.Eigenpairs))
+    values = python_call(inverses.part_of, [found, "values"], like=np.zeros(1))
+    vectors = python_call(inverses.part_of, [found, "vectors"], like=np.zeros((1, 1)))
+    values = call(differentiated_as, values, call(_rayleigh_quotients, A, M, vectors))
+    if not known(options.get("return_eigenvectors", TRUE), "`return_eigenvectors`"):
+        return values
+    entries = call(np.hstack, tuple_of(map(entries_of, matrices)))
+    return tuple_of([values, call(_without_derivatives, vectors, entries)])
 
 
 def _norm(op: Call, x: Value, ord: Value = NONE) -> Value:
@@ -197,5 +228,6 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "splu": splu,
     "spsolve": _spsolve,
     "spsolve_triangular": _spsolve_triangular,
+    "eigsh": _eigsh,
     "norm": _norm,
 }

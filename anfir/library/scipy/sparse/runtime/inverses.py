@@ -1,4 +1,4 @@
-"""The objects that solve a sparse system, and its transpose, for any right-hand side."""
+"""What a solver has found. An inverse solves its system, or the transpose, for any right side."""
 
 import contextlib
 import functools
@@ -103,7 +103,8 @@ class Iterated(Private):
     """What an iterative solver has found. A derivative's systems go to the same solver."""
 
     def __init__(self, solver: Callable[..., Any], /, *args: Any, **options: Any) -> None:
-        self.solution, self.status = computed(solver, *args, **options)
+        self.solution, status = computed(solver, *args, **options)
+        self.status = int(status)
         self._solver, self._matrix = solver, args[0].real.matrix
         given = options.get("M")
         self._preconditioner = given.real.matrix if isinstance(given, Operand) else given
@@ -129,9 +130,16 @@ class Iterated(Private):
         return Factors(None)
 
 
-def solution_of(found: Iterated) -> Any:
-    return found.solution
+class Eigenpairs(Private):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        solve = functools.partial(computed, linalg().eigsh, *args, **options)
+        if options.get("return_eigenvectors", True):
+            self.values, self.vectors = solve()
+            return
+        # SciPy orders the values otherwise when it gives no vectors.
+        self.values, (values, vectors) = solve(), solve(return_eigenvectors=True)
+        self.vectors = vectors[:, np.argsort(values)[np.argsort(np.argsort(self.values))]]
 
 
-def status_of(found: Iterated) -> int:
-    return int(found.status)
+def part_of(found: Iterated | Eigenpairs, name: str) -> Any:
+    return getattr(found, name)
