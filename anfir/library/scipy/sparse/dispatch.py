@@ -28,11 +28,11 @@ from anfir.library.abstract.registry import (
 from anfir.library.abstract.staging import call, current, known
 from anfir.library.abstract.values import (
     NONE,
-    TRUE,
     Array,
     Held,
     Known,
     Method,
+    Opaque,
     Record,
     Union,
     Value,
@@ -62,6 +62,7 @@ from anfir.library.scipy.sparse.twins import (
     class_of,
     entries_of,
     field,
+    is_sequence,
     shape_of,
     truth_from,
 )
@@ -114,6 +115,10 @@ def _is_modelled(value: Value) -> bool:
     if isinstance(value, Held):
         return value.cls in CLASSES or value.cls is np.matrix or solvers.is_superlu(value.cls)
     return any(map(_is_modelled, value.options)) if isinstance(value, Union) else _is_ours(value)
+
+
+def _is_sparse_input(value: Value) -> bool:
+    return isinstance(value, Opaque) and value.kind in CLASSES
 
 
 def _is_unknown(value: Value) -> bool:
@@ -338,11 +343,13 @@ def _function(target: Any, args: Sequence[Value], kwargs: Keywords) -> Value | N
     """A function or a class of `scipy.sparse`."""
     name, values = target.__name__, [*args, *kwargs.values()]
     first = values[0] if values else NONE
-    if name.startswith("is") and _is_ours(first) and is_sparse(first) and len(values) == 1:
-        if name == "issparse":
-            return TRUE
+    if name.startswith("isspmatrix") and is_sparse(first) and len(values) == 1:
         cls = getattr(sparse, f"{name.partition('_')[2]}_matrix", sparse.spmatrix)
-        return _is_instance(first, Known(cls)) if name.startswith("isspmatrix") else None
+        return _is_instance(first, Known(cls))
+    if not current.stage.facts.is_open and any(holds(x, _is_sparse_input) for x in values):
+        current.stage.ask_python(
+            matrices.snapshot, []
+        )  # restarts as an open program, in which such an input is held
     if any(holds(x, _is_unknown) for x in [*args, *(kwargs[k] for k in kwargs if k != "M")]):
         return None
     is_solver = getattr(sys.modules.get("scipy.sparse.linalg"), name, None) is target
@@ -429,9 +436,19 @@ def _looks_into(target: Any, args: Sequence[Value]) -> bool:
     return is_library or is_other or _is_method(target)
 
 
+def _is_sparse_class(value: Value) -> Value:
+    if _is_unknown(value):
+        raise Unsupported(_UNSUPPORTED)
+    return Known(is_sparse(value))
+
+
 def _intercept(target: Any, args: Sequence[Value], kwargs: Keywords) -> Value | None:
     if solvers.is_superlu(type(owner := getattr(target, "__self__", None))):
         return _method("solve", [Known(owner), *args], kwargs)
+    if target is sparse.issparse and len(args) == 1:
+        (given,) = args
+        if _is_modelled(given) or is_numeric(given) or is_sequence(given):
+            return without_unions(args, lambda one: _is_sparse_class(*one))
     values, is_scipys = [*args, *kwargs.values()], _is_in_scipy(target) and not _is_method(target)
     if not (is_scipys or (any(map(_is_modelled, values)) and _looks_into(target, args))):
         return None
