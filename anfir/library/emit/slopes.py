@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from anfir.calling.transforms import stop_gradient
+from anfir.errors import Unsupported
 from anfir.ir import Node
 from anfir.library.abstract.examples import example
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import call, current
-from anfir.library.abstract.values import Known, Value
+from anfir.library.abstract.values import NONE, Known, Value
 from anfir.library.emit import arrays, ufuncs
 from anfir.ops import slopes
 from anfir.ops.base import Leaf, Term, evaluated
@@ -64,3 +65,14 @@ def with_logarithm(value: Any, logarithm: Any) -> Any:
 def nan_unless(is_valid: Any, value: Any) -> Any:
     """Unlike `np.where`, it leaves a NaN no slope of 0."""
     return value * np.where(is_valid, 1.0, np.nan)
+
+
+def only_for_a_derivative() -> None:
+    """Leaves the call to Python otherwise: for what a library does faster, or checks better."""
+
+
+@rule(only_for_a_derivative)
+def _only_for_a_derivative() -> Value:
+    if not current.stage.derivative_order:
+        raise Unsupported("this call is compiled only under a derivative")
+    return NONE

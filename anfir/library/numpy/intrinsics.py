@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import ask, example
-from anfir.library.abstract.registry import rule
+from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import call, known
 from anfir.library.abstract.values import (
     Known,
@@ -149,3 +149,9 @@ def complex_from(re: Value, im: Value) -> Value:
     """Unlike `re + 1j * im`, it keeps an infinite part from spoiling the other."""
     dtype = np.result_type(example(re), example(im), np.float32)
     return ufuncs.elementwise(ops.make_complex, [re, im], [dtype, dtype])
+
+
+@definition()
+def chosen(condition: Any, yes: Any, no: Any) -> Any:
+    """`np.where` that gives a number for numbers."""
+    return np.where(condition, yes, no)[()]

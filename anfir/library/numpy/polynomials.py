@@ -16,11 +16,12 @@ from anfir.library.numpy.leading_zeros import (
     zero_for_dropped,
 )
 from anfir.library.numpy.linear_algebra import by_routine
+from anfir.library.python.classes import nominal_type
 
 
 @rule(np.polyval, samples=["f(vector, matrix)", "f(line, number)"])
 def _polyval(p: Value, x: Value) -> Value:
-    return call(_horner, long_form(p), x)
+    return call(p, x) if nominal_type(p) is np.poly1d else call(_horner, long_form(p), x)
 
 
 @definition()
@@ -57,6 +58,8 @@ def _coefficients(p: Any) -> Any:
 
 @rule(np.polyder)
 def _polyder(p: Value, m: Value = Known(1)) -> Value:
+    if nominal_type(p) is np.poly1d:
+        return call(call(getattr, p, "deriv"), m)
     is_copy = isinstance(m, Known) and m.value != 0  # of order 0 it is `p` itself
     return with_long_form(_derivative, p, m) if is_copy else call(_derivative, p, m)
 
@@ -74,6 +77,8 @@ def _derivative(p: Any, m: int) -> Any:
 
 @rule(np.polyint)
 def _polyint(p: Value, m: Value = Known(1)) -> Value:
+    if nominal_type(p) is np.poly1d:
+        return call(call(getattr, p, "integ"), m)
     is_copy = isinstance(m, Known) and m.value != 0
     return with_long_form(_integral, p, m) if is_copy else call(_integral, p, m)
 
@@ -111,7 +116,7 @@ def _polymul(a1: Value, a2: Value) -> Value:
 
 @definition()
 def _product(a1: Any, a2: Any) -> Any:
-    (p, first), (q, second) = _without_leading_zeros(a1), _without_leading_zeros(a2)
+    (p, first), (q, second) = without_leading_zeros(a1), without_leading_zeros(a2)
     product = np.convolve(p, q)
     return product - first - second if is_differentiated(product) else product
 
@@ -125,7 +130,7 @@ def _long_product(a1: Any, a2: Any) -> Any:
 
 
 @definition()
-def _without_leading_zeros(given: Any) -> Any:
+def without_leading_zeros(given: Any) -> Any:
     """Also a zero that stands for them in a derivative."""
     p = _coefficients(given)
     used = np.flatnonzero(p)

@@ -9,13 +9,12 @@ from anfir.library.abstract.limits import fixed
 from anfir.library.abstract.models import Model, converter, model
 from anfir.library.abstract.registry import definition
 from anfir.library.emit.slopes import nan_unless
-from anfir.library.numpy.intrinsics import one_axis, refuse
+from anfir.library.numpy.intrinsics import chosen, one_axis, refuse
 from anfir.library.python.unrolled import each, folded
 from anfir.library.scipy.interpolate.piecewise import extrapolation
 from anfir.library.scipy.interpolate.points import (
     as_floats,
     as_points,
-    chosen,
     clamped,
     finished,
     intervals,

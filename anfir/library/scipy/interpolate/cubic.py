@@ -10,7 +10,8 @@ from anfir.library.abstract.models import converter, model
 from anfir.library.abstract.registry import definition
 from anfir.library.numpy.intrinsics import refuse
 from anfir.library.scipy.interpolate.piecewise import Piecewise, extrapolation
-from anfir.library.scipy.interpolate.points import RELEASE, as_floats, padded
+from anfir.library.scipy.interpolate.points import as_floats, padded
+from anfir.library.scipy.releases import scipy_is_at_least
 
 _NEGLIGIBLE_WEIGHT = 1e-9  # of the largest, in Akima's mean
 
@@ -204,7 +205,7 @@ def _continued(secants: Any) -> Any:
 def _akima(x: Any, y: Any, axis: int = 0, *, method: str = "akima", extrapolate: Any = None) -> Any:
     x, y, axis = _checked(x, y, axis)
     _require_real(y)
-    if method not in ("akima", "makima") or RELEASE < (1, 14):
+    if method not in ("akima", "makima") or not scipy_is_at_least(1, 14):
         refuse("this form of Akima's interpolator is not supported")
     secants, slopes = _secants(x, y)[1], np.empty(y.shape)
     if len(x) == 2:

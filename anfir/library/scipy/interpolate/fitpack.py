@@ -8,14 +8,13 @@ from scipy import interpolate
 from anfir.library.abstract.limits import fixed, refuse_if
 from anfir.library.abstract.models import Model, converter, model
 from anfir.library.abstract.registry import LIBRARY_CLASSES, definition
-from anfir.library.numpy.intrinsics import refuse
+from anfir.library.emit.slopes import only_for_a_derivative
+from anfir.library.numpy.intrinsics import chosen, refuse
 from anfir.library.python.unrolled import each
 from anfir.library.scipy.interpolate import bsplines, fitting
 from anfir.library.scipy.interpolate.points import (
     as_points,
-    chosen,
     clamped,
-    only_for_a_derivative,
 )
 
 _OUTSIDE = ("extrapolate", "zeros", "raise", "const")  # the meanings of `ext`

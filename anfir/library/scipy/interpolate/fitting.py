@@ -8,11 +8,13 @@ from scipy import interpolate
 from anfir.library.abstract.limits import fixed, refuse_if
 from anfir.library.abstract.models import converter
 from anfir.library.abstract.registry import definition
+from anfir.library.emit.slopes import only_for_a_derivative
 from anfir.library.numpy.intrinsics import one_axis, refuse
 from anfir.library.python.unrolled import each
 from anfir.library.scipy.interpolate.bsplines import BSpline, basis
 from anfir.library.scipy.interpolate.cubic import solved
-from anfir.library.scipy.interpolate.points import RELEASE, as_floats, only_for_a_derivative, padded
+from anfir.library.scipy.interpolate.points import as_floats, padded
+from anfir.library.scipy.releases import scipy_is_at_least
 
 
 @definition()
@@ -143,7 +145,7 @@ def make_interp_spline(
     (x, y, axis), k = _data(x, y, axis, check_finite), fixed(k, "the degree")
     is_plain = bc_type is None or bc_type == "not-a-knot"
     is_odd_case = k < 0 or (k < 2 and not is_plain) or (k == 0 and t is not None)
-    if is_odd_case or (k % 2 == 0 and k > 2 and RELEASE < (1, 15)):
+    if is_odd_case or (k % 2 == 0 and k > 2 and not scipy_is_at_least(1, 15)):
         refuse("this degree is not supported with these options")
     if np.any(x[1:] <= x[:-1]):
         raise ValueError("Expect x to be a 1D strictly increasing sequence.")

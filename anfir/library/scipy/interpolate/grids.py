@@ -11,21 +11,19 @@ from anfir.library.abstract.models import Model, converter, model
 from anfir.library.abstract.registry import definition
 from anfir.library.abstract.values import Value
 from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.slopes import differentiated_as, nan_unless
-from anfir.library.numpy.intrinsics import inexact, intrinsic, refuse
+from anfir.library.emit.slopes import differentiated_as, nan_unless, only_for_a_derivative
+from anfir.library.numpy.intrinsics import chosen, inexact, intrinsic, refuse
 from anfir.library.python.unrolled import each, folded
 from anfir.library.scipy.interpolate import fitting
 from anfir.library.scipy.interpolate.bsplines import basis, combined
 from anfir.library.scipy.interpolate.fitpack import checked_points, require_no_smoothing
 from anfir.library.scipy.interpolate.points import (
-    RELEASE,
     as_points,
-    chosen,
     clamped,
     intervals,
-    only_for_a_derivative,
     padded,
 )
+from anfir.library.scipy.releases import scipy_is_at_least
 
 _METHODS = ("linear", "nearest", "slinear", "cubic", "quintic")
 
@@ -168,7 +166,7 @@ def _grid(
     if not k:
         return Grid(grid, values, method, raises, fill_value, None, None)
     only_for_a_derivative()
-    if values.dtype != np.float64 or RELEASE < (1, 13):
+    if values.dtype != np.float64 or not scipy_is_at_least(1, 13):
         refuse("a spline on a grid is supported for float64")
     found = _scipys_coefficients(stop_gradient(grid), stop_gradient(values), method)
     degrees = (k,) * len(grid)

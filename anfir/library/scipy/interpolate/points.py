@@ -6,26 +6,15 @@ A single point is a number and not an array, so that it costs no allocation.
 from typing import Any
 
 import numpy as np
-import scipy
 
 from anfir.calling.transforms import stop_gradient
 from anfir.library.abstract.registry import definition
-from anfir.library.emit.slopes import derivative_order
-from anfir.library.numpy.intrinsics import refuse
-
-RELEASE = tuple(int(part) for part in scipy.__version__.split(".")[:2])
+from anfir.library.numpy.intrinsics import chosen
 
 
 def stored_as(name: str) -> str:
     """The places in which the releases of SciPy keep a field of a spline."""
     return f"_delegate_to.{name} | _{name} | {name}"
-
-
-@definition()
-def only_for_a_derivative() -> None:
-    """For what SciPy does faster, or with checks that are not repeated here."""
-    if not derivative_order():
-        refuse("this call is compiled only under a derivative")
 
 
 @definition()
@@ -37,11 +26,6 @@ def as_points(x: Any) -> Any:
 def as_floats(values: Any) -> Any:
     found = np.asarray(values)
     return np.asarray(found, np.result_type(found.dtype, np.float64))
-
-
-@definition()
-def chosen(condition: Any, yes: Any, no: Any) -> Any:
-    return np.where(condition, yes, no)[()]
 
 
 @definition()

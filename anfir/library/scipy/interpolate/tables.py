@@ -8,17 +8,16 @@ from scipy import interpolate
 from anfir.library.abstract.limits import fixed
 from anfir.library.abstract.models import Model, converter, model
 from anfir.library.abstract.registry import definition
-from anfir.library.numpy.intrinsics import inexact, refuse
+from anfir.library.numpy.intrinsics import chosen, inexact, refuse
 from anfir.library.numpy.signals import between_knots
 from anfir.library.scipy.interpolate.fitting import make_interp_spline
 from anfir.library.scipy.interpolate.points import (
-    RELEASE,
-    chosen,
     finished,
     has_passed,
     intervals,
     padded,
 )
+from anfir.library.scipy.releases import scipy_is_at_least
 
 _SPLINES = ("zero", "slinear", "quadratic", "cubic")
 _STEPS = ("nearest", "nearest-up", "previous", "next")
@@ -43,7 +42,7 @@ def _on_lines(x: Any, y: Any, points: Any) -> Any:
     low = intervals(x, points, 0, len(x) - 2, has_passed)
     high, extra = np.minimum(low + 1, len(x) - 1), y.ndim - 1
     width, offset = padded(x[high] - x[low], extra), padded(points - x[low], extra)
-    if RELEASE < (1, 18):
+    if not scipy_is_at_least(1, 18):
         return (y[high] - y[low]) / width * offset + y[low]
     return offset / width * y[high] + padded(x[high] - points, extra) / width * y[low]
 

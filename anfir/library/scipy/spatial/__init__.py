@@ -1,0 +1,1 @@
+"""`scipy.spatial`: distances and rotations."""
