@@ -20,6 +20,6 @@ def test_a_ufunc_of_another_package_has_a_value_and_no_gradient(backend):
 
 
 def test_a_callable_without_a_hash_needs_python():
-    line = np.poly1d([1, 2])
-    words = "calling a poly1d is not supported"
+    line = type("Line", (np.poly1d,), {"__module__": "numpy"})([1, 2])
+    words = "calling a Line is not supported"
     needs_python(lambda x: line(x), 1.0, backend="native", match=words)

@@ -250,6 +250,9 @@ class Poly1d(Model):
     c = coef = coefficients = coeffs
     r = roots
 
+    def __len__(self) -> int:
+        return self.order
+
     def __call__(self, val: Any) -> Any:
         return np.polyval(self.terms, val)
 

@@ -12,6 +12,7 @@ from anfir.library.emit.slopes import only_for_a_derivative
 from anfir.library.numpy.intrinsics import chosen, refuse
 from anfir.library.python.unrolled import each
 from anfir.library.scipy.interpolate import bsplines, fitting
+from anfir.library.scipy.interpolate.borrowed import as_roots, from_scipy
 from anfir.library.scipy.interpolate.points import (
     as_points,
     clamped,
@@ -88,6 +89,19 @@ def _splder(tck: Any, n: int = 1) -> Any:
 @converter(interpolate.splantider)
 def _splantider(tck: Any, n: int = 1) -> Any:
     return _splder(tck, -fixed(n, "`n`"))
+
+
+def _zeros_by_scipy(t: Any, c: Any, most: int) -> Any:
+    return interpolate.sproot((t, c, 3), most)
+
+
+@converter(interpolate.sproot)
+def _sproot(tck: Any, mest: int = 10) -> Any:
+    t, c, k = _single(tck)
+    if k != 3:
+        refuse("only a cubic spline gives its roots")
+    found = from_scipy(_zeros_by_scipy, 1, t, c, mest)
+    return as_roots(lambda at: bsplines.evaluated(t, c, 3, at), found, t)
 
 
 @definition()
@@ -195,6 +209,9 @@ class Curve(Model):
         if not t[k] <= point <= t[-k - 1]:
             raise TypeError("Invalid input data. t(k)<=x<=t(n-k+1) must hold.")
         return np.array(each(k + 1, lambda nu: bsplines.evaluated(t, c, k, point, nu)))
+
+    def roots(self) -> Any:
+        return _sproot(self._eval_args, 3 * (len(self._eval_args[0]) - 7))
 
     def get_knots(self) -> Any:
         t, _, k = self._eval_args

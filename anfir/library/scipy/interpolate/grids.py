@@ -5,16 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
-from anfir.calling.transforms import stop_gradient
 from anfir.library.abstract.limits import fixed, refuse_if
 from anfir.library.abstract.models import Model, converter, model
 from anfir.library.abstract.registry import definition
-from anfir.library.abstract.values import Value
-from anfir.library.emit.python_calls import python_call
-from anfir.library.emit.slopes import differentiated_as, nan_unless, only_for_a_derivative
-from anfir.library.numpy.intrinsics import chosen, inexact, intrinsic, refuse
+from anfir.library.emit.slopes import differentiated_as, nan_unless
+from anfir.library.numpy.intrinsics import chosen, inexact, refuse
 from anfir.library.python.unrolled import each, folded
 from anfir.library.scipy.interpolate import fitting
+from anfir.library.scipy.interpolate.borrowed import from_scipy
 from anfir.library.scipy.interpolate.bsplines import basis, combined
 from anfir.library.scipy.interpolate.fitpack import checked_points, require_no_smoothing
 from anfir.library.scipy.interpolate.points import (
@@ -48,14 +46,8 @@ def _through(axes: Any, degrees: Any, values: Any) -> Any:
 
 
 def _solve_in_scipy(grid: Any, values: Any, method: str) -> Any:
+    """SciPy iterates, and stops well short of the exact coefficients."""
     return interpolate.RegularGridInterpolator(grid, values, method)._spline.c
-
-
-@intrinsic
-def _scipys_coefficients(grid: Value, values: Any, method: Value) -> Value:
-    """SciPy solves by iteration, and stops well short of the exact ones."""
-    like = np.zeros((1,) * values.ndim)
-    return python_call(_solve_in_scipy, [grid, values, method], like=like)
 
 
 @definition()
@@ -165,10 +157,9 @@ def _grid(
     raises = fixed(bounds_error, "`bounds_error`")
     if not k:
         return Grid(grid, values, method, raises, fill_value, None, None)
-    only_for_a_derivative()
     if values.dtype != np.float64 or not scipy_is_at_least(1, 13):
         refuse("a spline on a grid is supported for float64")
-    found = _scipys_coefficients(stop_gradient(grid), stop_gradient(values), method)
+    found = from_scipy(_solve_in_scipy, values.ndim, grid, values, method)
     degrees = (k,) * len(grid)
     c = differentiated_as(found, _through(grid, degrees, values))
     return Grid(grid, values, method, raises, fill_value, c, degrees)

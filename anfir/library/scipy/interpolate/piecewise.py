@@ -12,6 +12,7 @@ from anfir.library.emit.slopes import nan_unless
 from anfir.library.numpy.intrinsics import refuse
 from anfir.library.python.models import another
 from anfir.library.python.unrolled import folded
+from anfir.library.scipy.interpolate.borrowed import as_roots, from_scipy
 from anfir.library.scipy.interpolate.points import (
     as_floats,
     as_points,
@@ -48,23 +49,30 @@ def _is_inside(x: Any, points: Any) -> Any:
 
 
 @definition()
+def _series(c: Any, piece: Any, offset: Any, first: int, weight: Any) -> Any:
+    """Of the terms from the degree `first` up, in SciPy's order of operations."""
+
+    def add_term(sums: Any, j: int) -> Any:
+        (total, power), degree = sums, first + j
+        return total + c[len(c) - 1 - degree][piece] * power * weight(degree), power * offset
+
+    start = np.zeros_like(c[0][piece])[()], np.ones_like(offset)[()]
+    return folded(len(c) - first, add_term, start)[0]
+
+
+@definition()
 def _evaluated(c: Any, piece: Any, offset: Any, nu: int) -> Any:
-    """In SciPy's order of operations."""
-    total, power = np.zeros_like(c[0][piece])[()], np.ones_like(offset)[()]
-    for k in range(nu, len(c)):
-        total = total + c[len(c) - 1 - k][piece] * power * _falling_factorial(k, nu)
-        power = power * offset
-    return total
+    return _series(c, piece, offset, nu, lambda degree: _falling_factorial(degree, nu))
 
 
 @definition()
 def _area(c: Any, piece: Any, offset: Any) -> Any:
     """From the start of a piece."""
-    total, power = np.zeros_like(c[0][piece])[()], offset
-    for k in range(len(c)):
-        total = total + c[len(c) - 1 - k][piece] * power / (k + 1)
-        power = power * offset
-    return total
+    return offset * _series(c, piece, offset, 0, lambda degree: 1 / (degree + 1))
+
+
+def _solved_by_scipy(c: Any, x: Any, *options: Any) -> Any:
+    return interpolate.PPoly.construct_fast(c, x).solve(*options)
 
 
 @definition()
@@ -130,6 +138,16 @@ class Piecewise(Model):
             return np.asarray(found)
         is_valid = bool(mode) or (_is_inside(x, start) and _is_inside(x, end))
         return np.asarray(nan_unless(is_valid, _integral(c, x, start, end)))
+
+    def solve(self, y: Any = 0.0, discontinuity: bool = True, extrapolate: Any = None) -> Any:
+        if self.c.ndim != 2 or np.iscomplexobj(self.c):
+            refuse("roots are supported for one real value at each point")
+        mode, level = self.extrapolate if extrapolate is None else extrapolate, float(y)
+        found = from_scipy(_solved_by_scipy, 1, self.c, self.x, level, discontinuity, mode)
+        return as_roots(lambda at: self(at, 0, True) - level, found, self.x)
+
+    def roots(self, discontinuity: bool = True, extrapolate: Any = None) -> Any:
+        return self.solve(0.0, discontinuity, extrapolate)
 
 
 @definition()

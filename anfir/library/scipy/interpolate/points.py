@@ -66,12 +66,11 @@ def has_passed(knot: Any, point: Any) -> Any:
 
 @definition()
 def _bisected(knots: Any, point: Any, first: int, last: int, is_beyond: Any) -> int:
-    while first < last:
-        middle = (first + last + 1) >> 1
-        if is_beyond(knots[middle], point):
-            first = middle
-        else:
-            last = middle - 1
+    """With no branch on the data, which a processor could not predict."""
+    count = last - first + 1
+    while count > 1:
+        half = count >> 1
+        first, count = first + half * is_beyond(knots[first + half], point), count - half
     return first
 
 

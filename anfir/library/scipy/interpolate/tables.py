@@ -8,6 +8,7 @@ from scipy import interpolate
 from anfir.library.abstract.limits import fixed
 from anfir.library.abstract.models import Model, converter, model
 from anfir.library.abstract.registry import definition
+from anfir.library.emit.slopes import differentiated_as
 from anfir.library.numpy.intrinsics import chosen, inexact, refuse
 from anfir.library.numpy.signals import between_knots
 from anfir.library.scipy.interpolate.fitting import make_interp_spline
@@ -31,6 +32,11 @@ def _as_numpy(x: Any, y: Any, points: Any) -> Any:
     knots, points = np.asarray(x, np.float64), np.asarray(points, np.float64)[()]
     if np.ndim(points) == 0:
         return between_knots(points, knots, y)
+    low = intervals(knots, points, 0, len(knots) - 2)
+    high = np.minimum(low + 1, len(knots) - 1)
+    line = (y[high] - y[low]) / (knots[high] - knots[low]) * (points - knots[low]) + y[low]
+    if not np.any(np.isnan(line)):
+        return differentiated_as(np.where(points == knots[-1], y[-1], line), line)
     found = points.flatten()
     for k in range(len(found)):
         found[k] = between_knots(found[k], knots, y)
@@ -114,14 +120,14 @@ class Table(Model):
         elif self._kind == "linear":
             values = _on_lines(knots, y, points)
         else:
-            values = y[_step(knots, points, self._kind)]
+            values = y[_step(knots, points, self._kind)].copy()
         if not self._extrapolate:
             is_below, is_above = points < knots[0], points > knots[-1]
             if not self.bounds_error:
                 values = _filled(is_above, self.above, _filled(is_below, self.below, values, y), y)
             elif np.any(is_below | is_above):
                 raise ValueError("A value in x_new is outside the interpolation range.")
-        return finished(values.copy() if np.ndim(values) else values, points, self.axis)
+        return finished(values, points, self.axis)
 
 
 @definition()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import gradient_agrees, normal
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import BarycentricInterpolator, KroghInterpolator
 from scipy.spatial import distance
 from tqdm import tqdm
 
@@ -18,7 +18,7 @@ import anfir
 
 pytestmark = pytest.mark.filterwarnings("ignore::anfir.FallbackWarning")
 TABLE = pd.DataFrame({"id": [1, 1, 2, 2], "t": [0.1, 0.2, 0.3, 0.4], "y": [1.0, 0.8, np.nan, 0.5]})
-SPLINE = CubicSpline(np.arange(4.0), [0.0, 1.0, 0.5, 2.0])
+CURVE = KroghInterpolator(np.arange(4.0), [0.0, 1.0, 0.5, 2.0])
 
 
 @functools.cache
@@ -40,7 +40,7 @@ def by_rows(x):
 def with_a_bar(x):
     total, bar = 0.0, tqdm(range(3), file=io.StringIO())
     for i in bar:
-        total += np.sin(x[i]) * SPLINE(0.5 * i) * TABLE["t"].iloc[i]
+        total += np.sin(x[i]) * CURVE(0.5 * i) * TABLE["t"].iloc[i]
         bar.set_postfix(loss=total)
         bar.set_description(f"{total:.2f}")
     return total
@@ -60,7 +60,7 @@ def shown_afterwards(x):
 
 def untaken(x):
     if x[0] > 100:
-        return float(SPLINE(x[0]))
+        return float(CURVE(x[0]))
     return x @ x
 
 
@@ -96,7 +96,7 @@ STORE = queue.SimpleQueue()
 
 
 def through_a_call(x):
-    return SPLINE(x).sum()
+    return CURVE(x).sum()
 
 
 def through_a_store(x):
@@ -118,7 +118,7 @@ def through_text(x):
 
 
 def through_an_object(x):
-    return CubicSpline(np.arange(3.0), x)(0.5) + x[0]
+    return BarycentricInterpolator(np.arange(3.0), x)(0.5) + x[0]
 
 
 def through_a_closure(x):
@@ -192,7 +192,7 @@ def test_a_write_by_python_is_refused():
 
 
 def test_an_auxiliary_result_may_come_from_python():
-    gradient, shown = anfir.grad(lambda x: (x @ x, SPLINE(x[0])), has_aux=True)(np.ones(2))
+    gradient, shown = anfir.grad(lambda x: (x @ x, CURVE(x[0])), has_aux=True)(np.ones(2))
     np.testing.assert_array_equal(gradient, [2, 2])
     assert shown == 1
 
