@@ -22,6 +22,7 @@ import functools
 import sys
 from abc import ABCMeta
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any, ClassVar, TypeVar
 
 from anfir import loading
@@ -59,7 +60,7 @@ def model(real: type) -> Callable[[M], M]:
         for base in cls.__mro__[: cls.__mro__.index(Model)]:
             for member in vars(base).values():
                 function = member.fget if isinstance(member, property) else member
-                if hasattr(function, "__code__") and function not in DEFINITIONS:
+                if isinstance(function, FunctionType) and function not in DEFINITIONS:
                     definition()(function)
         return cls
 
@@ -75,7 +76,7 @@ def converter(real: object) -> Callable[[F], F]:
 def model_of_class(cls: type | None) -> type[Model] | None:
     if "scipy" in sys.modules:
         loading.load_scipy_rules()
-    return _MODELS.get(cls) if type(cls) in (type, ABCMeta) else None
+    return _MODELS.get(cls) if cls is not None and type(cls) in (type, ABCMeta) else None
 
 
 def follow(found: Any, path: Path) -> Any:

@@ -239,5 +239,5 @@ class Fallback(Specializer):
     def call_held(self, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
         values = [function, *args, *kwargs.values()]
         if unpacking.has_model(function) and unpacking.is_wanted(self, values):
-            return self.call(unpacking.as_model(self, function), args, kwargs)
+            return self.call(unpacking.as_model(function), args, kwargs)
         return policy.whole_call(self, function, args, kwargs, protocols.IS_HELD)

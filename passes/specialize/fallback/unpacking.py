@@ -11,7 +11,7 @@ from anfir.errors import Unsupported
 from anfir.library.abstract import models
 from anfir.library.abstract.asking import usually_gives
 from anfir.library.abstract.registry import without_inner_unions, without_unions
-from anfir.library.abstract.staging import call
+from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import NONE, Held, Known, Record, Value, is_record, tuple_of
 from anfir.library.python.classes import nominal_type
 from anfir.passes.specialize.fallback.emulated import series
@@ -54,7 +54,7 @@ def is_wanted(specializer: Specializer, values: Sequence[Value]) -> bool:
     return is_differentiated and any(map(has_model, values))
 
 
-def as_model(specializer: Specializer, value: Value, label: str = "") -> Value:
+def as_model(value: Value, label: str = "") -> Value:
     if not (isinstance(value, Held) and (cls := models.model_of_class(value.cls))):
         return value
 
@@ -63,7 +63,7 @@ def as_model(specializer: Specializer, value: Value, label: str = "") -> Value:
             raise Unsupported(f"this {value.cls.__name__} is not supported")  # type: ignore[union-attr]
         return call(cls, *map(_unpacked, fields.items))
 
-    return without_inner_unions(specializer.ask_python(_fields, [value], label), made)
+    return without_inner_unions(current.stage.ask_python(_fields, [value], label), made)
 
 
 def _is_method(target: Any, owner: Value) -> bool:
@@ -88,7 +88,7 @@ def on_modelled(
     elif is_wanted(specializer, values) and (
         is_converter or package_of(target) == "_operator" or (args and _is_method(target, args[0]))
     ):
-        values = [as_model(specializer, x, f" {k}") for k, x in enumerate(values)]
+        values = [as_model(x, f" {k}") for k, x in enumerate(values)]
     else:
         return None
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy import polynomial
 
 from anfir.errors import Unsupported
+from anfir.library.abstract.limits import fixed
 from anfir.library.abstract.models import CONVERTERS, Model, converter, model, model_of_class
 from anfir.library.abstract.registry import LIBRARY_CLASSES, definition, rule
 from anfir.library.abstract.staging import call, current
@@ -104,6 +105,8 @@ class Series(Model):
         "is_long": "",
     }
 
+    maxpower = polynomial.Polynomial.maxpower
+
     @classmethod
     def rebuild(cls, terms: Any, domain: Any, window: Any, symbol: str, is_long: bool) -> Any:
         series = LIBRARY_CLASSES[cls](terms, domain, window, symbol)
@@ -177,6 +180,21 @@ class Series(Model):
     def __mul__(self, other: Any) -> Any:
         return self._with(families.product(self.family, self.terms, self._terms_of(other)), True)
 
+    def __truediv__(self, other: Any) -> Any:
+        if not isinstance(other, int | float):
+            refuse("a series can be divided only by a number")
+        if other == 0:
+            raise ZeroDivisionError("a series is divided by zero")
+        return self._with(self.terms / other, True)
+
+    def __pow__(self, other: Any) -> Any:
+        if not isinstance(other, int) or not 0 <= fixed(other, "a power") <= self.maxpower:
+            refuse("this power of a series is not supported")
+        terms = np.ones(1, self.terms.dtype)
+        for _ in range(other):
+            terms = families.product(self.family, self.terms, terms)
+        return self._with(terms, True)
+
     __radd__, __rmul__ = __add__, __mul__
 
 
@@ -219,7 +237,7 @@ for _real in map(LIBRARY_CLASSES.__getitem__, Series.__subclasses__()):
 @definition()
 def _terms(given: Any) -> Any:
     only_for_a_derivative()
-    terms = given.terms if isinstance(given, np.poly1d) else np.atleast_1d(np.asarray(given))
+    terms = np.atleast_1d(np.asarray(functions.terms_of(given)))
     if terms.ndim != 1:
         raise ValueError("Polynomial must be 1d only.")
     return terms
@@ -283,8 +301,8 @@ class Poly1d(Model):
 
 
 @converter(np.poly1d)
-def _poly1d(c_or_r: Any) -> Any:
+def _poly1d(c_or_r: Any, r: bool = False) -> Any:
     if isinstance(c_or_r, np.poly1d):
         refuse("a copy of a `poly1d` is not supported")
-    terms = _terms(c_or_r)
+    terms = _terms(np.poly(c_or_r) if fixed(r, "`r`") else c_or_r)
     return Poly1d(terms if len(terms) else np.zeros(1, terms.dtype), "x", True)

@@ -91,10 +91,21 @@ def vander(family: str, x: Any, deg: int) -> Any:
 
 
 @definition()
+def _all_products(a: Any, b: Any) -> Any:
+    table = a[..., None] * b[..., None, :]
+    return table.reshape((*table.shape[:-2], -1))
+
+
+@definition()
 def vander2d(family: str, x: Any, y: Any, deg: Any) -> Any:
     (x, y), (first, second) = np.asarray((x, y)), deg
-    table = vander(family, x, first)[..., None] * vander(family, y, second)[..., None, :]
-    return table.reshape((*table.shape[:-2], -1))
+    return _all_products(vander(family, x, first), vander(family, y, second))
+
+
+@definition()
+def vander3d(family: str, x: Any, y: Any, z: Any, deg: Any) -> Any:
+    (x, y, z), (first, second, third) = np.asarray((x, y, z)), deg
+    return _all_products(vander2d(family, x, y, (first, second)), vander(family, z, third))
 
 
 @definition()
@@ -184,13 +195,39 @@ def roots(family: str, c: Any) -> Any:
     return _moving(family, c, _numpys_roots(family, stop_gradient(c)))
 
 
+@definition()
+def terms_of(p: Any) -> Any:
+    """Of a `poly1d`, with any leading zeros that its model keeps."""
+    is_model = isinstance(p, np.poly1d)
+    return p.terms if is_model else p
+
+
 @definition(np.roots)
 def _roots(p: Any) -> Any:
-    c = _of_doubles(p.terms if isinstance(p, np.poly1d) else p)
+    c = _of_doubles(terms_of(p))
     return _moving("poly", families.extended(c[::-1], 1), _numpys_roots(None, stop_gradient(c)))
 
 
-_FUNCTIONS = (val, val2d, val3d, grid2d, grid3d, vander, vander2d, der, fit, roots)
+@definition()
+def fromroots(family: str, roots: Any) -> Any:
+    """The series whose highest power has the coefficient 1."""
+    zeros = _of_doubles(roots)
+    c = np.ones(1, zeros.dtype)
+    for zero in zeros:
+        c = np.convolve(c, np.array([-zero, 1]))
+    return c if family == "poly" else families.converted("poly", c, family, 0.0, 1.0)
+
+
+@definition(np.poly)
+def _poly(seq_of_zeros: Any) -> Any:
+    if np.iscomplexobj(seq_of_zeros):
+        refuse("complex roots are not supported, since the dtype depends on their values")
+    refuse_if(np.size(seq_of_zeros) == 0, "a polynomial without roots is not supported")
+    return fromroots("poly", seq_of_zeros)[::-1].copy()
+
+
+_FUNCTIONS: tuple[Any, ...] = (val, val2d, val3d, grid2d, grid3d, vander, vander2d, vander3d)
+_FUNCTIONS += (der, fit, roots, fromroots)
 for _family, _module in MODULES.items():
     for _name, _function in {"int": integ, **{f.__name__: f for f in _FUNCTIONS}}.items():
         rule(getattr(_module, _family + _name))(functools.partial(call, _function, _family))

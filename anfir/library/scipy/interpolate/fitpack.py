@@ -27,7 +27,7 @@ def _outside(ext: Any) -> int:
     given = fixed(ext, "`ext`")
     if given not in (*_OUTSIDE, 0, 1, 2, 3):
         refuse("this `ext` is not supported")
-    return fixed(_OUTSIDE.index(given) if isinstance(given, str) else given, "`ext`")  # type: ignore[no-any-return]
+    return fixed(_OUTSIDE.index(given) if isinstance(given, str) else given, "`ext`")
 
 
 @definition()
@@ -75,7 +75,8 @@ def _single(tck: Any) -> Any:
 
 @converter(interpolate.splint)
 def _splint(a: Any, b: Any, tck: Any) -> Any:
-    return float(bsplines.integral_inside(*_single(tck), a, b))
+    t, c, k = _single(tck)
+    return float(bsplines.integral_inside(t, c, k, a, b))
 
 
 @converter(interpolate.splder)
@@ -187,8 +188,8 @@ class Curve(Model):
         return LIBRARY_CLASSES[cls](*arguments, k=tck[2], ext=ext)
 
     def __call__(self, x: Any, nu: int = 0, ext: Any = None) -> Any:
-        mode = self.ext if ext is None else _outside(ext)
-        return _values(*_parts(self._eval_args), as_points(x), fixed(nu, "`nu`"), mode)
+        (t, c, k), mode = _parts(self._eval_args), self.ext if ext is None else _outside(ext)
+        return _values(t, c, k, as_points(x), fixed(nu, "`nu`"), mode)
 
     def derivative(self, n: int = 1) -> Any:
         return Curve(

@@ -115,8 +115,10 @@ def _with_conditions(t: Any, k: int, x: Any, y: Any, start: Any, end: Any) -> An
     before = each(len(start), lambda j: equation(x[:1], start[j]))
     after = each(len(end), lambda j: equation(x[-1:], end[j]))
     blocks = (*before, (*_rows(t, k, x), y), *after)
-    parts = each(3, lambda part: np.concatenate(each(len(blocks), lambda j: blocks[j][part])))
-    return _solution(*parts, k)
+    columns, entries, sides = each(
+        3, lambda part: np.concatenate(each(len(blocks), lambda j: blocks[j][part]))
+    )
+    return _solution(columns, entries, sides, k)
 
 
 @definition()

@@ -13,7 +13,7 @@ from anfir.library.numpy.intrinsics import chosen, inexact, refuse
 from anfir.library.python.unrolled import each, folded
 from anfir.library.scipy.interpolate import fitting
 from anfir.library.scipy.interpolate.borrowed import from_scipy
-from anfir.library.scipy.interpolate.bsplines import basis, combined
+from anfir.library.scipy.interpolate.bsplines import basis, combined, integral_inside
 from anfir.library.scipy.interpolate.fitpack import checked_points, require_no_smoothing
 from anfir.library.scipy.interpolate.points import (
     as_points,
@@ -174,14 +174,23 @@ def _interpn(
     bounds_error: bool = True,
     fill_value: Any = np.nan,
 ) -> Any:
-    return _grid(points, values, method, bounds_error, fill_value)(xi)
+    found = _grid(points, values, method, bounds_error, fill_value)(xi)
+    is_one_point = isinstance(xi, tuple) and found.ndim == np.ndim(values) - len(points)
+    return found[None] if is_one_point else found
 
 
 class Surface(Model):
     FIELDS = {"tck": "tck", "degrees": "degrees", "arguments": ""}  # noqa: RUF012
 
-    def __call__(self, x: Any, y: Any, dx: int = 0, dy: int = 0, grid: bool = True) -> Any:
+    @property
+    def _parts(self) -> Any:
+        """The knots and the degree along each axis, and the coefficients as a matrix."""
         (tx, ty, c), (kx, ky) = self.tck, fixed(self.degrees, "the degrees")
+        rows, columns = len(tx) - kx - 1, len(ty) - ky - 1
+        return tx, kx, ty, ky, c[: rows * columns].reshape(rows, columns)
+
+    def __call__(self, x: Any, y: Any, dx: int = 0, dy: int = 0, grid: bool = True) -> Any:
+        tx, kx, ty, ky, c = self._parts
         dx, dy = fixed((dx, dy), "the order of a derivative")
         if (dx or dy) and not (0 <= dx < kx and 0 <= dy < ky):
             refuse("the order of a derivative must be less than the degree")
@@ -194,11 +203,14 @@ class Surface(Model):
                 raise ValueError("x and y must be strictly increasing when `grid` is True")
         across = basis(tx, kx, clamped(x, tx[kx], tx[-kx - 1]), dx)
         along = basis(ty, ky, clamped(y, ty[ky], ty[-ky - 1]), dy)
-        rows, columns = len(tx) - kx - 1, len(ty) - ky - 1
-        return np.asarray(combined(c[: rows * columns].reshape(rows, columns), (across, along)))
+        return np.asarray(combined(c, (across, along)))
 
     def ev(self, xi: Any, yi: Any, dx: int = 0, dy: int = 0) -> Any:
         return self(xi, yi, dx, dy, False)
+
+    def integral(self, xa: Any, xb: Any, ya: Any, yb: Any) -> float:
+        tx, kx, ty, ky, c = self._parts
+        return float(integral_inside(ty, integral_inside(tx, c, kx, xa, xb), ky, ya, yb))
 
     def get_coeffs(self) -> Any:
         return self.tck[2]

@@ -131,7 +131,7 @@ class Piecewise(Model):
     def integrate(self, a: Any, b: Any, extrapolate: Any = None) -> Any:
         mode, c, x = self.extrapolate if extrapolate is None else extrapolate, self.c, self.x
         start, end = np.float64(float(a)), np.float64(float(b))
-        if start != start or end != end:
+        if start != start or end != end or (mode == "periodic" and x[-1] < x[0]):
             raise ValueError("Integral bounds not in order")
         if mode == "periodic":
             found = periodic_integral(lambda p, q: _integral(c, x, p, q), start, end, x[0], x[-1])

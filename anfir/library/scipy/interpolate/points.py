@@ -19,7 +19,7 @@ def stored_as(name: str) -> str:
 
 @definition()
 def as_points(x: Any) -> Any:
-    return np.asarray(x, np.float64)[()]
+    return np.asarray(np.asarray(x), np.float64)[()]  # so that a complex number is refused
 
 
 @definition()

@@ -120,7 +120,7 @@ class Table(Model):
         elif self._kind == "linear":
             values = _on_lines(knots, y, points)
         else:
-            values = y[_step(knots, points, self._kind)].copy()
+            values = np.array(y[_step(knots, points, self._kind)])[()]
         if not self._extrapolate:
             is_below, is_above = points < knots[0], points > knots[-1]
             if not self.bounds_error:
