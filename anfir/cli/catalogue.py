@@ -1,5 +1,6 @@
 """The functions that compile, read off the registries."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -85,6 +86,13 @@ def _public_name(function: Any) -> str:
     name = getattr(function, "__name__", "")
     if vars(np).get(name) is function:
         return f"numpy.{name}"
+    if isinstance(owner := getattr(function, "__self__", None), type) and inspect.ismethod(
+        function
+    ):
+        return f"{_public_name(owner)}.{name}"
+    package, is_private, inner = str(getattr(function, "__module__", "")).partition("._")
+    if is_private and package.startswith("scipy."):
+        return name_of(function).replace(f"._{inner}", "", 1)
     return name_of(function)
 
 

@@ -134,6 +134,8 @@ def functions():
         named = {f: name for name, f in vars(module).items() if callable(f) and f in SAMPLES}
         found |= {f: (f"{module.__name__}.{name}", f) for f, name in named.items()}
     del found[np.errstate]  # it needs a statement
+    for function in (np.poly, np.poly1d, np.roots):  # see test_series.py: they need a derivative
+        del found[function]
     for (module, path), target in STAND_INS.items():
         if target in SOLVERS or target in ONLY_UNDER_DERIVATIVES:  # `strict` refuses these
             continue
