@@ -44,6 +44,7 @@ class Model:
     """
 
     FIELDS: ClassVar[Mapping[str, str]]
+    UNUSED_METHODS: ClassVar[tuple[str, ...]] = ()  # those that an instance may replace
 
     def __init__(self, *fields: Any) -> None:
         raise NotImplementedError("only compiled code makes a model")
@@ -94,7 +95,7 @@ def _leads_somewhere(found: Any, path: Path) -> bool:
 def paths_in(found: Any) -> dict[str, Path] | None:
     """Where a real object has each field of its model. None if the model does not fit it."""
     cls = model_of_class(type(found))
-    own = getattr(found, "__dict__", ()) if cls else ()
+    own = set(getattr(found, "__dict__", ())).difference(cls.UNUSED_METHODS) if cls else ()
     if cls is None or any(callable(getattr(type(found), name, None)) for name in own):
         return None
     paths = {}

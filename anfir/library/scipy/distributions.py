@@ -7,13 +7,13 @@ from typing import Any
 
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import ask, example
-from anfir.library.abstract.registry import method_stand_in, rule
+from anfir.library.abstract.registry import DEFINITIONS, method_stand_in, rule
 from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import Known, Method, Record, Value, dict_of, is_record, tuple_of
 from anfir.library.numpy.long_tail import call_pure
 
 _OF_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
-_PURE = (*_OF_A_POINT, "interval", "mean", "median", "var", "std", "entropy")
+_PURE = (*_OF_A_POINT, "interval", "mean", "median", "var", "std", "entropy", "stats")
 _INFRASTRUCTURE = "scipy.stats._distn_infrastructure"
 _DENSITIES = "_pdf", "_logpdf", "_pmf", "_logpmf"
 # The folder `stats/` fills these, once the program has imported `scipy.stats`.
@@ -109,6 +109,11 @@ rule(_call_private)(_call_private)
 def method(owner: Value, name: str) -> Value | None:
     """A method of a family or of a frozen distribution, bound."""
     family = owner.items[0] if isinstance(owner, Record) and owner.form is Frozen else owner
+    if isinstance(family, Known) and type(family.value).__module__ == "scipy.stats._multivariate":
+        found = getattr(family.value, name, None)
+        return (
+            Known(DEFINITIONS[found]) if inspect.ismethod(found) and found in DEFINITIONS else None
+        )
     if not (isinstance(family, Known) and is_family(family.value)):
         return None
     if current.stage.is_in_scipys_source and name in ("a", "b"):

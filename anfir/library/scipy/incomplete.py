@@ -107,7 +107,7 @@ def _beta_by_shapes(by: str, a: Any, b: Any, x: Any) -> Any:
     return np.where(tail == 0, 0.0, tail * mean)
 
 
-_betaln = special_primitive(
+betaln = special_primitive(
     "betaln", lambda out, a, b: -polygamma_gap(0, a, b), lambda out, a, b: -polygamma_gap(0, b, a)
 )
 
@@ -115,7 +115,7 @@ _betaln = special_primitive(
 def _beta_slope(a: Term, b: Term, x: Term) -> Term:
     rest = 1 - x
     of_rest = xlog1py(exponent_beside_edge(b - 1, rest), ops.select(ops.equal(rest, 0), 0, -x))
-    size = ops.exp(log_beside_edge(a - 1, x) + of_rest - _betaln(a, b))
+    size = ops.exp(log_beside_edge(a - 1, x) + of_rest - betaln(a, b))
     return edge_factor(a - 1, x) * edge_factor(b - 1, rest) * size
 
 

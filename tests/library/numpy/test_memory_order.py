@@ -7,6 +7,7 @@ import pytest
 import scipy.signal
 from checks import gradient_agrees, normal, same_as_cpython
 from conformance.compare import assert_same
+from scipy import special
 
 import anfir
 from anfir import ir
@@ -219,13 +220,13 @@ def test_windows_and_results_from_python(fn, jit):
 
 @pytest.mark.usefixtures("fallback")
 def test_the_result_of_a_function_without_a_rule(jit):
-    test_windows_and_results_from_python(np.i0, jit)
+    test_windows_and_results_from_python(special.spence, jit)
 
 
 @pytest.mark.usefixtures("fallback")
 def test_no_gradient_through_a_matrix_from_python():
     with pytest.raises(anfir.CompileError, match="call of Python"):
-        anfir.grad(lambda a: np.i0(a).sum())(normal(2, 2))
+        anfir.grad(lambda a: special.spence(a).sum())(normal(2, 2))
 
 
 def test_a_copy_of_a_broadcast_array(jit):

@@ -117,7 +117,7 @@ def without_a_formula(p):
 
 def summaries(p):
     made = stats.gamma(p[2], scale=p[1])
-    return made.entropy() + made.std() + stats.weibull_min.var(p[0]) + stats.norm.mean(p[0], p[1])
+    return made.entropy() + made.std() + stats.weibull_min.var(p[0]) + made.stats()[0]
 
 
 MODELS = [priors, partly_outside_the_support, truncated_at_zero, counts, quantiles, summaries]
@@ -173,3 +173,14 @@ def test_numpys_own_bessel_function(backend):
     slope, curvature = two_derivatives(lambda x: np.sum(np.i0(x)), backend)(x)
     np.testing.assert_allclose(slope, special.i1(x), 1e-12)
     np.testing.assert_allclose(curvature.diagonal(), special.ivp(0, x, 2), 1e-12)
+
+
+@pytest.mark.usefixtures("fallback")
+def test_columns_of_a_table():
+    table = pytest.importorskip("pandas").DataFrame({"time": DATA + 4, "dose": DATA})
+
+    def survival(p):
+        return stats.weibull_min.logsf(table["time"], p[0], scale=np.exp(p[1] * table.dose)).sum()
+
+    p = np.array([0.7, 0.2])
+    np.testing.assert_allclose(anfir.grad(survival)(p), differences(survival, p), 1e-7)

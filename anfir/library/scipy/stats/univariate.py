@@ -334,6 +334,12 @@ _TWINS: dict[str, tuple[Callable[..., Any], ...]] = {
 }
 
 
+@definition()
+def _operand(x: Any) -> Any:
+    """The second call waits for a run to show what Python made of a Series."""
+    return np.asarray(np.asarray(x))
+
+
 def _bound(
     family: Any, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> list[Value] | None:
@@ -349,17 +355,33 @@ def _bound(
     return [given[x] for x in names] if len(given) == len(names) else None
 
 
+def _first_moments(family: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value | None:
+    named = dict(kwargs)
+    names = {Known("m"): ["mean"], Known("v"): ["var"], Known("mv"): ["mean", "var"]}
+    wanted = named.pop("moments", Known("mv"))
+    found = (
+        [differentiable(family, x, args, named) for x in names.get(wanted, [])]
+        if isinstance(wanted, Known)
+        else []
+    )
+    if not found or None in found:
+        return None
+    return found[0] if len(found) == 1 else tuple_of(filter(None, found))
+
+
 def differentiable(
     family: Any, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value | None:
     """The call of a method with its derivatives, if it has any."""
+    if name == "stats":
+        return _first_moments(family, args, kwargs)
     is_discrete = isinstance(family, stats.rv_discrete)
     is_stepwise = is_discrete and _TWINS[name][0] in (_quantile, _median, _interval)
     given = _bound(family, name, args, kwargs)
     if given is None or is_stepwise or family.name in ("levy_stable", "poisson_binom"):
         return None
-    operands = [call(np.asarray, x) for x in given]
-    if not all(isinstance(x, Array) and x.dtype.kind in "iuf" for x in operands):
+    operands = [call(_operand, x) for x in given]
+    if not all(isinstance(x, Array) and x.dtype.kind in "biuf" for x in operands):
         return None
     placing = len(operands) - (1 if is_discrete else 2)
     shapes = placing - family.numargs
