@@ -17,6 +17,7 @@ from anfir.library.emit.numbers import index_node
 from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.fourier import MANY_AXES, ONE_AXIS, default_axes, samples_of, transform
 from anfir.library.numpy.long_tail import call_pure
+from anfir.library.scipy.twins import twin_of
 
 _MODULE = "scipy.fft"
 
@@ -79,7 +80,8 @@ def _cosine_rule_for(name: str) -> Callable[..., Value]:
         x, type_, lengths, axes, norm, overwrite_x, workers, orthogonalize = map(
             lift, given.arguments.values()
         )
-        if orthogonalize != NONE or known(overwrite_x, "`overwrite_x`"):
+        is_usual = known(orthogonalize, "`orthogonalize`") in (None, norm == Known("ortho"))
+        if not is_usual or known(overwrite_x, "`overwrite_x`"):
             return call_pure(function, args, kwargs)
         number: Any = known(type_, "`type`")
         return transform(_MODULE, name, x, lengths, axes, norm, workers, number)
@@ -112,6 +114,16 @@ def fftfreq(n: int, d: float = 1.0) -> Any:
 @definition()
 def rfftfreq(n: int, d: float = 1.0) -> Any:
     return np.fft.rfftfreq(n, d)
+
+
+@twin_of(_MODULE, "hfft2", "hfftn", "ihfft2", "ihfftn", takes_name=True)
+def _hermitian(name: str, x: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    """The real transform in the other direction, with the spectrum conjugated."""
+    other = "backward" if norm == "forward" else norm if norm == "ortho" else "forward"
+    chosen = (-2, -1) if axes is None and name.endswith("2") else axes
+    if name.startswith("i"):
+        return np.fft.rfftn(x, s, chosen, other).conj()
+    return np.fft.irfftn(np.conj(x), s, chosen, other)
 
 
 for _name in (*ONE_AXIS, *MANY_AXES):

@@ -80,3 +80,10 @@ def convolved_beyond(x: Any, kernel: Any, offsets: Any, sizes: Any, mode: str, f
 def convolved_along(x: Any, kernel: Any, axis: int, offset: int, mode: str, fill: Any) -> Any:
     offsets = tuple([offset if k == axis else 0 for k in tuple(range(x.ndim))])
     return convolved_beyond(x, on_axis(kernel, axis, x.ndim), offsets, x.shape, mode, fill)
+
+
+@definition()
+def convolved_last(x: Any, kernel: Any, start: int, count: int) -> Any:
+    """Some of the convolution along the last axis."""
+    offsets = (0,) * (x.ndim - 1) + (start,)
+    return convolved(x, on_axis(kernel, -1, x.ndim), offsets, (*x.shape[:-1], count))

@@ -7,6 +7,7 @@ from checks import gradient_agrees, normal
 from exact import agrees
 
 import anfir
+from tests.library.scipy.two_parameters import check
 
 X = normal(3, 4, 5)
 Z = X + 1j * normal(3, 4, 5, seed=1)
@@ -126,3 +127,17 @@ def test_errors(f):
 def test_vmap(jit):
     found = jit(anfir.vmap(lambda x: scipy.fft.rfft2(x, (3, 6))))(X)
     np.testing.assert_allclose(found, scipy.fft.rfft2(X, (3, 6)), 1e-13, 1e-13)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "fft.hfft2(image * p + 1j * q)",
+        "fft.ihfftn(image * p + q, norm='forward')",
+        "fft.dct(image * p + q, norm='ortho', orthogonalize=True)",
+        "fftpack.idctn(image * p + q)",
+        "fftpack.ifft(image * p + q, 5, 0)",
+    ],
+)
+def test_derivatives_of_the_rarer_transforms(load, model):
+    check(load, model, may_do_more=False)

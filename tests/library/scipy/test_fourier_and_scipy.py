@@ -48,7 +48,7 @@ def test_single_precision_stays_single(jit):
     [
         lambda x: scipy.special.spence(x),
         lambda x: scipy.special.struve(0, x[0]),
-        lambda x: scipy.ndimage.gaussian_filter(x, sigma=1.5),
+        lambda x: scipy.ndimage.distance_transform_edt(x > 0, x[0, :2] ** 2),
         lambda x: sl.lu(x)[2],
     ],
 )
@@ -130,7 +130,8 @@ def test_norm_of_a_vector_does_not_overflow(backend):
     same_as_cpython(lambda x: sl.norm(x), 1e200 * normal(3), backend=backend)
 
 
-def test_lu_solve_refuses_a_stack_of_factors(jit):
-    solve = jit(lambda factors, b: sl.lu_solve((factors, np.arange(3)), b))
-    with pytest.raises(anfir.CompileError, match="stacks of matrices"):
-        solve(np.stack([np.eye(3)] * 2), np.ones(3))
+def test_lu_solve_of_a_stack_of_factors(backend):
+    def solve(factors, b):
+        return sl.lu_solve((factors, np.arange(3)), b)
+
+    same_as_cpython(solve, normal(2, 3, 3), np.ones(3), backend=backend)

@@ -36,6 +36,10 @@ MODES = "reflect grid-mirror constant grid-constant nearest mirror grid-wrap wra
         "affine_transform(image, [[p, 0.1, q], [q, 1, 0]], mode='reflect')",
         "affine_transform(image, [1.01 * p, 1.13], q, mode='reflect')",
         "center_of_mass(np.exp(p * image + q * other))",
+        "median_filter(image * p + q * other, 3)",
+        "maximum_filter(image * p + other, (2, 3), mode='constant', cval=q)",
+        "fourier_gaussian(np.fft.rfft2(image * q), p, 8)",
+        "fourier_shift(np.fft.fft2(image), (p, q))",
     ],
 )
 def test_derivatives(load, call):

@@ -37,6 +37,19 @@ def test_derivatives(load, call):
     check(load, f"integrate.{call}[0]", may_do_more="y" not in call)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "simpson(np.exp(p * lines), np.arange(60) ** q)",
+        "simpson(np.exp(p * image), dx=q, axis=0)",
+        "cumulative_simpson(np.exp(p * image), x=np.cumsum(other**2 * q, 0), axis=0, initial=p)",
+        "romb(np.exp(p * lines[:, :17]), q)",
+    ],
+)
+def test_rules_on_samples(load, call):
+    check(load, f"integrate.{call}")
+
+
 def test_a_tiny_integral_has_the_slope_of_the_coarse_sum_that_scipy_gives(load):
     check(load, "1e20 * integrate.quad(lambda x: 1e-20 / (1 + 50 * (x - p) ** 2), 0, 3 * q)[0]")
 

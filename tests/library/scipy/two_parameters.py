@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 from checks import normal
-from scipy import fft, integrate, ndimage, signal, special
+from scipy import fft, fftpack, integrate, ndimage, signal, special
 
 image, other, kernel, volume = normal(7, 8), normal(7, 8, seed=1), normal(3, 4), normal(4, 5, 3)
 line, lines, points = normal(60), normal(3, 60, seed=2), 3 + 6 * normal(2, 30)

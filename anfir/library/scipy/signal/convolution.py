@@ -1,14 +1,22 @@
-"""Convolutions, and the filters that are one."""
+"""Convolutions, and the filters that slide a window."""
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import fft, signal
 
 from anfir.library.abstract.registry import definition
-from anfir.library.numpy.intrinsics import all_axes, one_axis
-from anfir.library.scipy.filtering import convolved, convolved_along, convolved_beyond
+from anfir.library.numpy.intrinsics import all_axes, one_axis, refuse
+from anfir.library.scipy.filtering import (
+    convolved,
+    convolved_along,
+    convolved_beyond,
+    convolved_last,
+)
+from anfir.library.scipy.ndimage.ranks import picked
 from anfir.library.scipy.signal.arguments import MODULE, as_floats
+from anfir.library.scipy.signal.design import firwin
 from anfir.library.scipy.twins import constants_from, twin_of
 
 _twin = twin_of(MODULE)
@@ -119,3 +127,39 @@ def savgol_filter(
     else:
         found = convolved_along(lines, fits[-1], given.ndim - 1, half, mode, cval)
     return (found / delta**deriv).swapaxes(own, -1).astype(given.dtype)
+
+
+@twin_of(MODULE)
+def medfilt(volume: Any, kernel_size: Any = None) -> Any:
+    size = 3 if kernel_size is None else kernel_size
+    return picked("median_filter", volume, (size, None), None, 0.0, "constant", 0, None)
+
+
+@definition()
+def _decimated(taps: Any, x: Any, up: int, down: int, axis: int, start: int, count: int) -> Any:
+    """`count` samples, from `start`, of the filtered signal with zeros between its own."""
+    lines = np.moveaxis(x, axis, -1)
+    spaced = np.zeros((*lines.shape[:-1], lines.shape[-1] * up), lines.dtype)
+    spaced[..., ::up] = lines
+    return np.moveaxis(convolved_last(spaced, taps, start, count * down)[..., ::down], -1, axis)
+
+
+@_twin
+def upfirdn(h: Any, x: Any, up: int = 1, down: int = 1, axis: int = -1) -> Any:
+    taps, given = np.asarray(h), np.asarray(x)
+    count = ((given.shape[axis] - 1) * up + len(taps) - 1) // down + 1
+    dtype = np.result_type(taps.dtype, given.dtype, np.float32)
+    return _decimated(taps, given, up, down, axis, 0, count).astype(dtype)
+
+
+@_twin
+def resample_poly(x: Any, up: int, down: int, axis: int = 0, window: Any = ("kaiser", 5.0)) -> Any:
+    given, common = np.asarray(x), math.gcd(int(up), int(down))
+    if given.dtype.kind not in "fc" or not isinstance(window, (str, tuple)):
+        refuse("`resample_poly` needs floats, and the name of a window")
+    up, down = int(up) // common, int(down) // common
+    rate = max(up, down)
+    half = 10 * rate * (rate > 1)
+    taps = firwin(2 * half + 1, 1 / rate, window=window) * up
+    count = -(-given.shape[axis] * up // down)
+    return _decimated(taps, given, up, down, axis, half, count).astype(given.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 from anfir.library.abstract.registry import definition
 from anfir.library.numpy.intrinsics import one_axis, refuse
-from anfir.library.scipy.filtering import convolved, deconvolved, on_axis
+from anfir.library.scipy.filtering import convolved_last, deconvolved, on_axis
 from anfir.library.scipy.signal.arguments import MODULE, as_floats
 from anfir.library.scipy.twins import twin_of
 
@@ -14,25 +14,22 @@ _twin = twin_of(MODULE)
 
 
 @definition()
-def _terms(x: Any, kernel: Any, start: int, count: int) -> Any:
-    """Some of the convolution along the last axis."""
-    offsets = (0,) * (x.ndim - 1) + (start,)
-    return convolved(x, on_axis(kernel, -1, x.ndim), offsets, (*x.shape[:-1], count))
-
-
-@definition()
 def _filtered(b: Any, a: Any, x: Any, state: Any) -> Any:
     """Along the last axis. The state is what earlier samples add to the next few."""
-    driven = _terms(x, b, 0, x.shape[-1])
+    driven = convolved_last(x, b, 0, x.shape[-1])
     if state is not None:
-        driven = driven + _terms(state, a[:1], 0, x.shape[-1])
+        driven = driven + convolved_last(state, a[:1], 0, x.shape[-1])
     return deconvolved(driven, on_axis(a, -1, x.ndim))
 
 
 @definition()
 def _state_after(b: Any, a: Any, x: Any, y: Any, state: Any) -> Any:
     span = x.shape[-1], state.shape[-1]
-    return (_terms(x, b, *span) - _terms(y, a, *span) + _terms(state, a[:1], *span)) / a[0]
+    return (
+        convolved_last(x, b, *span)
+        - convolved_last(y, a, *span)
+        + convolved_last(state, a[:1], *span)
+    ) / a[0]
 
 
 @_twin
@@ -54,7 +51,10 @@ def lfilter_zi(b: Any, a: Any) -> Any:
     """The state for an input that has always been 1."""
     b, a = np.atleast_1d(b), np.atleast_1d(a)
     count = max(len(a), len(b))
-    terms = (_terms(b, (1.0,), 0, count) - _terms(a, (1.0,), 0, count) * (b.sum() / a.sum())) / a[0]
+    terms = (
+        convolved_last(b, (1.0,), 0, count)
+        - convolved_last(a, (1.0,), 0, count) * (b.sum() / a.sum())
+    ) / a[0]
     return np.cumsum(terms[:0:-1])[::-1].astype(np.result_type(b.dtype, a.dtype, 1.0))
 
 
