@@ -6,6 +6,7 @@ from anfir.ops import (  # noqa: F401  (they register themselves)
     matrix_logarithm,
     scipy_routines,
     selected_eigenpairs,
+    splitting,
     sylvester,
     text,
 )

@@ -19,8 +19,9 @@ from anfir.ops.solving import lapack, scipy_linalg, solution_or_nan
 _SAMPLE = "scipy.linalg.solve_banded((1, 1), matrix, line)"
 
 
-def _diagonals(count: int, n: int, upper: int) -> Iterator[tuple[int, slice, slice]]:
+def _diagonals(shape: Sequence[int], upper: int) -> Iterator[tuple[int, slice, slice]]:
     """Each row of the storage, with the rows and the columns of the matrix that it passes."""
+    count, n = shape
     for k in range(max(upper - n + 1, 0), min(count, upper + n)):
         below, above = max(k - upper, 0), max(upper - k, 0)
         yield k, slice(below, n - above), slice(above, n - below)
@@ -28,7 +29,7 @@ def _diagonals(count: int, n: int, upper: int) -> Iterator[tuple[int, slice, sli
 
 def _transposed(bands: Any, upper: int) -> Any:
     result = np.zeros_like(bands)
-    for k, rows, columns in _diagonals(*bands.shape, upper):
+    for k, rows, columns in _diagonals(bands.shape, upper):
         result[-1 - k, rows] = bands[k, columns]
     return result
 
@@ -52,7 +53,7 @@ class _BandTimes(_OnBands):
 
     def evaluate(self, bands: Any, x: Any, upper: int, is_transposed: bool) -> Any:
         result = np.zeros(x.shape, x.dtype)
-        for k, rows, columns in _diagonals(*bands.shape, upper):
+        for k, rows, columns in _diagonals(bands.shape, upper):
             target, source = (columns, rows) if is_transposed else (rows, columns)
             result[target] += bands[k, columns, None] * x[source]
         return result
@@ -79,7 +80,7 @@ class _BandOuter(Primitive):
 
     def evaluate(self, left: Any, right: Any, upper: int, count: int) -> Any:
         result = np.zeros((count, len(left)), left.dtype)
-        for k, rows, columns in _diagonals(count, len(left), upper):
+        for k, rows, columns in _diagonals(result.shape, upper):
             result[k, columns] = np.einsum("ij,ij->i", left[rows], right[columns])
         return result
 

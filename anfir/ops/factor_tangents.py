@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anfir.ops.arithmetic import equal, greater
+from anfir.ops.arithmetic import greater, minimum
 from anfir.ops.base import Term
 from anfir.ops.complex_numbers import imag, make_complex, real
 from anfir.ops.elementwise import select
@@ -29,6 +29,7 @@ from anfir.ops.stacks import (
     ON,
     UPPER,
     as_every_row,
+    completion,
     leading_columns,
     main_diagonal,
     provided,
@@ -222,12 +223,31 @@ def svd_phases(which: int, change: Change, a: Term, u: Term, s: Term, vh: Term) 
     return dagger(spin(dagger(vh), turn)) if which else spin(u, turn)
 
 
-def full_svd(which: int, d: Term, a: Term, *reduced: Term) -> Term:
-    """The vectors that complete a basis are LAPACK's choice, so they have no derivative."""
-    tangent = svd(which, d, a, *reduced)
-    message = "no gradient through all singular vectors of an oblong matrix; "
-    message += "pass `full_matrices=False`"
-    return tangent if which == 1 else provided(tangent, equal(*a.shape[-2:]), message)
+def _reduced(a: Term, u: Term, s: Term, vh: Term) -> tuple[Term, Term, Term]:
+    left, right = (leading_columns(x, minimum(*a.shape[-2:])) for x in (u, vh))
+    return times(u, left), s, times(flipped(right), vh)
+
+
+def _completed(which: int, tangent: Term, a: Term, u: Term, s: Term, vh: Term) -> Term:
+    """A full factor's tangent from the reduced one's. The added vectors must stay orthogonal."""
+    basis, moved = (dagger(vh), dagger(tangent)) if which else (u, tangent)
+    count = minimum(*a.shape[-2:])
+    cut = leading_columns(vh if which else u, count)
+    inside = times(dagger(moved), basis)
+    added = chain(basis, cut, inside - chain(inside, cut, flipped(cut)))
+    whole = times(moved, flipped(cut)) - completion(added, count, False)
+    return dagger(whole) if which else whole
+
+
+def full_svd(which: int, d: Term, a: Term, *results: Term) -> Term:
+    tangent = svd(which, d, a, *_reduced(a, *results))
+    return tangent if which == 1 else _completed(which, tangent, a, *results)
+
+
+def full_svd_phases(which: int, change: Change, a: Term, *results: Term) -> Term:
+    reduced = _reduced(a, *results)
+    inner = change._replace(result=lambda k: svd(k, change.operand, a, *reduced))
+    return _completed(which, svd_phases(which, inner, a, *reduced), a, *results)
 
 
 def qr(which: int, d: Term, a: Term, q: Term, r: Term) -> Term:

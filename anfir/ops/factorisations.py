@@ -77,10 +77,14 @@ def svd_routines(svd: Callable[..., Any], prefix: str = "") -> dict[str, Routine
         functools.partial(svd, **{x: False}) for x in ("full_matrices", "compute_uv")
     )
     basis = f"{prefix}svd"
-    with_vectors = functools.partial(Routine, basis=basis, real=[1], phases=tangents.svd_phases)
+    full, with_vectors = f"{prefix}full_svd", functools.partial(Routine, real=[1])
     return {
-        basis: with_vectors(reduced, ("mk", "k", "kn"), tangents.svd),
-        f"{prefix}full_svd": with_vectors(svd, ("mm", "k", "nn"), tangents.full_svd),
+        basis: with_vectors(
+            reduced, ("mk", "k", "kn"), tangents.svd, basis, phases=tangents.svd_phases
+        ),
+        full: with_vectors(
+            svd, ("mm", "k", "nn"), tangents.full_svd, full, phases=tangents.full_svd_phases
+        ),
         f"{prefix}svdvals": Routine(values, ("k",), tangents.singular_values, basis, real=[0]),
     }
 

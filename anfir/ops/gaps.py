@@ -24,6 +24,11 @@ def tolerance(dtype: Any) -> float:
     return 1e-2 if dtype in (np.float32, np.complex64) else 1e-6
 
 
+def least_gap(dtype: Any, order: int) -> float:
+    """A gap, relative to the largest value, that is safe for a derivative of that order."""
+    return float(8 * (np.finfo(dtype).eps / tolerance(dtype)) ** (1 / order))
+
+
 class _AreDistinct(Primitive):
     """`are_distinct(values, and_from_zero)`: whether no gap in a sorted row is mere rounding."""
 

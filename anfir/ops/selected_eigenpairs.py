@@ -20,7 +20,7 @@ from anfir.ir.types import Tensor, Type
 from anfir.ops import factor_tangents as tangents
 from anfir.ops.arithmetic import floor_divide
 from anfir.ops.bands import band_times
-from anfir.ops.base import Primitive, Term
+from anfir.ops.base import Primitive, Term, constant_or
 from anfir.ops.builder import SizeOrigin
 from anfir.ops.complex_numbers import conjugate
 from anfir.ops.factorisations import ROUTINES, Routine
@@ -40,6 +40,12 @@ class Request(NamedTuple):
     is_lower: bool
     driver: str | None
     is_banded: bool = False
+
+
+def is_banded(last_operand: Node) -> bool:
+    """Of any routine of `decompose`."""
+    fields = constant_or(last_operand)
+    return isinstance(fields, tuple) and Request(*fields).is_banded
 
 
 def _compute(a: Any, *more: Any, eigvals_only: bool) -> Any:

@@ -9,7 +9,7 @@ from anfir.ir import Node
 from anfir.ir.traits import Trait
 from anfir.ir.types import Tensor, Type
 from anfir.ops.base import Primitive, Term
-from anfir.ops.builder import SizeOrigin
+from anfir.ops.builder import SizeOrigin, static_size
 from anfir.ops.limits import DataRefusal
 from anfir.ops.reductions import reduce_sum
 from anfir.ops.shapes import OverLeadingAxes
@@ -93,24 +93,53 @@ class _Provided(_SelfAdjoint):
         return x.copy()
 
 
+class _Completion(_SelfAdjoint):
+    """`completion(x, count, is_adjoint)`: the tangent `x` of a basis that LAPACK has completed.
+
+    One real vector after the first `count` is determined by them. Any others are LAPACK's choice,
+    so their tangents are NaN, and an adjoint that shows a use of them is refused.
+    """
+
+    samples = ("np.linalg.svd(matrix)[2] ** 2",)
+
+    def evaluate(self, x: Any, count: int, is_adjoint: bool) -> Any:
+        result = x.copy()
+        if x.shape[-1] - count > (x.dtype.kind != "c"):
+            if not is_adjoint:
+                result[..., count:] = np.nan
+            elif np.any(abs(x[..., count:]) > 0):
+                raise DataRefusal(
+                    "no gradient through the singular vectors that complete a basis: they are "
+                    "not unique"
+                )
+        return result
+
+    def transpose(self, position: int, cotangent: Term, operands: Sequence[Term]) -> Term:
+        return self(cotangent, operands[1], not operands[2].value)
+
+
 class _LeadingColumns(Primitive):
-    """The matrix that, multiplied from the right, cuts a wide matrix down to a square one."""
+    """`leading_columns(x, *count)`: what, multiplied from the right, keeps so many columns of `x`.
+
+    Without a count, it cuts a wide matrix down to a square one.
+    """
 
     traits = Trait.COMPLEX_JVP
     samples = ("np.linalg.qr(matrix)",)
 
-    def infer(self, x: Node) -> Type:
+    def infer(self, x: Node, *count: Node) -> Type:
         *stack, rows, columns = x.numeric.shape
-        return Tensor(x.numeric.dtype, (*stack, columns, rows))
+        return Tensor(x.numeric.dtype, (*stack, columns, static_size(*count) if count else rows))
 
-    def evaluate(self, x: Any) -> Any:
+    def evaluate(self, x: Any, *count: int) -> Any:
         *stack, rows, columns = x.shape
-        return np.zeros((*stack, 1, 1), x.dtype) + np.eye(columns, rows, dtype=x.dtype)
+        kept = count[0] if count else rows
+        return np.zeros((*stack, 1, 1), x.dtype) + np.eye(columns, kept, dtype=x.dtype)
 
     def jvp(self, position: int, tangent: Term, out: Term, operands: Sequence[Term]) -> None:
         return None
 
 
-main_diagonal = _MainDiagonal("main_diagonal")
+main_diagonal, completion = _MainDiagonal("main_diagonal"), _Completion("completion")
 as_every_row, weigh_triangles = _AsEveryRow("as_every_row"), _WeighTriangles("weigh_triangles")
 provided, leading_columns = _Provided("provided"), _LeadingColumns("leading_columns")

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo
 from anfir.ir.types import Tuple
+from anfir.ops.gaps import are_distinct
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.augmentation import Augmenter, working_copy
 from anfir.passes.find_aliases import copy_of
@@ -49,7 +50,10 @@ class _Moved(Augmenter):
     def _simple(self, node: CNode) -> None:
         prim = node.prim
         is_write = isinstance(prim, ops.Write) and ops.accessed(node) in self.of
-        if not isinstance(prim, ops.Primitive) or not (is_write or self.is_augmented(node)):
+        # This test guards a derivative, which is now taken at the moved values.
+        is_guard = prim is are_distinct and node.operands[0] in self.of
+        is_moved = is_write or is_guard or self.is_augmented(node)
+        if not (isinstance(prim, ops.Primitive) and is_moved):
             return
         operands = list(map(self.augmentation, node.operands))
         if isinstance(prim, ops.Sealed):  # its graphs are hidden, so its type cannot be inferred

@@ -13,6 +13,7 @@ from anfir.ir.packing import pack, unpack
 from anfir.ir.types import INT, OBJECT, Numeric, Ref, Rows, Tensor, Type, value_type
 from anfir.ops import layouts
 from anfir.ops.attributes import JOURNALLED, MOVED, PURE, SILENCED
+from anfir.ops.limits import DataRefusal
 from anfir.passes.autodiff.poles import is_used
 from anfir.passes.journal import starts_replay
 from anfir.passes.retries import limits
@@ -49,6 +50,11 @@ class Job:
     slopes: the results that may be replaced.
     values: the results that help to judge that.
     """
+
+    # Whether the first run only flags its refusals of repeated values. The flag is then the last of
+    # the results that the job is given. See Note [Repeated values].
+    waits_with_refusals = False
+    earlier: "Job | None" = None  # a job whose results this one gets
 
     def __init__(
         self,
@@ -90,6 +96,19 @@ class Job:
             has_effects = any(SILENCED.is_on(node) for node in statements(graph))
             self._programs[rules] = None if has_effects else program
         return self._programs[rules]
+
+    def program_unless_refused(self, is_refused: bool) -> Program | None:
+        program = self.program()
+        if program is None and is_refused:
+            raise DataRefusal(
+                "no gradient through repeated, or nearly repeated, eigenvalues or singular values "
+                "in a function that calls Python"
+            )
+        return program
+
+    def sample(self, results: Sequence[Any]) -> limits.Sample:
+        count = len(self.slopes)
+        return limits.Sample(_flattened(results[count:]), _flattened(results[:count]))
 
     def __repr__(self) -> str:
         return "job"
@@ -135,7 +154,7 @@ class Limits(Job):
         MOVED.set(transform, self._wrt)
 
     def __call__(self, results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
-        slopes, at = results[: len(self.slopes)], self._sample(results)
+        slopes, at = results[: len(self.slopes)], self.sample(results)
         inputs = [arguments[self._tangents + k] for k in self._wrt]
         is_defined = np.isfinite(at.values)
         if not (np.isnan(at.slopes) & is_defined).any() or not self.program():
@@ -145,25 +164,22 @@ class Limits(Job):
             program = self.program(*_AT_POLES[at_poles])
             assert program is not None
             try:
-                return self._sample(program(*arguments, *_split(point, inputs)))
+                return self.sample(program(*arguments, *unflattened(point, inputs)))
             except (CompileError, ArithmeticError, ValueError):  # a rule's, or a factorisation's
                 return limits.Sample(*(np.full_like(x, np.nan) for x in at))
 
         itemsize = min(x.real.itemsize for x in (*inputs, *results))
         found = limits.resolved(evaluate, _flattened(inputs), at, self._is_gradient, itemsize)
-        return list(_split(np.where(is_defined & ~np.isnan(found), found, at.slopes), slopes))
-
-    def _sample(self, results: Sequence[Any]) -> limits.Sample:
-        count = len(self.slopes)
-        return limits.Sample(_flattened(results[count:]), _flattened(results[:count]))
+        return list(unflattened(np.where(is_defined & ~np.isnan(found), found, at.slopes), slopes))
 
 
 def _flattened(arrays: Sequence[Any]) -> Any:
     """A complex element gives two numbers."""
-    return np.concatenate([np.ravel(x).view(np.real(x).dtype) for x in arrays], dtype=np.float64)
+    parts = (np.ravel(x).view(np.real(x).dtype) for x in arrays)
+    return np.concatenate([np.zeros(0), *parts], dtype=np.float64)
 
 
-def _split(flat: Any, models: Sequence[Any]) -> Iterator[Any]:
+def unflattened(flat: Any, models: Sequence[Any]) -> Iterator[Any]:
     parts = np.split(flat, np.cumsum([x.nbytes // x.real.itemsize for x in models])[:-1])
     for part, model in zip(parts, models, strict=True):
         yield part.astype(model.real.dtype).view(model.dtype).reshape(model.shape)[()]

@@ -17,8 +17,11 @@ from anfir.ir.types import Ref, is_inexact, is_tiny
 from anfir.ops.attributes import RETRY
 from anfir.ops.transforms import value_of
 from anfir.passes.autodiff.poles import AT_POLES
+from anfir.passes.closures import close_functions
 from anfir.passes.retries.jobs import RETRIED, Backend, Job, Limits
+from anfir.passes.retries.splits import Splits, inner_slopes, may_refuse, without_refusals
 from anfir.passes.wrappers import (
+    as_reference,
     as_value,
     call,
     function_of,
@@ -39,9 +42,16 @@ def plan_retries(root: FuncGraph, backend: Backend) -> None:
         if prims.isdisjoint(_DERIVATIVES) or ops.grad_into in prims:
             continue
         state = _state(function)
-        if state is not None:
-            job = Limits if node.prim in _DERIVATIVES else _Items
-            RETRY.set(node, job(node, backend, state))
+        if state is None:
+            continue
+        inner = None if node.prim is ops.shard else inner_slopes(function)
+        if node.prim in _DERIVATIVES:
+            job: Job = Limits(node, backend, state)
+            job.earlier = None if inner is None else Splits(node, backend, state, inner)
+        else:
+            job = _Items(node, backend, state)
+            job.waits_with_refusals = inner is not None
+        RETRY.set(node, job)
 
 
 def _outermost(root: FuncGraph) -> list[CNode]:
@@ -64,17 +74,26 @@ def _state(function: FuncGraph) -> list[int] | None:
 
 def with_retry(function: FuncGraph, job: object) -> FuncGraph:
     """Wrap `function`, a transform's expansion, so that a NaN in its slopes runs the job."""
+    if not isinstance(job, Job):  # IR text has only the job's name
+        return function
     may_have_poles = any(
         node.prim in (*AT_POLES, ops.shard, *_DERIVATIVES) for node in statements(function)
     )
-    if not (may_have_poles and isinstance(job, Job)):  # IR text has only the job's name
+    function = with_retry(function, job.earlier)
+    waits = job.waits_with_refusals and may_refuse(function)
+    if not (waits or (may_have_poles and not isinstance(job, Splits))):
         return function
 
     def build(*arguments: Node) -> list[Node]:
         saved = list(arguments)
         for k in job.state:
             saved[k] = ops.duplicate(saved[k])
-        results = call(function, arguments)
+        if waits:
+            flag = as_reference(ops.constant(False))
+            results = call(without_refusals(function, flag), arguments)
+        else:
+            results = call(function, arguments)
+        is_refused = ops.read(flag) if waits else ops.constant(False)
         slopes = [results[k] for k in job.slopes]
         # Tiny arrays stay in registers, and large ones must not be copied.
         usual = [x if _is_large_buffer(x) else as_value(x) for x in slopes]
@@ -82,18 +101,21 @@ def with_retry(function: FuncGraph, job: object) -> FuncGraph:
 
         def again() -> list[Node]:
             found = [*slopes, *(results[k] for k in job.values)]
+            found += [is_refused] if job.waits_with_refusals else []
             better = ops.retry(job, len(found), *map(as_value, (*found, *saved)))
             items = (ops.retried(better, k, value_of(x)) for k, x in enumerate(slopes))
             pairs = zip(items, usual, strict=True)
             return [ops.new(x) if type(y.type) is Ref else x for x, y in pairs]
 
-        has_nan = functools.reduce(ops.bitwise_or, tests, ops.constant(False))
+        has_nan = functools.reduce(ops.bitwise_or, tests, is_refused)
         for k, chosen in zip(job.slopes, ops.branch(has_nan, again, lambda: usual), strict=True):
             is_rewrapped = type(results[k].type) is Ref and type(chosen.type) is not Ref
             results[k] = _in_place_of(results[k], chosen) if is_rewrapped else chosen
         return results
 
-    return function_of(types(function.parameters), build)
+    wrapper = function_of(types(function.parameters), build)
+    close_functions(wrapper)
+    return wrapper
 
 
 def _in_place_of(shadow: Node, value: Node) -> Node:
@@ -121,5 +143,5 @@ class _Items(Job):
         plan_retries(ops.Application(transform).function, self.backend)
 
     def __call__(self, results: Sequence[Any], arguments: Sequence[Any]) -> Sequence[Any]:
-        program = self.program()
+        program = self.program_unless_refused(self.waits_with_refusals and results[-1])
         return program(*arguments) if program else results

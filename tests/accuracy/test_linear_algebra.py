@@ -455,19 +455,23 @@ def scored(function):
     return lambda a: np.sum(PLAIN * function(a))
 
 
+def squared_vectors(a):
+    return linalg.eigh(a)[1] ** 2
+
+
 TRIPLE_ROOT = PLAIN @ (np.eye(3) + np.eye(3, k=1)) @ linalg.inv(PLAIN)
 
 
 @pytest.mark.parametrize(
     ("function", "a", "forward_refusal"),
     [
-        (polar, with_singular_values([1, 1 + 1e-12, 2]), None),
+        (lambda a: linalg.svd(a)[0] ** 2, with_singular_values([1, 1 + 1e-12, 2]), None),
         (
             lambda a: polar(a[:, :2])[:, :1] + polar(a[:, :2])[:, 1:],
             PLAIN[:, [0, 0, 1]] + 1e-13 * PLAIN,
             None,
         ),
-        (whitening, with_eigenvalues([1, 1 + 1e-12, 2]), None),
+        (squared_vectors, with_eigenvalues([1, 1 + 1e-12, 2]), None),
         (lambda a: linalg.eigvals(a).real, TRIPLE_ROOT, "nearly repeated, eigenvalue"),
         (lambda a: linalg.qr(a)[0], PLAIN[:, [0, 0, 1]] + 1e-14 * PLAIN, None),
         (lambda a: linalg.lstsq(a, RIGHT)[0], np.ones((3, 3)), "lacks full rank"),
@@ -484,11 +488,31 @@ def test_derivative_that_rounding_would_decide_is_withheld(function, a, forward_
 
 
 def test_second_derivative_needs_a_wider_gap(jit):
-    a, slope = with_eigenvalues([1, 1 + 1e-7, 2]), anfir.grad(scored(whitening))
+    a, slope = with_eigenvalues([1, 1 + 1e-7, 2]), anfir.grad(scored(squared_vectors))
     assert np.isfinite(jit(slope)(a)).all()
     with pytest.raises(anfir.CompileError, match="nearly repeat"):
         jit(along)(slope, a)
     assert np.isnan(jit(anfir.grad(scored(slope)))(a)).any()
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "make"),
+    [(polar, exact_polar, with_singular_values), (whitening, exact_whitening, with_eigenvalues)],
+)
+@pytest.mark.usefixtures("unverified")
+def test_smooth_function_keeps_its_digits_at_any_gap(function, reference, make):
+    def f(t, a):
+        return np.sum(PLAIN * function(a + t * DEFINITE))
+
+    def exact(t, a):
+        moved = mpmath.matrix((a + DEFINITE * t).tolist())
+        return np.sum(PLAIN * np.array(reference(moved).tolist()))
+
+    for order, gap in (1, 0), (1, 1e-12), (2, 0), (2, 1e-7):
+        given = 0.0, make([1, 1 + gap, 2])
+        judge_derivative(
+            f, given, exact, backend="numpy", order=order, rtol=1e-10 * 300 ** (order - 1)
+        )
 
 
 def test_close_values_do_not_spoil_the_other_vectors(jit, backend):

@@ -168,7 +168,7 @@ ATTRIBUTES = [
 ]
 # Only transforms and passes make these, so they are left to the tests of those.
 INTERNAL = "J jvp vmap custom_vjp shard grad_into duplicate new_like as_ref matmul_add".split()
-INTERNAL += ["sum_cotangents", "may_hold_nan", "retry", "retried"]
+INTERNAL += ["sum_cotangents", "may_hold_nan", "retry", "retried", "split_apart", "aligned"]
 INTERNAL += "convolve deconvolve spline_at spline_spread spline_filter".split()
 INTERNAL += "sparse_product sparse_solve entries_times outer_at_entries".split()
 INTERNAL += ["is_differentiated", "was_differentiated"]

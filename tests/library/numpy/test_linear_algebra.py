@@ -146,7 +146,7 @@ def test_repeated_values_have_derivatives(backend):
 @pytest.mark.parametrize(
     ("function", "a"),
     [
-        (lambda a: linalg.svd(a).U.sum(), TALL),
+        (lambda a: linalg.svd(a).U.sum(), TALL[:, :2]),
         (lambda a: linalg.pinv(a).sum(), ONES),
         (lambda a: linalg.eigh(a).eigenvectors.sum(), ONES),
         (lambda a: linalg.svd(a).Vh.sum(), ONES),

@@ -18,6 +18,7 @@ from anfir.ops.matrix_logarithm import logm_derivative
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.ops.resampling import spline_at, spline_filter, spline_spread
 from anfir.ops.selected_eigenpairs import solve_outside
+from anfir.ops.splitting import aligned, split_apart
 from anfir.ops.sylvester import sylvester
 
 # The pass `fuse` moves the calls on large arrays into kernels. These entries are for the rest.
@@ -30,11 +31,11 @@ through_numpy(ops.decompose, ops.lapack_fails, PRIMITIVES["lapack_rejects"])
 through_numpy(determinants.determinant, determinants.scipy_determinant, determinants.cofactors)
 through_numpy(matrix_exponential.expm_derivative, ops.fft, ops.fourier, dropped)
 through_numpy(bands.band_times, bands.band_outer, bands.band_solve, bands.band_solve_fails)
-through_numpy(logm_derivative, solve_outside, sylvester)
+through_numpy(logm_derivative, solve_outside, sylvester, aligned, split_apart)
 through_numpy(phases.over_anchors, phases.if_anchored, phases.spin, phases.net_spin)
 through_numpy(gaps.are_distinct, gaps.gap_noise, gaps.over_gaps, stacks.provided)
 through_numpy(stacks.main_diagonal, stacks.as_every_row, stacks.weigh_triangles)
-through_numpy(stacks.leading_columns, ops.matmul, ops.matmul_add, matmul_stacks)
+through_numpy(stacks.completion, stacks.leading_columns, ops.matmul, ops.matmul_add, matmul_stacks)
 # The derivatives of SciPy's filters.
 through_numpy(convolve, deconvolve, spline_at, spline_spread, spline_filter)
 # Only NumPy knows how it will order ties.

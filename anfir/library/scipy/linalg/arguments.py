@@ -13,7 +13,7 @@ from anfir.library.abstract.examples import example
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import STAND_INS, definition, rule
 from anfir.library.abstract.staging import call, current, known
-from anfir.library.abstract.values import Array, Certainty, Known, Value, is_numeric, is_record
+from anfir.library.abstract.values import Array, Certainty, Known, Record, Value, is_numeric
 from anfir.library.emit import arrays
 from anfir.library.numpy.intrinsics import complex_from, intrinsic
 from anfir.library.numpy.long_tail import call_pure
@@ -64,7 +64,7 @@ def ordered_as(name: Value, result: Value, position: Known = Known(0)) -> Value:
 def _is_ordinary(parameter: str, value: Value, options: Mapping[str, Sequence[object]]) -> bool:
     if parameter in options:
         return known(value, f"`{parameter}`") in options[parameter]
-    if is_record(value, tuple):
+    if isinstance(value, Record) and value.form is tuple:
         return all(
             _is_ordinary(parameter, item, options) for item in value.items if _may_be_data(item)
         )
