@@ -47,14 +47,14 @@ def _orthonormal(x: Any) -> Any:
     return left @ right
 
 
-def _draw(rows: int, columns: int, seed: int, dtype: Any) -> Any:
-    re, im = np.random.default_rng(seed).normal(size=(2, rows, columns))
+def _draw(shape: tuple[int, ...], seed: int, dtype: Any) -> Any:
+    re, im = np.random.default_rng(seed).normal(size=(2, *shape))
     return re + 1j * im if dtype.kind == "c" else re
 
 
 def _turn(vectors: Any, seed: int) -> Any:
     """It turns the vectors of a cluster to a basis that does not depend on LAPACK's choice."""
-    return _orthonormal(vectors.T.conj() @ _draw(*vectors.shape, seed, vectors.dtype))
+    return _orthonormal(vectors.T.conj() @ _draw(vectors.shape, seed, vectors.dtype))
 
 
 def _offsets(count: int) -> Any:
@@ -94,7 +94,7 @@ def _singular_shift(a: Any, u: Any, s: Any, vh: Any, order: int, seed: int) -> A
 
 
 def _free_columns(taken: Any, count: int, seed: int) -> Any:
-    drawn = _draw(len(taken), count, seed, taken.dtype)
+    drawn = _draw((len(taken), count), seed, taken.dtype)
     return _orthonormal(drawn - taken @ (taken.T.conj() @ drawn))
 
 

@@ -43,12 +43,14 @@ class Effect(enum.IntEnum):
     ANY = 2
 
 
-@functools.lru_cache(1024)
-def _may_be_dropped(cls: type) -> bool:
+def _is_droppable(cls: type) -> bool:
     """Whether a replay can do without such an object, once the calls that took it are logged."""
     if not cls.__weakrefoffset__ or issubclass(cls, (*CONTAINERS, *_NAMED, np.ndarray, type)):
         return False
     return not is_users_own(cls)
+
+
+_may_be_dropped: Callable[[type], bool] = functools.lru_cache(1024)(_is_droppable)
 
 
 def is_compiled_otherwise(seen: Seen) -> bool:

@@ -75,13 +75,13 @@ def _by_order(name: str, ratio: Callable[..., Any], sign: int) -> Callable[..., 
         return np.where((x == 0) & (v > 0) & (value == 0), 0.0, value * ratio(n, v, x))
 
     def by_argument(out: Term, n: Term, v: Term, x: Term) -> Term:
-        slope: Term
         if sign > 0:  # a lower order may be a pole of the series
             lower = n * ops.select(ops.equal(n, 1), plain[name](v, x), prim(n - 1, v, x))
             slope = prim(n, v + 1, x) + (v * out + lower) / x
         else:
             slope = -0.5 * (prim(n, v - 1, x) + prim(n, v + 1, x))
-        return slope - sign * out if name.endswith("e") else slope
+        scaled: Term = slope - sign * out if name.endswith("e") else slope
+        return scaled
 
     prim: Any = with_slopes(
         f"{name}_by_order",

@@ -119,7 +119,7 @@ def rfftfreq(n: int, d: float = 1.0) -> Any:
 @twin_of(_MODULE, "hfft2", "hfftn", "ihfft2", "ihfftn", takes_name=True)
 def _hermitian(name: str, x: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     """The real transform in the other direction, with the spectrum conjugated."""
-    other = "backward" if norm == "forward" else norm if norm == "ortho" else "forward"
+    other: Any = "backward" if norm == "forward" else norm if norm == "ortho" else "forward"
     chosen = (-2, -1) if axes is None and name.endswith("2") else axes
     if name.startswith("i"):
         return np.fft.rfftn(x, s, chosen, other).conj()

@@ -177,7 +177,7 @@ def _quad_vec(_: bool, order: int, f: Any, ends: Any, args: Any, *others: Any) -
     result = integrate.quad_vec(compiled, *others, args=args)
     if not order:
         return result
-    _, rule = rule_for(lambda x: _projected(compiled(x, *args)), ends, order)
+    rule = rule_for(lambda x: _projected(compiled(x, *args)), ends, order)[1]
     tolerance = rule.tolerance + 10 * np.size(result[0]) * result[1]
     return result, tuple(rule._replace(tolerance=float(tolerance)))
 

@@ -278,9 +278,8 @@ def _zones(
             is_listed = end in mesh.edges and end not in cusps
             depth = 1e-7 if mesh.is_trivial or ratios else 1e-10 if order == 1 else 1e-6
             depth = max(depth * (high - low), 1e-13 * abs(end))
-            own = mesh.widths[
-                max(np.searchsorted(mesh.edges, end) - (side < 0), 0) % len(mesh.widths)
-            ]
+            place = int(np.searchsorted(mesh.edges, end)) - (side < 0)
+            own = mesh.widths[max(place, 0) % len(mesh.widths)]
             if is_listed:
                 depth = max(min(depth, own / 16), 1e-13 * abs(end))
                 ratios = mesh.ratios_beside(end, side, depth)
@@ -310,7 +309,8 @@ def _assembled(mesh: _Mesh, zones: Sequence[_Zone], u: Any, weights: Any) -> Rul
             own = inside, int(zone.reach < 0)
             anchors[own], motion[own] = zone.anchor, 1 - (x[inside] - near) / (far - near)
             growth[own] = weights[inside] / (near - far)
-    return Rule(*(each[is_kept].flatten() for each in (x, weights, anchors, motion, growth)))
+    kept: list[Any] = [each[is_kept].flatten() for each in (x, weights, anchors, motion, growth)]
+    return Rule(*kept)
 
 
 def rule_for(

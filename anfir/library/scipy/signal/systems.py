@@ -182,7 +182,7 @@ def impulse(system: Any, X0: Any = None, T: Any = None, N: Any = None) -> Any:
 def freqresp(system: Any, w: Any = None, n: int = 10000) -> Any:
     if len(system) != 2:
         refuse("the frequency response needs a transfer function")
-    return freqs(*system, w)
+    return freqs(system[0], system[1], w)
 
 
 @_twin

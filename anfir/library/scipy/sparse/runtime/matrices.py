@@ -3,7 +3,7 @@
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -184,7 +184,7 @@ class Snapshot(Real):
         )
 
 
-_SNAPSHOTS: weakref.WeakValueDictionary[Hashable, Snapshot] = weakref.WeakValueDictionary()
+_SNAPSHOTS: weakref.WeakValueDictionary[object, Snapshot] = weakref.WeakValueDictionary()
 
 
 def snapshot(matrix: Any) -> Snapshot | None:

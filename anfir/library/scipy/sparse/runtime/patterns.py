@@ -145,7 +145,7 @@ class _Contents:
         return isinstance(other, _Contents) and self._parts == other._parts
 
 
-def _key_of(found: Any, sizes: list[int]) -> Hashable:
+def _key_of(found: Any, sizes: list[int]) -> object:
     """`sizes` gets the bytes that the key keeps alive."""
     if isinstance(found, np.ndarray | Plan):
         sizes.append(found.nbytes)
