@@ -69,6 +69,15 @@ def sums_of_inputs(function: Callable[..., Any], /, *args: Any) -> tuple[float, 
     raise NotImplementedError("only compiled code calls this")
 
 
+def decisions(function: Callable[..., Any], /, *args: Any) -> Any:
+    """A row for each comparison or rounding that depends on `args`, in a call `aside`.
+
+    It has the outcome, and a level that passes some constant where the outcome changes. The result
+    is None, at compile time, if the function has no such decision.
+    """
+    raise NotImplementedError("only compiled code calls this")
+
+
 def solver(gives: Seen | None = None) -> Callable[[F], F]:
     """Register a function that runs one of SciPy's solvers in Python, as `usually_gives` does.
 

@@ -5,18 +5,28 @@ import operator
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
+
 from anfir import ops
 from anfir.analysis.aliases import has_memory
 from anfir.calling.transforms import stop_gradient
 from anfir.errors import Unsupported
 from anfir.ir import CNode, FuncGraph, Node, TraceGradFprop, graphs
 from anfir.ir.types import NOTHING, Rows, is_inexact
-from anfir.library.abstract.kinds import as_leaves, from_leaves, kind_of
+from anfir.library.abstract.kinds import as_leaves, from_leaves, kind_of, leaf_types
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.solving import aside, has_effects, held, parameter_count, sums_of_inputs
+from anfir.library.abstract.solving import (
+    aside,
+    decisions,
+    has_effects,
+    held,
+    parameter_count,
+    sums_of_inputs,
+)
 from anfir.library.abstract.staging import Unreachable, call, current
 from anfir.library.abstract.values import (
     ABSENT,
+    NONE,
     Body,
     Closure,
     Known,
@@ -26,8 +36,9 @@ from anfir.library.abstract.values import (
     Value,
     tuple_of,
 )
+from anfir.library.emit import arrays
 from anfir.passes import wrappers
-from anfir.passes.autodiff.jumps import deciding_parameters
+from anfir.passes.autodiff.jumps import deciding_parameters, log_decisions
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.staged import Call, Staged
@@ -58,14 +69,13 @@ def _stopped(node: Node) -> Node:
     return ops.stop_gradient(node) if isinstance(node.type, Rows) or is_inexact(node.type) else node
 
 
-def _call_aside(function: Value, args: Sequence[Value], is_held: bool) -> Value:
-    staged = _staged(function, args, is_held)
+def _call_aside(staged: Staged, is_held: bool, outputs: Sequence[Node] = ()) -> Value:
     for graph in graphs(staged.graph):
         graph.order = [node for node in graph.order if not _only_acts(node)]
     written = wrappers.written_parameters(staged.graph)
     operands = list(map(_stopped, staged.operands)) if is_held else staged.operands
     copies = (ops.duplicate(x) if k in written else x for k, x in enumerate(operands))
-    results = wrappers.call(staged.graph, list(copies))
+    results = wrappers.call(staged.graph, [*copies, *outputs])
     if staged.result is ABSENT:
         raise Unreachable
     return from_leaves(staged.result, iter(results))
@@ -73,13 +83,33 @@ def _call_aside(function: Value, args: Sequence[Value], is_held: bool) -> Value:
 
 @rule(aside)
 def _aside(function: Value, /, *args: Value) -> Value:
-    return _call_aside(function, args, is_held=False)
+    return _call_aside(_staged(function, args, is_held=False), is_held=False)
 
 
 @rule(held)
 def _held(function: Value, /, *args: Value) -> Value:
     # The function may read floats from Python, or a differentiated object by another route.
-    return call(stop_gradient, _call_aside(function, args, is_held=True))
+    return call(stop_gradient, _call_aside(_staged(function, args, is_held=True), is_held=True))
+
+
+@rule(decisions)
+def _decisions(function: Value, /, *args: Value) -> Value:
+    staged = _staged(function, args, is_held=False)
+    count = sum(len(leaf_types(kind_of(x))) for x in args)
+    rows = log_decisions(staged.graph, staged.graph.parameters[:count])
+    if rows is None:
+        return NONE
+    log = ops.rows_new(rows)
+    _call_aside(staged, is_held=False, outputs=[log])
+    table = ops.empty(np.dtype(float), ops.rows_length(log), 2)
+
+    def copy_row(row: Node) -> list[Node]:
+        for field in range(2):
+            ops.set_(table, ops.rows_get(log, row, field), row, field)
+        return []
+
+    ops.repeat(ops.rows_length(log), copy_row)
+    return arrays.in_order(table, (0, 1))
 
 
 @rule(has_effects)

@@ -162,3 +162,58 @@ def test_effects_happen_as_often_as_in_python():
 
     slope, uncounted = anfir.grad(fn, has_aux=True)(1.0)
     assert (slope, uncounted) == (pytest.approx(-math.exp(-1)), 0)
+
+
+def lagged(t, y, p):
+    return [(2.0 if t > p[0] else 0.0) - p[1] * y[0] * (1 + t), p[2] * y[0]]
+
+
+def overflowing(t, y, p):
+    return [1 + y[1] - np.where(y > p[0], p[1], 0.0)[0] * y[0] / 9, -p[2] * y[1]]
+
+
+def scheduled(t, y, p):
+    rate = np.array([1.0, 3.0, 0.5])[np.sum(np.array([p[0], p[2] + 0.2]) < t)]
+    return [rate - p[1] * y[0], y[0] * (t % (p[0] + 0.2)) - y[1]]
+
+
+def emptying(t, y, p):
+    """The first stops at 0, and the second has a kink."""
+    return [-p[1] - y[0] if y[0] > 0 else 0.0, max(y[0] - p[0] / 4, 0.0) + p[2] * (y[0] > 0)]
+
+
+def stiffly_lagged(t, y, p):
+    return [lagged(t, y, p)[0], 1e6 * (p[2] * y[0] - y[1])]
+
+
+@pytest.mark.parametrize(
+    ("f", "method", "order"),
+    [
+        (lagged, "RK45", 2),
+        (overflowing, "RK45", 1),
+        (scheduled, "DOP853", 1),
+        (emptying, "RK45", 1),
+        (stiffly_lagged, "LSODA", 1),
+    ],
+)
+@pytest.mark.usefixtures("unverified", "fallback")
+def test_switch_that_moves_with_the_parameters(f, method, order):
+    def loss(p):
+        return np.sum(solve_ivp(f, (0, 4), [0.5, 1], method, TIMES, args=(p,), **TIGHT).y ** 2)
+
+    gradient = anfir.grad(loss)
+    np.testing.assert_allclose(gradient(POINT), differences(loss, POINT, 1e-3), 2e-4)
+    if order == 2:
+        found = anfir.hessian(loss)(POINT)
+        np.testing.assert_allclose(found, differences(gradient, POINT, 1e-3), 1e-4)
+
+
+@pytest.mark.parametrize(
+    "f", [lambda t, y, p: -np.sign(y - p), lambda t, y, p: y * np.argmax(np.array([t, p]))]
+)
+@pytest.mark.usefixtures("unverified")
+def test_no_gradient_along_a_switch_or_through_an_opaque_one(f):
+    def loss(p):
+        return solve_ivp(f, (0, 2), [1.0], args=(p,), max_step=0.1).y[0, -1]
+
+    assert np.isnan(anfir.grad(loss)(0.3))

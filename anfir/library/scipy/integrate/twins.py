@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from anfir.calling.transforms import stop_gradient
 from anfir.library.abstract.registry import definition
-from anfir.library.abstract.solving import aside, checkpointed, held, jacobian_of
+from anfir.library.abstract.solving import aside, checkpointed, decisions, held, jacobian_of
 from anfir.library.emit.slopes import derivative_order, differentiated_as
 from anfir.library.scipy.integrate import tableaus
+from anfir.library.scipy.integrate.pieces import at_times
 from anfir.library.scipy.integrate.stepping import end_stage, run_stages
+from anfir.library.scipy.integrate.switches import NO_SWITCH, across, with_switches
 
 IDLE_ERROR = 1e-8  # of a step whose size the tolerance has not limited
 LEAST_STEPS = 256  # over the whole span, at that error
@@ -63,7 +66,16 @@ def _from(start: Any, grid: Any) -> Any:
 
 
 @definition()
-def _explicit_pieces(f: Any, method: Any, edges: Any, y0: Any) -> Any:
+def _after_step(f: Any, switches: Any, k: int, y: Any) -> Any:
+    """`switches` is None, or the results of `with_switches` and the pieces that it was given."""
+    if switches is None:
+        return y
+    grid, which, pieces = switches
+    return y if which[k] == NO_SWITCH else across(f, which[k], (grid[k], grid[k + 1]), pieces, y)
+
+
+@definition()
+def _explicit_pieces(f: Any, method: Any, edges: Any, y0: Any, switches: Any = None) -> Any:
     count, rows, y = len(edges) - 1, len(method[0]), y0.copy()
     states = np.empty((count, len(y)), y.dtype)
     terms = np.empty((count, len(method[3]), len(y)), y.dtype)
@@ -78,14 +90,19 @@ def _explicit_pieces(f: Any, method: Any, edges: Any, y0: Any) -> Any:
             state, _ = run_stages(f, method, t, y, h, slopes, range(s, s + 1))
             if s == end_stage(method):
                 following = state
-        states[k], terms[k], y = y, method[3] @ slopes, following
+        states[k], terms[k], y = y, method[3] @ slopes, _after_step(f, switches, k, following)
     return edges, states, terms
 
 
 @definition()
 def explicit_twin(f: Any, method: Any, start: Any, y0: Any, edges: Any, errors: Any) -> Any:
     grid = held(cut_up, f, y0, edges, errors)
-    return aside(_explicit_pieces, f, method, _from(start, grid), y0)
+    switches = None
+    if decisions(f, edges[0], y0) is not None:
+        pieces = held(_explicit_pieces, f, method, grid, y0)
+        switches = *held(with_switches, f, pieces), pieces
+        grid = switches[0]
+    return aside(_explicit_pieces, f, method, _from(start, grid), y0, switches)
 
 
 @definition()
@@ -117,7 +134,7 @@ def _implicit_step(f: Any, t: Any, h: Any, y: Any, known: Any) -> Any:
 
 
 @definition()
-def _implicit_pieces(f: Any, edges: Any, y0: Any, known: Any) -> Any:
+def _implicit_pieces(f: Any, edges: Any, y0: Any, known: Any, switches: Any = None) -> Any:
     count, y = len(edges) - 1, y0.copy()
     states, terms = np.empty((count, len(y))), np.empty((count, 3, len(y)))
     for k in range(count):
@@ -125,11 +142,18 @@ def _implicit_pieces(f: Any, edges: Any, y0: Any, known: Any) -> Any:
         # Only the backward pass needs a step's matrix, which is too large to keep.
         stages = checkpointed(_implicit_step)(f, t, h, y, known[k, :, : len(y)].copy())
         states[k], terms[k] = y, tableaus.RADAU[2] @ (stages - y) / h
-        y = stages[-1].copy()
+        y = _after_step(f, switches, k, stages[-1].copy())
     return edges, states, terms
 
 
 @definition()
 def implicit_twin(f: Any, start: Any, y0: Any, grid: Any, known: Any) -> Any:
     """For a stiff problem. `known` has SciPy's solution at the Radau nodes of each step."""
-    return aside(_implicit_pieces, f, _from(start, grid), y0, known)
+    switches = None
+    if decisions(f, grid[0], y0) is not None:
+        pieces = held(_implicit_pieces, f, grid, y0, known)
+        switches = *held(with_switches, f, pieces), pieces
+        grid = switches[0]
+        times = grid[:-1, None] + np.diff(grid)[:, None] * tableaus.RADAU[0]
+        known = stop_gradient(at_times(pieces, times.ravel()).reshape(len(times), 3, len(y0)))
+    return aside(_implicit_pieces, f, _from(start, grid), y0, known, switches)
