@@ -1,6 +1,7 @@
 """Finds the decisions of a function, at which its result can jump, and what they depend on."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from anfir.passes.editing import inserting_before
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal")
 _ROUNDINGS = ("floor", "ceil", "rint", "trunc", "sign", "cast")
 # From the result and the operands: an outcome, and a level that passes a constant as that changes.
-_LEVELS: dict[str, Callable[..., tuple[Node, Node]]] = {
+_LEVELS: dict[str, Callable[..., tuple[Any, Any]]] = {
     **dict.fromkeys(_COMPARISONS, lambda out, a, b: (out, ops.subtract(a, b))),
     **dict.fromkeys(_ROUNDINGS, lambda out, x, *_: (out, x)),
     "floor_divide": lambda out, a, b: (out, ops.divide(a, b)),

@@ -50,13 +50,13 @@ def test_explicit_methods_take_scipys_steps(method):
     def solve(p, end):
         options = {"events": [at_peak, is_cleared], "dense_output": True, "rtol": 1e-5}
         found = solve_ivp(dosing, (0, end), [p[2], 0], method, args=(p[0], p[1]), **options)
-        return found, found.sol(TIMES), found.sol(0.3)
+        return found, found.sol(found.t[-1] * TIMES / 3.99), found.sol(0.1 * end)
 
     compiled = anfir.compile(solve)
     for end in (20.0, 0.6, -0.2):
         got, want = compiled(POINT, end), solve(POINT, end)
         assert_same_solution(got[0], want[0])
-        assert_same([*got[1:], got[0].sol(0.1)], [*want[1:], want[0].sol(0.1)], 1e-6)
+        assert_same([*got[1:], got[0].sol(end / 9)], [*want[1:], want[0].sol(end / 9)], 1e-6)
 
 
 def test_output_times_failures_and_bad_arguments(jit):
