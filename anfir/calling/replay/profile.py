@@ -76,12 +76,13 @@ class NDArray(Seen):
     is_regular: bool  # whether `order` says all about how its strides compare
     writeable: bool
     is_fresh: bool  # nothing else refers to its memory, so a copy will do
+    is_aligned: bool = True  # a field of a packed structured array is not
 
     def covers(self, other: Seen) -> bool:
         return (
             isinstance(other, NDArray)
             and (self.dtype, self.writeable) == (other.dtype, other.writeable)
-            and len(self.order) == len(other.order)
+            and (len(self.order), self.is_aligned) == (len(other.order), other.is_aligned)
             and (other.is_fresh or not self.is_fresh)
             and (not self.is_regular or (other.is_regular and self.order == other.order))
         )
@@ -165,10 +166,11 @@ def describe(found: Any, fresh: Collection[int] = ()) -> Seen:
         return (
             Scalar(str) if any(map(str.isdigit, found[:100])) or len(found) > 100 else Text(found)
         )
-    if cls is np.ndarray and is_native_dtype(found.dtype) and found.flags.aligned:
+    if cls is np.ndarray and is_native_dtype(found.dtype):
         is_regular = not (repeats_elements(found) or has_tied_strides(found))
         dtype, writeable = np.dtype(found.dtype.str), bool(found.flags.num & _WRITEABLE)
-        return NDArray(dtype, order_of(found), is_regular, writeable, id(found) in fresh)
+        is_fresh = id(found) in fresh
+        return NDArray(dtype, order_of(found), is_regular, writeable, is_fresh, found.flags.aligned)
     if issubclass(cls, np.generic) and is_native_dtype(found.dtype):
         return Scalar(cls)
     is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields") and _has_fixed_name(cls)

@@ -90,6 +90,8 @@ class Unboxing:
                 return Known(text)
             case profile.Constant(value):
                 return NONE if value is None else current.stage.fixed(value)
+            case profile.NDArray(is_aligned=False) if not self.site.is_transformed:
+                return Held(node, cls=np.ndarray)  # native code cannot share it
             case profile.NDArray():
                 return self._array(node, seen)
             case profile.Parts(cls, items):
@@ -118,5 +120,7 @@ class Unboxing:
             refusal = str(self.site.refusal(_CHANGED, "use a copy of it"))
             node = _applied(expectations.borrowed, OBJECT, node, refusal, attrs=NEVER_RAISES.on())
             writeable = None if writeable else False  # a write to the copy is refused
+        if not seen.is_aligned:
+            node = _applied(np.copy, OBJECT, node, attrs=NEVER_RAISES.on())
         value = self._contents(node, value_type(seen.dtype, shape), NEVER_RAISES.on())
         return attrs.evolve(arrays.allocate(value, seen.order), writeable=writeable)

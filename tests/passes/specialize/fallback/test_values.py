@@ -27,6 +27,8 @@ import pytest
 from checks import normal
 from conformance.compare import assert_same
 
+import anfir
+
 pytestmark = pytest.mark.filterwarnings("ignore::anfir.FallbackWarning")
 CASES = {}
 
@@ -410,3 +412,13 @@ def test_agrees_with_cpython(name, jit):
         found = observed(compiled, args)
         assert_same(found[::2], wanted[::2], 1e-12)
         assert repr(found[1]).count("0x") or repr(found[1]) == repr(wanted[1])
+
+
+def test_gradient_with_the_fields_of_a_packed_table():
+    table = np.array([("a", 1.0), ("b", 2.0), ("a", 4.0)], [("site", "U1"), ("level", float)])
+
+    def loss(gain, table):
+        return np.sum((table["level"] * gain)[table["site"] == "a"] ** 2)
+
+    assert not table["level"].flags.aligned
+    assert anfir.value_and_grad(loss)(3.0, table) == (153.0, 102.0)
