@@ -65,6 +65,17 @@ def test_topology_optimisation_stiffens_the_plate(tmp_path):
     assert (tmp_path / "topology.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.usefixtures("fallback", "unverified")
+def test_drug_is_fitted_within_its_error_bars(tmp_path):
+    study = example("pharmacokinetics")
+    table = study.observe()
+    logs, covariance = study.fit(table)
+    errors = np.sqrt(np.diag(covariance))
+    assert np.all(abs(logs - np.log(study.TRUTH)) < 3 * errors) and np.all(errors < 0.4)
+    study.plot(table, logs, covariance, tmp_path / "fit.png")
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_fit_on_dask_finds_the_curve():
     pytest.importorskip("dask.distributed")
     fitting = example("fit_on_dask")
