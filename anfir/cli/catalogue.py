@@ -1,6 +1,7 @@
 """The functions that compile, read off the registries."""
 
 import inspect
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -13,7 +14,16 @@ from anfir.backends.native.operations.table import general_lowering
 from anfir.calling.transforms import stop_gradient
 from anfir.cli.reach import reach
 from anfir.ir.constants import name_of
-from anfir.library.abstract.registry import DEFINITIONS, METHODS, PROPERTIES, RULES, STAND_INS
+from anfir.library.abstract.interception import DIFFERENTIATED_NAMES
+from anfir.library.abstract.registry import (
+    DEFINITIONS,
+    METHODS,
+    ONLY_UNDER_DERIVATIVES,
+    PROPERTIES,
+    RULES,
+    STAND_INS,
+)
+from anfir.library.abstract.solving import SOLVERS
 from anfir.library.emit.python_calls import python_call
 from anfir.library.numpy.intrinsics import from_numpy, integers_from
 from anfir.ops.base import STANDS_FOR, Primitive
@@ -24,19 +34,26 @@ loading.load_scipy_rules(is_all_wanted=find_spec("scipy") is not None)
 _INTERNAL: tuple[str, ...] = ("anfir.library.", "anfir.nn.", "anfir.random.", "anfir.trace.")
 _INTERNAL += ("anfir.api.", "anfir.calling.", "anfir.ops.", "anfir.passes.")
 _INTERNAL += ("operator.attrgetter(", "operator.methodcaller(")  # these have rows as members
+_INTERNAL += ("scipy._",)  # helpers that SciPy's own Python calls
+_ONLY_FOR_A_DERIVATIVE = "by a twin", "runs in Python"
+_OF_A_SOLVER = "from the problem", "may call SciPy"
 _INTRODUCTION = """\
 # Functions
 
 What `anfir ops` lists, by module. `make docs` writes this page from the compiler's registries.
 
 - **Derivative.** "yes": it has a rule of its own. "from its parts": it compiles to other operations
-  and is differentiated through them, where its result is a float. A gradient that needs a missing
-  rule, or a call of Python, is [refused](what-compiles.md#gradients-that-are-refused).
+  and is differentiated through them, where its result is a float. "by a twin": SciPy gives the
+  value, and a version of anfir's is compiled only for the derivative. "from the problem": it is a
+  solver, and what it solves is differentiated. A gradient that needs a missing rule, or a call of
+  Python, is [refused](what-compiles.md#gradients-that-are-refused).
 - **Native.** "may call" means that native code calls back for some arguments, or for all; the
   brackets name the primitives that have no native form. It is read from the code of each function,
   and leaves out what calls back wherever it occurs: text, Python's own objects, a mask as an index
   (`np.delete` makes one), matrix products of ints, and division of Python ints beyond 2**53. The
   operators are native on numbers and arrays. `f.explain(*args)` is exact for one program.
+- **SciPy.** The row of a class is about its constructor. [SciPy](scipy.md) has the limits of each
+  derivative, and the other families and methods of `scipy.stats` that have one.
 """
 
 
@@ -76,6 +93,8 @@ def _native(function: Any) -> str:
     reached = reach(function)
     prims = {x for x in reached if isinstance(x, Primitive) and calls_back(x)}
     if names := sorted(x.name for x in prims - {ops.python, ops.print_}):
+        if all(name.startswith(("special_", "stats_")) for name in names):
+            return "may call SciPy"
         return f"may call NumPy ({', '.join(names)})"
     if reached & {from_numpy, integers_from}:
         return "may call NumPy"
@@ -91,9 +110,23 @@ def _public_name(function: Any) -> str:
     ):
         return f"{_public_name(owner)}.{name}"
     package, is_private, inner = str(getattr(function, "__module__", "")).partition("._")
-    if is_private and package.startswith("scipy."):
-        return name_of(function).replace(f"._{inner}", "", 1)
-    return name_of(function)
+    if not (is_private and package.startswith("scipy.")):
+        return name_of(function)
+    if inspect.ismethod(function):
+        return f"{_public_name(owner)}.{name}"
+    if not name:  # an instance, such as a family of distributions
+        return next(
+            f"{package}.{k}" for k, x in vars(sys.modules[package]).items() if x is function
+        )
+    return name_of(function).replace(f"._{inner}", "", 1)
+
+
+def _status(function: Any) -> tuple[str, str]:
+    if function in SOLVERS:
+        return _OF_A_SOLVER
+    if reach(function) & ONLY_UNDER_DERIVATIVES:
+        return _ONLY_FOR_A_DERIVATIVE
+    return _derivative(function), _native(function)
 
 
 def catalogue() -> Iterator[tuple[str, str, str]]:
@@ -107,8 +140,10 @@ def catalogue() -> Iterator[tuple[str, str, str]]:
     functions["anfir.stop_gradient"] = stop_gradient
     for module in (nn, random):
         functions |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
-    for name, function in sorted(functions.items()):
-        yield name, _derivative(function), _native(function)
+    statuses = {name: _status(function) for name, function in functions.items()}
+    statuses |= dict.fromkeys(DIFFERENTIATED_NAMES, _ONLY_FOR_A_DERIVATIVE)
+    for name, status in sorted(statuses.items()):
+        yield name, *status
 
 
 def markdown() -> str:

@@ -61,6 +61,7 @@ def _used_by(function: Any) -> list[Any]:
         code, cells = function.__code__, [cell.cell_contents for cell in function.__closure__ or ()]
         scope = function.__globals__ | dict(zip(code.co_freevars, cells, strict=True))
         used = list(_named(code, scope, function in DEFINITIONS))
+        used += [x for cell in cells if isinstance(cell, list) for x in cell]
     return [_meaning(x) for x in used if callable(x) and isinstance(x, Hashable)]
 
 

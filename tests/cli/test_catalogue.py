@@ -1,5 +1,6 @@
 """`anfir ops` and the page that is made from it."""
 
+import pkgutil
 import sys
 
 import numpy as np
@@ -51,6 +52,21 @@ def test_status_names_what_the_program_calls_back_for(name):
     called, status = {node.prim for node in outside}, native_status(name)
     unnamed = [p for p in called if ("may call" if p is ops.python else p.name) not in status]
     assert not unnamed, status
+
+
+def test_scipy_is_listed_under_its_public_names():
+    names = [name for name, _, _ in catalogue() if "scipy" in name]
+    newer = "freqz_sos", "softplus"  # than the oldest SciPy that is supported
+    assert all(callable(pkgutil.resolve_name(x)) for x in names if not x.endswith(newer))
+    assert not [name for name in names if "._" in name or "_gen." in name]
+
+
+def test_scipys_derivatives_are_told_apart():
+    rows = {name.removeprefix("scipy."): derivative for name, derivative, _ in catalogue()}
+    twins = "ndimage.zoom", "signal.lti", "sparse.linalg.spsolve", "stats.multivariate_normal.pdf"
+    assert {rows[name] for name in twins} == {"by a twin"}
+    assert rows["optimize.fsolve"] == "from the problem"
+    assert rows["stats.norm.pdf"] == rows["interpolate.CubicSpline"] == "from its parts"
 
 
 def test_status_follows_the_back_end(monkeypatch):

@@ -11,6 +11,7 @@ from anfir.library.abstract.values import Value
 
 Interceptor: TypeAlias = Callable[[Any, Sequence[Value], Mapping[str, Value]], Value | None]
 INTERCEPTORS: list[Interceptor] = []
+DIFFERENTIATED_NAMES: set[str] = set()  # of what they give derivatives to, for `anfir ops`
 
 
 class Intercepted:

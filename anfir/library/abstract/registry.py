@@ -51,7 +51,7 @@ METHODS: dict[tuple[type, str], object] = {}
 PROPERTIES: dict[tuple[type, str], object] = {}
 LIBRARY_CLASSES: dict[Any, Any] = {}  # maps each to the Python class that it stands for
 STAND_INS: dict[tuple[str, str], object] = {}  # by module and name, so that SciPy is not imported
-ONLY_UNDER_DERIVATIVES: set[object] = set()  # stand-ins that leave other calls to Python
+ONLY_UNDER_DERIVATIVES: set[object] = set()  # code that leaves other calls to Python
 SAMPLES: dict[object, Sequence[str]] = {}
 
 

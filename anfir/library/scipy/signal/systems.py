@@ -8,7 +8,7 @@ from scipy import linalg, signal
 from anfir.library.abstract.asking import rarely
 from anfir.library.abstract.limits import fixed
 from anfir.library.abstract.models import Model, model
-from anfir.library.abstract.registry import definition
+from anfir.library.abstract.registry import ONLY_UNDER_DERIVATIVES, definition
 from anfir.library.emit.slopes import derivative_order
 from anfir.library.numpy.intrinsics import refuse
 from anfir.library.scipy.signal.arguments import MODULE, coefficients
@@ -93,6 +93,9 @@ def _lti(*parts: Any) -> Any:
     if rarely(d.shape != (len(c), b.shape[1])):
         refuse("`D` must have the shape that `B` and `C` give it")
     return States(*matrices)
+
+
+ONLY_UNDER_DERIVATIVES.add(_lti)
 
 
 @definition(signal.TransferFunction)

@@ -18,7 +18,7 @@ from anfir.calling.origins import module_name, package_of
 from anfir.calling.replay.profile import NDArray
 from anfir.errors import Unsupported
 from anfir.library.abstract.asking import rarely, usually_gives
-from anfir.library.abstract.interception import INTERCEPTORS
+from anfir.library.abstract.interception import DIFFERENTIATED_NAMES, INTERCEPTORS
 from anfir.library.abstract.registry import (
     check_arguments,
     definition,
@@ -467,3 +467,7 @@ def _intercept(target: Any, args: Sequence[Value], kwargs: Keywords) -> Value | 
 
 
 INTERCEPTORS.append(_intercept)
+DIFFERENTIATED_NAMES.update(
+    (f"scipy.sparse.{name}" for name in (*building.FUNCTIONS, *(x.__name__ for x in CLASSES))),
+    (f"scipy.sparse.linalg.{name}" for name in (*solvers.FUNCTIONS, "factorized")),
+)

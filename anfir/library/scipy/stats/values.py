@@ -9,7 +9,7 @@ from scipy import stats
 
 from anfir.calling.transforms import stop_gradient
 from anfir.errors import Unsupported
-from anfir.library.abstract.registry import definition
+from anfir.library.abstract.registry import ONLY_UNDER_DERIVATIVES, definition
 from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import NONE, Known, Value
 from anfir.library.emit.python_calls import python_call
@@ -22,6 +22,9 @@ def only_under_a_derivative() -> Value:
     if not current.stage.derivative_order:
         raise Unsupported("this function of `scipy.stats` is compiled only for its derivatives")
     return NONE
+
+
+ONLY_UNDER_DERIVATIVES.add(only_under_a_derivative)
 
 
 @definition()
