@@ -10,7 +10,7 @@ import sys
 import pytest
 from checks import EXAMPLE_PLUGIN, ROOT, install_plugin
 
-from anfir import ir
+from anfir import ir, loading
 from anfir.cli import main
 from anfir.ir.nodes import OPERATORS
 
@@ -20,6 +20,7 @@ PAGES = [
     DOCS / "guide.md",
     DOCS / "transforms.md",
     DOCS / "python.md",
+    DOCS / "scipy.md",
     DOCS / "what-compiles.md",
     DOCS / "coming-from-jax-or-numba.md",
     DOCS / "networks.md",
@@ -88,6 +89,8 @@ def test_page_works_as_written(page, tmp_path):
 
 
 def test_references_are_complete():
+    loading.load_everything()
+    loading.load_scipy_rules()
     reference, commands = (
         (DOCS / name).read_text("utf-8") for name in ("ir.md", "command-line.md")
     )
