@@ -114,7 +114,8 @@ def with_retry(function: FuncGraph, job: object) -> FuncGraph:
         return results
 
     wrapper = function_of(types(function.parameters), build)
-    close_functions(wrapper)
+    if waits:  # the copy has captured the flag
+        close_functions(wrapper)
     return wrapper
 
 
