@@ -15,7 +15,7 @@ An instance comes about in one of three ways:
 - Under a derivative, a held object that meets a run-time float is unpacked for that operation.
 
 What a model lacks is refused, and so runs in Python on the real object. That includes each change
-to an attribute.
+to it. Under a transform Python only gets a copy, so there a change is refused.
 """
 
 import functools
@@ -45,6 +45,7 @@ class Model:
 
     FIELDS: ClassVar[Mapping[str, str]]
     UNUSED_METHODS: ClassVar[tuple[str, ...]] = ()  # those that an instance may replace
+    CHANGING_METHODS: ClassVar[tuple[str, ...]] = ()  # those that change the real object
 
     def __init__(self, *fields: Any) -> None:
         raise NotImplementedError("only compiled code makes a model")

@@ -1,5 +1,6 @@
 """Emits one operation as a call of Python. See Note [Fallback]."""
 
+import operator
 from collections.abc import Hashable, Sequence
 from types import FunctionType
 from typing import Any
@@ -11,10 +12,12 @@ from anfir.calling.origins import is_users_own
 from anfir.calling.replay import expectations, sites
 from anfir.calling.replay.profile import Other, Seen, widened
 from anfir.calling.replay.sites import HANDLING, Effect, Site
+from anfir.errors import Unsupported
 from anfir.ir import Location
 from anfir.ir.types import NOTHING, OBJECT
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
+from anfir.library.abstract.models import Model
 from anfir.library.abstract.registry import LIBRARY_CLASSES
 from anfir.library.abstract.values import (
     NONE,
@@ -24,6 +27,7 @@ from anfir.library.abstract.values import (
     Opaque,
     Record,
     Value,
+    a_or_an,
     describe,
     is_foreign,
     lift,
@@ -60,6 +64,25 @@ class Manner:
     is_boxing: bool = False  # its one argument is a new container, which is to be live
 
 
+_CHANGES = setattr, delattr, operator.setitem, operator.delitem
+
+
+def _require_no_change_to_model(callee: Value, handed: Sequence[Value]) -> None:
+    """A model that compiled code has made, and that has not gone live, reaches Python as a copy."""
+    constants = [x.value for x in (callee, *handed) if isinstance(x, Known)]
+    names = {x if isinstance(x, str) else getattr(x, "__name__", None) for x in constants}
+    is_change = isinstance(callee, Known) and any(callee.value is x for x in _CHANGES)
+    for value in handed[:1] if is_change else handed:
+        if not isinstance(value, Record) or isinstance(value.handle, Opaque):
+            continue
+        form = value.form
+        if issubclass(form, Model) and (is_change or not names.isdisjoint(form.CHANGING_METHODS)):
+            name = LIBRARY_CLASSES[form].__name__
+            raise Unsupported(
+                f"changing {a_or_an(name)} under a transform is not supported", "make a new one"
+            )
+
+
 def in_python(
     specializer: Specializer,
     function: object,
@@ -88,6 +111,8 @@ def in_python(
         handing.has_copied = False
         operands.append(handing.given_away(value) if manner.is_boxing else handing.of(value))
         copies += [position] if handing.has_copied else []
+    if specializer.transforms:
+        _require_no_change_to_model(callee, operands[1:3])
     receiver = args[0] if manner.on_receiver else callee
     inside = [list(within(value)) for value in operands]
     site = Site(

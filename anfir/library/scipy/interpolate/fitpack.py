@@ -179,6 +179,7 @@ def _splprep(x: Any, *, u: Any = None, k: int = 3, s: Any = None, per: Any = 0) 
 
 @model(interpolate.UnivariateSpline)
 class Curve(Model):
+    CHANGING_METHODS = ("set_smoothing_factor",)
     FIELDS = {"_eval_args": "_eval_args", "ext": "ext", "arguments": ""}  # noqa: RUF012
 
     @classmethod

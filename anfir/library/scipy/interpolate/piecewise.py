@@ -93,6 +93,7 @@ def _antiderivative(c: Any, x: Any) -> Any:
 
 @model(interpolate.PPoly)
 class Piecewise(Model):
+    CHANGING_METHODS = ("extend",)
     FIELDS = {name: stored_as(name) for name in ("c", "x", "extrapolate", "axis")}  # noqa: RUF012
 
     @classmethod

@@ -23,6 +23,7 @@ def _changed_by_python(estimate: Value) -> Value:
 
 @model(stats.gaussian_kde)
 class Estimate(Model):
+    CHANGING_METHODS = ("set_bandwidth",)
     FIELDS = {  # noqa: RUF012
         "dataset": "dataset",
         "factor": "factor",
