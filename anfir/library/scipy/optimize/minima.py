@@ -71,15 +71,15 @@ def minimize(
         return as_vector(first_if(jac, fun(x.copy(), *extra)))[0]
 
     low, high = _UNBOUNDED if more.get("bounds") is None else _ends_of_pairs(more["bounds"])
-    x = minimiser(cost, best, low, high, slack_of(best, is_sure))
-    return Result(outcome, x, {"x": x, "fun": _with_slope(outcome, "fun", x, cost)})
+    x, at = minimiser(cost, best, low, high, slack_of(best, is_sure))
+    return Result(outcome, x, {"x": x, "fun": _with_slope(outcome, "fun", at, cost)})
 
 
 @definition()
 def _scalar_minimiser(cost: Any, best: Any, bounds: Any, has_converged: Any) -> Any:
     low, high = _UNBOUNDED if bounds is None else _ends(bounds)
     slack = slack_of(best, has_converged)
-    return like(best, minimiser(lambda x: cost(x[0]), as_vector(best), low, high, slack)[0])
+    return like(best, minimiser(lambda x: cost(x[0]), as_vector(best), low, high, slack)[0][0])
 
 
 @definition()
@@ -100,8 +100,11 @@ def minimize_scalar(
 
 
 @definition()
-def fminbound(func: Any, x1: Any, x2: Any, args: Any = (), xtol: Any = 1e-5) -> Any:
-    options, acts = {"args": args, "xtol": xtol}, has_effects(func, np.float64(1), *args)
+def fminbound(
+    func: Any, x1: Any, x2: Any, args: Any = (), xtol: Any = 1e-5, *, disp: Any = 1
+) -> Any:
+    options = {"args": args, "xtol": xtol, "disp": disp}
+    acts = fixed(disp, "`disp`") > 1 or has_effects(func, np.float64(1), *args)
     if not derivative_order():
         return solved(acts, optimize.fminbound, (func, x1, x2), options)
     _, best, _ = solution_of(number_solution, acts, optimize.fminbound, (func, x1, x2), options)
@@ -126,7 +129,7 @@ def _cost(residuals: Any, loss: Any, scale: Any) -> Any:
 
 @definition()
 def _best_fit(residuals: Any, best: Any, has_converged: Any, options: Any) -> Any:
-    """The solution, and the function that gives its cost."""
+    """What `minimiser` gives, and the function that gives the cost."""
 
     def cost(x: Any) -> Any:
         return _cost(residuals(x), options.get("loss", "linear"), options.get("f_scale", 1.0))
@@ -136,8 +139,17 @@ def _best_fit(residuals: Any, best: Any, has_converged: Any, options: Any) -> An
 
 
 @definition()
-def least_squares(fun: Any, x0: Any, *, args: Any = (), kwargs: Any = None, **more: Any) -> Any:
-    named = {} if kwargs is None else kwargs
+def least_squares(
+    fun: Any,
+    x0: Any,
+    jac: Any = "2-point",
+    bounds: Any = _UNBOUNDED,
+    *,
+    args: Any = (),
+    kwargs: Any = None,
+    **others: Any,
+) -> Any:
+    named, more = {} if kwargs is None else kwargs, dict(jac=jac, bounds=bounds, **others)
     options, routine = dict(args=args, kwargs=named, **more), optimize.least_squares
 
     def residuals(x: Any) -> Any:
@@ -147,8 +159,8 @@ def least_squares(fun: Any, x0: Any, *, args: Any = (), kwargs: Any = None, **mo
     if not derivative_order():
         return solved(acts, routine, (fun, x0), options)
     outcome, best, has_converged = solution_of(vector_solution, acts, routine, (fun, x0), options)
-    x, cost = _best_fit(residuals, best, has_converged, more)
-    own = {"x": x, "fun": aside(residuals, x), "cost": _with_slope(outcome, "cost", x, cost)}
+    (x, at), cost = _best_fit(residuals, best, has_converged, more)
+    own = {"x": x, "fun": aside(residuals, x), "cost": _with_slope(outcome, "cost", at, cost)}
     return Result(outcome, x, own)
 
 
@@ -163,7 +175,7 @@ def leastsq(func: Any, x0: Any, args: Any = (), **more: Any) -> Any:
     outcome, best, is_sure = solution_of(
         vector_solution, acts, optimize.leastsq, (func, x0), options
     )
-    x, _ = _best_fit(lambda x: as_vector(func(x, *extra)), best, is_sure, {})
+    (x, _), _ = _best_fit(lambda x: as_vector(func(x, *extra)), best, is_sure, {})
     return x, part_of(outcome, 1, x)
 
 
@@ -185,11 +197,13 @@ def curve_fit(
 
     def residuals(x: Any) -> Any:
         found = as_vector(f(points, *x[:count]) - np.asarray(ydata, dtype=float))
+        if sigma is None:
+            return found
         if np.ndim(sigma) == 2:
             return np.linalg.solve(np.linalg.cholesky(np.asarray(sigma)), found)
-        return found if sigma is None else found / as_vector(sigma)
+        return found / as_vector(sigma)
 
-    x, _ = _best_fit(residuals, best, True, more)
+    (x, _), _ = _best_fit(residuals, best, True, more)
     return x, part_of(outcome, 1, x)
 
 

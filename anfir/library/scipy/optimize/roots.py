@@ -145,8 +145,16 @@ def _as_start(x0: Any) -> Any:
 
 
 @definition()
-def newton(func: Any, x0: Any, fprime: Any = None, args: Any = (), **more: Any) -> Any:
-    options = dict(fprime=fprime, args=args, **more)
+def newton(
+    func: Any,
+    x0: Any,
+    fprime: Any = None,
+    args: Any = (),
+    tol: Any = 1.48e-8,
+    maxiter: Any = 50,
+    **more: Any,
+) -> Any:
+    options = dict(fprime=fprime, args=args, tol=tol, maxiter=maxiter, **more)
     acts = any_acts(func, options, _as_start(x0), *args)
     if not derivative_order():
         return solved(acts, optimize.newton, (func, x0), options)
@@ -154,7 +162,7 @@ def newton(func: Any, x0: Any, fprime: Any = None, args: Any = (), **more: Any) 
     outcome, root, has_converged = solution_of(solve, acts, optimize.newton, (func, x0), options)
     # With an array, or without `disp`, a failure is not reported.
     is_sure = has_converged and np.ndim(x0) == 0 and more.get("disp", True)
-    slack = slack_of(root, is_sure) + stop_gradient(more.get("tol", 0.0))
+    slack = slack_of(root, is_sure) + stop_gradient(tol)
     root = separate_roots(lambda x: func(x, *args), root, slack)
     if not fixed(more.get("full_output", False), "`full_output`"):
         return root
@@ -185,7 +193,11 @@ def root_scalar(f: Any, args: Any = (), **more: Any) -> Any:
     def function(x: Any) -> Any:
         return first_if(more.get("fprime"), f(x, *extra))
 
-    root = separate_roots(function, root, slack_of(root, has_converged))
+    slack = slack_of(root, has_converged)
+    if "bracket" in more:
+        xtol, rtol = more.get("xtol") or _XTOL, more.get("rtol") or _RTOL
+        slack = min(slack, stop_gradient(_slack_in_bracket(root, xtol, rtol)))
+    root = separate_roots(function, root, slack)
     return RootResult(outcome, root, {"root": root})
 
 
@@ -233,7 +245,7 @@ def root(
 
     slack = slack_of(found, has_converged)
     if method == "lm":  # it may have more equations than unknowns
-        x = minimiser(lambda x: np.sum(function(x) ** 2), found, -np.inf, np.inf, slack)
+        x = minimiser(lambda x: np.sum(function(x) ** 2), found, -np.inf, np.inf, slack)[0]
     else:
         x = joint_root(function, found.ravel(), slack).reshape(found.shape)
     return Result(outcome, x, {"x": x})
