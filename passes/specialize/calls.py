@@ -306,7 +306,8 @@ class Interpreter(Fallback):
     @property
     def _circumstances(self) -> Hashable:
         transformed = self.derivative_order, self.transforms > 0, self.redirections, self.open_rules
-        return *transformed, self.faults, self.is_tentative, self.is_in_scipys_source
+        modes = self.serves_derivative, self.is_tentative, self.is_in_scipys_source
+        return *transformed, self.faults, *modes
 
     def _call_draw(self, method: Record, args: Sequence[Value], kwargs: Keywords) -> Value:
         source, name = method.items

@@ -96,6 +96,7 @@ class Specializer(abc.ABC):
         self.instance_number: object = 0
         self._inlined: list[FuncGraph] = []
         self.derivative_order = 0  # how many derivatives are taken of the current code
+        self.serves_derivative = False  # it is differentiated, or a `held` call of code that is
         self.open_rules: tuple[Hashable, ...] = ()  # the `custom_jvp`s whose rules enclose it
         self.redirections: tuple[Redirection, ...] = ()  # of those derivatives, outermost first
         self.cells_read: dict[int, CellRead] = {}  # by the id of the value that was read

@@ -150,6 +150,7 @@ class Facts:
 class Stage(Protocol):
     facts: Facts
     derivative_order: int  # how many derivatives are taken of the current code
+    serves_derivative: bool  # it is differentiated, or a `held` call of code that is
     faults: frozenset[str] | None  # those that NumPy warns of here, if a filter makes that an error
     is_in_scipys_source: bool  # see `call_scipys_source`
     long_forms: dict[Node, Value]  # see `leading_zeros`

@@ -73,6 +73,6 @@ def only_for_a_derivative() -> None:
 
 @rule(only_for_a_derivative)
 def _only_for_a_derivative() -> Value:
-    if not current.stage.derivative_order:
+    if not current.stage.serves_derivative:
         raise Unsupported("this call is compiled only under a derivative")
     return NONE

@@ -24,6 +24,10 @@ FORMULAS: dict[tuple[str, str], Callable[..., Any]] = {}  # by family and privat
 class Frozen:
     """The form of `norm(0, 1)`: the family, then its positional and its named parameters."""
 
+    @staticmethod
+    def rebuild(family: Any, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        return family(*args, **named)
+
 
 def is_family(found: Any) -> bool:
     stats = sys.modules.get("scipy.stats")
@@ -124,3 +128,11 @@ def method(owner: Value, name: str) -> Value | None:
         hint = "draw from a `np.random.Generator`" if name == "rvs" else ""
         raise Unsupported(f"`scipy.stats.{example(family).name}.{name}` is not supported", hint)
     return Record(Method, (Record(Method, (Known(call_method), Known(name))), owner))
+
+
+def method_name(record: Record) -> Value | None:
+    """Its name, if it is a bound method of a distribution."""
+    inner = record.items[0] if record.form is Method else None
+    if isinstance(inner, Record) and inner.form is Method and inner.items[0] == Known(call_method):
+        return inner.items[1]
+    return None

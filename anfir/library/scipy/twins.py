@@ -100,7 +100,7 @@ def _rule_for(
     module: str, name: str, twin: Callable[..., Any], *first: str
 ) -> Callable[..., Value]:
     def compile_it(*args: Value, **kwargs: Value) -> Value:
-        if not current.stage.derivative_order:
+        if not current.stage.serves_derivative:
             raise Unsupported(f"calling `{module}.{name}` is supported only under a derivative")
         args = tuple(map(_plain, args))
         kwargs = {key: _plain(value) for key, value in kwargs.items()}

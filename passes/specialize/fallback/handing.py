@@ -46,6 +46,7 @@ from anfir.library.abstract.values import (
 from anfir.library.attributes import Draw
 from anfir.library.emit import fields
 from anfir.library.python import objects
+from anfir.library.scipy import distributions
 from anfir.ops.attributes import NEVER_RAISES
 from anfir.passes.specialize.fallback import closures
 from anfir.passes.specialize.fallback.live import make_live, makers_of, sites_of
@@ -152,6 +153,8 @@ class Handing:
             return self._closure(value)
         if value.form in _MAKERS:
             return self._wrapper(value)
+        if value.form is distributions.Frozen and self._takes_copies:
+            return _made(distributions.Frozen.rebuild, list(map(self.of, value.items)))
         if value.form is Transformed and isinstance(value.maker, Source):
             return self._root(value.maker)
         if sources := self._specializer.facts.tuples_with_attributes.get(value.form):
@@ -186,6 +189,8 @@ class Handing:
         return value
 
     def _wrapper(self, record: Record) -> Value:
+        if (name := distributions.method_name(record)) is not None:
+            return _made(getattr, [self.of(record.items[1]), name])
         if record.form is Method and isinstance(record.items[0], Known):
             function = record.items[0].value
             if isinstance(function, type(list.append)):  # a method that is written in C

@@ -53,12 +53,15 @@ class Call:
         """Specialise `body`, which is differentiated `orders` more times than the current code."""
         specializer = self.specializer
         info = GraphDebugInfo(trace_info=trace(specializer.origin))
+        serves_derivative = specializer.serves_derivative
         specializer.derivative_order += orders
+        specializer.serves_derivative |= orders > 0
         try:
             # A key of its own each time: no recursion may widen what is being transformed.
             return specializer.instances.get(object(), kind, body, info)
         finally:
             specializer.derivative_order -= orders
+            specializer.serves_derivative = serves_derivative
 
     def stage(
         self,

@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 from conformance.compare import assert_same
-from scipy import optimize
+from scipy import integrate, optimize, signal, stats
+from scipy.spatial import distance
 
 import anfir
 
@@ -121,6 +122,19 @@ def by_curve_fit(p):
     return best[0] * best[1]
 
 
+@model
+def by_an_unweighted_fit(p):
+    return optimize.curve_fit(lambda t, a, b: a + b * t, TIMES, decay(TIMES, *p))[0][1]
+
+
+@model
+def with_a_direction_that_costs_nothing(p):
+    def cost(x):
+        return (x[0] - x[1] - p[0]) ** 2 + p[1] * np.cosh(x[0] - x[1])
+
+    return optimize.minimize(cost, [0, 0], tol=1e-10).fun
+
+
 def differences(fn, x, step):
     return np.array([(fn(x + d) - fn(x - d)) / (2 * step) for d in step * np.eye(len(x))])
 
@@ -188,11 +202,42 @@ def test_brentq_raises_as_scipy_does(jit):
         lambda c: optimize.minimize(lambda x: np.cosh(x[0] - c), [5.0], options={"maxiter": 1}).x[
             0
         ],
+        lambda c: optimize.brentq(lambda x: np.sign(x - c) + 0.1 * x, -5, 5),
+        lambda c: optimize.minimize_scalar(lambda x: abs(x - c) + 0.1 * x * x, bounds=(0, 3)).fun,
+        lambda c: optimize.minimize_scalar(lambda x: 0.004 * abs(x - c) + (x - 0.701) ** 2).x,
+        lambda c: optimize.newton(lambda x: 4 * x + 0.1 * x[::-1] - c, np.ones(2))[0],
     ],
-    ids=["no root", "a jump", "too few steps"],
+    ids=[
+        "no root",
+        "a jump",
+        "too few steps",
+        "a moving jump",
+        "a kink",
+        "a slight kink",
+        "coupled",
+    ],
 )
 def test_a_failed_solve_has_no_confident_gradient(fn):
     assert math.isnan(anfir.grad(fn)(0.7))
+
+
+def of_a_filter_and_distances(c):
+    def f(x):
+        smooth = signal.lfilter([1.0], [1.0, -0.5], TIMES * x * c)
+        return np.sum(distance.pdist(smooth[:, None])) - 3
+
+    return optimize.brentq(f, 0.0, 9.0)
+
+
+def of_a_distribution(c):
+    law = stats.norm(c, 2.0)
+    return integrate.quad(law.pdf, 0, 1)[0] + integrate.quad(stats.norm.pdf, 0, c)[0]
+
+
+@pytest.mark.parametrize("fn", [of_a_filter_and_distances, of_a_distribution])
+def test_a_solved_function_may_use_what_is_compiled_only_for_derivatives(fn):
+    wanted = (fn(0.7001) - fn(0.6999)) / 2e-4
+    assert anfir.grad(fn)(0.7) == pytest.approx(wanted, rel=1e-6)
 
 
 def test_effects_happen_as_often_as_in_python(capsys):

@@ -238,7 +238,7 @@ def _call_on_array(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _is_worth_taking(name: str, args: Sequence[Value]) -> bool:
     """A new matrix made from one that Python holds may be given differentiated entries later."""
-    if not current.stage.derivative_order:
+    if not current.stage.serves_derivative:
         return False
     if name in ("tolil", "todok"):
         return bool(_class(args[0])._format != name[2:])
@@ -333,7 +333,7 @@ def _operator(target: Any, args: Sequence[Value]) -> Value | None:
     if is_selection and not (is_sparse(first) and _is_ours(first)):
         return None
     if target not in operations.OPERATORS or not (
-        current.stage.derivative_order or any(map(_is_ours, args))
+        current.stage.serves_derivative or any(map(_is_ours, args))
     ):
         return None
     return _modelled(operations.OPERATORS[target], target, args, {})
@@ -355,7 +355,7 @@ def _function(target: Any, args: Sequence[Value], kwargs: Keywords) -> Value | N
     is_solver = getattr(sys.modules.get("scipy.sparse.linalg"), name, None) is target
     if is_solver and name == "factorized" and is_sparse(first) and len(values) == 1:
         return _bound(_modelled(solvers.splu, target, [first], {}, as_factor), "solve")
-    if not (current.stage.derivative_order or any(holds(x, _is_ours) for x in values)):
+    if not (current.stage.serves_derivative or any(holds(x, _is_ours) for x in values)):
         return None
     if is_solver and name in solvers.FUNCTIONS and (name != "norm" or _is_ours(first)):
         return _modelled(solvers.FUNCTIONS[name], target, args, kwargs, as_factor)
@@ -403,7 +403,7 @@ def _on_modelled(target: Any, args: Sequence[Value], kwargs: Keywords) -> Value 
         return call(records.set_data, first, args[2]) if is_vector else None
     if not any(map(is_sparse, values)):
         has_floats = any(isinstance(x, Array) or _is_ours(x) or is_numeric(x) for x in values)
-        is_wanted = any(map(_is_ours, values)) or (current.stage.derivative_order and has_floats)
+        is_wanted = any(map(_is_ours, values)) or (current.stage.serves_derivative and has_floats)
         is_matrix = any(map(dense.is_matrix, values)) and dense.is_modelled(target, args)
         if target is isinstance or not (is_wanted and is_matrix):
             return None

@@ -19,7 +19,7 @@ from anfir.library.numpy.intrinsics import intrinsic, refuse
 
 @intrinsic
 def only_under_a_derivative() -> Value:
-    if not current.stage.derivative_order:
+    if not current.stage.serves_derivative:
         raise Unsupported("this function of `scipy.stats` is compiled only for its derivatives")
     return NONE
 
