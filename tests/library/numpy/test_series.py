@@ -33,6 +33,7 @@ fitted, line = Chebyshev([1.0, 0.5, -2.0], [0, 5]), np.poly1d([1.0, -2.0])
         "(Laguerre(p) ** 2 / 9 - q).deriv()(0.4)",
         "np.poly1d(y - 0.3)(p / 5) + (Polynomial(y - 0.2) + 1)(q)",  # the highest terms are 0
         "np.roots(y).real + np.roots(y).imag",
+        "cheb2poly(chebmul(y[:2], [1, q])) + polysub(poly2leg(y[:3]), q)",
         "np.roots([1, -5, q, q - 1.3]).real + np.poly(p[:2]) + hermfromroots(y[:2])",
     ],
 )

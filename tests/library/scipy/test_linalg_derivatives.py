@@ -41,6 +41,7 @@ CALLS = {
     ),
     "toeplitz": lambda a, z, d: (sl.solve_toeplitz(d[0], a[1]), sl.solve_toeplitz((d[0], z[2]), a)),
     "circulant": lambda a, z, d: (sl.solve_circulant(a[0], z), sl.circulant(a[0])),
+    "transposed": lambda a, z, d: sl.solve(a, d, transposed=True),
     "hankel": lambda a, z, d: (sl.hankel(a[0], a[1, :3]), sl.companion(a[0])),
     "roots": lambda a, z, d: (sl.sqrtm(z), sl.sqrtm(EYE + (a - POINT))),
     "logarithms": lambda a, z, d: (sl.logm(z), sl.logm(EYE + np.eye(5, k=1) + (a - POINT))),

@@ -65,7 +65,8 @@ def kernel_densities(p):
 def moments(p):
     x = np.exp(p[0] * POINTS) + p[1]
     shape = stats.skew(x, bias=False) + stats.kurtosis(x, None, bias=False) + stats.zscore(x)[1]
-    spread = stats.sem(x) + stats.gmean(x) + stats.hmean(x)
+    spread = stats.sem(x) + stats.gmean(x) + stats.hmean(x) + stats.trim_mean(x, 0.25)
+    spread = spread + stats.iqr(x) + stats.median_abs_deviation(x, scale="normal")
     return np.sum(shape + spread) + stats.entropy(p, base=2) + stats.entropy([0, 1, 3], p)
 
 

@@ -5,6 +5,7 @@ them. So only a derivative makes a model, which keeps them in `terms`, and notes
 """
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -228,6 +229,30 @@ class HermiteE(Series):
     family = "herme"
 
 
+@definition()
+def _arithmetic(real: Any, operation: Any, c1: Any, c2: Any) -> Any:
+    return operation(_series(real, c1), _series(real, c2)).coef
+
+
+@definition()
+def _in_basis(real: Any, kind: Any, c: Any) -> Any:
+    terms = families.converted(_described(real)[1], _vector(c), _described(kind)[1], 0.0, 1.0)
+    return _shortened(terms[::-1])[::-1].copy()
+
+
+def _define_functions(family: str, real: type) -> None:
+    """Such as `chebmul` and `cheb2poly`."""
+    module, power = functions.MODULES[family], polynomial.Polynomial
+    for operation in operator.add, operator.sub, operator.mul:
+        function = getattr(module, family + operation.__name__)
+        rule(function)(functools.partial(call, _arithmetic, real, operation))
+    if real is not power:
+        rule(getattr(module, f"{family}2poly"))(functools.partial(call, _in_basis, real, power))
+        rule(getattr(module, f"poly2{family}"))(functools.partial(call, _in_basis, power, real))
+
+
+for _model in Series.__subclasses__():
+    _define_functions(_model.family, LIBRARY_CLASSES[_model])  # type: ignore[attr-defined]
 for _real in map(LIBRARY_CLASSES.__getitem__, Series.__subclasses__()):
     rule(_real)(functools.partial(call, _series, _real))
     rule(_real.fit)(functools.partial(call, _fit, _real))

@@ -92,12 +92,22 @@ def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
     "f(definite, vector, assume_a='pos')",
     "f(square, vector, lower=True, assume_a='sym')",
     assume_a=(None, "gen", "sym", "her", "pos"),
+    with_derivative=["transposed"],
 )
 def solve(
-    a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: Any = None
+    a: Any,
+    b: Any,
+    lower: bool = False,
+    *,
+    check_finite: bool = True,
+    assume_a: Any = None,
+    transposed: bool = False,
 ) -> Any:
     refuse_if(np.size(a) == 1 and len(b) != 1, "`solve` cannot broadcast a 1 by 1 matrix")
     matrix, sides = as_system(a, b, check_finite)
+    if transposed:
+        refuse_if(matrix.dtype.kind == "c", "`transposed` is supported for real matrices")
+        matrix, lower = matrix.T, not lower
     return ordered_as("solve", _solution(matrix, sides, lower, assume_a))
 
 

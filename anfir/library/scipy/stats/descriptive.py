@@ -84,6 +84,30 @@ def _(a: Any, axis: Any = 0) -> Any:
     return with_twin(numbers_from("hmean", x, axis), 1 / np.mean(1 / x, axis=axis))
 
 
+@converter(stats.iqr)
+def _(x: Any, axis: Any = None) -> Any:
+    a = _sample(x)
+    spread = np.percentile(a, 75, axis=axis) - np.percentile(a, 25, axis=axis)
+    return with_twin(numbers_from("iqr", a, axis), spread)
+
+
+@converter(stats.median_abs_deviation)
+def _(x: Any, axis: Any = 0, *, scale: Any = 1.0) -> Any:
+    a = _sample(x)
+    numbers = numbers_from("median_abs_deviation", a, axis, scale=scale)
+    spread = np.median(np.abs(a - np.median(a, axis=axis, keepdims=True)), axis=axis)
+    return with_twin(numbers, spread / (special.ndtri(0.75) if isinstance(scale, str) else scale))
+
+
+@converter(stats.trim_mean)
+def _(a: Any, proportiontocut: Any, axis: Any = 0) -> Any:
+    x = _sample(a)
+    numbers = numbers_from("trim_mean", x, proportiontocut, axis)
+    rows = np.sort(x.ravel() if axis is None else np.moveaxis(x, axis, 0), axis=0)
+    cut = int(proportiontocut * len(rows))
+    return with_twin(numbers, np.mean(rows[cut : len(rows) - cut], axis=0))
+
+
 @converter(stats.entropy)
 def _(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
     p, q = _sample(pk), None if qk is None else doubles(qk)
