@@ -123,8 +123,9 @@ def by_curve_fit(p):
 
 
 @model
-def by_an_unweighted_fit(p):
-    return optimize.curve_fit(lambda t, a, b: a + b * t, TIMES, decay(TIMES, *p))[0][1]
+def by_an_unweighted_fit_against_a_moving_bound(p):
+    data, bounds = decay(TIMES, *p), (-9, [p[0] / 2, 9])
+    return optimize.curve_fit(lambda t, a, b: a + b * t, TIMES, data, bounds=bounds, **TIGHT)[0][1]
 
 
 @model

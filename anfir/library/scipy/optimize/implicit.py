@@ -112,7 +112,7 @@ def minimiser(cost: Any, best: Any, low: Any, high: Any, slack: Any) -> Any:
     """The solution twice: as a result, and as an argument for the cost.
 
     They differ where many points have the least cost, so that only the cost has derivatives.
-    An element that the cost presses against a bound stays there.
+    An element that the cost presses against a bound moves with that bound.
     """
     gradient = gradient_of(cost)
     slopes, curvature = _linearised(gradient, best)
@@ -120,8 +120,13 @@ def minimiser(cost: Any, best: Any, low: Any, high: Any, slack: Any) -> Any:
     is_free = ~(room * np.abs(np.diag(curvature)) < np.abs(slopes))
     matrix = np.where(is_free[:, None] & is_free, curvature, np.eye(len(best)))
 
+    bounds = np.where(is_free, best, np.where(slopes > 0, low, high))
+
+    def pinned(x: Any) -> Any:
+        return np.where(is_free, x, differentiated_as(best, bounds))
+
     def free_slopes(x: Any) -> Any:
-        return np.where(is_free, gradient(x), x - best)
+        return np.where(is_free, gradient(pinned(x)), x - best)
 
     inverse, is_regular = _inverse_of_curvature(matrix)
     step = inverse @ np.where(is_free, slopes, 0.0)
@@ -130,7 +135,6 @@ def minimiser(cost: Any, best: Any, low: Any, high: Any, slack: Any) -> Any:
     if is_valid and length > noise:  # at a kink, the next step is no shorter
         further = inverse @ held(free_slopes, np.clip(best - step, low, high))
         is_valid = np.max(np.abs(further)) < 0.9 * length
-    found = _by_newton(free_slopes, best, inverse, is_valid)
-    found = np.where(is_free, found, np.where(slopes > 0, low, high))
+    found = pinned(_by_newton(free_slopes, best, inverse, is_valid))
     x = differentiated_as(best, _doubted(is_valid, found, cost, best.copy()))
     return _doubted(is_regular, x, cost, best.copy()), x
