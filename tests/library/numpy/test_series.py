@@ -49,6 +49,17 @@ def test_values_and_shapes(load):
     value_agrees(load, HEAD, expression)
 
 
+def test_a_write_to_the_coefficients_changes_the_polynomial():
+    def without_constants(c):
+        series, old = np.polynomial.Polynomial(c) + 1, np.poly1d(c * 1.0)
+        series.coef[0] = old.coeffs[-1] = 0.0
+        return series(2.0) + old(3.0)
+
+    compiled = anfir.compile(anfir.value_and_grad(without_constants), backend="numpy")
+    value, gradient = compiled(np.array([1.0, 5.0]))
+    assert (value, gradient.tolist()) == (13.0, [3.0, 2.0])
+
+
 def test_a_double_root_has_no_derivative():
     def largest(shift):
         return np.roots([1.0, 1.0, -5.0, 3.0 + shift]).real.max()  # 1, 1 and -3

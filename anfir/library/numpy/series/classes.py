@@ -115,7 +115,9 @@ class Series(Model):
 
     @property
     def coef(self) -> Any:
-        return _shortened(self.terms[::-1])[::-1].copy() if self.is_long else self.terms
+        if self.is_long and len(self.terms) > 1 and self.terms[-1] == 0:
+            return _shortened(self.terms[::-1])[::-1].copy()
+        return self.terms  # not a copy, since the program may write to it
 
     def _with(self, terms: Any, is_long: Any) -> Any:
         only_for_a_derivative()
@@ -280,7 +282,8 @@ class Poly1d(Model):
 
     @property
     def coeffs(self) -> Any:
-        return _shortened(self.terms) if self.is_long else self.terms
+        has_zeros = self.is_long and len(self.terms) > 1 and self.terms[0] == 0
+        return _shortened(self.terms) if has_zeros else self.terms
 
     @property
     def order(self) -> int:
