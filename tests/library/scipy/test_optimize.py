@@ -85,7 +85,7 @@ def by_minimize(p):
 
 @model
 def against_a_bound(p):
-    bounds = [(None, None), (0, 0.5)]
+    bounds = [(None, None), (0, p[1] / 2)]
     found = optimize.minimize(
         lambda x: (energy(x, p), np.sinh(x - p) + p[0] * x[::-1]),
         [0, 0],

@@ -31,7 +31,7 @@ _UNBOUNDED = -np.inf, np.inf
 
 
 @usually_gives(Parts(tuple, (floats(1), floats(1))))
-def _ends_of_pairs(bounds: Any) -> Any:
+def _constant_ends(bounds: Any) -> Any:
     if isinstance(bounds, optimize.Bounds):
         return np.array(bounds.lb, float), np.array(bounds.ub, float)
     return tuple(
@@ -41,9 +41,23 @@ def _ends_of_pairs(bounds: Any) -> Any:
 
 
 @definition()
+def _ends_of_pairs(bounds: Any) -> Any:
+    """Of a `(low, high)` for each unknown, or a `Bounds`."""
+    if not isinstance(bounds, (tuple, list, np.ndarray)):
+        return _constant_ends(bounds)
+    low, high = np.full(len(bounds), -np.inf), np.full(len(bounds), np.inf)
+    for k, (first, last) in enumerate(bounds):
+        if first is not None:
+            low[k] = as_vector(first)[0]
+        if last is not None:
+            high[k] = as_vector(last)[0]
+    return low, high
+
+
+@definition()
 def _ends(bounds: Any) -> Any:
     """Of `(low, high)`, or a `Bounds`."""
-    low, high = bounds if isinstance(bounds, (tuple, list, np.ndarray)) else _ends_of_pairs(bounds)
+    low, high = bounds if isinstance(bounds, (tuple, list, np.ndarray)) else _constant_ends(bounds)
     return np.asarray(low, dtype=float), np.asarray(high, dtype=float)
 
 
