@@ -8,9 +8,10 @@ from anfir import ops
 from anfir.backends.cuda.kinds import placement_notes
 from anfir.backends.kernels.loop_nest import nests_of
 from anfir.backends.kernels.planning import lanes_of
+from anfir.backends.loops import describe_loops
 from anfir.backends.native.control import numpy_reason
+from anfir.backends.native.machine import machine
 from anfir.backends.native.operations import tiny
-from anfir.backends.native.parallel import parallel_call
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.calling.replay.expectations import MISSES
 from anfir.calling.replay.sites import site_in
@@ -34,7 +35,8 @@ _FORMS = {
 def explain(graph: FuncGraph, backend: str, recompilations: Sequence[str]) -> str:
     lines: defaultdict[tuple[str, int, str], dict[str, None]] = defaultdict(dict)
     notes = _notes(graph, is_native=backend != "numpy")
-    for info, text in chain(notes, _device_notes(graph) if backend == "cuda" else ()):
+    more = {"native": _loop_notes, "cuda": _device_notes}.get(backend)
+    for info, text in chain(notes, more(graph) if more else ()):
         if at := info.source_location:
             lines[at.file, at.line, at.text.strip()][text] = None
     start = graph.debug_info.source_location
@@ -72,6 +74,11 @@ def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:
             yield from memory.visit(node)
 
 
+def _loop_notes(root: FuncGraph) -> Iterator[Note]:
+    for loop, text in describe_loops(root, machine()):
+        yield loop.debug_info, _half(loop) + text
+
+
 def _device_notes(root: FuncGraph) -> Iterator[Note]:
     for graph in (graph for graph in graphs(root) if not SEGMENT.of(graph)):
         if any(node.prim is ops.retry for node in graph.order):
@@ -101,8 +108,6 @@ def _half(node: CNode) -> str:
 
 
 def _native_note(node: CNode) -> str:
-    if node.prim is ops.loop and not parallel_call(ops.Loop(node)):
-        return "a native loop, on one thread"
     if tiny.runs_in_registers(node):
         return "a tiny array, in vector registers"
     if node.prim in (ops.matmul, ops.matmul_add, matmul_stacks):

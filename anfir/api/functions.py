@@ -380,6 +380,7 @@ class NativeFunction(NativeCallable, CompiledFunction):
         if is_observed or os.environ.get("ANFIR_VERIFY") == "1":
             compilation = self._lowered(arguments, keywords)
             code = lowering.machine_code(compilation.graph)
+            compilation.interface.outline = code.outline
             self._lineage += "observed"
         else:
             warm = self._warm_start(arguments, keywords)

@@ -83,6 +83,8 @@ DERIVATIVE_ORDER = GraphFlag("derivatives", 1)
 
 # The entry's array arguments may share memory.
 OVERLAPPING = GraphFlag("overlapping", False)
+# An argument that can be written has several elements at one address.
+REPEATING = GraphFlag("repeating", False)
 # For each contiguous argument, by position: its axes, from the longest stride to the shortest.
 DENSE = GraphFlag[dict[int, tuple[int, ...]]]("dense", {})
 # The positions of the arrays that the program may write.

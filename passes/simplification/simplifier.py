@@ -36,7 +36,7 @@ from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.find_aliases import freeze
 from anfir.passes.rewriting import Rule, RuleSet
 from anfir.passes.simplification.contents import Contents
-from anfir.passes.simplification.promote import promote_tiny_arrays
+from anfir.passes.simplification.promote import build_as_values, promote_tiny_arrays
 from anfir.passes.simplification.vectorize import vectorize_loops
 
 MAX_SWEEPS = 12
@@ -63,6 +63,8 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
     changed = remove_dead_code(root)
     for _ in range(MAX_SWEEPS):
         aliases = Aliases(root)
+        if build_as_values(root, aliases):
+            changed, aliases = True, Aliases(root)
         changed |= freeze(root, aliases) | promote_tiny_arrays(root, aliases)
         sweeps = [_Simplifier(function, rules, aliases) for function in functions(root)]
         for sweep in sweeps:

@@ -17,6 +17,7 @@ from anfir.calling.sources import Argument, Arguments, Fixed
 from anfir.calling.transforms import Transformed
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import FuncGraph, GraphDebugInfo, TraceGuard, TraceSpecialize
+from anfir.ir.memory_order import repeats_elements
 from anfir.library.abstract.control import outcome
 from anfir.library.abstract.kinds import leaves
 from anfir.library.abstract.layouts import layout_of
@@ -35,7 +36,7 @@ from anfir.library.abstract.values import (
 from anfir.library.python.classes import defining_class
 from anfir.library.python.objects import is_frozen
 from anfir.ops import layouts
-from anfir.ops.attributes import DENSE, OVERLAPPING, TYPED
+from anfir.ops.attributes import DENSE, OVERLAPPING, REPEATING, TYPED
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.calls import Interpreter
 from anfir.passes.specialize.fallback.exposure import expose, returned
@@ -166,6 +167,8 @@ class Request:
         entry.flags.clear()
         TYPED.set(entry, True)
         OVERLAPPING.set(entry, any_overlap(given, arrays))
+        if any(given[k].flags.writeable and repeats_elements(given[k]) for k in arrays):
+            REPEATING.set(entry, True)
         if inputs.dense:
             DENSE.set(entry, inputs.dense)
         return entry

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fuzz import comparisons, edges, generator, matrices, oracle
+from fuzz import comparisons, edges, generator, loops, matrices, oracle
 from fuzz.program import Program
 from fuzz.trial import Trial
 
@@ -17,5 +17,6 @@ KINDS = {
     "arrays": Kind(generator.generate, oracle.ArrayTrial),
     "comparisons": Kind(comparisons.generate, comparisons.ComparisonTrial),
     "edges": Kind(edges.generate, edges.EdgeTrial),
+    "loops": Kind(loops.generate, loops.LoopTrial),
     "matrices": Kind(matrices.generate, matrices.MatrixTrial),
 }

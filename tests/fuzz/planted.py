@@ -97,6 +97,40 @@ BUGS = {
         "(cotangent, COMPUTED)",
         "edges",
     ),
+    "distance-taken-for-none": Bug(
+        "analysis.dependences",
+        "Dependences._conflict",
+        "step and not gap.constant",
+        "step",
+        "loops",
+    ),
+    "wrap-assumed-away": Bug(
+        "analysis.affine",
+        "LoopForms._at_least_zero",
+        "assumptions | {form}",
+        "assumptions",
+        "loops",
+    ),
+    "wave-without-a-lag": Bug(
+        "analysis.dependences", "Dependences.skew", "-across // down + 1", "0", "loops"
+    ),
+    "idle-lanes-write": Bug(
+        "backends.native.loops.lanes",
+        "_cond",
+        "lanes.mask if own is None else own",
+        "lanes.mask",
+        "loops",
+    ),
+    "writes-before-checks": Bug(
+        "backends.loops.stages",
+        "_Stages.statements",
+        "self.late.__contains__",
+        "lambda node: node not in self.late and node.prim is ops.check",
+        "loops",
+    ),
+    "nothing-put-back": Bug(
+        "backends.native.parallel", "try_in_parallel", "f.copy_into(array, copy)", "pass", "loops"
+    ),
     "pivots-too-seldom": Bug(
         "backends.native.operations.solvers",
         "_Elimination.__init__",

@@ -48,10 +48,11 @@ class Elements:
         return library.call(name, operands)
 
     def overflows(self, operation: str, x: Val, y: Val) -> Val:
-        name, pair = f"llvm.s{operation}.with.overflow.i64", "{i64, i1}"
-        self.code.module.declarations[name] = f"declare {pair} @{name}(i64, i64)"
+        form, bits = x.form, BIT.times(x.form.lanes)
+        name, pair = f"llvm.s{operation}.with.overflow.{form.suffix}", f"{{{form}, {bits}}}"
+        self.code.module.declarations[name] = f"declare {pair} @{name}({form}, {form})"
         both = self.code.op(I64, f"call {pair} @{name}({x}, {y})")
-        return self.code.op(BIT, f"extractvalue {pair} {both.text}, 1")
+        return self.code.op(bits, f"extractvalue {pair} {both.text}, 1")
 
     def rarely(self, condition: Val, a: Callable[[], Val], b: Val) -> Val:
         """`a()`, which is known to equal `b` where `condition` is false.

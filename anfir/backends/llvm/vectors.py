@@ -99,18 +99,25 @@ def load_lanes(address: Val, form: Form, mask: Val | None, stride: Val | None = 
     return _masked_read(f"llvm.masked.load.{form.in_memory.suffix}.p0", address, form, mask)
 
 
-def store_lanes(address: Val, value: Val, mask: Val | None, stride: Val | None = None) -> None:
+def _masked_write(name: str, address: Val, value: Val, mask: Val | None) -> None:
     code, stored = address.code, value.form.in_memory
-    if mask is None and stride is None:
-        address.store(value)
-        return
     assert stored.lanes == stored.width, "a mask would cover the padding"
-    name = f"llvm.masked.store.{stored.suffix}.p0"
-    if stride is not None:
-        address = _addresses(address, _spread(stride, stored.lanes))
-        name = f"llvm.masked.scatter.{stored.suffix}.v{stored.lanes}p0"
     chosen = code.const(True, BIT.times(stored.lanes)) if mask is None else mask
     code.do(name, value.to(stored), address, code.const(stored.bits // 8, I32), chosen)
+
+
+def scatter_lanes(start: Val, offsets: Val, value: Val, mask: Val | None) -> None:
+    name = f"llvm.masked.scatter.{value.form.in_memory.suffix}.v{value.form.lanes}p0"
+    _masked_write(name, _addresses(start, offsets), value, mask)
+
+
+def store_lanes(address: Val, value: Val, mask: Val | None, stride: Val | None = None) -> None:
+    if stride is not None:
+        scatter_lanes(address, _spread(stride, value.form.lanes), value, mask)
+    elif mask is None:
+        address.store(value)
+    else:
+        _masked_write(f"llvm.masked.store.{value.form.in_memory.suffix}.p0", address, value, mask)
 
 
 def each_vector(

@@ -2,8 +2,10 @@
 
 from anfir import ops
 from anfir.backends.llvm.jit import compile_object
+from anfir.backends.loops import with_staged_loops
 from anfir.backends.native.control import translate
-from anfir.backends.native.function import Placement
+from anfir.backends.native.function import Placement, Unit
+from anfir.backends.native.machine import machine
 from anfir.backends.native.program import BACKEND, NO_MEMORY, MachineCode, Site
 from anfir.blame import owning
 from anfir.calling.interface import Outline
@@ -27,13 +29,19 @@ class _Sites(Visitor[Site]):
         return Site(frames_of(node), MemoryError, NO_MEMORY, node.prim in CATCHABLE)
 
 
+def _on_the_host(graph: FuncGraph) -> Unit:
+    return translate(with_staged_loops(graph, machine()), Placement())
+
+
 def machine_code(graph: FuncGraph, placement: Placement | None = None) -> MachineCode:
     with owning(BACKEND):
-        unit = translate(graph, placement or Placement())
+        unit = translate(graph, placement) if placement else _on_the_host(graph)
         body = compile_object(unit.module, is_hot=True, is_cached=False)
-    return MachineCode(body, list(map(_Sites().visit, unit.sites)), Outline.of(graph))
+    outline = Outline.of(graph)
+    outline = outline._replace(has_calls=outline.has_calls or len(unit.names) > 1)  # for threads
+    return MachineCode(body, list(map(_Sites().visit, unit.sites)), outline)
 
 
 def llvm_text(graph: FuncGraph) -> str:
     """The program as it goes into LLVM, without its entry and the shared routines."""
-    return translate(graph, Placement()).module.text() + "\n"
+    return _on_the_host(graph).module.text() + "\n"

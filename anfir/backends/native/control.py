@@ -8,12 +8,14 @@ from anfir import ops
 from anfir.analysis.structure import callee_of, functions, regions
 from anfir.backends.llvm.code import Module, Val, Variable
 from anfir.backends.llvm.forms import BIT, I64, PTR
+from anfir.backends.loops.marks import LANES
 from anfir.backends.native import arrays, pieces
 from anfir.backends.native.arrays import Array, Held, gathered
 from anfir.backends.native.boxing import call_numpy
 from anfir.backends.native.entry.vectorcall import MAIN
 from anfir.backends.native.function import Function, Placement, Unit
 from anfir.backends.native.lifetimes import borrows, releases
+from anfir.backends.native.loops.lanes import run_in_lanes
 from anfir.backends.native.loops.matmul import multiply
 from anfir.backends.native.loops.segments import run_segment
 from anfir.backends.native.operations import emitter, native, tiny
@@ -37,10 +39,6 @@ from anfir.ops.attributes import DENSE, SEGMENT
 from anfir.ops.elementwise import has_scalar_form
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
-
-# How often a loop looks for Ctrl-C: one of scalars alone, and any other.
-_QUICK_TRIPS, _SLOW_TRIPS = 1 << 16, 256
-_FIRST_LOOK = 4096  # early, since a loop around a quick one counts all of it as one trip
 
 
 def translate(root: FuncGraph, placement: Placement) -> Unit:
@@ -175,17 +173,6 @@ def _cond(f: Function, node: CNode, *_: Node) -> list[Held]:
     return slots.get()
 
 
-def _check_signals(f: Function, node: CNode) -> None:
-    f.fail_if(~f.code.call(BIT, "anfir_poll", f.context), node)
-
-
-def _poll(f: Function, node: CNode) -> None:
-    left = f.context.load(I64, Context.POLL) - 1
-    f.context.store(left, Context.POLL)
-    with f.code.when((left & (_SLOW_TRIPS - 1)) == 0, rare=True):
-        _check_signals(f, node)
-
-
 def _is_heavy(node: CNode) -> bool:
     is_large = type(node.type) in (Tensor, Ref) and not has_few_elements(node.type)
     is_view = node.is_view or node.prim in (tuple_getitem, ops.rows_get)
@@ -212,13 +199,14 @@ def _loop(f: Function, node: CNode, *_: Node) -> list[Held]:
         assert isinstance(go_on, Val)
         slots.set(following)
         code.jump_if(~go_on, done)
-        if is_quick:
-            with code.when(((i + 1) & (_QUICK_TRIPS - 1)) == _FIRST_LOOK, rare=True):
-                _check_signals(f, node)
-        else:
-            _poll(f, node)
+        f.look_for_signals(node, i, 1, not is_quick)
     code.begin(done)
     return slots.get()
+
+
+@native(ops.loop, when=LANES.is_present)
+def _loop_in_lanes(f: Function, node: CNode, *_: Node) -> list[Val]:
+    return run_in_lanes(f, node)
 
 
 @native(None)
@@ -229,7 +217,7 @@ def _call(f: Function, node: CNode, *_: Node) -> list[Held]:
     results = code.words(arrays.word_count(returned))
     too_deep = f.depth >= f.context.load(I64, Context.MAX_DEPTH)
     f.fail_if(too_deep | is_stack_full(f.context), node)
-    _poll(f, node)
+    f.poll(node)
     given, temporaries = f.arguments(node, callee)
     arguments = (part for held in given for part in arrays.flatten(held))
     ok = code.call(BIT, f.unit.names[callee], f.context, f.depth + 1, results, *arguments)

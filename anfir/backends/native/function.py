@@ -25,10 +25,14 @@ from anfir.backends.native.arrays import (
     shape_of,
     unflatten,
 )
-from anfir.backends.native.runtime.memory import HEADER, nothing
+from anfir.backends.native.runtime.memory import HEADER, Context, nothing
 from anfir.backends.native.storage import Storage
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType, Numeric, Ref, Type, is_complex, is_tiny, part_dtype
+
+# How often a loop looks for Ctrl-C: one of scalars alone, and any other.
+_QUICK_TRIPS, _SLOW_TRIPS = 1 << 16, 256
+_FIRST_LOOK = 4096  # early, since a loop around a quick one counts all of it as one trip
 
 
 class Placement:
@@ -235,6 +239,23 @@ class Function:
             return
         with self.code.when(condition, rare=True):
             self.fail(node)
+
+    def _check_signals(self, node: CNode) -> None:
+        self.fail_if(~self.code.call(BIT, "anfir_poll", self.context), node)
+
+    def poll(self, node: CNode) -> None:
+        left = self.context.load(I64, Context.POLL) - 1
+        self.context.store(left, Context.POLL)
+        with self.code.when((left & (_SLOW_TRIPS - 1)) == 0, rare=True):
+            self._check_signals(node)
+
+    def look_for_signals(self, loop: CNode, counter: Val, step: int, is_slow: bool) -> None:
+        """At the end of a trip."""
+        if is_slow:
+            self.poll(loop)
+            return
+        with self.code.when(((counter + step) & (_QUICK_TRIPS - 1)) == _FIRST_LOOK, rare=True):
+            self._check_signals(loop)
 
     def finish(self) -> None:
         for piece in self.pieces:

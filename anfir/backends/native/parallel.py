@@ -4,6 +4,7 @@ from anfir import ops
 from anfir.analysis.structure import callee_of
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.forms import BIT, I64, PTR, WORD
+from anfir.backends.loops.marks import RESTORES
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
@@ -14,7 +15,7 @@ from anfir.backends.native.runtime.memory import (
     uncounted_block,
 )
 from anfir.ir import CNode, Node, depend, make_tuple, statements, update_state
-from anfir.ir.types import Numeric, is_tiny
+from anfir.ir.types import Numeric, Scalar, is_tiny
 
 
 def parallel_call(loop: ops.Loop) -> CNode | None:
@@ -31,7 +32,12 @@ def parallel_call(loop: ops.Loop) -> CNode | None:
     others = {p for p in function.arguments if not isinstance(p.type, Numeric)}
     uses = (node for node in statements(function) if not others.isdisjoint(node.operands))
     # A list may take a trip's result. Any other use of one, or of an object, would count it.
-    return calls[0] if all(node.prim is ops.rows_set for node in uses) else None
+    return calls[0] if all(map(_counts_nothing, uses)) else None
+
+
+def _counts_nothing(use: CNode) -> bool:
+    is_read = use.prim in (ops.rows_get, ops.rows_length) and type(use.type) is Scalar
+    return is_read or use.prim is ops.rows_set
 
 
 def try_in_parallel(f: Function, loop: ops.Loop, call: CNode, done: str) -> None:
@@ -45,7 +51,13 @@ def try_in_parallel(f: Function, loop: ops.Loop, call: CNode, done: str) -> None
         job.store(trips, Job.TRIPS)
         job.store(code.pointer(_trip(f, call, counter)), Job.TRIP)
         arrays.store_all([f.depth, *map(f.held, given)], job + Job.ARGUMENTS * WORD)
+        written = list(map(f.array, call.operands[1 : 1 + (RESTORES.of(call) or 0)]))
+        saved = [f.dense_copy(call, array) for array in written]
         code.do("anfir_run_trips", f.context, job)
+        for array, copy in zip(written, saved, strict=True):
+            with code.when(has_failed(job), rare=True):
+                f.copy_into(array, copy)
+            code.do("anfir_release", copy.block)
         f.fail_if(job.load(I64, Job.IS_INTERRUPTED) != 0, loop.node)
         code.jump_if(~has_failed(job), done)
 

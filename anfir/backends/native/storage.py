@@ -7,6 +7,7 @@ from anfir import ops
 from anfir.analysis.aliases import Aliases, row_fields
 from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import flows
+from anfir.backends.loops.marks import SCRATCH
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import Numeric, Rows, Tensor, Type, has_few_elements, is_tiny, without_sizes
@@ -48,7 +49,7 @@ class Storage:
                     ):
                         escaped.update([] if node.prim is ops.new_like and position else [owner])
             is_dense_buffer = node.has(Trait.ALLOCATES) and node.prim is not ops.new_strided
-            if is_dense_buffer and has_few_elements(node.type):
+            if is_dense_buffer and (has_few_elements(node.type) or SCRATCH.is_on(node)):
                 owners[node] = node
         return set(owners.values()) - escaped
 

@@ -6,13 +6,13 @@ from anfir import ops
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.forms import BIT, I64, PTR, WORD
 from anfir.backends.native import arrays
-from anfir.backends.native.arrays import Held, retained
+from anfir.backends.native.arrays import Array, Held, retained
 from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import is_counted
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing
 from anfir.ir import CNode, Node
-from anfir.ir.types import Rows, Type
+from anfir.ir.types import Rows, Scalar, Type
 
 
 def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) -> Val:
@@ -20,6 +20,17 @@ def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) 
         HEADER + WORD * arrays.word_count(fields[:field])
     )
     return rows.load(PTR, List.STORAGE) + offset
+
+
+def column(f: Function, rows: Node, field: int) -> Array:
+    """A field of numbers, as an array that lasts until the list changes."""
+    code, block, fields = f.code, f.scalar(rows), f.unit.storage.fields(rows)
+    start, stride = (
+        _field_address(block, fields, code.const(0), field),
+        WORD * arrays.word_count(fields),
+    )
+    assert isinstance(type_ := fields[field], Scalar)
+    return Array(type_.dtype, block, start, (block.load(I64, List.LENGTH),), (code.const(stride),))
 
 
 def _destructor(f: Function, fields: Sequence[Type]) -> str:
@@ -43,7 +54,7 @@ def _rows_new(f: Function, node: CNode, type_: Node) -> Val:
 
 
 @native(ops.rows_length)
-def _rows_length(f: Function, node: CNode, rows: Node) -> Val:
+def rows_length(f: Function, node: CNode, rows: Node) -> Val:
     return f.scalar(rows).load(I64, List.LENGTH)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ from anfir.ops import stacks
 from anfir.ops.elementwise import has_scalar_form
 from anfir.ops.matrix_products import matmul_stacks
 
-_MOVES = ops.transpose, ops.expand_dims, ops.squeeze, stacks.main_diagonal, stacks.as_every_row
+_BY_OPTIONS = ops.transpose, ops.expand_dims, ops.squeeze, stacks.main_diagonal, stacks.as_every_row
+MOVES = *_BY_OPTIONS, ops.reshape, ops.broadcast_to
 _EMITTERS: set[Emit] = {*solvers.EMITTERS.values()}
 
 
@@ -31,7 +32,7 @@ def _is_in_registers(node: Node) -> bool:
     return is_tiny(node.type) or type(node.type) is Scalar
 
 
-def _extents_clash(node: CNode) -> bool:
+def extents_clash(node: CNode) -> bool:
     """They can in code that a failing check keeps from running."""
     shapes = [shape_of(x.type) for x in (node, *node.operands) if is_tiny(x.type)]
     if len(shapes) < 2:
@@ -46,7 +47,7 @@ def _extents_clash(node: CNode) -> bool:
 
 
 def _lowers(*keys: Key, when: Callable[[CNode], bool]) -> Callable[[Emit], Emit]:
-    register = native(*keys, when=lambda node: when(node) and not _extents_clash(node))
+    register = native(*keys, when=lambda node: when(node) and not extents_clash(node))
 
     def register_and_note(emit: Emit) -> Emit:
         _EMITTERS.add(emit)
@@ -75,7 +76,7 @@ def is_product(node: CNode) -> bool:
     """Whether it is a matrix product that is made in registers."""
     are_tiny = all(is_tiny(x.type) for x in (node, *node.operands))
     is_plain = node.prim is not ops.matmul_add and node.numeric.dtype.kind != "b"
-    return are_tiny and is_plain and not _extents_clash(node)
+    return are_tiny and is_plain and not extents_clash(node)
 
 
 def _numbered(node: Node) -> Any:
@@ -117,40 +118,49 @@ def _each(f: Function, node: CNode, *operands: Node) -> object:
     return node.prim.scalar(f.elements, *map(given, operands))
 
 
-@_lowers(*_MOVES, ops.reshape, ops.broadcast_to, when=_stays_in_registers)
-def _move(f: Function, node: CNode, x: Node, *options: Node) -> Val:
-    """NumPy does to the lanes' numbers what the call does to the elements."""
+def moved_positions(node: CNode) -> Any:
+    """NumPy does to the elements' numbers what the call does to the elements."""
     assert isinstance(node.prim, ops.Primitive)
-    constants = [option.value for option in options] if node.prim in _MOVES else shape_of(node.type)
-    return shuffled(f.scalar(x), np.ravel(node.prim.evaluate(_numbered(x), *constants)))
+    x, *options = node.operands
+    constants = [x.value for x in options] if node.prim in _BY_OPTIONS else shape_of(node.type)
+    return np.ravel(node.prim.evaluate(_numbered(x), *constants))
 
 
-@_lowers(ops.Reduction, ops.sum_to, when=_stays_in_registers)
-def _reduce(f: Function, node: CNode, x: Node, *options: Node) -> Val:
-    prim, numbers = node.prim, _numbered(x)
+@_lowers(*MOVES, when=_stays_in_registers)
+def _move(f: Function, node: CNode, x: Node, *_: Node) -> Val:
+    return shuffled(f.scalar(x), moved_positions(node))
+
+
+def columns_to_fold(node: CNode) -> tuple[ops.Reduction, Any]:
+    """A column has the positions of the elements that give one of the result."""
+    prim, numbers = node.prim, _numbered(node.operands[0])
     if isinstance(prim, ops.Reduction):
-        axes = options[0].value
+        axes = node.operands[1].value
     else:
         pairs = enumerate(zip(numbers.shape, shape_of(node.type), strict=True))
         prim, axes = ops.reduce_sum, [axis for axis, (old, new) in pairs if old != new]
-    columns = np.moveaxis(numbers, axes, range(len(axes))).reshape(-1, _numbered(node).size)
-    combine = functools.partial(prim.combine.scalar, f.elements)
-    total = folded(f.scalar(x), columns, combine)
+    return prim, np.moveaxis(numbers, axes, range(len(axes))).reshape(-1, _numbered(node).size)
+
+
+@_lowers(ops.Reduction, ops.sum_to, when=_stays_in_registers)
+def _reduce(f: Function, node: CNode, x: Node, *_: Node) -> Val:
+    prim, columns = columns_to_fold(node)
+    total = folded(f.scalar(x), columns, functools.partial(prim.combine.scalar, f.elements))
     # As in NumPy, a sum of negative zeros is positive.
     return total + 0 if node.prim is ops.reduce_sum and total.kind == "f" else total
 
 
+def factors_of(product: CNode) -> Iterator[tuple[Any, Any]]:
+    """For each outer product in its sum, the positions of the factors of each element."""
+    (left, right), shape = map(_numbered, product.operands), shape_of(product.type)
+    for k in range(left.shape[-1]):
+        column, row = left[..., :, k, None], right[..., None, k, :]
+        yield np.broadcast_to(column, shape).ravel(), np.broadcast_to(row, shape).ravel()
+
+
 @_lowers(ops.matmul, matmul_stacks, when=is_product)
 def _product(f: Function, node: CNode, a: Node, b: Node) -> Val:
-    """A sum of outer products, each of two shuffles."""
-    left, right, shape = _numbered(a), _numbered(b), shape_of(node.type)
-    factors = (
-        (
-            shuffled(f.scalar(a), np.broadcast_to(left[..., :, k, None], shape).flat),
-            shuffled(f.scalar(b), np.broadcast_to(right[..., None, k, :], shape).flat),
-        )
-        for k in range(left.shape[-1])
-    )
+    factors = ((shuffled(f.scalar(a), x), shuffled(f.scalar(b), y)) for x, y in factors_of(node))
     total = Val.__mul__(*next(factors))
     for x, y in factors:
         total = fma(x, y, total) if x.kind == "f" else total + x * y

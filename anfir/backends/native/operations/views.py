@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from anfir import ops
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.forms import BIT, I64, form_of
+from anfir.backends.loops.marks import ROUGH
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held, retained
 from anfir.backends.native.boxing import call_numpy
@@ -192,6 +193,8 @@ def reach(array: Array, out: Val) -> Val:
 @native(ops.overlaps)
 def _overlaps(f: Function, node: CNode, a: Node, b: Node) -> Held:
     near = meet(*(reach(f.array(x), f.code.words(2)) for x in (a, b)))
+    if ROUGH.is_on(node):
+        return near
     return f.either(node.type, near, lambda: call_numpy(f, node), lambda: f.code.const(0, BIT))
 
 

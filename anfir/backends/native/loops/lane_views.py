@@ -1,0 +1,141 @@
+"""References in a loop that runs in lanes: where each lane's elements lie, and how to reach them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from anfir.backends.llvm.code import Code, Val
+from anfir.backends.llvm.elements import splat
+from anfir.backends.llvm.forms import BIT, I64, form_of
+from anfir.backends.llvm.vectors import (
+    gather_lanes,
+    lane_numbers,
+    load_lanes,
+    scatter_lanes,
+    store_lanes,
+)
+from anfir.backends.native.arrays import Array, dense_strides
+from anfir.ir.types import DType
+
+
+class Linear(NamedTuple):
+    """An int that is `first` in lane 0, and goes up by `step` from lane to lane."""
+
+    first: Val
+    step: int
+
+
+@attrs.frozen(eq=False)
+class View:
+    """Lane k starts at `data + k * step + offsets[k]`. All of these are in bytes."""
+
+    dtype: DType
+    data: Val
+    step: Val
+    offsets: Val | None
+    sizes: Sequence[Val]
+    strides: Sequence[Val]
+    lanes: int
+    is_private: bool = False  # the idle lanes' elements can be read and written back
+
+    @staticmethod
+    def shared(array: Array, lanes: int) -> View:
+        zero = array.data.code.const(0)
+        return View(array.dtype, array.data, zero, None, array.sizes, array.strides, lanes)
+
+    @staticmethod
+    def private(code: Code, dtype: DType, shape: Sequence[int], lanes: int) -> View:
+        length = math.prod(shape) * lanes * dtype.itemsize
+        with code.at_entry():  # see `Function.on_stack`
+            data = code.stack(f"[{length} x i8], align 64")
+            code.clear(data, code.const(length))
+        sizes = [*map(code.const, shape)]
+        *strides, step = dense_strides(code, dtype, [*sizes, code.const(lanes)])[0]
+        return View(dtype, data, step, None, sizes, strides, lanes, is_private=True)
+
+    def _moved(self, index: Val | Linear, stride: Val) -> View:
+        if isinstance(index, Linear):
+            step = stride * index.step
+            step = step if self.step.constant == 0 else self.step + step
+            return attrs.evolve(self, data=self.data + index.first * stride, step=step)
+        if index.form.lanes == 1:
+            return attrs.evolve(self, data=self.data + index * stride)
+        offsets = index * splat(stride, self.lanes)
+        return attrs.evolve(
+            self, offsets=offsets if self.offsets is None else self.offsets + offsets
+        )
+
+    def _with_axis(
+        self, axis: int, gone: int, sizes: Sequence[Val], strides: Sequence[Val]
+    ) -> View:
+        return attrs.evolve(
+            self,
+            sizes=[*self.sizes[:axis], *sizes, *self.sizes[axis + gone :]],
+            strides=[*self.strides[:axis], *strides, *self.strides[axis + gone :]],
+        )
+
+    def at(self, axis: int, index: Val | Linear) -> View:
+        return self._moved(index, self.strides[axis])._with_axis(axis, 1, [], [])
+
+    def sliced(self, axis: int, start: Val | Linear, count: Val, step: int) -> View:
+        stride = self.strides[axis]
+        return self._moved(start, stride)._with_axis(axis, 1, [count], [stride * step])
+
+    def expanded(self, axis: int) -> View:
+        return self._with_axis(axis, 0, [self.step.like(1)], [self.step.like(0)])
+
+    def transposed(self, axes: Sequence[int]) -> View:
+        sizes, strides = ([parts[k] for k in axes] for parts in (self.sizes, self.strides))
+        return attrs.evolve(self, sizes=sizes, strides=strides)
+
+    def _addresses(self, shape: Sequence[int]) -> Iterator[Val]:
+        for position in np.ndindex(*shape):
+            steps = (stride * k for stride, k in zip(self.strides, position, strict=True))
+            yield sum(steps, self.data)
+
+    def _spread(self) -> Val:
+        steps = lane_numbers(self.step.code, I64.times(self.lanes)) * splat(self.step, self.lanes)
+        return steps if self.offsets is None else steps + self.offsets
+
+    def _is_dense(self) -> Val:
+        code = self.data.code
+        return self.step == self.dtype.itemsize if self.offsets is None else code.const(False, BIT)
+
+    def read(self, shape: Sequence[int], mask: Val | None) -> list[Val]:
+        if self.step.constant == 0 and self.offsets is None:
+            return [x.load(form_of(self.dtype)) for x in self._addresses(shape)]
+        return [self._load(address, mask) for address in self._addresses(shape)]
+
+    def _load(self, address: Val, mask: Val | None) -> Val:
+        code, form, is_dense = address.code, form_of(self.dtype).times(self.lanes), self._is_dense()
+        if is_dense.constant == 1:
+            return load_lanes(address, form, None if self.is_private else mask)
+        if is_dense.constant == 0:
+            return gather_lanes(address, self._spread(), form, mask)
+        found, done = code.variable(code.const(0, form)), code.label()
+        with code.when(is_dense):
+            found.set(load_lanes(address, form, mask))
+            code.jump(done)
+        found.set(gather_lanes(address, self._spread(), form, mask))
+        code.begin(done)
+        return found.get()
+
+    def write(self, shape: Sequence[int], numbers: Sequence[Val], mask: Val | None) -> None:
+        code = self.data.code
+        for address, number in zip(self._addresses(shape), numbers, strict=True):
+            value = number if number.form.lanes > 1 else splat(number, self.lanes)
+            if (is_dense := self._is_dense()).constant == 1 and self.is_private:
+                old = address.load(value.form)
+                address.store(value if mask is None else code.select(mask, value, old))
+                continue
+            if is_dense.constant != 0:
+                with code.when(is_dense):
+                    store_lanes(address, value, mask)
+            if is_dense.constant != 1:
+                with code.when(~is_dense):
+                    scatter_lanes(address, self._spread(), value, mask)
