@@ -64,7 +64,7 @@ def raises(region: FuncGraph) -> bool:
 
 
 class Dependences:
-    """Of one loop in a closed, typed graph. `conflicts` has each pair that may touch one element."""
+    """Of a loop in a closed, typed graph. `conflicts` has each pair that may touch one element."""
 
     def __init__(self, root: FuncGraph, loop: ops.Loop, aliases: Aliases | None = None) -> None:
         self.loop, self.forms, self._root = loop, LoopForms(loop), root
@@ -185,7 +185,7 @@ class Dependences:
     # Waves
 
     def skew(self, conflict: Conflict) -> tuple[int, Assumptions] | None:
-        """How far each trip's inner loop must lag behind the last trip's, for them to run at once."""
+        """How far a trip's inner loop must lag behind the last trip's, for both to run at once."""
         a, b = conflict.first, conflict.second
         if a.array is None or a.array is not b.array or self._may_repeat(a.array):
             return None

@@ -33,7 +33,8 @@ class _Nest:
         # Few arrays to a nest are written, or else nearly every nest would have a dependence.
         own = ["u", "w", "T", "S"] + ["x", "y", "A"] * (not is_smooth)
         self.targets = self.random.sample(own, self.random.choice([1, 1, 2]))
-        self.is_risky = not is_smooth and self.chance(0.25)
+        self.is_risky = not is_smooth and self.chance(0.4)
+        self.is_stencil = self.chance(0.4)  # its indices all lie near its counters
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -43,6 +44,8 @@ class _Nest:
 
     def index(self, extent):
         fitting = [name for name, limit in self.counters if limit == extent]
+        if fitting and self.is_stencil:
+            return fitting[0] + self.pick("", "", "", " - 1", " - 1", " + 1")
         if not fitting or self.chance(0.06):
             return self.pick("0", "-1", f"{extent} // 2")
         i = self.pick(*fitting)
@@ -53,7 +56,7 @@ class _Nest:
         return self.pick(*odd, *[f"{i} + 1", f"2 * {i}"] * self.is_risky)
 
     def element(self, name=None):
-        name = name or self.pick(*"xyAuT", *self.targets)
+        name = name or self.pick(*"xyAuT", *self.targets * 2)
         if name.islower():
             return f"{name}[{self.index('n')}]"
         row, column = self.index("n"), self.index("m")
@@ -98,6 +101,21 @@ class _Nest:
         lines = [f"for {i} in range({self.pick(*ranges)}):", *self.block(depth - 1)]
         self.counters.pop()
         return lines
+
+    def stencil(self):
+        self.counters, lines = [("i", "n")], ["for i in range(1, n - 1):"]
+        self.targets = [self.pick(*"uw", *"xy" * (not self.is_smooth))]
+        if self.chance(0.7):
+            self.counters.append(("j", "m"))
+            self.targets = [self.pick(*"TS", *"A" * (not self.is_smooth))]
+            lines.append(
+                f"    for j in range({self.pick('1, m - 1', '1, m - 1', 'm - 2, 0, -1')}):"
+            )
+        body = self.write(0) + [x[4:] for x in self.block(1, 2)] * self.chance(0.5)
+        body += [f"total += math.sqrt(2.4 + {self.element()})"] * (
+            self.is_risky and self.chance(0.5)
+        )
+        return lines + ["    " * len(self.counters) + line for line in body]
 
     def statement(self, depth):
         kinds = [self.write] * 4 + [self.local] * 2 + [self.carry] * 2
@@ -160,7 +178,7 @@ def generate(seed):
     nest = _Nest(seed, is_smooth)
     lines = [
         *_START,
-        *nest.loop(pick([1, 2, 2])),
+        *(nest.stencil() if nest.is_stencil else nest.loop(pick([1, 2, 2]))),
         f"return {_ONE_NUMBER if is_smooth else _EVERYTHING}",
     ]
     source = "\n    ".join(["def f(x, y, A, P, k):", *lines])
@@ -183,6 +201,7 @@ class LoopTrial(Trial):
 
     def _run(self, way):
         function = expected = self._module.f
+        seed = self._program.seed
         if is_reverse := "reverse" in way:  # the other back end never stages a loop
             function = anfir.value_and_grad(function, (0, 1, 2, 3))
             expected = anfir.compile(function, backend="numpy")
@@ -190,7 +209,7 @@ class LoopTrial(Trial):
         for call, sizes in enumerate(self._program.calls):
             self._begin(way, call)
             sizes = {"n": min(sizes["n"], 17), "m": min(sizes["m"], 18)} if is_reverse else sizes
-            with eager_loops() if self._program.seed % 5 else contextlib.nullcontext():
+            with eager_loops(seed % 3 > 0) if seed % 5 else contextlib.nullcontext():
                 found = outcome(compiled, self._program, sizes)
             wanted = outcome(expected, self._program, sizes)
             if found.keys() != wanted.keys():

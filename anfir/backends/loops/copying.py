@@ -42,7 +42,7 @@ class Copier:
         equals: Mapping[Node, Node] | None = None,
         marks: Callable[[CNode], Attrs] = lambda node: {},
     ) -> None:
-        """Of the statements in branches and loops, only those in `kept` are copied, if it is given."""
+        """If `kept` is given, only the statements in it are copied, at any depth."""
         self.copies, self._kept, self._equals, self._marks = dict(given), kept, equals or {}, marks
 
     def __getitem__(self, node: Node) -> Node:

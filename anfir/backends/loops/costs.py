@@ -12,7 +12,7 @@ from anfir.ir.types import Numeric, Scalar, is_float, is_tiny, static_shape
 
 TYPICAL_TRIPS = 32  # of an inner loop whose count only a run knows
 CALL = 2000
-KERNEL_START = 60
+KERNEL_START, LANES_START = 60, 100
 GATHER, SCATTER = 5, 12  # for each lane
 _DIVISIONS = ops.divide, ops.sqrt
 _FREE = make_tuple, tuple_getitem, ops.dim, ops.undefined, ops.empty, ops.as_ref

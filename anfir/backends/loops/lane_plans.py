@@ -34,6 +34,11 @@ class LanePlan:
     time: float  # of one trip
     speedup: float
 
+    @property
+    def grain(self) -> int:
+        """The fewest whole vectors of trips for which it applies."""
+        return -(-self.least_trips // self.lanes) * self.lanes
+
     def __str__(self) -> str:
         how = f"{self.lanes} trips at a time, in vector lanes"
         how += ", each lagging behind the last" * any(self.skews.values())
@@ -51,10 +56,10 @@ def plan_lanes(body: Body, machine: Machine) -> LanePlan | Serial:
         None, itertools.starmap(planner.plan, [(True, False), (False, False), (False, True)])
     )
     best = min(plans, key=lambda plan: plan.time, default=None)
-    if best and best.speedup > _WORTH:
-        if ops.constant_or(body.loop.trip_count, best.least_trips) >= best.least_trips:
-            return best
-    return body.why_serial()
+    if best is None or best.speedup <= _WORTH:
+        return body.why_serial()
+    has_enough = ops.constant_or(body.loop.trip_count, best.least_trips) >= best.least_trips
+    return best if has_enough else Serial("it has few trips")
 
 
 class _Planner:
@@ -231,7 +236,6 @@ class _Planner:
         if varying.isdisjoint(node.operands):
             return 0
         steps = [x and [x.form.factor(counter) for counter in moving] for x in access.indices]
-        if steps and None not in steps and not any(map(any, filter(None, steps[:-1]))):
-            if len(moving) == 1 and steps[-1] in ([1], [-1]):
-                return 0
+        if steps in ([*[[0]] * (len(steps) - 1), [step]] for step in (1, -1)):
+            return 0
         return count * (costs.SCATTER if access.is_write else costs.GATHER)

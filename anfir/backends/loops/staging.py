@@ -129,7 +129,10 @@ class _Stager:
             body = self._body(loop)
             plan = body if isinstance(body, Serial) else plan_lanes(body, self.machine)
             if isinstance(body, Body) and isinstance(plan, LanePlan):
-                times = {x.loop.node: costs.trips(x.loop.node) * y.time + 100 for x, y in inner}
+                times = {
+                    x.loop.node: costs.trips(x.loop.node) * y.time + costs.LANES_START
+                    for x, y in inner
+                }
                 if not inner or plan.time < costs.total(body.statements, costs.in_turn, 0.5, times):
                     self.plans[known:], inner = [], [(body, plan)]
                 else:

@@ -65,7 +65,7 @@ def plan_threads(body: Body, machine: Machine) -> ThreadPlan | Serial:
         }
     stages = dict.fromkeys(shared, AHEAD) | dict.fromkeys([*loop.carried, *last], LAST)
     wide = plan_lanes(Body(body.program, loop), machine)
-    grain, speedup = (wide.lanes, wide.speedup) if isinstance(wide, LanePlan) else (1, 1.0)
+    grain, speedup = (wide.grain, wide.speedup) if isinstance(wide, LanePlan) else (1, 1.0)
     return ThreadPlan(stages, grain, speedup, list(restored), assumptions, tests_of(relied_on))
 
 

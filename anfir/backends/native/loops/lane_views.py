@@ -1,4 +1,4 @@
-"""References in a loop that runs in lanes: where each lane's elements lie, and how to reach them."""
+"""References in a loop that runs in lanes: where each lane's elements lie."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from anfir.backends.llvm.vectors import (
     lane_numbers,
     load_lanes,
     scatter_lanes,
+    shuffled,
     store_lanes,
 )
 from anfir.backends.native.arrays import Array, dense_strides
@@ -115,6 +116,12 @@ class View:
         code, form, is_dense = address.code, form_of(self.dtype).times(self.lanes), self._is_dense()
         if is_dense.constant == 1:
             return load_lanes(address, form, None if self.is_private else mask)
+        if self.offsets is None and self.step.constant == -self.dtype.itemsize:
+            backwards, last = range(self.lanes)[::-1], address + self.step * (self.lanes - 1)
+            return shuffled(
+                load_lanes(last, form, None if mask is None else shuffled(mask, backwards)),
+                backwards,
+            )
         if is_dense.constant == 0:
             return gather_lanes(address, self._spread(), form, mask)
         found, done = code.variable(code.const(0, form)), code.label()

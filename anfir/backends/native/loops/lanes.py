@@ -1,7 +1,7 @@
 """Writes a loop whose trips run in vector lanes, under masks. See Note [Trips].
 
 A number is one vector, with a lane for each trip, or else a single number if the trips agree on it.
-A tiny array is a list of such numbers. A small buffer lies on the stack, with its lanes side by side.
+A tiny array is a list of such numbers. A small buffer is on the stack, its lanes side by side.
 """
 
 from __future__ import annotations
@@ -322,7 +322,9 @@ def _each(lanes: Lanes, node: CNode, *operands: Node) -> Numbers:
         numbers = lanes.alike([each[k % len(each)] for each in given.values()])
         chosen = dict(zip(given, numbers, strict=True))
         found.append(
-            node.prim.scalar(elements, *(chosen[x] if x in chosen else x.value for x in operands))
+            node.prim.scalar(
+                elements, *(x.value if x.type is STATIC else chosen[x] for x in operands)
+            )
         )
     return found
 

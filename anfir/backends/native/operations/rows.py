@@ -29,7 +29,8 @@ def column(f: Function, rows: Node, field: int) -> Array:
         _field_address(block, fields, code.const(0), field),
         WORD * arrays.word_count(fields),
     )
-    assert isinstance(type_ := fields[field], Scalar)
+    type_ = fields[field]
+    assert isinstance(type_, Scalar)
     return Array(type_.dtype, block, start, (block.load(I64, List.LENGTH),), (code.const(stride),))
 
 
