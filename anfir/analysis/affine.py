@@ -126,7 +126,9 @@ class LoopForms:
             plain = node.operands[0]
             if not self.inner_counts.keys().isdisjoint(self.form(plain).form.nodes):
                 return None  # it would wrap in every trip
-            needed = _all(self._at_least_zero(self.form(plain)), self._ordered(*node.operands, 1))
+            needed = _all(
+                self._at_least_zero(self.form(plain)), self._ordered(plain, node.operands[1], 1)
+            )
         else:
             return None
         if needed is None:

@@ -106,7 +106,7 @@ class Dependences:
                     array, indices = self._element(x, ()) if memory is own else (None, [])
                     yield Access(node, top, memory, array, indices, memory in written, loops)
         elif node.effect_info.load or node.effect_info.memory or isinstance(node.prim, ops.Read):
-            at = node.operands[1:] if node.prim is ops.get else ()
+            at: Sequence[Node] = node.operands[1:] if node.prim is ops.get else ()
             at = ops.BufferWrite(node).indices if node.prim is ops.set_ else at
             for k, x in used:
                 is_write = node.effect_info.memory and (

@@ -195,7 +195,7 @@ class Run:
     def seeds(self) -> Array:
         return self._request[1]
 
-    def block(self, row: int, height: int, column: int, width: int, dtype: Any) -> Array:
+    def block(self, row: int, height: int, column: int, width: int, dtype: Any, *_: float) -> Array:
         is_all = (height, width) == self._matrix.shape
         part = self._matrix if is_all else self._matrix[row : row + height, column : column + width]
         return part.astype(dtype, copy=False)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anfir.ops.arithmetic import greater, minimum
+from anfir.ops.arithmetic import greater, minimum, not_equal
 from anfir.ops.base import Term
 from anfir.ops.complex_numbers import imag, make_complex, real
 from anfir.ops.elementwise import select
@@ -224,8 +224,13 @@ def svd_phases(which: int, change: Change, a: Term, u: Term, s: Term, vh: Term) 
 
 
 def _reduced(a: Term, u: Term, s: Term, vh: Term) -> tuple[Term, Term, Term]:
-    left, right = (leading_columns(x, minimum(*a.shape[-2:])) for x in (u, vh))
-    return times(u, left), s, times(flipped(right), vh)
+    def cut(basis: Term) -> Term:
+        """The other columns are selected away first, as their tangents may be NaN."""
+        leading = leading_columns(basis, minimum(*a.shape[-2:]))
+        is_kept = not_equal(as_every_row(main_diagonal(times(leading, flipped(leading)))), 0)
+        return times(select(is_kept, basis, 0), leading)
+
+    return cut(u), s, flipped(cut(flipped(vh)))
 
 
 def _completed(which: int, tangent: Term, a: Term, u: Term, s: Term, vh: Term) -> Term:

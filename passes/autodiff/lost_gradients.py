@@ -112,9 +112,14 @@ class _Walk:
                 return after
             shown = after
 
+    def _has_suspect_object(self, node: CNode) -> bool:
+        return any(x in self._suspects and x.type == OBJECT for x in node.operands)
+
     def _call(self, node: CNode, shown: frozenset[str]) -> frozenset[str]:
         if (channel := SHOWN_TO.of(node)) is not None:
             shown -= {_PURE}
+            if node.type == OBJECT and self._has_suspect_object(node):
+                self._suspects[node] = None
             if self._is_fed(node) or (SHOWS_TEXT.is_on(node) and _TEXT in shown):
                 return shown | {channel}
         elif (channel := FROM_PYTHON.of(node)) is not None:
@@ -122,7 +127,7 @@ class _Walk:
             self._suspects.update({node: None} if is_suspect and is_inexact(node.type) else {})
         elif OPAQUE.is_on(node) and self._is_fed(node):
             self._suspects[node] = None
-        elif any(x in self._suspects and x.type == OBJECT for x in node.operands):
+        elif self._has_suspect_object(node):
             self._suspects[node] = None  # a part of a result
         elif _parses_float(ops.PythonCall(node).layout):
             self._suspects.update({node: None} if shown & {_TEXT, _ALL} else {})

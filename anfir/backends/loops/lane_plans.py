@@ -103,7 +103,7 @@ class _Planner:
             for other in following:
                 before.setdefault(other, []).append(node)
         found: set[Node] = set()
-        for carried in self.loop.carried:
+        for carried in list[Node](self.loop.carried):
             onward = reachable([carried], self.after.__getitem__)
             found |= onward & reachable([carried], lambda node: before.get(node, ()))
         return found
@@ -148,7 +148,7 @@ class _Planner:
             > MAX_CODE
         ):
             return None
-        writers = self.writers.intersection(stages[AHEAD])
+        writers: set[Node] = {x for x in stages[AHEAD] if x in self.writers}
         late = reachable(writers, self.after.__getitem__).intersection(stages[AHEAD])
         if (for_writes := self._may_give_up(late, stages[LAST])) is None:
             return None
@@ -236,6 +236,6 @@ class _Planner:
         if varying.isdisjoint(node.operands):
             return 0
         steps = [x and [x.form.factor(counter) for counter in moving] for x in access.indices]
-        if steps in ([*[[0]] * (len(steps) - 1), [step]] for step in (1, -1)):
+        if steps and steps[-1] in ([1], [-1]) and all(x == [0] for x in steps[:-1]):
             return 0
         return count * (costs.SCATTER if access.is_write else costs.GATHER)

@@ -95,7 +95,7 @@ def in_lanes(body: Body, plan: LanePlan, conditions: Conditions) -> None:
     if conditions.first:
         start = ops.minimum(ops.constant(conditions.first), ops.maximum(loop.trip_count, 0))
         (copier := Copier({})).add([loop.node])
-        ops.Loop(prefix := copier[loop.node]).trip_count = start  # type: ignore[arg-type]
+        ops.Loop(prefix := copier[loop.node]).trip_count = start
         initial = ops.current_builder().items(prefix)
     count = ops.subtract(conditions.stop, start)
     count = ops.select(ops.greater_equal(count, plan.least_trips), count, 0)

@@ -142,7 +142,7 @@ class _Stager:
         return found
 
     def _rewrite(self, planned: Sequence[tuple[Body, P]], write: Writer[P]) -> None:
-        everything = (x for graph in graphs(self.root) for x in (*graph.parameters, *graph.order))
+        everything = (x for each in graphs(self.root) for x in (*each.parameters, *each.order))
         order = {node: k for k, node in enumerate(everything)} if planned else {}
         for body, plan in planned:
             old = body.loop.node

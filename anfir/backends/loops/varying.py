@@ -33,10 +33,10 @@ def varying_nodes(body: FuncGraph, counters: Iterable[Node]) -> set[Node]:
                 sources += [graph.results[position] for graph in call.subgraphs]
         elif function := called_function(node):
             sources = []
-            for given, parameter in zip(
+            for operand, parameter in zip(
                 node.operands[::-1], function.arguments[::-1], strict=False
             ):
-                onward[given].append(parameter)
+                onward[operand].append(parameter)
         elif node.has(Trait.ALLOCATES) or node.prim is ops.as_ref or _indexes_registers(node):
             starts.append(node)  # each lane has memory of its own
         for source in sources:

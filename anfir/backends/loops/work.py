@@ -55,7 +55,7 @@ class Work:
         steps = ops.Fused(node).segment.order if node.prim is ops.fused else [node]
         arrays = (x for x in node.operands if isinstance(x.type, Numeric) and not is_tiny(x.type))
         largest = functools.reduce(ops.maximum, map(self.elements, arrays))
-        each = _PER_ELEMENT * sum(2 + costs.in_turn(x) for x in steps)
+        each: Node | float = _PER_ELEMENT * sum(2 + costs.in_turn(x) for x in steps)
         if node.prim in (ops.matmul, ops.matmul_add):
             each = ops.multiply(self._extent(node, node.numeric.ndim - 1), _PER_ELEMENT)
         return ops.add(ops.multiply(largest, each), float(costs.KERNEL_START))

@@ -187,14 +187,15 @@ class Log:
     def rewind(self) -> list[Contents]:
         """Undo a run that has missed. Gives what the shared arrays held."""
         arrays = self.arrays.now()
+        calls = [x for x in zip(*[iter(self.entries)] * 4, strict=True) if not x[0].is_aside]
         if not self.pending:
-            self._last = self.entries[-4].place if self.entries else None
+            self._last = calls[-1][0].place if calls else None
             self._at_miss = [*arrays, *(State.of(state.holder) for state in self._changed)]
         self.arrays.rewind()
         while self._changed:  # the next program has them live, and logs what it does to them
             self._changed.pop().restore()
         done: defaultdict[Hashable, deque[tuple[Any, Any]]] = defaultdict(deque)
-        for site, function, first, outcome in zip(*[iter(self.entries)] * 4, strict=True):
+        for site, function, first, outcome in calls:
             if site.acts:
                 self.callers[site.place] = site.path[1:]
             done[site.place].append((site.receiver(function, first), outcome))

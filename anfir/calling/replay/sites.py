@@ -120,6 +120,7 @@ class Site:
     runs_users_code: bool = False
     is_temporary: bool = False  # no name is given to its result
     consumed: tuple[int, ...] = ()  # the operands that are such results; the function is the first
+    is_aside: bool = False  # only a derivative makes it, so a replay makes it again
     runs: int = 0
     size: int = 0  # the bytes that the log keeps alive for a result
 
@@ -149,7 +150,7 @@ class Site:
             found = function if self.is_call else first
             if is_compiled_otherwise(log.describe(found)):
                 raise log.miss_at(self.key)
-        if log.pending:
+        if log.pending and not self.is_aside:
             if (outcome := log.take(self, self.receiver(function, first))) is not NOT_LOGGED:
                 return self._replayed(log, outcome, function, given)
             self._require_not_begun(log)
@@ -335,7 +336,11 @@ class Site:
         return kept
 
     def _copied(self, given: Sequence[Any]) -> list[Any]:
-        return [x for k in self.copies for x in contents(given[k], set())]
+        parts = [x for k in self.copies for x in contents(given[k], set())]
+        # Compiled code has models of SciPy's splines and the like, whose copies must not change.
+        models = (x for x in parts if type(x).__module__.startswith(("scipy.", "numpy.poly")))
+        fields = (pair for x in models for pair in getattr(x, "__dict__", {}).items())
+        return [*parts, *(value for name, value in fields if not name.startswith("_"))]
 
     def _note_writes(self, log: Log, changed: Sequence[Contents]) -> list[Contents]:
         written = [Contents.of(old.array) for old in changed]

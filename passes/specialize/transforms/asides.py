@@ -5,10 +5,12 @@ import operator
 from collections.abc import Sequence
 from typing import cast
 
+import attrs
 import numpy as np
 
 from anfir import ops
 from anfir.analysis.aliases import has_memory
+from anfir.calling.replay.sites import Site
 from anfir.calling.transforms import stop_gradient
 from anfir.errors import Unsupported
 from anfir.ir import CNode, FuncGraph, Node, TraceGradFprop, graphs
@@ -37,6 +39,7 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.emit import arrays
+from anfir.ops import layouts
 from anfir.passes import wrappers
 from anfir.passes.autodiff.jumps import deciding_parameters, log_decisions
 from anfir.passes.specialize.inputs import UserFunction
@@ -65,6 +68,13 @@ def _acts(graph: FuncGraph) -> bool:
     return any(_only_acts(node) for inner in graphs(graph) for node in inner.order)
 
 
+def _keep_from_replays(python: ops.PythonCall) -> None:
+    """Which calls are made aside changes as a program learns, so a log could not match them up."""
+    layout = python.layout
+    if isinstance(layout, layouts.Call) and isinstance(site := layout.function, Site):
+        python.layout = attrs.evolve(layout, function=attrs.evolve(site, is_aside=True))
+
+
 def _stopped(node: Node) -> Node:
     return ops.stop_gradient(node) if isinstance(node.type, Rows) or is_inexact(node.type) else node
 
@@ -72,6 +82,8 @@ def _stopped(node: Node) -> Node:
 def _call_aside(staged: Staged, is_held: bool, outputs: Sequence[Node] = ()) -> Value:
     for graph in graphs(staged.graph):
         graph.order = [node for node in graph.order if not _only_acts(node)]
+        for python in filter(None, map(ops.PythonCall.of, graph.order)):
+            _keep_from_replays(python)
     written = wrappers.written_parameters(staged.graph)
     operands = list(map(_stopped, staged.operands)) if is_held else staged.operands
     copies = (ops.duplicate(x) if k in written else x for k, x in enumerate(operands))

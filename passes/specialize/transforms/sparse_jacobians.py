@@ -18,6 +18,7 @@ from anfir.library.abstract.kinds import number_node
 from anfir.library.abstract.values import Held, Known, Value, python_number
 from anfir.library.emit import arrays
 from anfir.library.emit.python_calls import python_call
+from anfir.passes import wrappers
 from anfir.passes.specialize.state import Specializer
 from anfir.passes.specialize.transforms.products import Products
 
@@ -37,11 +38,15 @@ def sparse_blocks(specializer: Specializer, products: Products, is_hessian: bool
     can_reverse = ops.equal(inputs.total, outputs.total) if is_hessian else ops.constant(True)
     counts = map(python_number, (outputs.total, inputs.total, can_reverse))
     run = _ask(Known(SparseJacobian()), list(counts), like=object())
+    # It shows an outer derivative that the matrices depend on the products.
+    trace = wrappers.as_reference(ops.constant(0.0)) if specializer.derivative_order else None
     builder, body = ops.current_builder(), FuncGraph(GraphDebugInfo())
     body.add_parameter(INT)
     with builder.region(body):
         mode = number_node(_ask(Run.mode, [run], like=0))
-        forward, reverse = (functools.partial(_answer, products, run, x) for x in (True, False))
+        forward, reverse = (
+            functools.partial(_answer, products, run, trace, x) for x in (True, False)
+        )
         either = functools.partial(ops.branch, ops.greater(mode, 0), forward, reverse)
         ops.branch(goes_on := ops.not_equal(mode, 0), forward if is_hessian else either, list)
         body.set_results([goes_on])
@@ -55,6 +60,7 @@ def sparse_blocks(specializer: Specializer, products: Products, is_hessian: bool
             inputs.sizes[input_],
         )
         given = [run, *map(python_number, place), Known(inputs.dtypes[input_])]
+        given += [python_number(ops.read(trace))] if trace else []
         found = number_node(_ask(Run.block, given, like=object(), only_looks=False))
         return Held(found, cls=importlib.import_module("scipy.sparse").csr_array)
 
@@ -62,7 +68,7 @@ def sparse_blocks(specializer: Specializer, products: Products, is_hessian: bool
     return list(itertools.starmap(block, pairs))
 
 
-def _answer(products: Products, run: Value, is_forward: bool) -> list[Node]:
+def _answer(products: Products, run: Value, trace: Node | None, is_forward: bool) -> list[Node]:
     seeds = number_node(_ask(Run.seeds, [run], like=np.empty((1, 1))))
     (side, others), count = products.sides(is_forward), ops.size(seeds, 0)
 
@@ -79,5 +85,7 @@ def _answer(products: Products, run: Value, is_forward: bool) -> list[Node]:
             ops.slice_(whole.node, 1, start, size, 1),
             ops.cast(ops.reshape(stack, count, size), dtype),
         )
+    if trace:
+        ops.set_(trace, ops.cast(ops.reduce_sum(ops.load(whole.node), (0, 1)), np.dtype(float)))
     _ask(Run.send, [run, whole], like=None, only_looks=False)
     return []

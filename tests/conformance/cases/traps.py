@@ -249,7 +249,6 @@ def almost_orthogonal(gap):
     almost_orthogonal(1e-13),
     almost_orthogonal(5e-13),
     wrt=(0,),
-    gradient_refusal="singular values nearly repeat",
 )
 def singular_values_that_nearly_repeat_lose_no_digits(frame, weights):
     u, _, vt = np.linalg.svd(frame)

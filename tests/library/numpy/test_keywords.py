@@ -27,7 +27,8 @@ matrix_rank.hermitian modf.casting modf.dtype modf.out modf.where multi_dot.arra
 nanpercentile.weights nanquantile.weights nanstd.correction nanstd.dtype nanstd.mean nanstd.where
 nanvar.correction nanvar.dtype nanvar.mean nanvar.where ndarray.buffer ndarray.offset
 ndarray.strides nextafter.casting nextafter.dtype nextafter.where partition.kind partition.order
-percentile.weights pinv.hermitian polyfit.full polyfit.rcond polyint.k quantile.weights
+percentile.weights pinv.hermitian poly1d.variable
+polyfit.full polyfit.rcond polyint.k quantile.weights
 reduceat.dtype reduceat.out rfft2.out rfftn.out sliding_window_view.writeable sort.order
 spacing.casting spacing.dtype spacing.where std.correction std.mean svd.hermitian unique.sorted
 unravel_index.order var.correction var.mean vecdot.casting vecdot.dtype vectorize.cache

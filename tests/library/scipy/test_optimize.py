@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from conformance.compare import assert_same
-from scipy import integrate, optimize, signal, stats
+from scipy import integrate, optimize, signal, spatial, stats
 from scipy.spatial import distance
 
 import anfir
@@ -278,3 +278,12 @@ def from_the_covariance(c):
 def test_what_has_no_derivative_is_refused(fn):
     with pytest.raises(anfir.CompileError):
         anfir.grad(fn)(2.0)
+
+
+def test_first_call_is_exact_when_the_function_calls_python(fallback):
+    tree = spatial.KDTree(np.arange(12.0).reshape(4, 3) ** 0.5)
+
+    def root(x):
+        return optimize.brentq(lambda t: t * x + tree.query([float(int(t)), 0, 0])[0] - 3, 0.01, 30)
+
+    assert anfir.value_and_grad(root)(0.7)[0] == root(0.7)

@@ -472,7 +472,7 @@ def _move(lanes: Lanes, node: CNode, x: Node, *options: Node) -> View | Numbers:
 
 @_lowers(ops.rows_length)
 def _rows_length(lanes: Lanes, node: CNode, given: Node) -> Numbers:
-    return [rows.rows_length(lanes.f, node, given)]
+    return [rows.length(lanes.f, given)]
 
 
 @_lowers(ops.rows_get, when=lambda node: type(node.type) is Scalar)

@@ -22,6 +22,10 @@ def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) 
     return rows.load(PTR, List.STORAGE) + offset
 
 
+def length(f: Function, rows: Node) -> Val:
+    return f.scalar(rows).load(I64, List.LENGTH)
+
+
 def column(f: Function, rows: Node, field: int) -> Array:
     """A field of numbers, as an array that lasts until the list changes."""
     code, block, fields = f.code, f.scalar(rows), f.unit.storage.fields(rows)
@@ -31,7 +35,7 @@ def column(f: Function, rows: Node, field: int) -> Array:
     )
     type_ = fields[field]
     assert isinstance(type_, Scalar)
-    return Array(type_.dtype, block, start, (block.load(I64, List.LENGTH),), (code.const(stride),))
+    return Array(type_.dtype, block, start, (length(f, rows),), (code.const(stride),))
 
 
 def _destructor(f: Function, fields: Sequence[Type]) -> str:
@@ -55,8 +59,8 @@ def _rows_new(f: Function, node: CNode, type_: Node) -> Val:
 
 
 @native(ops.rows_length)
-def rows_length(f: Function, node: CNode, rows: Node) -> Val:
-    return f.scalar(rows).load(I64, List.LENGTH)
+def _rows_length(f: Function, node: CNode, rows: Node) -> Val:
+    return length(f, rows)
 
 
 @native(ops.rows_get)
@@ -80,14 +84,14 @@ def _rows_set(f: Function, node: CNode, rows: Node, row: Node, field: Node, valu
 @native(ops.rows_append)
 def _rows_append(f: Function, node: CNode, rows: Node, *values: Node) -> None:
     code, block, fields = f.code, f.scalar(rows), f.unit.storage.fields(rows)
-    length = block.load(I64, List.LENGTH)
-    with code.when(length == block.load(I64, List.CAPACITY), rare=True):
+    count = block.load(I64, List.LENGTH)
+    with code.when(count == block.load(I64, List.CAPACITY), rare=True):
         f.fail_if(
             ~code.call(BIT, "anfir_grow", f.context, block, WORD * arrays.word_count(fields)), node
         )
     row = [f.passed(node, value, field) for value, field in zip(values, fields, strict=True)]
-    arrays.store_all(row, _field_address(block, fields, length))
-    block.store(length + 1, List.LENGTH)
+    arrays.store_all(row, _field_address(block, fields, count))
+    block.store(count + 1, List.LENGTH)
 
 
 @native(ops.rows_pop)
