@@ -142,9 +142,9 @@ class _Plan:
         probed, rounding = products[: pattern.shape[0]], 64 * np.finfo(products.dtype).eps
         with np.errstate(all="ignore"):
             gap = np.abs(matrix @ self.probe - probed)
-            if not (gap <= rounding * np.abs(probed)).all():  # terms may have cancelled
-                sizes = abs(matrix) @ self.probe
-                return matrix, bool(((gap <= rounding * sizes) | ~np.isfinite(sizes)).all())
+            if len(rows := np.flatnonzero(~(gap <= rounding * np.abs(probed)))):
+                sizes = abs(matrix[rows]) @ self.probe  # terms may have cancelled
+                return matrix, bool(((gap[rows] <= rounding * sizes) | ~np.isfinite(sizes)).all())
         return matrix, True
 
 

@@ -16,7 +16,7 @@ from anfir.backends.loops.lane_plans import LanePlan, plan_lanes
 from anfir.backends.loops.marks import AS_LIBRARY, OURS
 from anfir.backends.loops.stages import in_lanes, on_threads
 from anfir.backends.loops.thread_plans import ThreadPlan, plan_threads
-from anfir.ir import CNode, FuncGraph, TraceGuard, TraceOpt, clone, graphs
+from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, clone, graphs, statements
 from anfir.ir.inference import detect_effects
 from anfir.ops.attributes import SEGMENT
 from anfir.passes.auto_monad import unthread
@@ -142,7 +142,8 @@ class _Stager:
         return found
 
     def _rewrite(self, planned: Sequence[tuple[Body, P]], write: Writer[P]) -> None:
-        everything = (x for each in graphs(self.root) for x in (*each.parameters, *each.order))
+        everything: list[Node] = [x for graph in graphs(self.root) for x in graph.parameters]
+        everything += statements(self.root)
         order = {node: k for k, node in enumerate(everything)} if planned else {}
         for body, plan in planned:
             old = body.loop.node

@@ -30,20 +30,38 @@ def _radau_stages(acts: bool, user: Any, problem: Any) -> Any:
     compiled = natively(fun)
 
     def slope(t: float, y: Any) -> Any:
-        return np.ravel(compiled(t, y, *args) if is_time_first else compiled(y, t, *args))
+        return np.asarray(compiled(t, y, *args) if is_time_first else compiled(y, t, *args)).ravel()
 
+    # LSODA's own steps and output are several times quicker than those of `solve_ivp`.
+    stepper = integrate.LSODA(slope, span[0], y0.copy(), span[1], None, 0, widest, rtol, atol)
+    steps = [(stepper.t, y0)]
+    while stepper.status == "running":
+        stepper.step()
+        steps.append((stepper.t, stepper.y))
+    if stepper.status == "finished":
+        grid, times = _with_nodes(*map(np.array, zip(*steps, strict=True)), atol)
+        limits = {"tcrit": grid[-1:], "hmax": widest if widest < np.inf else 0.0, "mxstep": 10**5}
+        states = integrate.odeint(
+            slope, y0, np.r_[grid[0], times], rtol=rtol, atol=atol, tfirst=True, **limits
+        )
+        return grid, np.array(states[1:].reshape(-1, 3, len(y0)))
     options = {"rtol": rtol, "atol": atol, "max_step": widest, "dense_output": True}
-    run = integrate.solve_ivp(slope, span, y0.copy(), "LSODA", **options)
-    if not run.success:
-        run = integrate.solve_ivp(slope, span, y0.copy(), "Radau", **options)
+    run = integrate.solve_ivp(slope, span, y0.copy(), "Radau", **options)
     if not run.success:
         return np.array(span, float), np.full((1, 3, len(y0)), np.nan)
-    is_idle = np.all(1e-3 * atol >= np.abs(np.diff(run.y)).T, axis=1)
-    cuts = np.ceil(np.abs(np.diff(run.t) / (span[1] - span[0])) * LEAST_STEPS * is_idle)
+    grid, times = _with_nodes(run.t, run.y.T, atol)
+    return grid, np.array(run.sol(times).T.reshape(-1, 3, len(y0)), order="C")
+
+
+def _with_nodes(edges: Any, states: Any, atol: Any) -> tuple[Any, Any]:
+    """The edges with the idle steps cut up, and the times of their Radau nodes."""
+    is_idle = np.all(1e-3 * atol >= np.abs(np.diff(states, axis=0)), axis=1)
+    cuts = np.ceil(np.abs(np.diff(edges) / (edges[-1] - edges[0])) * LEAST_STEPS * is_idle)
     numbers = np.r_[0, np.cumsum(np.maximum(cuts, 1))]
-    grid = np.interp(np.arange(numbers[-1] + 1), numbers, run.t)
+    grid = np.interp(np.arange(numbers[-1] + 1), numbers, edges)
     times = grid[:-1, None] + np.diff(grid)[:, None] * tableaus.RADAU[0]
-    return grid, np.array(run.sol(times.ravel()).T.reshape(-1, 3, len(y0)), order="C")
+    times[:, -1] = grid[1:]
+    return grid, times.ravel()
 
 
 @definition()

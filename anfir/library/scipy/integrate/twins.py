@@ -24,6 +24,7 @@ from anfir.library.scipy.integrate.switches import NO_SWITCH, across, with_switc
 IDLE_ERROR = 1e-8  # of a step whose size the tolerance has not limited
 LEAST_STEPS = 256  # over the whole span, at that error
 _MOST_CUTS = 100_000
+_MOST_WITHOUT_LAPACK = 24  # rows of a matrix
 
 
 @definition()
@@ -113,7 +114,25 @@ def _newton_matrix(f: Any, times: Any, stages: Any, weights: Any) -> Any:
         jacobian = jacobian_of(lambda y, t=times[j]: f(t, y.copy()))(stages[j])
         for i in range(count):
             matrix[i * size : (i + 1) * size, j * size : (j + 1) * size] -= weights[i, j] * jacobian
-    return np.linalg.inv(matrix)
+    return _small_inverse(matrix) if len(matrix) <= _MOST_WITHOUT_LAPACK else np.linalg.inv(matrix)
+
+
+@definition()
+def _small_inverse(matrix: Any) -> Any:
+    """By Gauss-Jordan elimination with row pivoting, in less time than it takes to call NumPy."""
+    size = len(matrix)
+    both = np.zeros((size, 2 * size))
+    both[:, :size], both[:, size:] = matrix, np.eye(size)
+    for k in range(size):
+        best = k
+        for i in range(k + 1, size):
+            best = i if abs(both[i, k]) > abs(both[best, k]) else best
+        pivot = both[best] / both[best, k]
+        both[best] = both[k]
+        for i in range(size):
+            both[i] -= both[i, k] * pivot
+        both[k] = pivot
+    return both[:, size:].copy()
 
 
 @definition()
