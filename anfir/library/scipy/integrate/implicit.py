@@ -39,7 +39,8 @@ def _radau_stages(acts: bool, user: Any, problem: Any) -> Any:
         stepper.step()
         steps.append((stepper.t, stepper.y))
     if stepper.status == "finished":
-        grid, times = _with_nodes(*map(np.array, zip(*steps, strict=True)), atol)
+        edges, values = map(np.array, zip(*steps, strict=True))
+        grid, times = _with_nodes(edges, values, atol)
         limits = {"tcrit": grid[-1:], "hmax": widest if widest < np.inf else 0.0, "mxstep": 10**5}
         states = integrate.odeint(
             slope, y0, np.r_[grid[0], times], rtol=rtol, atol=atol, tfirst=True, **limits
