@@ -131,9 +131,10 @@ def _power(node: CNode, z: Node, w: Node) -> Any:
     return _by_formula(formulas.power, node, z, w)
 
 
-def _store(node: CNode, ref: Node, value: Node) -> None:
+def _store(node: CNode, ref: Node, value: Node, *mask: Node) -> None:
+    assert isinstance(node.prim, ops.Primitive)
     for part in (ops.real, ops.imag):
-        ops.store(part(ref), part(value))
+        node.prim(part(ref), part(value), *mask)
 
 
 def _each(prims: Sequence[ops.Primitive], split: Split) -> dict[object, Split]:
@@ -145,6 +146,7 @@ _FORMULAS += " equal not_equal isfinite isinf isnan"
 _SPLITS: dict[object, Split] = {
     **_each([ops.add, ops.subtract, ops.negative, ops.select, ops.copy], _on_each_part),
     **_each([ops.reduce_sum, ops.sum_cotangents, ops.scan_sum, differentiated_as], _on_each_part),
+    **_each([ops.roll, ops.compress, ops.expand], _on_each_part),
     **{x: functools.partial(_bilinear, x) for x in (ops.matmul, matmul_stacks)},
     **{
         ops.PRIMITIVES[name]: functools.partial(_by_formula, getattr(formulas, name))
@@ -153,5 +155,5 @@ _SPLITS: dict[object, Split] = {
     ops.scale: functools.partial(_bilinear, ops.multiply),  # zero times inf is then a visible NaN
     ops.cast: _cast,
     ops.power: _power,
-    ops.store: _store,
+    **_each([ops.store, ops.store_where], _store),
 }

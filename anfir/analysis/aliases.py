@@ -178,6 +178,14 @@ class Aliases:
                     _unify(self[target].fields.setdefault(field, self[held]), self[held])
 
 
+def visible_memory(root: FuncGraph, aliases: Aliases) -> set[Memory]:
+    """The memory that Python can see during the call, or after an exception."""
+    outward = (ops.publish, ops.python, ops.shared_array)
+    shown = (x for n in statements(root) if n.prim in outward for x in (n, *n.operands))
+    found = (aliases[x] for x in (*root.arguments, *shown) if has_memory(x))
+    return reachable(found, Memory._held)
+
+
 def frozen_memory(node: CNode) -> Node:
     """The buffer or list that must never be written, if this call is to be `frozen`."""
     return ops.accessed(node) if isinstance(node.prim, ops.Read) else node

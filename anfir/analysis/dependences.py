@@ -18,7 +18,7 @@ from anfir import ops
 from anfir.analysis.affine import NOTHING, Affine, Assumed, Assumptions, LoopForms
 from anfir.analysis.aliases import Aliases, Memory, has_memory
 from anfir.analysis.reachability import reachable
-from anfir.analysis.structure import called_function
+from anfir.analysis.structure import called_function, raises
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.types import Ref
 from anfir.ops.attributes import REPEATING
@@ -58,11 +58,6 @@ class Conflict:
     distance: int | None = None  # if it is fixed: the trip of `second` minus that of `first`
 
 
-def raises(region: FuncGraph) -> bool:
-    """Whether it ends the call. What it does on the way is then no concern of later trips."""
-    return any(node.prim is ops.raise_ for node in region.order)
-
-
 class Dependences:
     """Of a loop in a closed, typed graph. `conflicts` has each pair that may touch one element."""
 
@@ -88,6 +83,12 @@ class Dependences:
         )
         return list(filter(None, itertools.starmap(self._conflict, pairs)))
 
+    @functools.cached_property
+    def sums(self) -> set[Memory]:
+        """The memory that the loop only accumulates into, which it may do in any order."""
+        others = (x for x in self.accesses if x.node.prim is not ops.accumulate or not x.array)
+        return {x.memory for x in self.accesses}.difference(x.memory for x in others)
+
     # Accesses
 
     def _accesses(self, node: CNode, top: CNode, loops: Sequence[ops.Loop]) -> Iterator[Access]:
@@ -107,7 +108,7 @@ class Dependences:
                     yield Access(node, top, memory, array, indices, memory in written, loops)
         elif node.effect_info.load or node.effect_info.memory or isinstance(node.prim, ops.Read):
             at: Sequence[Node] = node.operands[1:] if node.prim is ops.get else ()
-            at = ops.BufferWrite(node).indices if node.prim is ops.set_ else at
+            at = ops.BufferWrite(node).indices if node.prim in (ops.set_, ops.accumulate) else at
             for k, x in used:
                 is_write = node.effect_info.memory and (
                     k == 0 or not isinstance(node.prim, ops.Write)

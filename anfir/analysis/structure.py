@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
+from anfir.ir.traits import Trait
+from anfir.ir.types import Tensor, has_few_elements, is_tiny
+from anfir.ops.elementwise import has_scalar_form
 
 
 def called_function(node: CNode) -> FuncGraph | None:
@@ -47,6 +50,33 @@ def with_regions(nodes: Iterable[CNode]) -> Iterator[CNode]:
         yield node
         for region in node.subgraphs if node.prim else ():
             yield from with_regions(region.order)
+
+
+def raises(region: FuncGraph) -> bool:
+    """Whether it ends the call. What it does on the way is then no concern of later trips."""
+    return any(node.prim is ops.raise_ for node in region.order)
+
+
+def is_light(graph: FuncGraph) -> bool:
+    """Whether it only computes on numbers and tiny arrays, and reads and writes their buffers."""
+    return raises(graph) or all(map(_is_light, graph.order[:-1]))
+
+
+def _is_light(node: CNode) -> bool:
+    prim, effect = node.prim, node.effect_info
+    if prim in (ops.cond, ops.loop):
+        return all(map(is_light, node.subgraphs))
+    if node.subgraphs or effect.io or effect.back_mem or isinstance(prim, ops.Applies):
+        return False
+    if (effect.memory or effect.load) and not (
+        isinstance(prim, ops.Read) or ops.BufferWrite.of(node)
+    ):
+        return False
+    if isinstance(prim, ops.Elementwise) and not has_scalar_form(node):
+        return False
+    if node.has(Trait.ALLOCATES) and not has_few_elements(node.type):
+        return False
+    return all(type(x.type) is not Tensor or is_tiny(x.type) for x in (node, *node.operands))
 
 
 def item_sources(whole: CNode, position: int) -> list[Node]:

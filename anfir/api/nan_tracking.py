@@ -71,7 +71,7 @@ class _Watcher:
     def __call__(self, node: CNode, *operands: Any) -> Any:
         prim = node.prim
         assert isinstance(prim, ops.Primitive)
-        if prim in (ops.store, ops.set_, ops.scatter_add):
+        if ops.BufferWrite.of(node):
             buffer, value, *indices = operands
             if _has_nan(value):
                 operands = buffer, _tagged(value, self._tag(node, True)), *indices

@@ -13,6 +13,7 @@ from anfir import loading
 from anfir.ir import types
 from anfir.ir.constants import PLAIN_NAME, WELL_KNOWN, Named, float_from_bits
 from anfir.ir.dump import RESERVED
+from anfir.ir.extents import SPELLING
 from anfir.ir.nodes import OPERATORS, FuncGraph
 from anfir.ir.types import DType, Size, Type
 
@@ -121,9 +122,13 @@ class Line:
         )
 
     def _size(self) -> Size:
+        if named := SPELLING.match(self.text, self.column):
+            self._end = named.end()
+            self.take()
+            return named[0]
         if self.token.isdecimal() and self.token.isascii() and len(self.token) < 20:
             return int(self.take())
-        return None if self.accept("?") else self.expect_kind("word", "an extent")
+        return None if self.accept("?") else self.expected("an extent")
 
     def type(self) -> Type:
         if self.token in _SIMPLE_TYPES:

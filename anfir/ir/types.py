@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
-# A constant, the name of an extent of the entry's arguments, or None for "known at run time".
+# A constant, a sum of the arguments' named extents (`extents.py`), or None for "known at run time".
 Size: TypeAlias = int | str | None
 
 

@@ -61,11 +61,13 @@ from anfir.ops.factorisations import decompose, factor, lapack_fails, pseudo_inv
 from anfir.ops.fourier import fft, fourier
 from anfir.ops.gaps import are_distinct
 from anfir.ops.indexed import gather, scatter_add
+from anfir.ops.masks import compress, expand, store_where
 from anfir.ops.matrix_products import matmul, matmul_add, matmul_stacks
 from anfir.ops.memory import (
     Holds,
     Read,
     Write,
+    accumulate,
     as_ref,
     empty,
     filler,
@@ -92,6 +94,7 @@ from anfir.ops.positions import argmax, argmin, argsort, nonzero, permute, sort
 from anfir.ops.reductions import Reduction, reduce_max, reduce_min, reduce_sum, sum_cotangents
 from anfir.ops.rereading import rereads
 from anfir.ops.retries import may_hold_nan, retried, retry
+from anfir.ops.rolls import roll
 from anfir.ops.scaling import (
     Scaling,
     as_pole,
@@ -238,6 +241,7 @@ __all__ = [
     "absolute",
     "absolute_from_right",
     "accessed",
+    "accumulate",
     "add",
     "add_overflows",
     "arccos",
@@ -265,6 +269,7 @@ __all__ = [
     "cbrt",
     "ceil",
     "check",
+    "compress",
     "cond",
     "conjugate",
     "constant",
@@ -288,6 +293,7 @@ __all__ = [
     "erfc",
     "exp",
     "exp2",
+    "expand",
     "expand_dims",
     "expm1",
     "exponent",
@@ -380,6 +386,7 @@ __all__ = [
     "retry",
     "right_shift",
     "rint",
+    "roll",
     "round_decimal",
     "rows_append",
     "rows_get",
@@ -409,6 +416,7 @@ __all__ = [
     "squeeze",
     "stop_gradient",
     "store",
+    "store_where",
     "stride_code",
     "subtract",
     "subtract_overflows",

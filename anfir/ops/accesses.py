@@ -4,7 +4,8 @@ from anfir.ir import CNode, Node
 from anfir.ops.builder import dim
 from anfir.ops.call_views import CallView, Constant, Operand, Operands
 from anfir.ops.indexed import scatter_add
-from anfir.ops.memory import get, load, rows_append, rows_get, rows_set, set_, store
+from anfir.ops.masks import store_where
+from anfir.ops.memory import accumulate, get, load, rows_append, rows_get, rows_set, set_, store
 from anfir.ops.transforms import grad_into
 
 
@@ -22,10 +23,10 @@ class BufferRead(CallView):
 
 
 class BufferWrite(CallView):
-    """A `store`, which has no indices, a `set` or a `scatter_add`."""
+    """A write to a buffer. A `store` has no indices, and a `store_where` has its mask for them."""
 
     __slots__ = ()
-    operators = store, set_, scatter_add
+    operators = store, set_, scatter_add, store_where, accumulate
     buffer, value, indices = Operand(0), Operand(1), Operands(2)
 
 

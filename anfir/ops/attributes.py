@@ -59,8 +59,8 @@ HEARS_SIGNALS = Flag("hears_signals", _calls("try"))
 
 # Derivatives
 
-# The call saves values for a backward pass.
-TAPE = Flag("tape", _calls("rows_append"))
+# The call saves values for a backward pass, or makes the list in which a loop saves them.
+TAPE = Flag("tape", _calls("rows_append", "rows_new"))
 # True: a gradient runs the call again instead of taping it. False: it must tape after all.
 CHECKPOINT = Attribute("checkpoint", bool, lambda node: node.prim is None)
 # The job that runs the transform again after a NaN. IR text has only its name.

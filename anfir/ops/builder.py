@@ -9,8 +9,18 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from anfir.ir import CNode, FuncGraph, Node, NodeDebugInfo, Operator, ValueNode, tuple_getitem
+from anfir.ir import (
+    CNode,
+    FuncGraph,
+    Node,
+    NodeDebugInfo,
+    Operator,
+    Parameter,
+    ValueNode,
+    tuple_getitem,
+)
 from anfir.ir.attributes import NO_ATTRS, Attrs
+from anfir.ir.extents import Sum, spelled, terms_of
 from anfir.ir.traits import Trait
 from anfir.ir.types import INT, Numeric, Size, Tuple, Type
 from anfir.ir.visitor import insertion
@@ -18,6 +28,7 @@ from anfir.ops.attributes import FROZEN
 
 # A node that holds an extent, or another array and the axis of it that has that extent.
 SizeOrigin: TypeAlias = Node | tuple[Node, int]
+_MAX_TERMS = 64  # of the arithmetic that is followed to name an extent
 
 
 class Foldable(Operator):
@@ -68,7 +79,30 @@ def static_size(node: Node) -> Size:
     """What a type can say of the extent that `node` holds."""
     if isinstance(node, CNode) and node.prim is dim:
         return node.operands[0].numeric.shape[int(node.operands[1].value)]
-    return int(node.value) if isinstance(node, ValueNode) else None
+    if isinstance(node, ValueNode):
+        return int(node.value)
+    return spelled(as_sum(node) or Sum())
+
+
+def as_sum(size: Node) -> Sum | None:
+    """An int in terms of the inputs' named extents, if it evidently is such a sum."""
+    total, work = Sum(), [(size, 1)]
+    for node, factor in work:
+        name = node.prim.name if isinstance(node, CNode) and node.prim else ""
+        if node.type != INT or len(work) > _MAX_TERMS or abs(factor) > _MAX_TERMS:
+            return None
+        if not isinstance(node, CNode) or node.prim is dim:
+            if isinstance(node, Parameter) or (known := static_size(node)) is None:
+                return None
+            total.update({name: k * factor for name, k in terms_of(known).items()})
+        elif name in ("add", "subtract"):
+            work += zip(node.operands, (factor, factor if name == "add" else -factor), strict=True)
+        elif name == "multiply" and any(x.func_graph is None for x in node.operands):
+            scale, other = sorted(node.operands, key=lambda x: x.func_graph is not None)
+            work.append((other, factor * int(scale.value)))
+        else:
+            return None
+    return total
 
 
 def _constant_key(value: object) -> Hashable:
@@ -222,10 +256,17 @@ class Builder:
         return found
 
     def size(self, array: Node, axis: int) -> Node:
+        name = array.numeric.shape[axis]
+        if isinstance(name, str) and (known := self.lookup(name)):
+            return known
         origin = self.size_origin(array, axis)
         if isinstance(origin, Node):
-            return self.node(origin)
-        return self._append(dim, (origin[0], self.constant(origin[1])), True, NO_ATTRS)
+            size = self.node(origin)
+        else:
+            size = self._append(dim, (origin[0], self.constant(origin[1])), True, NO_ATTRS)
+        if isinstance(name, str) and isinstance(size, CNode) and size.func_graph in self._scopes:
+            self.remember(name, size)
+        return size
 
 
 def constant(value: object) -> Node:

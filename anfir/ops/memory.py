@@ -208,6 +208,21 @@ class _Set(Write):
         ref[indices] = value
 
 
+class _Accumulate(Write):
+    """`accumulate(ref, value, *indices)` adds a number to one element, or a value to them all.
+
+    It makes up a derivative, so the calls on one buffer may be made in any order.
+    """
+
+    traits = Trait.TRANSIENT
+
+    def infer(self, *operands: Node) -> Type:
+        return (store if operands[1].numeric.ndim else set_).infer(*operands)
+
+    def evaluate(self, ref: Any, value: Any, *indices: int) -> None:
+        ref[indices] += value
+
+
 def _ref(node: Node) -> Ref:
     if not isinstance(node.type, Ref):
         raise TypeError(f"expected a reference, not {node.type}")
@@ -246,6 +261,7 @@ new, empty, zeros_like = _New("new"), _Empty("empty"), _ZerosLike("zeros_like")
 new_like, as_ref = _NewLike("new_like"), _AsRef("as_ref")
 load, store, get, set_ = _Load("Load"), _Store("store"), _Get("get"), _Set("set")
 overlaps, undefined = _Overlaps("overlaps"), _Undefined("undefined")
+accumulate = _Accumulate("accumulate")
 
 
 def filler(type_: Type) -> Node:

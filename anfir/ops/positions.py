@@ -32,7 +32,7 @@ class _Position(Primitive):
 class _Nonzero(Primitive):
     """The coordinates of the true elements: one row for each axis."""
 
-    samples = ("matrix[matrix > 0]",)
+    samples = ("np.nonzero(matrix > 0)",)
 
     def infer(self, x: Node) -> Type:
         return Tensor(INT.dtype, (x.numeric.ndim, None))

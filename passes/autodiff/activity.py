@@ -64,8 +64,7 @@ class Activity:
                 reaches[whole].append(node)
         elif prim in (ops.new_like, ops.grad_into):
             reaches[self.key(node.operands[0])].append(self.key(node))
-        elif prim in (ops.store, ops.set_, ops.scatter_add):
-            write = ops.BufferWrite(node)
+        elif write := ops.BufferWrite.of(node):
             reaches[write.value].append(self.key(write.buffer))
         elif (
             isinstance(prim, ops.Primitive) and prim is not ops.zeros_like and is_inexact(node.type)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from anfir import ops
-from anfir.analysis.aliases import row_fields
-from anfir.analysis.structure import callee_of
+from anfir.analysis.aliases import Memory, base_of, row_fields
+from anfir.analysis.structure import callee_of, regions, with_regions
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -16,13 +16,16 @@ from anfir.ir import (
     TraceGuard,
     TraceIterator,
     TraceTrasformK,
+    ValueNode,
     tuple_getitem,
 )
+from anfir.ir.clone import clone_graphs
 from anfir.ir.types import INT, Tuple, is_complex
 from anfir.ops.base import Extent, Leaf, evaluated
 from anfir.passes.autodiff import checkpoints, custom, shards
 from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
 from anfir.passes.autodiff.cotangents import Cotangents
+from anfir.passes.autodiff.replays import put_replay_first
 from anfir.passes.autodiff.residuals import BranchScope, LoopScope, Scope
 from anfir.passes.wrappers import as_value, zeros
 
@@ -31,6 +34,8 @@ class ReverseSweep(Backward):
     def __init__(self, program: Program, scope: Scope, tapes: Sequence[Node]) -> None:
         super().__init__(program, scope, tapes)
         self._templates = FuncGraph()
+        self._trip: set[FuncGraph] = set()  # the regions of the innermost loop that is replayed
+        self._written_by_trips: set[Memory] = set()  # the outer memory that this loop writes
 
     def sweep(self, graph: FuncGraph) -> None:
         builder = ops.current_builder()
@@ -62,6 +67,8 @@ class ReverseSweep(Backward):
             assert isinstance(node.type, Tuple)
             has_arrived = any(self.arrived(node, k) for k in range(len(node.type.items)))
             return _CONTROL[node.prim] if has_arrived else None
+        if node in self.program.replayed:
+            return ReverseSweep._replayed_loop
         if node.subgraphs:
             is_active = not self.program.activity.graphs.isdisjoint(node.subgraphs)
             return _CONTROL[node.prim] if is_active else None
@@ -115,6 +122,8 @@ class ReverseSweep(Backward):
         shadow, cotangent = self.shadow(buffer), self.cotangents.sums[node]
         if self.program.activity.aliases.may_repeat(buffer):
             _add_in_turn(shadow, ops.new(cotangent))
+        elif self._is_shared_by_trips(buffer):
+            ops.accumulate(shadow, cotangent)
         else:
             ops.store(shadow, ops.add(ops.load(shadow), cotangent))
 
@@ -124,10 +133,32 @@ class ReverseSweep(Backward):
         self.add(value, ops.load(shadow))
         ops.store(shadow, zeros(value.numeric, ops.shape(shadow), self._zero_in(node)))
 
+    def _store_where(self, node: CNode) -> None:
+        ref, value, mask = node.operands
+        shadow, chosen = self.shadow(ref), self.residuals.value(mask)
+        self.add(value, ops.select(chosen, ops.load(shadow), self.program.rules.zero_for(value)))
+        cleared = zeros(value.numeric, ops.shape(shadow), self._zero_in(node))
+        ops.store_where(shadow, cleared, chosen)
+
     def _get(self, node: CNode) -> None:
         read = ops.BufferRead(node)
         shadow, at = self.shadow(read.buffer), self.residuals.values(read.indices)
-        ops.set_(shadow, ops.add(ops.get(shadow, *at), self.cotangents.sums[node]), *at)
+        if self._is_shared_by_trips(read.buffer):
+            ops.accumulate(shadow, self.cotangents.sums[node], *at)
+        else:
+            ops.set_(shadow, ops.add(ops.get(shadow, *at), self.cotangents.sums[node]), *at)
+
+    def _is_shared_by_trips(self, buffer: Node) -> bool:
+        """Whether the trips of a replayed loop add to its shadow, and do nothing else to it."""
+        if not self._trip or base_of(buffer).func_graph in self._trip or is_complex(buffer.type):
+            return False
+        aliases = self.program.activity.aliases
+        return not aliases.may_repeat(buffer) and aliases[buffer] not in self._written_by_trips
+
+    def _accumulate(self, node: CNode) -> None:
+        write = ops.BufferWrite(node)
+        shadow, at = self.shadow(write.buffer), self.residuals.values(write.indices)
+        self.add(write.value, ops.get(shadow, *at) if at else ops.read(shadow))
 
     def _set(self, node: CNode) -> None:
         ref, value, *indices = node.operands
@@ -227,6 +258,44 @@ class ReverseSweep(Backward):
         for k, cotangent in zip(varying, results, strict=False):
             self.add(loop.initial_values[k], cotangent)
 
+    def _replayed_loop(self, node: CNode) -> None:
+        """See Note [Replayed trips]. Every carried cotangent is the same on all trips."""
+        builder, loop, edits = ops.current_builder(), ops.Loop(node), self.program.edits
+        body, carried = loop.body, loop.carried
+        seeds = {
+            k: self.result_cotangent(node, k, carried[k]) for k in self.program.varying(carried)
+        }
+        trips, own, aliases = (
+            self.residuals.value(loop.trip_count),
+            regions(body),
+            self.program.activity.aliases,
+        )
+        node.set_input(1, ValueNode(clone_graphs(own)[body]))
+        graph, last = backward_graph(body), ops.subtract(trips, 1)
+        self.residuals.scopes[body] = Scope(body, graph)
+        around = self.function, self.cotangents, self._trip, self._written_by_trips
+        self.function, self.cotangents, self._trip = body, Cotangents(body), set(own)
+        writes = filter(None, map(ops.BufferWrite.of, with_regions(body.order)))
+        outer_writes = (x.buffer for x in writes if base_of(x.buffer).func_graph not in own)
+        self._written_by_trips = {aliases[x] for x in outer_writes if x in self.program.shadows}
+        steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
+        with builder.region(graph):
+            counter = ops.subtract(last, steps) if self._written_by_trips else steps
+            for k, cotangent in seeds.items():
+                self.add(body.results[1 + k], cotangent)
+            self.sweep(body)
+            reached = self.cotangents.outer_nodes()
+            sums = [ops.add(sensitivity(graph, x), self.cotangents.sums[x]) for x in reached]
+            graph.set_results([ops.constant(True), *sums])
+        self.function, self.cotangents, self._trip, self._written_by_trips = around
+        for region in own:
+            edits.apply(region)
+        put_replay_first(body, counter, graph, self.residuals.value)
+        results = builder.items(ops.loop(graph, trips, *map(self.total, reached)))
+        self.cotangents.sums.update(zip(reached, results, strict=True))
+        for k, cotangent in seeds.items():
+            self.add(loop.initial_values[k], cotangent)
+
     def _call(self, node: CNode) -> None:
         node.inputs = (*node.inputs, *self.tapes)
         node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))
@@ -245,8 +314,10 @@ def _add_in_turn(target: Node, source: Node, at: Sequence[Node] = ()) -> list[No
 _MEMORY: dict[Any, Callable[[ReverseSweep, CNode], None]] = {
     ops.load: ReverseSweep._load,
     ops.store: ReverseSweep._store,
+    ops.store_where: ReverseSweep._store_where,
     ops.get: ReverseSweep._get,
     ops.set_: ReverseSweep._set,
+    ops.accumulate: ReverseSweep._accumulate,
     ops.gather: ReverseSweep._gather,
     ops.scatter_add: ReverseSweep._scatter_add,
     ops.rows_get: ReverseSweep._rows_get,

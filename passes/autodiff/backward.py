@@ -48,6 +48,7 @@ class Program:
     edits: ForwardEdits
     backward_graphs: dict[FuncGraph, FuncGraph]  # for the functions that were not inlined
     checkpoints: dict[CNode, Checkpoint]
+    replayed: set[CNode]  # loops. See Note [Replayed trips]
     unique_ids: Iterator[int] = attrs.Factory(itertools.count)
 
     def varying(self, nodes: Sequence[Node]) -> list[int]:

@@ -55,6 +55,8 @@ AT_POLES = ops.scale_at_pole, ops.nan_at_pole  # in derivative code that may nee
 _KEEP_SIGNS = (
     ops.add,
     ops.scan_sum,
+    ops.roll,
+    ops.expand,
     ops.cast,
     ops.ldexp,
     ops.permute,
@@ -250,6 +252,8 @@ class Rules:
         if prim is ops.select:
             sides = (cotangent, UNUSED) if position == 1 else (UNUSED, cotangent)
             return Term(ops.select, (operands[0], *sides))
+        if prim is ops.compress:
+            return ops.expand(cotangent, operands[1], UNUSED)
         if plain.prim is ops.sum_to:
             return _sum_to_shape_of(operands[0], cotangent)
         return plain if Trait.VIEW in prim.traits or prim in _KEEP_SIGNS else plain - UNUSED

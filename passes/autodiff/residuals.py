@@ -57,9 +57,9 @@ class ForwardEdits:
 
     def apply(self, graph: FuncGraph) -> None:
         results, order = graph.results, graph.order[:-1]
-        middle = [x for n in order for x in (*self.before.get(n, ()), n, *self.after.get(n, ()))]
-        graph.order = [*self.first[graph], *middle, *self.last[graph]]
-        graph.set_results([*results, *self.results[graph]])
+        middle = [x for n in order for x in (*self.before.pop(n, ()), n, *self.after.pop(n, ()))]
+        graph.order = [*self.first.pop(graph, ()), *middle, *self.last.pop(graph, ())]
+        graph.set_results([*results, *self.results.pop(graph, ())])
 
 
 @attrs.define
@@ -126,7 +126,7 @@ class LoopScope(Scope):
     loop: ops.Loop
     function: FuncGraph
     tape: Tape = attrs.Factory(Tape)
-    rows: Node | None = None  # `rows` and `first_row` are nodes of the forward graph
+    rows: CNode | None = None  # `rows` and `first_row` are nodes of the forward graph
     first_row: Node | None = None
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
@@ -135,6 +135,7 @@ class LoopScope(Scope):
             assert outer is not None
             function = self.function
             self.rows = edits.make(edits.first[function], function, ops.rows_new, self.tape.type)
+            TAPE.mark(self.rows)
             self.first_row = ValueNode(0)
             if outer is not function:
                 self.first_row = edits.make(

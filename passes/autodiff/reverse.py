@@ -35,6 +35,7 @@ views that overlap have shadows that overlap, and aliasing needs no further anal
 Invariant: the forward graph computes what the function did, with the same effects. The backward
 graph never reads memory that the function may have overwritten, and never consumes a tape.
 
+A loop of independent trips has no tape: see Note [Replayed trips].
 For a zero that meets an infinite slope, see Note [Zeros and poles].
 """
 
@@ -73,6 +74,7 @@ from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkp
 from anfir.passes.autodiff.grad_into import drop_grad_into, move_grad_into_to_values
 from anfir.passes.autodiff.lost_gradients import require_none_lost
 from anfir.passes.autodiff.poles import Rules
+from anfir.passes.autodiff.replays import replayed_loops
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
 
@@ -99,6 +101,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
     activity = Activity(root, [*wrt, *markers])
     require_none_lost(root, activity, root.results[:1])
     rules = Rules(root, activity)
+    loops = replayed_loops(root, functions(root), activity)
     shadows = Shadows(root, activity, rules)
     checkpoints = detach_checkpoints(root, activity, shadows)
     replayed = [checkpoint.function for checkpoint in checkpoints.values()]
@@ -118,6 +121,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
         edits,
         {f: backward_graph(f) for f in callees},
         checkpoints,
+        loops,
     )
     for callee in callees:
         _reverse_function(program, callee, tapes)

@@ -18,8 +18,13 @@ from anfir.passes.fusion.axes import (
 )
 
 MAX_SEGMENT = 400  # nodes; LLVM's time grows faster than the size of a loop body
+MAX_RECOMPUTED = 12  # steps that cost less to repeat than their result does to store and load
 Slot = tuple[int, int]
 Reads = Callable[[CNode], dict[Node, Access]]
+
+
+def cost_to_repeat(step: CNode) -> int:
+    return 4 if step.is_costly else 1
 
 
 class Schedule:

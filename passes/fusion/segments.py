@@ -43,25 +43,27 @@ from anfir.passes.fusion.axes import (
     reads,
     real_axes,
 )
+from anfir.passes.fusion.halos import lower_rolls
+from anfir.passes.fusion.masks import lower_masks
 from anfir.passes.fusion.matmul_forms import lower_products
 from anfir.passes.fusion.ownership import owns_its_memory
-from anfir.passes.fusion.schedule import Schedule, Slot, connected
-
-MAX_RECOMPUTED = 12  # steps that cost less to repeat than their result does to store and load
+from anfir.passes.fusion.positions import lower_positions
+from anfir.passes.fusion.schedule import MAX_RECOMPUTED, Schedule, Slot, connected, cost_to_repeat
+from anfir.passes.fusion.sinking import Sinking
 
 
 @on_statements
 def fuse(root: FuncGraph) -> bool:
     """Gather array operations into segments, each one pass over memory."""
-    changed = False
+    if changed := lower_masks(root) | lower_rolls(root):
+        remove_dead_code(root)
     own = [function for function in functions(root) if not SEGMENT.of(function)]
     with GraphManager(root) as manager:
+        sinking = Sinking(manager, _plain_views(own), functools.cache(lambda: Aliases(root)))
         for graph in (graph for function in own for graph in regions(function)):
-            changed |= lower_products(graph, manager)
+            changed |= sinking.run(graph) | lower_products(graph, manager) | lower_positions(graph)
         detect_effects(root)
-        free = free_variables(root)
-        plain = {view for function in own for view in _plain_views(function)}
-        aliases = Aliases(root)
+        free, plain, aliases = free_variables(root), _plain_views(own), Aliases(root)
         for graph in (graph for function in own for graph in regions(function)):
             changed |= _Fuser(graph, manager, free, plain, aliases).run()
     if changed:
@@ -69,12 +71,16 @@ def fuse(root: FuncGraph) -> bool:
     return changed
 
 
-def _plain_views(function: FuncGraph) -> Iterator[CNode]:
+def _plain_views(own: list[FuncGraph]) -> set[CNode]:
+    return {view for function in own for view in _plain_views_in(function)}
+
+
+def _plain_views_in(function: FuncGraph) -> Iterator[CNode]:
     """A broadcast is not plain if only run time can tell whether it stretches an axis."""
     sizes = ops.Builder(function)
 
     def origin(array: Node, axis: int) -> object:
-        found = sizes.size_origin(array, axis)
+        found = array.numeric.shape[axis] or sizes.size_origin(array, axis)
         if isinstance(found, Node) and (dim := ops.Dim.of(found)):
             return origin(dim.array, dim.axis)
         return found.value if isinstance(found, ValueNode) else found
@@ -236,7 +242,7 @@ class _Fuser:
             each = self._reads(node).values()
             if all(read.base in costs if read.is_whole else None in read.axes for read in each):
                 bases = {read.base for read in each if read.is_whole}
-                own = 4 if node.is_costly else 1
+                own = cost_to_repeat(node)
                 if (cost := own + max((costs[x] for x in bases), default=0)) <= MAX_RECOMPUTED:
                     costs[node] = cost
         result: list[CNode] = []

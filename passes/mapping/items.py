@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.analysis.structure import is_light, regions
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
 from anfir.ir.types import Rows
 from anfir.passes.mapping import trips
 from anfir.passes.mapping.batching import batched
 from anfir.passes.wrappers import call, function_of, types, written_parameters
+
+_MAX_INLINED = 300  # statements
 
 
 def map_items(node: CNode) -> FuncGraph:
@@ -31,7 +34,14 @@ def loop_over_items(node: CNode) -> FuncGraph:
             for stack, result in zip(given, results, strict=False):
                 trips.fill_slot(stack, i, result)
 
-        trips.for_each_trip(count, [*stacks, *arguments], trip, not has_effects(function))
+        # A short, light body stays an ordinary loop, which can have lanes as well as threads.
+        is_short = sum(len(graph.order) for graph in regions(function)) <= _MAX_INLINED
+        is_plain = (
+            is_short and is_light(function) and not any(isinstance(x.type, Rows) for x in stacks)
+        )
+        trips.for_each_trip(
+            count, [*stacks, *arguments], trip, not (is_plain or has_effects(function))
+        )
         return [ops.load(_stacked(x, count) if isinstance(x.type, Rows) else x) for x in stacks]
 
     return function_of(types(vmap.passed), in_a_loop)

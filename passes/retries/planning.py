@@ -31,7 +31,16 @@ from anfir.passes.wrappers import (
 )
 
 _DERIVATIVES = ops.j, ops.jvp
-_NO_READS = None, make_tuple, ops.loop, ops.dim, ops.rows_append, ops.store, ops.set_
+_NO_READS = (
+    None,
+    make_tuple,
+    ops.loop,
+    ops.dim,
+    ops.rows_append,
+    ops.store,
+    ops.set_,
+    ops.store_where,
+)
 
 
 def plan_retries(root: FuncGraph, backend: Backend) -> None:

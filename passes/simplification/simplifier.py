@@ -1,5 +1,6 @@
 """One sweep in program order that folds, rewrites, shares, hoists and flattens branches."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -16,7 +17,10 @@ from anfir.ir import (
     NodeDebugInfo,
     TraceGuard,
     TraceOpt,
+    ValueNode,
+    Var,
     make_tuple,
+    match,
     tuple_getitem,
 )
 from anfir.ir.clone import clone_graphs
@@ -35,7 +39,7 @@ from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.find_aliases import freeze
 from anfir.passes.rewriting import Rule, RuleSet
-from anfir.passes.simplification.contents import Contents
+from anfir.passes.simplification.contents import Contents, may_write, written_by_callee
 from anfir.passes.simplification.promote import build_as_values, promote_tiny_arrays
 from anfir.passes.simplification.vectorize import vectorize_loops
 
@@ -66,7 +70,11 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
         if build_as_values(root, aliases):
             changed, aliases = True, Aliases(root)
         changed |= freeze(root, aliases) | promote_tiny_arrays(root, aliases)
-        sweeps = [_Simplifier(function, rules, aliases) for function in functions(root)]
+        written = functools.cache(written_by_callee)
+        sweeps = [
+            _Simplifier(function, rules, aliases, Contents(function, aliases, written))
+            for function in functions(root)
+        ]
         for sweep in sweeps:
             sweep.run()
         changed |= remove_dead_code(root) | any(sweep.changed for sweep in sweeps)
@@ -76,14 +84,16 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
 
 
 class _Simplifier:
-    def __init__(self, function: FuncGraph, rules: RuleSet, aliases: Aliases) -> None:
+    def __init__(
+        self, function: FuncGraph, rules: RuleSet, aliases: Aliases, contents: Contents
+    ) -> None:
         self.function, self.rules = function, rules
         self.builder, self.intervals = ops.Builder(function), Intervals()
         self.changed = self.worth_repeating = False
         self.replaced: dict[Node, Node] = {}
         self.cancelled: set[Node] = set()  # replaced by a rule that had to build nothing
         self.items: dict[tuple[Node, int], Node] = {}  # results known without running a region
-        self.aliases, self.contents = aliases, Contents(aliases)
+        self.aliases, self.contents = aliases, contents
         self.rewriting: list[tuple[CNode, Rule | None]] = []  # whose replacements are being visited
         self.depths = {function: 0}
         self.loop_homes: list[FuncGraph] = []  # the graph around each enclosing loop
@@ -137,8 +147,8 @@ class _Simplifier:
     def _keep_compound(self, node: CNode) -> None:
         self._keep(node)
         self.contents.observe()
-        if _may_write(node):
-            self.contents.forget()
+        if may_write(node):
+            self.contents.forget_writes_of(node)
 
     def _simpler(self, node: CNode) -> Node | None:
         prim, operands, builder = node.prim, node.operands, self.builder
@@ -283,11 +293,13 @@ class _Simplifier:
         self._settle(node, unchanging)
         self.intervals.note_counter(loop.counter, loop.trip_count)
         self.loop_homes.append(self.builder.graph)
-        if _may_write(node):
-            self.contents.forget()
+        if may_write(node):
+            self.contents.forget_writes_of(node)
         self._region(loop.body)
         self.loop_homes.pop()
         self.worth_repeating |= self._unchanging(loop) != unchanging
+        if _make_counted(loop):
+            self.changed = self.worth_repeating = True
         self._keep_compound(node)
 
     def _unroll(self, loop: ops.Loop) -> None:
@@ -307,6 +319,19 @@ class _Simplifier:
         return [
             start if final in (parameter, start) else None for parameter, start, final in triples
         ]
+
+
+def _make_counted(loop: ops.Loop) -> bool:
+    """A loop over a list looks at its length after each trip. Here that has proved to be fixed."""
+    length, counter, rest = Var("length"), Var("counter"), Var("rest")
+    first = match(ops.select(ops.greater(length, 0), ops.FOREVER, 0), loop.trip_count)
+    is_left = ops.less(ops.add(counter, 1), length)
+    then = match(is_left, loop.continues) or match(ops.bitwise_and(rest, is_left), loop.continues)
+    if not (first and then and then[counter] is loop.counter and then[length] is first[length]):
+        return False
+    loop.trip_count = first[length]
+    loop.body.set_result(0, then.get(rest) or ValueNode(True))
+    return True
 
 
 def _is_tied(effect: EffectInfo) -> bool:
@@ -340,11 +365,6 @@ def _is_total(node: CNode) -> bool:
         return False
     arrays = [x.type for x in (node, *node.operands) if isinstance(x.type, Numeric)]
     return all(static_shape(type_) is not None for type_ in arrays)
-
-
-def _may_write(node: CNode) -> bool:
-    """Whether the call may write. An unexpanded gradient writes in its backward pass."""
-    return node.effect_info.memory or node.effect_info.back_mem
 
 
 def _can_speculate(node: CNode) -> bool:

@@ -10,11 +10,11 @@ import attrs
 
 from anfir import ops
 from anfir.analysis.affine import NOTHING, Assumptions
-from anfir.analysis.aliases import Aliases, Memory, has_memory
-from anfir.analysis.dependences import Conflict, Dependences, Test, raises
+from anfir.analysis.aliases import Aliases, Memory, has_memory, visible_memory
+from anfir.analysis.dependences import Conflict, Dependences, Test
 from anfir.analysis.reachability import reachable
-from anfir.analysis.structure import regions
-from anfir.ir import CNode, FuncGraph, Node, statements
+from anfir.analysis.structure import raises, regions
+from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import Scalar, is_complex, is_inexact, is_tiny
 from anfir.ops.attributes import FROZEN
 
@@ -34,11 +34,7 @@ class Program:
 
     @functools.cached_property
     def visible(self) -> set[Memory]:
-        """The memory that the caller can still see after an exception."""
-        outward = (ops.publish, ops.python, ops.shared_array)
-        shown = (x for n in statements(self.root) if n.prim in outward for x in (n, *n.operands))
-        found = (self.aliases[x] for x in (*self.root.arguments, *shown) if has_memory(x))
-        return reachable(found, lambda memory: [x.root for x in memory.fields.values()])
+        return visible_memory(self.root, self.aliases)
 
 
 def running(nodes: Iterable[CNode]) -> Iterator[CNode]:

@@ -8,7 +8,7 @@ import numpy as np
 from anfir import ops
 from anfir.analysis.affine import MAX_NODE, Affine, Assumptions
 from anfir.analysis.dependences import Test
-from anfir.backends.loops.marks import ROUGH
+from anfir.backends.marks import ROUGH
 from anfir.ir import Node
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 from anfir import ops
-from anfir.backends.loops.marks import SCRATCH
+from anfir.backends.marks import OURS, SCRATCH
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -15,6 +15,7 @@ from anfir.ir import (
 )
 from anfir.ir.attributes import Attrs
 from anfir.ir.types import INT, Type, is_tiny, static_shape
+from anfir.ops.attributes import BORROW
 
 
 def loop_over(
@@ -99,3 +100,30 @@ class Buffers:
             ops.store(ops.index(self._buffers[value], value.numeric.ndim, trip), copy)
         else:
             ops.set_(self._buffers[value], copy, trip)
+
+
+class PartialSums:
+    """The first chunk of trips adds to the arrays themselves, and each other to zeros."""
+
+    def __init__(self, arrays: Sequence[Node], chunks: Node) -> None:
+        self._count = ops.maximum(ops.subtract(chunks, 1), 0)
+        room = (ops.empty(x.numeric.dtype, self._count, *ops.shape(x)) for x in arrays)
+        self.stacks = {x: ops.zeros_like(y, -0.0) for x, y in zip(arrays, room, strict=True)}
+
+    def of_chunk(self, number: Node) -> dict[Node, Node]:
+        def own() -> list[Node]:
+            return [ops.index(x, 0, ops.subtract(number, 1)) for x in self.stacks.values()]
+
+        chosen = self.stacks and ops.branch(ops.equal(number, 0), lambda: [*self.stacks], own)
+        return dict(zip(self.stacks, chosen, strict=True))
+
+    def add_up(self) -> None:
+        def add(k: Node) -> list[Node]:
+            for array, stack in self.stacks.items():
+                ops.accumulate(array, part := ops.read(ops.index(stack, 0, k)))
+                if isinstance(part, CNode) and part.prim is ops.load and not is_tiny(part.type):
+                    BORROW.mark(part)
+            return [ops.constant(True)]
+
+        if self.stacks:
+            loop_over(self._count, add, [], [], OURS.on())

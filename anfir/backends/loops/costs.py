@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 import attrs
 
 from anfir import ops
-from anfir.analysis.dependences import raises
+from anfir.analysis.structure import raises
 from anfir.ir import CNode, FuncGraph, Node, make_tuple, tuple_getitem
 from anfir.ir.types import Numeric, Scalar, is_float, is_tiny, static_shape
 
 TYPICAL_TRIPS = 32  # of an inner loop whose count only a run knows
 CALL = 2000
 KERNEL_START, LANES_START = 60, 100
-GATHER, SCATTER = 5, 12  # for each lane
+GATHER, SCATTER, ACROSS_LANES = 5, 12, 1.5  # for each lane
 _DIVISIONS = ops.divide, ops.sqrt
 _FREE = make_tuple, tuple_getitem, ops.dim, ops.undefined, ops.empty, ops.as_ref
 _DELAYS: dict[object, int] = {ops.add: 7, ops.subtract: 7, ops.multiply: 9, ops.select: 6}
@@ -54,7 +54,7 @@ def _each(node: CNode) -> int:
         return 0
     if _is_function(node):
         return 130 if node.prim in (ops.power, ops.arctan2) else 55
-    return 14 if node.is_costly else 1
+    return 14 if node.is_costly else 3 if node.prim in (ops.accumulate, ops.rows_append) else 1
 
 
 def trips(loop: CNode) -> int:

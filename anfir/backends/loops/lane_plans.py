@@ -65,7 +65,8 @@ def plan_lanes(body: Body, machine: Machine) -> LanePlan | Serial:
 class _Planner:
     def __init__(self, body: Body, machine: Machine) -> None:
         self.body, self.machine, self.loop = body, machine, body.loop
-        self.conflicts = body.dependences.conflicts
+        sums = body.dependences.sums
+        self.conflicts = [x for x in body.dependences.conflicts if x.first.memory not in sums]
         self.after = body.successors(self.conflicts)
         self.accesses = {x.node: x for x in body.dependences.accesses}
         self.writers = {x.statement for x in body.dependences.accesses if x.is_write}
@@ -88,7 +89,8 @@ class _Planner:
         unable = {x for x in body.statements if x in body.live and not self._runs_in_lanes(x)}
         found = body.with_users_if_free(unable)
         for conflict in (x for x in self.conflicts if x.is_carried):
-            if (lag := body.dependences.skew(conflict)) is None:
+            has_tape = any(x.prim is ops.rows_append for x in running([conflict.first.statement]))
+            if has_tape or (lag := body.dependences.skew(conflict)) is None:
                 found |= {conflict.first.statement, conflict.second.statement}
             else:
                 inner = conflict.first.statement
@@ -233,9 +235,11 @@ class _Planner:
         """What it costs if the lanes' elements do not lie side by side."""
         node = access.node
         count = costs.elements(ops.BufferWrite(node).value if access.is_write else node)
-        if varying.isdisjoint(node.operands):
-            return 0
+        place = [x for k, x in enumerate(node.operands) if k != 1 or not access.is_write]
+        if varying.isdisjoint(place):  # a sum is then taken across the lanes
+            return count * (node.prim is ops.accumulate) * costs.ACROSS_LANES
         steps = [x and [x.form.factor(counter) for counter in moving] for x in access.indices]
         if steps and steps[-1] in ([1], [-1]) and all(x == [0] for x in steps[:-1]):
             return 0
-        return count * (costs.SCATTER if access.is_write else costs.GATHER)
+        is_sum = node.prim is ops.accumulate
+        return count * (costs.SCATTER if access.is_write and not is_sum else costs.GATHER)

@@ -11,11 +11,11 @@ import numpy as np
 from anfir import ops
 from anfir.backends.loops.bodies import Body
 from anfir.backends.loops.conditions import Conditions
-from anfir.backends.loops.copying import Buffers, Copier, loop_over
+from anfir.backends.loops.copying import Buffers, Copier, PartialSums, loop_over
 from anfir.backends.loops.lane_plans import AFTER, AHEAD, LAST, RECURRENCE, LanePlan
-from anfir.backends.loops.marks import LANES, OURS, RESTORES, SKEW
 from anfir.backends.loops.thread_plans import CHUNK_WORK, ThreadPlan
 from anfir.backends.loops.work import Work, as_float
+from anfir.backends.marks import LANES, OURS, RESTORES, RUNS_ONCE, SKEW
 from anfir.ir import CNode, Node, Parameter
 from anfir.ir.attributes import Attrs
 from anfir.ir.types import INT
@@ -26,7 +26,7 @@ BLOCK = 64  # trips whose values lie on the stack between two stages
 SHARED_BLOCK = 1 << 14  # trips that threads share at a time, if they hand values on
 MAX_CHUNKS = 64
 _THREADED_KERNEL = 200_000.0  # slots, from which a kernel uses the threads itself
-_PER_RESTORED = 30.0  # slots of work for each element that is worth saving
+_PER_RESTORED = 30.0  # slots of work that make it worth copying one element
 
 
 class _Stages:
@@ -43,6 +43,7 @@ class _Stages:
         }
         self.late: set[Node] = set()  # these statements come after the others of their stage
         self.skews: Mapping[CNode, int] = {}
+        self.stand_ins: Mapping[Node, Node] = {}  # for arrays from outside the loop
 
     def allocate(self, trips: Node, is_scratch: bool) -> None:
         self._buffers = Buffers(
@@ -61,6 +62,7 @@ class _Stages:
         """Trip `k` of the block that begins at `start`. Gives the next carried values."""
         body, own = self.body, self.carried_in(stage)
         given = {self.loop.counter: ops.add(start, k), **dict(zip(own, carried, strict=True))}
+        given |= self.stand_ins
         given |= {x: self._buffers.read(x, k) for x, user in self.handed if user == stage}
 
         def marks(node: CNode) -> Attrs:
@@ -150,21 +152,28 @@ def on_threads(body: Body, plan: ThreadPlan, conditions: Conditions) -> None:
 
     def shared(start: Node, trips: Node) -> None:
         def chunk(number: Node, *_: Node) -> list[Node]:
-            first = ops.multiply(number, size)
+            first, stages.stand_ins = ops.multiply(number, size), sums.of_chunk(number)
 
             def trip(k: Node) -> list[Node]:
                 return [ops.constant(True), *stages.trip(AHEAD, start, ops.add(first, k))]
 
-            return loop_over(ops.minimum(size, ops.subtract(trips, first)), trip, [], [])
+            loop_over(ops.minimum(size, ops.subtract(trips, first)), trip, [], [])
+            stages.stand_ins = {}
+            return []
 
         def call(number: Node) -> list[Node]:
-            function = wrappers.function_of(wrappers.types([number, *plan.restored]), chunk)
-            wrappers.call(function, [number, *plan.restored], is_parallel=True)
-            RESTORES.set(ops.current_builder().graph.order[-1], len(plan.restored))
+            restored = [*plan.restored, *sums.stacks.values()] if plan.can_fail else []
+            function = wrappers.function_of(wrappers.types([number, *restored]), chunk)
+            wrappers.call(function, [number, *restored], is_parallel=True)
+            RESTORES.set(made := ops.current_builder().graph.order[-1], len(restored))
+            if not plan.can_fail:
+                RUNS_ONCE.mark(made)
             return [ops.constant(True)]
 
         chunks = ops.floor_divide(ops.add(trips, ops.subtract(size, 1)), size)
+        sums = PartialSums(plan.summed, chunks)
         loop_over(chunks, call, [], [], OURS.on())
+        sums.add_up()
 
     def block(number: Node, *carried: Node) -> list[Node]:
         start = ops.multiply(number, most)
@@ -192,9 +201,10 @@ def _chunk_size(
         ops.less(estimate.longest_kernel, _THREADED_KERNEL),
         ops.greater(work, ops.multiply(saved, _PER_RESTORED)),
     ]
-    chunks = ops.cast(
-        ops.minimum(ops.divide(work, float(CHUNK_WORK)), float(MAX_CHUNKS)), np.dtype(np.int64)
-    )
+    each = ops.constant(float(CHUNK_WORK))
+    for array in plan.summed:
+        each = ops.add(each, ops.multiply(estimate.elements(array), _PER_RESTORED))
+    chunks = ops.cast(ops.minimum(ops.divide(work, each), float(MAX_CHUNKS)), np.dtype(np.int64))
     chunks = ops.select(functools.reduce(ops.bitwise_and, tests), ops.maximum(chunks, 1), 1)
     grains = ops.floor_divide(ops.subtract(count, 1), ops.multiply(chunks, plan.grain))
     return ops.multiply(ops.maximum(ops.add(grains, 1), 1), plan.grain)

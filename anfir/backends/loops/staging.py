@@ -13,9 +13,9 @@ from anfir.backends.loops.bodies import MAX_ACCESSES, Body, Program, Serial, obs
 from anfir.backends.loops.conditions import Conditions
 from anfir.backends.loops.costs import Machine
 from anfir.backends.loops.lane_plans import LanePlan, plan_lanes
-from anfir.backends.loops.marks import AS_LIBRARY, OURS
 from anfir.backends.loops.stages import in_lanes, on_threads
 from anfir.backends.loops.thread_plans import ThreadPlan, plan_threads
+from anfir.backends.marks import AS_LIBRARY, OURS
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, clone, graphs, statements
 from anfir.ir.inference import detect_effects
 from anfir.ops.attributes import SEGMENT

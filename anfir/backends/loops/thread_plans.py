@@ -24,7 +24,9 @@ class ThreadPlan:
     stages: Mapping[Node, int]  # as in a `LanePlan`. Threads share the first; the last is in turn
     grain: int  # trips, of which a chunk has a multiple
     speedup: float  # that lanes will bring
+    can_fail: bool
     restored: Sequence[Node]  # the arrays to put back if a trip fails
+    summed: Sequence[Node]  # the arrays for which each chunk but the first has sums of its own
     assumptions: Assumptions
     tests: Sequence[Test]
 
@@ -33,7 +35,9 @@ class ThreadPlan:
 
 
 def plan_threads(body: Body, machine: Machine) -> ThreadPlan | Serial:
-    loop, conflicts = body.loop, body.dependences.conflicts
+    loop, found = body.loop, body.dependences
+    apart = {x.first.memory for x in found.conflicts if x.is_carried} & found.sums
+    conflicts = [x for x in found.conflicts if x.first.memory not in apart]
     after = body.successors(conflicts)
     bound: list[Node] = [*loop.carried]
     for conflict in conflicts:
@@ -56,7 +60,8 @@ def plan_threads(body: Body, machine: Machine) -> ThreadPlan | Serial:
     relied_on = [x for x in conflicts if x.first.statement not in in_turn]
     assumptions = NOTHING.union(*(x.assumptions for x in relied_on))
     restored: dict[Node, None] = {}
-    for memory in body.written_by(set(shared)) if any(map(body.can_fail, shared)) else ():
+    can_fail = any(map(body.can_fail, shared))
+    for memory in body.written_by(set(shared)) if can_fail else ():
         needed = None if memory in body.program.visible else body.dependences.is_repeatable(memory)
         assumptions |= needed or NOTHING
         writes = (x for x in body.dependences.accesses if x.is_write and x.memory is memory)
@@ -66,7 +71,21 @@ def plan_threads(body: Body, machine: Machine) -> ThreadPlan | Serial:
     stages = dict.fromkeys(shared, AHEAD) | dict.fromkeys([*loop.carried, *last], LAST)
     wide = plan_lanes(Body(body.program, loop), machine)
     grain, speedup = (wide.grain, wide.speedup) if isinstance(wide, LanePlan) else (1, 1.0)
-    return ThreadPlan(stages, grain, speedup, list(restored), assumptions, tests_of(relied_on))
+    summed = {
+        x.array: None
+        for x in found.accesses
+        if x.array and x.memory in apart and x.statement in shared
+    }
+    return ThreadPlan(
+        stages,
+        grain,
+        speedup,
+        can_fail,
+        list(restored),
+        list(summed),
+        assumptions,
+        tests_of(relied_on),
+    )
 
 
 def _can_be_shared(body: Body, statement: CNode, machine: Machine) -> bool:

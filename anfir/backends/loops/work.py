@@ -7,7 +7,7 @@ import numpy as np
 
 from anfir import ops
 from anfir.analysis.affine import LoopForms
-from anfir.analysis.dependences import raises
+from anfir.analysis.structure import raises
 from anfir.backends.loops import costs
 from anfir.backends.loops.thread_plans import is_array_work
 from anfir.ir import CNode, Node

@@ -8,7 +8,7 @@ from anfir import ops
 from anfir.analysis.structure import callee_of, functions, regions
 from anfir.backends.llvm.code import Module, Val, Variable
 from anfir.backends.llvm.forms import BIT, I64, PTR
-from anfir.backends.loops.marks import LANES
+from anfir.backends.marks import LANES
 from anfir.backends.native import arrays, pieces
 from anfir.backends.native.arrays import Array, Held, gathered
 from anfir.backends.native.boxing import call_numpy
@@ -18,7 +18,7 @@ from anfir.backends.native.lifetimes import borrows, releases
 from anfir.backends.native.loops.lanes import run_in_lanes
 from anfir.backends.native.loops.matmul import multiply
 from anfir.backends.native.loops.segments import run_segment
-from anfir.backends.native.operations import emitter, native, tiny
+from anfir.backends.native.operations import emitter, native, rows, tiny
 from anfir.backends.native.parallel import parallel_call, try_in_parallel
 from anfir.backends.native.runtime.memory import Context, is_stack_full
 from anfir.backends.native.storage import Storage
@@ -84,7 +84,11 @@ def _body(
             held = f.values[node] if position is None else f.values[node][position]
             block = arrays.block_of(held)
             assert block is not None
-            f.code.do("anfir_release", *arrays.flatten(f.own(block)))
+            (own,) = arrays.flatten(f.own(block))
+            if node in f.unit.storage.local_lists:
+                rows.release_from_stack(own)
+            else:
+                f.code.do("anfir_release", own)
 
     release_after(None)
     steps = list(itertools.takewhile(lambda node: node is not graph.result, graph.order))

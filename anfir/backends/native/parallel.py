@@ -4,7 +4,7 @@ from anfir import ops
 from anfir.analysis.structure import callee_of
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.forms import BIT, I64, PTR, WORD
-from anfir.backends.loops.marks import RESTORES
+from anfir.backends.marks import RESTORES, RUNS_ONCE
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
@@ -60,6 +60,9 @@ def try_in_parallel(f: Function, loop: ops.Loop, call: CNode, done: str) -> None
             code.do("anfir_release", copy.block)
         f.fail_if(job.load(I64, Job.IS_INTERRUPTED) != 0, loop.node)
         code.jump_if(~has_failed(job), done)
+        if RUNS_ONCE.is_on(call):
+            f.context.store(0, Context.DETAILS)
+            f.fail(loop.node)
 
 
 def _trip(f: Function, call: CNode, counter: Node) -> str:

@@ -7,11 +7,14 @@ from anfir import ops
 from anfir.analysis.aliases import Aliases, row_fields
 from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import flows
-from anfir.backends.loops.marks import SCRATCH
+from anfir.backends.marks import SCRATCH
+from anfir.backends.native.lifetimes import is_counted
 from anfir.ir import CNode, FuncGraph, Node, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import Numeric, Rows, Tensor, Type, has_few_elements, is_tiny, without_sizes
 from anfir.ops.attributes import BORROW, DENSE
+
+_LIST_ACCESSES = ops.rows_length, ops.rows_get, ops.rows_set, ops.rows_append, ops.rows_pop
 
 
 class Storage:
@@ -20,6 +23,7 @@ class Storage:
         self._stored: defaultdict[Hashable, set[Type]] = defaultdict(set)
         self.on_stack = self._unescaped()
         self._gappy = self._with_gaps(root)
+        self.local_lists = self._local_lists()
 
     def fields(self, rows: Node) -> list[Type]:
         """A list keeps a tiny value in its row, if all that go there have the one shape."""
@@ -52,6 +56,22 @@ class Storage:
             if is_dense_buffer and (has_few_elements(node.type) or SCRATCH.is_on(node)):
                 owners[node] = node
         return set(owners.values()) - escaped
+
+    def _local_lists(self) -> set[Node]:
+        """The lists of numbers that are only read, written, and lent to functions that do so."""
+        lenders: defaultdict[Node, list[Node]] = defaultdict(list)
+        kept = []
+        for node in self._nodes:
+            for k, rows in enumerate(node.operands):
+                if type(rows.type) is not Rows or (k == 0 and node.prim in _LIST_ACCESSES):
+                    continue
+                if node.callee and not node.is_parallel:
+                    lenders[node.callee.arguments[k]].append(rows)
+                else:
+                    kept.append(rows)
+        made = {x for x in self._nodes if x.prim is ops.rows_new}
+        local = made - reachable(kept, lenders.__getitem__)
+        return {x for x in local if not any(map(is_counted, self.fields(x)))}
 
     def _with_gaps(self, root: FuncGraph) -> set[Hashable]:
         inherits: defaultdict[Hashable, list[Hashable]] = defaultdict(list)

@@ -137,7 +137,7 @@ def _view(array: Array, entries: Sequence[Value]) -> tuple[Array, list[Picked]]:
     return array, picked
 
 
-def _coordinates(mask: Array, array: Array, axis: int, original: int) -> list[Node]:
+def _require_fit(mask: Array, array: Array, axis: int = 0, original: int = 0) -> None:
     for k, given in enumerate(ops.shape(mask.node)):
         size = ops.size(array.node, axis + k)
         message = (
@@ -148,6 +148,10 @@ def _coordinates(mask: Array, array: Array, axis: int, original: int) -> list[No
         if ops.constant_or(fits) is not True:  # NumPy does not check an empty axis of a mask
             fits = ops.bitwise_or(fits, ops.equal(given, 0))
         require(fits, IndexError, message, size, given)
+
+
+def _coordinates(mask: Array, array: Array, axis: int, original: int) -> list[Node]:
+    _require_fit(mask, array, axis, original)
     table = ops.new(ops.nonzero(arrays.contents(mask)))
     return [ops.load(ops.index(table, 0, k)) for k in range(mask.ndim)]
 
@@ -157,8 +161,38 @@ def _selection(view: Array, picked: list[Picked], entries: Sequence[Value]) -> S
     return Selection(view, picked, side_by_side=spots[-1] - spots[0] == len(spots) - 1)
 
 
+def _leading_mask(array: Array, key: Value, entries: Sequence[Value]) -> Node | None:
+    """If the key is one mask: its elements, in the shape of the axes that it covers."""
+    mask = entries[0] if len(entries_of(key)) == 1 else None
+    if not (isinstance(mask, Array) and _is_mask(mask)):
+        return None
+    _require_fit(mask, array)
+    chosen, sizes = arrays.contents(mask), ops.shape(array.node)[: mask.ndim]
+    fits = arrays.all_of(list(map(arrays.same_size, ops.shape(chosen), sizes)))
+    (chosen,) = ops.branch(fits, lambda: [chosen], lambda: [ops.broadcast_to(False, *sizes)])
+    return arrays.stretched(chosen, sizes)
+
+
+def _count(mask: Node) -> Node:
+    return ops.reduce_sum(ops.cast(mask, INT.dtype), arrays.c_order(mask.numeric.ndim))
+
+
+def _set_where(array: Array, mask: Node, node: Node) -> None:
+    """The value has an element for each that is picked, or else is the same for every pick."""
+    sizes = ops.shape(array.node)
+    if mask.numeric.ndim == array.ndim and node.numeric.ndim:
+        node = ops.expand(arrays.fitted(node, [_count(mask)]), mask, 0.0)
+    else:
+        node = arrays.stretched(arrays.fitted(node, sizes[mask.numeric.ndim :]), sizes)
+    while mask.numeric.ndim < array.ndim:
+        mask = ops.expand_dims(mask, mask.numeric.ndim)
+    ops.store_where(array.node, node, arrays.stretched(mask, sizes))
+
+
 def get_item(array: Array, key: Value) -> Value:
     entries = _entries(array, key)
+    if len(entries) == 1 and (mask := _leading_mask(array, key, entries)):
+        return arrays.allocate(ops.compress(arrays.contents(array), mask, _count(mask)))
     if all(map(_is_single, entries)):
         return Number(ops.get(array.node, *_element(array, entries)), python=False)
     view, picked = _view(array, entries)
@@ -200,6 +234,14 @@ def set_item(array: Array, key: Value, value: Value) -> None:
         at = _element(array, entries)
         ops.set_(array.node, _element_value(value, array.dtype), *at)
         return
+    if mask := _leading_mask(array, key, entries):
+        node, spare = _assigned_to_picks(value, array.dtype), array.ndim - mask.numeric.ndim
+        if node.numeric.ndim > 1 and not spare:
+            message = "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input"
+            raise Raises(TypeError(f"{message}, input has {node.numeric.ndim} dimensions"))
+        if node.numeric.ndim <= spare or not spare:
+            _set_where(array, mask, node)
+            return
     view, picked = _view(array, entries)
     if not picked:
         # After `a[i:j] += b`, the view is assigned to itself.
@@ -207,15 +249,12 @@ def set_item(array: Array, key: Value, value: Value) -> None:
             refuse_rereading(view, value)
             arrays.overwrite(view.node, arrays.assignable(value, array.dtype))
         return
-    chosen = _selection(view, picked, entries)
-    if isinstance(value, Number) and not value.python:  # here it is cast as an array would be
-        node = arrays.contents(value, array.dtype)
-    else:
-        node = arrays.assignable(value, array.dtype)
-    if len(entries) == 1 and _is_mask(entries[0]) and node.numeric.ndim > 1:
-        message = "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input"
-        raise Raises(TypeError(f"{message}, input has {node.numeric.ndim} dimensions"))
-    chosen.scatter(node)
+    _selection(view, picked, entries).scatter(_assigned_to_picks(value, array.dtype))
+
+
+def _assigned_to_picks(value: Value, dtype: DType) -> Node:
+    is_cast_as_an_array = isinstance(value, Number) and not value.python
+    return (arrays.contents if is_cast_as_an_array else arrays.assignable)(value, dtype)
 
 
 @rule(np.ufunc.at, samples=["f(np.add, vector, indices, number)"])

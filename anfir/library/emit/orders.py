@@ -62,7 +62,7 @@ class _Fact(NamedTuple):
 
 def _extent_fact(size: Node) -> _Fact:
     fixed = static_size(size)
-    if fixed is None:
+    if fixed is None or (isinstance(fixed, str) and not fixed.isidentifier()):
         return _Fact((2, 1, 0), lambda: ops.minimum(size, 2))
     return _Fact([min(fixed, 2) if isinstance(fixed, int) else current.stage.cut_extent(fixed)])
 

@@ -6,16 +6,28 @@ import numpy as np
 
 from anfir import ops
 from anfir.errors import Unsupported
+from anfir.ir import Node
+from anfir.ir.types import has_few_elements
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition, rule
 from anfir.library.abstract.staging import Raises, call, known, require
-from anfir.library.abstract.values import NONE, Array, Value, is_record, python_number, tuple_of
+from anfir.library.abstract.values import (
+    NONE,
+    Array,
+    Known,
+    Value,
+    is_record,
+    python_number,
+    tuple_of,
+)
 from anfir.library.emit import arrays, orders
 from anfir.library.emit.indexing import with_new_axis
 from anfir.library.numpy.axes import along, axis_of
 from anfir.library.numpy.creation import given_sizes
 from anfir.library.python.sequences import is_sequence
+
+_MAX_HALO = 8  # places of a shift that counts as part of a stencil
 
 
 @rule(np.tile, samples=["f(vector, (2, 2))", "f(matrix, 2)"])
@@ -68,6 +80,8 @@ def _rolled(array: Any, shift: int, axis: int) -> Any:
 @rule(np.roll, samples=["f(matrix, (1, -2), (0, 1))", "f(waves, 1)"])
 def _roll(a: Value, shift: Value, axis: Value = NONE) -> Value:
     array = arrays.as_array(a)
+    if axis == NONE and array.ndim == 1:
+        axis = Known(0)
     if axis == NONE:
         return call(
             np.reshape, call(np.roll, call(np.ravel, array), shift, 0), call(np.shape, array)
@@ -81,10 +95,16 @@ def _roll(a: Value, shift: Value, axis: Value = NONE) -> Value:
         raise Raises(ValueError("shape mismatch: objects cannot be broadcast to a single shape"))
     if not (axes and shifts):
         return call(np.array, array)
-    result: Value = array
     for k in range(max(len(axes), len(shifts))):
-        result = call(_rolled, result, python_number(shifts[k % len(shifts)]), axes[k % len(axes)])
-    return result
+        array = _shifted(array, shifts[k % len(shifts)], axes[k % len(axes)])
+    return array
+
+
+def _shifted(array: Array, shift: Node, axis: int) -> Array:
+    is_near = abs(ops.constant_or(shift, _MAX_HALO + 1)) <= _MAX_HALO
+    if is_near and orders.is_in_c_order(array) and not has_few_elements(array.type):
+        return arrays.allocate(ops.roll(arrays.contents(array), axis, shift))
+    return arrays.as_array(call(_rolled, array, python_number(shift), axis))
 
 
 @definition(np.append, samples=["f(matrix, square, 1)", "f(vector, number)"])

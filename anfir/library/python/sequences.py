@@ -315,7 +315,8 @@ def _sliced_range(numbers: range, key: slice) -> range:
 @definition()
 def _joined(a: list[Any], b: list[Any]) -> list[Any]:
     result = list(a)
-    result.extend(b)
+    for item in b:
+        result.append(item)
     return result
 
 

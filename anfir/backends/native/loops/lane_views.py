@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.elements import splat
 from anfir.backends.llvm.forms import BIT, I64, form_of
 from anfir.backends.llvm.vectors import (
+    folded,
     gather_lanes,
     lane_numbers,
     load_lanes,
@@ -71,9 +73,7 @@ class View:
             self, offsets=offsets if self.offsets is None else self.offsets + offsets
         )
 
-    def _with_axis(
-        self, axis: int, gone: int, sizes: Sequence[Val], strides: Sequence[Val]
-    ) -> View:
+    def with_axis(self, axis: int, gone: int, sizes: Sequence[Val], strides: Sequence[Val]) -> View:
         return attrs.evolve(
             self,
             sizes=[*self.sizes[:axis], *sizes, *self.sizes[axis + gone :]],
@@ -81,14 +81,14 @@ class View:
         )
 
     def at(self, axis: int, index: Val | Linear) -> View:
-        return self._moved(index, self.strides[axis])._with_axis(axis, 1, [], [])
+        return self._moved(index, self.strides[axis]).with_axis(axis, 1, [], [])
 
     def sliced(self, axis: int, start: Val | Linear, count: Val, step: int) -> View:
         stride = self.strides[axis]
-        return self._moved(start, stride)._with_axis(axis, 1, [count], [stride * step])
+        return self._moved(start, stride).with_axis(axis, 1, [count], [stride * step])
 
     def expanded(self, axis: int) -> View:
-        return self._with_axis(axis, 0, [self.step.like(1)], [self.step.like(0)])
+        return self.with_axis(axis, 0, [self.step.like(1)], [self.step.like(0)])
 
     def transposed(self, axes: Sequence[int]) -> View:
         sizes, strides = ([parts[k] for k in axes] for parts in (self.sizes, self.strides))
@@ -107,6 +107,10 @@ class View:
         code = self.data.code
         return self.step == self.dtype.itemsize if self.offsets is None else code.const(False, BIT)
 
+    @property
+    def _is_backwards(self) -> bool:
+        return self.offsets is None and self.step.constant == -self.dtype.itemsize
+
     def read(self, shape: Sequence[int], mask: Val | None) -> list[Val]:
         if self.step.constant == 0 and self.offsets is None:
             return [x.load(form_of(self.dtype)) for x in self._addresses(shape)]
@@ -116,7 +120,7 @@ class View:
         code, form, is_dense = address.code, form_of(self.dtype).times(self.lanes), self._is_dense()
         if is_dense.constant == 1:
             return load_lanes(address, form, None if self.is_private else mask)
-        if self.offsets is None and self.step.constant == -self.dtype.itemsize:
+        if self._is_backwards:
             backwards, last = range(self.lanes)[::-1], address + self.step * (self.lanes - 1)
             return shuffled(
                 load_lanes(last, form, None if mask is None else shuffled(mask, backwards)),
@@ -137,8 +141,13 @@ class View:
         for address, number in zip(self._addresses(shape), numbers, strict=True):
             value = number if number.form.lanes > 1 else splat(number, self.lanes)
             if (is_dense := self._is_dense()).constant == 1 and self.is_private:
-                old = address.load(value.form)
-                address.store(value if mask is None else code.select(mask, value, old))
+                kept = value if mask is None else code.select(mask, value, address.load(value.form))
+                address.store(kept)
+                continue
+            if self._is_backwards:
+                backwards, last = range(self.lanes)[::-1], address + self.step * (self.lanes - 1)
+                turned = None if mask is None else shuffled(mask, backwards)
+                store_lanes(last, shuffled(value, backwards), turned)
                 continue
             if is_dense.constant != 0:
                 with code.when(is_dense):
@@ -146,3 +155,27 @@ class View:
             if is_dense.constant != 1:
                 with code.when(~is_dense):
                     scatter_lanes(address, self._spread(), value, mask)
+
+    def add(self, shape: Sequence[int], numbers: Sequence[Val], mask: Val | None) -> None:
+        """Lanes may add to the same element. An idle one adds -0.0, which changes nothing."""
+        code, form = self.data.code, form_of(self.dtype)
+        terms = [x if x.form.lanes > 1 else splat(x, self.lanes) for x in numbers]
+        if self.offsets is None and self.step.constant == 0:
+            for address, term in zip(self._addresses(shape), terms, strict=True):
+                term = term if mask is None else code.select(mask, term, -0.0)
+                total = folded(term, [[k] for k in range(self.lanes)], operator.add)
+                address.store(address.load(form) + total)
+        elif self._is_dense().constant == 1 or self._is_backwards:
+            self.write(shape, list(map(operator.add, self.read(shape, mask), terms)), mask)
+        else:
+            self._add_in_turn(shape, terms, mask)
+
+    def _add_in_turn(self, shape: Sequence[int], terms: Sequence[Val], mask: Val | None) -> None:
+        code, form = self.data.code, form_of(self.dtype)
+        active = code.const(True, BIT.times(self.lanes)) if mask is None else mask
+        flags, offsets, *each = (code.packed([x]) for x in (active, self._spread(), *terms))
+        with code.count(0, self.lanes) as k, code.when((flags + k).load(BIT)):
+            offset = offsets.load(I64, k)
+            for address, vector in zip(self._addresses(shape), each, strict=True):
+                term = (vector + k * self.dtype.itemsize).load(form)
+                (address + offset).store((address + offset).load(form) + term)

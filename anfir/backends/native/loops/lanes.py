@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from anfir import ops
-from anfir.analysis.dependences import raises
+from anfir.analysis.structure import raises, with_regions
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.elements import Elements, splat
 from anfir.backends.llvm.forms import BIT, I64, form_of
@@ -20,10 +20,11 @@ from anfir.backends.llvm.jit import vector_bits
 from anfir.backends.llvm.vector_math import INLINED
 from anfir.backends.llvm.vector_math.floats import fma
 from anfir.backends.llvm.vectors import each_vector, lane_numbers
-from anfir.backends.loops.marks import AS_LIBRARY, LANES, SKEW
 from anfir.backends.loops.varying import varying_nodes
+from anfir.backends.marks import AS_LIBRARY, LANES, SKEW
 from anfir.backends.native.arrays import Array, shape_of
 from anfir.backends.native.function import Function
+from anfir.backends.native.loops.lane_tapes import Tape
 from anfir.backends.native.loops.lane_views import Linear, View
 from anfir.backends.native.operations import rows, tiny
 from anfir.ir import CNode, FuncGraph, Node, tuple_getitem
@@ -31,6 +32,7 @@ from anfir.ir.types import (
     INT,
     STATIC,
     Numeric,
+    Rows,
     Scalar,
     Tuple,
     Type,
@@ -38,6 +40,7 @@ from anfir.ir.types import (
     is_complex,
     is_tiny,
 )
+from anfir.ops.attributes import TAPE
 from anfir.ops.elementwise import has_scalar_form
 from anfir.passes.fusion.axes import is_loopless
 
@@ -107,7 +110,10 @@ class _MaskedElements(Elements):
 class Lanes:
     """The state of writing one vector of trips."""
 
-    def __init__(self, f: Function, loop: ops.Loop, count: int, give_up: str) -> None:
+    def __init__(
+        self, f: Function, loop: ops.Loop, count: int, give_up: str, tapes: dict[Node, Tape]
+    ) -> None:
+        self.tapes = tapes
         self.f, self.code, self.count, self.give_up = f, f.code, count, give_up
         inner = (ops.Loop(x) for x in loop.body.order if SKEW.is_present(x))
         self.varying = varying_nodes(
@@ -202,10 +208,12 @@ def run_in_lanes(f: Function, node: CNode) -> list[Val]:
     assert count is not None
     trips, end = f.scalar(loop.trip_count), code.label()
     completed = code.variable(code.const(0))
+    made = (x for x in with_regions(loop.body.order) if x.prim is ops.rows_new)
+    tapes: dict[Node, Tape] = {x: Tape(f, x, count) for x in made if _is_tape(x)}
 
     def vector(first: Val, mask: Val | None) -> None:
         completed.set(first)
-        lanes = Lanes(f, loop, count, end)
+        lanes = Lanes(f, loop, count, end, tapes)
         lanes.set_linear(loop.counter, Linear(first, 1))
         lanes.under(mask, loop.body)
         f.look_for_signals(node, first, count, has_loops)
@@ -219,6 +227,8 @@ def run_in_lanes(f: Function, node: CNode) -> list[Val]:
     each_vector(trips, count, vector, is_long)
     completed.set(trips)
     code.begin(end)
+    for tape in tapes.values():
+        tape.release()
     return [completed.get()]
 
 
@@ -354,7 +364,7 @@ def _iota(lanes: Lanes, node: CNode, _: Node) -> Numbers:
     return list(map(lanes.code.const, range(*shape_of(node.type))))
 
 
-@_lowers(ops.undefined, when=_gives_numbers)
+@_lowers(ops.undefined, when=lambda node: has_few_elements(node.type))
 def _undefined(lanes: Lanes, node: CNode, _: Node) -> Numbers:
     return [lanes.code.const(0, form_of(node.numeric.dtype))] * math.prod(shape_of(node.type))
 
@@ -433,6 +443,11 @@ def _write(lanes: Lanes, node: CNode, ref: Node, value: Node, *indices: Node) ->
     _element(lanes, ref, indices).write(shape_of(value.type), lanes.numbers(value), lanes.mask)
 
 
+@_lowers(ops.accumulate, when=lambda node: _is_numbers(node.operands[1].type))
+def _accumulate(lanes: Lanes, node: CNode, ref: Node, value: Node, *indices: Node) -> None:
+    _element(lanes, ref, indices).add(shape_of(value.type), lanes.numbers(value), lanes.mask)
+
+
 @_lowers(ops.dim)
 def _dim(lanes: Lanes, node: CNode, x: Node, axis: Node) -> Numbers:
     size = x.numeric.shape[axis.value]
@@ -470,12 +485,39 @@ def _move(lanes: Lanes, node: CNode, x: Node, *options: Node) -> View | Numbers:
     return _viewed(lanes, node, moved(options[0].value))
 
 
+# Lists
+
+
+def _is_tape(rows: Node) -> bool:
+    """The lanes can keep in step on one, since a row is only ever found from its loop's first."""
+    is_made_here = isinstance(rows, CNode) and TAPE.is_on(rows) and isinstance(rows.type, Rows)
+    return is_made_here and all(map(_is_numbers, rows.type.fields))  # type: ignore[attr-defined]
+
+
+@_lowers(ops.rows_new, when=_is_tape)
+def _new_tape(lanes: Lanes, node: CNode, _: Node) -> Tape:
+    return lanes.tapes[node].cleared()
+
+
+@_lowers(
+    ops.rows_append,
+    when=lambda node: (
+        _is_tape(node.operands[0]) and all(_is_numbers(x.type) for x in node.operands[1:])
+    ),
+)
+def _push(lanes: Lanes, node: CNode, tape: Node, *values: Node) -> None:
+    lanes.tapes[tape].push(node, list(map(lanes.numbers, values)))
+
+
 @_lowers(ops.rows_length)
 def _rows_length(lanes: Lanes, node: CNode, given: Node) -> Numbers:
-    return [rows.length(lanes.f, given)]
+    return [lanes.tapes[given].length if given in lanes.tapes else rows.length(lanes.f, given)]
 
 
-@_lowers(ops.rows_get, when=lambda node: type(node.type) is Scalar)
+@_lowers(ops.rows_get, when=lambda node: type(node.type) is Scalar or _is_tape(node.operands[0]))
 def _rows_get(lanes: Lanes, node: CNode, given: Node, row: Node, field: Node) -> Numbers:
-    column = View.shared(rows.column(lanes.f, given, field.value), lanes.count)
-    return column.at(0, lanes.index(row)).read((), lanes.mask)
+    if given in lanes.tapes:
+        column = lanes.tapes[given].column(field.value)
+    else:
+        column = View.shared(rows.column(lanes.f, given, field.value), lanes.count)
+    return column.at(0, lanes.index(row)).read(shape_of(node.type), lanes.mask)

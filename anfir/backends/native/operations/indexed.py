@@ -1,5 +1,6 @@
 """Gathers that no kernel has taken, scatter-adds and scans: loops that keep their order."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.forms import I64, form_of
 from anfir.backends.llvm.jit import vector_bits
 from anfir.backends.llvm.vectors import each_vector, joined, load_lanes, store_lanes
-from anfir.backends.native.arrays import Array, gathered, shape_of
+from anfir.backends.native.arrays import Array, gathered, scatter, shape_of
 from anfir.backends.native.function import Function
 from anfir.backends.native.operations.table import native
 from anfir.ir import CNode, Node
@@ -19,15 +20,15 @@ _MAX_UNROLLED = 8  # elements of a row
 Combine = Callable[..., Val]
 
 
-def _each_index(code: Code, sizes: Sequence[Val], body: Callable[[list[Val]], None]) -> None:
+def each_index(code: Code, sizes: Sequence[Val], body: Callable[[list[Val]], None]) -> None:
     if not sizes:
         body([])
         return
     with code.count(0, sizes[0]) as i:
-        _each_index(code, sizes[1:], lambda rest: body([i, *rest]))
+        each_index(code, sizes[1:], lambda rest: body([i, *rest]))
 
 
-def _part(array: Array, at: Sequence[Val]) -> Array:
+def part_at(array: Array, at: Sequence[Val]) -> Array:
     """What is left when the leading axes are fixed."""
     count = len(at)
     data = array._replace(strides=array.strides[:count]).address(at)
@@ -50,7 +51,7 @@ def _assign(target: Array, combine: Combine, *sources: Array) -> None:
         (length,) = rows[0].sizes
         if length.constant is not None and length.constant <= _MAX_UNROLLED:
             for position in range(int(length.constant)):
-                element(*(_part(x, [code.const(position)]) for x in rows))
+                element(*(part_at(x, [code.const(position)]) for x in rows))
             return
         is_contiguous = code.const(form.lanes) == 1  # a complex number is a vector already
         for x in rows:
@@ -58,11 +59,11 @@ def _assign(target: Array, combine: Combine, *sources: Array) -> None:
         with code.when(is_contiguous):
             each_vector(length, lanes, vector) if form.lanes == 1 else None
         with code.when(~is_contiguous), code.count(0, length) as k:
-            element(*(_part(x, [k]) for x in rows))
+            element(*(part_at(x, [k]) for x in rows))
 
     visit = row if target.sizes else element
-    _each_index(
-        code, target.sizes[:-1], lambda at: visit(*(_part(x, at) for x in (target, *sources)))
+    each_index(
+        code, target.sizes[:-1], lambda at: visit(*(part_at(x, at) for x in (target, *sources)))
     )
 
 
@@ -77,9 +78,9 @@ def _each_pick(
     table, given = f.array(ref), [f.array(x) for x in indices]
 
     def visit(at: list[Val]) -> None:
-        body(_part(table, [x.address(at).load(I64) for x in given]), _part(own, at))
+        body(part_at(table, [x.address(at).load(I64) for x in given]), part_at(own, at))
 
-    _each_index(f.code, given[0].sizes, visit)
+    each_index(f.code, given[0].sizes, visit)
 
 
 @native(ops.gather)
@@ -97,7 +98,7 @@ def _gather_in_registers(f: Function, node: CNode, ref: Node, *indices: Node) ->
     vectors = [f.vector(x, places) for x in indices]
     count = int(np.prod(places))
     each = ([x.lane(k) if count > 1 else x for x in vectors] for k in range(count))
-    return joined([gathered(_part(table, at), rest) for at in each])
+    return joined([gathered(part_at(table, at), rest) for at in each])
 
 
 @native(ops.scatter_add)
@@ -106,6 +107,16 @@ def _scatter_add(f: Function, node: CNode, ref: Node, value: Node, *indices: Nod
         return ops.add.scalar(f.elements, a, b)
 
     _each_pick(f, ref, indices, f.array(value), lambda cell, term: _assign(cell, add, cell, term))
+
+
+@native(ops.accumulate)
+def _accumulate(f: Function, node: CNode, ref: Node, value: Node, *indices: Node) -> None:
+    cells = part_at(f.array(ref), f.scalars(indices))
+    if isinstance(term := f.held(value), Array):
+        _assign(cells, operator.add, cells, term)
+    else:
+        shape = shape_of(value.type)
+        scatter(cells, shape, gathered(cells, shape) + term)
 
 
 def _along(array: Array, axis: int, backwards: bool) -> Array:
@@ -130,16 +141,18 @@ def _scan(f: Function, node: CNode, x: Node, axis: Node, backwards: Node) -> Arr
         return prim.combine.scalar(f.elements, a, b)
 
     def run(at: list[Val]) -> None:
-        terms, totals = _part(source, at), _part(target, at)
-        _assign(_part(totals, [code.const(0)]), lambda x: x, _part(terms, [code.const(0)]))
+        terms, totals = part_at(source, at), part_at(target, at)
+        _assign(part_at(totals, [code.const(0)]), lambda x: x, part_at(terms, [code.const(0)]))
         total = code.variable(terms.data.load(form)) if len(terms.sizes) == 1 else None
         with code.count(1, length) as i:
             if total is None:
-                _assign(_part(totals, [i]), combine, _part(totals, [i - 1]), _part(terms, [i]))
+                _assign(
+                    part_at(totals, [i]), combine, part_at(totals, [i - 1]), part_at(terms, [i])
+                )
             else:  # it stays in a register
                 total.set(combine(total.get(), terms.address([i]).load(form)))
                 totals.address([i]).store(total.get())
 
     with code.when(length > 0):
-        _each_index(code, given.sizes[: axis.value], run)
+        each_index(code, given.sizes[: axis.value], run)
     return result

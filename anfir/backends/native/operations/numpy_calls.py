@@ -22,7 +22,7 @@ from anfir.ops.splitting import aligned, split_apart
 from anfir.ops.sylvester import sylvester
 
 # The pass `fuse` moves the calls on large arrays into kernels. These entries are for the rest.
-through_numpy(ops.Elementwise, ops.Reduction, ops.iota, ops.store)
+through_numpy(ops.Elementwise, ops.Reduction, ops.iota, ops.store, ops.roll)
 # Python's own objects and arithmetic.
 through_numpy(ops.python, ops.print_, ops.raise_, ops.retry, ops.divide_ints, ops.round_decimal)
 # LAPACK and FFTs, and what their derivatives are written in.
@@ -39,4 +39,4 @@ through_numpy(stacks.completion, stacks.leading_columns, ops.matmul, ops.matmul_
 # The derivatives of SciPy's filters.
 through_numpy(convolve, deconvolve, spline_at, spline_spread, spline_filter)
 # Only NumPy knows how it will order ties.
-through_numpy(ops.sort, ops.argsort, ops.permute, ops.argmax, ops.argmin, ops.nonzero)
+through_numpy(ops.sort, ops.argsort, ops.permute, ops.argmax, ops.argmin)

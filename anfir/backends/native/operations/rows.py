@@ -10,9 +10,11 @@ from anfir.backends.native.arrays import Array, Held, retained
 from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import is_counted
 from anfir.backends.native.operations.table import native
-from anfir.backends.native.runtime.memory import HEADER, Block, Context, List, nothing
+from anfir.backends.native.runtime.memory import HEADER, IMMORTAL, Block, Context, List, nothing
 from anfir.ir import CNode, Node
-from anfir.ir.types import Rows, Scalar, Type
+from anfir.ir.types import Numeric, Rows, Type
+
+_BYTES_ON_STACK = 128  # of a list's rows, beyond which they move to the heap
 
 
 def _field_address(rows: Val, fields: Sequence[Type], row: Val, field: int = 0) -> Val:
@@ -27,15 +29,17 @@ def length(f: Function, rows: Node) -> Val:
 
 
 def column(f: Function, rows: Node, field: int) -> Array:
-    """A field of numbers, as an array that lasts until the list changes."""
+    """A field of numbers or tiny arrays, as an array that lasts until the list changes."""
     code, block, fields = f.code, f.scalar(rows), f.unit.storage.fields(rows)
     start, stride = (
         _field_address(block, fields, code.const(0), field),
         WORD * arrays.word_count(fields),
     )
     type_ = fields[field]
-    assert isinstance(type_, Scalar)
-    return Array(type_.dtype, block, start, (length(f, rows),), (code.const(stride),))
+    assert isinstance(type_, Numeric)
+    sizes = [*map(code.const, arrays.shape_of(type_))]
+    strides = code.const(stride), *arrays.dense_strides(code, type_.dtype, sizes)[0]
+    return Array(type_.dtype, block, start, (length(f, rows), *sizes), strides)
 
 
 def _destructor(f: Function, fields: Sequence[Type]) -> str:
@@ -49,8 +53,37 @@ def _destructor(f: Function, fields: Sequence[Type]) -> str:
     return f.unit.shared(code)
 
 
+def on_stack(f: Function, row_bytes: int) -> Val:
+    """A list whose first rows follow its own words. Its header also serves as theirs."""
+    capacity, own = _BYTES_ON_STACK // max(row_bytes, 1), (List.STORAGE + 1) * WORD
+    size = own + capacity * row_bytes
+    with f.code.at_entry():
+        rows = f.lasting_stack(f"[{size} x i8], align 8", size)
+    (storage := rows + (own - HEADER)).store(IMMORTAL, Block.COUNT)
+    for word, value in ((List.LENGTH, 0), (List.CAPACITY, capacity), (List.STORAGE, storage)):
+        rows.store(value, word)
+    return rows
+
+
+def release_from_stack(rows: Val) -> None:
+    storage = rows.load(PTR, List.STORAGE)
+    with rows.code.when(storage.load(I64, Block.COUNT) == 1, rare=True):
+        rows.code.do("anfir_release", storage)
+
+
+def new_row(f: Function, node: CNode, rows: Val, row_bytes: int) -> Val:
+    """Makes the list one longer, and gives the address of the row."""
+    code, count = f.code, rows.load(I64, List.LENGTH)
+    with code.when(count == rows.load(I64, List.CAPACITY), rare=True):
+        f.fail_if(~code.call(BIT, "anfir_grow", f.context, rows, row_bytes), node)
+    rows.store(count + 1, List.LENGTH)
+    return rows.load(PTR, List.STORAGE) + (count * row_bytes + HEADER)
+
+
 @native(ops.rows_new)
 def _rows_new(f: Function, node: CNode, type_: Node) -> Val:
+    if node in f.unit.storage.local_lists:
+        return on_stack(f, WORD * arrays.word_count(f.unit.storage.fields(node)))
     rows = f.allocate_block(node, 3 * WORD)
     rows.store(f.code.pointer(_destructor(f, f.unit.storage.fields(node))), Block.DESTRUCTOR)
     for word, value in ((List.LENGTH, 0), (List.CAPACITY, 0), (List.STORAGE, nothing(f.code))):
@@ -83,15 +116,9 @@ def _rows_set(f: Function, node: CNode, rows: Node, row: Node, field: Node, valu
 
 @native(ops.rows_append)
 def _rows_append(f: Function, node: CNode, rows: Node, *values: Node) -> None:
-    code, block, fields = f.code, f.scalar(rows), f.unit.storage.fields(rows)
-    count = block.load(I64, List.LENGTH)
-    with code.when(count == block.load(I64, List.CAPACITY), rare=True):
-        f.fail_if(
-            ~code.call(BIT, "anfir_grow", f.context, block, WORD * arrays.word_count(fields)), node
-        )
+    fields = f.unit.storage.fields(rows)
     row = [f.passed(node, value, field) for value, field in zip(values, fields, strict=True)]
-    arrays.store_all(row, _field_address(block, fields, count))
-    block.store(count + 1, List.LENGTH)
+    arrays.store_all(row, new_row(f, node, f.scalar(rows), WORD * arrays.word_count(fields)))
 
 
 @native(ops.rows_pop)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from anfir import ops
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.forms import BIT, I64, form_of
-from anfir.backends.loops.marks import ROUGH
+from anfir.backends.marks import ROUGH
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held, retained
 from anfir.backends.native.boxing import call_numpy

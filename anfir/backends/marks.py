@@ -1,4 +1,4 @@
-"""What `staging.py` notes on its copy of a graph. Only a back end ever sees these attrs."""
+"""What `loops/staging.py` notes on its copy of a graph. Only a back end ever sees these attrs."""
 
 from anfir.ir.attributes import Attribute, Flag
 
@@ -15,5 +15,7 @@ SCRATCH = Flag("scratch", lambda node: False)
 ROUGH = Flag("rough", lambda node: False)
 # So many operands after the first are arrays that must be put back if a parallel call fails.
 RESTORES = Attribute("restores", int, lambda node: False)
+# A parallel call can only run out of memory. It then raises, since nothing was saved to put back.
+RUNS_ONCE = Flag("runs_once", lambda node: False)
 # The loop only arranges the stages of another, and gets no plan of its own.
 OURS = Flag("ours", lambda node: False)
