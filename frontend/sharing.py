@@ -11,8 +11,10 @@ _PLAIN_ATTRIBUTES = {"shape", "size", "ndim", "dtype", "T"}  # of an array
 def _only_looks(user: CNode, node: Node) -> bool:
     """Whether the call keeps no reference to `node`, if that is an array."""
     callee, others = user.inputs[0], user.inputs[2:]
-    if node in others or not isinstance(callee, ValueNode):
+    if not isinstance(callee, ValueNode):
         return False
+    if node in others:  # the specialiser sees to it that what is indexed is an array
+        return callee.value is operator.getitem
     if callee.value is getattr:
         return others[0].value in _PLAIN_ATTRIBUTES
     return callee.value is operator.getitem or callee.value is operator.setitem

@@ -215,6 +215,7 @@ class _Accumulate(Write):
     """
 
     traits = Trait.TRANSIENT
+    samples = ("sum(vector[i % 2] ** 2 for i in range(9))",)
 
     def infer(self, *operands: Node) -> Type:
         return (store if operands[1].numeric.ndim else set_).infer(*operands)

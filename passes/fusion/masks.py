@@ -17,7 +17,17 @@ from anfir.ops.elementwise import has_scalar_form
 from anfir.passes.editing import substitute
 
 # The costly functions that run in vectors. Any other would be slow under a sparse mask.
-_VECTORISED = ops.divide, ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, ops.power
+_VECTORISED = (
+    ops.divide,
+    ops.sqrt,
+    ops.exp,
+    ops.log,
+    ops.sin,
+    ops.cos,
+    ops.tanh,
+    ops.power,
+    ops.hypot,
+)
 
 
 def lower_masks(root: FuncGraph) -> bool:

@@ -15,10 +15,13 @@ from anfir.passes.fusion.axes import (
     is_fusable,
     is_step,
     link,
+    loop_axes,
 )
 
 MAX_SEGMENT = 400  # nodes; LLVM's time grows faster than the size of a loop body
 MAX_RECOMPUTED = 12  # steps that cost less to repeat than their result does to store and load
+# Levels by which work on fewer axes starts earlier, so that larger arrays need not wait for it.
+_HEAD_START = 4
 Slot = tuple[int, int]
 Reads = Callable[[CNode], dict[Node, Access]]
 
@@ -37,7 +40,8 @@ class Schedule:
             self._place_early(node, read)
 
     def _place_early(self, node: CNode, read: Reads) -> None:
-        slot, is_member = (0, 0), is_fusable(node)
+        is_member = is_fusable(node)
+        slot = (_HEAD_START * len(loop_axes(node)) if is_member else 0), 0
         arrays = read(node) if is_member else {}
         for operand in node.operands:
             seen = arrays.get(operand, Access(operand, ()))
@@ -88,7 +92,7 @@ def _before(slot: Slot, how: Link, otherwise: Slot) -> Slot:
     level, phase = slot
     if how is Link.ELEMENT:
         return slot
-    return (level, phase - 1) if how is Link.ROWS and phase else otherwise
+    return (level, phase - 1) if how is Link.ROWS and (phase or level > otherwise[0]) else otherwise
 
 
 def connected(

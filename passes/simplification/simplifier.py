@@ -41,7 +41,6 @@ from anfir.passes.find_aliases import freeze
 from anfir.passes.rewriting import Rule, RuleSet
 from anfir.passes.simplification.contents import Contents, may_write, written_by_callee
 from anfir.passes.simplification.promote import build_as_values, promote_tiny_arrays
-from anfir.passes.simplification.vectorize import vectorize_loops
 
 MAX_SWEEPS = 12
 MAX_FLATTENED = 24  # nodes in the two sides of a branch that becomes selects
@@ -55,10 +54,7 @@ def simplifier(rules: Sequence[Rule]) -> Callable[[FuncGraph], bool]:
     @on_statements
     def simplify(root: FuncGraph) -> bool:
         """Fold, rewrite, share, hoist, and drop dead code, to a fixed point."""
-        changed = _to_fixed_point(root, rule_set)
-        if is_vectorized := vectorize_loops(root):
-            _to_fixed_point(root, rule_set)
-        return changed or is_vectorized
+        return _to_fixed_point(root, rule_set)
 
     return simplify
 

@@ -27,6 +27,7 @@ from anfir.ir import (
     TraceForceWhileCond,
     TraceGuard,
     TraceSpecialize,
+    ValueNode,
     make_tuple,
     tuple_getitem,
 )
@@ -47,6 +48,7 @@ from anfir.library.abstract.staging import (
 from anfir.library.abstract.values import (
     ABSENT,
     NONE,
+    Array,
     Body,
     Cell,
     Closure,
@@ -179,8 +181,8 @@ class Frame(Loops):
             self._check_uses(node, value)
             if temporaries.is_made_by(node, value, graph.order[start:]):
                 self._temporaries.add(node)
-            if node in specializer.parsed.reshaped:
-                self._is_unshared[node] = temporaries.is_unshared(value, graph.order[start:])
+            if specializer.parsed.reshaped:
+                self._note_sharing(node, value, graph.order[start:])
             # An exception kept in one trip of a loop is still alive during the next.
             if node.prim in (syntax.while_, syntax.for_):
                 kept = specializer.kept_sites
@@ -372,6 +374,21 @@ class Frame(Loops):
             return protocols.spelled_out(self.specializer, value, False, label)
         except Unsupported:
             return value
+
+    def _note_sharing(self, node: CNode, value: Value, made: Sequence[CNode]) -> None:
+        """For the objects whose `.shape` is assigned."""
+        if node in self.specializer.parsed.reshaped:
+            whole = node.operands[0] if node.prim is tuple_getitem else node
+            is_unpacked = isinstance(whole, CNode) and whole.prim is syntax.unpack
+            is_row = is_unpacked and isinstance(self.values.get(whole.operands[0]), Array)
+            self._is_unshared[node] = (
+                is_row and isinstance(value, Array)
+            ) or temporaries.is_unshared(value, made)
+        callee = node.inputs[0]
+        if isinstance(callee, ValueNode) and callee.value is operator.getitem:
+            container, key = node.operands
+            if key in self._is_unshared and not isinstance(self.values.get(container), Array):
+                self._is_unshared[key] = False
 
     def _set_shape(self, node: CNode, owner: Value, shape: Value) -> Value:
         if self._is_unshared.get(node.operands[0]):

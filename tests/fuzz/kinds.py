@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fuzz import comparisons, edges, generator, loops, matrices, oracle
+from fuzz import comparisons, edges, generator, loops, matrices, oracle, stencils
 from fuzz.program import Program
 from fuzz.trial import Trial
 
@@ -19,4 +19,5 @@ KINDS = {
     "edges": Kind(edges.generate, edges.EdgeTrial),
     "loops": Kind(loops.generate, loops.LoopTrial),
     "matrices": Kind(matrices.generate, matrices.MatrixTrial),
+    "stencils": Kind(stencils.generate, oracle.ArrayTrial),
 }

@@ -5,12 +5,14 @@ They use only arithmetic that is exact or rounds in one way, so results must mat
 
 import contextlib
 import random
+from unittest import mock
 
 import numpy as np
 from conformance.compare import Mismatch, assert_same
 from eagerness import eager_loops
 
 import anfir
+from anfir.passes.autodiff import reverse
 from fuzz.program import Parameter, Program
 from fuzz.reference import outcome
 from fuzz.trial import Trial
@@ -174,7 +176,7 @@ class _Nest:
 
 def generate(seed):
     pick = random.Random(-seed).choice
-    is_smooth = seed % 4 == 0
+    is_smooth = seed % 4 == 0 or seed % 8 == 1
     nest = _Nest(seed, is_smooth)
     lines = [
         *_START,
@@ -202,7 +204,7 @@ class LoopTrial(Trial):
     def _run(self, way):
         function = expected = self._module.f
         seed = self._program.seed
-        if is_reverse := "reverse" in way:  # the other back end never stages a loop
+        if is_reverse := "reverse" in way:  # beside a run that stages and replays no loop
             function = anfir.value_and_grad(function, (0, 1, 2, 3))
             expected = anfir.compile(function, backend="numpy")
         compiled = anfir.compile(function, strict=True, plugins=self._plugins)
@@ -211,7 +213,8 @@ class LoopTrial(Trial):
             sizes = {"n": min(sizes["n"], 17), "m": min(sizes["m"], 18)} if is_reverse else sizes
             with eager_loops(seed % 3 > 0) if seed % 5 else contextlib.nullcontext():
                 found = outcome(compiled, self._program, sizes)
-            wanted = outcome(expected, self._program, sizes)
+            with mock.patch.object(reverse, "replayed_loops", return_value=set()):
+                wanted = outcome(expected, self._program, sizes)
             if found.keys() != wanted.keys():
                 raise Mismatch(
                     f"exception: {found.get('exception')}, not {wanted.get('exception')}"

@@ -131,6 +131,27 @@ BUGS = {
     "nothing-put-back": Bug(
         "backends.native.parallel", "try_in_parallel", "f.copy_into(array, copy)", "pass", "loops"
     ),
+    "replay-of-overwritten-memory": Bug(
+        "passes.autodiff.replays",
+        "_Trip._is_overwritten",
+        "memory in self._later",
+        "False",
+        "loops",
+    ),
+    "halo-without-corners": Bug(
+        "passes.fusion.halos",
+        "_as_slices",
+        "any(border[1:])",
+        "any(border[1:]) and not any(before[:axis])",
+        "stencils",
+    ),
+    "slice-of-overwritten-memory": Bug(
+        "passes.fusion.sinking",
+        "Sinking._can_slice",
+        "if x.effect_info.memory",
+        "if False",
+        "stencils",
+    ),
     "pivots-too-seldom": Bug(
         "backends.native.operations.solvers",
         "_Elimination.__init__",

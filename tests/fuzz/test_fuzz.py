@@ -23,7 +23,9 @@ SLICES = [
     *(("arrays", range(first, first + 20)) for first in range(0, 80, 20)),
     ("comparisons", range(90)),
     ("edges", range(4, 24)),
+    ("loops", range(16)),
     ("matrices", range(24)),
+    ("stencils", range(8)),
 ]
 # Every other program of the slices must compile.
 REFUSALS = {

@@ -40,18 +40,23 @@ from anfir import ops
 from anfir.backends.kernels.loop_nest import LoopNest, folded_loops, nests_of, widest_item
 from anfir.backends.kernels.plan import Fold, Place, Plan, Stream, Traversal
 from anfir.backends.llvm.code import Code, Val
+from anfir.backends.llvm.forms import form_of
 from anfir.backends.llvm.jit import vector_bits
+from anfir.backends.llvm.vectors import period_of
 from anfir.ir import CNode, FuncGraph, Node
 from anfir.ir.types import DType, Scalar
 from anfir.passes.fusion.axes import Access, loop_axes, real_axes
 
 BLOCK_ELEMENTS = 4096  # so that what one traversal leaves for the next is in the nearest cache
 _TYPICAL_EXTENT = 1024  # of one that only run time knows
+_LONG_CHAIN = 4
 _SHORT_ROW = 64  # rows to a block, where the vector loop runs across them
 
 
 def lanes_of(segment: FuncGraph) -> int:
-    return min(vector_bits() // (8 * widest_item(segment)), 16)
+    """Two vectors at a time keep the core busy during a long chain of costly steps."""
+    is_long = sum(node.is_costly for node in segment.order) >= _LONG_CHAIN
+    return min(vector_bits() // (8 * widest_item(segment)), 16) * (2 if is_long else 1)
 
 
 def product(values: Sequence[Val], one: Val) -> Val:
@@ -284,7 +289,12 @@ class Planner(Generic[Array]):
             if stream.strides[vector].constant != 0:
                 is_read = stream in one.reads.values()
                 is_near = stream.fastest == vector or (is_read and is_reused)
-                each += 1 if is_near else self.lanes * (2 if is_read else 4)
+                period = period_of(stream.strides[vector], form_of(stream.dtype))
+                each += (
+                    1
+                    if is_near
+                    else (period or self.lanes) * (2 if is_read else 4) / (1 + bool(period))
+                )
         for fold in one.folds:
             each += 1.5 * (vector not in fold.loops)
             per_row += 10 * (vector in fold.loops and len(fold.loops) < len(one.extents))

@@ -8,6 +8,11 @@ from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.elements import splat
 from anfir.backends.llvm.forms import BIT, I32, I64, PTR, Form, listed
 
+MAX_PERIOD, _MAX_ROW = (
+    4,
+    16,
+)  # elements from lane to lane: for each column that is wanted, and in all
+
 
 def shuffled(vector: Val, positions: Iterable[int], second: Val | None = None) -> Val:
     """The lanes of `second` are numbered on from those of `vector`."""
@@ -92,6 +97,8 @@ def gather_lanes(start: Val, offsets: Val, element: Form, mask: Val | None) -> V
 
 def load_lanes(address: Val, form: Form, mask: Val | None, stride: Val | None = None) -> Val:
     """Without a stride, the elements lie side by side."""
+    if stride is not None and (period := period_of(stride, form)):
+        return load_columns(address, form, mask, period, 1)[0]
     if stride is not None:
         return gather_lanes(address, _spread(stride, form.lanes), form, mask)
     if mask is None:
@@ -112,12 +119,46 @@ def scatter_lanes(start: Val, offsets: Val, value: Val, mask: Val | None) -> Non
 
 
 def store_lanes(address: Val, value: Val, mask: Val | None, stride: Val | None = None) -> None:
-    if stride is not None:
+    if stride is not None and (period := period_of(stride, value.form)):
+        store_columns(address, [value], mask, period)
+    elif stride is not None:
         scatter_lanes(address, _spread(stride, value.form.lanes), value, mask)
     elif mask is None:
         address.store(value)
     else:
         _masked_write(f"llvm.masked.store.{value.form.in_memory.suffix}.p0", address, value, mask)
+
+
+def period_of(stride: Val, form: Form, columns: int = 1) -> int | None:
+    """The stride in elements, if it is so short that shuffles beat a gather for each column."""
+    period, rest = divmod(int(stride.constant or 0), form.in_memory.bits // 8)
+    is_short = max(columns, 2) <= period <= min(MAX_PERIOD * columns, _MAX_ROW)
+    return period if is_short and not rest and form.bits >= 32 else None
+
+
+def _rows_mask(code: Code, mask: Val | None, lanes: int, period: int, columns: int) -> Val:
+    """For rows that lie end to end, one for each lane. It has a power of two of lanes."""
+    places = [divmod(k, period) for k in range(1 << (lanes * period - 1).bit_length())]
+    chosen = [row if row < lanes and column < columns else lanes for row, column in places]
+    if mask is None:
+        form = BIT.times(len(chosen))
+        return Val(code, form, listed([int(row < lanes) for row in chosen], form))
+    return shuffled(mask, chosen, code.const(False, mask.form))
+
+
+def load_columns(address: Val, form: Form, mask: Val | None, period: int, count: int) -> list[Val]:
+    """The first columns of a table with a row of `period` elements for each lane."""
+    wanted = _rows_mask(address.code, mask, form.lanes, period, count)
+    rows = load_lanes(address, form.times(wanted.form.lanes), wanted)
+    return [shuffled(rows, range(k, form.lanes * period, period)) for k in range(count)]
+
+
+def store_columns(address: Val, columns: Sequence[Val], mask: Val | None, period: int) -> None:
+    lanes, count = columns[0].form.lanes, len(columns)
+    wanted = _rows_mask(address.code, mask, lanes, period, count)
+    places = (divmod(k, period) for k in range(wanted.form.lanes))
+    order = [column % count * lanes + row % lanes for row, column in places]
+    store_lanes(address, shuffled(joined(columns), order), wanted)
 
 
 def each_vector(

@@ -13,7 +13,7 @@ from anfir.ir.types import Numeric, Scalar, is_float, is_tiny, static_shape
 TYPICAL_TRIPS = 32  # of an inner loop whose count only a run knows
 CALL = 2000
 KERNEL_START, LANES_START = 60, 100
-GATHER, SCATTER, ACROSS_LANES = 5, 12, 1.5  # for each lane
+GATHER, SCATTER, SHUFFLE, ACROSS_LANES = 5, 12, 1, 1.5  # for each lane
 _DIVISIONS = ops.divide, ops.sqrt
 _FREE = make_tuple, tuple_getitem, ops.dim, ops.undefined, ops.empty, ops.as_ref
 _DELAYS: dict[object, int] = {ops.add: 7, ops.subtract: 7, ops.multiply: 9, ops.select: 6}

@@ -14,7 +14,7 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT, DType
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.examples import ask, example
-from anfir.library.abstract.registry import METHODS, rule
+from anfir.library.abstract.registry import METHODS, rule, without_unions
 from anfir.library.abstract.staging import Raises, call, known, require
 from anfir.library.abstract.values import (
     NONE,
@@ -23,10 +23,10 @@ from anfir.library.abstract.values import (
     Known,
     Number,
     Record,
-    Union,
     Value,
     checked_dtype,
     is_numeric,
+    python_number,
     python_type,
 )
 from anfir.library.emit import arrays, orders
@@ -69,11 +69,14 @@ def given_sizes(shape: Value) -> list[Node]:
     is_several = is_sequence(shape) or (isinstance(shape, Array) and shape.ndim)
     items = call(tuple, shape) if is_several else Record(tuple, (shape,))
     assert isinstance(items, Record)
-    if any(isinstance(item, Union) for item in items.items):
-        raise Unsupported("an extent whose type depends on the data is not supported")
-    if any(python_type(item) is bool for item in items.items):
+    return [index_node(without_unions([item], _as_extent)) for item in items.items]
+
+
+def _as_extent(given: Sequence[Value]) -> Value:
+    """It may be one option of a union, since `2**k` is a float if `k` is negative."""
+    if python_type(given[0]) is bool:
         raise Raises(TypeError("an integer is required"))
-    return list(map(index_node, items.items))
+    return python_number(index_node(given[0]))
 
 
 def _checked_sizes(shape: Value, dtype: DType) -> list[Node]:

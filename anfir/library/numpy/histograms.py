@@ -77,6 +77,25 @@ def _bin_numbers(a: Any, edges: Any) -> Any:
     return np.where(a <= edges[-1], numbers, 0)
 
 
+@definition()
+def _even_bin_numbers(a: Any, edges: Any) -> Any:
+    """As `_bin_numbers`. The estimate is off by at most one bin, which the edges then show."""
+    numbers, count, low, high = np.empty(len(a), np.intp), len(edges) - 1, edges[0], edges[-1]
+    for i in range(len(a)):
+        is_inside = (a[i] >= low) & (a[i] <= high)
+        x = a[i] if is_inside else low
+        k = min(int((x - low) / (high - low) * count), count - 1)
+        k += int((x >= edges[k + 1]) & (k < count - 1)) - int(x < edges[k])
+        numbers[i] = k + 1 if is_inside else 0
+    return numbers
+
+
+@definition()
+def _extremes(a: Any, limits: Any) -> Any:
+    """Data that gives the same edges, and the same errors."""
+    return np.array([a.min(), a.max()]) if limits is None and a.size else np.zeros(0)
+
+
 @definition(
     np.histogram,
     samples=["f(matrix, 3, (-2, 2), density=True)", "f(vector, [0, 0.5, 1], weights=other)"],
@@ -86,8 +105,14 @@ def _histogram(
 ) -> Any:
     a = np.asarray(a)
     refuse_if(a.dtype.kind == "c", "a histogram of complex values is not supported")
-    totals = integers_from(_counts, 1, a, bins, range)  # this also checks the arguments
+    is_even = a.dtype == np.float64 and not isinstance(bins, str) and np.ndim(bins) == 0
+    # This also checks the arguments.
+    totals = integers_from(_counts, 1, _extremes(a, range) if is_even else a, bins, range)
     edges = _edges(a, bins, range)
+    if is_even and weights is None:
+        totals = np.zeros(len(edges), np.intp)
+        np.add.at(totals, _even_bin_numbers(a.ravel(), edges), 1)
+        totals = totals[1:].copy()
     if weights is not None:
         weights = np.asarray(weights)
         if weights.shape != a.shape:
@@ -96,7 +121,10 @@ def _histogram(
             refuse("`weights` of bools are not supported")
         if not isinstance(bins, str) and np.ndim(bins):  # NumPy lets one spoil the later bins
             refuse_if(not np.isfinite(weights).all(), "`weights` must be finite with given edges")
-        numbers = integers_from(_bin_numbers, 1, a.flatten(), edges)
+        if is_even:
+            numbers = _even_bin_numbers(a.ravel(), edges)
+        else:
+            numbers = integers_from(_bin_numbers, 1, a.flatten(), edges)
         is_inexact = weights.dtype.kind in "fc"
         totals = np.zeros(
             len(edges), np.result_type(weights, np.float64) if is_inexact else weights.dtype

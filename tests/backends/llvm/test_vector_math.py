@@ -25,7 +25,7 @@ pytestmark = [
 
 BOUNDS = {
     "exp": 1.5, "exp2": 1.5, "expm1": 1.5, "sinh": 2.5, "cosh": 2, "tanh": 3,
-    "log": 1.5, "log2": 2, "log10": 2.5, "log1p": 1.5, "pow": 1.5,
+    "log": 1.5, "log2": 2, "log10": 2.5, "log1p": 1.5, "pow": 1.5, "hypot": 0.85,
     "sin": 2, "cos": 2, "tan": 4, "atan": 2, "atan2": 2, "erf": 2, "erfc": 4,
 }  # fmt: skip
 UFUNCS = {"pow": np.power, "atan": np.arctan, "atan2": np.arctan2}
@@ -119,7 +119,7 @@ def arguments(name, dtype, count):
         bases = [x.astype(dtype) for x in bases]
         parts = [(x, uniform(least - 2, most + 2) / np.log(x)) for x in bases]
         parts += [(uniform(0, 10), uniform(-5, 5)), (uniform(-9, 9), np.rint(uniform(-40, 40)))]
-    elif name == "atan2":
+    elif name in ("atan2", "hypot"):
         parts = [(uniform(-1, 1), uniform(-1, 1)), (signed(sizes()), signed(sizes()))]
         parts += [(signed(sizes(*ends)), signed(sizes(*ends))) for ends in
                   [(most - 2, most), (least, least + 40)]]  # fmt: skip
@@ -154,7 +154,7 @@ def edges(name, dtype):
     sizes = [0, info.smallest_subnormal, info.tiny, 1e-30, 0.5, 1 - info.epsneg, 1, 1 + info.eps]
     sizes += [2, 2.5, 3, 40, 89, 104, 710, 746, 2**22, 2**23 + 1, 2**52 + 1, 1e30, info.max]
     values = [np.nan, np.inf, -np.inf, *sizes, *(-float(size) for size in sizes)]
-    rows = itertools.product(values, repeat=2 if name in ("pow", "atan2") else 1)
+    rows = itertools.product(values, repeat=2 if name in ("pow", "atan2", "hypot") else 1)
     return list(np.array(list(rows), dtype).T)
 
 

@@ -27,6 +27,7 @@ INLINED: dict[str, Callable[..., Val]] = {
     "log10": logarithms.log10,
     "log1p": logarithms.log1p,
     "pow": powers.power,
+    "hypot": powers.hypot,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,
     "tan": trigonometry.tan,

@@ -1,4 +1,4 @@
-"""`pow`, as `exp(y log x)`. The product's error is magnified, so it needs a dozen extra bits."""
+"""`hypot`, and `pow` as `exp(y log x)`. That product's error is magnified: it needs extra bits."""
 
 import math
 
@@ -21,6 +21,7 @@ from anfir.backends.llvm.vector_math.floats import (
 from anfir.backends.llvm.vector_math.logarithms import decomposed
 
 _NORMAL_RESULTS = 708  # the exp of anything smaller in size is a normal float64
+_LEAST_ROOT = 2.0**-450  # whose square has all its digits
 _TWO_THIRDS = 171 / 256  # the polynomial makes up the difference
 
 
@@ -82,3 +83,31 @@ def _long_log(x: Val) -> tuple[Val, Val]:
     rest = fma(cube, polynomial(square, coefficients.POW_LOG[64]), rest)
     short = leading(total + rest, 26)
     return short, (total - short) + rest
+
+
+def hypot(x: Val, y: Val) -> Val:
+    """The plain root, corrected by what its square misses of the sum of squares."""
+    if x.bits == 32:
+        a, b = x.to(F64), y.to(F64)
+        root = _root(fma(a, a, b * b))
+        return library.unless(root < math.inf, root.to(x.form), "hypot", x, y)
+    a, b, select = fabs(x), fabs(y), x.code.select
+    a, b = select(a < b, b, a), select(a < b, a, b)
+    root = _root(fma(a, a, b * b))
+    (a2, a_rest), (b2, b_rest), (r2, r_rest) = map(_square, (a, b, root))
+    missed = ((a2 - r2) + b2) + ((a_rest - r_rest) + b_rest)
+    is_zero = (a == 0) & (b == 0)
+    is_ordinary = is_zero | ((root > _LEAST_ROOT) & (root < 1 / _LEAST_ROOT))
+    return library.unless(
+        is_ordinary, select(is_zero, 0, root + missed / (root + root)), "hypot", x, y
+    )
+
+
+def _root(x: Val) -> Val:
+    return x.code.call(x.form, f"llvm.sqrt.{x.form.suffix}", x)
+
+
+def _square(x: Val) -> tuple[Val, Val]:
+    """An exact term, and the small rest."""
+    head = leading(x, 26)
+    return head * head, (x - head) * (x + head)

@@ -17,9 +17,12 @@ from anfir.backends.llvm.vectors import (
     folded,
     gather_lanes,
     lane_numbers,
+    load_columns,
     load_lanes,
+    period_of,
     scatter_lanes,
     shuffled,
+    store_columns,
     store_lanes,
 )
 from anfir.backends.native.arrays import Array, dense_strides
@@ -111,9 +114,20 @@ class View:
     def _is_backwards(self) -> bool:
         return self.offsets is None and self.step.constant == -self.dtype.itemsize
 
+    def _period(self, shape: Sequence[int]) -> int | None:
+        """If each lane has one short row of a table."""
+        dense = dense_strides(self.step.code, self.dtype, [*map(self.step.like, shape)])[0]
+        pairs = zip(shape, self.strides, dense, strict=True)
+        if self.offsets is not None or any(n > 1 and a.constant != b.constant for n, a, b in pairs):
+            return None
+        return period_of(self.step, form_of(self.dtype), math.prod(shape))
+
     def read(self, shape: Sequence[int], mask: Val | None) -> list[Val]:
         if self.step.constant == 0 and self.offsets is None:
             return [x.load(form_of(self.dtype)) for x in self._addresses(shape)]
+        if period := self._period(shape):
+            form = form_of(self.dtype).times(self.lanes)
+            return load_columns(self.data, form, mask, period, math.prod(shape))
         return [self._load(address, mask) for address in self._addresses(shape)]
 
     def _load(self, address: Val, mask: Val | None) -> Val:
@@ -136,10 +150,15 @@ class View:
         code.begin(done)
         return found.get()
 
+    def _widened(self, numbers: Sequence[Val]) -> list[Val]:
+        return [x if x.form.lanes > 1 else splat(x, self.lanes) for x in numbers]
+
     def write(self, shape: Sequence[int], numbers: Sequence[Val], mask: Val | None) -> None:
-        code = self.data.code
-        for address, number in zip(self._addresses(shape), numbers, strict=True):
-            value = number if number.form.lanes > 1 else splat(number, self.lanes)
+        code, values = self.data.code, self._widened(numbers)
+        if period := self._period(shape):
+            store_columns(self.data, values, mask, period)
+            return
+        for address, value in zip(self._addresses(shape), values, strict=True):
             if (is_dense := self._is_dense()).constant == 1 and self.is_private:
                 kept = value if mask is None else code.select(mask, value, address.load(value.form))
                 address.store(kept)
@@ -159,13 +178,13 @@ class View:
     def add(self, shape: Sequence[int], numbers: Sequence[Val], mask: Val | None) -> None:
         """Lanes may add to the same element. An idle one adds -0.0, which changes nothing."""
         code, form = self.data.code, form_of(self.dtype)
-        terms = [x if x.form.lanes > 1 else splat(x, self.lanes) for x in numbers]
+        terms = self._widened(numbers)
         if self.offsets is None and self.step.constant == 0:
             for address, term in zip(self._addresses(shape), terms, strict=True):
                 term = term if mask is None else code.select(mask, term, -0.0)
                 total = folded(term, [[k] for k in range(self.lanes)], operator.add)
                 address.store(address.load(form) + total)
-        elif self._is_dense().constant == 1 or self._is_backwards:
+        elif self._is_dense().constant == 1 or self._is_backwards or self._period(shape):
             self.write(shape, list(map(operator.add, self.read(shape, mask), terms)), mask)
         else:
             self._add_in_turn(shape, terms, mask)

@@ -1,6 +1,6 @@
 """The call of a fused segment: fits its operands to the plan, launches it, joins its parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from anfir.backends.kernels.loop_nest import cost_of
 from anfir.backends.kernels.plan import Fold, Plan, Stream, Traversal
@@ -125,13 +125,17 @@ class _Temporaries:
         self._homeward: list[tuple[Val, Array, Array]] = []
         self._uses = [(one, x) for one in plan.traversals for x in one.streams if x in sources]
         stored = [(one, x) for one, x in self._uses if type(sources[x].type) is Ref]
-        clashes = {stream: self._clashes(one, stream) for one, stream in stored}
+        clashes = {stream: f.code.const(False, BIT) for _, stream in self._uses}
+        for writer, written in stored:
+            for stream, clash in self._clashes(writer, written):
+                is_smaller = any(stride.constant == 0 for stride in stream.strides)
+                clashes[stream if is_smaller else written] |= clash
         for one, stream in self._uses:
-            is_needed = clashes.get(stream, f.code.const(False, BIT))
+            is_needed = clashes[stream]
             if stream.fastest == one.vector:
                 is_needed |= stream.strides[one.vector] != stream.dtype.itemsize
             if is_needed.constant != 0:
-                self._replace(one, stream, is_needed, stream in clashes)
+                self._replace(one, stream, is_needed, (one, stream) in stored)
 
     def block(self, length: Val) -> Val:
         self._blocks.append(self._f.allocate_block(self._node, length))
@@ -141,10 +145,10 @@ class _Temporaries:
         sizes, strides = (tuple(parts[k] for k in loops) for parts in (one.extents, stream.strides))
         return Array(stream.dtype, nothing(self._f.code), stream.data, sizes, strides)
 
-    def _clashes(self, writer: Traversal, stored: Stream) -> Val:
-        """Whether storing in place could spoil an element that is still to be read."""
+    def _clashes(self, writer: Traversal, stored: Stream) -> Iterator[tuple[Stream, Val]]:
+        """For each read: whether storing in place could spoil an element before it is read."""
         code, aliases = self._f.code, self._f.unit.storage.aliases
-        memory, found = aliases[self._sources[stored]], code.const(False, BIT)
+        memory = aliases[self._sources[stored]]
         for one, stream in self._uses:
             source = _borrowed_from(self._sources[stream])
             if stream is not stored and source is not None and aliases[source] is memory:
@@ -154,8 +158,7 @@ class _Temporaries:
                     for array in [self._array(nest, x, range(len(nest.extents)))]
                     for part in (*array.layout(), x.dtype.itemsize, x.data)
                 ]
-                found |= code.call(BIT, "anfir_clashes", *described)
-        return found
+                yield stream, code.call(BIT, "anfir_clashes", *described)
 
     def _replace(self, one: Traversal, stream: Stream, is_needed: Val, is_stored: bool) -> None:
         f, loops = self._f, [k for k, x in enumerate(stream.strides) if x.constant != 0]

@@ -127,10 +127,14 @@ def _clashes(code: Code) -> None:
         code.do("anfir_reach", *array, out)
     with code.when(~meet(*ranges)):
         code.return_(False)
-    with code.when((stored[0] != read[0]) | (stored[3] != read[3]) | (stored[4] != read[4])):
+    itemsize, gap = stored[3], stored[4].to(I64) - read[4].to(I64)
+    are_parts = code.maximum(gap, -gap) == itemsize  # as the real and the imaginary ones are
+    with code.when((stored[0] != read[0]) | (itemsize != read[3]) | ((gap != 0) & ~are_parts)):
         code.return_(True)
     with code.count(0, stored[0]) as axis:
         for k in (1, 2):
             with code.when(stored[k].load(I64, axis) != read[k].load(I64, axis)):
                 code.return_(True)
+        with code.when(are_parts & ((stored[2].load(I64, axis) & (2 * itemsize - 1)) != 0)):
+            code.return_(True)
     code.return_(_overlaps_itself(*stored[:3]))
