@@ -68,6 +68,7 @@ def generate(seed):
     body = pick([body, ["for step in range(len(k) % 2 + 2):", *(f"    {line}" for line in body)]])
     lines = [
         "u, v, total, fixed = x * 0.5, y + 0.25, 0.0, np.cos(np.cumsum(x * 0 + 1, 0)) > 0",
+        "k = np.arange(len(x)) * 7 % 10",
         "sizes = (int(np.sum(k * 0 + 1)), *x.shape[1:])",
         *body,
         "return total + np.sum(u * v)" if is_smooth else "return total, u, v",
@@ -76,11 +77,10 @@ def generate(seed):
     parameters = (
         Parameter("x", shape, "float64", pick(layouts), False),
         Parameter("y", shape, "float64", pick(layouts + ["x"] * (not is_smooth)), False),
-        Parameter("k", ("n",), "int64", "C", False),
     )
     calls = (
         {"n": pick([70, 131]), "m": pick([9, 67])},
         {"n": pick([1, 2, 9, 33]), "m": pick([1, 5])},
     )
-    source = "\n    ".join(["def f(x, y, k):", *lines])
+    source = "\n    ".join(["def f(x, y):", *lines])
     return Program(source, parameters, calls, seed, is_smooth, "stencils")
