@@ -379,8 +379,11 @@ class Frame(Loops):
         """For the objects whose `.shape` is assigned."""
         if node in self.specializer.parsed.reshaped:
             whole = node.operands[0] if node.prim is tuple_getitem else node
-            is_unpacked = isinstance(whole, CNode) and whole.prim is syntax.unpack
-            is_row = is_unpacked and isinstance(self.values.get(whole.operands[0]), Array)
+            is_row = (
+                isinstance(whole, CNode)
+                and whole.prim is syntax.unpack
+                and isinstance(self.values.get(whole.operands[0]), Array)
+            )
             self._is_unshared[node] = (
                 is_row and isinstance(value, Array)
             ) or temporaries.is_unshared(value, made)
