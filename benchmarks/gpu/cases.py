@@ -72,7 +72,7 @@ INPUTS = [black_scholes, cascade, gmm, lennard_jones, skinning, wave, lstm, mlp,
 
 def module_of(name):
     if f"workload_{name}" not in sys.modules:
-        load(next(HERE.parent.glob(f"**/workloads/{name}.py")))
+        load(HERE.parent / "workloads" / f"{name}.py")
     return sys.modules[f"workload_{name}"]
 
 

@@ -18,6 +18,7 @@ DOCS = ROOT / "docs"
 PAGES = [
     ROOT / "README.md",
     DOCS / "guide.md",
+    DOCS / "loops.md",
     DOCS / "transforms.md",
     DOCS / "python.md",
     DOCS / "scipy.md",

@@ -97,3 +97,14 @@ def in_a_field(x):
 def test_an_array_that_is_shared_is_refused(fn):
     with pytest.raises(anfir.CompileError, match=r"\.shape"):
         anfir.compile(fn, backend="numpy")(np.ones((2, 3)))
+
+
+def test_unpacked_rows_and_index_arrays_are_not_shared(backend):
+    def f(x):
+        rows, columns = np.mgrid[0:2, 0:3]
+        picked = x[rows]
+        rows.shape = 6
+        columns.shape = 6
+        return picked, x[rows, columns]
+
+    same_as_cpython(f, np.arange(6.0).reshape(2, 3), backend=backend)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import calls_of, last_stage, normal, same_as_cpython
+from checks import calls_of, gradient_agrees, last_stage, normal, same_as_cpython
 
 import anfir
 from anfir import ir, ops
@@ -109,3 +109,57 @@ def test_forward_and_backward_work_share_a_kernel(jit):
     np.testing.assert_allclose(both(x)[1], np.exp(x) * (x + 1))
     (kernel,) = kernels(last_stage(both, x))
     assert kernel.count("exp") == 1
+
+
+def rolled(u):
+    return np.sum((np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 2, 1) - 3 * u) ** 2)
+
+
+def masked(u):
+    v = u.copy()
+    positive = u > 0
+    v[positive] = np.log(u[positive])
+    return np.sum(v) + np.sum(np.sqrt(u[positive]))
+
+
+def sliced(u):
+    return np.sum((u * u + 1)[1:, 2:] * u[:-1, :-2])
+
+
+def joined(u):
+    faces = np.concatenate([u[:1], u, u[-1:]])
+    return np.sum((faces[2:] - faces[:-2]) * u)
+
+
+def nearest_columns(u):
+    return np.sum(u[np.arange(len(u)), np.argmin(u * u, axis=1)])
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (3, 70), (90, 33)])
+@pytest.mark.parametrize("fn", [rolled, masked, sliced, joined, nearest_columns])
+def test_rolls_masks_slices_and_joins(fn, shape):
+    same_as_cpython(fn, normal(*shape), backend="native")
+    gradient_agrees(fn, normal(*shape), backend="native")
+
+
+def test_rolls_of_one_array_are_read_in_one_kernel(planned):
+    (kernel,) = [x for x in kernels(planned(rolled, normal(90, 33))) if "add" in x]
+    assert kernel.count("add") == 2 and "reduce_sum" in kernel
+
+
+def test_masked_arithmetic_picks_no_elements(planned):
+    graph = planned(masked, normal(90, 33))
+    assert calls_of(ops.compress, graph) == calls_of(ops.expand, graph) == []
+
+
+def test_slice_of_a_result_does_not_end_a_kernel(planned):
+    assert len(kernels(planned(sliced, normal(90, 33)))) == 1
+
+
+def test_slice_of_a_result_is_not_recomputed_after_a_write(planned):
+    def f(u):
+        squares = u * u
+        u[3] = 7.0
+        return squares[1:] + u[:-1]
+
+    assert len(kernels(planned(f, normal(90)))) == 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import always_refused, gradient_agrees, needs_python, normal
+from checks import always_refused, gradient_agrees, needs_python, normal, same_as_cpython
 from exact import agrees
 
 import anfir
@@ -151,3 +151,13 @@ def test_a_rare_method_of_quantile_needs_python():
 def test_weighted_count_of_nothing_is_not_given_as_floats(jit):
     with pytest.raises(anfir.CompileError, match="gives ints"):
         jit(lambda i, w: np.bincount(i, w))(np.zeros(0, int), np.zeros(0))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_even_bins_at_their_edges(dtype, backend):
+    def counts(x):
+        return np.histogram(x, 49), np.histogram(x, 7, (0.1, 0.8), weights=x)
+
+    edges = np.concatenate([np.linspace(0, 1, 50), np.linspace(0.1, 0.8, 8)]).astype(dtype)
+    x = np.concatenate([edges, np.nextafter(edges, 2), np.nextafter(edges, -2)]).clip(0, 1)
+    same_as_cpython(counts, x, backend=backend)

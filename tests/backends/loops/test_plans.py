@@ -1,0 +1,212 @@
+"""Loops in lanes and on threads: how each runs, and that it gives what a plain loop gives."""
+
+import copy
+import math
+
+import numpy as np
+import pytest
+from checks import gradient_agrees, normal, run_python, same_as_cpython, write_script
+from conformance.compare import assert_same
+
+import anfir
+
+LANES, THREADS, IN_TURN = "in vector lanes", "on threads", "in turn: "
+LENGTHS = [0, 1, 11, 12, 63, 64, 65, 1000]
+
+
+def how(fn, *args):
+    """What `explain` says under the first `for` line."""
+    paragraphs = anfir.compile(fn).explain(*args).split("\n\n")
+    return next(x for x in paragraphs if ": for " in x.splitlines()[0])
+
+
+def branches(x):
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        if x[i] > 0.5:
+            out[i] = math.log(x[i]) * math.exp(-x[i])
+        elif x[i] < -0.5:
+            out[i] = math.sqrt(-x[i])
+    return np.sum(out * x)
+
+
+def newton(x):
+    total = 0.0
+    for value in x:
+        target, root = 1 + value * value, 1.0
+        while abs(root * root - target) > 1e-13 * target:
+            root = 0.5 * (root + target / root)
+        total += root
+    return total
+
+
+def tiny_arrays(x):
+    total = 0.0
+    for value in x:
+        point = np.array([value, math.sin(value), 2.0])
+        total += np.linalg.norm(np.cross(point, np.array([1.0, 0.5, 0.0])))
+    return total
+
+
+def least(x):
+    best = 100.0
+    for value in x:
+        best = min(best, math.exp(value) + math.cos(value))
+    return best
+
+
+def scatter(x):
+    bins = np.zeros(100)
+    for value in x:
+        bins[int(abs(value) * 10)] += math.exp(math.sin(value))
+    return np.sum(bins**2)
+
+
+def recurrence(x):
+    total, variance = 0.0, 1.0
+    for value in x:
+        total += math.log(variance) + math.exp(-value * value / variance)
+        variance = 0.1 + 0.2 * value * value + 0.7 * variance
+    return total
+
+
+def wave(x):
+    table = np.zeros((len(x) + 1, 41))
+    for i in range(1, len(x) + 1):
+        for j in range(1, 41):
+            near = math.exp(-table[i - 1, j]) + math.exp(-table[i, j - 1])
+            table[i, j] = 0.01 * j * x[i - 1] + math.log(near + math.exp(-table[i - 1, j - 1]))
+    return table.sum()
+
+
+IN_LANES = [branches, newton, tiny_arrays, least, scatter, recurrence, wave]
+
+
+@pytest.mark.parametrize("fn", IN_LANES)
+def test_lanes(fn):
+    assert LANES in how(fn, normal(100))
+    compiled = anfir.compile(fn)
+    for length in LENGTHS:
+        assert_same(compiled(normal(length)), fn(normal(length)), where=f"length {length}")
+
+
+@pytest.mark.parametrize("fn", IN_LANES)
+def test_gradient(fn):
+    gradient_agrees(fn, normal(150), backend="native")
+
+
+def test_kinds_of_plan_are_named():
+    assert "its recurrence runs in turn" in how(recurrence, normal(100))
+    assert "lagging behind" in how(wave, normal(100))
+    assert THREADS in how(newton, normal(100))
+
+
+def test_serial_loop_names_its_dependence():
+    def through_memory(cells):
+        for i in range(1, len(cells)):
+            cells[i] = math.sin(cells[i - 1])
+
+    def through_a_variable(x):
+        angle = 0.5
+        for value in x:
+            angle = math.sin(angle + value)
+        return angle
+
+    assert f"{IN_TURN}trips may share what is written to `cells`" in how(through_memory, normal(99))
+    assert "needs the last trip's `angle`" in how(through_a_variable, normal(99))
+
+
+def test_sum_keeps_its_order():
+    def f(x):
+        total = 0.0
+        for value in x:
+            total += math.sqrt(abs(value)) / (1.5 + value * value) / value
+        return total
+
+    x = normal(100_000)
+    assert LANES in how(f, x)
+    assert anfir.compile(f)(x) == f(x)
+
+
+def shifted(out, x, offset):
+    for i in range(len(x) - 20):
+        out[i + offset] = math.sqrt(abs(x[i])) / (1 + x[i] * x[i]) + 1
+
+
+@pytest.mark.parametrize("offset", [-3, 0, 1, 5, 20])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1]])
+def test_arguments_that_overlap(offset, view):
+    ours, theirs = normal(200), normal(200)
+    anfir.compile(shifted)(ours[view], ours, offset)
+    shifted(theirs[view], theirs, offset)
+    assert_same(ours, theirs)
+
+
+def logs(out, x, places):
+    for i in range(len(x)):
+        out[i] = 1.0
+        for _ in range(len(x) // 100):
+            out[i] += math.log(x[places[i]] + out[i])
+
+
+@pytest.mark.parametrize("at", [0, 70, 2999])
+@pytest.mark.parametrize(("bad", "error"), [(-5.0, ValueError), (3000, IndexError)])
+def test_failing_trip_leaves_the_writes_of_a_plain_loop(at, bad, error):
+    ours = np.zeros(3000), 1 + normal(3000) ** 2, np.arange(3000)
+    ours[1 if error is ValueError else 2][at] = bad
+    theirs = copy.deepcopy(ours)
+    for fn, args in (anfir.compile(logs), ours), (logs, theirs):
+        with pytest.raises(error):
+            fn(*args)
+    assert_same(ours, theirs)
+
+
+def test_first_of_two_errors_is_raised():
+    x, places = 1 + normal(3000) ** 2, np.arange(3000)
+    places[1500], x[2900] = 3000, -5.0
+    with pytest.raises(IndexError):
+        anfir.compile(logs)(np.zeros(3000), x, places)
+
+
+def pairs(x):
+    total = 0.0
+    for i in range(len(x)):
+        near = 0.0
+        for j in range(i):
+            near += math.exp(-((x[i] - x[j]) ** 2))
+        total += math.sqrt(1 + near)
+    return total
+
+
+def test_threads():
+    assert THREADS in how(pairs, normal(400))
+    same_as_cpython(pairs, normal(400), backend="native")
+    gradient_agrees(pairs, normal(300), backend="native")
+
+
+def test_bits_do_not_depend_on_the_number_of_threads(tmp_path):
+    source = """
+        from tests.backends.loops.test_plans import *
+        for fn in pairs, newton, scatter:
+            value, gradient = anfir.value_and_grad(fn)(normal(3000))
+            print(float(value).hex(), gradient.tobytes().hex())
+    """
+    script = write_script(tmp_path, source)
+    assert run_python(script, ANFIR_NUM_THREADS="1") == run_python(script, ANFIR_NUM_THREADS="3")
+
+
+def test_independent_trips_need_no_tape():
+    tape = "the gradient stores, each time this runs"
+    assert tape not in anfir.grad(tiny_arrays).explain(normal(100))
+    assert tape in anfir.grad(recurrence).explain(normal(100))
+
+
+def test_trips_that_read_what_is_overwritten_later_are_not_replayed():
+    def f(x):
+        work, total = x * 2, 0.0
+        for i in range(len(x)):
+            total += math.sin(work[i]) * work[i]
+        work[:] = x * x
+        return total + work.sum()
+
+    gradient_agrees(f, normal(100), backend="native")
