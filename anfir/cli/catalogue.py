@@ -75,7 +75,8 @@ def calls_back(prim: Primitive) -> bool:
         return False
     if isinstance(prim, ops.Elementwise) and prim.has_scalar_form:
         return False
-    is_fused = isinstance(prim, ops.Reduction) or prim in (ops.store, ops.iota)
+    lowered_by_fusion = ops.store, ops.iota, ops.roll, ops.argmax, ops.argmin
+    is_fused = isinstance(prim, ops.Reduction) or prim in lowered_by_fusion
     is_product = prim in (ops.matmul, ops.matmul_add, matmul_stacks)  # of floats
     is_compiled_away = prim in (ops.stop_gradient, ops.try_, ops.signal_point) or isinstance(
         prim, ops.Applies

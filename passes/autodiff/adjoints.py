@@ -25,7 +25,7 @@ from anfir.ops.base import Extent, Leaf, evaluated
 from anfir.passes.autodiff import checkpoints, custom, shards
 from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
 from anfir.passes.autodiff.cotangents import Cotangents
-from anfir.passes.autodiff.replays import put_replay_first
+from anfir.passes.autodiff.replays import is_made_in, put_replay_first
 from anfir.passes.autodiff.residuals import BranchScope, LoopScope, Scope
 from anfir.passes.wrappers import as_value, zeros
 
@@ -276,7 +276,7 @@ class ReverseSweep(Backward):
         around = self.function, self.cotangents, self._trip, self._written_by_trips
         self.function, self.cotangents, self._trip = body, Cotangents(body), set(own)
         writes = filter(None, map(ops.BufferWrite.of, with_regions(body.order)))
-        outer_writes = (x.buffer for x in writes if base_of(x.buffer).func_graph not in own)
+        outer_writes = (x.buffer for x in writes if not is_made_in(x.buffer, own))
         self._written_by_trips = {aliases[x] for x in outer_writes if x in self.program.shadows}
         steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
         with builder.region(graph):

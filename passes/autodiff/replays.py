@@ -16,13 +16,14 @@ A replay lacks what the earlier trips carried, and what has been overwritten sin
 term. The replay leaves out the checks, which have passed, and the writes to outer memory.
 """
 
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 
 from anfir import ops
 from anfir.analysis.aliases import Memory, base_of, has_memory
 from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import is_light, item_sources, raises, regions, with_regions
 from anfir.ir import CNode, FuncGraph, Node, ValueNode, make_tuple, tuple_getitem
+from anfir.ir.traits import Trait
 from anfir.ir.types import Scalar, is_tiny
 from anfir.ops.attributes import FROZEN
 from anfir.passes.autodiff.activity import Activity
@@ -30,6 +31,12 @@ from anfir.passes.editing import inserting_before, substitute
 from anfir.passes.wrappers import zeros_as
 
 _LEAST_TRIPS = 8
+
+
+def is_made_in(ref: Node, trip: Collection[FuncGraph]) -> bool:
+    """Whether it is the trip's own memory. An array that the trip takes from a list is not."""
+    base = base_of(ref)
+    return base.has(Trait.ALLOCATES) and base.func_graph in trip
 
 
 def replayed_loops(
@@ -77,7 +84,7 @@ class _Trip:
         return {aliases[x] for x in refs} - {aliases[x] for x in refs if self._is_outer(x)}
 
     def _is_outer(self, ref: Node) -> bool:
-        return base_of(ref).func_graph not in self._regions
+        return not is_made_in(ref, self._regions)
 
     def can_be_replayed(self) -> bool:
         loop = self.loop
@@ -176,7 +183,7 @@ def put_replay_first(
 
 def _is_left_out(node: CNode, own: Sequence[FuncGraph]) -> bool:
     write = ops.BufferWrite.of(node)
-    return node.prim is ops.check or bool(write and base_of(write.buffer).func_graph not in own)
+    return node.prim is ops.check or bool(write and not is_made_in(write.buffer, own))
 
 
 def _drop_unused(graph: FuncGraph) -> list[Node]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from checks import calls_of, last_stage, normal
+from checks import calls_of, normal
 
 import anfir
-from anfir import ir, ops
+from anfir import ops
 from tests.api.vector_functions import VECTOR_FUNCTIONS, W, X, close, dense, differences, stepping
 
 pytestmark = pytest.mark.usefixtures("users_path")
@@ -29,11 +29,11 @@ def test_vmap_nests_with_gradients(f, jit):
     close(anfir.grad(jit(lambda xs: anfir.vmap(total)(xs).sum()))(xs), want)
 
 
-def test_array_code_is_batched_and_control_flow_is_a_parallel_loop():
+def test_array_code_is_batched_and_control_flow_runs_in_lanes():
     xs = normal(20, 3)
     batched = anfir.vmap(dense).stages(xs)["simplify.2"]
     assert (len(calls_of(ops.loop, batched)), len(calls_of(ops.matmul, batched))) == (0, 1)
-    assert any(node.is_parallel for node in ir.statements(last_stage(anfir.vmap(stepping), xs)))
+    assert "in vector lanes" in anfir.vmap(stepping).explain(xs)
 
 
 def test_vmap_of_structures_and_keywords(jit):

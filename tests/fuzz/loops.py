@@ -21,10 +21,12 @@ _START = [
     "n, m = A.shape",
     "u, w, T = x * 0.5, np.zeros(n), A + 1.0",
     "S, found = np.zeros((n, m)), []",
+    "L = [np.array([x[i], y[i]]) for i in range(n)]",
     "total, state, count, pair = 0.0, 0.25, 0, np.zeros(2)",
 ]
-_EVERYTHING = "total, state, count, pair, u, w, T, S, found"
+_EVERYTHING = "total, state, count, pair, u, w, T, S, found, L"
 _ONE_NUMBER = "total + state + pair[0] * pair[1] + np.sum(u * w) + np.sum(T * S) + np.sum(T)"
+_ONE_NUMBER += " + np.sum(np.array(L) * P)"
 
 
 class _Nest:
@@ -33,7 +35,7 @@ class _Nest:
         self.counters = []  # each with the extent that it stays within
         self.numbers, self.made = [], 0
         # Few arrays to a nest are written, or else nearly every nest would have a dependence.
-        own = ["u", "w", "T", "S"] + ["x", "y", "A"] * (not is_smooth)
+        own = ["u", "w", "T", "S", "L"] + ["x", "y", "A"] * (not is_smooth)
         self.targets = self.random.sample(own, self.random.choice([1, 1, 2]))
         self.is_risky = not is_smooth and self.chance(0.4)
         self.is_stencil = self.chance(0.4)  # its indices all lie near its counters
@@ -61,6 +63,8 @@ class _Nest:
         name = name or self.pick(*"xyAuT", *self.targets * 2)
         if name.islower():
             return f"{name}[{self.index('n')}]"
+        if name == "L":
+            return f"L[{self.index('n')}][{self.pick(0, 1)}]"
         row, column = self.index("n"), self.index("m")
         return self.pick(
             *[f"{name}[{row}, {column}]"] * 4,

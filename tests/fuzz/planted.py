@@ -47,7 +47,10 @@ BUGS = {
         "ops.less_equal(wrapped, size)",
     ),
     "stale-read-in-a-loop": Bug(
-        "passes.simplification.simplifier", "_Simplifier._loop", "self.contents.forget()", "pass"
+        "passes.simplification.simplifier",
+        "_Simplifier._loop",
+        "self.contents.forget_writes_of(node)",
+        "pass",
     ),
     "counter-range-too-narrow": Bug(
         "analysis.intervals", "Intervals._is_less", "limit - 1", "limit - 2"
@@ -65,7 +68,7 @@ BUGS = {
         "pass",
     ),
     "stretching-taken-for-plain": Bug(
-        "passes.fusion.segments", "_plain_views", "for axis in axes", "for axis in ()"
+        "passes.fusion.segments", "_plain_views_in", "for axis in axes", "for axis in ()"
     ),
     "members-share-their-axes": Bug(
         "backends.kernels.planning",

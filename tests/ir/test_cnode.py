@@ -273,7 +273,7 @@ def test_explain_tells_by_line_what_was_fused_and_stored(capsys):
     def f(x, n):
         for i in range(n):
             x = np.tanh(x) * 2
-        print(np.argmax(x))
+        print(np.argsort(x))
         return x.sum()
 
     report = anfir.grad(f).explain(normal(30), 2)
@@ -282,7 +282,7 @@ def test_explain_tells_by_line_what_was_fused_and_stored(capsys):
     assert "a native loop" in by_line["for i in range(n):"]
     assert " (tanh, multiply), vectorised" in by_line["x = np.tanh(x) * 2"]
     assert "gradient: fused into" in by_line["x = np.tanh(x) * 2"]
-    assert "calls NumPy for `argmax`" in by_line["print(np.argmax(x))"]
+    assert "calls NumPy for `argsort`" in by_line["print(np.argsort(x))"]
     assert "the gradient stores" in report
 
 

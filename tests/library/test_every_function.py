@@ -39,7 +39,7 @@ from tests.library.refused_samples import REFUSED, refusal_of
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 IS_EXHAUSTIVE = os.environ.get("ANFIR_TEST_ALL") == "1"
-NAMES = {"np": np, "anfir": anfir, "scipy": scipy}
+NAMES = {"np": np, "anfir": anfir, "scipy": scipy, "operator": operator}
 INPUTS = {
     "number": 0.7,
     "vector": np.array([0.62, 0.17, 0.86]),
@@ -206,7 +206,8 @@ def program(load, request):
     def build(subject, samples, more=""):
         names = "".join(f"{name}, " for name in inputs_for(samples))
         values = "".join(f"{sample}, " for sample in samples)
-        head = f"import anfir\nimport numpy as np\nimport scipy.linalg\n\ndef results({names}):\n"
+        imports = "import anfir, operator, scipy.linalg\nimport numpy as np"
+        head = f"{imports}\n\ndef results({names}):\n"
         module = load(f"{head}    return ({values}), ({names})\n{more}")
         module.f = subject.function
         return module

@@ -210,3 +210,17 @@ def test_trips_that_read_what_is_overwritten_later_are_not_replayed():
         return total + work.sum()
 
     gradient_agrees(f, normal(100), backend="native")
+
+
+def test_trips_that_write_the_arrays_of_a_list(backend):
+    def f(x):
+        bodies, total = [x[i : i + 3] * 1.0 for i in range(len(x) - 3)], 0.0
+        for i in range(len(bodies)):
+            bodies[i][0] = bodies[i][0] * bodies[i - 1][1]
+        for body in bodies:
+            total += math.sin(body[0]) * body[2]
+        for body in bodies:
+            body[2] = 1.0
+        return total
+
+    gradient_agrees(f, normal(40), backend=backend)
