@@ -11,6 +11,7 @@ pass then replaces each element-wise call, sum, matrix product and store by real
 fuse, fill vectors and have derivatives as any others do. A complex value remains only where it is
 stored, passed to or from a graph, or handed to NumPy, as for LAPACK, an FFT or `tanh`. There the
 back ends merely move it, and `real` and `imag` are views with the same strides.
+`simplification/complex_parts.py` then takes apart the numbers and tiny arrays that remain.
 
 The cotangent of a complex value `x + iy` is kept as `dx + i dy`, in memory too. So the shadow of
 `imag(ref)` is `imag(shadow)`. The derivative code of what remains complex comes through this

@@ -215,7 +215,7 @@ class _Accumulate(Write):
     """
 
     traits = Trait.TRANSIENT
-    samples = ("sum(vector[i % 2] ** 2 for i in range(9))",)
+    samples = ("np.array([np.sin(x * vector[0]) for x in matrix.ravel()])",)
 
     def infer(self, *operands: Node) -> Type:
         return (store if operands[1].numeric.ndim else set_).infer(*operands)
@@ -322,7 +322,7 @@ class _RowsGet(Read):
 class _RowsSet(Write):
     """`rows_set(rows, row, field, value)`. The row exists."""
 
-    samples = ("sorted([x * x for x in vector])",)
+    samples = ("sorted([(x * x, x) for x in vector if x])[0]",)
 
     def evaluate(self, rows: RowList, row: int, field: int, value: Any) -> None:
         rows.row(row)[field] = value

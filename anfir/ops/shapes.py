@@ -120,7 +120,7 @@ class _Windows(_OfOneAxis):
 class _Diagonal(View):
     """`diagonal(ref)`: the diagonal of the last two axes, which have the same length."""
 
-    traits = _PART
+    traits = _PART | Trait.LAYOUT_BLIND
     samples = ("np.diagonal(matrix[1:, ::2])",)
 
     def infer(self, x: Node) -> Type:
@@ -195,7 +195,7 @@ class _ExpandDims(_OfOneAxis):
 class _Squeeze(_OfOneAxis):
     """Drops an axis of length 1 from a value."""
 
-    traits = _AXES
+    traits = _AXES | Trait.LAYOUT_BLIND
     samples = ("np.linalg.solve(square, vector)",)
 
     def infer(self, x: Node, axis: Node) -> Type:

@@ -1,10 +1,7 @@
 """Lets loops and branches pass a tiny array as a value, so that it needs no buffer."""
 
 import itertools
-import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, Memory
@@ -15,23 +12,21 @@ from anfir.ir import (
     Node,
     TraceGuard,
     TraceOpt,
-    graphs,
     make_tuple,
     statements,
     tuple_getitem,
 )
 from anfir.ir.traits import Trait
-from anfir.ir.types import Ref, Tuple, is_tiny, static_shape
+from anfir.ir.types import Ref, Tuple, has_few_elements
 from anfir.ops.attributes import FROZEN
 from anfir.ops.transforms import value_of
 from anfir.passes.editing import inserting_before, substitute
 
 _PASSING = None, make_tuple, ops.loop, ops.j, ops.jvp, ops.vmap
-_MAX_BUILT = 9  # elements
 
 
 def _is_candidate(node: Node) -> bool:
-    return type(node.type) is Ref and node.type.ndim > 0 and is_tiny(value_of(node))
+    return type(node.type) is Ref and node.type.ndim > 0 and has_few_elements(node.type)
 
 
 def _passed(node: CNode) -> Sequence[Node]:
@@ -64,47 +59,6 @@ def promote_tiny_arrays(root: FuncGraph, aliases: Aliases) -> bool:
         changed |= bool(views)
         _use_views(function, views)
     return changed
-
-
-def build_as_values(root: FuncGraph, aliases: Aliases) -> bool:
-    """Make an array such as `np.array([x, y])` from one value, if it is passed on.
-
-    Filling it would count as writing, which keeps all that it meets out of registers.
-    """
-    changed = False
-    for graph in graphs(root):
-        filling: dict[Node, list[CNode]] = {}
-        for node in list(graph.order):
-            if node.prim is ops.empty and _is_candidate(node) and aliases[node].escapes:
-                filling[node] = []
-            elif node.prim is ops.set_ and (ref := node.operands[0]) in filling:
-                filling[ref].append(node)
-                if _fill_it(ref, filling[ref]):
-                    _rebuild(ref, filling.pop(ref))
-                    changed = True
-            else:
-                for ref in list(filling) if node.subgraphs else node.operands:
-                    filling.pop(ref, None)
-    return changed
-
-
-def _fill_it(ref: Node, writes: Sequence[CNode]) -> bool:
-    places = [tuple(map(ops.constant_or, ops.BufferWrite(x).indices)) for x in writes]
-    is_short = len(writes) == math.prod(shape := static_shape(ref.type) or ()) <= _MAX_BUILT
-    return is_short and places == list(np.ndindex(*shape))
-
-
-def _rebuild(ref: Node, writes: Sequence[CNode]) -> None:
-    graph = ref.func_graph
-    assert graph is not None and isinstance(ref, CNode)
-    first, *rest = (ops.BufferWrite(x).value for x in writes)
-    with inserting_before(writes[-1]), TraceGuard(TraceOpt(ref.debug_info)):
-        value = ops.broadcast_to(first, len(writes))
-        for k, number in enumerate(rest, 1):
-            value = ops.select(ops.equal(ops.iota(len(writes)), k), number, value)
-        ref.inputs = ops.new.node, ops.reshape(value, *ref.numeric.shape)
-    kept = (x for x in graph.order if x is not ref and x not in writes[:-1])
-    graph.order = [ref if x is writes[-1] else x for x in kept]
 
 
 def _loaded(ref: Node, user: Node) -> Node:

@@ -39,8 +39,11 @@ from anfir.passes.auto_monad import on_statements
 from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.find_aliases import freeze
 from anfir.passes.rewriting import Rule, RuleSet
+from anfir.passes.simplification.complex_parts import keep_parts_apart
 from anfir.passes.simplification.contents import Contents, may_write, written_by_callee
-from anfir.passes.simplification.promote import build_as_values, promote_tiny_arrays
+from anfir.passes.simplification.filled_lists import make_lists_arrays
+from anfir.passes.simplification.promote import promote_tiny_arrays
+from anfir.passes.simplification.settling import settle_buffers
 
 MAX_SWEEPS = 12
 MAX_FLATTENED = 24  # nodes in the two sides of a branch that becomes selects
@@ -63,9 +66,14 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
     changed = remove_dead_code(root)
     for _ in range(MAX_SWEEPS):
         aliases = Aliases(root)
-        if build_as_values(root, aliases):
-            changed, aliases = True, Aliases(root)
+        is_reshaped = False
+        for reshape in (settle_buffers, make_lists_arrays):
+            if reshape(root, aliases):
+                is_reshaped, aliases = True, Aliases(root)
         changed |= freeze(root, aliases) | promote_tiny_arrays(root, aliases)
+        if keep_parts_apart(root):
+            remove_dead_code(root)
+            is_reshaped, aliases = True, Aliases(root)
         written = functools.cache(written_by_callee)
         sweeps = [
             _Simplifier(function, rules, aliases, Contents(function, aliases, written))
@@ -73,8 +81,8 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
         ]
         for sweep in sweeps:
             sweep.run()
-        changed |= remove_dead_code(root) | any(sweep.changed for sweep in sweeps)
-        if not any(sweep.worth_repeating for sweep in sweeps):
+        changed |= remove_dead_code(root) | any(sweep.changed for sweep in sweeps) | is_reshaped
+        if not is_reshaped and not any(sweep.worth_repeating for sweep in sweeps):
             break
     return changed
 

@@ -124,7 +124,7 @@ class _Nest:
         return lines + ["    " * len(self.counters) + line for line in body]
 
     def statement(self, depth):
-        kinds = [self.write] * 4 + [self.local] * 2 + [self.carry] * 2
+        kinds = [self.write] * 4 + [self.local] * 2 + [self.carry] * 2 + [self.whole_row]
         kinds += [self.loop, self.loop, self.inner_sum, self.branch, self.iterate] * (depth > 0)
         return self.pick(*kinds, *[self.fail] * self.is_risky)(depth)
 
@@ -132,6 +132,18 @@ class _Nest:
         return [
             f"{self.element(self.pick(*self.targets))} {self.pick('=', '=', '+=')} {self.number()}"
         ]
+
+    def whole_row(self, _):
+        row, other = (f"{self.pick(*'ATS')}[{self.index('n')}]" for _ in range(2))
+        work = self.pick(
+            f"{row} * {self.number(0)} - {other}",
+            f"np.where({row} > 0.2, np.sqrt(1 + abs({other})), {row})",
+            f"np.roll({row}, 1) + 0.5 * {other}[::-1]",
+        )
+        if tables := [name for name in self.targets if name in "ATS"]:
+            return [f"{self.pick(*tables)}[{self.index('n')}] {self.pick('=', '+=')} {work}"]
+        self.numbers.append(name := self.name("v"))
+        return [f"{name} = ({work})[{self.index('m')}]"]
 
     def local(self, _):
         lines = [f"{(name := self.name('v'))} = {self.number()}"]

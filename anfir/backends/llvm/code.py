@@ -312,6 +312,7 @@ class Code:
     ) -> None:
         self.module, self.name, self.result, self._private = module, name, result, private
         self.parameters = [Val(self, form, f"%p{k}") for k, form in enumerate(parameters)]
+        self.splats: set[str] = set()  # the vectors that repeat one number, known only to a run
         self._slots: list[str] = []
         self._scratches: dict[tuple[str, int], Val] = {}
         self._lines: list[str] = []

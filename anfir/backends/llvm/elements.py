@@ -14,7 +14,9 @@ def splat(x: Val, lanes: int) -> Val:
     code, form = x.code, x.form.times(lanes)
     if x.constant is not None or lanes == 1:
         return x if x.constant is None else code.const(x.constant, form)
-    return Val(code, form, "poison").with_lane(0, x).shuffle([0] * form.width, lanes)
+    vector = Val(code, form, "poison").with_lane(0, x).shuffle([0] * form.width, lanes)
+    code.splats.add(vector.text)
+    return vector
 
 
 class Elements:

@@ -167,6 +167,8 @@ def _result_types(node: CNode) -> Sequence[Type]:
 
 @native(ops.cond)
 def _cond(f: Function, node: CNode, *_: Node) -> list[Held]:
+    if rows.append_if(f, node):
+        return []
     code, slots, cond = f.code, Slots(f, _result_types(node)), ops.Cond(node)
     done = code.label()
     with code.when(f.scalar(cond.test)):

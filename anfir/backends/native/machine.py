@@ -7,10 +7,12 @@ from anfir.backends.loops import Machine
 from anfir.backends.native.control import numpy_reason
 from anfir.backends.native.loops import lanes
 from anfir.ir import CNode
+from anfir.ops.attributes import SEGMENT
 
 
 def _calls_python(node: CNode) -> bool:
-    return bool(numpy_reason(node)) and node.prim is not ops.sum_to
+    is_in_a_kernel = node.func_graph is not None and SEGMENT.of(node.func_graph)
+    return not is_in_a_kernel and bool(numpy_reason(node)) and node.prim is not ops.sum_to
 
 
 @functools.cache

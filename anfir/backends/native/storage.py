@@ -24,6 +24,8 @@ class Storage:
         self.on_stack = self._unescaped()
         self._gappy = self._with_gaps(root)
         self.local_lists = self._local_lists()
+        pops = (x for x in self._nodes if x.prim is ops.rows_pop)
+        self._popped = {self.aliases[ops.accessed(x)] for x in pops}
 
     def fields(self, rows: Node) -> list[Type]:
         """A list keeps a tiny value in its row, if all that go there have the one shape."""
@@ -34,6 +36,9 @@ class Storage:
             is_inline = len(stored) == 1 and all(map(is_tiny, stored))
             found.append(next(iter(stored)) if is_inline else without_sizes(field))
         return found
+
+    def is_popped(self, rows: Node) -> bool:
+        return self.aliases[rows] in self._popped
 
     def is_dense(self, array: Node) -> bool:
         """In C order."""

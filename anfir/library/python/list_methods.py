@@ -58,19 +58,32 @@ def refill(items: list[Any], contents: list[Any]) -> None:
 def assign_slice(items: list[Any], key: slice, values: Iterable[Any]) -> None:
     new = list(values)
     start, stop, step = key.indices(len(items))
-    if step == 1:
-        refill(items, items[:start] + new + items[max(start, stop) :])
-    elif len(range(start, stop, step)) == len(new):
+    if len(range(start, stop, step)) == len(new):
         for position, item in zip(range(start, stop, step), new):  # noqa: B905
             items[position] = item
+    elif step == 1:
+        rest = items[max(start, stop) :]
+        _shorten(items, start)
+        items.extend(new + rest)
     else:
         raise ValueError("attempt to assign a sequence to an extended slice of another size")
 
 
 @definition()
 def delete_slice(items: list[Any], key: slice) -> None:
-    doomed = range(*key.indices(len(items)))
-    refill(items, [item for position, item in enumerate(items) if position not in doomed])
+    start, stop, step = key.indices(len(items))
+    count = len(range(start, stop, step))
+    first = start if step > 0 else start + step * (count - 1)
+    for position in range(first, len(items) - count) if count else range(0):
+        gaps = count if abs(step) == 1 else min((position - first) // (abs(step) - 1) + 1, count)
+        items[position] = items[position + gaps]
+    _shorten(items, len(items) - count)
+
+
+@definition()
+def _shorten(items: list[Any], length: int) -> None:
+    for _ in range(len(items) - length):
+        drop_last(items)
 
 
 @definition(slice.indices)

@@ -223,3 +223,12 @@ def test_rounding_never_leaves_the_range_of_a_function(dtype):
     assert native("cosh", x).min() >= 1
     for name in ("sin", "cos", "tanh", "erf"):
         assert abs(native(name, x)).max() <= 1
+
+
+@pytest.mark.parametrize("exponent", range(7))
+def test_small_whole_power_rounds_once(exponent, dtype):
+    if np.finfo(np.longdouble).nmant < np.finfo(dtype).nmant + 10:
+        pytest.skip("the exact results need a wider float")
+    (x,) = arguments("sin", dtype, SAMPLES // 20)
+    got = anfir.compile(lambda x, n: x**n)(x, float(exponent))
+    assert errors_in_ulp(got, x.astype(np.longdouble) ** exponent).max() < 0.75

@@ -224,3 +224,33 @@ def test_trips_that_write_the_arrays_of_a_list(backend):
         return total
 
     gradient_agrees(f, normal(40), backend=backend)
+
+
+def rows(a):
+    out = np.zeros_like(a)
+    for i in range(len(a)):
+        weights = np.exp(a[i] - a[i].max())
+        out[i] = np.cumsum(weights) / weights.sum() + a[i - 1]
+    return np.sum(out * a)
+
+
+def test_trips_of_array_work_run_on_threads():
+    a = normal(300, 500)
+    assert THREADS in how(rows, a)
+    same_as_cpython(rows, a, backend="native")
+    gradient_agrees(rows, a, backend="native")
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_appends_under_a_test(length):
+    def f(x):
+        above, below = [], []
+        for value in x:
+            if value > 0.2:
+                above.append(value)
+            if value > -0.2:
+                continue
+            below.append((value, 1))
+        return above, below
+
+    same_as_cpython(f, normal(length), backend="native")

@@ -202,3 +202,16 @@ def test_a_tiny_result_stored_in_fortran_order(shape, dtype):
 
     a = np.linspace(0, 1, np.prod(shape), dtype=dtype).reshape(shape).copy("F")
     same_as_cpython(fn, a, backend="native", rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_exponent_that_only_a_run_shows(dtype):
+    x = np.concatenate(
+        [normal(200), [0.0, -0.0, np.inf, -np.inf, np.nan, 1e30, 1e-30, 1e-7]]
+    ).astype(dtype)
+    power = anfir.compile(lambda x, n: x**n)
+    for n in [-1.0, 0.0, 1.0, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 7.0, np.nan]:
+        with np.errstate(all="ignore"):
+            ours, theirs = power(x, n), x**n
+        np.testing.assert_allclose(ours, theirs, rtol=2 * np.finfo(dtype).eps)
+        assert np.array_equal(np.signbit(ours[theirs == 0]), np.signbit(theirs[theirs == 0]))

@@ -3,7 +3,7 @@
 import math
 
 from anfir.backends.llvm.code import Val
-from anfir.backends.llvm.forms import F64
+from anfir.backends.llvm.forms import F64, I64
 from anfir.backends.llvm.vector_math import coefficients, library
 from anfir.backends.llvm.vector_math.exponentials import reduced
 from anfir.backends.llvm.vector_math.floats import (
@@ -22,10 +22,43 @@ from anfir.backends.llvm.vector_math.logarithms import decomposed
 
 _NORMAL_RESULTS = 708  # the exp of anything smaller in size is a normal float64
 _LEAST_ROOT = 2.0**-450  # whose square has all its digits
+_MOST_MULTIPLIED = 6  # of whole exponents
+_LARGEST_BASE = 2.0**150  # whose multiplied powers, and its inverse's, keep all their digits
 _TWO_THIRDS = 171 / 256  # the polynomial makes up the difference
 
 
 def power(x: Val, y: Val) -> Val:
+    """One exponent for all lanes is often a small whole number, though only a run shows it."""
+    code = x.code
+    if y.constant is not None and y.constant in range(_MOST_MULTIPLIED + 1):
+        return _multiplied(x, y, code.const(int(y.constant)))
+    if y.text not in code.splats:
+        return _any_power(x, y)
+    exponent, result = y.lane(0), code.variable(x)
+    is_small = _is_whole(exponent) & (exponent >= 0) & (exponent <= _MOST_MULTIPLIED)
+    with code.when(is_small):
+        result.set(_multiplied(x, y, exponent.to(I64)))
+    with code.when(~is_small):
+        result.set(_any_power(x, y))
+    return result.get()
+
+
+def _multiplied(x: Val, y: Val, exponent: Val) -> Val:
+    """Each power is an exact power of x's leading bits, and a small rest. So it rounds once."""
+    select, wide = x.code.select, x.to(F64)
+    head = leading(wide, 53 // _MOST_MULTIPLIED)
+    rest, exact, small = wide - head, wide.like(1), wide.like(0)
+    for bit in (1, 2, 4):
+        is_set = (exponent & bit) != 0
+        small = select(is_set, fma(small, head + rest, exact * rest), small)
+        exact = select(is_set, exact * head, exact)
+        head, rest = head * head, rest * fma(head, 2, rest)
+    result = select(x == 0, exact, exact + small).to(x.form)
+    is_ordinary = (x == 0) | ((fabs(wide) > 1 / _LARGEST_BASE) & (fabs(wide) < _LARGEST_BASE))
+    return library.unless(is_ordinary, result, "pow", x, y)
+
+
+def _any_power(x: Val, y: Val) -> Val:
     select, size = x.code.select, fabs(x)
     result, logarithm = (_of_float64 if x.bits == 64 else _of_float32)(size, y)
     is_whole = _is_whole(y)

@@ -11,9 +11,10 @@ from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import is_counted
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, IMMORTAL, Block, Context, List, nothing
-from anfir.ir import CNode, Node
-from anfir.ir.types import Numeric, Rows, Type
+from anfir.ir import CNode, Node, depend, make_tuple, update_state
+from anfir.ir.types import Numeric, Rows, Scalar, Type
 
+_PLUMBING = make_tuple, update_state, depend
 _BYTES_ON_STACK = 128  # of a list's rows, beyond which they move to the heap
 
 
@@ -119,6 +120,24 @@ def _rows_append(f: Function, node: CNode, rows: Node, *values: Node) -> None:
     fields = f.unit.storage.fields(rows)
     row = [f.passed(node, value, field) for value, field in zip(values, fields, strict=True)]
     arrays.store_all(row, new_row(f, node, f.scalar(rows), WORD * arrays.word_count(fields)))
+
+
+def append_if(f: Function, node: CNode) -> bool:
+    """Writes `if test: rows.append(number)` with no jump, which a filter would often mispredict.
+
+    False if the branch is not of that kind.
+    """
+    cond = ops.Cond(node)
+    steps = [x for side in cond.sides for x in side.order if x.prim not in _PLUMBING]
+    if len(steps) != 1 or steps[0].prim is not ops.rows_append or cond.if_true.results:
+        return False
+    rows, *values = (append := steps[0]).operands
+    if f.unit.storage.is_popped(rows) or any(type(x.type) is not Scalar for x in values):
+        return False  # a row that has been popped can still be read
+    block, count, test = f.scalar(rows), length(f, rows), f.scalar(cond.test)
+    _rows_append(f, append, rows, *values)
+    block.store(count + (test if append.func_graph is cond.if_true else ~test).to(I64), List.LENGTH)
+    return True
 
 
 @native(ops.rows_pop)

@@ -1,0 +1,53 @@
+"""Hands on a copy of a tiny array that has been set up by writes, as `np.array([x, y])` is.
+
+    pose = np.eye(4)
+    pose[:3, 3] = origin        ->      ...
+    for ...:                            copy = new(Load(pose))
+        pose = pose @ step              for ...: copy = copy @ step
+
+Alias analysis is blind to order. Those first writes would count against every array that the buffer
+later meets in a loop, a branch or a list, and keep them all out of registers.
+"""
+
+from anfir import ops
+from anfir.analysis.aliases import Aliases
+from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
+from anfir.ir.traits import Trait
+from anfir.ir.types import has_few_elements
+from anfir.passes.editing import inserting_before
+from anfir.passes.simplification.uses import Uses
+
+
+def settle_buffers(root: FuncGraph, aliases: Aliases) -> bool:
+    uses, cuts = Uses(root), []
+    for node in statements(root):
+        is_tiny = node.prim in (ops.empty, ops.new) and has_few_elements(node.type)
+        if is_tiny and node.numeric.ndim and aliases[node].escapes and aliases[node].written:
+            cuts += [(node, *cut)] if (cut := _cut(node, uses)) else []
+    for buffer, following, users in cuts:
+        with inserting_before(following), TraceGuard(TraceOpt(buffer.debug_info)):
+            ops.current_builder().notes = buffer
+            copy = ops.new(ops.load(buffer))
+        for user in users:
+            user.inputs = [copy if used is buffer else used for used in user.inputs]
+    return bool(cuts)
+
+
+def _cut(buffer: CNode, uses: Uses) -> tuple[CNode, list[CNode]] | None:
+    """The statement after the last write, and the later users, if only those can keep it."""
+    graph, (family, users) = buffer.func_graph, uses.through_views(buffer)
+    assert graph is not None
+    members = set[Node](family)
+    writes = [x for x in users if isinstance(x.prim, ops.Write) and ops.accessed(x) in members]
+    keepers = [x for x in users if not (x.has(Trait.TRANSIENT) or x.prim is ops.load)]
+    if not (writes and keepers):
+        return None
+    last = max(uses.position(x, graph) for x in writes)
+
+    def is_later(node: CNode) -> bool:
+        return uses.position(node, graph) > last
+
+    early_views = (x for x in family[1:] if not is_later(x))
+    if not all(map(is_later, keepers)) or any(is_later(x) for y in early_views for x in uses.of[y]):
+        return None
+    return graph.order[last + 1], list(filter(is_later, uses.of[buffer]))
