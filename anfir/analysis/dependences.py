@@ -129,6 +129,8 @@ class Dependences:
         return ref, [x if x and self.forms.is_predictable(x.form) else None for x in indices]
 
     def _in_base(self, view: CNode, options: Sequence[Node], at: list[Index]) -> list[Index]:
+        if view.prim in (ops.real, ops.imag):
+            return at
         if view.prim is ops.transpose:
             return [at[options[0].value.index(axis)] for axis in range(len(at))]
         if view.prim not in (ops.index, ops.slice_, ops.expand_dims):

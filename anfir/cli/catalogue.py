@@ -71,7 +71,7 @@ def _derivative(function: Any) -> str:
 
 def calls_back(prim: Primitive) -> bool:
     """Whether it leaves native code on an ordinary path."""
-    if prim in (ops.raise_, ops.divide_ints):  # on a failure, and for ints beyond 2**53
+    if prim is ops.raise_:
         return False
     if isinstance(prim, ops.Elementwise) and prim.has_scalar_form:
         return False

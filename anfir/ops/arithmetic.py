@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfir.ir import Node
-from anfir.ir.types import FLOAT, Type
+from anfir.ir.types import FLOAT, DType, Type
 from anfir.ops.base import Primitive, Term
 from anfir.ops.elementwise import Element, Elementwise, ScalarBuilder, cast, primitive, select
 from anfir.ops.scaling import tangent_at_kink
@@ -181,19 +181,20 @@ subtract_overflows = _overflow_test("subtract", "sub", operator.sub)
 multiply_overflows = _overflow_test("multiply", "mul", operator.mul)
 
 
-class _DivideInts(Primitive):
-    """The correctly rounded quotient of two ints that are too large to convert first."""
+class _DivideInts(_OfSingleInts):
+    """The correctly rounded quotient of two ints, which may be too large to convert first."""
 
-    samples = ("int(indices[0]) * 2**60 / 3",)
-
-    def infer(self, x: Node, y: Node) -> Type:
-        return FLOAT
-
-    def evaluate(self, x: int, y: int) -> Any:
-        return np.float64(int(x) / int(y))
+    def result_dtype(self, operands: Sequence[Node]) -> DType:
+        return FLOAT.dtype
 
 
-divide_ints = _DivideInts("divide_ints")
+divide_ints = _DivideInts(
+    "divide_ints",
+    lambda x, y: np.float64(int(x) / int(y) if y else np.nan),
+    lambda b, x, y: b.quotient(x, y),
+    costly=True,
+    samples=((2**60 + 129, 3), (-(2**63), 7), (5, -(2**62) - 1)),
+)
 
 
 class _RoundDecimal(Primitive):

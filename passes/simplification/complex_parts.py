@@ -8,7 +8,7 @@ from anfir.analysis.structure import functions, regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements, tuple_getitem
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Tuple, has_few_elements, is_complex, part_dtype
-from anfir.passes.editing import inserting_before, substitute
+from anfir.passes.editing import inserting_before, replace_nodes, substitute
 from anfir.passes.simplification.uses import Uses
 
 _PARTS = ops.real, ops.imag
@@ -18,7 +18,7 @@ _ACCESSES = ops.get, ops.load, ops.set_, ops.dim
 def keep_parts_apart(root: FuncGraph) -> bool:
     if not any(is_complex(node.type) for node in statements(root)):
         return False
-    changed = _split_buffers(root)
+    changed = _split_buffers(root) | _split_loads(root)
     for function in functions(root):
         changed |= _split_passed(function)
     return changed
@@ -88,6 +88,23 @@ def _split(node: CNode, halves: dict[Node, list[Node]], replaced: dict[Node, Nod
         halves[node] = both
     else:
         replaced[node] = ops.make_complex(*both) if is_complex(node.type) else both[0]
+
+
+# Short rows of other buffers
+
+
+def _split_loads(root: FuncGraph) -> bool:
+    uses, replaced = Uses(root), dict[Node, Node]()
+    loads = [x for x in statements(root) if x.prim is ops.load and is_complex(x.type)]
+    for load in loads:
+        users = uses.of[load]
+        if has_few_elements(load.type) and users and all(x.prim in _PARTS for x in users):
+            with inserting_before(load), TraceGuard(TraceOpt(load.debug_info)):
+                ops.current_builder().notes = load
+                halves = [ops.load(part(ops.accessed(load))) for part in _PARTS]
+            replaced.update((x, halves[x.prim is ops.imag]) for x in users)
+    replace_nodes(root, replaced)
+    return bool(replaced)
 
 
 # Values that a loop carries or a branch gives

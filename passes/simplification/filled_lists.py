@@ -13,7 +13,7 @@ from anfir.analysis.aliases import Aliases
 from anfir.analysis.structure import regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
 from anfir.ir.traits import Trait
-from anfir.ir.types import Ref, Scalar, has_few_elements
+from anfir.ir.types import Ref, Scalar, has_few_elements, is_complex
 from anfir.ops.attributes import FROZEN, TAPE
 from anfir.ops.builder import SizeOrigin
 from anfir.passes.editing import inserting_before, replace_nodes
@@ -111,7 +111,10 @@ def _rewrite(
 
 
 def _put(array: Node, row: Node, value: Node) -> None:
-    if value.numeric.ndim:
+    if value.numeric.ndim and is_complex(value.type):
+        for part in (ops.real, ops.imag):
+            ops.store(part(ops.index(array, 0, row)), ops.load(part(value)))
+    elif value.numeric.ndim:
         ops.store(ops.index(array, 0, row), ops.load(value))
     else:
         ops.set_(array, value, row)

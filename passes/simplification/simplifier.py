@@ -219,7 +219,13 @@ class _Simplifier:
     def _place(self, node: CNode) -> None:
         prim, key = node.prim, (node.prim, node.operands)
         assert prim is not None
-        self._keep(node, self._home(node) if _can_speculate(node) else self._outside(node))
+        home = self._home(node) if _can_speculate(node) else self._outside(node)
+        if home is None and (steps := self._invariant_reduction(node)) is not None:
+            home, self.changed, self.worth_repeating = self.loop_homes[-1], True, True
+            for step in [x for x in self.builder.graph.order if x in steps] if steps else ():
+                self.builder.graph.order.remove(step)
+                self._keep(step, home)
+        self._keep(node, home)
         self.intervals.note(node)
         if overwritten := self.contents.note(node):
             self.builder.graph.order.remove(overwritten)
@@ -230,10 +236,30 @@ class _Simplifier:
     def _outside(self, node: CNode) -> FuncGraph | None:
         """Where to hoist invariant array work that is safe without its checks, or None."""
         graph = self.builder.graph
-        if not self.loop_homes or self.depths[graph] != self.depths[self.loop_homes[-1]] + 1:
+        if not self._runs_in_every_trip():
             return None
         is_invariant = all(operand.func_graph is not graph for operand in node.operands)
         return self.loop_homes[-1] if is_invariant and _is_total(node) else None
+
+    def _runs_in_every_trip(self) -> bool:
+        depth = self.depths[self.builder.graph]
+        return bool(self.loop_homes) and depth == self.depths[self.loop_homes[-1]] + 1
+
+    def _invariant_reduction(self, node: CNode) -> set[Node] | None:
+        """The array work that leaves the loop with a reduction to one number, if it all can.
+
+        By itself, work on arrays of unknown length stays where it can fuse with its users.
+        """
+        is_number = isinstance(node.prim, ops.Reduction) and type(node.type) is Scalar
+        if not (is_number and self._runs_in_every_trip()):
+            return None
+        graph, steps, work = self.builder.graph, set[Node](), list(node.operands)
+        for step in (x for x in work if x.func_graph is graph and x not in steps):
+            if not (isinstance(step, CNode) and _needs_no_check(step)):
+                return None
+            steps.add(step)
+            work += step.operands
+        return steps
 
     def _home(self, node: CNode) -> FuncGraph | None:
         """The graph around the outermost loop that the node does not depend on."""
@@ -369,6 +395,14 @@ def _is_total(node: CNode) -> bool:
         return False
     arrays = [x.type for x in (node, *node.operands) if isinstance(x.type, Numeric)]
     return all(static_shape(type_) is not None for type_ in arrays)
+
+
+def _needs_no_check(node: CNode) -> bool:
+    if node.prim is ops.load:
+        return FROZEN.is_on(node)
+    shapes = {x.type.shape for x in node.operands if type(x.type) is Tensor}
+    are_alike = len(shapes) == 1 and None not in shapes.pop()
+    return isinstance(node.prim, ops.Elementwise) and node.has(Trait.TOTAL) and are_alike
 
 
 def _can_speculate(node: CNode) -> bool:

@@ -22,11 +22,12 @@ _START = [
     "u, w, T = x * 0.5, np.zeros(n), A + 1.0",
     "S, found = np.zeros((n, m)), []",
     "L = [np.array([x[i], y[i]]) for i in range(n)]",
+    "z, Z = x + 1j * y, P + 0.5j",
     "total, state, count, pair = 0.0, 0.25, 0, np.zeros(2)",
 ]
-_EVERYTHING = "total, state, count, pair, u, w, T, S, found, L"
+_EVERYTHING = "total, state, count, pair, u, w, T, S, found, L, z, Z"
 _ONE_NUMBER = "total + state + pair[0] * pair[1] + np.sum(u * w) + np.sum(T * S) + np.sum(T)"
-_ONE_NUMBER += " + np.sum(np.array(L) * P)"
+_ONE_NUMBER += " + np.sum(np.array(L) * P) + np.sum(z.real * z.imag) + np.sum(Z.real * Z.imag)"
 
 
 class _Nest:
@@ -35,7 +36,7 @@ class _Nest:
         self.counters = []  # each with the extent that it stays within
         self.numbers, self.made = [], 0
         # Few arrays to a nest are written, or else nearly every nest would have a dependence.
-        own = ["u", "w", "T", "S", "L"] + ["x", "y", "A"] * (not is_smooth)
+        own = ["u", "w", "T", "S", "L", "z"] + ["x", "y", "A"] * (not is_smooth)
         self.targets = self.random.sample(own, self.random.choice([1, 1, 2]))
         self.is_risky = not is_smooth and self.chance(0.4)
         self.is_stencil = self.chance(0.4)  # its indices all lie near its counters
@@ -61,6 +62,8 @@ class _Nest:
 
     def element(self, name=None):
         name = name or self.pick(*"xyAuT", *self.targets * 2)
+        if name == "z":
+            return f"z.{self.pick('real', 'imag')}[{self.index('n')}]"
         if name.islower():
             return f"{name}[{self.index('n')}]"
         if name == "L":
@@ -80,7 +83,12 @@ class _Nest:
         forms = [f"({a} + {b})", f"({a} - 0.5 * {b})", f"({a} * {b}) / (1 + abs({a}))"]
         forms += [f"math.sqrt(1 + abs({a}))", f"min({a}, {b})", f"({a} if {self.test()} else {b})"]
         forms += [f"np.sum(np.array([{a}, {b}]) * P[{self.index('n')}])"]
+        forms += [self.part(), f"({self.pick(*self.counters)[0]} / m)"]
         return self.pick(*forms, *[f"math.sqrt(2.4 + {a})"] * self.is_risky)
+
+    def part(self):
+        row, part = self.index("n"), self.pick("real", "imag")
+        return self.pick(f"z[{row}].{part}", f"(Z[{row}] + 1j).{part}[1]", f"Z[{row}, 0].{part}")
 
     def test(self):
         i = self.pick(*self.counters)[0]
@@ -129,6 +137,9 @@ class _Nest:
         return self.pick(*kinds, *[self.fail] * self.is_risky)(depth)
 
     def write(self, _):
+        if "z" in self.targets and self.chance(0.6):
+            name, value = self.pick(*"zZ"), f"complex({self.number(1)}, {self.number(1)})"
+            return [f"{name}[{self.index('n')}] = {name}[{self.index('n')}].conjugate() + {value}"]
         return [
             f"{self.element(self.pick(*self.targets))} {self.pick('=', '=', '+=')} {self.number()}"
         ]
@@ -240,4 +251,4 @@ class LoopTrial(Trial):
                     assert_same(found[where], value, 0, where)
                 elif isinstance(value, np.ndarray | float) and np.all(np.abs(value) < 1e100):
                     scale = np.max(np.abs(value), initial=1.0)
-                    assert_same(found[where] / scale + 1, value / scale + 1, 1e-9, where)
+                    assert_same(found[where] / scale + 2, value / scale + 2, 5e-10, where)

@@ -145,3 +145,26 @@ def complex_array_in_one_piece(x):
 )
 def test_what_a_program_can_tell_is_kept(fn, length, backend):
     same_with_fallback(fn, normal(length), backend=backend)
+
+
+def test_array_first_made_in_a_loop_keeps_its_extents(backend):
+    def f(x, sweeps):
+        for k in range(sweeps):
+            row = x * k
+        return row @ row
+
+    assert "fused" not in anfir.compile(f).explain(normal(3), 2)
+    for sweeps in (2, 0):
+        same_with_fallback(f, normal(3), sweeps, backend=backend)
+
+
+def test_invariant_reduction_waits_for_its_checks(backend):
+    def f(x, y, trips):
+        total = 0.0
+        for k in range(trips):
+            total += k * np.max(x[1:] - x[:-1]) + np.sum(x * y)
+        return total
+
+    for lengths in (100, 100), (100, 90), (1, 1), (0, 0):
+        for trips in (0, 3):
+            same_with_fallback(f, *map(normal, lengths), trips, backend=backend)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 from anfir.backends.llvm.code import Code, Operand, Val
-from anfir.backends.llvm.forms import BIT, I32, I64, U64, form_of
+from anfir.backends.llvm.forms import BIT, F64, I32, I64, U64, form_of
 from anfir.backends.llvm.vector_math import INLINED, library
+from anfir.backends.llvm.vector_math.floats import power_of_two
 from anfir.ir.types import DType
 
 _INSTRUCTIONS = {"sqrt", "fabs", "floor", "ceil", "trunc", "rint", "copysign", "fma"}
+_EXACT_IN_FLOAT, _QUOTIENT_BITS = 2**53, 60
 
 
 def splat(x: Val, lanes: int) -> Val:
@@ -17,6 +19,14 @@ def splat(x: Val, lanes: int) -> Val:
     vector = Val(code, form, "poison").with_lane(0, x).shuffle([0] * form.width, lanes)
     code.splats.add(vector.text)
     return vector
+
+
+def _normalised(n: Val) -> tuple[Val, Val]:
+    """The size of an int, shifted until its first bit is the second of 64, and by how much."""
+    size = n.code.select(n < 0, -n, n).to(U64)
+    is_zero_poison = n.code.const(False, BIT)
+    zeros = n.code.call(size.form, f"llvm.ctlz.{n.form.suffix}", size | 1, is_zero_poison)
+    return (size << zeros) >> 1, zeros.to(I64) - 1
 
 
 class Elements:
@@ -55,6 +65,22 @@ class Elements:
         self.code.module.declarations[name] = f"declare {pair} @{name}({form}, {form})"
         both = self.code.op(I64, f"call {pair} @{name}({x}, {y})")
         return self.code.op(bits, f"extractvalue {pair} {both.text}, 1")
+
+    def quotient(self, x: Val, y: Val) -> Val:
+        """Of two int64s, rounded once."""
+        a, b = ((n + _EXACT_IN_FLOAT).to(U64) > 2 * _EXACT_IN_FLOAT for n in (x, y))
+        return self.rarely(a | b, lambda: self._long_division(x, y), x.to(F64) / y.to(F64))
+
+    def _long_division(self, x: Val, y: Val) -> Val:
+        code, (a, a_shift), (b, b_shift) = self.code, _normalised(x), _normalised(y)
+        rest, digits = code.variable(a), code.variable(a.like(0))
+        with code.count(0, _QUOTIENT_BITS):
+            fits = rest.get() >= b
+            digits.set((digits.get() << 1) | fits.to(U64))
+            rest.set((rest.get() - self.select(fits, b, 0)) << 1)
+        size = (digits.get() | (rest.get() != 0).to(U64)).to(F64)  # a rest breaks a tie
+        size *= power_of_two(b_shift - a_shift - (_QUOTIENT_BITS - 1))
+        return self.select((x ^ y) < 0, -size, size)
 
     def rarely(self, condition: Val, a: Callable[[], Val], b: Val) -> Val:
         """`a()`, which is known to equal `b` where `condition` is false.

@@ -15,8 +15,8 @@ from anfir.analysis.dependences import Conflict, Dependences, Test
 from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import raises, regions
 from anfir.ir import CNode, FuncGraph, Node
-from anfir.ir.types import Scalar, is_complex, is_inexact, is_tiny
-from anfir.ops.attributes import FROZEN
+from anfir.ir.types import Scalar, is_inexact, is_tiny
+from anfir.ops.attributes import FROZEN, TAPE
 
 MAX_ACCESSES = 300  # their pairs are compared
 
@@ -46,7 +46,7 @@ def running(nodes: Iterable[CNode]) -> Iterator[CNode]:
 
 
 def fits_a_buffer(node: Node) -> bool:
-    return (type(node.type) is Scalar and not is_complex(node.type)) or is_tiny(node.type)
+    return type(node.type) is Scalar or is_tiny(node.type)
 
 
 def obstacle(loop: ops.Loop) -> Serial | None:
@@ -185,18 +185,27 @@ class Body:
     def written_by(self, stage: Set[Node]) -> set[Memory]:
         return {x.memory for x in self.dependences.accesses if x.is_write and x.statement in stage}
 
-    def why_serial(self) -> Serial:
-        """Names a dependence between trips."""
+    def why_serial(self, without_lanes: CNode | None = None) -> Serial:
+        """Names a dependence between trips, or else the call that cannot run in lanes."""
         for conflict in (x for x in self.dependences.conflicts if x.is_carried):
             write = conflict.first if conflict.first.is_write else conflict.second
-            at = write.node.debug_info.source_location
-            name = (write.array or write.node.operands[0]).debug_info.root_name
-            where = f" in line {at.line}" if at else ""
+            target = write.array or write.node.operands[0]
+            if isinstance(target, CNode) and TAPE.is_on(target):
+                return Serial("each trip stores values for the gradient")
+            name = target.debug_info.root_name
+            where = _in_line(write.node)
             return Serial(f"trips may share what is written{f' to `{name}`' * bool(name)}{where}")
         for carried in self.loop.carried:
             if (name := carried.debug_info.root_name) and is_inexact(carried.type):
                 return Serial(f"most of a trip needs the last trip's `{name}`")
+        if without_lanes:
+            return Serial(f"lanes cannot hold what is computed{_in_line(without_lanes)}")
         return Serial("lanes and threads would gain too little")
+
+
+def _in_line(node: CNode) -> str:
+    at = node.debug_info.source_location
+    return f" in line {at.line}" if at else ""
 
 
 def tests_of(conflicts: Iterable[Conflict]) -> list[Test]:

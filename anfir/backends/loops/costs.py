@@ -14,7 +14,7 @@ TYPICAL_TRIPS = 32  # of an inner loop whose count only a run knows
 CALL = 2000
 KERNEL_START, LANES_START = 60, 100
 GATHER, SCATTER, SHUFFLE, ACROSS_LANES = 5, 12, 1, 1.5  # for each lane
-_DIVISIONS = ops.divide, ops.sqrt
+DIVISIONS = ops.divide, ops.divide_ints, ops.sqrt
 _FREE = make_tuple, tuple_getitem, ops.dim, ops.undefined, ops.empty, ops.as_ref
 _DELAYS: dict[object, int] = {ops.add: 7, ops.subtract: 7, ops.multiply: 9, ops.select: 6}
 
@@ -45,7 +45,7 @@ def _most_elements(node: CNode) -> int:
 def _is_function(node: CNode) -> bool:
     """Of C's math library, or as slow as one."""
     is_elementwise = isinstance(node.prim, ops.Elementwise)
-    return is_elementwise and node.is_costly and node.prim not in _DIVISIONS and is_float(node.type)
+    return is_elementwise and node.is_costly and node.prim not in DIVISIONS and is_float(node.type)
 
 
 def _each(node: CNode) -> int:
@@ -92,7 +92,7 @@ def in_turn(node: CNode) -> float:
 
 def in_lanes(machine: Machine, node: CNode) -> float:
     """For one trip. The caller adds what a gather or a scatter costs beyond this."""
-    is_apart = node.is_costly and node.prim not in _DIVISIONS and not machine.has_vector_form(node)
+    is_apart = node.is_costly and node.prim not in DIVISIONS and not machine.has_vector_form(node)
     each = _each(node) * _most_elements(node)
     return each * 1.2 if is_apart else each * 1.6 / machine.lanes
 

@@ -57,7 +57,8 @@ def plan_lanes(body: Body, machine: Machine) -> LanePlan | Serial:
     )
     best = min(plans, key=lambda plan: plan.time, default=None)
     if best is None or best.speedup <= _WORTH:
-        return body.why_serial()
+        unable = (x for x in running(body.statements) if not machine.runs_in_lanes(x))
+        return body.why_serial(next(unable, None))
     has_enough = ops.constant_or(body.loop.trip_count, best.least_trips) >= best.least_trips
     return best if has_enough else Serial("it has few trips")
 

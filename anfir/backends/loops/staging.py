@@ -80,9 +80,7 @@ class _Stager:
         wide = [x for graph in self._functions() for x in self._for_lanes(graph)]
         costly = {x.prim for body, _ in wide for x in running(body.statements) if x.is_costly}
         exact = {ops.log2, ops.log10}  # programs rely on their results at whole numbers
-        inexact = [
-            x for x in costly - exact - {ops.divide, ops.sqrt} if isinstance(x, ops.Primitive)
-        ]
+        inexact = [x for x in costly - exact - {*costs.DIVISIONS} if isinstance(x, ops.Primitive)]
         for node in compared_calls(self.root, inexact) if inexact else ():
             AS_LIBRARY.mark(node)
         for node in (x for body, _ in wide for x in running(body.statements) if x.prim in exact):

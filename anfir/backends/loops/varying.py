@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from anfir import ops
 from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import called_function
-from anfir.ir import FuncGraph, Node, graphs, tuple_getitem
+from anfir.ir import CNode, FuncGraph, Node, graphs, tuple_getitem
 from anfir.ir.traits import Trait
-from anfir.ir.types import is_tiny
+from anfir.ir.types import Tensor, has_few_elements
 
 
 def varying_nodes(body: FuncGraph, counters: Iterable[Node]) -> set[Node]:
@@ -45,5 +45,6 @@ def varying_nodes(body: FuncGraph, counters: Iterable[Node]) -> set[Node]:
 
 
 def _indexes_registers(node: Node) -> bool:
-    is_view = node.is_apply(ops.index) or node.is_apply(ops.slice_)
-    return is_view and is_tiny(node.operands[0].type)  # type: ignore[attr-defined]
+    if not (isinstance(node, CNode) and node.prim in (ops.index, ops.slice_)):
+        return False
+    return type(whole := node.operands[0].type) is Tensor and has_few_elements(whole)

@@ -143,9 +143,11 @@ def require_no_cycle(rows: Heap, kind: Value) -> None:
 
 
 def _slot_type(type_: Type) -> Type:
-    """A slot's type. Extents of 1 are kept, as NumPy ignores such axes in choosing a layout."""
+    """A slot's type. Constant extents are kept, so that short rows can stay in registers."""
     if isinstance(type_, Ref):
-        return Ref(type_.dtype, tuple(1 if size == 1 else None for size in type_.shape))
+        return Ref(
+            type_.dtype, tuple(size if isinstance(size, int) else None for size in type_.shape)
+        )
     return without_sizes(type_)
 
 

@@ -137,12 +137,7 @@ def _divide(operation: Callable[..., Any], a: Value, b: Value, x: Node, y: Node)
     message = complaint(operation, type_of(a)(1), type_of(b)(0))
     require(ops.not_equal(y, 0), ZeroDivisionError, message)
     if x.type == INT and operation is operator.truediv:
-        small = ops.bitwise_and(*(within(n, -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT) for n in (x, y)))
-        return ops.branch(
-            small,
-            lambda: [ops.divide(ops.cast(x, FLOAT.dtype), ops.cast(y, FLOAT.dtype))],
-            lambda: [ops.divide_ints(x, y)],
-        )[0]
+        return ops.divide_ints(x, y)
     if x.type == INT and operation is operator.floordiv:
         fits = ops.bitwise_or(ops.not_equal(y, -1), ops.not_equal(x, -(2**63)))
         require(fits, OverflowError, TOO_LARGE)

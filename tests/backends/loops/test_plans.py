@@ -254,3 +254,52 @@ def test_appends_under_a_test(length):
         return above, below
 
     same_as_cpython(f, normal(length), backend="native")
+
+
+def fractions(x):
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        out[i] = math.exp(x[i] * (i / int(x[0] ** 2 * 10 + 3 * len(x))))
+    return out.sum()
+
+
+def table_lookups(x):
+    knots, total = np.linspace(-1, 1, len(x) + 70), 0.0
+    values = knots**2
+    for value in x:
+        total += math.exp(np.interp(value, knots, values)) * math.sin(math.cos(value) * value)
+    return total
+
+
+def complex_elements(x):
+    z = x + 1j * x[::-1]
+    rows = np.zeros((len(x), 2), complex)
+    for i in range(len(x)):
+        turned = np.exp(1j * z[i]) * np.sqrt(z[i] + 9)
+        rows[i] = np.array([turned, z[i]]) * turned
+    return np.sum(rows.real * rows.imag)
+
+
+@pytest.mark.parametrize("fn", [fractions, table_lookups, complex_elements])
+def test_what_must_not_keep_trips_in_turn(fn):
+    assert "    runs " in how(fn, normal(100)) or THREADS in how(fn, normal(100))
+    for length in (5, 100, 3000):
+        same_as_cpython(fn, normal(length), backend="native")
+    gradient_agrees(fn, normal(100), backend="native")
+
+
+def test_quotients_of_large_ints_round_once():
+    def f(a, b):
+        out = np.zeros(len(a))
+        for i in range(len(a)):
+            out[i] = int(a[i]) / int(b[i])
+        return out
+
+    random = np.random.default_rng(0)
+    a, b = random.integers(-(2**63), 2**63, (2, 20_000)) >> random.integers(0, 63, (2, 20_000))
+    a[:6], b[:6] = (
+        [-(2**63), 0, 2**53 + 1, 2**54 + 6, 1, 3 * 2**60],
+        [-1, -(2**60), 1, 4, -(2**63), 3],
+    )
+    b[b == 0] = 3
+    assert anfir.compile(f)(a, b).tobytes() == f(a, b).tobytes()

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.forms import I64, PTR
-from anfir.backends.native.arrays import dense_strides, shape_of
+from anfir.backends.native.arrays import dense_strides
 from anfir.backends.native.function import Function
-from anfir.backends.native.loops.lane_views import View
+from anfir.backends.native.loops.lane_views import View, real_dtype, real_shape
 from anfir.backends.native.operations import rows
 from anfir.backends.native.runtime.memory import HEADER, List
 from anfir.ir import CNode
@@ -22,7 +22,9 @@ class Tape:
         assert isinstance(made.type, Rows)
         self._f, self._lanes = f, lanes
         self._fields = [x for x in made.type.fields if isinstance(x, Numeric)]
-        sizes = (math.prod(shape_of(x)) * lanes * x.dtype.itemsize for x in self._fields)
+        sizes = (
+            math.prod(real_shape(x)) * lanes * real_dtype(x.dtype).itemsize for x in self._fields
+        )
         *self._offsets, self._row_bytes = itertools.accumulate(
             (-(-n // 8) * 8 for n in sizes), initial=0
         )
@@ -41,10 +43,10 @@ class Tape:
 
     def _in_row(self, row: Val, field: int) -> View:
         code, type_ = self._f.code, self._fields[field]
-        sizes = [*map(code.const, shape_of(type_))]
-        *strides, step = dense_strides(code, type_.dtype, [*sizes, code.const(self._lanes)])[0]
+        sizes, dtype = [*map(code.const, real_shape(type_))], real_dtype(type_.dtype)
+        *strides, step = dense_strides(code, dtype, [*sizes, code.const(self._lanes)])[0]
         data = row + self._offsets[field]
-        return View(type_.dtype, data, step, None, sizes, strides, self._lanes, is_private=True)
+        return View(dtype, data, step, None, sizes, strides, self._lanes, is_private=True)
 
     def column(self, field: int) -> View:
         first = self._in_row(self._list.load(PTR, List.STORAGE) + HEADER, field)
@@ -53,4 +55,4 @@ class Tape:
     def push(self, node: CNode, values: Sequence[Sequence[Val]]) -> None:
         row = rows.new_row(self._f, node, self._list, self._row_bytes)
         for field, numbers in enumerate(values):
-            self._in_row(row, field).write(shape_of(self._fields[field]), numbers, None)
+            self._in_row(row, field).write(real_shape(self._fields[field]), numbers, None)

@@ -25,8 +25,17 @@ from anfir.backends.llvm.vectors import (
     store_columns,
     store_lanes,
 )
-from anfir.backends.native.arrays import Array, dense_strides
-from anfir.ir.types import DType
+from anfir.backends.native.arrays import Array, dense_strides, shape_of
+from anfir.ir.types import DType, Type, is_complex, part_dtype
+
+
+def real_shape(type_: Type) -> tuple[int, ...]:
+    """In lanes, the two parts of a complex number lie along one more axis."""
+    return shape_of(type_) + (2,) * is_complex(type_)
+
+
+def real_dtype(dtype: DType) -> DType:
+    return part_dtype(dtype) if dtype.kind == "c" else dtype
 
 
 class Linear(NamedTuple):
@@ -51,8 +60,11 @@ class View:
 
     @staticmethod
     def shared(array: Array, lanes: int) -> View:
-        zero = array.data.code.const(0)
-        return View(array.dtype, array.data, zero, None, array.sizes, array.strides, lanes)
+        const, dtype = array.data.code.const, real_dtype(array.dtype)
+        view = View(dtype, array.data, const(0), None, array.sizes, array.strides, lanes)
+        if dtype == array.dtype:
+            return view
+        return view.with_axis(len(view.sizes), 0, [const(2)], [const(dtype.itemsize)])
 
     @staticmethod
     def private(code: Code, dtype: DType, shape: Sequence[int], lanes: int) -> View:
@@ -95,7 +107,12 @@ class View:
 
     def transposed(self, axes: Sequence[int]) -> View:
         sizes, strides = ([parts[k] for k in axes] for parts in (self.sizes, self.strides))
-        return attrs.evolve(self, sizes=sizes, strides=strides)
+        return self.with_axis(0, len(axes), sizes, strides)
+
+    def diagonal(self, axis: int) -> View:
+        return self.with_axis(
+            axis, 2, [self.sizes[axis]], [sum(self.strides[axis : axis + 2], self.step.like(0))]
+        )
 
     def _addresses(self, shape: Sequence[int]) -> Iterator[Val]:
         for position in np.ndindex(*shape):

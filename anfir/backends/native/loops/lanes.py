@@ -2,6 +2,7 @@
 
 A number is one vector, with a lane for each trip, or else a single number if the trips agree on it.
 A tiny array is a list of such numbers. A small buffer is on the stack, its lanes side by side.
+Complex numbers are only moved here, as their two parts. See Note [Complex numbers].
 """
 
 from __future__ import annotations
@@ -25,15 +26,17 @@ from anfir.backends.marks import AS_LIBRARY, LANES, SKEW
 from anfir.backends.native.arrays import Array, shape_of
 from anfir.backends.native.function import Function
 from anfir.backends.native.loops.lane_tapes import Tape
-from anfir.backends.native.loops.lane_views import Linear, View
+from anfir.backends.native.loops.lane_views import Linear, View, real_dtype, real_shape
 from anfir.backends.native.operations import rows, tiny
 from anfir.ir import CNode, FuncGraph, Node, tuple_getitem
 from anfir.ir.types import (
     INT,
     STATIC,
     Numeric,
+    Ref,
     Rows,
     Scalar,
+    Tensor,
     Tuple,
     Type,
     has_few_elements,
@@ -47,11 +50,20 @@ from anfir.passes.fusion.axes import is_loopless
 Numbers = list[Val]  # in C order
 Emit = Callable[..., Any]
 _MAX_DUPLICATED = 24  # statements; a longer body is written once, and always runs under a mask
+_MOVE_COMPLEX = (
+    *(ops.get, ops.load, ops.set_, ops.index, ops.slice_, ops.dim, ops.rows_append, ops.rows_get),
+    *(ops.real, ops.imag, ops.make_complex, ops.empty, ops.zeros_like, ops.new, ops.as_ref),
+)
 _RULES: dict[object, tuple[Emit, Callable[[CNode], bool]]] = {}
 
 
 def _is_numbers(type_: Type) -> bool:
     return is_tiny(type_) or (type(type_) is Scalar and not is_complex(type_))
+
+
+def _is_few(type_: Type) -> bool:
+    """Numbers, which may be complex."""
+    return type(type_) is Scalar or (type(type_) is Tensor and has_few_elements(type_))
 
 
 def _gives_numbers(node: CNode) -> bool:
@@ -81,7 +93,7 @@ def runs_in_lanes(node: CNode) -> bool:
     if node.func_graph is not None and node is node.func_graph.output:
         return True
     rule, is_real = _rule(node), not any(is_complex(x.type) for x in (node, *node.operands))
-    return rule is not None and is_real and rule[1](node)
+    return rule is not None and (is_real or node.prim in _MOVE_COMPLEX) and rule[1](node)
 
 
 def has_vector_form(node: CNode) -> bool:
@@ -143,7 +155,7 @@ class Lanes:
                 if found.form.lanes > 1
                 else [found]
             )
-        return self.view(node).read(shape_of(node.type), self.mask)
+        return self.view(node).read(real_shape(node.type), self.mask)
 
     def number(self, node: Node) -> Val:
         return self.numbers(node)[0]
@@ -165,9 +177,9 @@ class Lanes:
 
     def filled(self, type_: Type, numbers: Numbers | None) -> View:
         assert isinstance(type_, Numeric)
-        view = View.private(self.code, type_.dtype, shape_of(type_), self.count)
+        view = View.private(self.code, real_dtype(type_.dtype), real_shape(type_), self.count)
         if numbers is not None:
-            view.write(shape_of(type_), numbers, None)
+            view.write(real_shape(type_), numbers, None)
         return view
 
     def among_active(self, test: Val) -> Val:
@@ -416,13 +428,14 @@ def _has_few(node: CNode) -> bool:
     ops.as_ref,
     when=lambda node: (
         _has_few(node)
-        and (node.prim not in (ops.new, ops.as_ref) or _is_numbers(node.operands[0].type))
+        and (node.prim not in (ops.new, ops.as_ref) or _is_few(node.operands[0].type))
     ),
 )
 def _new(lanes: Lanes, node: CNode, x: Node, *rest: Node) -> View:
     if node.prim is ops.zeros_like:
-        zero = lanes.code.const(rest[0].value if rest else 0, form_of(node.numeric.dtype))
-        return lanes.filled(node.type, [zero] * math.prod(shape_of(node.type)))
+        form = form_of(real_dtype(node.numeric.dtype))
+        zero = lanes.code.const(rest[0].value if rest else 0, form)
+        return lanes.filled(node.type, [zero] * math.prod(real_shape(node.type)))
     return lanes.filled(node.type, None if node.prim is ops.empty else lanes.numbers(x))
 
 
@@ -433,14 +446,14 @@ def _element(lanes: Lanes, ref: Node, indices: Sequence[Node]) -> View:
     return view
 
 
-@_lowers(ops.get, ops.load, when=_gives_numbers)
+@_lowers(ops.get, ops.load, when=lambda node: _is_few(node.type))
 def _read(lanes: Lanes, node: CNode, ref: Node, *indices: Node) -> Numbers:
-    return _element(lanes, ref, indices).read(shape_of(node.type), lanes.mask)
+    return _element(lanes, ref, indices).read(real_shape(node.type), lanes.mask)
 
 
-@_lowers(ops.set_, ops.store, when=lambda node: _is_numbers(node.operands[1].type))
+@_lowers(ops.set_, ops.store, when=lambda node: _is_few(node.operands[1].type))
 def _write(lanes: Lanes, node: CNode, ref: Node, value: Node, *indices: Node) -> None:
-    _element(lanes, ref, indices).write(shape_of(value.type), lanes.numbers(value), lanes.mask)
+    _element(lanes, ref, indices).write(real_shape(value.type), lanes.numbers(value), lanes.mask)
 
 
 @_lowers(ops.accumulate, when=lambda node: _is_numbers(node.operands[1].type))
@@ -455,7 +468,7 @@ def _dim(lanes: Lanes, node: CNode, x: Node, axis: Node) -> Numbers:
 
 
 def _viewed(lanes: Lanes, node: CNode, view: View) -> View | Numbers:
-    return view.read(shape_of(node.type), lanes.mask) if _is_numbers(node.type) else view
+    return view.read(real_shape(node.type), lanes.mask) if _is_few(node.type) else view
 
 
 @_lowers(ops.index)
@@ -467,6 +480,30 @@ def _index(lanes: Lanes, node: CNode, x: Node, axis: Node, i: Node) -> View | Nu
 def _slice(lanes: Lanes, node: CNode, x: Node, axis: Node, *span: Node) -> View | Numbers:
     start, count, step = lanes.index(span[0]), lanes.number(span[1]), span[2].value
     return _viewed(lanes, node, lanes.view(x).sliced(axis.value, start, count, step))
+
+
+@_lowers(ops.real, ops.imag)
+def _part(lanes: Lanes, node: CNode, z: Node) -> View | Numbers:
+    position = int(node.prim is ops.imag)
+    if _is_few(z.type):
+        return lanes.numbers(z)[position::2]
+    return _viewed(lanes, node, lanes.view(z).at(z.numeric.ndim, lanes.code.const(position)))
+
+
+@_lowers(
+    ops.make_complex,
+    when=lambda node: (
+        all(_is_few(x.type) for x in (node, *node.operands)) and not tiny.extents_clash(node)
+    ),
+)
+def _make_complex(lanes: Lanes, node: CNode, *parts: Node) -> Numbers:
+    given = list(map(lanes.numbers, parts))
+    return [each[k % len(each)] for k in range(math.prod(shape_of(node.type))) for each in given]
+
+
+@_lowers(ops.diagonal, when=lambda node: type(node.type) is Ref)
+def _diagonal(lanes: Lanes, node: CNode, x: Node) -> View:
+    return lanes.view(x).diagonal(node.numeric.ndim - 1)
 
 
 def _can_move(node: CNode) -> bool:
@@ -491,7 +528,7 @@ def _move(lanes: Lanes, node: CNode, x: Node, *options: Node) -> View | Numbers:
 def _is_tape(rows: Node) -> bool:
     """The lanes can keep in step on one, since a row is only ever found from its loop's first."""
     is_made_here = isinstance(rows, CNode) and TAPE.is_on(rows) and isinstance(rows.type, Rows)
-    return is_made_here and all(map(_is_numbers, rows.type.fields))  # type: ignore[attr-defined]
+    return is_made_here and all(map(_is_few, rows.type.fields))  # type: ignore[attr-defined]
 
 
 @_lowers(ops.rows_new, when=_is_tape)
@@ -502,7 +539,7 @@ def _new_tape(lanes: Lanes, node: CNode, _: Node) -> Tape:
 @_lowers(
     ops.rows_append,
     when=lambda node: (
-        _is_tape(node.operands[0]) and all(_is_numbers(x.type) for x in node.operands[1:])
+        _is_tape(node.operands[0]) and all(_is_few(x.type) for x in node.operands[1:])
     ),
 )
 def _push(lanes: Lanes, node: CNode, tape: Node, *values: Node) -> None:
@@ -520,4 +557,4 @@ def _rows_get(lanes: Lanes, node: CNode, given: Node, row: Node, field: Node) ->
         column = lanes.tapes[given].column(field.value)
     else:
         column = View.shared(rows.column(lanes.f, given, field.value), lanes.count)
-    return column.at(0, lanes.index(row)).read(shape_of(node.type), lanes.mask)
+    return column.at(0, lanes.index(row)).read(real_shape(node.type), lanes.mask)

@@ -24,7 +24,7 @@ from anfir.ops.sylvester import sylvester
 # The pass `fuse` moves the calls on large arrays into kernels. These entries are for the rest.
 through_numpy(ops.Elementwise, ops.Reduction, ops.iota, ops.store, ops.roll)
 # Python's own objects and arithmetic.
-through_numpy(ops.python, ops.print_, ops.raise_, ops.retry, ops.divide_ints, ops.round_decimal)
+through_numpy(ops.python, ops.print_, ops.raise_, ops.retry, ops.round_decimal)
 # LAPACK and FFTs, and what their derivatives are written in.
 through_numpy(ops.linear_solve, solving.solve_by, solving.solve_fails, ops.pseudo_inverse)
 through_numpy(ops.decompose, ops.lapack_fails, PRIMITIVES["lapack_rejects"])
