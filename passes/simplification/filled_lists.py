@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases
-from anfir.analysis.structure import regions
+from anfir.analysis.structure import regions, with_regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Scalar, has_few_elements, is_complex
@@ -31,7 +31,7 @@ def make_lists_arrays(root: FuncGraph, aliases: Aliases) -> bool:
         loop, values = ops.Loop(uses.owners[append.func_graph]), ops.RowAppend(append).values
         refs = [x for x in values if type(x.type) is not Scalar]
         are_fixed = not any(aliases[x].written or aliases[x] in fillers for x in refs)
-        if are_fixed and all(_can_copy(x, loop, uses) for x in refs):
+        if are_fixed and (refs or _works(loop)) and all(_can_copy(x, loop, uses) for x in refs):
             chosen.append((rows, append, loop))
     for rows, append, loop in chosen:
         _rewrite(rows, append, loop, uses, replaced)
@@ -55,6 +55,11 @@ def _only_append(rows: CNode, uses: Uses) -> CNode | None:
         if all(_only_reads(x, uses) and uses.position(x, graph) > end for x in readers)
         else None
     )
+
+
+def _works(loop: ops.Loop) -> bool:
+    """A loop that only moves numbers gains nothing, and a short list is on the stack."""
+    return any(x.is_costly or x.prim in (ops.loop, None) for x in with_regions(loop.body.order))
 
 
 def _has_a_limit(loop: ops.Loop) -> bool:

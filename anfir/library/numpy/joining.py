@@ -38,6 +38,7 @@ from anfir.library.abstract.values import (
     is_numeric,
     is_python_number,
     is_record,
+    python_type,
     tuple_of,
 )
 from anfir.library.emit import arrays, orders
@@ -271,8 +272,10 @@ def _sources(length: int, repeats: Any) -> Any:
     return sources
 
 
-@rule(np.repeat, samples=["f(matrix, indices, 0)", "f(vector, 2)"])
+@rule(np.repeat, samples=["f(matrix, indices, 0)", "f(vector, 2)", "f(vector, 2.5)"])
 def _repeat(a: Value, repeats: Value, axis: Value = NONE) -> Value:
+    if python_type(repeats) is float:  # as `2**k` may be
+        repeats = call(int, repeats)
     array, counts = arrays.as_array(a), arrays.as_array(repeats)
     if not np.can_cast(counts.dtype, np.int64):
         raise Unsupported(f"`repeats` of {counts.dtype} is not supported")
