@@ -111,7 +111,8 @@ arctan2 = _function(
 
 def _pow(x: Any, y: Any) -> Any:
     """C's `pow`. For one exponent of 0.5 NumPy takes the root, which differs at -0.0 and -inf."""
-    result = np.power(x, y)
+    is_whole = np.result_type(y).kind == "i"  # a check stands guard over negative exponents
+    result = np.power(x, np.maximum(y, 0) if is_whole else y)
     if np.iscomplexobj(x) or not np.any(y == 0.5):
         return result
     return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)[()]

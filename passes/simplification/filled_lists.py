@@ -7,17 +7,21 @@ An append must wait for the one before it, and these writes need not. See Note [
 """
 
 from collections.abc import Sequence
+from math import inf
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases
+from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import regions, with_regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
 from anfir.ir.traits import Trait
-from anfir.ir.types import Ref, Scalar, has_few_elements, is_complex
+from anfir.ir.types import INT, Ref, Scalar, has_few_elements, is_complex
 from anfir.ops.attributes import FROZEN, TAPE
 from anfir.ops.builder import SizeOrigin
 from anfir.passes.editing import inserting_before, replace_nodes
 from anfir.passes.simplification.uses import Uses
+
+_KEEP_LENGTHS = ops.add, ops.subtract, ops.minimum, ops.maximum, ops.floor_divide, ops.select
 
 
 def make_lists_arrays(root: FuncGraph, aliases: Aliases) -> bool:
@@ -46,7 +50,7 @@ def _only_append(rows: CNode, uses: Uses) -> CNode | None:
     owner = uses.owners.get(append.func_graph)
     if not (owner and owner.func_graph is graph and (loop := ops.Loop.of(owner))):
         return None
-    if not loop.runs_to_its_end or owner.effect_info.io or not _has_a_limit(loop):
+    if not loop.runs_to_its_end or owner.effect_info.io or not _is_a_length(loop.trip_count):
         return None
     end = uses.position(owner, graph)
     readers = (x for x in uses.of[rows] if x is not append)
@@ -62,9 +66,17 @@ def _works(loop: ops.Loop) -> bool:
     return any(x.is_costly or x.prim in (ops.loop, None) for x in with_regions(loop.body.order))
 
 
-def _has_a_limit(loop: ops.Loop) -> bool:
-    """`while True` has none. Only an exception ends it."""
-    return bool(ops.constant_or(loop.trip_count, 0) < 2**32)
+def _is_a_length(count: Node) -> bool:
+    """Any other count may be too large to allocate, in a loop that an exception ends."""
+
+    def terms(node: Node) -> Sequence[Node]:
+        return node.operands if isinstance(node, CNode) and node.prim in _KEEP_LENGTHS else ()
+
+    return all(
+        x.is_apply(ops.dim) or x.is_apply(ops.rows_length) or abs(ops.constant_or(x, inf)) < 2**24
+        for x in reachable([count], terms)
+        if not terms(x) and x.type == INT
+    )
 
 
 def _only_reads(node: CNode, uses: Uses) -> bool:

@@ -168,3 +168,39 @@ def test_invariant_reduction_waits_for_its_checks(backend):
     for lengths in (100, 100), (100, 90), (1, 1), (0, 0):
         for trips in (0, 3):
             same_with_fallback(f, *map(normal, lengths), trips, backend=backend)
+
+
+def test_hoisted_power_of_ints_does_not_raise(backend):
+    def f(a, trips):
+        total = 0
+        for _ in range(trips):
+            total += np.sum(a**a)
+        return total
+
+    for length, trips in (3, 0), (100, 0), (100, 1):
+        same_with_fallback(f, -np.arange(length), trips, backend=backend)
+
+
+def test_count_that_an_error_cuts_short(backend):
+    def f(x, count, calls):
+        found = []
+        for i in range(count):
+            found.append(math.sin(x[i]))
+            calls[0] += 1
+        return found[0]
+
+    same_with_fallback(f, normal(40), 10**13, np.zeros(1), backend=backend)
+
+
+def test_append_to_a_list_that_may_be_missing(backend):
+    def f(x):
+        groups = [[] for _ in range(len(x) // 2)]
+        for i, value in enumerate(x):
+            try:
+                group = groups[i]
+            except IndexError:
+                continue
+            group.append(value)
+        return groups
+
+    same_as_cpython(f, normal(4), backend=backend)

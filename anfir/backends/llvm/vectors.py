@@ -85,7 +85,9 @@ def _masked_read(name: str, address: Val, form: Form, mask: Val | None) -> Val:
     assert form.lanes == form.width, "a mask would cover the padding"
     chosen = code.const(True, BIT.times(form.lanes)) if mask is None else mask
     alignment, zeros = code.const(stored.bits // 8, I32), code.const(0, stored)
-    return code.call(stored, name, address, alignment, chosen, zeros).to(form)
+    read = code.call(stored, name, address, alignment, chosen, zeros)
+    # Or else LLVM 22 folds a select on the same mask into the load, and moves that past stores.
+    return code.op(stored, f"freeze {read}").to(form)
 
 
 def gather_lanes(start: Val, offsets: Val, element: Form, mask: Val | None) -> Val:

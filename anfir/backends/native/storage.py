@@ -24,8 +24,9 @@ class Storage:
         self.on_stack = self._unescaped()
         self._gappy = self._with_gaps(root)
         self.local_lists = self._local_lists()
-        pops = (x for x in self._nodes if x.prim is ops.rows_pop)
-        self._popped = {self.aliases[ops.accessed(x)] for x in pops}
+        popped = (ops.accessed(x) for x in self._nodes if x.prim is ops.rows_pop)
+        fillers = (x for x in self._nodes if x.prim is ops.undefined and type(x.type) is Rows)
+        self._closed = {self.aliases[x] for x in (*popped, *fillers)}
 
     def fields(self, rows: Node) -> list[Type]:
         """A list keeps a tiny value in its row, if all that go there have the one shape."""
@@ -37,8 +38,9 @@ class Storage:
             found.append(next(iter(stored)) if is_inline else without_sizes(field))
         return found
 
-    def is_popped(self, rows: Node) -> bool:
-        return self.aliases[rows] in self._popped
+    def has_spare_row(self, rows: Node) -> bool:
+        """Not so if a row that has been popped can still be read, or the list may be a filler."""
+        return self.aliases[rows] not in self._closed
 
     def is_dense(self, array: Node) -> bool:
         """In C order."""

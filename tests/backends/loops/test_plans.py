@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from checks import gradient_agrees, normal, run_python, same_as_cpython, write_script
 from conformance.compare import assert_same
+from eagerness import eager_loops
 
 import anfir
 
@@ -303,3 +304,17 @@ def test_quotients_of_large_ints_round_once():
     )
     b[b == 0] = 3
     assert anfir.compile(f)(a, b).tobytes() == f(a, b).tobytes()
+
+
+def test_read_under_a_mask_comes_before_the_write():
+    """Going backward, each side of the branch reads a cell's cotangent and then clears it."""
+
+    def f(a):
+        table = a + 0.0
+        for i in range(1, len(a)):
+            for j in range(a.shape[1] - 2, 0, -1):
+                table[i, j] = min(1.5, min(table[1][j], 0.75))
+        return np.sum(table)
+
+    with eager_loops(prefers_outer=True):
+        gradient_agrees(f, normal(2, 17), backend="native")

@@ -132,8 +132,8 @@ def append_if(f: Function, node: CNode) -> bool:
     if len(steps) != 1 or steps[0].prim is not ops.rows_append or cond.if_true.results:
         return False
     rows, *values = (append := steps[0]).operands
-    if f.unit.storage.is_popped(rows) or any(type(x.type) is not Scalar for x in values):
-        return False  # a row that has been popped can still be read
+    if not f.unit.storage.has_spare_row(rows) or any(type(x.type) is not Scalar for x in values):
+        return False
     block, count, test = f.scalar(rows), length(f, rows), f.scalar(cond.test)
     _rows_append(f, append, rows, *values)
     block.store(count + (test if append.func_graph is cond.if_true else ~test).to(I64), List.LENGTH)
