@@ -1,4 +1,5 @@
 import functools
+import gc
 import importlib.metadata
 import importlib.util
 import inspect
@@ -62,6 +63,10 @@ def _expects_refusal_both_ways(function, fixtures):
         return False
     body = _source_of(function).partition("):\n")[2]
     return bool(re.search(r"CompileError|(is_refused|refusal)\(", body))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all the tests and all of SciPy
 
 
 def pytest_generate_tests(metafunc):

@@ -125,11 +125,20 @@ class _Nest:
             lines.append(
                 f"    for j in range({self.pick('1, m - 1', '1, m - 1', 'm - 2, 0, -1')}):"
             )
-        body = self.write(0) + [x[4:] for x in self.block(1, 2)] * self.chance(0.5)
+        is_table = len(self.counters) == 2 and self.chance(0.5)
+        body = (self.cell() if is_table else self.write(0)) + [
+            x[4:] for x in self.block(1, 2)
+        ] * self.chance(0.5)
         body += [f"total += math.sqrt(2.4 + {self.element()})"] * (
             self.is_risky and self.chance(0.5)
         )
         return lines + ["    " * len(self.counters) + line for line in body]
+
+    def cell(self):
+        """It needs the row above and its neighbour, so only a wave can use lanes."""
+        table, above = self.targets[0], self.pick("j - 1", "j", "j + 1")
+        near = f"0.4 * {table}[i - 1, {above}] - 0.3 * {table}[i, j {self.pick(*'-+')} 1]"
+        return [f"{table}[i, j] = {near} + {self.number(1)}"]
 
     def statement(self, depth):
         kinds = [self.write] * 4 + [self.local] * 2 + [self.carry] * 2 + [self.whole_row]

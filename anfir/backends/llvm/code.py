@@ -103,6 +103,8 @@ class Val:
             return self.like(0)
         if self.form == I64 and self.constant == 1:
             return factor
+        if (pair := self._constants(factor)) and abs(product := math.prod(pair)) < 2**63:
+            return self.like(product)
         return self._binary("fmul", "mul", "mul", factor)
 
     def __truediv__(self, other: Operand) -> Val:
