@@ -29,7 +29,7 @@ def print_table(rows: list[Row]) -> None:
 
 
 def draw(rows: list[Row], path: Path) -> None:
-    figure, panels = plt.subplots(1, 2, figsize=(9, 4), sharex=True, sharey=True, layout="tight")
+    figure, panels = plt.subplots(1, 2, figsize=(9, 5), sharex=True, sharey=True, layout="tight")
     for panel, mode, title in zip(panels, ("value", "grad"), ("Value", "Gradient"), strict=True):
         ratios = {row.workload: row.ratio() for row in rows if row.mode == mode}
         colours = ["tab:blue" if ratio <= 1 else "tab:orange" for ratio in ratios.values()]
@@ -37,9 +37,9 @@ def draw(rows: list[Row], path: Path) -> None:
         panel.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios.values()], padding=3)
         panel.axvline(1, color="black", linewidth=0.8)
         panel.set(
-            title=title, xscale="log", xlim=(1 / 40, 4), xlabel="anfir's time / fastest peer's"
+            title=title, xscale="log", xlim=(1 / 50, 500), xlabel="anfir's time / fastest peer's"
         )
-        panel.set_xticks([0.1, 0.3, 1, 3], ["0.1", "0.3", "1", "3"])
+        panel.set_xticks([0.1, 1, 10, 100], ["0.1", "1", "10", "100"])
     panels[0].invert_yaxis()
     figure.savefig(path, dpi=100)
 
