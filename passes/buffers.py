@@ -6,7 +6,8 @@ from collections import defaultdict
 from anfir import ops
 from anfir.analysis.aliases import Aliases, Memory
 from anfir.ir import CNode, FuncGraph, GraphManager, Node, make_tuple
-from anfir.ir.types import is_tiny
+from anfir.ir.traits import Trait
+from anfir.ir.types import has_few_elements, is_tiny
 from anfir.ops.attributes import BORROW, FROZEN, REUSE
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.fusion.ownership import owns_its_memory
@@ -53,6 +54,8 @@ class _Planner:
         writes = self.writes[load.func_graph, self.aliases[ops.accessed(load)]]
         following = bisect.bisect(writes, self.positions[load])
         next_write = writes[following] if following < len(writes) else len(self.positions)
+        if following == len(writes) and self._is_private(ops.accessed(load), load.func_graph):
+            return True  # the value takes the buffer over
         sharing: list[Node] = [load]
         for value in sharing:
             for user in self.manager.users(value):
@@ -61,6 +64,10 @@ class _Planner:
                 elif _keeps(user) or not self._is_in_time(user, load.func_graph, next_write):
                     return False
         return True
+
+    def _is_private(self, ref: Node, graph: FuncGraph | None) -> bool:
+        is_own = ref.has(Trait.ALLOCATES) and ref.func_graph is graph
+        return is_own and not (self.aliases[ref].escapes or has_few_elements(ref.type))
 
     def _is_in_time(self, user: CNode, graph: FuncGraph | None, next_write: int) -> bool:
         statement = user

@@ -16,10 +16,11 @@ from anfir.ir import (
     statements,
 )
 from anfir.ir.inference import detect_effects
-from anfir.ops.attributes import CHECKPOINT, DERIVATIVE_ORDER, FRAMELESS, MOVED, RETRY
+from anfir.ops.attributes import CHECKPOINT, DERIVATIVE_ORDER, FRAMELESS, MOVED, PAST_BUDGET, RETRY
 from anfir.ops.slopes import differentiated_as
 from anfir.passes.auto_monad import on_statements
 from anfir.passes.autodiff import differentiate, push_forward, sealed
+from anfir.passes.autodiff.budgets import plan_budgets
 from anfir.passes.autodiff.moved import at_moved_inputs
 from anfir.passes.editing import replace_nodes
 from anfir.passes.mapping import map_items, map_parts
@@ -39,6 +40,8 @@ def expander(backend: Backend | None) -> Callable[[FuncGraph], bool]:
     @on_statements
     def expand(root: FuncGraph) -> bool:
         nonlocal has_started
+        if not has_started:
+            plan_budgets(root)
         if backend is not None and not has_started:
             plan_retries(root, backend)
         if not has_started:
@@ -61,14 +64,14 @@ def _expand(root: FuncGraph) -> bool:
         outermost = [node for node in statements(root) if isinstance(node.prim, ops.Sealed)]
         for node in innermost:
             if node.prim is not ops.vmap:
-                _replace(node)
+                _replace(node, root)
     if pending and not innermost:
         cause = "a function that applies a transform to itself nests it without end"
         raise compile_error(cause, pending[0].debug_info.call_path)
     if unsealed := [node for node in innermost if node.prim is ops.vmap] if pending else outermost:
         detect_effects(root)
         for node in unsealed:
-            _replace(node)
+            _replace(node, root)
     if not (pending or outermost):
         _drop_markers(root)
     return True
@@ -89,10 +92,15 @@ def _transforms(function: FuncGraph) -> list[CNode]:
     return [node for node in statements(function) if isinstance(node.prim, ops.Transform)]
 
 
-def _replace(node: CNode) -> None:
+def _replace(node: CNode, root: FuncGraph) -> None:
     assert node.prim is not None
     with TraceGuard(TraceExpandJ(node.debug_info)):
-        function = _EXPANSIONS[node.prim](node)
+        if node.prim is ops.j:
+            function = differentiate(
+                _function(node), ops.Derivative(node).wrt, bool(PAST_BUDGET.of(root))
+            )
+        else:
+            function = _EXPANSIONS[node.prim](node)
         if job := RETRY.pop(node):
             function = with_retry(function, job)
     name, origin = node.prim.name, node.debug_info
@@ -121,7 +129,6 @@ def _function(node: CNode) -> FuncGraph:
 
 
 _EXPANSIONS: dict[object, Callable[[CNode], FuncGraph]] = {
-    ops.j: lambda node: differentiate(_function(node), ops.Derivative(node).wrt),
     ops.jvp: lambda node: push_forward(_function(node), ops.Jvp(node).wrt, ops.Jvp(node).outputs),
     ops.vmap: map_items,
     ops.shard: map_parts,

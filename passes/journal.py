@@ -1,6 +1,7 @@
 """Lets a function run again for its derivative, while its prints and Python calls happen once."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,12 @@ from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceTransform, ValueNo
 from anfir.ir.types import NOTHING, OBJECT
 from anfir.ops import layouts
 from anfir.ops.attributes import CHECKPOINT, JOURNALLED, PURE
+from anfir.ops.draws import draw
 from anfir.ops.effects import as_python_call
+from anfir.ops.limits import DataRefusal
 from anfir.passes.editing import inserting_before
+
+_LEAST_DRAWN_AGAIN = 2048  # numbers, beside which a copy of the generator is small
 
 
 class Journal(list[Any]):
@@ -33,6 +38,22 @@ class Cursor:
             self._journal.append(copy.copy(result) if type(result) is np.ndarray else result)
         self._position += 1
         return self._journal[self._position - 1]
+
+    def drawn(self, family: str, name: str, holder: Any, *options: Any) -> Any:
+        """A plain draw. Of a large one the journal keeps the generator's state, and draws again."""
+        if math.prod(options[0]) < _LEAST_DRAWN_AGAIN:
+            return self.outcome_of(lambda: draw(family, name, holder, *options))
+        self._position += 1
+        if self._position > len(self._journal):
+            before = copy.deepcopy(getattr(holder, "__self__", holder))
+            result = draw(family, name, holder, *options)
+            self._journal.append((before, result.flat[[0, -1]].tobytes()))
+            return result
+        before, ends = self._journal[self._position - 1]
+        result = draw(family, name, copy.deepcopy(before), *options)
+        if result.flat[[0, -1]].tobytes() != ends:
+            raise DataRefusal("the gradient cannot repeat this draw: another thread drew meanwhile")
+        return result
 
 
 def _is_unrecorded(node: CNode) -> bool:
@@ -108,5 +129,8 @@ class _Journalling:
 def _record(node: Any, cursor: Node) -> None:
     described, leaves = as_python_call(node)
     type_ = ValueNode(NOTHING if node.prim is ops.print_ else ops.PythonCall(node).result_type)
-    node.inputs = ops.python.node, ValueNode(layouts.Journalled(described)), type_, cursor, *leaves
+    layout: layouts.Layout = layouts.Journalled(described)
+    if isinstance(described, layouts.Call) and described.function is draw:
+        layout = layouts.Call(Cursor.drawn, [layouts.LEAF, *described.items])
+    node.inputs = ops.python.node, ValueNode(layout), type_, cursor, *leaves
     JOURNALLED.mark(node)

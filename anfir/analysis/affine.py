@@ -119,7 +119,7 @@ class LoopForms:
         return None if self.is_invariant(node) else self._unwrapped(node)
 
     def _unwrapped(self, node: CNode) -> Assumed | None:
-        if node.prim is ops.select and _is_wrap(node):
+        if node.prim is ops.select and is_wrap(node):
             plain = node.operands[2]
             needed = self._at_least_zero(self.form(plain))
         elif node.prim is ops.remainder and node.operands[1].func_graph is not None:
@@ -147,7 +147,7 @@ class LoopForms:
             if form.factor(counter) > 0:
                 form = form.with_value(counter, Affine())
             elif form.factor(counter) < 0:
-                trips, more = self.form(_when_positive(count))
+                trips, more = self.form(when_positive(count))
                 if any(x.func_graph is None for x in trips.nodes):  # that of a `while`
                     return None
                 form, assumptions = form.with_value(counter, trips - 1), assumptions | more
@@ -192,7 +192,7 @@ def _all(*each: Assumptions | None) -> Assumptions | None:
     return None if None in each else NOTHING.union(*filter(None, each))
 
 
-def _is_wrap(select: CNode) -> bool:
+def is_wrap(select: CNode) -> bool:
     """Whether it is `select(index < 0, ..., index)`."""
     test, _, index = select.operands
     if not (isinstance(test, CNode) and test.prim is ops.less):
@@ -200,7 +200,7 @@ def _is_wrap(select: CNode) -> bool:
     return test.operands[0] is index and ops.constant_or(test.operands[1]) == 0
 
 
-def _when_positive(count: Node) -> Node:
+def when_positive(count: Node) -> Node:
     if isinstance(count, CNode) and count.prim is ops.maximum:
         return count.operands[0] if ops.constant_or(count.operands[1]) == 0 else count
     return count

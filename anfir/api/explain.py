@@ -9,6 +9,7 @@ from anfir.backends.cuda.kinds import placement_notes
 from anfir.backends.kernels.loop_nest import nests_of
 from anfir.backends.kernels.planning import lanes_of
 from anfir.backends.loops import describe_loops
+from anfir.backends.native.compiler import shown
 from anfir.backends.native.control import numpy_reason
 from anfir.backends.native.machine import machine
 from anfir.backends.native.operations import tiny
@@ -140,12 +141,6 @@ def _kernel_notes(call: CNode, number: int, is_native: bool) -> Iterator[Note]:
         )
 
 
-def _shown(node: Node) -> str:
-    at = node.debug_info.source_location
-    name = node.debug_info.root_name
-    return f"{node.type}" + (f" `{name}`" if name and at and name != at.function else "")
-
-
 class _MemoryNotes(Visitor[Iterator[Note]]):
     """What a call copies, or makes a gradient keep."""
 
@@ -162,17 +157,17 @@ class _MemoryNotes(Visitor[Iterator[Note]]):
         yield from self.generic_visit(node)
 
     def visit_rows_append(self, node: CNode) -> Iterator[Note]:
-        if TAPE.is_on(node) and (saved := ", ".join(map(_shown, ops.RowAppend(node).values))):
+        if TAPE.is_on(node) and (saved := ", ".join(map(shown, ops.RowAppend(node).values))):
             yield node.debug_info, f"the gradient stores, each time this runs: {saved}"
         else:
             yield from self.generic_visit(node)
 
     def visit_zeros_like(self, node: CNode) -> Iterator[Note]:
-        yield node.debug_info, f"the gradient keeps a shadow of {_shown(node.operands[0])}"
+        yield node.debug_info, f"the gradient keeps a shadow of {shown(node.operands[0])}"
 
     def generic_visit(self, node: Node) -> Iterator[Note]:
         assert isinstance(node, CNode)
         for used in node.operands if node.primal_debug_infos else ():
             is_kept = isinstance(used, CNode) and used.in_forward_flag and not FROZEN.is_on(used)
             if is_kept and type(used.type) is Tensor:
-                yield used.debug_info, f"the gradient stores {_shown(used)}"
+                yield used.debug_info, f"the gradient stores {shown(used)}"

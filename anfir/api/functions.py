@@ -22,11 +22,12 @@ from anfir.backends.native.runtime.threads import thread_count
 from anfir.cache.programs import Stored
 from anfir.cache.warm_start import WarmStart
 from anfir.calling.ambient import HUNTING_NANS, hunting
+from anfir.calling.budget import TapeIsFull
 from anfir.calling.devices import StandIn
 from anfir.calling.innermost import innermost
 from anfir.calling.interface import Interface
 from anfir.calling.replay.log import Log
-from anfir.calling.replay.profile import Profile
+from anfir.calling.replay.profile import Miss, Profile
 from anfir.calling.sources import Arguments
 from anfir.calling.transforms import Compiled, Transformed
 from anfir.compiling import compiling, lock
@@ -104,6 +105,7 @@ class CompiledFunction(Compiled):
         self.function, self.options = function, options
         self._history: Callable[[], SizeHistory] = functools.cache(lambda: lowering.SizeHistory())
         self._compilations: list[Compilation] = []
+        self._retired: list[Compilation] = []
         self._profile = Profile(options.is_strict, functools.partial(_on_host, self.backend))
 
     @property
@@ -211,14 +213,22 @@ class CompiledFunction(Compiled):
         find = find or self.compilation
         found = [find(arguments, keywords)]
         if found[0].interface.boundary is None:
-            return use(found[0])
+            try:
+                return use(found[0])
+            except TapeIsFull:
+                self._on_full_tape()
+            return self.run(arguments, keywords, use, find)
 
         def once(log: Log) -> Any:
             while True:
                 compilation = found.pop() if found else find(arguments, keywords)
                 log.written = _written(compilation.interface, arguments)
-                if (result := use(compilation)) is not DECLINED:
-                    return result
+                try:
+                    if (result := use(compilation)) is not DECLINED:
+                        return result
+                except TapeIsFull as error:
+                    self._on_full_tape()
+                    raise Miss(str(error)) from None
 
         return until_done(Log(self._profile, arguments), once, self._retire)
 
@@ -231,6 +241,14 @@ class CompiledFunction(Compiled):
 
     def _call_open(self, compilation: Compilation, arguments: Arguments) -> Any:
         return compilation.program.call(compilation.interface, arguments)
+
+    def _on_full_tape(self) -> None:
+        """From now on, gradients are compiled with checkpoints. See Note [Budget]."""
+        with lock:
+            self._profile.has_long_tapes = True
+            self._profile.version += 1
+            self._retired += self._compilations  # one of them is still running
+            self._compilations.clear()
 
     def _retire(self, log: Log) -> None:
         with lock:
@@ -391,6 +409,13 @@ class NativeFunction(NativeCallable, CompiledFunction):
         else:  # its calls need a log, so they take the slow path
             _linked(compilation, code, slow_path())
         return compilation
+
+    def _on_full_tape(self) -> None:
+        with lock:
+            CompiledFunction._on_full_tape(self)
+            self._retired += self._remade
+            self._entry, self._remade = slow_path(), []
+            self._lineage += "long tapes"
 
     def _warm_start(self, arguments: Arguments, keywords: tuple[str, ...]) -> WarmStart | None:
         function, path = innermost(self.function, arguments)

@@ -22,9 +22,9 @@ def until_done(log: Log, run: Callable[[Log], Any], retire: Callable[[Log], None
             try:
                 return log.finish(run(log))
             except Miss as miss:
-                where = innermost_place(miss)
+                cause, where = str(miss), innermost_place(miss)
             try:
-                _require_replayable(log, run, where)
+                _require_replayable(log, run, cause, where)
             finally:
                 retire(log)
             log.rewind()
@@ -41,8 +41,7 @@ def until_done(log: Log, run: Callable[[Log], Any], retire: Callable[[Log], None
         LANES.reset(lanes)
 
 
-def _require_replayable(log: Log, run: Callable[[Log], Any], where: str) -> None:
-    cause = "a call of Python gave a new kind of result"
+def _require_replayable(log: Log, run: Callable[[Log], Any], cause: str, where: str) -> None:
     if log.boundary is None or log.boundary.version == log.boundary.profile.version:
         raise CompileError(f"{cause}, which cannot be compiled for{where}")
     if log.irreversible:

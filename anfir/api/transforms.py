@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import numbers
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
@@ -60,6 +61,16 @@ def _positions(argnums: Any) -> int | tuple[int, ...]:
     return operator.index(argnums)
 
 
+def _bytes(memory: Any) -> int | None:
+    if memory is None:
+        return None
+    if not isinstance(memory, numbers.Real) or isinstance(memory, bool):
+        raise TypeError(f"`memory` must be a number of bytes, not {memory!r}")
+    if not float(memory) >= 0:
+        raise ValueError(f"`memory` cannot be {memory!r} bytes")
+    return max(int(min(float(memory), 2**60)), 1)
+
+
 def _axes(axes: Any, *words: object) -> Any:
     if isinstance(axes, Mapping):
         return ByName((key, _axes(inner, *words)) for key, inner in axes.items())
@@ -71,21 +82,24 @@ def _axes(axes: Any, *words: object) -> Any:
 
 
 @_also_compiled
-def grad(fn: Callable[P, Any], argnums: Positions = 0, has_aux: bool = False) -> Function[P, Any]:
+def grad(
+    fn: Callable[P, Any], argnums: Positions = 0, has_aux: bool = False, memory: int | None = None
+) -> Function[P, Any]:
     """The gradient of a function that returns one float, by the arguments at `argnums`.
 
     With `has_aux`, `fn` returns `(value, aux)` and the result is `(gradient, aux)`.
+    A loop that would store more than `memory` bytes runs parts of itself twice instead.
     """
-    options = transforms.Gradient(_positions(argnums), False, bool(has_aux))
+    options = transforms.Gradient(_positions(argnums), False, bool(has_aux), _bytes(memory))
     return cast("Function[P, Any]", _transformed(fn, options))
 
 
 @_also_compiled
 def value_and_grad(
-    fn: Callable[P, R], argnums: Positions = 0, has_aux: bool = False
+    fn: Callable[P, R], argnums: Positions = 0, has_aux: bool = False, memory: int | None = None
 ) -> Function[P, tuple[R, Any]]:
     """Like `grad`, but the result is `(what fn returns, gradient)`."""
-    options = transforms.Gradient(_positions(argnums), True, bool(has_aux))
+    options = transforms.Gradient(_positions(argnums), True, bool(has_aux), _bytes(memory))
     return cast("Function[P, tuple[R, Any]]", _transformed(fn, options))
 
 

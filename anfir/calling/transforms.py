@@ -51,6 +51,7 @@ class Gradient:
     argnums: int | tuple[int, ...]
     with_value: bool
     has_aux: bool
+    memory: int | None = None
 
 
 @attrs.frozen

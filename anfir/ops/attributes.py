@@ -78,9 +78,14 @@ SEGMENT = GraphFlag("segment", False)
 SINGULAR = GraphFlag("singular", False)
 # How many derivatives are taken of the graph.
 DERIVATIVE_ORDER = GraphFlag("derivatives", 1)
+# The bytes that a gradient of the graph may store for a loop, or 0. See Note [Budget].
+BUDGET = GraphFlag("budget", 0)
 
 # The entry
 
+# What becomes of a tape that passes the default budget. See Note [Budget].
+PAST_BUDGET = GraphFlag("past_budget", "")
+RESTART, REPLAY, CHECKPOINTS = "restart", "replay", "checkpoints"
 # The entry's array arguments may share memory.
 OVERLAPPING = GraphFlag("overlapping", False)
 # An argument that can be written has several elements at one address.

@@ -1,6 +1,7 @@
 """Builds the backward graphs of one function, by walking its statements in reverse."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from anfir import ops
@@ -20,13 +21,15 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.clone import clone_graphs
-from anfir.ir.types import INT, Tuple, is_complex
+from anfir.ir.types import INT, Tuple, is_complex, is_tiny
 from anfir.ops.base import Extent, Leaf, evaluated
 from anfir.passes.autodiff import checkpoints, custom, shards
 from anfir.passes.autodiff.backward import Backward, Program, backward_graph, sensitivity
 from anfir.passes.autodiff.cotangents import Cotangents
-from anfir.passes.autodiff.replays import is_made_in, put_replay_first
-from anfir.passes.autodiff.residuals import BranchScope, LoopScope, Scope
+from anfir.passes.autodiff.replays import Trip, put_replay_first
+from anfir.passes.autodiff.residuals import BranchScope, LinkedScope, LoopScope, Scope
+from anfir.passes.autodiff.stencils import add_parts, stencil_loads
+from anfir.passes.boxes import Box
 from anfir.passes.wrappers import as_value, zeros
 
 
@@ -34,18 +37,40 @@ class ReverseSweep(Backward):
     def __init__(self, program: Program, scope: Scope, tapes: Sequence[Node]) -> None:
         super().__init__(program, scope, tapes)
         self._templates = FuncGraph()
-        self._trip: set[FuncGraph] = set()  # the regions of the innermost loop that is replayed
+        self._trip: Trip | None = None  # of the innermost loop that is replayed
         self._written_by_trips: set[Memory] = set()  # the outer memory that this loop writes
 
     def sweep(self, graph: FuncGraph) -> None:
         builder = ops.current_builder()
-        outer = builder.notes
+        outer, boxes, waiting = builder.notes, stencil_loads(graph), dict[CNode, Box]()
         for node in reversed(graph.order[:-1]):
-            if reverse := self._rule_for(node):
+            reverse = self._rule_for(node)
+            if reverse is ReverseSweep._load and node in boxes and self._is_plain_read(node):
+                waiting[node] = boxes[node]
+            elif reverse:
+                if reverse not in (ReverseSweep._primitive, ReverseSweep._item, ReverseSweep._load):
+                    self._stencils(waiting)
                 builder.notes = self._notes(node)
                 with TraceGuard(TraceGradBprop(node.debug_info)):
                     reverse(self, node)
+        self._stencils(waiting)
         builder.notes = outer
+
+    def _is_plain_read(self, load: CNode) -> bool:
+        buffer, program = ops.accessed(load), self.program
+        is_special = program.activity.aliases.may_repeat(buffer) or program.rules.is_singular(load)
+        return not (is_special or self._is_shared_by_trips(buffer))
+
+    def _stencils(self, loads: dict[CNode, Box]) -> None:
+        """Reverses these loads together, and forgets them."""
+        if first := next(reversed(loads), None):
+            ops.current_builder().notes, sums = self._notes(first), self.cotangents.sums
+            with TraceGuard(TraceGradBprop(first.debug_info)):
+                each = loads.items()
+                add_parts(
+                    [(box._replace(whole=self.shadow(box.whole)), sums[x]) for x, box in each]
+                )
+            loads.clear()
 
     def _notes(self, node: CNode) -> CNode:
         """A template node, whose attributes link each new backward node to the forward `node`."""
@@ -150,7 +175,8 @@ class ReverseSweep(Backward):
 
     def _is_shared_by_trips(self, buffer: Node) -> bool:
         """Whether the trips of a replayed loop add to its shadow, and do nothing else to it."""
-        if not self._trip or base_of(buffer).func_graph in self._trip or is_complex(buffer.type):
+        is_outer = self._trip and base_of(buffer).func_graph not in self._trip.regions
+        if not is_outer or is_complex(buffer.type):
             return False
         aliases = self.program.activity.aliases
         return not aliases.may_repeat(buffer) and aliases[buffer] not in self._written_by_trips
@@ -238,69 +264,94 @@ class ReverseSweep(Backward):
         trips = self.residuals.trips(loop)
         last = ops.subtract(trips, 1)
         graph = backward_graph(body)
-        scope = self.residuals.scopes[body] = LoopScope(
-            body, graph, loop=loop, function=self.function
-        )
+        scope = self.residuals.scopes[body] = self._loop_scope(loop, graph)
         inner = self.cotangents = Cotangents(body, outer, loop=graph)
         steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
         incoming = [sensitivity(graph, carried[k]) for k in varying]
+        initial += scope.begin(self.residuals)
         with builder.region(graph):
             scope.at_hand[loop.counter] = ops.subtract(last, steps)
             for k, cotangent in zip(varying, incoming, strict=True):
                 self.add(loop.next_values[k], cotangent)
             self.sweep(body)
             outgoing = [self.total(carried[k]) for k in varying]
-            graph.set_results([ops.constant(True), *outgoing, *map(self.total, inner.carried)])
-        scope.finish(self.program.edits)
+            sums = list(map(self.total, inner.carried))
+            graph.set_results([ops.constant(True), *outgoing, *scope.finish(self.residuals), *sums])
         self.cotangents = outer
         results = builder.items(ops.loop(graph, trips, *initial, *map(self.total, inner.carried)))
-        outer.sums.update(zip(inner.carried, results[len(varying) :], strict=True))
+        outer.sums.update(zip(inner.carried, results[len(initial) :], strict=True))
         for k, cotangent in zip(varying, results, strict=False):
             self.add(loop.initial_values[k], cotangent)
 
+    def _loop_scope(self, loop: ops.Loop, graph: FuncGraph) -> LoopScope:
+        body, tapes = loop.body, self.program.tapes
+        if body not in tapes or self._trip:
+            return LoopScope(body, graph, loop=loop, function=self.function)
+        kind = LinkedScope if any(x.prim is None for x in with_regions(body.order)) else LoopScope
+        rows = self.tapes[list(tapes).index(body)]
+        return kind(body, graph, loop=loop, function=self.function, tape=tapes[body], rows=rows)
+
     def _replayed_loop(self, node: CNode) -> None:
         """See Note [Replayed trips]. Every carried cotangent is the same on all trips."""
-        builder, loop, edits = ops.current_builder(), ops.Loop(node), self.program.edits
-        body, carried = loop.body, loop.carried
-        seeds = {
-            k: self.result_cotangent(node, k, carried[k]) for k in self.program.varying(carried)
-        }
-        trips, own, aliases = (
-            self.residuals.value(loop.trip_count),
-            regions(body),
-            self.program.activity.aliases,
-        )
-        node.set_input(1, ValueNode(clone_graphs(own)[body]))
+        builder, loop, trip = ops.current_builder(), ops.Loop(node), self.program.replayed[node]
+        body, carried, varying = loop.body, loop.carried, self.program.varying(loop.carried)
+        seeds = {k: self.result_cotangent(node, k, carried[k]) for k in varying}
+        trips, own = self.residuals.value(loop.trip_count), regions(body)
+        loop.body = _with_callees(clone_graphs(own)[body], self.program.untaped)
         graph, last = backward_graph(body), ops.subtract(trips, 1)
         self.residuals.scopes[body] = Scope(body, graph)
-        around = self.function, self.cotangents, self._trip, self._written_by_trips
-        self.function, self.cotangents, self._trip = body, Cotangents(body), set(own)
-        writes = filter(None, map(ops.BufferWrite.of, with_regions(body.order)))
-        outer_writes = (x.buffer for x in writes if not is_made_in(x.buffer, own))
-        self._written_by_trips = {aliases[x] for x in outer_writes if x in self.program.shadows}
         steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
-        with builder.region(graph):
+        with self._within(trip, body), builder.region(graph):
             counter = ops.subtract(last, steps) if self._written_by_trips else steps
             for k, cotangent in seeds.items():
                 self.add(body.results[1 + k], cotangent)
             self.sweep(body)
-            reached = self.cotangents.outer_nodes()
-            sums = [ops.add(sensitivity(graph, x), self.cotangents.sums[x]) for x in reached]
+            terms = {x: self.cotangents.sums[x] for x in self.cotangents.outer_nodes()}
+        small = [x for x, term in terms.items() if _is_carried_as_a_sum(term)]
+        buffers = {x: ops.new(self.total(x)) for x in terms if x not in small}
+        with builder.region(graph):
+            for x, buffer in buffers.items():
+                ops.accumulate(buffer, terms[x])
+            sums = [ops.add(sensitivity(graph, x), terms[x]) for x in small]
             graph.set_results([ops.constant(True), *sums])
-        self.function, self.cotangents, self._trip, self._written_by_trips = around
         for region in own:
-            edits.apply(region)
+            self.program.edits.apply(region)
         put_replay_first(body, counter, graph, self.residuals.value)
-        results = builder.items(ops.loop(graph, trips, *map(self.total, reached)))
-        self.cotangents.sums.update(zip(reached, results, strict=True))
+        results = builder.items(ops.loop(graph, trips, *map(self.total, small)))
+        self.cotangents.sums.update(zip(small, results, strict=True))
+        self.cotangents.sums.update((x, ops.load(buffer)) for x, buffer in buffers.items())
         for k, cotangent in seeds.items():
             self.add(loop.initial_values[k], cotangent)
+
+    @contextlib.contextmanager
+    def _within(self, trip: Trip, body: FuncGraph) -> Iterator[None]:
+        """A replayed trip has cotangents and tapes of its own."""
+        around = self.function, self.cotangents, self.tapes, self._trip, self._written_by_trips
+        program, edits = self.program, self.program.edits
+        self.function, self.cotangents, self._trip = body, Cotangents(body), trip
+        self.tapes = [edits.make(edits.first[body], body, ops.rows_new, x.type) for x in self.tapes]
+        written = (x for x in map(ops.accessed, trip.outer_writes) if x in program.shadows)
+        self._written_by_trips = {program.activity.aliases[x] for x in written}
+        yield
+        self.function, self.cotangents, self.tapes, self._trip, self._written_by_trips = around
 
     def _call(self, node: CNode) -> None:
         node.inputs = (*node.inputs, *self.tapes)
         node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))
         row = self.program.edits.new_result(node, INT)
         self.call_backward(node, callee_of(node), self.residuals.values([row, *self.tapes]))
+
+
+def _is_carried_as_a_sum(term: Node) -> bool:
+    """Any other is added to a buffer, of which each thread can have its own."""
+    return not term.numeric.ndim or is_tiny(term.type) or is_complex(term.type)
+
+
+def _with_callees(body: FuncGraph, callees: Mapping[FuncGraph, FuncGraph]) -> FuncGraph:
+    for node in with_regions(body.order):
+        if node.callee in callees:
+            node.set_input(0, ValueNode(callees[node.callee]))
+    return body
 
 
 def _add_in_turn(target: Node, source: Node, at: Sequence[Node] = ()) -> list[Node]:

@@ -25,7 +25,8 @@ from anfir.ops.transforms import value_of
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.cotangents import Cotangents
 from anfir.passes.autodiff.poles import UNUSED, Rules
-from anfir.passes.autodiff.residuals import ForwardEdits, Residuals, Scope
+from anfir.passes.autodiff.replays import Trip
+from anfir.passes.autodiff.residuals import ForwardEdits, Residuals, Scope, Tape
 from anfir.passes.wrappers import zeros
 
 
@@ -34,6 +35,7 @@ class Checkpoint:
     function: FuncGraph  # the version that the backward pass runs, with a tape
     arguments: int  # how many arguments are primal; the others are shadows
     shadows: dict[int, int]  # from a shadow's position among the results to its primal's
+    outputs: set[int]  # the positions of the arrays that it never reads, so that they need no copy
 
 
 @attrs.define
@@ -48,7 +50,10 @@ class Program:
     edits: ForwardEdits
     backward_graphs: dict[FuncGraph, FuncGraph]  # for the functions that were not inlined
     checkpoints: dict[CNode, Checkpoint]
-    replayed: set[CNode]  # loops. See Note [Replayed trips]
+    replayed: dict[CNode, Trip]  # loops. See Note [Replayed trips]
+    untaped: dict[FuncGraph, FuncGraph]  # copies of the functions that those loops call
+    tapes: dict[FuncGraph, Tape]  # of functions, and of the loop bodies in recursive ones
+    lasting: set[Node]  # the reads that the backward pass can repeat, besides the frozen ones
     unique_ids: Iterator[int] = attrs.Factory(itertools.count)
 
     def varying(self, nodes: Sequence[Node]) -> list[int]:
@@ -69,7 +74,7 @@ class Backward:
     def __init__(self, program: Program, scope: Scope, tapes: Sequence[Node]) -> None:
         """`tapes` are the forward nodes that hold the tapes of all functions."""
         self.program, self.function, self.tapes = program, scope.forward, tapes
-        self.residuals = Residuals(scope.forward, program.edits, program.late)
+        self.residuals = Residuals(scope.forward, program.edits, program.late, program.lasting)
         self.residuals.scopes[scope.forward] = scope
         self.cotangents = Cotangents(scope.forward)
         self._of_results: dict[tuple[Node, int], Node] = {}

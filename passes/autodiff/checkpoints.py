@@ -1,7 +1,9 @@
 """A checkpoint runs with no tape. The backward pass runs it again, on copies of its arguments."""
 
+from collections.abc import Iterable
+
 from anfir import ops
-from anfir.analysis.aliases import Aliases, has_memory
+from anfir.analysis.aliases import Aliases, base_of, has_memory
 from anfir.analysis.structure import callee_of
 from anfir.ir import (
     CNode,
@@ -17,6 +19,7 @@ from anfir.ir.types import INT, Rows, Tuple, is_inexact
 from anfir.ops.attributes import CHECKPOINT, FRAMELESS, SHALLOW
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.backward import Backward, Checkpoint
+from anfir.passes.autodiff.cells import pass_cells_by_value
 from anfir.passes.autodiff.sealing import with_own_forward_rules
 from anfir.passes.autodiff.shadows import Shadows
 from anfir.passes.editing import inserting_before
@@ -24,23 +27,36 @@ from anfir.passes.journal import keep_journal, needs_journal
 from anfir.passes.signals import ignore_signals
 from anfir.passes.wrappers import as_value, require_separate, written_parameters, zeros
 
+_BLIND = ops.index, ops.slice_, ops.transpose, ops.expand_dims, ops.dim
+
 
 def _calls(root: FuncGraph) -> list[CNode]:
     return [node for node in statements(root) if CHECKPOINT.of(node)]
 
 
+def is_handed_over(node: Node, aliases: Aliases) -> bool:
+    """Whether it is a list whose floats or arrays change, which a rerun cannot redo."""
+    if not isinstance(node.type, Rows):
+        return False
+    has_floats = any(is_inexact(x) or isinstance(x, Rows) for x in node.type.fields)
+    return (has_floats and aliases[node].written) or aliases[node].holds_written
+
+
 def _hands_over_lists(function: FuncGraph) -> bool:
-    """Whether the function takes or returns a list that it changes, which a rerun cannot redo."""
     aliases = Aliases(function)
-    for node in [*function.parameters, *function.results]:
-        if isinstance(node.type, Rows):
-            has_floats = any(is_inexact(x) or isinstance(x, Rows) for x in node.type.fields)
-            if (has_floats and aliases[node].written) or aliases[node].holds_written:
-                return True
-    return False
+    return any(is_handed_over(x, aliases) for x in (*function.parameters, *function.results))
+
+
+def is_only_written(array: Node, nodes: Iterable[CNode]) -> bool:
+    """Whether these nodes store to it, and would do the same to any other array of its shape."""
+    users = [x for x in nodes if any(has_memory(y) and base_of(y) is array for y in x.operands)]
+    stores = [x for x in users if x.prim in (ops.store, ops.set_)]
+    return bool(stores) and all(x in stores or x.prim in _BLIND for x in users)
 
 
 def prepare_checkpoints(root: FuncGraph) -> None:
+    if with_lists := [node for node in _calls(root) if _hands_over_lists(callee_of(node))]:
+        pass_cells_by_value(root, with_lists)
     for node in _calls(root):
         if _hands_over_lists(callee_of(node)):
             CHECKPOINT.set(node, False)
@@ -68,7 +84,9 @@ def detach_checkpoints(
         function = callee_of(node)
         count = len(function.parameters) - sum(p in shadows.of for p in function.parameters)
         returned = {k: primal for (call, primal), k in shadows.positions.items() if call is node}
-        found[node] = Checkpoint(function, count, returned)
+        nodes, given = list(statements(function)), function.parameters[:count]
+        outputs = {k for k, x in enumerate(given) if is_only_written(x, nodes)}
+        found[node] = Checkpoint(function, count, returned, outputs)
         node.set_input(0, ValueNode(plain[function]))
         CHECKPOINT.pop(node)
     return found
@@ -81,7 +99,10 @@ def pull_back(backward: Backward, node: CNode) -> None:
     saved, lists = list(node.operands), _lists_of_shadows(backward, node)
     for k, operand in enumerate(node.operands):
         is_state = has_memory(operand) and not backward.program.activity.aliases[operand].collects
-        if k in lists or (k < checkpoint.arguments and is_state):
+        if k in checkpoint.outputs and is_state:
+            extents = (backward.residuals.extent(operand, n) for n in range(operand.numeric.ndim))
+            saved[k] = ops.empty(operand.numeric.dtype, *extents)
+        elif k in lists or (k < checkpoint.arguments and is_state):
             saved[k] = copy = edits.make(edits.before[node], graph, ops.duplicate, operand)
             if k in lists:
                 SHALLOW.mark(copy)

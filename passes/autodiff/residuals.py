@@ -5,12 +5,14 @@ Values are asked for while the backward graphs are built, so only what is used i
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 
 import attrs
 
 from anfir import ops
+from anfir.analysis.aliases import base_of
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -23,7 +25,7 @@ from anfir.ir import (
     ValueNode,
     tuple_getitem,
 )
-from anfir.ir.types import INT, Rows, Scalar, Tuple, Type, is_tiny
+from anfir.ir.types import INT, Numeric, Rows, Scalar, Tuple, Type, is_tiny
 from anfir.ops.attributes import FROZEN, TAPE
 from anfir.passes.wrappers import as_reference, zeros
 
@@ -31,7 +33,8 @@ from anfir.passes.wrappers import as_reference, zeros
 class ForwardEdits:
     """Additions to the forward graphs, which are applied once all of them are known."""
 
-    def __init__(self) -> None:
+    def __init__(self, meters: Mapping[FuncGraph, Node]) -> None:
+        self.meters = meters  # see Note [Budget]
         self.first: defaultdict[FuncGraph, list[CNode]] = defaultdict(list)
         self.last: defaultdict[FuncGraph, list[CNode]] = defaultdict(list)
         self.before: defaultdict[Node, list[CNode]] = defaultdict(list)
@@ -77,6 +80,17 @@ class Tape:
     def push(self, edits: ForwardEdits, graph: FuncGraph, rows: Node) -> None:
         """Append the saved values to `rows` at the end of the forward graph."""
         TAPE.mark(edits.make(edits.last[graph], graph, ops.rows_append, rows, *self.saved))
+
+    def weigh(self, edits: ForwardEdits, graph: FuncGraph, meter: Node) -> None:
+        """Add the bytes of a row to `meter`."""
+        make = functools.partial(edits.make, edits.last[graph], graph)
+        total = make(ops.add, make(ops.get, meter), 8 * len(self.saved))
+        for array in (x for x in self.saved if isinstance(x.type, Numeric) and x.type.ndim):
+            size: Node = ValueNode(array.numeric.dtype.itemsize)
+            for axis in range(array.numeric.ndim):
+                size = make(ops.multiply, size, make(ops.dim, array, axis))
+            total = make(ops.add, total, size)
+        make(ops.set_, meter, total)
 
 
 @attrs.define(eq=False)
@@ -126,35 +140,66 @@ class LoopScope(Scope):
     loop: ops.Loop
     function: FuncGraph
     tape: Tape = attrs.Factory(Tape)
-    rows: CNode | None = None  # `rows` and `first_row` are nodes of the forward graph
+    rows: Node | None = None  # `rows` and `first_row` are nodes of the forward graph
     first_row: Node | None = None
 
     def restore(self, node: Node, residuals: Residuals) -> Node:
         edits, outer = residuals.edits, self.loop.node.func_graph
-        if self.rows is None or self.first_row is None:
-            assert outer is not None
-            function = self.function
+        function = self.function
+        if self.rows is None:
             self.rows = edits.make(edits.first[function], function, ops.rows_new, self.tape.type)
             TAPE.mark(self.rows)
-            self.first_row = ValueNode(0)
-            if outer is not function:
-                self.first_row = edits.make(
-                    edits.before[self.loop.node], outer, ops.rows_length, self.rows
-                )
+            self.first_row = ValueNode(0) if outer is function else None
+        if self.first_row is None:
+            assert outer is not None
+            before = edits.before[self.loop.node]
+            self.first_row = edits.make(before, outer, ops.rows_length, self.rows)
         row = ops.add(residuals.value(self.first_row), self.at_hand[self.loop.counter])
         return ops.rows_get(residuals.value(self.rows), row, self.tape.field(node))
 
-    def finish(self, edits: ForwardEdits) -> None:
-        if self.rows is not None:
-            body = self.forward
-            self.tape.push(edits, body, self.rows)
+    def begin(self, residuals: Residuals) -> list[Node]:
+        """Gives the first values of what the backward loop must carry to find its rows."""
+        return []
+
+    def finish(self, residuals: Residuals) -> list[Node]:
+        """Gives their next values."""
+        if self.rows is not None and self.tape.saved:
+            self.tape.push(residuals.edits, self.forward, self.rows)
+            if meter := residuals.edits.meters.get(self.function):
+                self.tape.weigh(residuals.edits, self.forward, meter)
+        return []
+
+
+@attrs.define(eq=False, kw_only=True)
+class LinkedScope(LoopScope):
+    """Recursive calls add rows between those of two trips, so each row names the one before it."""
+
+    rows: Node
+
+    def begin(self, residuals: Residuals) -> list[Node]:
+        edits, body, loop = residuals.edits, self.forward, self.loop
+        info = NodeDebugInfo(trace_info=TraceGradFprop(body.debug_info))
+        self.tape.field(body.add_parameter(INT, info))
+        edits.results[body].append(edits.make(edits.last[body], body, ops.rows_length, self.rows))
+        loop.initial_values = [*loop.initial_values, ValueNode(0)]
+        self.first_row = self.backward.add_parameter(INT)
+        return [residuals.value(edits.new_result(loop.node, INT))]
+
+    def restore(self, node: Node, residuals: Residuals) -> Node:
+        return ops.rows_get(residuals.value(self.rows), self.first_row, self.tape.field(node))
+
+    def finish(self, residuals: Residuals) -> list[Node]:
+        super().finish(residuals)
+        return [ops.rows_get(residuals.value(self.rows), self.first_row, 0)]
 
 
 class Residuals:
     """Gives the backward graphs of one function the forward values that they need."""
 
-    def __init__(self, function: FuncGraph, edits: ForwardEdits, late: Set[Node]) -> None:
-        self.edits, self._late = edits, late
+    def __init__(
+        self, function: FuncGraph, edits: ForwardEdits, late: Set[Node], lasting: Set[Node]
+    ) -> None:
+        self.edits, self._late, self._lasting = edits, late, lasting
         self.scopes: dict[FuncGraph, Scope] = {}
         self._forward = ops.Builder(function)  # emits nothing; used only for `size_origin`
         self._recomputable: dict[Node, bool] = {}
@@ -202,9 +247,11 @@ class Residuals:
             prim = node.prim
             is_cheap = prim in (ops.dim, ops.broadcast_size) or FROZEN.is_on(node)
             is_cheap &= not isinstance(prim, ops.Holds)
+            is_cheap |= node in self._lasting
             is_cheap |= isinstance(prim, ops.Elementwise) and not prim.costly
             is_view = node.is_view and prim is not ops.grad_into
             is_view |= prim is ops.new and FROZEN.is_on(node) and is_tiny(node.operands[0].type)
+            is_view |= node in self._lasting and _is_most_of_its_buffer(node)
             self._recomputable[node] = is_view or (
                 is_cheap and all(self._is_free(x, node) for x in node.operands)
             )
@@ -241,3 +288,9 @@ class Residuals:
         edits.results[body].append(edits.make(edits.last[body], body, ops.add, loop.counter, 1))
         loop.initial_values = [*loop.initial_values, ValueNode(0)]
         return self.value(edits.new_result(loop.node, INT))
+
+
+def _is_most_of_its_buffer(read: CNode) -> bool:
+    """If so, keeping the buffer costs no more than keeping a copy of what was read."""
+    is_large = read.prim is ops.load and not is_tiny(read.type)
+    return is_large and read.numeric.ndim >= base_of(ops.accessed(read)).numeric.ndim

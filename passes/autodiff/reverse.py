@@ -35,7 +35,13 @@ views that overlap have shadows that overlap, and aliasing needs no further anal
 Invariant: the forward graph computes what the function did, with the same effects. The backward
 graph never reads memory that the function may have overwritten, and never consumes a tape.
 
-A loop of independent trips has no tape: see Note [Replayed trips].
+Less is stored than this suggests:
+
+- A read that nothing overwrites later is made again (`analysis/overwrites.py`).
+- An array that a trip makes and hands on has no shadow on the tape (`handovers.py`).
+- A loop that sums terms has no tape (Note [Replayed trips]), nor one that picks one (`winners.py`).
+- Past a budget, a loop runs parts of itself twice (Note [Budget]).
+
 For a zero that meets an infinite slope, see Note [Zeros and poles].
 """
 
@@ -43,7 +49,8 @@ import itertools
 from collections.abc import Sequence
 
 from anfir import ops
-from anfir.analysis.structure import functions
+from anfir.analysis.overwrites import lasting_reads
+from anfir.analysis.structure import functions, regions
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -57,7 +64,9 @@ from anfir.ir import (
     TraceGradFprop,
     TraceGuard,
     graphs,
+    statements,
 )
+from anfir.ir.clone import clone_graphs
 from anfir.ir.types import INT, Ref
 from anfir.ops.attributes import FRAMELESS
 from anfir.passes.autodiff.activity import Activity, mark_stopped
@@ -70,13 +79,17 @@ from anfir.passes.autodiff.backward import (
     is_captured,
     sensitivity,
 )
+from anfir.passes.autodiff.budgets import add_tails
 from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
 from anfir.passes.autodiff.grad_into import drop_grad_into, move_grad_into_to_values
+from anfir.passes.autodiff.handovers import cut_handovers
 from anfir.passes.autodiff.lost_gradients import require_none_lost
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.replays import replayed_loops
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
+from anfir.passes.autodiff.winners import isolate_winners
+from anfir.passes.editing import replace_nodes
 
 
 def _forward_copy(function: FuncGraph) -> FuncGraph:
@@ -90,19 +103,23 @@ def _forward_copy(function: FuncGraph) -> FuncGraph:
     return root
 
 
-def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
+def differentiate(function: FuncGraph, positions: tuple[int, ...], can_restart: bool) -> FuncGraph:
     """A graph that returns the results of `function`, then the gradients of its first result."""
     root = _forward_copy(function)
     wrt = [root.parameters[position] for position in positions]
     copy_broadcasts(root)
     markers = move_grad_into_to_values(root)
+    isolate_winners(root)
+    meters = add_tails(root, [*wrt, *markers], can_restart)
+    cuts = cut_handovers(root)
     prepare_checkpoints(root)
     mark_stopped(root)
     activity = Activity(root, [*wrt, *markers])
     require_none_lost(root, activity, root.results[:1])
     rules = Rules(root, activity)
-    loops = replayed_loops(root, functions(root), activity)
-    shadows = Shadows(root, activity, rules)
+    lasting = lasting_reads(root)
+    loops = replayed_loops(root, activity, lasting)
+    shadows = Shadows(root, activity, rules, cuts.keys())
     checkpoints = detach_checkpoints(root, activity, shadows)
     replayed = [checkpoint.function for checkpoint in checkpoints.values()]
     forward_graphs = list(dict.fromkeys(g for start in (root, *replayed) for g in graphs(start)))
@@ -111,7 +128,10 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
             node.in_forward_flag = True
     called = dict.fromkeys(f for start in (root, *replayed) for f in functions(start))
     callees = [graph for graph in called if graph is not root and graph in activity.graphs]
-    edits, tapes = ForwardEdits(), {callee: Tape() for callee in callees}
+    flat = [body for callee in callees for body in _recursive_loops(callee, activity)]
+    edits, tapes = ForwardEdits(meters), {graph: Tape() for graph in (*callees, *flat)}
+    in_replays = (f for trip in loops.values() for f in functions(trip.loop.body)[1:])
+    untaped = clone_graphs({graph: None for f in in_replays for graph in regions(f)})
     program = Program(
         activity,
         rules,
@@ -122,9 +142,12 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
         {f: backward_graph(f) for f in callees},
         checkpoints,
         loops,
+        untaped,
+        tapes,
+        lasting,
     )
     for callee in callees:
-        _reverse_function(program, callee, tapes)
+        _reverse_function(program, callee)
     rows = [edits.make(edits.first[root], root, ops.rows_new, tape.type) for tape in tapes.values()]
     backward = _reverse_root(program, root, rows, wrt)
     for graph in forward_graphs:
@@ -135,7 +158,16 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...]) -> FuncGraph:
         FRAMELESS.mark(call)
         root.set_results([*results, *builder.items(call)])
     drop_grad_into(root)
+    replace_nodes(root, cuts)
     return root
+
+
+def _recursive_loops(function: FuncGraph, activity: Activity) -> list[FuncGraph]:
+    """All calls share the tapes of these bodies, so that a call allocates nothing."""
+    if not any(node.callee is function for node in statements(function)):
+        return []
+    loops = (ops.Loop.of(node) for graph in regions(function) for node in graph.order)
+    return [loop.body for loop in loops if loop and loop.body in activity.graphs]
 
 
 def _reverse_root(
@@ -158,12 +190,12 @@ def _gradient(backward: Backward, parameter: Node) -> Node:
     return ops.new(total) if type(parameter.type) is Ref else total
 
 
-def _reverse_function(program: Program, function: FuncGraph, tapes: dict[FuncGraph, Tape]) -> None:
+def _reverse_function(program: Program, function: FuncGraph) -> None:
     """`backward(row, *tapes, *cotangents of results) -> cotangents of parameters`.
 
     The forward function takes the tapes too, and returns the row that it added to its own.
     """
-    graph, edits = program.backward_graphs[function], program.edits
+    graph, edits, tapes = program.backward_graphs[function], program.edits, program.tapes
     for parameter in filter(is_captured, function.parameters):
         if shadow := program.shadows.get(parameter):
             shadow.debug_info = NodeDebugInfo(trace_info=TraceGetEnv(shadow.debug_info))

@@ -1,7 +1,9 @@
 """Adds shadows to the forward graph. Each is allocated, viewed and passed as its primal is."""
 
+from collections.abc import Set
+
 from anfir import ops
-from anfir.analysis.aliases import Aliases, row_fields
+from anfir.analysis.aliases import Aliases, base_of, row_fields
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -39,9 +41,13 @@ class Shadows(Augmenter):
     Only the backward pass allocates a late shadow, so it needs no memory before, and no tape.
     """
 
-    def __init__(self, root: FuncGraph, activity: Activity, rules: Rules) -> None:
+    def __init__(self, root: FuncGraph, activity: Activity, rules: Rules, cuts: Set[Node]) -> None:
+        """`cuts` are those of `handovers.py`."""
         self.late: set[Node] = set()
         self._rules = rules
+        regrouped = (x.operands[0] for x in statements(root) if x.prim is ops.regroup)
+        # Only a reshape of a view needs the shadow to be laid out as its array is.
+        self._in_any_order = cuts - {base_of(x) for x in regrouped if base_of(x) is not x}
         super().__init__(root, activity)
 
     def is_augmented(self, node: Node) -> bool:
@@ -63,7 +69,9 @@ class Shadows(Augmenter):
             is_c_ordered = prim in (ops.new, ops.empty) or (
                 prim is ops.as_ref and has_few_elements(node.type)
             )
-            if is_c_ordered and not self.activity.aliases[node].escapes:
+            if (is_c_ordered or node in self._in_any_order) and not self.activity.aliases[
+                node
+            ].escapes:
                 self.late.add(self.of[node])
         else:
             assert isinstance(prim, ops.Primitive)

@@ -5,11 +5,11 @@ So a stencil that is written with `np.roll` takes one pass. The copy fuses with 
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
 
 from anfir import ops
 from anfir.analysis.structure import functions, regions
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt
+from anfir.passes.boxes import window
 from anfir.passes.editing import inserting_before, replace_nodes
 
 
@@ -46,7 +46,7 @@ def _as_slices(base: Node, rolls: dict[CNode, list[int]]) -> dict[Node, Node]:
             ops.add(n, a + b) if a + b else n for n, a, b in zip(sizes, before, after, strict=True)
         )
         halo = ops.empty(base.numeric.dtype, *padded)
-        ops.store(_window(halo, before, sizes), base)
+        ops.store(window(halo, before, sizes), base)
         for axis, border in enumerate(zip(sizes, before, after, strict=True)):
             if any(border[1:]):
                 ops.branch(
@@ -54,15 +54,8 @@ def _as_slices(base: Node, rolls: dict[CNode, list[int]]) -> dict[Node, Node]:
                 )
         for node, shifts in rolls.items():
             starts = [a - shift for a, shift in zip(before, shifts, strict=True)]
-            slices[node] = ops.load(_window(halo, starts, sizes))
+            slices[node] = ops.load(window(halo, starts, sizes))
     return slices
-
-
-def _window(halo: Node, starts: Sequence[int], sizes: Sequence[Node]) -> Node:
-    for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
-        if ops.size(halo, axis) is not size:
-            halo = ops.slice_(halo, axis, start, size, 1)
-    return halo
 
 
 def _wrap(halo: Node, axis: int, size: Node, before: int, after: int) -> list[Node]:

@@ -12,7 +12,7 @@ from anfir.ir import CNode, FuncGraph, Node, ValueNode, Var, graphs, statements
 from anfir.ir.packing import pack, unpack
 from anfir.ir.types import INT, OBJECT, Numeric, Ref, Rows, Tensor, Type, value_type
 from anfir.ops import layouts
-from anfir.ops.attributes import JOURNALLED, MOVED, PURE, SILENCED
+from anfir.ops.attributes import BUDGET, JOURNALLED, MOVED, PURE, SILENCED
 from anfir.ops.limits import DataRefusal
 from anfir.passes.autodiff.poles import is_used
 from anfir.passes.journal import starts_replay
@@ -147,6 +147,8 @@ class Limits(Job):
         count = len(function.parameters)
         taken = [*function.parameters, *(function.parameters[k] for k in self._wrt)]
         wider = function_of(types(taken), lambda *given: call(function, given[:count]))
+        if budget := BUDGET.of(function):
+            BUDGET.set(wider, budget)
         outputs = [] if self._is_gradient else [ops.Jvp(node).outputs]
         return applied(node.prim, wider, tuple(range(count, len(taken))), *outputs, *arguments)
 

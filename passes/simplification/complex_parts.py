@@ -5,11 +5,11 @@ Only real ones live in registers and in vector lanes.
 
 from anfir import ops
 from anfir.analysis.structure import functions, regions
+from anfir.analysis.uses import Uses
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements, tuple_getitem
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, Tuple, has_few_elements, is_complex, part_dtype
 from anfir.passes.editing import inserting_before, replace_nodes, substitute
-from anfir.passes.simplification.uses import Uses
 
 _PARTS = ops.real, ops.imag
 _ACCESSES = ops.get, ops.load, ops.set_, ops.dim

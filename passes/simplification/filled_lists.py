@@ -13,13 +13,13 @@ from anfir import ops
 from anfir.analysis.aliases import Aliases
 from anfir.analysis.reachability import reachable
 from anfir.analysis.structure import regions, with_regions
+from anfir.analysis.uses import Uses
 from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
 from anfir.ir.traits import Trait
 from anfir.ir.types import INT, Ref, Scalar, has_few_elements, is_complex
 from anfir.ops.attributes import FROZEN, TAPE
 from anfir.ops.builder import SizeOrigin
 from anfir.passes.editing import inserting_before, replace_nodes
-from anfir.passes.simplification.uses import Uses
 
 _KEEP_LENGTHS = ops.add, ops.subtract, ops.minimum, ops.maximum, ops.floor_divide, ops.select
 

@@ -11,11 +11,10 @@ later meets in a loop, a branch or a list, and keep them all out of registers.
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases
-from anfir.ir import CNode, FuncGraph, Node, TraceGuard, TraceOpt, statements
-from anfir.ir.traits import Trait
+from anfir.analysis.uses import Uses, keeps
+from anfir.ir import CNode, FuncGraph, TraceGuard, TraceOpt, statements
 from anfir.ir.types import has_few_elements
 from anfir.passes.editing import inserting_before
-from anfir.passes.simplification.uses import Uses
 
 
 def settle_buffers(root: FuncGraph, aliases: Aliases) -> bool:
@@ -37,17 +36,14 @@ def _cut(buffer: CNode, uses: Uses) -> tuple[CNode, list[CNode]] | None:
     """The statement after the last write, and the later users, if only those can keep it."""
     graph, (family, users) = buffer.func_graph, uses.through_views(buffer)
     assert graph is not None
-    members = set[Node](family)
-    writes = [x for x in users if isinstance(x.prim, ops.Write) and ops.accessed(x) in members]
-    keepers = [x for x in users if not (x.has(Trait.TRANSIENT) or x.prim is ops.load)]
-    if not (writes and keepers):
+    last = uses.last_write(buffer)
+    if last is None or last < 0 or not any(map(keeps, users)):
         return None
-    last = max(uses.position(x, graph) for x in writes)
 
     def is_later(node: CNode) -> bool:
         return uses.position(node, graph) > last
 
-    early_views = (x for x in family[1:] if not is_later(x))
-    if not all(map(is_later, keepers)) or any(is_later(x) for y in early_views for x in uses.of[y]):
+    early_views = (x for x in family[1:] if isinstance(x, CNode) and not is_later(x))
+    if any(is_later(x) for y in early_views for x in uses.of[y]):
         return None
     return graph.order[last + 1], list(filter(is_later, uses.of[buffer]))

@@ -42,6 +42,7 @@ from anfir.passes.rewriting import Rule, RuleSet
 from anfir.passes.simplification.complex_parts import keep_parts_apart
 from anfir.passes.simplification.contents import Contents, may_write, written_by_callee
 from anfir.passes.simplification.filled_lists import make_lists_arrays
+from anfir.passes.simplification.private_buffers import trim_private_buffers
 from anfir.passes.simplification.promote import promote_tiny_arrays
 from anfir.passes.simplification.settling import settle_buffers
 
@@ -67,7 +68,7 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
     for _ in range(MAX_SWEEPS):
         aliases = Aliases(root)
         is_reshaped = False
-        for reshape in (settle_buffers, make_lists_arrays):
+        for reshape in (settle_buffers, make_lists_arrays, trim_private_buffers):
             if reshape(root, aliases):
                 is_reshaped, aliases = True, Aliases(root)
         changed |= freeze(root, aliases) | promote_tiny_arrays(root, aliases)

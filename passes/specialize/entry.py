@@ -14,7 +14,7 @@ from anfir.calling.interface import Interface, any_overlap
 from anfir.calling.replay import log
 from anfir.calling.replay.profile import Profile
 from anfir.calling.sources import Argument, Arguments, Fixed
-from anfir.calling.transforms import Transformed
+from anfir.calling.transforms import Resumable, Transformed
 from anfir.errors import CompileError, Unsupported, compile_error
 from anfir.ir import FuncGraph, GraphDebugInfo, TraceGuard, TraceSpecialize
 from anfir.ir.memory_order import repeats_elements
@@ -35,8 +35,8 @@ from anfir.library.abstract.values import (
 )
 from anfir.library.python.classes import defining_class
 from anfir.library.python.objects import is_frozen
-from anfir.ops import layouts
-from anfir.ops.attributes import DENSE, OVERLAPPING, REPEATING, TYPED
+from anfir.ops import attributes, layouts
+from anfir.ops.attributes import DENSE, OVERLAPPING, PAST_BUDGET, REPEATING, TYPED
 from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.calls import Interpreter
 from anfir.passes.specialize.fallback.exposure import expose, returned
@@ -171,7 +171,17 @@ class Request:
             REPEATING.set(entry, True)
         if inputs.dense:
             DENSE.set(entry, inputs.dense)
+        if specializer.has_derivatives and (way := self._past_budget()):
+            PAST_BUDGET.set(entry, way)
         return entry
+
+    def _past_budget(self) -> str:
+        if self._profile.has_long_tapes:
+            return attributes.CHECKPOINTS
+        is_resumed = isinstance(getattr(self._target, "options", None), Resumable)
+        if is_resumed or self.interface.changes is not None:
+            return ""
+        return attributes.RESTART if self.interface.boundary is None else attributes.REPLAY
 
     def _call(self, specializer: Interpreter, untyped: FuncGraph) -> Value:
         keywords, read = self.interface.keywords, specializer.inputs.require

@@ -95,3 +95,26 @@ def test_checkpoint_that_captures_variables_of_a_loop(backend):
     for a in np.array([1.0, 2.0]), np.linspace(1, 2, 100):
         got, expected = (anfir.compile(anfir.grad(f), backend=backend)(a) for f in (total, plain))
         np.testing.assert_allclose(got, expected)
+
+
+def test_checkpoint_of_a_nested_function_may_assign_outer_variables(jit):
+    def simulation(wrap):
+        def loss(u, c, n):
+            total = 0.0
+
+            def advance():
+                nonlocal u, total
+                for _ in range(n):
+                    u = np.sin(u) + c
+                    total += u[0]
+
+            for _ in range(n):
+                wrap(advance)()
+            return total + np.sum(u)
+
+        return jit(anfir.grad(loss, (0, 1)))
+
+    saving, args = simulation(anfir.checkpoint), (normal(100), 0.3, 3)
+    for got, want in zip(saving(*args), simulation(lambda f: f)(*args), strict=True):
+        close(got, want)
+    assert "stores its values" not in saving.explain(*args)

@@ -70,7 +70,7 @@ class TestGradientOfAFillLoop:
         for node in (node for loop in loops for node in ir.statements(loop.subgraphs[0])):
             assert not isinstance(node.type, Tensor | Ref), node
             if any(isinstance(operand.type, Tensor | Ref) for operand in node.operands):
-                assert node.prim in (ops.get, ops.set_, ops.dim), node
+                assert node.prim in (ops.get, ops.set_, ops.accumulate, ops.dim), node
 
     def test_enters_no_python_frame_natively(self, fn):
         gradient, x = anfir.value_and_grad(fn, (0, 1)), normal(1000)

@@ -4,18 +4,42 @@ from anfir import ops
 from anfir.backends.llvm.jit import compile_object
 from anfir.backends.loops import with_staged_loops
 from anfir.backends.native.control import translate
-from anfir.backends.native.function import Placement, Unit
+from anfir.backends.native.function import Placement
 from anfir.backends.native.machine import machine
 from anfir.backends.native.program import BACKEND, NO_MEMORY, MachineCode, Site
 from anfir.blame import owning
 from anfir.calling.interface import Outline
-from anfir.ir import CNode, FuncGraph, Node, Visitor
+from anfir.ir import CNode, FuncGraph, Node, Visitor, statements
 from anfir.ir.tracebacks import frames_of
+from anfir.ir.types import is_inexact
+from anfir.ops.attributes import TAPE
 from anfir.ops.effects import CATCHABLE
+
+
+def _tape_note(append: CNode) -> str:
+    values = (x for x in ops.RowAppend(append).values if is_inexact(x.type))
+    text = (
+        f", while the gradient was storing {', '.join(map(shown, values)) or 'values'} for each run"
+        f" of {append.debug_info.source_location}\nhint: give `grad` a smaller `memory`"
+    )
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def shown(node: Node) -> str:
+    at = node.debug_info.source_location
+    name = node.debug_info.root_name
+    return f"{node.type}" + (f" `{name}`" if name and at and name != at.function else "")
 
 
 class _Sites(Visitor[Site]):
     """How each kind of call fails. Those that can fail in several places get one `Site`."""
+
+    def __init__(self, root: FuncGraph) -> None:
+        nodes = list(statements(root))
+        controls = (x for x in nodes if x.prim in (ops.cond, ops.loop))
+        self._parents = {region: x.func_graph for x in controls for region in x.subgraphs}
+        appends = (x for x in nodes if x.prim is ops.rows_append and TAPE.is_on(x))
+        self._tapes = {x.func_graph: _tape_note(x) for x in appends}
 
     def visit_check(self, node: CNode) -> Site:
         check = ops.Check(node)
@@ -26,22 +50,27 @@ class _Sites(Visitor[Site]):
 
     def generic_visit(self, node: Node) -> Site:
         assert isinstance(node, CNode)
-        return Site(frames_of(node), MemoryError, NO_MEMORY, node.prim in CATCHABLE)
+        message = NO_MEMORY + self._stored(node)
+        return Site(frames_of(node), MemoryError, message, node.prim in CATCHABLE)
 
-
-def _on_the_host(graph: FuncGraph) -> Unit:
-    return translate(with_staged_loops(graph, machine()), Placement())
+    def _stored(self, node: CNode) -> str:
+        """What fills memory while a gradient runs this node."""
+        graph = node.func_graph
+        while graph is not None and graph not in self._tapes:
+            graph = self._parents.get(graph)
+        return self._tapes[graph] if graph else ""
 
 
 def machine_code(graph: FuncGraph, placement: Placement | None = None) -> MachineCode:
     with owning(BACKEND):
-        unit = translate(graph, placement) if placement else _on_the_host(graph)
+        staged = graph if placement else with_staged_loops(graph, machine())
+        unit = translate(staged, placement or Placement())
         body = compile_object(unit.module, is_hot=True, is_cached=False)
     outline = Outline.of(graph)
     outline = outline._replace(has_calls=outline.has_calls or len(unit.names) > 1)  # for threads
-    return MachineCode(body, list(map(_Sites().visit, unit.sites)), outline)
+    return MachineCode(body, list(map(_Sites(staged).visit, unit.sites)), outline)
 
 
 def llvm_text(graph: FuncGraph) -> str:
     """The program as it goes into LLVM, without its entry and the shared routines."""
-    return _on_the_host(graph).module.text() + "\n"
+    return translate(with_staged_loops(graph, machine()), Placement()).module.text() + "\n"

@@ -22,6 +22,7 @@ from anfir.backends.native.operations import emitter, native, rows, tiny
 from anfir.backends.native.parallel import parallel_call, try_in_parallel
 from anfir.backends.native.runtime.memory import Context, is_stack_full
 from anfir.backends.native.storage import Storage
+from anfir.calling.budget import default_budget
 from anfir.ir import CNode, FuncGraph, Node, free_variables, statements, tuple_getitem, update_state
 from anfir.ir.types import (
     BOOL,
@@ -35,7 +36,7 @@ from anfir.ir.types import (
     is_float,
     is_tiny,
 )
-from anfir.ops.attributes import DENSE, SEGMENT
+from anfir.ops.attributes import DENSE, PAST_BUDGET, REPLAY, RESTART, SEGMENT, TAPE
 from anfir.ops.elementwise import has_scalar_form
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
@@ -46,6 +47,8 @@ def translate(root: FuncGraph, placement: Placement) -> Unit:
     names = {function: f"function{k}" if k else MAIN for k, function in enumerate(called)}
     unit = Unit(Module("program"), free_variables(root), names, Storage(root), placement)
     unit.hears_signals = any(node.prim is ops.defer_signals for node in statements(root))
+    if PAST_BUDGET.of(root) in (RESTART, REPLAY) and any(map(TAPE.is_on, statements(root))):
+        unit.tape_limit = default_budget()
     for graph, name in names.items():
         types = [parameter.type for parameter in graph.arguments]
         if graph is root:  # its arguments come in memory, however many they are

@@ -71,6 +71,7 @@ class Unit:
     storage: Storage
     placement: Placement
     hears_signals: bool = False  # see Note [Signals]
+    tape_limit: int = 0  # in bytes, if there is one. See Note [Budget]
     sites: list[CNode] = attrs.Factory(list)  # the nodes at which it can fail
     helpers: dict[str, str] = attrs.Factory(dict)  # the name of each shared function, by its text
     weights: dict[FuncGraph, int] = attrs.Factory(dict)  # see `pieces`

@@ -10,6 +10,7 @@ from anfir.backends.native.arrays import Array
 from anfir.backends.native.function import Function
 from anfir.backends.native.runtime.gil import Job, has_failed
 from anfir.backends.native.runtime.memory import (
+    TAPE_IS_FULL,
     Context,
     is_stack_full,
     uncounted_block,
@@ -61,7 +62,7 @@ def try_in_parallel(f: Function, loop: ops.Loop, call: CNode, done: str) -> None
         f.fail_if(job.load(I64, Job.IS_INTERRUPTED) != 0, loop.node)
         code.jump_if(~has_failed(job), done)
         if RUNS_ONCE.is_on(call):
-            f.context.store(0, Context.DETAILS)
+            f.context.store(TAPE_IS_FULL if f.unit.tape_limit else 0, Context.DETAILS)
             f.fail(loop.node)
 
 

@@ -10,8 +10,9 @@ from anfir.backends.native import runtime
 from anfir.backends.native.entry.callable import NativeCallable, slow_path
 from anfir.backends.native.entry.stack import room_for_frames
 from anfir.backends.native.entry.vectorcall import ENTRY, MAIN, entry_module
-from anfir.backends.native.runtime.memory import Context
+from anfir.backends.native.runtime.memory import TAPE_IS_FULL, Context
 from anfir.blame import owning
+from anfir.calling.budget import TapeIsFull
 from anfir.calling.interface import Interface, Outline
 from anfir.ir import Location
 from anfir.ir.tracebacks import with_frames
@@ -45,6 +46,9 @@ class _Entry(NativeCallable):
 
     def _on_miss(self, *_: object) -> NoReturn:
         raise ValueError("these arguments do not have the extents that the program was made for")
+
+    def _on_full_tape(self) -> NoReturn:
+        raise TapeIsFull("the gradient has stored more than its budget")
 
 
 DECLINED = object()
@@ -92,14 +96,18 @@ def _report(
     handled: Collection[type[BaseException]],
     error: BaseException | None,
     context: bytes,
-) -> NoReturn:
+    called: NativeCallable,
+) -> None:
+    """Raises, unless the call is to start again."""
     words = memoryview(context).cast("q")
     trail = [sites[k] for k in words[Context.TRAIL :][: words[Context.TRAIL_LENGTH]]]
     if error is None:
         message = trail[0].message
         numbers = [*words[Context.DETAILS :][: Context.DETAILS_SIZE], *"?" * len(message)]
         error = trail[0].error(message.format(*numbers))
-        if message == NO_MEMORY and numbers[0] == _SATURATED:
+        if message.startswith(NO_MEMORY) and numbers[0] == TAPE_IS_FULL:
+            return called._on_full_tape()
+        if message.startswith(NO_MEMORY) and numbers[0] == _SATURATED:
             error = ValueError("array is too big")
     # An exception that ends the call from inside a `try` has passed it by. See Note [Signals].
     if words[Context.DEFERRING] or not (trail and trail[0].is_catchable):

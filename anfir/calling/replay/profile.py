@@ -263,6 +263,7 @@ class Profile:
         # The calls of SciPy's functions that have no rule: whether to compile their Python.
         self.from_source: dict[Hashable, bool] = {}
         self.lost = ""  # the refusal that first made one of them worth compiling
+        self.has_long_tapes = False  # whether one has passed the budget
         self.warned: set[Hashable] = set()
 
     def add(self, facts: set[Hashable], fact: Hashable) -> None:

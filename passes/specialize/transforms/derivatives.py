@@ -35,7 +35,7 @@ from anfir.library.abstract.values import (
 from anfir.library.distributed import DaskArray
 from anfir.library.emit import lists
 from anfir.library.emit.arrays import c_order
-from anfir.ops.attributes import SHALLOW
+from anfir.ops.attributes import BUDGET, SHALLOW
 from anfir.passes import wrappers
 from anfir.passes.specialize.fallback.emulated.outputs import differentiable
 from anfir.passes.specialize.fallback.operations import await_result
@@ -213,6 +213,8 @@ def gradient(target: Call, options: Gradient) -> Value:
 
     def apply_j(found: Differentiated) -> Value:
         require_floats(found, positions)
+        if options.memory:
+            BUDGET.set(found.staged.graph, options.memory)
         results = iter(applied(ops.j, found.staged.graph, found.wrt, *found.staged.operands))
         _, value = found.finish(results)
         gradients = found.gradients(results, target.trees)

@@ -60,6 +60,8 @@ if TYPE_CHECKING:
 
         def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
+        def _on_full_tape(self) -> None: ...
+
 else:
     NativeCallable = _make_type()
 

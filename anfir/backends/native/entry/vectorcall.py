@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +39,8 @@ from anfir.ops.layouts import Layout
 ENTRY, MAIN = "anfir_entry", "anfir_main"
 _UNCHECKED_ROOM = 8 << 10  # bytes of stack that any C function might take
 _NO_STACK = "too little of this thread's stack is left for the compiled function"
-Report = Callable[[BaseException | None, bytes], NoReturn]  # the error, if any, and the context
+# Takes the error, if any, the context and the called object. If it returns, the call starts again.
+Report = Callable[[BaseException | None, bytes, Any], None]
 
 
 def entry_module(interface: Interface, otherwise: int, report: Report, room: int) -> Module:
@@ -77,8 +78,9 @@ def entry_module(interface: Interface, otherwise: int, report: Report, room: int
             give_back()
             code.do("PyErr_SetObject", *map(code.python_object, (RecursionError, _NO_STACK)))
             code.return_(0)
-    result = _run(context, interface, inputs, report)
+    result, starts_again = _run(context, interface, inputs, report)
     give_back()
+    code.jump_if(starts_again, miss, rare=True)
     code.return_(result)
     code.begin(miss)
     code.return_(
@@ -189,7 +191,7 @@ def _set_limits(context: Val, room: int) -> None:
     context.store(room, Context.FRAME_ROOM)
 
 
-def _run(context: Val, interface: Interface, inputs: list[Held], report: Report) -> Val:
+def _run(context: Val, interface: Interface, inputs: list[Held], report: Report) -> tuple[Val, Val]:
     code, types = context.code, list(interface.outline.results)
     results = code.words(arrays.word_count(types))
     kept = list(interface.outline.published)
@@ -200,7 +202,7 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
     ok = code.call(BIT, MAIN, context, 0, results, given)
     with code.when(context.load(PTR, Context.THREAD_STATE) != 0):
         code.call(BIT, "anfir_enter_python", context)
-    result = code.variable(code.const(0, PTR))
+    result, answer = (code.variable(code.const(0, PTR)) for _ in range(2))
     changes = interface.changes if kept else None
     with code.when(ok):
         layout = layouts.Then(changes, interface.result) if changes else interface.result
@@ -213,9 +215,9 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
                 values = arrays.load_all(kept, published)
                 code.do("Py_DecRef", _box_result(Boxer(code), changes, kept, values))
                 code.do("PyErr_Clear")  # the first exception is the one to tell
-        _raise(code, context, pending, report)
+        answer.set(_reported(code, context, pending, report))
     code.do("anfir_sweep", context)
-    return result.get()
+    return result.get(), answer.get() != 0
 
 
 def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
@@ -227,10 +229,12 @@ def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[He
     return result
 
 
-def _raise(code: Code, context: Val, pending: Val, report: Report) -> None:
+def _reported(code: Code, context: Val, pending: Val, report: Report) -> Val:
     boxer, error = Boxer(code), pending.load(PTR, 1)
     error = code.select(error == 0, code.python_object(None), error)
     state = lambda: code.call(PTR, "PyBytes_FromStringAndSize", context, WORD * Context.SIZE)  # noqa: E731
-    boxer.call(report, [lambda: boxer.shared(error), state])
+    called = functools.partial(boxer.shared, code.parameters[0])
+    code.do("Py_DecRef", answer := boxer.call(report, [lambda: boxer.shared(error), state, called]))
     for word in range(3):
         code.do("Py_DecRef", pending.load(PTR, word))
+    return answer

@@ -10,11 +10,21 @@ from anfir.backends.native.arrays import Array, Held, retained
 from anfir.backends.native.function import Function
 from anfir.backends.native.lifetimes import is_counted
 from anfir.backends.native.operations.table import native
-from anfir.backends.native.runtime.memory import HEADER, IMMORTAL, Block, Context, List, nothing
+from anfir.backends.native.runtime.memory import (
+    HEADER,
+    IMMORTAL,
+    TAPE_IS_FULL,
+    Block,
+    Context,
+    List,
+    nothing,
+)
 from anfir.ir import CNode, Node, depend, make_tuple, update_state
 from anfir.ir.types import Numeric, Rows, Scalar, Type
+from anfir.ops.attributes import TAPE
 
 _PLUMBING = make_tuple, update_state, depend
+_MOST_HOLDERS = 8
 _BYTES_ON_STACK = 128  # of a list's rows, beyond which they move to the heap
 
 
@@ -72,10 +82,19 @@ def release_from_stack(rows: Val) -> None:
         rows.code.do("anfir_release", storage)
 
 
+def _require_within_budget(f: Function, node: CNode, length: Val) -> None:
+    if f.unit.tape_limit:
+        with f.code.when(length > f.unit.tape_limit, rare=True):
+            f.context.store(TAPE_IS_FULL, Context.DETAILS)
+            f.fail(node)
+
+
 def new_row(f: Function, node: CNode, rows: Val, row_bytes: int) -> Val:
     """Makes the list one longer, and gives the address of the row."""
     code, count = f.code, rows.load(I64, List.LENGTH)
     with code.when(count == rows.load(I64, List.CAPACITY), rare=True):
+        if TAPE.is_on(node):  # the next storage is four times as large
+            _require_within_budget(f, node, count * (3 * row_bytes))
         f.fail_if(~code.call(BIT, "anfir_grow", f.context, rows, row_bytes), node)
     rows.store(count + 1, List.LENGTH)
     return rows.load(PTR, List.STORAGE) + (count * row_bytes + HEADER)
@@ -85,7 +104,8 @@ def new_row(f: Function, node: CNode, rows: Val, row_bytes: int) -> Val:
 def _rows_new(f: Function, node: CNode, type_: Node) -> Val:
     if node in f.unit.storage.local_lists:
         return on_stack(f, WORD * arrays.word_count(f.unit.storage.fields(node)))
-    rows = f.allocate_block(node, 3 * WORD)
+    rows = f.allocate_block(node, 4 * WORD)
+    rows.store(0, List.BYTES)
     rows.store(f.code.pointer(_destructor(f, f.unit.storage.fields(node))), Block.DESTRUCTOR)
     for word, value in ((List.LENGTH, 0), (List.CAPACITY, 0), (List.STORAGE, nothing(f.code))):
         rows.store(value, word)
@@ -119,7 +139,19 @@ def _rows_set(f: Function, node: CNode, rows: Node, row: Node, field: Node, valu
 def _rows_append(f: Function, node: CNode, rows: Node, *values: Node) -> None:
     fields = f.unit.storage.fields(rows)
     row = [f.passed(node, value, field) for value, field in zip(values, fields, strict=True)]
-    arrays.store_all(row, new_row(f, node, f.scalar(rows), WORD * arrays.word_count(fields)))
+    block, kept = f.scalar(rows), [x for x in row if isinstance(x, Array)]
+    arrays.store_all(row, new_row(f, node, block, WORD * arrays.word_count(fields)))
+    if kept and TAPE.is_on(node) and f.unit.tape_limit:
+        lengths = (_unshared_bytes(x) for x in kept)
+        block.store(total := sum(lengths, block.load(I64, List.BYTES)), List.BYTES)
+        _require_within_budget(f, node, total)
+
+
+def _unshared_bytes(array: Array) -> Val:
+    """One that many rows hold, as when a loop only passes it on, soon counts for nothing."""
+    code = array.block.code
+    length = arrays.dense_strides(code, array.dtype, array.sizes)[1]
+    return code.select(array.block.load(I64, Block.COUNT) > _MOST_HOLDERS, 0, length)
 
 
 def append_if(f: Function, node: CNode) -> bool:

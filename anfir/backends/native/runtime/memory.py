@@ -11,6 +11,7 @@ from anfir.backends.llvm.forms import BIT, I32, I64, PTR, U64, WORD
 HEADER = 64  # bytes before a block's data
 MAX_KEPT = 512 << 20  # bytes in the free lists of the callers; each worker keeps an eighth of it
 MAX_BLOCK = 1 << 46
+TAPE_IS_FULL = -1  # for the length that could not be allocated. See Note [Budget]
 IMMORTAL = 1 << 60  # a count that never reaches zero
 NOTHING = "anfir_nothing"  # the block of constants, and of what is undefined
 ARENAS = "anfir_arenas"  # one for all callers, then one for each worker
@@ -37,6 +38,7 @@ class List:
     """The words of a list's block, counted from its header."""
 
     LENGTH, CAPACITY, STORAGE = range(8, 11)
+    BYTES = 11  # of a tape's arrays so far. Only a list on the heap has this word
 
 
 OBJECT_WORD = 8  # of the block that holds a Python object

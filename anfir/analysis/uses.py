@@ -6,6 +6,7 @@ from collections import defaultdict
 from anfir import ops
 from anfir.analysis.aliases import has_memory
 from anfir.ir import CNode, FuncGraph, Node, graphs
+from anfir.ir.traits import Trait
 
 
 class Uses:
@@ -38,7 +39,14 @@ class Uses:
             node = self.owners[node.func_graph]
         return self._positions[node]
 
-    def through_views(self, ref: CNode) -> tuple[list[CNode], list[CNode]]:
+    def path(self, node: CNode) -> list[CNode]:
+        """The branches and loops around a node, from the outermost, and then the node."""
+        found = [node]
+        while owner := self.owners.get(found[-1].func_graph):
+            found.append(owner)
+        return found[::-1]
+
+    def through_views(self, ref: Node) -> tuple[list[Node], list[CNode]]:
         """The reference with its views, and the other calls that use any of them."""
         family, others = [ref], dict[CNode, None]()
         for member in family:
@@ -48,3 +56,16 @@ class Uses:
                 else:
                     others[user] = None
         return family, list(others)
+
+    def last_write(self, buffer: Node) -> int | None:
+        """Of a new buffer, as a position in its graph. None if it may be handed on before that."""
+        graph, (family, users) = buffer.func_graph, self.through_views(buffer)
+        members = set(family)
+        writes = (x for x in users if isinstance(x.prim, ops.Write) and ops.accessed(x) in members)
+        last = max((self.position(x, graph) for x in writes), default=-1)
+        return last if all(self.position(x, graph) > last for x in users if keeps(x)) else None
+
+
+def keeps(user: CNode) -> bool:
+    """Whether the memory of an operand can be reached through the call's result, or later."""
+    return not (user.has(Trait.TRANSIENT) or user.prim is ops.load)
