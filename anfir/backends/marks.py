@@ -1,4 +1,4 @@
-"""What `loops/staging.py` notes on its copy of a graph. Only a back end ever sees these attrs."""
+"""What a back end notes on its own copy of a graph. No pass ever sees these attrs."""
 
 from anfir.ir.attributes import Attribute, Flag
 
@@ -19,3 +19,5 @@ RESTORES = Attribute("restores", int, lambda node: False)
 RUNS_ONCE = Flag("runs_once", lambda node: False)
 # The loop only arranges the stages of another, and gets no plan of its own.
 OURS = Flag("ours", lambda node: False)
+# The product's first operand has more axes: so many number its rows, and the rest its columns.
+ROW_AXES = Attribute("row_axes", int, lambda node: False)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from anfir.library.abstract.registry import definition
 from anfir.nn.dispatch import layer
@@ -94,19 +95,21 @@ def conv2d(
     before, after = _margins(padding, (height, width), step, gap)
     if min(before) < 0:
         raise ValueError("padding cannot be negative")
-    padded = _padded(images.transpose(1, 0, 2, 3), before, after, 0)
-    rows = _places(padded.shape[2], height, step[0], 0, gap[0], False)
-    columns = _places(padded.shape[3], width, step[1], 0, gap[1], False)
-    # Every window is copied out, so that each group is one matrix product.
-    taps = np.empty((channels, height, width, count, rows, columns), input.dtype)
-    for i in range(height):
-        for j in range(width):
-            taps[:, i, j] = _tap(padded, i * gap[0], j * gap[1], (rows, columns), step)
-    span = depth * height * width
-    kernels = np.asarray(weight, input.dtype).reshape(groups, filters // groups, span)
-    windows = taps.reshape(groups, span, count * rows * columns)
-    products = (kernels @ windows).reshape(filters, count, rows, columns)
-    result = products.transpose(1, 0, 2, 3).copy()
+    bottom, right = before[0] + images.shape[2], before[1] + images.shape[3]
+    # With the channels last, a product reads each window where it lies.
+    padded = np.zeros((count, bottom + after[0], right + after[1], channels), input.dtype)
+    padded[:, before[0] : bottom, before[1] : right] = images.transpose(0, 2, 3, 1)
+    rows = _places(padded.shape[1], height, step[0], 0, gap[0], False)
+    columns = _places(padded.shape[2], width, step[1], 0, gap[1], False)
+    spans = gap[0] * (height - 1) + 1, gap[1] * (width - 1) + 1
+    windows = sliding_window_view(padded, spans, (1, 2))
+    taps = windows[:, :: step[0], :: step[1], :, :: gap[0], :: gap[1]].transpose(0, 1, 2, 4, 5, 3)
+    kernels, each = np.asarray(weight, input.dtype), filters // groups
+    result = np.empty((count, filters, rows, columns), input.dtype)
+    for k in range(groups):
+        own = taps[..., k * depth :][..., :depth], kernels[k * each :][:each]
+        products = np.tensordot(own[0], own[1], ((3, 4, 5), (2, 3, 1)))
+        result[:, k * each : (k + 1) * each] = products.transpose(0, 3, 1, 2)
     if bias is not None:
         result += bias.reshape(filters, 1, 1)
     return result if input.ndim == 4 else result[0]

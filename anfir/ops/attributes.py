@@ -26,6 +26,8 @@ FROZEN = Flag("frozen", lambda node: node.prim is not None and node.prim.can_fre
 BORROW = Flag("borrow", _calls("Load"))
 # The value's memory becomes the buffer.
 REUSE = Flag("reuse", _calls("new", "new_in_order", "new_strided"))
+# The list never has more than one row, which holds a variable or a field.
+CELL = Flag("cell", _calls("rows_new"))
 # The duplicate of a list shares the arrays that the list holds.
 SHALLOW = Flag("shallow", _calls("duplicate"))
 

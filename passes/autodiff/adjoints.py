@@ -12,6 +12,7 @@ from anfir.ir import (
     FuncGraph,
     Node,
     NodeDebugInfo,
+    Parameter,
     TraceGradBprop,
     TraceGradFpropApp,
     TraceGuard,
@@ -21,6 +22,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.clone import clone_graphs
+from anfir.ir.traits import Trait
 from anfir.ir.types import INT, Tuple, is_complex, is_tiny
 from anfir.ops.base import Extent, Leaf, evaluated
 from anfir.passes.autodiff import checkpoints, custom, shards
@@ -30,7 +32,7 @@ from anfir.passes.autodiff.replays import Trip, put_replay_first
 from anfir.passes.autodiff.residuals import BranchScope, LinkedScope, LoopScope, Scope
 from anfir.passes.autodiff.stencils import add_parts, stencil_loads
 from anfir.passes.boxes import Box
-from anfir.passes.wrappers import as_value, zeros
+from anfir.passes.wrappers import as_reference, as_value, zeros
 
 
 class ReverseSweep(Backward):
@@ -146,7 +148,9 @@ class ReverseSweep(Backward):
         buffer = ops.accessed(node)
         shadow, cotangent = self.shadow(buffer), self.cotangents.sums[node]
         if self.program.activity.aliases.may_repeat(buffer):
-            _add_in_turn(shadow, ops.new(cotangent))
+            _add_in_turn(
+                shadow, as_reference(cotangent), _repeating_axes(buffer, self.program.root)
+            )
         elif self._is_shared_by_trips(buffer):
             ops.accumulate(shadow, cotangent)
         else:
@@ -354,12 +358,31 @@ def _with_callees(body: FuncGraph, callees: Mapping[FuncGraph, FuncGraph]) -> Fu
     return body
 
 
-def _add_in_turn(target: Node, source: Node, at: Sequence[Node] = ()) -> list[Node]:
-    """Add `source` to `target` one element at a time, since elements of `target` may alias."""
-    if len(at) == target.numeric.ndim:
-        ops.set_(target, ops.add(ops.get(target, *at), ops.get(source, *at)), *at)
+def _repeating_axes(ref: Node, function: FuncGraph) -> list[int]:
+    """With these axes fixed, no two elements of the shadow of `ref` share an address."""
+    axes, every = dict(enumerate(range(ref.numeric.ndim))), list(range(ref.numeric.ndim))
+    found = []
+    while isinstance(ref, CNode) and ref.prim in (ops.windows, ops.transpose, ops.slice_):
+        if ref.prim is ops.windows:
+            found.append(axes.pop(ref.numeric.ndim - 1))
+        elif ref.prim is ops.transpose:
+            axes = {ref.operands[1].value[k]: own for k, own in axes.items()}
+        ref = ref.operands[0]
+    is_given = isinstance(ref, Parameter) and ref.func_graph is function
+    return sorted(found) if is_given or ref.has(Trait.ALLOCATES) else every
+
+
+def _add_in_turn(target: Node, source: Node, axes: Sequence[int]) -> list[Node]:
+    """Add `source` to `target`, one index along these axes at a time."""
+    if not axes:
+        ops.write(target, ops.add(ops.read(target), ops.read(source)))
         return []
-    return ops.repeat(ops.size(target, len(at)), lambda i: _add_in_turn(target, source, [*at, i]))
+
+    def layer(i: Node) -> list[Node]:
+        part, term = (ops.index(x, axes[0], i) for x in (target, source))
+        return _add_in_turn(part, term, [k - 1 for k in axes[1:]])
+
+    return ops.repeat(ops.size(target, axes[0]), layer)
 
 
 _MEMORY: dict[Any, Callable[[ReverseSweep, CNode], None]] = {

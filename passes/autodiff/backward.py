@@ -42,6 +42,7 @@ class Checkpoint:
 class Program:
     """What the functions of one differentiated program share."""
 
+    root: FuncGraph
     activity: Activity
     rules: Rules
     useful: set[Hashable]  # the activity keys that the differentiated result depends on

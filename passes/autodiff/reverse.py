@@ -133,6 +133,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...], can_restart: 
     in_replays = (f for trip in loops.values() for f in functions(trip.loop.body)[1:])
     untaped = clone_graphs({graph: None for f in in_replays for graph in regions(f)})
     program = Program(
+        root,
         activity,
         rules,
         activity.feeding(root.results[0]),

@@ -49,6 +49,11 @@ class Contents:
         reads = self._reads.get(self._aliases.known(ops.accessed(read)), {})
         return reads.get((read.prim, read.operands))
 
+    def holds(self, ref: Node, value: Node) -> bool:
+        """Whether `value` was loaded from `ref`, and is still there."""
+        known = self._reads.get(self._aliases.known(ref), {}).get((ops.load, (ref,)))
+        return known is value and value.is_apply(ops.load)
+
     def forget(self, target: Node | None = None) -> None:
         """Forget the reads that a write to `target` may change. None stands for any write."""
         memory = None if target is None else self._aliases.known(target)

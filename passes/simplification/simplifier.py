@@ -159,6 +159,8 @@ class _Simplifier:
         prim, operands, builder = node.prim, node.operands, self.builder
         if prim is tuple_getitem and (key := ops.Item(node).key) in self.items:
             return self.items[key]
+        if prim is ops.store and self.contents.holds(*operands):
+            return operands[1]  # which nothing uses
         known: Node | None = builder.lookup((prim, operands))
         if known is None and (isinstance(prim, ops.Read) or prim is ops.rows_length):
             known = self.contents.value(node)
@@ -230,7 +232,7 @@ class _Simplifier:
         self.intervals.note(node)
         if overwritten := self.contents.note(node):
             self.builder.graph.order.remove(overwritten)
-            self.changed = True
+            self.changed = self.worth_repeating = True
         if not ((isinstance(prim, ops.Primitive) and prim.fresh) or _is_tied(prim.effect_of(node))):
             self.builder.remember(key, node)
 

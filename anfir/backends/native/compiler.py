@@ -7,6 +7,7 @@ from anfir.backends.native.control import translate
 from anfir.backends.native.function import Placement
 from anfir.backends.native.machine import machine
 from anfir.backends.native.program import BACKEND, NO_MEMORY, MachineCode, Site
+from anfir.backends.native.strided_products import with_strided_products
 from anfir.blame import owning
 from anfir.calling.interface import Outline
 from anfir.ir import CNode, FuncGraph, Node, Visitor, statements
@@ -61,9 +62,13 @@ class _Sites(Visitor[Site]):
         return self._tapes[graph] if graph else ""
 
 
+def _for_the_host(graph: FuncGraph) -> FuncGraph:
+    return with_strided_products(with_staged_loops(graph, machine()))
+
+
 def machine_code(graph: FuncGraph, placement: Placement | None = None) -> MachineCode:
     with owning(BACKEND):
-        staged = graph if placement else with_staged_loops(graph, machine())
+        staged = graph if placement else _for_the_host(graph)
         unit = translate(staged, placement or Placement())
         body = compile_object(unit.module, is_hot=True, is_cached=False)
     outline = Outline.of(graph)
@@ -73,4 +78,4 @@ def machine_code(graph: FuncGraph, placement: Placement | None = None) -> Machin
 
 def llvm_text(graph: FuncGraph) -> str:
     """The program as it goes into LLVM, without its entry and the shared routines."""
-    return translate(with_staged_loops(graph, machine()), Placement()).module.text() + "\n"
+    return translate(_for_the_host(graph), Placement()).module.text() + "\n"

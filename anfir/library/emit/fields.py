@@ -8,19 +8,22 @@ import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from anfir import ops
-from anfir.ir import Node
+from anfir.ir import CNode, Node
 from anfir.library.abstract.control import Thunk, branch
 from anfir.library.abstract.kinds import ITERATORS, is_draft, keep
 from anfir.library.abstract.registry import LIBRARY_CLASSES
 from anfir.library.abstract.staging import Restart, Widened, current, refuse_unless
 from anfir.library.abstract.values import NONE, Cell, Record, Value, is_python_number, is_record
 from anfir.library.emit import lists
+from anfir.ops.attributes import CELL
 
 MAX_SITES = 6  # where a field of a class is seen to change, before it is assumed to everywhere
 
 
 def new_cell(site: Hashable, initial: Value | None = None) -> Cell:
     cell = Cell(lists.empty_rows(site).node, site, may_be_empty=initial is None)
+    assert isinstance(cell.node, CNode)
+    CELL.mark(cell.node)
     if initial is not None:
         lists.append(cell, initial)
     return cell

@@ -6,7 +6,7 @@ result are summed in registers. No element's sum is split, so the threads do not
 
 from anfir.backends.llvm.code import Code, Module, Val, Variable
 from anfir.backends.llvm.elements import splat
-from anfir.backends.llvm.forms import BIT, I64, PTR, Form
+from anfir.backends.llvm.forms import BIT, I64, PTR, WORD, Form
 from anfir.backends.llvm.jit import vector_bits
 from anfir.backends.llvm.vector_math.floats import fma
 from anfir.backends.llvm.vectors import first_lanes, load_lanes, shuffled, store_lanes
@@ -20,7 +20,10 @@ class Frame:
     """The words of one job. Then each axis of a stack, from the last: extent, two strides."""
 
     ROWS, COLUMNS, INNER, GROUP, ITEMS, CHUNKS, PACK, OUT = range(8)
-    A, A_ROW, A_COLUMN, B, B_ROW, B_COLUMN, ADDEND, ADDEND_STRIDE, STACK_AXES, STACK = range(8, 18)
+    # For the routine `gemm_tables`, the strides of A are tables of offsets, one for each index.
+    A, A_ROW, A_COLUMN, B, B_ROW, B_COLUMN, ADDEND, ADDEND_STRIDE = range(8, 16)
+    IS_SYMMETRIC = 16  # so the tiles below the diagonal are left out
+    STACK_AXES, STACK = 17, 18
 
 
 def _form(size: int) -> Form:
@@ -40,8 +43,9 @@ def routine(code: Code, kind: str, size: int) -> Val:
 
 def define(module: Module, name: str) -> None:
     kind, _, size = name.removeprefix("anfir_").rpartition("_")
-    if kind == "gemm":
-        _Product(module.function(name, None, [PTR, I64, I64]), int(size)).write()
+    if kind.startswith("gemm"):
+        code = module.function(name, None, [PTR, I64, I64])
+        _Product(code, int(size), has_tables=kind == "gemm_tables").write()
     else:
         write = _pack_rows if kind == "pack_rows" else _pack_columns
         write(module.function(name, None, [PTR, PTR, I64, I64, I64, I64]), _form(int(size)))
@@ -82,8 +86,8 @@ def _pack_columns(code: Code, form: Form) -> None:
 
 
 class _Product:
-    def __init__(self, code: Code, size: int) -> None:
-        self.code, self.size, self.form = code, size, _form(size)
+    def __init__(self, code: Code, size: int, has_tables: bool) -> None:
+        self.code, self.size, self.form, self.has_tables = code, size, _form(size), has_tables
         self.height, self.width = tile(size)
         self.frame, self.chunk, _ = code.parameters
         self.panel = code.stack(f"[{_DEPTH * self.width * size} x i8], align 64")
@@ -91,6 +95,12 @@ class _Product:
 
     def _word(self, word: int, form: Form = I64) -> Val:
         return self.frame.load(form, word)
+
+    def _offset(self, word: int, index: Val) -> Val:
+        """Along one axis of A."""
+        return (
+            self._word(word, PTR).load(I64, index) if self.has_tables else self._word(word) * index
+        )
 
     def write(self) -> None:
         code, word = self.code, self._word
@@ -104,9 +114,10 @@ class _Product:
             matrix = item / panels / groups
             a, b = self._matrices(matrix)
             out = word(Frame.OUT, PTR) + (matrix * rows * columns + left) * self.size
-            self._item(
-                a, b + left * word(Frame.B_COLUMN), out, left, top, code.minimum(top + group, rows)
-            )
+            end = code.select(word(Frame.IS_SYMMETRIC) != 0, left + self.width, rows)
+            bottom = code.minimum(code.minimum(top + group, rows), end)
+            with code.when(top < bottom):
+                self._item(a, b + left * word(Frame.B_COLUMN), out, left, top, bottom)
 
     def _matrices(self, number: Val) -> tuple[Val, Val]:
         code = self.code
@@ -141,7 +152,7 @@ class _Product:
             so_far_stride = code.select(start == 0, word(Frame.ADDEND_STRIDE), out_stride)
             has_sum = (start != 0) | (addend != 0)
             with code.count(top, bottom, self.height) as row:
-                sums = self._tile(a + start * word(Frame.A_COLUMN), row, bottom, depth)
+                sums = self._tile(a, row, bottom, start, depth)
                 done = code.label()
                 for i, totals in enumerate(sums):
                     code.jump_if(row + i >= bottom, done)
@@ -155,18 +166,21 @@ class _Product:
                         store_lanes(new + v * _bytes(form), total.get(), mask)
                 code.begin(done)
 
-    def _tile(self, a: Val, top: Val, bottom: Val, depth: Val) -> list[list[Variable]]:
+    def _tile(self, a: Val, top: Val, bottom: Val, first: Val, depth: Val) -> list[list[Variable]]:
         """Rows past the last repeat it."""
-        code, form, step = self.code, self.form, self._word(Frame.A_COLUMN)
+        code, form = self.code, self.form
+        step = self._word(Frame.A_COLUMN, PTR if self.has_tables else I64)
+        a, step = (a, step + first * WORD) if self.has_tables else (a + first * step, step)
         each = (code.minimum(top + i, bottom - 1) for i in range(self.height))
-        starts = [a + row * self._word(Frame.A_ROW) for row in each]
+        starts = [a + self._offset(Frame.A_ROW, row) for row in each]
         sums = [[code.variable(code.const(0, form)) for _ in range(_VECTORS)] for _ in starts]
         with code.count(0, depth) as k:
             right = [
                 (self.panel + (k * _VECTORS + v) * _bytes(form)).load(form) for v in range(_VECTORS)
             ]
+            offset = step.load(I64, k) if self.has_tables else k * step
             for start, totals in zip(starts, sums, strict=True):
-                left = splat((start + k * step).load(form.times(1)), form.lanes)
+                left = splat((start + offset).load(form.times(1)), form.lanes)
                 for vector, total in zip(right, totals, strict=True):
                     total.set(fma(left, vector, total.get()))
         return sums
