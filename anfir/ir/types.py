@@ -173,6 +173,7 @@ def complex_dtype(dtype: DType) -> DType:
     return np.promote_types(dtype, np.complex64)
 
 
+LAZY_ZEROS_FROM = 32 << 20  # bytes of an array of zeros whose pages are left untouched
 MAX_TINY = 64  # elements
 
 

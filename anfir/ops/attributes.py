@@ -69,6 +69,8 @@ CHECKPOINT = Attribute("checkpoint", bool, lambda node: node.prim is None)
 RETRY = Attribute("retry", object, _calls("J", "jvp", "vmap", "shard"))
 # What the call computes has been computed once without an exception, so `try` ignores it.
 CHECKED = Flag("checked", _calls("vmap"))
+# The items are a Jacobian's seeds, so they differ only in their tangents.
+SEEDS = Flag("seeds", _calls("vmap"))
 # The positions of the inputs whose moved values are the function's last parameters.
 MOVED = Attribute[tuple[int, ...]]("moved", tuple, _calls("J", "jvp"))
 

@@ -31,6 +31,7 @@ from anfir.passes.autodiff.cotangents import Cotangents
 from anfir.passes.autodiff.replays import Trip, put_replay_first
 from anfir.passes.autodiff.residuals import BranchScope, LinkedScope, LoopScope, Scope
 from anfir.passes.autodiff.stencils import add_parts, stencil_loads
+from anfir.passes.autodiff.weights import stack_products
 from anfir.passes.boxes import Box
 from anfir.passes.wrappers import as_reference, as_value, zeros
 
@@ -273,17 +274,22 @@ class ReverseSweep(Backward):
         steps = graph.add_parameter(INT, NodeDebugInfo(trace_info=TraceIterator(graph.debug_info)))
         incoming = [sensitivity(graph, carried[k]) for k in varying]
         initial += scope.begin(self.residuals)
+        around = builder.graph
         with builder.region(graph):
             scope.at_hand[loop.counter] = ops.subtract(last, steps)
             for k, cotangent in zip(varying, incoming, strict=True):
                 self.add(loop.next_values[k], cotangent)
             self.sweep(body)
             outgoing = [self.total(carried[k]) for k in varying]
-            sums = list(map(self.total, inner.carried))
+            split = {x: stack_products(self.total(x), around, trips, steps) for x in inner.carried}
+            sums = [rest for rest, _ in split.values()]
             graph.set_results([ops.constant(True), *outgoing, *scope.finish(self.residuals), *sums])
         self.cotangents = outer
         results = builder.items(ops.loop(graph, trips, *initial, *map(self.total, inner.carried)))
         outer.sums.update(zip(inner.carried, results[len(initial) :], strict=True))
+        for x, (_, products) in split.items():
+            for product in products:
+                self.add(x, product.total())
         for k, cotangent in zip(varying, results, strict=False):
             self.add(loop.initial_values[k], cotangent)
 

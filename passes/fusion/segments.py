@@ -46,7 +46,7 @@ from anfir.passes.fusion.axes import (
 from anfir.passes.fusion.halos import lower_rolls
 from anfir.passes.fusion.masks import lower_masks
 from anfir.passes.fusion.matmul_forms import lower_products
-from anfir.passes.fusion.ownership import owns_its_memory
+from anfir.passes.fusion.ownership import is_lazy_zeros, owns_its_memory
 from anfir.passes.fusion.positions import lower_positions
 from anfir.passes.fusion.schedule import MAX_RECOMPUTED, Schedule, Slot, connected, cost_to_repeat
 from anfir.passes.fusion.sinking import Sinking
@@ -112,7 +112,9 @@ class _Fuser:
         order, self.graph.order = self.graph.order, []
         self.positions = {node: k for k, node in enumerate(order)}
         for node in order:
-            needs_copy = node.prim is ops.new and is_large(node.operands[0])
+            needs_copy = (
+                node.prim is ops.new and is_large(node.operands[0]) and not is_lazy_zeros(node)
+            )
             if needs_copy and not owns_its_memory(node.operands[0], node, self.manager):
                 node.set_input(1, self._pending_copy(node.operands[0], node))
             captured = [variable for inner in node.subgraphs for variable in self.free[inner]]

@@ -1,4 +1,4 @@
-"""`vmap`: batched array code where that is possible, and otherwise a loop over the items."""
+"""`vmap` as a loop over the items."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,9 @@ from anfir.analysis.structure import is_light, regions
 from anfir.ir import CNode, FuncGraph, Node, ValueNode
 from anfir.ir.types import Rows
 from anfir.passes.mapping import trips
-from anfir.passes.mapping.batching import batched
 from anfir.passes.wrappers import call, function_of, types, written_parameters
 
 _MAX_INLINED = 300  # statements
-
-
-def map_items(node: CNode) -> FuncGraph:
-    """The expansion of a `vmap`, as a graph `(count, *arguments) -> stacks`."""
-    return batched(ops.Application(node).function) or loop_over_items(node)
 
 
 def has_effects(function: FuncGraph) -> bool:
@@ -27,7 +21,7 @@ def loop_over_items(node: CNode) -> FuncGraph:
     function = vmap.function
 
     def in_a_loop(count: Node, *arguments: Node) -> list[Node]:
-        stacks = [_room(function, result, count, arguments) for result in function.results]
+        stacks = rooms(function, count, arguments)
 
         def trip(i: Node, *given: Node) -> None:
             results = call(function, [i, *given[len(stacks) :]])
@@ -45,6 +39,10 @@ def loop_over_items(node: CNode) -> FuncGraph:
         return [ops.load(_stacked(x, count) if isinstance(x.type, Rows) else x) for x in stacks]
 
     return function_of(types(vmap.passed), in_a_loop)
+
+
+def rooms(function: FuncGraph, count: Node, arguments: Sequence[Node]) -> list[Node]:
+    return [_room(function, result, count, arguments) for result in function.results]
 
 
 def _room(function: FuncGraph, result: Node, count: Node, arguments: Sequence[Node]) -> Node:

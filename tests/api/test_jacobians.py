@@ -212,3 +212,44 @@ def test_inner_and_outer_tangents_are_not_confused(jit):
         return x * anfir.jvp(lambda y: x + y, (1.0,), (1.0,))[1]
 
     assert anfir.jvp(jit(f), (1.0,), (1.0,))[1] == 1.0
+
+
+def epidemic(p, n):
+    s, i, out, peaks = 0.99, 0.01, np.zeros(n), [0.0]
+    for t in range(n):
+        new = p[0] * s * i * np.exp(-p[t % len(p)])
+        if new > 0.01:
+            peaks.append(new * p[1])
+        s, i = s - new, i + new - p[2] * i
+        out[t] = i + peaks[len(peaks) // 2]
+    return out
+
+
+def rod(p, n):
+    u, frame = np.linspace(0, 1, 100), np.eye(2)
+    for t in range(n):
+        u[1:-1] += p[0] * np.tanh(u[2:] - 2 * u[1:-1] + u[:-2]) + p[t % len(p)] * u[1:-1] ** 2 / 50
+        frame = frame @ np.array([[1, p[1]], [-p[2], u[5]]])
+    return u.reshape(10, 10).T[0] * frame[0, 1]
+
+
+@pytest.mark.parametrize("fn", [epidemic, rod])
+@pytest.mark.parametrize("count", [3, 19])
+def test_tangents_side_by_side_are_those_of_single_runs(fn, count, jit):
+    def repeated(p, n):
+        return np.tile(fn(p, n), 3)
+
+    p = np.linspace(0.9, 0.1, count)
+    columns = [anfir.jvp(repeated, (p, 12), (seed, None))[1] for seed in np.eye(count)]
+    np.testing.assert_allclose(
+        jit(anfir.jacobian(repeated))(p, 12), np.array(columns).T, 1e-9, 1e-14
+    )
+
+
+def test_a_hessian_of_a_loop_keeps_its_tangents_side_by_side(jit):
+    def loss(p, n):
+        return np.sum(epidemic(p, n) ** 2)
+
+    p = np.array([0.9, 0.4, 0.1])
+    rows = [anfir.jvp(anfir.grad(loss), (p, 12), (seed, None))[1] for seed in np.eye(3)]
+    np.testing.assert_allclose(jit(anfir.hessian(loss))(p, 12), rows, 1e-9)

@@ -104,7 +104,11 @@ def _blocks(products: Products, is_forward: bool) -> list[Node]:
         whole = ops.reshape(rows, *outputs.shapes[output], *inputs.shapes[input_])
         return ops.cast(whole, products.dtype_of(output, input_))
 
-    ops.repeat(ops.floor_divide(ops.add(seeds.total, BLOCK - 1), BLOCK), fill)
+    count = ops.floor_divide(ops.add(seeds.total, BLOCK - 1), BLOCK)
+    if ops.constant_or(count) == 1:  # so that the number of seeds stays a constant
+        fill(ops.constant(0))
+    else:
+        ops.repeat(count, fill)
     pairs = itertools.product(range(len(outputs.shapes)), range(len(inputs.shapes)))
     return list(itertools.starmap(block, pairs))
 

@@ -9,7 +9,7 @@ from anfir import ops
 from anfir.ir import Node, statements
 from anfir.ir.types import INT, DType, part_dtype
 from anfir.library.emit import arrays
-from anfir.ops.attributes import CHECKED
+from anfir.ops.attributes import CHECKED, SEEDS
 from anfir.passes import wrappers
 from anfir.passes.specialize.transforms import trees
 from anfir.passes.specialize.transforms.derivatives import Differentiated
@@ -89,5 +89,6 @@ class Products:
 
         function, captured = wrappers.closed(wrappers.function_of([INT], product))
         marks = CHECKED.on(ops.custom_vjp not in self._prims)  # by the first run
+        marks |= SEEDS.on(is_forward)
         builder = ops.current_builder()
         return builder.items(builder.emit(ops.vmap, function, count, *captured, attrs=marks))

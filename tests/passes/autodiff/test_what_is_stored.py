@@ -215,3 +215,19 @@ def test_recursion_allocates_no_tape_for_each_call(jit):
     made = (x for callee in callees for x in calls_of(ops.rows_new, callee))
     assert callees
     assert not any(map(TAPE.is_on, made))
+
+
+def recurrent(w, v, xs):
+    h = np.zeros(len(w))
+    for x in xs:
+        h = np.tanh(w @ h + x @ v) * np.cos(h @ w)
+    return np.sum(h**2)
+
+
+@pytest.mark.parametrize("steps", [0, 1, 9])
+def test_a_weight_gradient_is_one_product(steps, backend):
+    args = normal(40, 40) / 6, normal(30, 40) / 6, normal(steps, 30)
+    gradient_agrees(recurrent, *args, backend=backend, wrt=(0, 1, 2))
+    if steps > 1:
+        backward = calls_of(ops.loop, last_stage(anfir.grad(recurrent), *args))[-1]
+        assert all(x.numeric.shape != (40, 40) for x in ops.Loop(backward).carried)

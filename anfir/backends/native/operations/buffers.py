@@ -17,6 +17,7 @@ from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Context, nothing
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, has_few_elements, is_tiny, part_dtype
+from anfir.passes.fusion.ownership import is_lazy_zeros
 
 
 def new_buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
@@ -40,6 +41,13 @@ def _copy_unless_planned(f: Function, node: CNode, x: Node) -> Array:
     return filled(f, new_buffer(f, node, sizes), x)
 
 
+@native(ops.new, when=is_lazy_zeros)
+def _zeros(f: Function, node: CNode, x: Node) -> Array:
+    buffer = new_buffer(f, node, f.array(x).sizes)
+    f.unit.placement.fill(f, buffer, 0, functools.partial(_fill, f, node, buffer, None))
+    return buffer
+
+
 @native(ops.empty)
 def _empty(f: Function, node: CNode, dtype: Node, *sizes: Node) -> Array:
     return new_buffer(f, node, f.scalars(sizes))
@@ -57,8 +65,10 @@ def _fill(f: Function, node: CNode, buffer: Array, zero: Node | None) -> None:
     length = arrays.dense_strides(f.code, buffer.dtype, buffer.sizes)[1]
     part = form_of(part_dtype(buffer.dtype))
     size = part.bits // 8
-    if zero is None:
+    if zero is None and has_few_elements(node.type):
         f.code.clear(buffer.data, length)
+    elif zero is None:
+        f.code.do("anfir_clear", buffer.data, length)
     elif has_few_elements(node.type):  # a load would have to wait for a store under a mask
         count = math.prod(arrays.shape_of(node.type)) * buffer.dtype.itemsize // size
         buffer.data.store(f.code.const(zero.value, part.times(count)))

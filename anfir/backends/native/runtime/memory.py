@@ -7,6 +7,7 @@ import sys
 
 from anfir.backends.llvm.code import Code, Module, Operand, Val
 from anfir.backends.llvm.forms import BIT, I32, I64, PTR, U64, WORD
+from anfir.ir.types import LAZY_ZEROS_FROM
 
 HEADER = 64  # bytes before a block's data
 MAX_KEPT = 512 << 20  # bytes in the free lists of the callers; each worker keeps an eighth of it
@@ -139,6 +140,7 @@ def define(module: Module) -> None:
     _release(module.function("anfir_release", None, [PTR]))
     _sweep(module.function("anfir_sweep", None, [PTR]))
     _drop_object(module.function("anfir_drop_object", None, [PTR]))
+    _clear(module.function("anfir_clear", None, [PTR, I64]))
     _grow(module.function("anfir_grow", BIT, [PTR, PTR, I64]))
     _note_site(module.function("anfir_note_site", None, [PTR, I64]))
     define_int_power(module)
@@ -301,6 +303,20 @@ def _sweep(code: Code) -> None:
         with code.when(block.load(PTR, Block.DESTRUCTOR) == code.pointer("@anfir_drop_object")):
             code.do("anfir_drop_object", block)
         code.do("anfir_retire", block)
+
+
+def _clear(code: Code) -> None:
+    """Many pages go back to the system, which gives zeros for those that are touched again."""
+    start, length = code.parameters
+    if sys.platform == "linux":
+        with code.when(length >= LAZY_ZEROS_FROM, rare=True):
+            head = -start.to(I64) & (mmap.PAGESIZE - 1)
+            pages, advice = (length - head) & -mmap.PAGESIZE, code.const(mmap.MADV_DONTNEED, I32)
+            with code.when(code.call(I32, "madvise", start + head, pages, advice) == 0):
+                code.clear(start, head)
+                code.clear(start + head + pages, length - head - pages)
+                code.return_()
+    code.clear(start, length)
 
 
 def _grow(code: Code) -> None:
