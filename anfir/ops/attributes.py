@@ -69,6 +69,8 @@ CHECKPOINT = Attribute("checkpoint", bool, lambda node: node.prim is None)
 RETRY = Attribute("retry", object, _calls("J", "jvp", "vmap", "shard"))
 # What the call computes has been computed once without an exception, so `try` ignores it.
 CHECKED = Flag("checked", _calls("vmap"))
+# The reference stands for the one that its operand was loaded from, while a gradient is built.
+CUT = Flag("cut", _calls("as_ref"))
 # The items are a Jacobian's seeds, so they differ only in their tangents.
 SEEDS = Flag("seeds", _calls("vmap"))
 # The positions of the inputs whose moved values are the function's last parameters.

@@ -20,26 +20,30 @@ from anfir.analysis.overwrites import Overwrites
 from anfir.ir import CNode, FuncGraph, Node, TraceGradFprop, TraceGuard, statements, tuple_getitem
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, has_few_elements, is_inexact
-from anfir.ops.attributes import CHECKPOINT
-from anfir.passes.editing import inserting_before
+from anfir.ops.attributes import CHECKPOINT, CUT
+from anfir.passes.editing import inserting_before, replace_nodes
 
 _LISTING = ops.rows_append, ops.rows_set, ops.rows_get
 
 
-def cut_handovers(root: FuncGraph) -> dict[Node, Node]:
-    """Gives each new reference, with the one that it stands for."""
+def cut_handovers(root: FuncGraph) -> None:
     loops = filter(None, map(ops.Loop.of, statements(root)))
     if not (carried := [x for loop in loops for x in loop.carried if _is_large(x)]):
-        return {}
+        return
     finder = _Finder(root)
     classes = dict.fromkeys(finder.aliases[x] for x in carried)
-    cuts: dict[Node, Node] = {}
     for ref, before, users in [x for memory in classes for x in finder.cuts(memory)]:
         with inserting_before(before), TraceGuard(TraceGradFprop(before.debug_info)):
-            cuts[own := ops.as_ref(ops.load(ref))] = ref
+            own = ops.current_builder().emit(ops.as_ref, ops.load(ref), attrs=CUT.on())
         for user in users:
             user.inputs = [own if used is ref else used for used in user.inputs]
-    return cuts
+
+
+def undo_cuts(root: FuncGraph) -> None:
+    """Also in the copies that have been made of the forward graphs."""
+    loads = {x: x.operands[0] for x in statements(root) if CUT.pop(x)}
+    sources = {x: y for x, y in loads.items() if isinstance(y, CNode) and y.prim is ops.load}
+    replace_nodes(root, {x: ops.accessed(load) for x, load in sources.items()})
 
 
 def _is_large(node: Node) -> bool:

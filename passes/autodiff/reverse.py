@@ -82,14 +82,13 @@ from anfir.passes.autodiff.backward import (
 from anfir.passes.autodiff.budgets import add_tails
 from anfir.passes.autodiff.checkpoints import detach_checkpoints, prepare_checkpoints
 from anfir.passes.autodiff.grad_into import drop_grad_into, move_grad_into_to_values
-from anfir.passes.autodiff.handovers import cut_handovers
+from anfir.passes.autodiff.handovers import cut_handovers, undo_cuts
 from anfir.passes.autodiff.lost_gradients import require_none_lost
 from anfir.passes.autodiff.poles import Rules
 from anfir.passes.autodiff.replays import replayed_loops
 from anfir.passes.autodiff.residuals import ForwardEdits, FunctionScope, Scope, Tape
 from anfir.passes.autodiff.shadows import Shadows, copy_broadcasts
 from anfir.passes.autodiff.winners import isolate_winners
-from anfir.passes.editing import replace_nodes
 
 
 def _forward_copy(function: FuncGraph) -> FuncGraph:
@@ -111,7 +110,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...], can_restart: 
     markers = move_grad_into_to_values(root)
     isolate_winners(root)
     meters = add_tails(root, [*wrt, *markers], can_restart)
-    cuts = cut_handovers(root)
+    cut_handovers(root)
     prepare_checkpoints(root)
     mark_stopped(root)
     activity = Activity(root, [*wrt, *markers])
@@ -119,7 +118,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...], can_restart: 
     rules = Rules(root, activity)
     lasting = lasting_reads(root)
     loops = replayed_loops(root, activity, lasting)
-    shadows = Shadows(root, activity, rules, cuts.keys())
+    shadows = Shadows(root, activity, rules)
     checkpoints = detach_checkpoints(root, activity, shadows)
     replayed = [checkpoint.function for checkpoint in checkpoints.values()]
     forward_graphs = list(dict.fromkeys(g for start in (root, *replayed) for g in graphs(start)))
@@ -159,7 +158,7 @@ def differentiate(function: FuncGraph, positions: tuple[int, ...], can_restart: 
         FRAMELESS.mark(call)
         root.set_results([*results, *builder.items(call)])
     drop_grad_into(root)
-    replace_nodes(root, cuts)
+    undo_cuts(root)
     return root
 
 

@@ -1,6 +1,5 @@
 """Adds shadows to the forward graph. Each is allocated, viewed and passed as its primal is."""
 
-from collections.abc import Set
 
 from anfir import ops
 from anfir.analysis.aliases import Aliases, base_of, row_fields
@@ -14,6 +13,7 @@ from anfir.ir import (
 )
 from anfir.ir.traits import Trait
 from anfir.ir.types import Ref, has_few_elements, is_inexact
+from anfir.ops.attributes import CUT
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.augmentation import Augmenter
 from anfir.passes.autodiff.poles import UNUSED, Rules
@@ -41,12 +41,12 @@ class Shadows(Augmenter):
     Only the backward pass allocates a late shadow, so it needs no memory before, and no tape.
     """
 
-    def __init__(self, root: FuncGraph, activity: Activity, rules: Rules, cuts: Set[Node]) -> None:
-        """`cuts` are those of `handovers.py`."""
+    def __init__(self, root: FuncGraph, activity: Activity, rules: Rules) -> None:
         self.late: set[Node] = set()
         self._rules = rules
         regrouped = (x.operands[0] for x in statements(root) if x.prim is ops.regroup)
         # Only a reshape of a view needs the shadow to be laid out as its array is.
+        cuts = set[Node](filter(CUT.is_on, statements(root)))
         self._in_any_order = cuts - {base_of(x) for x in regrouped if base_of(x) is not x}
         super().__init__(root, activity)
 

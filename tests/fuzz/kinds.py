@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fuzz import comparisons, edges, generator, loops, matrices, oracle, stencils
+from fuzz import comparisons, edges, generator, loops, matrices, oracle, stencils, tapes
 from fuzz.program import Program
 from fuzz.trial import Trial
 
@@ -20,4 +20,5 @@ KINDS = {
     "loops": Kind(loops.generate, loops.LoopTrial),
     "matrices": Kind(matrices.generate, matrices.MatrixTrial),
     "stencils": Kind(stencils.generate, oracle.ArrayTrial),
+    "tapes": Kind(tapes.generate, tapes.TapeTrial),
 }
