@@ -23,11 +23,11 @@ class Box(NamedTuple):
                 return None
             before[axis.value] += start.value
         after = []
-        for start, own, all_ in zip(before, view.numeric.shape, whole.numeric.shape, strict=True):
+        for skipped, own, all_ in zip(before, view.numeric.shape, whole.numeric.shape, strict=True):
             if own is None or all_ is None:
                 return None
             (rest := terms_of(all_)).subtract(terms_of(own))
-            after.append(rest.pop("", 0) - start)
+            after.append(rest.pop("", 0) - skipped)
             if any(rest.values()) or after[-1] < 0:
                 return None
         return cls(whole, tuple(before), tuple(after))

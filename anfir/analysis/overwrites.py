@@ -123,4 +123,4 @@ def lasting_reads(root: FuncGraph) -> set[Node]:
     """Those in branches, loops and callees, of memory that the program writes."""
     nested = (x for x in statements(root) if x.func_graph is not root and not FROZEN.is_on(x))
     reads = [x for x in nested if x.prim in (ops.load, ops.get, ops.gather)]
-    return set(filter(Overwrites(root).is_lasting, reads)) if reads else set()
+    return {*filter(Overwrites(root).is_lasting, reads)} if reads else set()

@@ -359,7 +359,7 @@ def _is_carried_as_a_sum(term: Node) -> bool:
 
 def _with_callees(body: FuncGraph, callees: Mapping[FuncGraph, FuncGraph]) -> FuncGraph:
     for node in with_regions(body.order):
-        if node.callee in callees:
+        if node.callee and node.callee in callees:
             node.set_input(0, ValueNode(callees[node.callee]))
     return body
 

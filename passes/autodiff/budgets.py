@@ -53,6 +53,7 @@ from anfir.ops.control import types_of
 from anfir.passes.autodiff.activity import Activity
 from anfir.passes.autodiff.checkpoints import is_handed_over, is_only_written
 from anfir.passes.autodiff.replays import replayed_loops
+from anfir.passes.autodiff.tangles import may_tangle
 from anfir.passes.closures import close_functions
 from anfir.passes.editing import inserting_before, substitute
 
@@ -116,7 +117,10 @@ class _Chooser:
         self, root: FuncGraph, wrt: Sequence[Node], budget: int, is_thorough: bool
     ) -> None:
         self.budget, self._is_thorough = budget, is_thorough
-        self._activity, self.overwrites = Activity(root, wrt), Overwrites(root)
+        self._activity, overwrites = Activity(root, wrt), Overwrites(root)
+        self.aliases = overwrites.aliases
+        arrays = (self.aliases[x] for x in overwrites.uses.of if type(x.type) is Ref)
+        self.written_in_place = {x for x in set(arrays) if not overwrites.is_settled(x)}
         self._replayed = replayed_loops(root, self._activity, lasting_reads(root))
         self._free = free_variables(root)
         self.inner: dict[CNode, list[ops.Loop]] = {}
@@ -128,10 +132,14 @@ class _Chooser:
             if (loop := ops.Loop.of(node)) and self._may_fill_tapes(loop):
                 inner = self.inner[node] = list(self.chosen(loop.body, depth - 1))
                 given = *loop.carried, *self._free[loop.body]
-                if any(is_handed_over(x, self.overwrites.aliases) for x in given):
+                has_lists = any(is_handed_over(x, self.aliases) for x in given)
+                if has_lists or may_tangle(loop, self._is_written_in_place):
                     yield from inner
                 elif inner or node not in self._replayed:
                     yield loop
+
+    def _is_written_in_place(self, node: Node) -> bool:
+        return type(node.type) is Ref and self.aliases[node] in self.written_in_place
 
     def _may_fill_tapes(self, loop: ops.Loop) -> bool:
         if loop.body not in self._activity.graphs:
@@ -144,7 +152,7 @@ class _Chooser:
 
 class _Writer:
     def __init__(self, chooser: _Chooser) -> None:
-        self._chooser, self._overwrites = chooser, chooser.overwrites
+        self._chooser = chooser
         self.meters: Meters = {}
         self._originals: dict[Node, Node] = {}  # of the copies, which no analysis has seen
 
@@ -160,7 +168,7 @@ class _Writer:
 
     def _changing(self, loop: ops.Loop) -> list[Node]:
         """The arrays of which each block keeps a copy."""
-        aliases, inside = self._overwrites.aliases, list(with_regions(loop.body.order))
+        aliases, inside = self._chooser.aliases, list(with_regions(loop.body.order))
         own = set(regions(loop.body))
         bases = (base_of(x) for node in inside for x in node.operands if type(x.type) is Ref)
         outer = (x for x in dict.fromkeys(bases) if x.func_graph not in own)
@@ -182,10 +190,10 @@ class _Writer:
         """Whether arrays that are written overlap, which their copies would not."""
         captured = map(base_of, free_variables(loop.body)[loop.body])
         given = [x for x in (*loop.initial_values, *dict.fromkeys(captured)) if type(x.type) is Ref]
-        overwrites, found = self._overwrites, ops.constant(False)
+        chooser, found = self._chooser, ops.constant(False)
         for a, b in itertools.combinations(given, 2):
-            memories = (overwrites.aliases[self._original(x)] for x in (a, b))
-            if not all(map(overwrites.is_settled, memories)):
+            memories = (chooser.aliases[self._original(x)] for x in (a, b))
+            if not chooser.written_in_place.isdisjoint(memories):
                 found = ops.bitwise_or(found, ops.overlaps(a, b))
         return found
 

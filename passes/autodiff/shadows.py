@@ -1,6 +1,5 @@
 """Adds shadows to the forward graph. Each is allocated, viewed and passed as its primal is."""
 
-
 from anfir import ops
 from anfir.analysis.aliases import Aliases, base_of, row_fields
 from anfir.ir import (
@@ -46,7 +45,7 @@ class Shadows(Augmenter):
         self._rules = rules
         regrouped = (x.operands[0] for x in statements(root) if x.prim is ops.regroup)
         # Only a reshape of a view needs the shadow to be laid out as its array is.
-        cuts = set[Node](filter(CUT.is_on, statements(root)))
+        cuts = {x for x in statements(root) if CUT.is_on(x)}
         self._in_any_order = cuts - {base_of(x) for x in regrouped if base_of(x) is not x}
         super().__init__(root, activity)
 

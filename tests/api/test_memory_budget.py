@@ -45,6 +45,14 @@ def tangled(u, c, n):
     return np.sum(a**2)
 
 
+def tangling(u, c, n):
+    a, b = u.copy(), u.copy()
+    for t in range(n):
+        a[1:] += c * np.sin(b[:-1])
+        b = a[::-1] if t > 20 else b
+    return np.sum(a**2)
+
+
 def until_done(u, c, n):
     t = 0.0
     while t < c * n:
@@ -80,7 +88,8 @@ def listing(u, c, n):
 
 
 @pytest.mark.parametrize(
-    "fn", [rebinding, swapping, through_views, tangled, until_done, numbers, nested, listing]
+    "fn",
+    [rebinding, swapping, through_views, tangled, tangling, until_done, numbers, nested, listing],
 )
 def test_the_budget_changes_no_result(fn, jit):
     plain, sparing = (jit(anfir.value_and_grad(fn, (0, 1), memory=x)) for x in (None, 1))

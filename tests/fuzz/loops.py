@@ -249,7 +249,7 @@ class LoopTrial(Trial):
             sizes = {"n": min(sizes["n"], 17), "m": min(sizes["m"], 18)} if is_reverse else sizes
             with eager_loops(seed % 3 > 0) if seed % 5 else contextlib.nullcontext():
                 found = outcome(compiled, self._program, sizes)
-            with mock.patch.object(reverse, "replayed_loops", return_value=set()):
+            with mock.patch.object(reverse, "replayed_loops", return_value={}):
                 wanted = outcome(expected, self._program, sizes)
             if found.keys() != wanted.keys():
                 raise Mismatch(
