@@ -10,6 +10,7 @@ from anfir.ops import attributes
 from anfir.passes.auto_monad import auto_monad, note_effects
 from anfir.passes.buffers import plan_buffers
 from anfir.passes.closures import lift_closures
+from anfir.passes.columns import split_columns
 from anfir.passes.exceptions import lower_try
 from anfir.passes.expand import awaits_expansion, expander
 from anfir.passes.find_aliases import find_aliases
@@ -64,6 +65,7 @@ def typed_pipeline(
         _pass(lower_try, needs=[TYPED], gives=[STRUCTURED]),
         _pass(auto_monad if is_observed else note_effects, needs=[STRUCTURED], gives=[ORDERED]),
         *optimize,  # before differentiation: less code, and less to save
+        _pass(split_columns, needs=[CLOSED, SPLIT]),
         # Each round expands the innermost transforms.
         Repeat([_pass(expander(backend), needs=[CLOSED, SPLIT], gives=[EXPANDED]), *optimize]),
         _pass(fuse, needs=[EXPANDED, SPLIT]),

@@ -45,35 +45,43 @@ class ReverseSweep(Backward):
 
     def sweep(self, graph: FuncGraph) -> None:
         builder = ops.current_builder()
-        outer, boxes, waiting = builder.notes, stencil_loads(graph), dict[CNode, Box]()
+        outer, boxes = builder.notes, stencil_loads(graph)
+        waiting: dict[CNode, Box | None] = {}  # loads, whose adjoints may come in any order
         for node in reversed(graph.order[:-1]):
             reverse = self._rule_for(node)
             if reverse is ReverseSweep._load and node in boxes and self._is_plain_read(node):
                 waiting[node] = boxes[node]
+            elif reverse is ReverseSweep._load and _is_reduced(self.cotangents.sums[node]):
+                waiting[node] = None  # its store would cut the large work before it in two
             elif reverse:
                 if reverse not in (ReverseSweep._primitive, ReverseSweep._item, ReverseSweep._load):
-                    self._stencils(waiting)
-                builder.notes = self._notes(node)
-                with TraceGuard(TraceGradBprop(node.debug_info)):
-                    reverse(self, node)
-        self._stencils(waiting)
+                    self._catch_up(waiting)
+                self._reverse(node, reverse)
+        self._catch_up(waiting)
         builder.notes = outer
+
+    def _reverse(self, node: CNode, rule: Callable[["ReverseSweep", CNode], None]) -> None:
+        ops.current_builder().notes = self._notes(node)
+        with TraceGuard(TraceGradBprop(node.debug_info)):
+            rule(self, node)
 
     def _is_plain_read(self, load: CNode) -> bool:
         buffer, program = ops.accessed(load), self.program
         is_special = program.activity.aliases.may_repeat(buffer) or program.rules.is_singular(load)
         return not (is_special or self._is_shared_by_trips(buffer))
 
-    def _stencils(self, loads: dict[CNode, Box]) -> None:
-        """Reverses these loads together, and forgets them."""
-        if first := next(reversed(loads), None):
-            ops.current_builder().notes, sums = self._notes(first), self.cotangents.sums
-            with TraceGuard(TraceGradBprop(first.debug_info)):
-                each = loads.items()
-                add_parts(
-                    [(box._replace(whole=self.shadow(box.whole)), sums[x]) for x, box in each]
-                )
-            loads.clear()
+    def _catch_up(self, waiting: dict[CNode, Box | None]) -> None:
+        boxes = {load: box for load, box in waiting.items() if box}
+
+        def stencils(*_: object) -> None:
+            shadows = (box._replace(whole=self.shadow(box.whole)) for box in boxes.values())
+            add_parts(list(zip(shadows, map(self.cotangents.sums.__getitem__, boxes), strict=True)))
+
+        if boxes:
+            self._reverse(next(reversed(boxes)), stencils)
+        for load in (x for x in waiting if x not in boxes):
+            self._reverse(load, ReverseSweep._load)
+        waiting.clear()
 
     def _notes(self, node: CNode) -> CNode:
         """A template node, whose attributes link each new backward node to the forward `node`."""
@@ -350,6 +358,13 @@ class ReverseSweep(Backward):
         node.debug_info = NodeDebugInfo(trace_info=TraceGradFpropApp(node.debug_info))
         row = self.program.edits.new_result(node, INT)
         self.call_backward(node, callee_of(node), self.residuals.values([row, *self.tapes]))
+
+
+def _is_reduced(cotangent: Node) -> bool:
+    while isinstance(cotangent, CNode) and cotangent.prim in (ops.add, ops.expand_dims):
+        cotangent = cotangent.operands[cotangent.prim is ops.add]
+    is_sum = isinstance(cotangent, CNode) and isinstance(cotangent.prim, ops.Reduction)
+    return (is_sum or cotangent.is_apply(ops.sum_to)) and not is_tiny(cotangent.type)
 
 
 def _is_carried_as_a_sum(term: Node) -> bool:

@@ -37,6 +37,13 @@ def _within(code: CodeType) -> Iterator[CodeType]:
 
 
 BUGS = {
+    "later-trips-never-overwrite": Bug(
+        "analysis.overwrites",
+        "Overwrites._may_overwrite",
+        "if loop.node not in around",
+        "if False",
+        "tapes",
+    ),
     "else-lost-after-a-jump": Bug(
         "frontend.statements", "Statements._nest", "[*node.orelse, *rest]", "[*rest]"
     ),

@@ -8,8 +8,9 @@ from fuzz.program import Parameter, Program
 class _Stencil:
     """All arrays have the shape of `u`."""
 
-    def __init__(self, seed, ndim, is_smooth):
-        self.random, self.ndim, self.is_smooth = random.Random(seed), ndim, is_smooth
+    def __init__(self, seed, shape, is_smooth):
+        self.random, self.ndim, self.is_smooth = random.Random(seed), len(shape), is_smooth
+        self.has_columns = shape[-1] in "23"
         self.names = ["u", "v", "x", "y"]
 
     def pick(self, *options):
@@ -38,6 +39,11 @@ class _Stencil:
             f"np.where({self.mask()}, {a}, {b})",
         ]
         forms += [f"(0.5 * {a} + np.zeros(sizes))", f"({a} * 1j + {b}).conj().imag"]
+        if self.ndim == 2:
+            turned = f"np.cross({a}[:, [0, 1, -1]], {b}[:, [-1, 0, 0]])"
+            pairs = f"({a}[:, None] - {b}[:4])"
+            forms += [f"({a} * np.sin({turned} ** 2).sum(1)[:, None])"] * self.has_columns
+            forms += [f"({pairs} * np.sin(({pairs} ** 2).sum(-1, keepdims=True))).mean(1)"]
         return self.pick(*forms)
 
     def statement(self):
@@ -63,7 +69,7 @@ class _Stencil:
 def generate(seed):
     pick = random.Random(-seed).choice
     shape, is_smooth = pick([("n",), ("n",), ("n", "m"), ("n", "3"), ("n", "2")]), seed % 2 == 0
-    stencil = _Stencil(seed, len(shape), is_smooth)
+    stencil = _Stencil(seed, shape, is_smooth)
     body = [line for _ in range(pick([1, 2, 3])) for line in stencil.statement()]
     body = pick([body, ["for step in range(len(k) % 2 + 2):", *(f"    {line}" for line in body)]])
     lines = [

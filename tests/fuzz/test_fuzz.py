@@ -26,6 +26,7 @@ SLICES = [
     ("loops", range(16)),
     ("matrices", range(24)),
     ("stencils", range(8)),
+    ("tapes", range(2)),
 ]
 # Every other program of the slices must compile.
 REFUSALS = {
