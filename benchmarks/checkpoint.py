@@ -1,4 +1,4 @@
-"""Time and memory of a long simulation's gradient, with and without checkpoints.
+"""Time and memory of a long simulation's gradient, with no checkpoints, automatic ones and marked ones.
 
     python benchmarks/checkpoint.py [--blocks 100] [--steps 100] [--size 100]
 
@@ -14,6 +14,14 @@ from pathlib import Path
 import numpy as np
 
 import anfir
+
+# Whether each block is a checkpoint, and the budget.
+VARIANTS = {
+    "no budget": (False, 2**60),
+    "default": (False, None),
+    "50 MB": (False, 50_000_000),
+    "marked": (True, None),
+}
 
 
 def advance(previous, u, c2, steps):
@@ -36,12 +44,12 @@ def peak_mib():
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(with_checkpoints, blocks, steps, size):
+def measure(with_checkpoints, memory, blocks, steps, size):
     """Seconds for the first run and for the best of three, MiB of growth, and the gradient."""
     bump = np.sin(np.linspace(0.0, 3.0 * np.pi, size))
     speed = np.random.default_rng(0).uniform(0.4, 0.6, (size, size))
     args = speed, np.outer(bump, bump), anfir.checkpoint(advance) if with_checkpoints else advance
-    gradient = anfir.grad(energy)
+    gradient = anfir.grad(energy, memory=memory)
     gradient(*args, 1, 1)
     before, times = peak_mib(), []
     for _ in range(3):
@@ -58,12 +66,13 @@ def main():
     parser.add_argument("--size", type=int, default=100, help="of each side of the grid")
     options, gradients = vars(parser.parse_args()), []
     print(f"{'':12}{'first, s':>10}{'best, s':>10}{'peak RSS growth, MiB':>22}")
-    for name, with_checkpoints in (("plain", False), ("checkpoints", True)):
+    for name, variant in VARIANTS.items():
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            first, best, mib, gradient = pool.apply(measure, (with_checkpoints,), options)
+            first, best, mib, gradient = pool.apply(measure, variant, options)
         print(f"{name:12}{first:10.3f}{best:10.3f}{mib:22.1f}")
         gradients.append(gradient)
-    np.testing.assert_allclose(*gradients, atol=1e-9 * np.abs(gradients[0]).max())
+    for other in gradients[1:]:
+        np.testing.assert_allclose(other, gradients[0], atol=1e-9 * np.abs(gradients[0]).max())
 
 
 if __name__ == "__main__":

@@ -25,13 +25,13 @@ from anfir.passes.dead_code import remove_dead_code
 from anfir.passes.editing import substitute
 
 _MAX_COLUMNS = 4
-_LEAST_ELEMENTS = 2048  # below which the passes over memory cost little
+_LEAST_ROWS = 512  # below which the passes over memory cost little
 _MAX_NODES = 500  # of one group, for the sake of compile time
 
 
 @on_statements
 def split_columns(root: FuncGraph) -> bool:
-    """Split arrays with a short last axis into their columns, where that lets them fuse."""
+    """Split arrays with a short last axis into columns, so that they fuse."""
     uses, own = Uses(root), [graph for function in functions(root) for graph in regions(function)]
     splitters = [_Splitter(x, uses) for x in own if any(_width(node) > 1 for node in x.order)]
     if changed := any([splitter.run() for splitter in splitters]):  # noqa: C419
@@ -44,7 +44,7 @@ def _width(node: Node) -> int:
     if not (isinstance(node.type, Numeric) and node.type.ndim > 1 and node.type.dtype.kind != "c"):
         return 0
     last, shape = node.type.shape[-1], static_shape(node.type)
-    is_long = shape is None or math.prod(shape) >= _LEAST_ELEMENTS
+    is_long = shape is None or math.prod(shape[:-1]) >= _LEAST_ROWS
     return last if is_long and isinstance(last, int) and last <= _MAX_COLUMNS else 0
 
 

@@ -42,6 +42,7 @@ def test_stages_in_order():
     optimize = ["inline", "lift_closures", "split_complex", "find_aliases", "simplify"]
     assert list(anfir.grad(lambda x: x * x).stages(1.0)) == [
         *["parse", "resolve", "specialize", "lower_try", "auto_monad", *optimize],
+        "split_columns",
         *["expand_j", *(f"{name}.2" for name in optimize), "expand_j.2", "fuse", "plan_buffers"],
     ]
 

@@ -47,8 +47,8 @@ def test_an_attr_with_a_wrong_value(graph, value, complaint):
 
 @pytest.mark.parametrize("name", sorted(GRAPH_FLAGS))
 def test_a_flag_with_a_wrong_value(graph, name):
-    graph.flags[name] = "yes"
-    with pytest.raises(ir.VerifyError, match=f"the flag `{name}` with 'yes'"):
+    graph.flags[name] = b"yes"
+    with pytest.raises(ir.VerifyError, match=f"the flag `{name}` with b'yes'"):
         ir.verify(graph)
 
 
