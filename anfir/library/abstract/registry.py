@@ -1,8 +1,8 @@
 """The tables that give Python and NumPy callables their compiled meaning.
 
 A registration may bring `samples`: expressions that call the function as `f`, such as
-`f(matrix, axis=0)`. tests/library/test_every_function.py defines the inputs that they name,
-and checks their values and derivatives. For a function without any, it makes up plain calls.
+`f(matrix, axis=0)`. tests/library/samples.py defines the inputs that they name, and makes up
+plain calls for a function without any. The tests check them, and a benchmark times them.
 """
 
 import functools
