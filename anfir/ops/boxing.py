@@ -72,7 +72,7 @@ class Assembler:
                 return next(leaves).view()
             case layouts.Invoke():
                 function, args, kwargs = self.build(layout.parts, leaves)
-                return _checked(function(*args, **kwargs), layout.expected)
+                return checked(function(*args, **kwargs), layout.expected)
             case layouts.Then():
                 self.build(layout.first, leaves)
                 return self.build(layout.second, leaves)
@@ -229,7 +229,7 @@ def _stretched(array: Any) -> Any:
     return view
 
 
-def _checked(result: object, expected: type) -> object:
+def checked(result: object, expected: type) -> object:
     if expected is not object and type(result) is not expected:
         got, wanted = type(result).__name__, expected.__name__
         if got == wanted:  # as with Python's bool and NumPy's

@@ -113,12 +113,17 @@ class _Python(_Boxes):
         result = assemble(layout, *leaves)
         if not isinstance(type_, Numeric):
             return result
-        array = np.array(result, None if type_.ndim else type_.dtype)  # Python may keep its own
-        if (array.dtype, array.ndim) != (type_.dtype, type_.ndim):
-            raise CompileError(
-                f"this call was compiled to give {type_}, but it gave {array.dtype}{array.shape}"
-            )
-        return array[()]
+        return np.array(conformed(result, type_))[()]  # Python may keep its own
+
+
+def conformed(result: object, type_: Numeric, order: Any = "K") -> Any:
+    """A result of Python's as an array, which must be of this type."""
+    array = np.asarray(result, None if type_.shape else type_.dtype, order)
+    if array.dtype != type_.dtype or array.ndim != len(type_.shape):
+        raise CompileError(
+            f"this call was compiled to give {type_}, but it gave {array.dtype}{array.shape}"
+        )
+    return array
 
 
 class _SharedArray(Primitive):

@@ -151,7 +151,7 @@ class _Decompose(Primitive):
 class _Factor(Primitive):
     """`factor(a, packed, routine, which, *more)`: one result, as a function of `a` and `more`."""
 
-    traits = Trait.COMPLEX_JVP
+    traits = Trait.COMPLEX_JVP | Trait.OWNS_RESULT
 
     def __init__(self, name: str, sample: str) -> None:
         super().__init__(name)
@@ -232,7 +232,7 @@ class _Raises(Primitive):
 class _PseudoInverse(Primitive):
     """`pseudo_inverse(a, rcond, has_full_rank)`. Only the derivative needs the last."""
 
-    traits = Trait.COMPLEX_JVP
+    traits = Trait.COMPLEX_JVP | Trait.OWNS_RESULT
     samples = ("np.linalg.pinv(matrix.T)",)
 
     def infer(self, a: Node, rcond: Node, has_full_rank: Node) -> Type:

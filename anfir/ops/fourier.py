@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anfir.ir import Node
+from anfir.ir.traits import Trait
 from anfir.ir.types import Tensor, Type, complex_dtype
 from anfir.ops.base import Primitive, Term
 from anfir.ops.builder import SizeOrigin, static_size
@@ -101,6 +102,7 @@ class _Fft(Primitive):
     """
 
     linear = True
+    traits = Trait.OWNS_RESULT
     samples = ("np.fft.fft(matrix)",)
 
     def infer(self, x: Node, plan: Node, is_transposed: Node, dtype: Node, *more: Node) -> Type:

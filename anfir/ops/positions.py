@@ -48,6 +48,8 @@ argmax, argmin = _Position("argmax"), _Position("argmin")
 class _AlongRows(OverLeadingAxes):
     """Rearranges the last axis. NumPy does it, since only it knows how it will order ties."""
 
+    traits = OverLeadingAxes.traits | Trait.OWNS_RESULT
+
     def infer(self, x: Node, how: Node) -> Type:
         return Tensor(x.numeric.dtype, x.numeric.shape)
 

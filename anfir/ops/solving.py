@@ -159,7 +159,7 @@ def solution_or_nan(compute: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 
 
 class _Solver(Primitive):
-    traits = Trait.COMPLEX_JVP
+    traits = Trait.COMPLEX_JVP | Trait.OWNS_RESULT
 
     def infer(self, a: Node, b: Node, *options: Node) -> Type:
         return Tensor(b.numeric.dtype, b.numeric.shape)

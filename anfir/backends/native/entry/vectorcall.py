@@ -10,7 +10,8 @@ from anfir.backends.llvm.code import Code, Module, Val
 from anfir.backends.llvm.forms import BIT, I32, I64, PTR, WORD, form_of
 from anfir.backends.native import arrays
 from anfir.backends.native.arrays import Array, Held
-from anfir.backends.native.boxing import Boxer, is_plain, unbox_array
+from anfir.backends.native.boxer import Boxer, is_plain
+from anfir.backends.native.boxing import unbox_array
 from anfir.backends.native.entry.callable import COUNT_MASK, VECTORCALL
 from anfir.backends.native.entry.guards import Guards
 from anfir.backends.native.entry.host import SCALAR_VALUE
@@ -221,10 +222,11 @@ def _run(context: Val, interface: Interface, inputs: list[Held], report: Report)
 
 
 def _box_result(boxer: Boxer, layout: Layout, types: list[Type], values: list[Held]) -> Val:
-    if is_plain(layout):
-        return boxer.plain(layout, iter(zip(types, values, strict=True)))
     boxer.prepare(types)
-    result = boxer.call(functools.partial(assemble, layout), boxer.leaves(types, values))
+    if is_plain(layout):
+        result = boxer.plain(layout, zip(types, values, strict=True))
+    else:
+        result = boxer.call(functools.partial(assemble, layout), boxer.leaves(types, values))
     boxer.finish()
     return result
 

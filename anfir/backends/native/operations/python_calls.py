@@ -7,7 +7,8 @@ from anfir import ops
 from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.forms import BIT, F64, I32, I64, PTR, WORD
 from anfir.backends.native.arrays import Array, Held
-from anfir.backends.native.boxing import Boxer, despite_signals, holding, is_plain, unbox_array
+from anfir.backends.native.boxer import Boxer, is_plain
+from anfir.backends.native.boxing import despite_signals, holding, unbox_array
 from anfir.backends.native.function import Function
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import OBJECT_WORD, Block
