@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from anfir.backends.llvm.code import Code, Operand, Val
 from anfir.backends.llvm.forms import BIT, F64, I32, I64, U64, form_of
-from anfir.backends.llvm.vector_math import INLINED, library
+from anfir.backends.llvm.vector_math import EXACT, INLINED, library
 from anfir.backends.llvm.vector_math.floats import power_of_two
 from anfir.ir.types import DType
 
@@ -52,8 +52,8 @@ class Elements:
         form = operands[0].form
         if name in _INSTRUCTIONS:
             return self.code.call(form, f"llvm.{name}.{form.suffix}", *operands)
-        if form.lanes > 1 and form.kind == "f" and name in INLINED:
-            return INLINED[name](*operands)
+        if form.lanes > 1 and form.kind == "f" and (inlined := INLINED.get(name, EXACT.get(name))):
+            return inlined(*operands)
         return self.from_library(name, *operands)
 
     def from_library(self, name: str, *operands: Val) -> Val:

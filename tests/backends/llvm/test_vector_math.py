@@ -27,8 +27,10 @@ BOUNDS = {
     "exp": 1.5, "exp2": 1.5, "expm1": 1.5, "sinh": 2.5, "cosh": 2, "tanh": 3,
     "log": 1.5, "log2": 2, "log10": 2.5, "log1p": 1.5, "pow": 1.5, "hypot": 0.85,
     "sin": 2, "cos": 2, "tan": 4, "atan": 2, "atan2": 2, "erf": 2, "erfc": 4,
+    "asin": 2, "acos": 1.5, "asinh": 2, "acosh": 2.5, "atanh": 2, "cbrt": 0.6,
 }  # fmt: skip
-UFUNCS = {"pow": np.power, "atan": np.arctan, "atan2": np.arctan2}
+UFUNCS = {name: getattr(np, f"arc{name[1:]}") for name in INLINED if name.startswith("a")}
+UFUNCS["pow"] = np.power
 SAMPLES = 20_000
 
 
@@ -133,6 +135,8 @@ def arguments(name, dtype, count):
             spans += [uniform(least - 2, most + 2) / math.log(2)]
         if name.startswith("log"):
             spans += [uniform(0.5, 2), 1 + signed(sizes(-36, 0)), sizes(-36, 0) - 1]
+        if name.startswith("a"):
+            spans += [signed(1 + signed(sizes(-36, 0)))]
         if name in ("sin", "cos", "tan"):
             spans += [signed(sizes(0, 17)), np.rint(sizes(0, 16)) * (np.pi / 2)]
         parts = [(x,) for x in spans]
@@ -167,7 +171,7 @@ def assert_like_c(name, got, operands):
     assert_array_equal(np.signbit(got[~np.isnan(want)]), np.signbit(want[~np.isnan(want)]))
 
 
-@pytest.mark.parametrize("name", [*INLINED, "cbrt"])
+@pytest.mark.parametrize("name", [*INLINED, "logb", "lgamma"])
 def test_edge_values_give_what_c_does_in_any_lane(name, dtype):
     operands = edges(name, dtype)
     got = native(name, *operands)
@@ -197,13 +201,23 @@ def test_exact_results_are_exact(writer, dtype):
     cases += [(x * x, 0.5, x) for x in range(4000)]
     x, y, want = np.array([case for case in cases if abs(case[2]) < 2**info.nmant], dtype).T
     assert_array_equal(run("pow", x, y), want)
+    roots = np.arange(-250, 250, dtype=dtype)
+    assert_array_equal(run("cbrt", roots * roots * roots), roots)
     for name in ("exp", "cos", "cosh", "erfc"):
         assert run(name, np.zeros(1, dtype)) == 1
 
 
-def test_ints_and_mixed_operands_go_through_the_library(dtype):
-    x, n = np.linspace(-3, 3, 20, dtype=dtype), np.arange(-10, 10, dtype=np.int32)
-    assert_array_equal(native("ldexp", x, n, lanes=9), np.ldexp(x, n))
+def test_exponents_are_read_and_changed_exactly(dtype):
+    x = np.concatenate([*arguments("sin", dtype, SAMPLES // 4), *edges("sin", dtype)])
+    reach = 3 * np.finfo(dtype).maxexp
+    n = np.random.default_rng(1).integers(-reach, reach, len(x), np.int32)
+    for powers in (n, n * 1000):
+        assert_array_equal(native("ldexp", x, powers), np.ldexp(x, powers))
+    assert_array_equal(native("logb", x), native("logb", x, lanes=1))
+
+
+def test_ints_go_through_the_library(dtype):
+    n = np.arange(-10, 10, dtype=np.int32)
     for small in (n.astype(np.int8), n):
         assert_array_equal(native("pow", small, small % 3, lanes=9), small ** (small % 3))
 

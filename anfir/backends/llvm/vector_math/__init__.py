@@ -10,6 +10,8 @@ from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.vector_math import (
     error_function,
     exponentials,
+    exponents,
+    inverses,
     logarithms,
     powers,
     trigonometry,
@@ -33,6 +35,13 @@ INLINED: dict[str, Callable[..., Val]] = {
     "tan": trigonometry.tan,
     "atan": trigonometry.atan,
     "atan2": trigonometry.atan2,
+    "asin": inverses.asin,
+    "acos": inverses.acos,
+    "asinh": inverses.asinh,
+    "acosh": inverses.acosh,
+    "atanh": inverses.atanh,
+    "cbrt": inverses.cbrt,
     "erf": error_function.erf,
     "erfc": error_function.erfc,
 }
+EXACT: dict[str, Callable[..., Val]] = {"logb": exponents.logb, "ldexp": exponents.ldexp}

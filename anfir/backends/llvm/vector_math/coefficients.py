@@ -2,7 +2,8 @@
 
 Each minimises the greatest relative error of the left side (for EXP, that of `exp(r) - 1`), by a
 linear program over 240 Chebyshev nodes with residuals to 60 digits. The coefficients were rounded
-one at a time from the lowest, and the others fitted again to make up for it.
+one at a time from the lowest, and the others fitted again to make up for it. ASIN and CBRT
+only interpolate at Chebyshev nodes, which is accurate enough there.
 """
 
 # fmt: off
@@ -73,6 +74,23 @@ ATAN = {
         -0.09090896438521522, 0.07692076754920972, -0.06663837933509484, 0.05858473523548248,
         -0.05122741488610741, 0.04188467302343158, -0.02746500654687724, 0.01013696702640696,
     ),
+}
+
+# asin(s) = s + s**3 P(s**2), for |s| <= 1 / 2
+ASIN = {
+    32: (0.166666663, 0.0750009454, 0.0445994015, 0.0311006627, 0.0171492384, 0.0336908472),
+    64: (
+        0.16666666666666669, 0.07499999999998433, 0.04464285714635543, 0.030381944138531247,
+        0.02237217294214989, 0.017352392720869973, 0.013971212973552933, 0.011479177415184906,
+        0.01032281435018578, 0.005457506718640358, 0.017400879442694025, -0.014851887071247204,
+        0.028757851367421566,
+    ),
+}
+
+# cbrt(1 + f) = P(f), to a third of the digits, where 1 + f is within a root of 2 of 1
+CBRT = {
+    32: (0.9996873, 0.338274587, -0.103988764),
+    64: (0.999999382, 0.333315921, -0.111000891, 0.0624521845, -0.0443565062, 0.0255660827),
 }
 
 # erf(x) = x + x P(x**2), for |x| <= 1

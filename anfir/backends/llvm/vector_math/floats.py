@@ -38,6 +38,10 @@ def fabs(x: Val) -> Val:
     return x.code.call(x.form, f"llvm.fabs.{x.form.suffix}", x)
 
 
+def sqrt(x: Val) -> Val:
+    return x.code.call(x.form, f"llvm.sqrt.{x.form.suffix}", x)
+
+
 def copysign(x: Val, sign: Val) -> Val:
     return x.code.call(x.form, f"llvm.copysign.{x.form.suffix}", x, sign)
 

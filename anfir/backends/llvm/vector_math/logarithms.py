@@ -29,7 +29,7 @@ def decomposed(x: Val) -> tuple[Val, Val]:
     return n.to(I32).to(x.form), from_bits(bits - (n << mantissa)) - 1
 
 
-def _decomposed_with_subnormals(x: Val) -> tuple[Val, Val]:
+def decomposed_with_subnormals(x: Val) -> tuple[Val, Val]:
     code, mantissa = x.code, MANTISSA[x.bits]
     is_subnormal = x < 2.0 ** (1 - BIAS[x.bits])
     n, f = decomposed(code.select(is_subnormal, x * 2.0**mantissa, x))
@@ -55,7 +55,7 @@ def _natural(n: Val, f: Val, shortfall: Val) -> Val:
 
 
 def log(x: Val) -> Val:
-    n, f = _decomposed_with_subnormals(x)
+    n, f = decomposed_with_subnormals(x)
     return _with_edges(x, _natural(n, f, _shortfall(f)))
 
 
@@ -73,11 +73,11 @@ def _in_base(f: Val, ln_base: Fraction) -> Val:
 
 
 def log2(x: Val) -> Val:
-    n, f = _decomposed_with_subnormals(x)
+    n, f = decomposed_with_subnormals(x)
     return _with_edges(x, n + _in_base(f, LN2))
 
 
 def log10(x: Val) -> Val:
-    n, f = _decomposed_with_subnormals(x)
+    n, f = decomposed_with_subnormals(x)
     step, step_rest = short_and_rest(LN2 / LN10, x)
     return _with_edges(x, fma(n, step, fma(n, step_rest, _in_base(f, LN10))))
