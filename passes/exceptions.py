@@ -33,6 +33,7 @@ from anfir.ops.limits import is_our_limit
 from anfir.passes import failing_transforms, wrappers
 from anfir.passes.editing import inserting_before, substitute
 from anfir.passes.signals import drop_signal_points, end_deferral
+from anfir.passes.unseen_exceptions import simple_class, unseen_classes
 
 
 class Attempt(NamedTuple):
@@ -110,7 +111,8 @@ class _Lowering:
         }
         nodes = (node for function in everything for x in regions(function) for node in x.order)
         self._hears_signals = any(map(HEARS_SIGNALS.is_on, nodes))
-        self._variants: dict[FuncGraph, FuncGraph] = {}
+        self._unseen: frozenset[type[BaseException]] = frozenset()  # by the handler at hand
+        self._variants: dict[tuple[FuncGraph, object], FuncGraph] = {}
         self._failing: set[FuncGraph | None] = set()  # the variants, and the wrappers of transforms
 
     def remove_tries(self, function: FuncGraph) -> None:
@@ -135,7 +137,10 @@ class _Lowering:
                 ValueNode(_unreached(types)),
             )
             return
+        outer = self._unseen
+        self._unseen = frozenset() if self._hears_signals else unseen_classes(body, handler)
         self._make_failing(body)
+        self._unseen = outer
         if hears_signals:
             ops.defer_signals(ops.constant(1))
         whole = _cond(ValueNode(True), body, _unreached([*types, BOOL, OBJECT]))
@@ -147,10 +152,8 @@ class _Lowering:
         node.inputs = ops.cond.node, failed, ValueNode(handler), ValueNode(fine)
 
     def _variant(self, function: FuncGraph) -> FuncGraph:
-        if function not in self._variants:
-            copy = self._variants[function] = _copy(
-                self._untouched.get(function, function), function
-            )
+        if (key := (function, self._unseen)) not in self._variants:
+            copy = self._variants[key] = _copy(self._untouched.get(function, function), function)
             self._failing.add(copy)
             if self._hears_signals and _is_recursive(function):
                 with (
@@ -160,7 +163,7 @@ class _Lowering:
                     ops.signal_point()
             self.remove_tries(copy)
             self._make_failing(copy)
-        return self._variants[function]
+        return self._variants[key]
 
     def _make_failing(self, graph: FuncGraph) -> None:
         results, pending = list(graph.results), graph.order[:-1]
@@ -199,11 +202,13 @@ class _Lowering:
             details = check.details
             parts = [layouts.Constant(check.message), *[layouts.PYTHON_NUMBER] * len(details)]
             error_layout = layouts.Call(check.error, [layouts.Call(str.format, parts)])
-            return Attempt(ops.invert(check.ok), lambda: _exception(node, error_layout, *details))
+            return Attempt(ops.invert(check.ok), lambda: self._error(node, error_layout, *details))
         if prim is ops.signal_point:
             return Attempt(ops.has_signal(), ops.take_signal)
         if raised := ops.Raise.of(node):
-            return Attempt(ValueNode(True), lambda: _exception(node, raised.layout, *raised.leaves))
+            return Attempt(
+                ValueNode(True), lambda: self._error(node, raised.layout, *raised.leaves)
+            )
         if prim in (ops.python, ops.print_) and not (PURE.is_on(node) or NEVER_RAISES.is_on(node)):
             return self._attempt_python(node)
         is_attempted = called_function(node) in self._failing or CHECKED.is_on(node)
@@ -216,6 +221,12 @@ class _Lowering:
             return Attempt(failed, lambda: error, [node])
         *_, failed, error = self._attempt_compound(node)
         return Attempt(failed, lambda: error)
+
+    def _error(self, node: CNode, layout: Layout, *leaves: Node) -> Node:
+        if (cls := simple_class(node)) not in self._unseen:
+            return _exception(node, layout, *leaves)
+        builder = ops.current_builder()
+        return builder.emit(ops.python, layouts.Constant(cls), OBJECT, attrs=PURE.on())
 
     def _attempt_python(self, node: CNode) -> Attempt:
         described, leaves = as_python_call(node)

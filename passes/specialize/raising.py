@@ -33,6 +33,7 @@ from anfir.library.python.objects import special_method
 from anfir.ops import layouts
 from anfir.ops.attributes import HEARS_SIGNALS
 from anfir.ops.effects import CATCHABLE
+from anfir.ops.matching import inherits
 from anfir.passes.specialize.instances import holds_rows
 
 _EDITS = (ops.rows_append, ops.rows_set, ops.rows_pop)
@@ -93,13 +94,8 @@ def caught_classes(classes: Value) -> tuple[type[BaseException], ...]:
     return kinds
 
 
-def _inherits(error: BaseException, kinds: tuple[type, ...]) -> bool:
-    """Unlike `isinstance`, `except` does not ask a metaclass."""
-    return any(kind in type(error).__mro__ for kind in kinds)
-
-
 def is_caught_by(error: Value, kinds: tuple[type[BaseException], ...]) -> Value:
-    return TRUE if BaseException in kinds else python_call(_inherits, [error, kinds], like=True)
+    return TRUE if BaseException in kinds else python_call(inherits, [error, kinds], like=True)
 
 
 def context_method(manager: Value, name: str) -> Value:

@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 from behaviour import behaves_alike, vector
+from checks import last_stage, same_with_fallback
+
+import anfir
 
 
 def test_messages_of_caught_exceptions(backend):
@@ -138,3 +141,40 @@ def test_parse_number_with_fallback(backend):
         return out
 
     behaves_alike(f, backend, lambda: [3])
+
+
+def test_only_an_exception_that_is_looked_at_is_made(backend):
+    def root(x):
+        if x > 9:
+            raise KeyError("large")
+        return math.sqrt(x)
+
+    def tally(xs):
+        total, messages = 0.0, []
+        for x in xs:
+            try:
+                try:
+                    total += 1 / root(x)
+                except (ValueError, IndexError):
+                    total += 100
+                except KeyError as error:
+                    messages.append(str(error))
+            except ArithmeticError as error:
+                messages.append(type(error).__name__)
+            if x > 4:
+                try:
+                    root(-x)
+                except ValueError as error:
+                    messages.append(str(len(error.args)))
+        return total, messages
+
+    def quiet(x):
+        try:
+            return root(x)
+        except (ValueError, LookupError):
+            return -1.0
+
+    same_with_fallback(tally, np.array([4.0, -1, 0, 10, 5]), backend=backend)
+    compiled = anfir.compile(quiet, backend=backend)
+    assert [compiled(x) for x in (4.0, -1.0, 10.0)] == [2, -1, -1]
+    assert "raised" not in anfir.ir.dump_ir(last_stage(quiet, 1.0))

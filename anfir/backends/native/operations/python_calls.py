@@ -17,6 +17,7 @@ from anfir.calling.replay import expectations, log, sites
 from anfir.ir import CNode, Node
 from anfir.ir.types import BOOL, FLOAT, INT, NOTHING, OBJECT, Rows, is_tiny
 from anfir.ops import layouts
+from anfir.ops.matching import tested_classes
 
 
 def _enter_python(f: Function, node: CNode) -> None:
@@ -176,3 +177,10 @@ def _identity(f: Function, node: CNode, described: Node, type_: Node, *leaves: N
         for x in described.value.parts.items[1].items
     )
     return first == second
+
+
+@native(ops.python, when=lambda node: tested_classes(node) is not None)
+def _inherits(f: Function, node: CNode, described: Node, type_: Node, error: Node) -> Val:
+    _enter_python(f, node)
+    operands = f.scalar(error).load(PTR, OBJECT_WORD), f.code.python_object(tested_classes(node))
+    return f.code.call(I32, "PyErr_GivenExceptionMatches", *operands) != 0
