@@ -27,6 +27,11 @@ def compute(a: Any) -> tuple[Any, ...]:
     return _with_aids(a, *np.linalg.eig(a))
 
 
+def without_aids(a: Any) -> tuple[Any, ...]:
+    values, vectors = np.linalg.eig(a)
+    return values.real, values.imag, vectors.real, vectors.imag
+
+
 def values_alone(a: Any) -> tuple[Any, Any]:
     values = np.linalg.eigvals(a)
     return values.real, values.imag

@@ -111,6 +111,7 @@ ROUTINES = {
     "eigvalsh_upper": Routine(_upper_eigvalsh, ("m",), tangents.upper_eigh, "eigh_upper", real=[0]),
     **svd_routines(np.linalg.svd),
     "eig": _eig(eigenproblem.compute, "eig", eigenproblem.SHAPES),
+    "eig_without_aids": _eig(eigenproblem.without_aids, "eig", eigenproblem.SHAPES[:4]),
     "eigvals": _eig(eigenproblem.values_alone, "eig_as_eigvals", ("m", "m")),
     "eig_as_eigvals": _eig(eigenproblem.ordered_as_eigvals, "eig_as_eigvals", eigenproblem.SHAPES),
     "eig_in_order": attrs.evolve(

@@ -1,5 +1,6 @@
 """Fourier, cosine and sine transforms, as NumPy or SciPy computes them, and their transposes."""
 
+import functools
 import importlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from anfir.ops.shapes import OverLeadingAxes
 # A half spectrum stands for one in which each frequency has a conjugate mirror image.
 TO_HALF, FROM_HALF = ("rfft", "ihfft"), ("irfft", "hfft")
 _TRANSPOSES = {"rfft": "hfft", "hfft": "rfft", "irfft": "ihfft", "ihfft": "irfft"}
+_imported = functools.cache(importlib.import_module)
 
 
 class Plan(NamedTuple):
@@ -35,10 +37,15 @@ class Plan(NamedTuple):
         return [(name, last), *((name.removeprefix("r"), k) for k in reversed(others))]
 
     def run(self, name: str, x: Any, lengths: Any, axes: Any, workers: int | None) -> Any:
-        function = getattr(importlib.import_module(self.module), name)
+        function = getattr(_imported(self.module), name)
+        if workers is None and self.type is None:
+            return function(x, lengths, axes, self.norm)
         options = {} if workers is None else {"workers": int(workers)}
         first = (x,) if self.type is None else (x, self.type)
         return function(*first, lengths, axes, self.norm, **options)
+
+
+_plan = functools.cache(Plan)
 
 
 def _multiplicities(length: int, axis: int, like: Any) -> Any:
@@ -114,15 +121,18 @@ class _Fft(Primitive):
     def evaluate(
         self, x: Any, given: Any, is_transposed: bool, dtype: Any, workers: Any, *more: int
     ) -> Any:
-        plan = Plan(*given)
-        lengths, sizes = [*map(int, more[: len(plan.axes)])], [*map(int, more[len(plan.axes) :])]
+        plan = _plan(*given)
+        _, name, axes, _, _ = plan
         if is_transposed:
-            result = _transposed(plan, x, lengths, sizes, workers)
-        elif plan.name.endswith("n"):
-            result = plan.run(plan.name, x, lengths, plan.axes, workers)
+            numbers = [*map(int, more)]
+            result = _transposed(plan, x, numbers[: len(axes)], numbers[len(axes) :], workers)
+        elif name[-1] == "n":
+            result = plan.run(name, x, [*map(int, more[: len(axes)])], axes, workers)
         else:
-            result = plan.run(plan.name, x, lengths[0], plan.axes[0], workers)
-        return np.ascontiguousarray(result if np.dtype(dtype).kind == "c" else result.real, dtype)
+            result = plan.run(name, x, int(more[0]), axes[0], workers)
+        if result.dtype != dtype and np.dtype(dtype).kind != "c":
+            result = result.real
+        return np.ascontiguousarray(result, dtype)
 
     def size(self, operands: Sequence[Node], axis: int) -> SizeOrigin:
         x, axes = operands[0], Plan(*operands[1].value).axes

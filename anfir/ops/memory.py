@@ -345,6 +345,17 @@ class _RowsPop(Write):
         rows.popped.append(rows.pop())
 
 
+class _RowsMove(Write):
+    """`rows_move(rows, source, target)` takes a row out and puts it in again. Both rows exist.
+
+    It has no derivative.
+    """
+
+    def evaluate(self, rows: RowList, source: int, target: int) -> None:
+        rows.insert(target, rows.pop(source))
+
+
+rows_move = _RowsMove("rows_move")
 rows_new, rows_length = _RowsNew("rows_new"), _RowsLength("rows_length")
 rows_get, rows_set = _RowsGet("rows_get"), _RowsSet("rows_set")
 rows_append, rows_pop = _RowsAppend("rows_append"), _RowsPop("rows_pop")

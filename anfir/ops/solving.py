@@ -21,6 +21,7 @@ from anfir.ops.stacks import ABOVE, BELOW, LOWER, UPPER, weigh_triangles
 Triangle = tuple[int, int, int]
 
 
+@functools.cache
 def scipy_linalg() -> Any:
     """Import `scipy.linalg` lazily. Only programs that themselves call SciPy need it."""
     return importlib.import_module("scipy.linalg")

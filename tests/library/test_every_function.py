@@ -50,6 +50,7 @@ INTERNAL += ["sum_cotangents", "may_hold_nan", "retry", "retried", "split_apart"
 INTERNAL += "convolve deconvolve spline_at spline_spread spline_filter".split()
 INTERNAL += "sparse_product sparse_solve entries_times outer_at_entries".split()
 INTERNAL += ["is_differentiated", "was_differentiated"]
+INTERNAL += ["rows_move", "is_ordered", "interpolated"]  # only code without a derivative has them
 INTERNAL += ["fourier"]  # only IR files of format 1 have it
 # Statements are left to the tests of the language, and element-wise primitives have numbers.
 PRIMITIVES = {

@@ -35,7 +35,7 @@ _NEED_NO_ELEMENTS = {
     *(ops.cond, ops.loop, ops.publish, ops.undefined, ops.empty),
     *(ops.can_reshape, ops.is_contiguous, ops.stride_code, ops.overlaps, ops.rereads),
     *(ops.rows_new, ops.rows_length, ops.rows_get, ops.rows_set, ops.rows_append, ops.rows_pop),
-    ops.zeros_like,
+    *(ops.rows_move, ops.zeros_like),
 }
 
 

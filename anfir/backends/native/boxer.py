@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from anfir.backends.llvm.code import Code, Val, Variable
+from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.forms import BIT, I32, I64, PTR, WORD
 from anfir.backends.native.arrays import Array, Held, load_all, word_count
 from anfir.backends.native.runtime.memory import HEADER, OBJECT_WORD, Block, List
@@ -19,23 +20,37 @@ from anfir.ops.packed_rows import MIN_PACKED, PackedRows
 
 Maker = Callable[[], Val]
 Leaves = Iterator[tuple[Type, Any]]
-_MOST_PARTS = 64  # of a dict or a call; more would cost more to compile than they save
+_MOST_PARTS = 64  # more would cost more to compile than they save
+_SINGLE = layouts.Constant | layouts.PythonNumber | layouts.Leaf | layouts.View
+# Added to the address of a list's block, for the key under which what it became is remembered.
+_AS_LIST, _AS_IDENTITY = 1, 2
 
 
 def is_plain(layout: layouts.Layout) -> bool:
-    """Whether native code can build the object by itself."""
+    """Whether native code builds the object by itself."""
+    return _parts(layout) <= _MOST_PARTS
+
+
+def _parts(layout: layouts.Layout) -> float:
+    """Infinite if only Python can build it. Tuples and lists need little code, and are free."""
     match layout:
         case layouts.Tuple(items) | layouts.List(items):
-            return all(map(is_plain, items))
-        case layouts.Call(_, items) | layouts.Dict(_, items):
-            return len(items) <= _MOST_PARTS and all(map(is_plain, items))
-        case layouts.Rows(item):
-            return is_plain(item)
+            return sum(map(_parts, items))
+        case layouts.Call(function, items):
+            return sum(map(_parts, items), 0 if function in (slice, range) else len(items))
+        case layouts.Dict(_, items) | layouts.Instance(_, _, items):
+            return sum(1 + _parts(x.item if isinstance(x, layouts.Cell) else x) for x in items)
+        case layouts.Rows(inner) | layouts.Shared(_, _, inner):
+            return 4 + _parts(inner)
         case layouts.Union(_, options):
-            return len(options) <= _MOST_PARTS and all(is_plain(x.layout) for x in options)
+            return sum(1 + _parts(option.layout) for option in options)
         case layouts.Invoke(_, layouts.Tuple([_, layouts.Tuple(), layouts.Dict()]) as parts):
-            return is_plain(parts)
-    return isinstance(layout, layouts.Constant | layouts.PythonNumber | layouts.Leaf | layouts.View)
+            return _parts(parts)
+    return 0 if isinstance(layout, _SINGLE) else math.inf
+
+
+def _blank(cls: Any) -> object:
+    return cls.__new__(cls)
 
 
 class Boxer:
@@ -44,7 +59,7 @@ class Boxer:
     def __init__(self, code: Code) -> None:
         self.code = code
         self._lists: Val | None = None  # from address to list, so that one list stays one
-        self._is_in_list = False
+        self._is_in_row = False
 
     def prepare(self, types: Sequence[Type]) -> None:
         if any(isinstance(type_, Rows) for type_ in types):
@@ -112,9 +127,19 @@ class Boxer:
             case layouts.Call(function, items):
                 return self.call(function, each(items))
             case layouts.Dict(keys, items):
-                return self.using(each(items), functools.partial(self._dict, keys))
+                made = self.code.call(PTR, "PyDict_New")
+                return self._with_entries(made, "PyDict_SetItem", keys, items, leaves)
+            case layouts.Instance(cls, names, items):
+                made = self.call(_blank, each([layouts.Constant(cls)]))
+                return self._with_entries(made, "PyObject_GenericSetAttr", names, items, leaves)
             case layouts.Rows(item):
-                return self._list(item, *next(leaves))
+                type_, rows = next(leaves)
+                length = rows.load(I64, List.LENGTH)
+                return self._once(rows, _AS_LIST, lambda: self._list(item, type_, rows, length))
+            case layouts.Shared(position, width, contents):
+                own = list(itertools.islice(leaves, width))
+                build = functools.partial(self.plain, contents, iter(own))
+                return self._once(own[position][1], _AS_IDENTITY, build)
             case layouts.Union():
                 return self._option(layout, leaves)
             case layouts.Invoke(expected, layouts.Tuple([function, args, kwargs])):
@@ -159,19 +184,37 @@ class Boxer:
                 result.set(self.call(checked, [lambda: found, lambda: self.constant(expected)]))
         return result.get()
 
-    def _dict(self, keys: Sequence[object], *values: Val) -> Val:
-        code = self.code
-        whole = code.variable(code.call(PTR, "PyDict_New"))
-        for key, value in zip(keys, values, strict=True):
-            with code.when(whole.get() != 0):
-                self._enter(whole.get(), code.python_object(key), value, whole)
-        return whole.get()
+    def _with_entries(
+        self,
+        made: Val,
+        setter: str,
+        keys: Sequence[object],
+        items: Sequence[layouts.Layout],
+        leaves: Leaves,
+    ) -> Val:
+        """Fills a new dict or instance. The key of an empty cell is left out."""
+        code, whole = self.code, self.code.variable(made)
+        with code.when(made != 0) as done:
+            failed = code.label()
 
-    def _enter(self, table: Val, key: Val, value: Val, result: Variable) -> None:
-        """Set an item of a dict. If that fails, so does `result`."""
-        with self.code.when(self.code.call(I32, "PyDict_SetItem", table, key, value) != 0, True):
-            self.code.do("Py_DecRef", result.get())
-            result.set(0)
+            def enter(key: object, value: Val) -> None:
+                code.jump_if(value == 0, failed, rare=True)
+                status = code.call(I32, setter, made, code.python_object(key), value)
+                code.do("Py_DecRef", value)
+                code.jump_if(status != 0, failed, rare=True)
+
+            for key, item in zip(keys, items, strict=True):
+                if isinstance(item, layouts.Cell):
+                    type_, cell = next(leaves)
+                    with code.when(cell.load(I64, List.LENGTH) != 0):
+                        enter(key, self._row(item.item, type_, cell, code.const(0)))
+                else:
+                    enter(key, self.plain(item, leaves))
+            code.jump(done)
+            code.begin(failed)
+            code.do("Py_DecRef", made)
+            whole.set(0)
+        return whole.get()
 
     def _option(self, union: layouts.Union, leaves: Leaves) -> Val:
         (_, tag), *slots = itertools.islice(leaves, 1 + union.width)
@@ -181,42 +224,43 @@ class Boxer:
                 result.set(self.plain(option.layout, (slots[at] for at in option.slots)))
         return result.get()
 
-    def _filled(self, type_: Rows, rows: Val, length: Val, make: Callable[[Leaves], Val]) -> Val:
-        """A list with an item for each of the first rows."""
+    def _row(self, item: layouts.Layout, type_: Type, rows: Val, i: Val) -> Val:
+        assert isinstance(type_, Rows)
+        start = rows.load(PTR, List.STORAGE) + HEADER + i * (WORD * word_count(type_.fields))
+        was_in_row, self._is_in_row = self._is_in_row, True
+        made = self.plain(item, zip(type_.fields, load_all(type_.fields, start), strict=True))
+        self._is_in_row = was_in_row
+        return made
+
+    def _list(self, item: layouts.Layout, type_: Type, rows: Val, length: Val) -> Val:
         code = self.code
         result = code.variable(code.call(PTR, "PyList_New", length))
         with code.when(result.get() != 0) as done, code.count(0, length) as i:
-            start = rows.load(PTR, List.STORAGE) + HEADER + i * (WORD * word_count(type_.fields))
-            item = make(zip(type_.fields, load_all(type_.fields, start), strict=True))
-            with code.when(item == 0, rare=True):
+            made = self._row(item, type_, rows, i)
+            with code.when(made == 0, rare=True):
                 code.do("Py_DecRef", result.get())
                 result.set(0)
                 code.jump(done)
-            code.call(I32, "PyList_SetItem", result.get(), i, item)
+            code.call(I32, "PyList_SetItem", result.get(), i, made)
         return result.get()
 
-    def _list(self, item: layouts.Layout, type_: Type, rows: Val) -> Val:
-        assert isinstance(type_, Rows) and self._lists is not None
-        code, lists, is_inner = self.code, self._lists, self._is_in_list
-
-        def filled() -> Val:
-            self._is_in_list = True
-            make = functools.partial(self.plain, item)
-            made = self._filled(type_, rows, rows.load(I64, List.LENGTH), make)
-            self._is_in_list = is_inner
-            return made
-
-        # An inner list that only its row holds cannot be met again.
-        may_recur = rows.load(I64, Block.COUNT) > 1 if is_inner else code.const(True, BIT)
+    def _once(self, block: Val, role: int, make: Maker) -> Val:
+        """The same object each time that the block is met."""
+        code, lists = self.code, self._lists
+        assert lists is not None
+        # What only its row holds cannot be met again.
+        may_recur = block.load(I64, Block.COUNT) > 1 if self._is_in_row else code.const(True, BIT)
         key, result = (code.variable(code.const(0, PTR)) for _ in range(2))
         with code.when(may_recur):
-            key.set(code.call(PTR, "PyLong_FromVoidPtr", rows + 1))  # `_rows` has the address
+            key.set(code.call(PTR, "PyLong_FromVoidPtr", block + role))
             with code.when(key.get() != 0):
                 result.set(self.shared(code.call(PTR, "PyDict_GetItem", lists, key.get())))
         with code.when((result.get() == 0) & (~may_recur | (key.get() != 0))):
-            result.set(filled())
-            with code.when((result.get() != 0) & (key.get() != 0)):
-                self._enter(lists, key.get(), result.get(), result)
+            result.set(made := make())
+            with code.when((made != 0) & (key.get() != 0)):
+                with code.when(code.call(I32, "PyDict_SetItem", lists, key.get(), made) != 0):
+                    code.do("Py_DecRef", made)
+                    result.set(0)
         code.do("Py_DecRef", key.get())
         return result.get()
 
@@ -236,8 +280,8 @@ class Boxer:
         code, length = self.code, rows.load(I64, List.LENGTH)
         is_numbers = bool(type_.fields) and all(isinstance(x, Scalar) for x in type_.fields)
         is_packed = code.const(is_numbers, BIT) & (length >= MIN_PACKED)
-        row = functools.partial(self.plain, layouts.Tuple([layouts.LEAF] * len(type_.fields)))
-        result = code.variable(self._filled(type_, rows, code.select(is_packed, 0, length), row))
+        row = layouts.Tuple([layouts.LEAF] * len(type_.fields))
+        result = code.variable(self._list(row, type_, rows, code.select(is_packed, 0, length)))
         if is_numbers:
             with code.when(is_packed):
                 code.do("Py_DecRef", result.get())

@@ -90,9 +90,10 @@ def _without_effects() -> Iterator[None]:
 
 
 def arrays_in(value: Any) -> list[Any]:
-    if isinstance(value, tuple | list):
-        return [array for item in value for array in arrays_in(item)]
-    return [value] if isinstance(value, np.ndarray) else []
+    if isinstance(value, np.ndarray):
+        return [value]
+    is_nested = isinstance(value, (tuple, list))
+    return [array for item in value for array in arrays_in(item)] if is_nested else []
 
 
 def first_result(

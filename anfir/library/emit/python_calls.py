@@ -45,12 +45,14 @@ def _type_like(model: Any) -> Type:
 
 
 def _step(found: Any, axis: int) -> int:
-    is_as_promised = isinstance(found, np.ndarray) and axis < found.ndim
-    return steps_like(found)[axis] if is_as_promised else 0
+    if not isinstance(found, np.ndarray) or axis >= found.ndim:  # not what was promised
+        return 0
+    return found.strides[axis] // found.itemsize if found.flags.forc else steps_like(found)[axis]
 
 
-def _itself(found: Any) -> Any:
-    return found
+def _transposed(found: Any, order: tuple[int, ...]) -> Any:
+    is_as_promised = isinstance(found, np.ndarray) and found.ndim == len(order)
+    return found.transpose(order) if is_as_promised else found
 
 
 def _has_foreign(value: Value) -> bool:
@@ -87,11 +89,13 @@ def python_call(
     if keeps_order and isinstance(like, np.ndarray) and like.ndim:
         call = functools.partial(python_call, only_looks=only_looks, is_catchable=is_catchable)
         found = call(function, args, kwargs, like=object(), acts=acts)
-        elements = arrays.contents(call(_itself, [found], like=like, acts=False))
-        steps = [python_call(_step, [found, k], like=0, is_pure=True) for k in range(like.ndim)]
+        order = order_of(like)  # in the likely order, one plain copy is enough
+        elements = arrays.contents(call(_transposed, [found, order], like=like, acts=False))
+        steps = [python_call(_step, [found, k], like=0, is_pure=True) for k in order]
         ref = ops.new_strided(elements, *map(number_node, steps))
+        ref = ops.transpose(ref, ops.inverse_order(order))
         certainty = Certainty.LIKELY if like.ndim > 1 else Certainty.MAY_REPEAT
-        return Array(ref, order_of(like), certainty=certainty)
+        return Array(ref, order, certainty=certainty)
     callee, given, kwargs = lift(function), list(map(lift, args)), kwargs or {}
     is_outward = (
         any(map(_has_foreign, [callee, *given, *kwargs.values()])) if acts is None else acts

@@ -25,6 +25,14 @@ def derivative_order() -> int:
 rule(derivative_order)(lambda: Known(current.stage.derivative_order))
 
 
+def serves_derivative() -> bool:
+    """Whether a derivative may be taken through the calling code. It is known at compile time."""
+    return False
+
+
+rule(serves_derivative)(lambda: Known(current.stage.serves_derivative))
+
+
 def of_terms(formula: Callable[..., Term]) -> Callable[..., Any]:
     """An element-wise formula that derivative rules use, as a function that definitions call."""
 

@@ -7,7 +7,7 @@ import numpy as np
 from anfir import ops
 from anfir.library.abstract.control import branch
 from anfir.library.abstract.registry import rule
-from anfir.library.abstract.staging import call
+from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import Record, Value
 from anfir.library.emit import arrays
 from anfir.library.numpy.linear_algebra import Call, factors
@@ -18,7 +18,8 @@ _IS_ALWAYS_COMPLEX = np.iscomplexobj(np.linalg.eigvals(np.eye(1)))  # it depends
 def _eigenproblem(function: Any, a: Value) -> Value:
     made = Call(function, a)
     matrix = made.square()
-    parts = factors(matrix, function.__name__)[:4]
+    is_plain = function is np.linalg.eig and not current.stage.serves_derivative
+    parts = factors(matrix, "eig_without_aids" if is_plain else function.__name__)[:4]
     re, im = parts[::2], parts[1::2]
 
     def as_complex() -> Value:

@@ -73,7 +73,8 @@ def is_data(value: Value) -> bool:
 
 def _call_alone(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The result is copied into native memory, so it must not be a view of an argument."""
-    result, given = function(*args, **kwargs), arrays_in([args, [*kwargs.values()]])
+    result = function(*args, **kwargs)
+    given = arrays_in((*args, *kwargs.values()))
     if any(np.may_share_memory(a, b) for a in arrays_in(result) for b in given):
         raise CompileError(f"`{function.__name__}` gave a view here, which is not supported")
     return result

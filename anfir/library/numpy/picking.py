@@ -81,6 +81,8 @@ def _taken(array: Any, indices: Any, axis: int, mode: str) -> Any:
     if axis > 0:
         is_void = n == 0 and 0 in array.shape[:axis] and indices.size > 0
         refuse_if(is_void, "taking from an empty axis of no rows is not supported")
+    if array.ndim == 2 and axis == 1 and indices.ndim == 1:  # this key gives C order at once
+        return array[np.arange(len(array))[:, None], indices].copy()
     found = array[along(axis, indices)]
     return found.copy() if isinstance(found, np.ndarray) else found
 

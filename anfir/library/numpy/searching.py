@@ -10,7 +10,7 @@ import numpy as np
 from anfir.errors import Unsupported
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import METHODS, definition, rule
-from anfir.library.abstract.staging import call, known
+from anfir.library.abstract.staging import call, current, known
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
@@ -22,8 +22,17 @@ from anfir.library.abstract.values import (
     tuple_of,
 )
 from anfir.library.emit import arrays
+from anfir.library.emit.python_calls import python_call
+from anfir.library.emit.slopes import serves_derivative
 from anfir.library.numpy.axes import along
-from anfir.library.numpy.intrinsics import finished, from_numpy, integers_from, model_of, one_axis
+from anfir.library.numpy.intrinsics import (
+    finished,
+    from_numpy,
+    integers_from,
+    intrinsic,
+    model_of,
+    one_axis,
+)
 
 
 def _one_for_each(value: Value) -> Any:
@@ -37,7 +46,8 @@ def _one_for_each(value: Value) -> Any:
 )
 def _searchsorted(a: Value, v: Value, side: Value = Known("left"), sorter: Value = NONE) -> Value:
     v = arrays.numeric(v)
-    return from_numpy(np.searchsorted, _one_for_each(v), arrays.as_array(a), v, side, sorter)
+    search = np.ndarray.searchsorted  # the function only wraps it, at twice the cost
+    return from_numpy(search, _one_for_each(v), arrays.as_array(a), v, side, sorter)
 
 
 @rule(np.digitize, samples=["f(matrix, rising, right=True)", "f(vector, rising[::-1])"])
@@ -90,9 +100,15 @@ def _argpartition(a: Value, kth: Value, axis: Value = Known(-1)) -> Value:
 
 def _partition_sources(a: Any, kth: Any, axis: int) -> Any:
     """Flat positions. `argpartition` may arrange the two sides otherwise than `partition` does."""
-    ranks = np.partition(a, kth, axis).argsort(axis).argsort(axis)
     ordered = np.take_along_axis(np.arange(a.size).reshape(a.shape), a.argsort(axis), axis)
-    return np.take_along_axis(ordered, ranks, axis)
+    sources = np.empty(a.shape, np.intp)
+    np.put_along_axis(sources, np.partition(a, kth, axis).argsort(axis), ordered, axis)
+    return sources
+
+
+@intrinsic
+def _partitioned(a: Array, kth: Value, axis: Value) -> Value:
+    return from_numpy(np.partition, example(a), a, kth, axis)
 
 
 @definition(np.partition)
@@ -101,6 +117,8 @@ def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     model = model_of(np.partition, a, 0, axis=axis)
     if axis is None:
         a, axis = a.flatten(), 0
+    if not serves_derivative():
+        return finished(_partitioned(a, kth, axis), model)
     return finished(a.flatten()[integers_from(_partition_sources, a.ndim, a, kth, axis)], model)
 
 
@@ -133,6 +151,17 @@ def _distinct(a: Any, axis: Any, equal_nan: bool) -> Any:
     )
 
 
+def _unique_by_numpy(array: Array, flags: list[Any], equal_nan: Value) -> Value:
+    model, given = ask(np.unique, example(array), *flags), [array, *map(Known, flags)]
+    if not any(flags):
+        return from_numpy(np.unique, model, *given, equal_nan=equal_nan)
+    whole = python_call(np.unique, given, {"equal_nan": equal_nan}, like=object())
+    return tuple_of(
+        python_call(operator.getitem, [whole, k], like=part, acts=False)
+        for k, part in enumerate(model)
+    )
+
+
 @rule(np.unique, samples=["f(indices, True, True, True)", "f(matrix, axis=0)"])
 def _unique(
     ar: Value,
@@ -145,12 +174,13 @@ def _unique(
 ) -> Value:
     array, chosen = arrays.as_array(ar), known(axis, "an axis")
     inverse = ask(_unique_part, example(array), chosen, True, 2)
-    if array.dtype.kind in "fc" or chosen is not None:
-        parts = [call(_distinct, array, Known(chosen), equal_nan)]
-    else:
-        parts = [from_numpy(np.unique, np.zeros(1, array.dtype), array)]
-    for part, flag in enumerate((return_index, return_inverse, return_counts), 1):
-        if known(flag, "what `unique` returns"):
+    wanted = return_index, return_inverse, return_counts
+    flags = [known(x, "what `unique` returns") for x in wanted]
+    if chosen is None and not (array.dtype.kind in "fc" and current.stage.serves_derivative):
+        return _unique_by_numpy(array, flags, equal_nan)
+    parts = [call(_distinct, array, Known(chosen), equal_nan)]
+    for part, flag in enumerate(flags, 1):
+        if flag:
             ndim = inverse.ndim if part == 2 else 1
             parts.append(call(integers_from, _unique_part, ndim, array, axis, equal_nan, part))
     return tuple_of(parts) if len(parts) > 1 else parts[0]

@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from anfir.ir.types import has_few_elements
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition
-from anfir.library.emit.slopes import differentiated_as
-from anfir.library.numpy.intrinsics import complex_from, refuse
+from anfir.library.abstract.values import Known, Value, python_number
+from anfir.library.emit import arrays
+from anfir.library.emit.slopes import differentiated_as, serves_derivative
+from anfir.library.numpy.intrinsics import complex_from, intrinsic, refuse
+from anfir.ops.interpolation import interpolated, is_ordered
 
 _SHORT_KERNEL = 64  # terms that may be added in turn
+_SHORT_TABLE = 1024  # knots whose order takes less time to check than a call of NumPy
 
 
 @definition()
@@ -55,6 +60,21 @@ def _interp(
     )
 
 
+@intrinsic
+def _has_few_knots(xp: Value) -> Value:
+    return Known(has_few_elements(arrays.as_array(xp).type))
+
+
+@intrinsic
+def _is_ordered(xp: Value, most: Value) -> Value:
+    return python_number(is_ordered(arrays.as_array(xp).node, arrays.contents(most)))
+
+
+@intrinsic
+def _by_numpy(*operands: Value) -> Value:
+    return arrays.allocate(interpolated(*map(arrays.contents, operands)))
+
+
 @definition()
 def _interp_reals(x: Any, xp: Any, fp: Any, left: Any, right: Any, period: Any) -> Any:
     x, xp, fp = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp, np.float64)
@@ -71,8 +91,13 @@ def _interp_reals(x: Any, xp: Any, fp: Any, left: Any, right: Any, period: Any) 
     refuse_if(len(xp) == 0 and x.size == 0, "`interp` of nothing is not supported")
     if len(xp) == 0:
         raise ValueError("array of sample points is empty")
-    refuse_if(not np.all(xp[1:] >= xp[:-1]), "`interp` needs `xp` in increasing order")
     found = x.flatten()
+    if serves_derivative() or _has_few_knots(xp):
+        refuse_if(not np.all(xp[1:] >= xp[:-1]), "`interp` needs `xp` in increasing order")
+    elif not _is_ordered(xp, _SHORT_TABLE + 16 * x.size):  # a search reads only a few knots
+        ends = float(fp[0] if left is None else left), float(fp[-1] if right is None else right)
+        found = _by_numpy(found, xp, fp, *ends)
+        return found.reshape(x.shape) if x.ndim else found[0]
     for k in range(len(found)):
         point = found[k]
         if point < xp[0]:
@@ -93,7 +118,7 @@ def _convolved(a: Any, v: Any, mode: Any, leans_right: bool) -> Any:
     if len(a) == 0 or len(v) == 0:
         raise ValueError("the operands cannot be empty")
     dtype = np.result_type(a.dtype, v.dtype)
-    signal, kernel = a.astype(dtype), v.astype(dtype)
+    signal, kernel = np.asarray(a, dtype), np.asarray(v, dtype)
     if len(signal) < len(kernel):
         signal, kernel = kernel, signal
     n, m = len(signal), len(kernel)
@@ -107,7 +132,7 @@ def _convolved(a: Any, v: Any, mode: Any, leans_right: bool) -> Any:
         raise ValueError("mode must be one of 'valid', 'same', or 'full'")
     out = np.zeros(length, dtype)
     if m > _SHORT_KERNEL and dtype.kind in "fc":
-        backwards = kernel[::-1].copy()
+        backwards = np.ascontiguousarray(kernel[::-1])
         for j in range(start, start + length):
             low, high = max(0, j - m + 1), min(n, j + 1)
             out[j - start] = np.sum(
@@ -129,7 +154,8 @@ def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
 @definition(np.correlate, samples=["f(vector, line, 'full')", "f(line, vector)"])
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     a, v = np.asarray(a), np.asarray(v)
-    return _convolved(a, v[::-1].conj() if v.ndim else v, mode, a.size < v.size)
+    v = v.conj() if v.dtype.kind == "c" else v
+    return _convolved(a, v[::-1] if v.ndim else v, mode, a.size < v.size)
 
 
 @definition()

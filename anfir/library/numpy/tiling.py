@@ -19,6 +19,7 @@ from anfir.library.abstract.values import (
     Value,
     is_record,
     python_number,
+    python_type,
     tuple_of,
 )
 from anfir.library.emit import arrays, orders
@@ -157,9 +158,22 @@ def _without(array: Any, positions: Any, axis: int, is_several: bool) -> Any:
     return out
 
 
+@definition()
+def _without_one(array: Any, index: int, axis: int) -> Any:
+    n = array.shape[axis]
+    if not -n <= index < n:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {n}")
+    gap, out = index + n if index < 0 else index, _resized(array, axis, -1)
+    out[along(axis, slice(None, gap))] = array[along(axis, slice(None, gap))]
+    out[along(axis, slice(gap, None))] = array[along(axis, slice(gap + 1, None))]
+    return out
+
+
 @rule(np.delete, samples=["f(matrix, [0, -1], 1)", "f(vector, 1)"])
 def _delete(arr: Value, obj: Value, axis: Value = NONE) -> Value:
     array, k = _array_and_axis(arr, axis)
+    if python_type(obj) in (int, np.int64):
+        return call(_without_one, array, call(int, obj), k)
     is_several = is_sequence(obj) or is_record(obj, range) or isinstance(obj, Array)
     if is_several:
         positions = arrays.as_array(obj)

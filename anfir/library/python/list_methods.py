@@ -8,12 +8,15 @@ import numpy as np
 from anfir import ops
 from anfir.errors import Unsupported
 from anfir.library.abstract.registry import METHODS, definition, rule
-from anfir.library.abstract.staging import refuse_unless
-from anfir.library.abstract.values import NONE, Value
-from anfir.library.emit.lists import drop_last
+from anfir.library.abstract.staging import current, refuse_unless
+from anfir.library.abstract.values import FALSE, NONE, TRUE, Growing, Known, Number, Value
+from anfir.library.emit.lists import drop_last, growing
+from anfir.library.emit.numbers import index_node
 from anfir.library.python.classes import nominal_type
 from anfir.library.python.comparisons import may_hold_nan
 from anfir.library.python.iterables import is_iterator
+
+_MOST_MERGED = 256  # NumPy sorts more numbers than this
 
 
 @definition(list.extend)
@@ -22,13 +25,27 @@ def _extend(items: list[Any], more: Iterable[Any], /) -> None:
         items.append(item)
 
 
+def _moved(items: list[Any], source: int, target: int) -> bool:
+    """Moves an item to another position in one step, if that can be done here."""
+    return False
+
+
+@rule(_moved)
+def _move(items: Value, source: Value, target: Value) -> Value:
+    if not isinstance(items, Growing) or current.stage.serves_derivative:
+        return FALSE
+    ops.rows_move(growing(items).node, index_node(source), index_node(target))
+    return TRUE
+
+
 @definition(list.pop)
 def pop(items: list[Any], position: int = -1, /) -> Any:
     if not -len(items) <= position < len(items):
         raise IndexError("pop index out of range")
     item = items[position]
-    for k in range(position % len(items) + 1, len(items)):
-        items[k - 1] = items[k]
+    if position != -1 and not _moved(items, position % len(items), len(items) - 1):
+        for k in range(position % len(items) + 1, len(items)):
+            items[k - 1] = items[k]
     drop_last(items)
     return item
 
@@ -37,9 +54,10 @@ def pop(items: list[Any], position: int = -1, /) -> Any:
 def _insert(items: list[Any], position: int, item: Any, /) -> None:
     position = max(position + len(items), 0) if position < 0 else min(position, len(items))
     items.append(item)
-    for k in range(len(items) - 1, position, -1):
-        items[k] = items[k - 1]
-    items[position] = item
+    if not _moved(items, len(items) - 1, position):
+        for k in range(len(items) - 1, position, -1):
+            items[k] = items[k - 1]
+        items[position] = item
 
 
 @definition(list.clear)
@@ -147,13 +165,42 @@ def _sorted_positions(keys: list[Any], reverse: bool) -> Any:
     return order
 
 
+def _are_reals(keys: list[Any]) -> bool:
+    """Whether all are real numbers of one type, as far as compile time can tell."""
+    return False
+
+
+@rule(_are_reals)
+def _have_one_real_type(keys: Value) -> Value:
+    kind = current.stage.facts.item_kind(keys.site) if isinstance(keys, Growing) else None
+    return Known(isinstance(kind, Number) and kind.dtype.kind != "c")
+
+
+@definition()
+def _positions_by_numpy(keys: list[Any], reverse: bool) -> Any:
+    numbers = np.array(keys[::-1] if reverse else keys)
+    if reverse:  # equal keys keep their order here too
+        return len(keys) - 1 - _stable_order(numbers)[::-1]
+    return _stable_order(numbers)
+
+
+@definition()
+def _stable_order(numbers: Any) -> Any:
+    """Without ties any sort is stable, and the default is the fastest."""
+    order = np.argsort(numbers)
+    ordered = numbers[order]
+    return np.argsort(numbers, kind="stable") if np.any(ordered[1:] == ordered[:-1]) else order
+
+
 @definition(sorted)
 def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     items = list(iterable)
     keys = items if key is None else [key(item) for item in items]
     for score in keys:
         require_ordered(score)
-    return [items[position] for position in _sorted_positions(keys, reverse)]
+    is_long = _are_reals(keys) and len(keys) > _MOST_MERGED
+    order = _positions_by_numpy(keys, reverse) if is_long else _sorted_positions(keys, reverse)
+    return [items[position] for position in order]
 
 
 def require_ordered(key: object) -> None:

@@ -9,10 +9,11 @@ import numpy as np
 
 from anfir import ops
 from anfir.calling.transforms import stop_gradient
+from anfir.ir.types import has_few_elements
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import STAND_INS, definition, rule
 from anfir.library.abstract.staging import call, known
-from anfir.library.abstract.values import Value
+from anfir.library.abstract.values import Array, Value
 from anfir.library.emit.slopes import (
     derivative_order,
     differentiated_as,
@@ -21,9 +22,15 @@ from anfir.library.emit.slopes import (
     power_of_zero,
     with_logarithm,
 )
-from anfir.library.numpy.intrinsics import laid_out_as, model_of, operand
+from anfir.library.numpy.intrinsics import intrinsic, laid_out_as, model_of, operand
 from anfir.library.scipy import gamma_terms
-from anfir.library.scipy.ufuncs import MODULE, special_primitive, stand_in_for_ufunc
+from anfir.library.scipy.ufuncs import (
+    MODULE,
+    scipy_special,
+    special_primitive,
+    stand_in_for_ufunc,
+    with_slopes,
+)
 from anfir.ops.transcendental import BERNOULLI, SERIES_START, digamma
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -42,6 +49,11 @@ def _also_in_python(prim: ops.Elementwise) -> Callable[..., Any]:
 erf, erfc = of_terms(ops.erf), _also_in_python(ops.erfc)
 gamma = of_terms(
     special_primitive("gamma", lambda out, x: out * digamma(x), native=ops.gamma.scalar)
+)
+_gamma_by_scipy = of_terms(
+    with_slopes(
+        "special_gamma_of_many", lambda x: scipy_special().gamma(x), lambda out, x: out * digamma(x)
+    )
 )
 gammaln = of_terms(gamma_terms.gammaln)
 xlogy, xlog1py = of_terms(gamma_terms.xlogy), of_terms(gamma_terms.xlog1py)
@@ -132,9 +144,16 @@ def logit(p: Any) -> Any:
     return np.where(np.abs(centred) < 0.5, 2 * np.arctanh(centred), np.log(p / (1 - p)))
 
 
+@intrinsic
+def _gamma_of_any(x: Array) -> Value:
+    """SciPy's is several times faster than C's, once the call is paid for."""
+    return call(gamma if not x.ndim or has_few_elements(x.type) else _gamma_by_scipy, x)
+
+
 stand_in_for_ufunc("beta", beta, ["f(vector, -other)"])
 stand_in_for_ufunc("betaln", betaln, ["f(30 * vector, other)"])
-for _name in ("gammaln", "gamma", "psi", "ndtr"):
+stand_in_for_ufunc("gamma", _gamma_of_any)
+for _name in ("gammaln", "psi", "ndtr"):
     stand_in_for_ufunc(_name, globals()[_name])
 for _name in ("erf", "erfc", "expit", "log_expit", "logit", "xlogy", "xlog1py"):
     stand_in_for_ufunc(_name, globals()[_name], widens=False)

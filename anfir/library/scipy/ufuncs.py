@@ -11,12 +11,14 @@ import numpy as np
 from anfir import ops
 from anfir.calling.transforms import stop_gradient
 from anfir.errors import Unsupported
+from anfir.ir.types import has_few_elements
 from anfir.library.abstract.examples import ask, example
 from anfir.library.abstract.registry import STAND_INS, definition, rule
 from anfir.library.abstract.staging import call, current
 from anfir.library.abstract.values import Array, Value, tuple_of
 from anfir.library.emit import arrays, orders
 from anfir.library.emit.slopes import differentiated_as, of_terms
+from anfir.library.numpy.long_tail import call_pure
 from anfir.ops.base import NoDerivative, Term
 from anfir.ops.elementwise import Element
 
@@ -26,6 +28,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Slope = Callable[..., Term] | None  # `(out, *operands) -> slope`, or None for no derivative
 
 
+@functools.cache
 def scipy_special() -> Any:
     return importlib.import_module(MODULE)
 
@@ -101,6 +104,9 @@ def stand_in_for_ufunc(
             raise Unsupported(f"`{name}` of complex values is not supported")
         if has_degree and np.result_type(example(values[0])).kind not in "iu":
             raise Unsupported(f"`{name}` is supported for a degree that is an int")
+        is_long = any(isinstance(x, Array) and not has_few_elements(x.type) for x in values)
+        if is_long and not callable(function) and not current.stage.serves_derivative:
+            return call_pure(ufunc, values, {})  # a primitive for each result would repeat the work
         given = [call(np.asarray, value, dtype) for value in values]
         if widens or is_complex:
             given = [call(np.asarray, x, np.promote_types(dtype, np.float64)) for x in given]

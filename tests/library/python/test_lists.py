@@ -1,7 +1,11 @@
 """Growing, sorting and walking lists, against CPython."""
 
+import numpy as np
 from behaviour import behaves_alike, vector
+from checks import same_as_cpython
 from exact import agrees
+
+import anfir
 
 
 def test_append_during_iteration(backend):
@@ -83,3 +87,25 @@ def test_extend_appends_each_item_as_it_comes(jit):
         return out
 
     assert jit(f)(5) == [0, 1, 2]
+
+
+def test_items_move_in_both_directions(backend):
+    def shuffled(n):
+        items = [(k, np.full(2, k)) for k in range(n)]
+        for k in range(-n, n):
+            items.insert(2 * k, items.pop(k))
+        return items
+
+    same_as_cpython(shuffled, 7, backend=backend)
+
+
+def test_long_sorts_of_numbers_are_stable(backend):
+    def sorts(keys, reverse):
+        positions = sorted(range(len(keys)), key=lambda k: keys[k], reverse=reverse)
+        return positions, sorted(keys, reverse=reverse)
+
+    compiled = anfir.compile(sorts, backend=backend)
+    distinct = np.random.default_rng(0).normal(size=300)
+    for keys in (distinct.tolist(), distinct.round().tolist()):
+        for reverse in (False, True):
+            assert repr(compiled(keys, reverse)) == repr(sorts(keys, reverse))

@@ -14,6 +14,7 @@ from anfir.ops import (
 )
 from anfir.ops.dropped import dropped
 from anfir.ops.filters import convolve, deconvolve
+from anfir.ops.interpolation import interpolated
 from anfir.ops.matrix_logarithm import logm_derivative
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.ops.resampling import spline_at, spline_filter, spline_spread
@@ -38,5 +39,5 @@ through_numpy(stacks.main_diagonal, stacks.as_every_row, stacks.weigh_triangles)
 through_numpy(stacks.completion, stacks.leading_columns, ops.matmul, ops.matmul_add, matmul_stacks)
 # The derivatives of SciPy's filters.
 through_numpy(convolve, deconvolve, spline_at, spline_spread, spline_filter)
-# Only NumPy knows how it will order ties.
-through_numpy(ops.sort, ops.argsort, ops.permute, ops.argmax, ops.argmin)
+# Only NumPy knows how it will order ties, and search a table that is out of order.
+through_numpy(interpolated, ops.sort, ops.argsort, ops.permute, ops.argmax, ops.argmin)

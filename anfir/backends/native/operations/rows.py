@@ -1,5 +1,6 @@
 """Growing lists and tapes."""
 
+import functools
 from collections.abc import Sequence
 
 from anfir import ops
@@ -179,6 +180,18 @@ def _rows_pop(f: Function, node: CNode, rows: Node) -> None:
     block.store(last, List.LENGTH)
     for field in (k for k, type_ in enumerate(fields) if is_counted(type_)):
         f.code.do("anfir_release", _field_address(block, fields, last, field).load(PTR))
+
+
+@native(ops.rows_move)
+def _rows_move(f: Function, node: CNode, rows: Node, source: Node, target: Node) -> None:
+    code, fields, (old, new) = f.code, f.unit.storage.fields(rows), f.scalars([source, target])
+    address = functools.partial(_field_address, f.scalar(rows), fields)
+    words, is_later = arrays.word_count(fields), new > old
+    first = code.select(is_later, old + 1, new)
+    count, shift = code.maximum(new - old, old - new), code.select(is_later, -1, 1)
+    code.call(PTR, "memcpy", saved := code.words(words), address(old), WORD * words)
+    code.call(PTR, "memmove", address(first + shift), address(first), count * (WORD * words))
+    code.call(PTR, "memcpy", address(new), saved, WORD * words)
 
 
 @native(ops.overlaps, when=lambda node: isinstance(node.operands[0].type, Rows))

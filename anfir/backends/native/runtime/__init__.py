@@ -19,6 +19,7 @@ from anfir.backends.native.runtime import (
     strides,
     threads,
     trips,
+    truths,
 )
 from anfir.cache import disk
 from anfir.cache.programs import compiler_stamp
@@ -111,6 +112,7 @@ _overlap = functools.cache(lambda: _built("overlap", strides.define_overlap))
 _PARTS: dict[str, Callable[[], _Addresses]] = {
     **dict.fromkeys(["anfir_launch", "anfir_run_chunks", "anfir_may_go_on"], _pool),
     "anfir_run_trips": functools.cache(lambda: _built("trips", trips.define)),
+    truths.NAME: functools.cache(lambda: _built("truths", truths.define)),
     "anfir_copy": functools.cache(lambda: _built("copy", strides.define_copy)),
     **{name: functools.partial(_nan_search, size) for size, name in nans.NAMES.items()},
     **dict.fromkeys(["anfir_is_dense", "anfir_restride"], _strides),

@@ -8,6 +8,7 @@ from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition
 from anfir.library.abstract.values import Value
 from anfir.library.emit import arrays
+from anfir.library.emit.slopes import serves_derivative
 from anfir.library.numpy.intrinsics import intrinsic
 from anfir.library.numpy.linear_algebra import by_method, by_routine
 from anfir.library.scipy.linalg.arguments import (
@@ -72,6 +73,12 @@ def solve_triangular(
     return ordered_as("solve_triangular", x)
 
 
+@definition()
+def _cholesky_operand(factor: Any, lower: bool) -> Any:
+    """LAPACK reads one triangle of its transpose. Only the derivative reads the other."""
+    return mirrored(factor, lower) if serves_derivative() else factor.T
+
+
 @stands_in("f((definite, True), vector)", "f((definite, False), matrix)")
 def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
     given, lower = c_and_lower
@@ -81,9 +88,9 @@ def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
         left = factor if lower else dagger(factor)
         x = by_method("scipy_upper", dagger(left), by_method("scipy_lower", left, sides))
     elif lower:
-        x = by_method("scipy_cho_lower", mirrored(factor, True), sides)
+        x = by_method("scipy_cho_lower", _cholesky_operand(factor, True), sides)
     else:
-        x = by_method("scipy_cho_upper", mirrored(factor, False), sides)
+        x = by_method("scipy_cho_upper", _cholesky_operand(factor, False), sides)
     return ordered_as("cho_solve", x)
 
 
