@@ -127,7 +127,9 @@ class _Fft(Primitive):
             numbers = [*map(int, more)]
             result = _transposed(plan, x, numbers[: len(axes)], numbers[len(axes) :], workers)
         elif name[-1] == "n":
-            result = plan.run(name, x, [*map(int, more[: len(axes)])], axes, workers)
+            lengths = [*map(int, more[: len(axes)])]
+            is_whole = name != "irfftn" and lengths == [x.shape[axis] for axis in axes]
+            result = plan.run(name, x, None if is_whole else lengths, axes, workers)
         else:
             result = plan.run(name, x, int(more[0]), axes[0], workers)
         if result.dtype != dtype and np.dtype(dtype).kind != "c":

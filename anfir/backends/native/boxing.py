@@ -23,6 +23,7 @@ from anfir.ops import layouts
 from anfir.ops.boxing import assemble, failed_attempt
 from anfir.ops.effects import conformed
 
+_MAKE_TEXT = format, str.format, str, repr
 _MOST_COPIED = 4096  # bytes; for so few, a copy costs less than holding NumPy's array
 
 
@@ -38,7 +39,7 @@ def _may_warn(layout: layouts.Layout) -> bool:
         case layouts.Invoke(_, layouts.Tuple([layouts.Constant(function), args, kwargs])):
             items = [*getattr(args, "items", [args]), *getattr(kwargs, "items", [kwargs])]
             is_on_numbers = all(x is layouts.PYTHON_NUMBER or _is_text(x) for x in items)
-            return not (is_on_numbers and any(function is x for x in (format, str, repr)))
+            return not (is_on_numbers and any(function is x for x in _MAKE_TEXT))
     return site_in(layout) is None
 
 

@@ -3,6 +3,7 @@
 from anfir import ops
 from anfir.backends.llvm.jit import compile_object
 from anfir.backends.loops import with_staged_loops
+from anfir.backends.native import early_exits  # noqa: F401 (it enters a lowering in the table)
 from anfir.backends.native.control import translate
 from anfir.backends.native.function import Placement
 from anfir.backends.native.machine import machine

@@ -1,6 +1,7 @@
 """Calling Python from compiled code, for objects that have no native form."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -44,15 +45,12 @@ def _type_like(model: Any) -> Type:
     return type_of_constant(model) if type(model) in _PYTHON_NUMBERS else OBJECT
 
 
-def _step(found: Any, axis: int) -> int:
-    if not isinstance(found, np.ndarray) or axis >= found.ndim:  # not what was promised
-        return 0
-    return found.strides[axis] // found.itemsize if found.flags.forc else steps_like(found)[axis]
-
-
-def _transposed(found: Any, order: tuple[int, ...]) -> Any:
-    is_as_promised = isinstance(found, np.ndarray) and found.ndim == len(order)
-    return found.transpose(order) if is_as_promised else found
+def _unpacked(found: Any, order: tuple[int, ...]) -> list[Any]:
+    """The steps of an array, and then its elements, with the axes in this order."""
+    if type(found) is not np.ndarray or found.ndim != len(order):  # not what was promised
+        return [*(0 for _ in order), found]
+    steps = steps_like(found)
+    return [*(steps[axis] for axis in order), found.transpose(order)]
 
 
 def _has_foreign(value: Value) -> bool:
@@ -89,9 +87,14 @@ def python_call(
     if keeps_order and isinstance(like, np.ndarray) and like.ndim:
         call = functools.partial(python_call, only_looks=only_looks, is_catchable=is_catchable)
         found = call(function, args, kwargs, like=object(), acts=acts)
-        order = order_of(like)  # in the likely order, one plain copy is enough
-        elements = arrays.contents(call(_transposed, [found, order], like=like, acts=False))
-        steps = [python_call(_step, [found, k], like=0, is_pure=True) for k in order]
+        order = order_of(like)  # in the likely order, no element need move
+        parts = call(_unpacked, [found, order], like=object(), acts=False)
+        steps = [
+            python_call(operator.getitem, [parts, k], like=0, is_pure=True)
+            for k in range(like.ndim)
+        ]
+        # Once the list has let go of the array, native code can take its memory.
+        elements = arrays.contents(call(list.pop, [parts], like=like, acts=False))
         ref = ops.new_strided(elements, *map(number_node, steps))
         ref = ops.transpose(ref, ops.inverse_order(order))
         certainty = Certainty.LIKELY if like.ndim > 1 else Certainty.MAY_REPEAT

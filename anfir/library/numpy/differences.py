@@ -67,7 +67,7 @@ def _extension(given: Any, dtype: Any) -> Any:
 
 @definition(np.ediff1d, samples=["f(matrix)", "f(vector, to_end=other, to_begin=number)"])
 def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
-    flat = np.asarray(ary).flatten()
+    flat = np.ravel(ary)
     steps = flat[1:] - flat[:-1]
     if to_begin is None and to_end is None:
         return steps

@@ -264,12 +264,25 @@ def _sources(length: int, repeats: Any) -> Any:
     total = 0
     for count in counts:
         total += int(count)
-    sources, start = np.empty(total, np.int64), 0
-    for k, count in enumerate(counts):
-        for offset in range(count):
-            sources[start + offset] = k
-        start += int(count)
-    return sources
+    # Counting the runs that have ended needs no inner loop, whose trips would be few.
+    endings, end = np.zeros(total + 1, np.int64), 0
+    for count in counts:
+        end += int(count)
+        endings[end] += 1
+    return np.cumsum(endings[:total])
+
+
+def _repeated(array: Array, count: Node, axis: int) -> Value:
+    """Each item equally often: a new axis is broadcast, and merged with the one before it."""
+    node = arrays.contents(array)
+    *before, length = ops.shape(node)[: axis + 1]
+    after = ops.shape(node)[axis + 1 :]
+    is_valid = ops.bitwise_or(ops.greater_equal(count, 0), ops.equal(length, 0))
+    require(is_valid, ValueError, "repeats may not contain negative values.")
+    spread = [*before, length, count := ops.maximum(count, 0), *after]
+    arrays.require_addressable(spread, array.dtype)
+    copies = ops.copy(ops.broadcast_to(ops.expand_dims(node, axis + 1), *spread))
+    return arrays.allocate(ops.reshape(copies, *before, ops.multiply(length, count), *after))
 
 
 @rule(np.repeat, samples=["f(matrix, indices, 0)", "f(vector, 2)", "f(vector, 2.5)"])
@@ -285,6 +298,8 @@ def _repeat(a: Value, repeats: Value, axis: Value = NONE) -> Value:
     if axis == NONE or not array.ndim:
         array = arrays.allocate(arrays.flattened(arrays.contents(array)))
     (along,) = axes_of(axis, array.ndim)
+    if not counts.ndim:
+        return _repeated(array, ops.cast(arrays.contents(counts), np.dtype(np.int64)), along)
     sources = call(_sources, Number(ops.size(array.node, along), python=True), counts)
     key = (*[EVERYTHING] * along, sources)
     return arrays.allocate(arrays.contents(call(operator.getitem, array, key)))

@@ -11,7 +11,7 @@ from anfir.ir import Node
 from anfir.ir.types import FLOAT, INT, is_complex, part_dtype
 from anfir.library.abstract.examples import ask
 from anfir.library.abstract.registry import definition, rule
-from anfir.library.abstract.staging import Raises, call, known, require
+from anfir.library.abstract.staging import Raises, call, current, known, require
 from anfir.library.abstract.values import (
     FALSE,
     NONE,
@@ -271,11 +271,11 @@ def _pinv(a: Value, rcond: Value = NONE, *, rtol: Value | None = None) -> Value:
         rcond = rtol
     made = Call(np.linalg.pinv, a)
     node = made.matrix()
-    # Left unchecked, these are computed only for a gradient.
-    values = factor(node, decompose(node, "svdvals"), "svdvals", 0)
-    cutoff = _tolerance(Known(1e-15) if rcond == NONE else rcond)
-    is_full = ops.equal(_rank(values, cutoff), ops.shape(values)[-1])
-    are_full = ops.reduce_min(is_full, arrays.c_order(is_full.numeric.ndim))
+    cutoff, are_full = _tolerance(Known(1e-15) if rcond == NONE else rcond), ops.constant(False)
+    if current.stage.serves_derivative:
+        values = factor(node, decompose(node, "svdvals"), "svdvals", 0)
+        is_full = ops.equal(_rank(values, cutoff), ops.shape(values)[-1])
+        are_full = ops.reduce_min(is_full, arrays.c_order(is_full.numeric.ndim))
     inverse = pseudo_inverse(node, cutoff, are_full)
     _require_success(node, "svd", inverse)
     return made.result(inverse)

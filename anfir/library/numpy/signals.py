@@ -7,10 +7,10 @@ import numpy as np
 from anfir.ir.types import has_few_elements
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition
-from anfir.library.abstract.values import Known, Value, python_number
+from anfir.library.abstract.values import Array, Known, Value, python_number
 from anfir.library.emit import arrays
 from anfir.library.emit.slopes import differentiated_as, serves_derivative
-from anfir.library.numpy.intrinsics import complex_from, intrinsic, refuse
+from anfir.library.numpy.intrinsics import complex_from, from_numpy, intrinsic, refuse
 from anfir.ops.interpolation import interpolated, is_ordered
 
 _SHORT_KERNEL = 64  # terms that may be added in turn
@@ -145,9 +145,16 @@ def _convolved(a: Any, v: Any, mode: Any, leans_right: bool) -> Any:
     return out
 
 
+@intrinsic
+def _convolved_by_numpy(a: Array, v: Array, mode: Value) -> Value:
+    return from_numpy(np.convolve, np.zeros(1, np.result_type(a.dtype, v.dtype)), a, v, mode)
+
+
 @definition(np.convolve, samples=["f(line, vector, 'same')", "f(vector, waves[0])"])
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     a, v = np.asarray(a), np.asarray(v)
+    if (np.iscomplexobj(a) or np.iscomplexobj(v)) and not serves_derivative():
+        return _convolved_by_numpy(a, v, mode)
     return _convolved(a if a.ndim else a[None], v if v.ndim else v[None], mode, False)
 
 

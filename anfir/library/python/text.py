@@ -5,6 +5,7 @@ Lengths, items, slices, `+`, comparisons and `ord` have primitives, since loops 
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from anfir.library.abstract.staging import call, require
 from anfir.library.abstract.values import (
     NONE,
     Known,
+    Number,
     Opaque,
     Record,
     Value,
@@ -58,6 +60,7 @@ _COMPARISONS: dict[object, tuple[ops.Primitive, bool, bool]] = {
     operator.gt: (text_less, True, False),
     operator.le: (text_less, True, True),
 }
+_PLAIN_FORMAT = re.compile(r"[<>^]?[-+ ]?\d{0,3},?(\.\d\d?)?[bdeEfFgGoxX%]?")
 MAX_SPELLED_OUT = 256  # the characters of a longer constant are not constants themselves
 
 
@@ -127,10 +130,33 @@ def get_item(text: Value, key: Value) -> Value:
     return evaluate(operator.getitem, "", text, key)
 
 
+def _as_field(part: Value) -> tuple[str, list[Value]] | None:
+    """Its text in a template and its argument, for a constant or a number just formatted."""
+    if isinstance(part, Known):
+        return part.as_a(str).replace("{", "{{").replace("}", "}}"), []
+    node = object_node(part)
+    made = ops.PythonCall.of(node) if node.func_graph is ops.current_builder().graph else None
+    match made and PURE.is_on(made.node) and made.layout:
+        case layouts.Invoke(
+            _, layouts.Tuple([layouts.Constant(f), layouts.Tuple([_, layouts.Constant(how)]), _])
+        ) if f is format and made:
+            return f"{{:{how}}}", [python_number(made.leaves[0])]
+    return None
+
+
+def _formatted(fields: Sequence[tuple[str, list[Value]]]) -> Value:
+    """One call makes the whole string, and no part of it is made alone."""
+    template = "".join(text for text, _ in fields)
+    numbers = [number for _, given in fields for number in given]
+    return python_call(str.format, [template, *numbers], like="", is_pure=True)
+
+
 def concatenate(parts: Sequence[Value]) -> Value:
     if len(parts) == 1:
         return parts[0]
     if _are_native(*parts):
+        if None not in (fields := [*map(_as_field, parts)]):
+            return _formatted([field for field in fields if field])
         return Opaque(functools.reduce(text_concatenate, map(object_node, parts)), str)
     return evaluate(str.join, "", Known(""), Record(tuple, tuple(parts)))
 
@@ -162,7 +188,23 @@ for _function in (str, repr, ascii, chr, hex, bin, oct):
 def _format(value: Value, specification: Value = Known(""), /) -> Value:
     if isinstance(value, Opaque) and value.kind is str and specification == Known(""):
         return value
+    if _always_formats(value, specification):
+        return python_call(format, [value, specification], like="", is_pure=True)
     return evaluate(format, "", value, specification)
+
+
+def _always_formats(value: Value, specification: Value) -> bool:
+    """Whether it is a Python number whose text depends on nothing else, and cannot fail."""
+    how = specification.value if isinstance(specification, Known) else None
+    if not (isinstance(value, Number) and value.python and type(how) is str):
+        return False
+    if not _PLAIN_FORMAT.fullmatch(how):
+        return False
+    try:
+        format(example(value), how)
+    except ValueError:
+        return False
+    return True
 
 
 @rule(ord)

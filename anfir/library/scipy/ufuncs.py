@@ -103,6 +103,8 @@ def stand_in_for_ufunc(
         if is_complex and name not in OF_COMPLEX:
             raise Unsupported(f"`{name}` of complex values is not supported")
         if has_degree and np.result_type(example(values[0])).kind not in "iu":
+            if not current.stage.serves_derivative:
+                return call_pure(ufunc, values, {})
             raise Unsupported(f"`{name}` is supported for a degree that is an int")
         is_long = any(isinstance(x, Array) and not has_few_elements(x.type) for x in values)
         if is_long and not callable(function) and not current.stage.serves_derivative:

@@ -72,3 +72,10 @@ def test_scipy_on_long_arrays(backend):
     same_as_cpython(special, 3 * normal(10, 20), backend=backend)
     same_as_cpython(solved, normal(12, 12) + 5 * np.eye(12), normal(12), backend=backend)
     gradient_agrees(lambda x: scipy.special.gamma(x).sum(), normal(70) / 4 + 2, backend=backend)
+
+
+def test_repeat_with_counts_of_zero(backend):
+    def repeats(x, counts, n):
+        return np.repeat(x, counts), np.repeat(x, n), np.repeat(x, 0)
+
+    same_as_cpython(repeats, normal(9), np.array([0, 0, 3, 1, 0, 0, 2, 0, 0]), 2, backend=backend)

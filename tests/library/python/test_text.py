@@ -1,6 +1,7 @@
 """Strings, formatting and printing, against CPython."""
 
 from behaviour import behaves_alike
+from checks import same_as_cpython
 from exact import agrees
 
 
@@ -52,3 +53,11 @@ def test_comparing_computed_strings(backend):
 
     for i, j in [(3, 0), (3, 3), (0, 3), (4, 1), (-3, 9), (9, -1)]:
         agrees(f, backend, "abcab€", i, j)
+
+
+def test_numbers_in_one_template(backend):
+    def labels(n, x):
+        kept = f"{x:.3e}"
+        return [f"{{{k}}} {k > 1}:{k * x:+08.2f}%{k:x}" + kept for k in range(n)], f"{n:c}{x}"
+
+    same_as_cpython(labels, 40, -0.37, backend=backend)

@@ -1,10 +1,10 @@
-"""Scans that stop at the first element which decides the answer."""
+"""`any` and `all` that stop at the first element which decides the answer."""
 
 import functools
 
 from anfir import ops
 from anfir.backends.llvm.code import Val
-from anfir.backends.llvm.forms import BIT, F64, I32, PTR
+from anfir.backends.llvm.forms import BIT, I32, PTR
 from anfir.backends.native.arrays import Held
 from anfir.backends.native.function import Function
 from anfir.backends.native.loops.segments import run_segment
@@ -12,7 +12,6 @@ from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime import truths
 from anfir.ir import CNode, Node
 from anfir.ir.types import BOOL, has_few_elements
-from anfir.ops.interpolation import is_ordered
 
 
 def _is_any_or_all(node: CNode) -> bool:
@@ -39,29 +38,3 @@ def _any_or_all(f: Function, node: CNode, segment: Node, mask: Node) -> list[Hel
         return [search()]
     is_dense = code.call(BIT, "anfir_is_dense", *array.layout(), 1)
     return [f.either(BOOL, is_dense, search, lambda: run_segment(f, node)[0])]
-
-
-def _serves_a_loop(f: Function, node: CNode) -> bool:
-    """Whether a later loop uses the result, as it does if the node was hoisted out of it."""
-    assert node.func_graph is not None
-    derived = {node}
-    for later in node.func_graph.order:
-        captured = (x for graph in later.subgraphs for x in f.unit.free[graph])
-        if not derived.isdisjoint((*later.operands, *captured)):
-            if later.prim is ops.loop:
-                return True
-            derived.add(later)
-    return False
-
-
-@native(is_ordered)
-def _is_ordered(f: Function, node: CNode, table: Node, most: Node) -> Val:
-    code, array = f.code, f.array(table)
-    (length,) = array.sizes
-    answer = code.variable(code.const(False, BIT))
-    with code.when(code.const(_serves_a_loop(f, node), BIT) | (length <= f.scalar(most))) as done:
-        with code.count(1, length) as i:
-            before, after = (array.address([k]).load(F64) for k in (i - 1, i))
-            code.jump_if(~(before <= after), done)
-        answer.set(True)
-    return answer.get()
