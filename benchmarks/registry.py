@@ -66,7 +66,7 @@ class Row(NamedTuple):
     def __str__(self) -> str:
         times = f"{self.plain * 1e6:10.1f}{self.compiled * 1e6:12.1f}"
         ratio = f"{self.compiled / self.plain:8.2f}"
-        return f"{self.name:38}{self.mode:9}{self.layout:14}{times}{ratio}  {self.sample}"
+        return f"{self.name:44}{self.mode:9}{self.layout:14}{times}{ratio}  {self.sample}"
 
 
 def subjects() -> list[samples.Subject]:
@@ -197,7 +197,7 @@ def measure(
 
 
 def report(rows: list[Row], failures: list[str], shown: int) -> None:
-    print(f"{'function':38}{'mode':9}{'inputs':14}{'plain µs':>10}{'anfir µs':>12}{'ratio':>8}")
+    print(f"{'function':44}{'mode':9}{'inputs':14}{'plain µs':>10}{'anfir µs':>12}{'ratio':>8}")
     for mode in dict.fromkeys(row.mode for row in rows):
         own = sorted((x for x in rows if x.mode == mode), key=lambda row: -row.over_limit)
         print(*own[:shown], sep="\n")
