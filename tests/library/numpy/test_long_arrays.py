@@ -70,7 +70,8 @@ def test_scipy_on_long_arrays(backend):
         return [scipy.linalg.cho_solve((a, lower), b) for lower in (True, False)]
 
     same_as_cpython(special, 3 * normal(10, 20), backend=backend)
-    same_as_cpython(solved, normal(12, 12) + 5 * np.eye(12), normal(12), backend=backend)
+    for n, sides in ((3, ()), (12, ()), (12, (2,))):
+        same_as_cpython(solved, normal(n, n) + 5 * np.eye(n), normal(n, *sides), backend=backend)
     gradient_agrees(lambda x: scipy.special.gamma(x).sum(), normal(70) / 4 + 2, backend=backend)
 
 

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from anfir.ir.types import has_few_elements
+from anfir.library.abstract.examples import example
 from anfir.library.abstract.limits import refuse_if
 from anfir.library.abstract.registry import definition
-from anfir.library.abstract.values import Value
+from anfir.library.abstract.staging import current
+from anfir.library.abstract.values import Array, Known, Value
 from anfir.library.emit import arrays
-from anfir.library.emit.slopes import serves_derivative
-from anfir.library.numpy.intrinsics import intrinsic
+from anfir.library.numpy.intrinsics import from_numpy, intrinsic
 from anfir.library.numpy.linear_algebra import by_method, by_routine
 from anfir.library.scipy.linalg.arguments import (
     as_matrix,
@@ -25,6 +27,7 @@ from anfir.library.scipy.linalg.arguments import (
     stands_in,
 )
 from anfir.ops.determinants import scipy_determinant
+from anfir.ops.solving import lapack
 
 
 @intrinsic
@@ -73,10 +76,19 @@ def solve_triangular(
     return ordered_as("solve_triangular", x)
 
 
-@definition()
-def _cholesky_operand(factor: Any, lower: bool) -> Any:
-    """LAPACK reads one triangle of its transpose. Only the derivative reads the other."""
-    return mirrored(factor, lower) if serves_derivative() else factor.T
+def _potrs(factor: Any, sides: Any, lower: bool) -> Any:
+    return lapack("potrs", factor)(factor, sides, lower)[0] if sides.size else sides.copy()
+
+
+@intrinsic
+def _is_left_to_lapack(factor: Array) -> Value:
+    """Only a derivative or the inline solver needs the factor mirrored, which costs a pass."""
+    return Known(not (current.stage.serves_derivative or has_few_elements(factor.type)))
+
+
+@intrinsic
+def _by_lapack(factor: Value, sides: Value, lower: Value) -> Value:
+    return from_numpy(_potrs, example(sides), factor, sides, lower)
 
 
 @stands_in("f((definite, True), vector)", "f((definite, False), matrix)")
@@ -87,10 +99,12 @@ def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
         refuse_if(np.any(np.diag(factor) == 0), "`cho_solve` needs a factor that is not singular")
         left = factor if lower else dagger(factor)
         x = by_method("scipy_upper", dagger(left), by_method("scipy_lower", left, sides))
+    elif _is_left_to_lapack(factor):
+        x = _by_lapack(factor, sides, bool(lower))
     elif lower:
-        x = by_method("scipy_cho_lower", _cholesky_operand(factor, True), sides)
+        x = by_method("scipy_cho_lower", mirrored(factor, True), sides)
     else:
-        x = by_method("scipy_cho_upper", _cholesky_operand(factor, False), sides)
+        x = by_method("scipy_cho_upper", mirrored(factor, False), sides)
     return ordered_as("cho_solve", x)
 
 
