@@ -154,7 +154,9 @@ def _put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     refuse_if(mode not in ("raise", "wrap", "clip"), "`mode` must be 'raise', 'wrap' or 'clip'")
     refuse_if(not isinstance(a, np.ndarray) or a.ndim == 0, "`put` takes an array with an axis")
     refuse_if(np.size(ind) and np.asarray(ind).dtype.kind == "f", "the indices must be ints")
-    positions, values = np.asarray(ind, int).flatten(), np.array(v, a.dtype).flatten()
+    positions = np.asarray(ind, int).flatten()
+    needed = v[: len(positions)] if isinstance(v, np.ndarray) and v.ndim == 1 else v
+    values = np.array(needed, a.dtype).flatten()
     if a.size == 0 and len(positions) > 0:
         raise IndexError("cannot replace elements of an empty array")
     if mode != "raise":

@@ -95,7 +95,7 @@ def _integral(p: Any, m: int) -> Any:
 
 @definition()
 def _padded(p: Any, length: int) -> Any:
-    return np.concatenate((np.zeros(max(length - len(p), 0), p.dtype), p))
+    return p if len(p) >= length else np.concatenate((np.zeros(length - len(p), p.dtype), p))
 
 
 @rule(np.polyadd, samples=["f(vector, line)", "f(line, [number])"])
@@ -137,7 +137,7 @@ def without_leading_zeros(given: Any) -> Any:
     count, zero = used[0] if len(used) else max(len(p) - 1, 0), p.dtype.type(0)
     if is_differentiated(p) and count:
         zero = zero_for_dropped(p[:count])
-    return _padded(p[count:], 1), zero
+    return _padded(p[count:], 1).copy(), zero
 
 
 @rule(np.polysub, samples=["f(vector, line)", "f(line, [number])"])

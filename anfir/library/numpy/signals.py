@@ -121,6 +121,7 @@ def _convolved(a: Any, v: Any, mode: Any, leans_right: bool) -> Any:
     signal, kernel = np.asarray(a, dtype), np.asarray(v, dtype)
     if len(signal) < len(kernel):
         signal, kernel = kernel, signal
+    signal = np.ascontiguousarray(signal)
     n, m = len(signal), len(kernel)
     if mode == "full":
         start, length = 0, n + m - 1

@@ -80,3 +80,11 @@ def test_repeat_with_counts_of_zero(backend):
         return np.repeat(x, counts), np.repeat(x, n), np.repeat(x, 0)
 
     same_as_cpython(repeats, normal(9), np.array([0, 0, 3, 1, 0, 0, 2, 0, 0]), 2, backend=backend)
+
+
+def test_operands_that_need_no_copy(backend):
+    def used(x, values):
+        np.put(x, [4, 1], values)
+        return np.polysub(x, values), np.polyadd(values, values), np.convolve(values[::2], x)
+
+    same_as_cpython(used, normal(70), normal(200, seed=1), backend=backend)
