@@ -1,4 +1,4 @@
-"""Time and memory of a long simulation's gradient, with no checkpoints, automatic ones and marked ones.
+"""Time and memory of a long simulation's gradient, without checkpoints and with each kind.
 
     python benchmarks/checkpoint.py [--blocks 100] [--steps 100] [--size 100]
 

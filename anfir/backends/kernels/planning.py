@@ -44,19 +44,26 @@ from anfir.backends.llvm.forms import form_of
 from anfir.backends.llvm.jit import vector_bits
 from anfir.backends.llvm.vectors import period_of
 from anfir.ir import CNode, FuncGraph, Node
-from anfir.ir.types import DType, Scalar
+from anfir.ir.types import DType, Scalar, is_float
 from anfir.passes.fusion.axes import Access, loop_axes, real_axes
 
 BLOCK_ELEMENTS = 4096  # so that what one traversal leaves for the next is in the nearest cache
 _TYPICAL_EXTENT = 1024  # of one that only run time knows
-_LONG_CHAIN = 4
+_LONG_CHAIN, _SHORT_BODY = 4, 4
 _SHORT_ROW = 64  # rows to a block, where the vector loop runs across them
 
 
 def lanes_of(segment: FuncGraph) -> int:
     """Two vectors at a time keep the core busy during a long chain of costly steps."""
     is_long = sum(node.is_costly for node in segment.order) >= _LONG_CHAIN
-    return min(vector_bits() // (8 * widest_item(segment)), 16) * (2 if is_long else 1)
+    # Each vector of an extreme waits for the last, through a comparison and a test for NaN.
+    extremes = (x for x in segment.order if x.prim in (ops.reduce_max, ops.reduce_min))
+    waits = len(segment.order) <= _SHORT_BODY and any(
+        type(x.type) is Scalar and is_float(x.type) for x in extremes
+    )
+    return min(vector_bits() // (8 * widest_item(segment)), 16) * (
+        4 if waits else 2 if is_long else 1
+    )
 
 
 def product(values: Sequence[Val], one: Val) -> Val:

@@ -14,7 +14,10 @@ from anfir.ir.traits import Trait
 from anfir.ir.types import Numeric, Rows, Tensor, Type, has_few_elements, is_tiny, without_sizes
 from anfir.ops.attributes import BORROW, DENSE
 
-_LIST_ACCESSES = ops.rows_length, ops.rows_get, ops.rows_set, ops.rows_append, ops.rows_pop
+_LIST_ACCESSES = (
+    *(ops.rows_length, ops.rows_get),
+    *(ops.rows_set, ops.rows_append, ops.rows_pop, ops.rows_move),
+)
 
 
 class Storage:

@@ -60,6 +60,21 @@ def test_a_write_to_the_coefficients_changes_the_polynomial():
     assert (value, gradient.tolist()) == (13.0, [3.0, 2.0])
 
 
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_write_to_trimmed_coefficients_is_not_lost_in_silence(is_old):
+    def cancelled(c):
+        if is_old:
+            total = np.poly1d(c) + np.poly1d([-3.0, 1.0, 1.0])
+            total.coeffs[-1] = c[1]
+        else:
+            total = np.polynomial.Polynomial(c) + np.polynomial.Polynomial([1.0, 1.0, -3.0])
+            total.coef[0] = c[1]
+        return total(2.0)
+
+    with pytest.raises(ValueError, match="read-only"):
+        anfir.compile(anfir.grad(cancelled), backend="numpy")(np.array([3.0, 2.0, 3.0]))
+
+
 def test_a_double_root_has_no_derivative():
     def largest(shift):
         return np.roots([1.0, 1.0, -5.0, 3.0 + shift]).real.max()  # 1, 1 and -3

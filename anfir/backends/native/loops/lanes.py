@@ -97,8 +97,7 @@ def runs_in_lanes(node: CNode) -> bool:
 
 
 def has_vector_form(node: CNode) -> bool:
-    names = {"power": "pow", "arctan": "atan", "arctan2": "atan2"}
-    name = names.get(str(node.prim), str(node.prim))
+    name = "pow" if node.prim is ops.power else str(node.prim).replace("arc", "a")
     return name in INLINED and node.numeric.dtype.kind == "f" and name not in ("log2", "log10")
 
 

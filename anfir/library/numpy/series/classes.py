@@ -26,8 +26,9 @@ from anfir.library.python.models import another
 
 @definition()
 def _shortened(highest_first: Any) -> Any:
+    """A copy, which is read-only since a write to it would be lost."""
     rest, zero = without_leading_zeros(highest_first)
-    return rest - zero
+    return np.broadcast_to(rest - zero, rest.shape)
 
 
 @definition()
@@ -116,7 +117,7 @@ class Series(Model):
     @property
     def coef(self) -> Any:
         if self.is_long and len(self.terms) > 1 and self.terms[-1] == 0:
-            return _shortened(self.terms[::-1])[::-1].copy()
+            return _shortened(self.terms[::-1])[::-1]
         return self.terms  # not a copy, since the program may write to it
 
     def _with(self, terms: Any, is_long: Any) -> Any:
