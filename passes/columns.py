@@ -198,7 +198,7 @@ class _Splitter:
         assert isinstance(prim, ops.Primitive)
         if prim is ops.load:
             (source,), column = self._inputs[node], _column_of(first)
-            found = self._parts[source] if source in self._parts else self._of(source)  # type: ignore[index]
+            found = self._parts[source] if source in self._parts else self._of(source)
             return [found[column[1]]] if column else found
         if _sums_columns(node):
             zero = ops.constant(ops.reduce_sum.identity(node.numeric.dtype))
