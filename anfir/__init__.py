@@ -20,6 +20,7 @@ with collector.making_long_lived():
         vmap,
     )
     from anfir.calling.ambient import debug_nans
+    from anfir.calling.definitions import definition
     from anfir.calling.transforms import callback, grad_into, stop_gradient
     from anfir.errors import CompileError, FallbackWarning, InternalError, PassError
 
@@ -36,6 +37,7 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "debug_nans",
+    "definition",
     "frontend",
     "grad",
     "grad_into",

@@ -8,12 +8,16 @@ from anfir.analysis.structure import functions, regions
 from anfir.ir import CNode, FuncGraph, Node, graphs
 
 
-def substitute(function: FuncGraph, replacements: Mapping[Node, Node]) -> None:
-    """Rewire a function and its regions. A replacement may itself be replaced."""
+def substitute(
+    function: FuncGraph, replacements: Mapping[Node, Node], is_final: bool = False
+) -> None:
+    """Rewire a function and its regions. Unless `is_final`, a replacement is replaced in turn."""
 
     def final(node: Node) -> Node:
         while node in replacements:
             node = replacements[node]
+            if is_final:
+                break
         return node
 
     for graph in regions(function):

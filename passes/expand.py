@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 
 from anfir import ops
-from anfir.errors import compile_error
+from anfir.blame import blaming
+from anfir.errors import PassError, compile_error
 from anfir.ir import (
     CNode,
     FuncGraph,
+    Node,
     NodeDebugInfo,
+    Rewriter,
     TraceExpandJ,
     TraceGradFpropApp,
     TraceGuard,
@@ -16,6 +19,7 @@ from anfir.ir import (
     statements,
 )
 from anfir.ir.inference import detect_effects
+from anfir.ir.types import without_sizes
 from anfir.ops.attributes import CHECKPOINT, DERIVATIVE_ORDER, FRAMELESS, MOVED, PAST_BUDGET, RETRY
 from anfir.ops.slopes import differentiated_as
 from anfir.passes.auto_monad import on_statements
@@ -32,6 +36,11 @@ _DERIVATIVES = ops.j, ops.jvp
 
 def awaits_expansion(node: CNode) -> bool:
     return isinstance(node.prim, ops.Transform | ops.Sealed) or node.prim in _MARKERS
+
+
+def _has_expansion(node: CNode) -> bool:
+    prim = node.prim
+    return isinstance(prim, ops.Primitive) and type(prim).expand is not ops.Primitive.expand
 
 
 def expander(backend: Backend | None) -> Callable[[FuncGraph], bool]:
@@ -52,9 +61,29 @@ def expander(backend: Backend | None) -> Callable[[FuncGraph], bool]:
     def expand_j(root: FuncGraph) -> bool:
         """Replace the innermost transforms with ordinary graphs."""
         nodes = statements(root)
-        return any(awaits_expansion(x) or CHECKPOINT.of(x) for x in nodes) and expand(root)
+        if any(awaits_expansion(x) or CHECKPOINT.of(x) for x in nodes):
+            return expand(root)
+        return any(map(_has_expansion, statements(root))) and _expand_primitives(root)
 
     return expand_j
+
+
+class _Expansions(Rewriter):
+    def generic_visit(self, node: Node) -> Node:
+        if not (isinstance(node, CNode) and isinstance(node.prim, ops.Primitive)):
+            return node
+        with blaming(f"`expand` of the primitive `{node.prim}`"):
+            new = node.prim.expand(*node.operands) or node
+        if without_sizes(new.type) != without_sizes(node.type):
+            raise PassError(f"`expand` of `{node.prim}` gave {new.type}, and not {node.type}")
+        return new
+
+
+@on_statements
+def _expand_primitives(root: FuncGraph) -> bool:
+    expansions = _Expansions()
+    expansions.visit_graph(root)
+    return expansions.changed
 
 
 def _expand(root: FuncGraph) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import attrs
@@ -48,8 +48,9 @@ def stage_file(number: int, name: str) -> str:
 @attrs.define
 class Saver(AfterOnly):
     folder: Path
+    plugins: Sequence[str] = ()
 
     def after(self, name: str, graph: FuncGraph, changed: bool, seconds: float) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / stage_file(next(_file_numbers[self.folder]), name)
-        path.write_text(dump_ir(graph), encoding="utf-8")
+        path.write_text(dump_ir(graph, plugins=self.plugins), encoding="utf-8")

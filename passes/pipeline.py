@@ -9,6 +9,7 @@ from anfir.ir import FuncGraph, free_variables, statements
 from anfir.ops import attributes
 from anfir.passes.auto_monad import auto_monad, note_effects
 from anfir.passes.buffers import plan_buffers
+from anfir.passes.call_rules import call_rewriter, matches_calls
 from anfir.passes.closures import lift_closures
 from anfir.passes.columns import split_columns
 from anfir.passes.exceptions import lower_try
@@ -54,6 +55,7 @@ def typed_pipeline(
     rules: Sequence[Rule] = (), backend: Backend | None = None, is_observed: bool = True
 ) -> Pipeline:
     """The passes that need no Python source. Without `backend`, no limits are taken at poles."""
+    on_calls = list(filter(matches_calls, rules))
     optimize = [
         _pass(inline, needs=[ORDERED]),  # first, so that aliases are told apart at each call
         _pass(lift_closures, needs=[ORDERED], gives=[CLOSED]),
@@ -64,6 +66,7 @@ def typed_pipeline(
     return Pipeline(
         _pass(lower_try, needs=[TYPED], gives=[STRUCTURED]),
         _pass(auto_monad if is_observed else note_effects, needs=[STRUCTURED], gives=[ORDERED]),
+        *([Pass(call_rewriter(on_calls), needs=[ORDERED])] if on_calls else []),
         *optimize,  # before differentiation: less code, and less to save
         _pass(split_columns, needs=[CLOSED, SPLIT]),
         # Each round expands the innermost transforms.

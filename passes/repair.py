@@ -113,6 +113,7 @@ def repair(root: FuncGraph, before: Promises | None) -> None:
             unthread(graph)
             if not graph.output.is_apply(make_tuple):
                 graph.set_results([graph.output])
+        reschedule(root)  # drops the tuples that only tokens used
         _infer_all(root)
         if has_monads:
             auto_monad(root)

@@ -8,9 +8,11 @@ import attrs
 
 from anfir.blame import internal_error, is_ours, raised
 from anfir.errors import PassError
-from anfir.ir import CNode, Node, Operator, TraceGuard, TraceOpt, Var, match
+from anfir.ir import CNode, Node, Operator, TraceGuard, TraceOpt, Var, match, tuple_getitem
 from anfir.ir.inference import infer
+from anfir.ir.library_calls import ResultOf
 from anfir.ir.patterns import Match, is_pattern
+from anfir.ir.ration import ration
 from anfir.ir.types import UNKNOWN, without_sizes
 from anfir.ir.visitor import as_node
 from anfir.ops import current_builder
@@ -23,6 +25,8 @@ class Rule:
     patterns: tuple[Node, ...]
     replace: Replace
     wanted: tuple[str, ...]
+    is_once: bool = False
+    drops_checks: bool = False
 
     @property
     def name(self) -> str:
@@ -31,13 +35,18 @@ class Rule:
     def apply(self, pattern: Node, node: CNode) -> Node | None:
         try:
             bound = match(pattern, node)
-            new = None if bound is None else self._build(pattern, node, bound)
+            if bound is None or ration.is_spent:
+                return None
+            if self.is_once and self.name in node.debug_info.rules:
+                return None
+            new = self._build(pattern, node, bound)
         except Exception as error:
             raise self.fault(node, raised(error)) from error
         if new is None or new is node:
             return None
         if new.type != node.type and without_sizes(new.type) != without_sizes(node.type):
             raise self.fault(node, f"broke the graph: it replaced {node.type} with {new.type}")
+        ration.spend(self.name, node, new)
         return new
 
     def _build(self, pattern: Node, node: CNode, bound: Match) -> Node | None:
@@ -46,7 +55,7 @@ class Rule:
             bound[pattern.func_graph_as_var] = builder.graph  # a branch may be merging into it
         named = {variable.name: found for variable, found in bound.items()} | {"node": node}
         start, outer, builder.notes = len(builder.graph.order), builder.notes, node
-        with TraceGuard(TraceOpt(node.debug_info)):
+        with TraceGuard(TraceOpt(node.debug_info, self.name)):
             result = self.replace(*(named[name] for name in self.wanted))
         builder.notes = outer
         for new in builder.graph.order[start:]:
@@ -61,10 +70,13 @@ class Rule:
         return PassError(f"the rewrite rule `{self.name}` {what}\n  while rewriting {at}")
 
 
-def rewrite(*patterns: Node) -> Callable[[Replace], Rule]:
+def rewrite(
+    *patterns: Node, once: bool = False, drops_checks: bool = False
+) -> Callable[[Replace], Rule]:
     """Make a rule of a function, which takes pattern variables by name and the match as `node`.
 
-    It returns a node or constant of the same type, or None to decline.
+    It returns a node or constant of the same type, or None to decline. With `once`, it leaves
+    alone what it has built. With `drops_checks`, what it replaces no longer raises its errors.
     """
     if not patterns or not all(map(is_pattern, patterns)):
         raise TypeError("@rewrite takes patterns, such as ops.log(ops.add(1, Var('x')))")
@@ -76,7 +88,7 @@ def rewrite(*patterns: Node) -> Callable[[Replace], Rule]:
                 raise TypeError(
                     f"`{replace.__name__}` takes {sorted(unknown)}, which its pattern lacks"
                 )
-        return Rule(patterns, replace, wanted)
+        return Rule(patterns, replace, wanted, once, drops_checks)
 
     return make
 
@@ -98,9 +110,9 @@ class RuleSet:
         self._by_root: defaultdict[Operator | None, list[tuple[Rule, Node]]] = defaultdict(list)
         for rule in rules:
             for pattern in rule.patterns:
-                self._by_root[pattern.prim if isinstance(pattern, CNode) else None].append(
-                    (rule, pattern)
-                )
+                root = pattern.prim if isinstance(pattern, CNode) else None
+                root = tuple_getitem if isinstance(root, ResultOf) else root
+                self._by_root[root].append((rule, pattern))
 
     def apply(self, node: CNode) -> tuple[Rule, Node] | None:
         for root in (node.prim, None):

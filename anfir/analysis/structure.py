@@ -1,11 +1,14 @@
 """The shape of a typed program: its functions, their regions, and how values cross them."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
 
 from anfir import ops
 from anfir.ir import CNode, FuncGraph, Node, graphs, statements, tuple_getitem
 from anfir.ir.traits import Trait
-from anfir.ir.types import Tensor, has_few_elements, is_tiny
+from anfir.ir.types import LAZY_ZEROS_FROM, Tensor, has_few_elements, is_tiny, static_shape
 from anfir.ops.elementwise import has_scalar_form
 
 
@@ -101,3 +104,14 @@ def flows(root: FuncGraph) -> Iterator[tuple[Node, Node]]:
                 yield from zip(loop.next_values, loop.carried, strict=True)
             elif node.subgraphs and (function := called_function(node)):
                 yield from zip(call_arguments(node), function.arguments, strict=True)
+
+
+def is_lazy_zeros(node: CNode) -> bool:
+    """Whether it is a `new` buffer of zeros that may be large enough for lazy pages."""
+    value = node.operands[0] if node.prim is ops.new else None
+    if not (isinstance(value, CNode) and value.prim is ops.broadcast_to):
+        return False
+    number, shape = ops.constant_or(value.operands[0]), static_shape(node.type)
+    is_zero = number is not None and not any(np.asarray(number).tobytes())
+    itemsize = node.numeric.dtype.itemsize
+    return is_zero and (shape is None or math.prod(shape) * itemsize >= LAZY_ZEROS_FROM)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
-from anfir.api.functions import CompiledFunction, Options, backend_named
+from anfir import loading
+from anfir.api.functions import CompiledFunction, Options, compiled_for
 from anfir.ir import FuncGraph
 
 P = ParamSpec("P")
@@ -55,8 +56,12 @@ def compile(
     plugins: Iterable[object] = ...,
     save_graphs: Folder = ...,
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+@overload
 def compile(
-    fn: Callable[..., Any] | None = None,
+    fn: FuncGraph, *, backend: str = ..., plugins: Iterable[object] = ..., save_graphs: Folder = ...
+) -> Callable[..., tuple[Any, ...]]: ...
+def compile(
+    fn: Callable[..., Any] | FuncGraph | None = None,
     *,
     backend: str = "native",
     strict: bool = False,
@@ -66,10 +71,11 @@ def compile(
     """Compile `fn` on its first call with each signature. Also a decorator.
 
     The result gives what CPython gives, or raises `CompileError`. `backend` is "native", "cuda"
-    for a GPU, or "numpy" for the reference. With `strict`, a line that would run in Python is
-    refused. `save_graphs` is a folder for the IR after each pass.
+    for a GPU, "numpy" for the reference, or a plugin's. With `strict`, a line that would run in
+    Python is refused. `save_graphs` is a folder for the IR after each pass.
+
+    A typed graph compiles at once, to a function from its arguments to the tuple of its results.
     """
-    kind = backend_named(backend)
     if isinstance(plugins, str) or not isinstance(plugins, Iterable):
         raise TypeError("plugins must be a list of modules or objects")
     options = Options(
@@ -83,6 +89,8 @@ def compile(
             plugins=options.plugins,
             save_graphs=options.save_graphs,
         )
+    if isinstance(fn, FuncGraph):
+        return loading.load("anfir.api.graphs").compile_graph(fn, backend, options)
     require_callable(fn)
     if os.environ.get("ANFIR_DISABLE") == "1":
         return fn
@@ -93,7 +101,7 @@ def compile(
             options.save_graphs or inner.save_graphs,
             options.is_strict or inner.is_strict,
         )
-    return kind(fn, options)
+    return compiled_for(backend, fn, options)
 
 
 def require_callable(fn: object) -> None:

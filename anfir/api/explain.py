@@ -16,12 +16,13 @@ from anfir.backends.native.operations import tiny
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.calling.replay.expectations import MISSES
 from anfir.calling.replay.sites import site_in
-from anfir.ir import CNode, DebugInfo, FuncGraph, Node, Visitor, graphs
+from anfir.ir import CNode, DebugInfo, FuncGraph, Node, Visitor, graphs, statements
 from anfir.ir.types import Tensor, is_tiny
 from anfir.ops import layouts
 from anfir.ops.attributes import BORROW, CHECKPOINT, FROZEN, SEGMENT, TAPE
 from anfir.ops.matrix_products import matmul_stacks
 from anfir.passes.fusion.axes import is_loopless
+from anfir.passes.rules import RULES
 
 Note = tuple[DebugInfo, str]
 
@@ -33,20 +34,34 @@ _FORMS = {
 }
 
 
-def explain(graph: FuncGraph, backend: str, recompilations: Sequence[str]) -> str:
+def explain(
+    graph: FuncGraph, backend: str, recompilations: Sequence[str], plugins: Sequence[str] = ()
+) -> str:
     lines: defaultdict[tuple[str, int, str], dict[str, None]] = defaultdict(dict)
-    notes = _notes(graph, is_native=backend != "numpy")
+    notes = _notes(graph, is_native=backend in ("native", "cuda"))
     more = {"native": _loop_notes, "cuda": _device_notes}.get(backend)
-    for info, text in chain(notes, more(graph) if more else ()):
+    for info, text in chain(
+        notes, more(graph) if more else (), _rule_notes(graph) if plugins else ()
+    ):
         if at := info.source_location:
             lines[at.file, at.line, at.text.strip()][text] = None
     start = graph.debug_info.source_location
-    report = [f"{start.function if start else 'the graph'} runs as {_FORMS[backend]}"]
+    form = _FORMS.get(backend, f"code of the back end `{backend}`")
+    report = [f"{start.function if start else 'the graph'} runs as {form}"]
+    report += [f"plugins: {', '.join(plugins)}"] if plugins else []
     for (file, line, source), texts in sorted(lines.items()):
         report += ["", f"{file}:{line}: {source}", *(f"    {note}" for note in texts)]
     report += [""] * bool(recompilations)
     report += [f"compilation {k} happened because {why}" for k, why in enumerate(recompilations, 2)]
     return "\n".join(report)
+
+
+def _rule_notes(root: FuncGraph) -> Iterator[Note]:
+    ours = {rule.name for rule in RULES}
+    for node in statements(root):
+        links = (link for link in node.debug_info.chain() if link.is_stand_in and link.tag)
+        names = (link.tag for link in links if link.tag not in ours)
+        yield from ((node.debug_info, f"rewritten by `{name}`") for name in names)
 
 
 def _notes(root: FuncGraph, is_native: bool) -> Iterator[Note]:

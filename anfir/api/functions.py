@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -57,6 +57,7 @@ class Options:
     plugins: tuple[object, ...] = ()
     save_graphs: Path | None = None
     is_strict: bool = False
+    backend: str = ""  # the name of a plugin's
 
 
 class Compilation:
@@ -66,6 +67,7 @@ class Compilation:
         self.interface, self._graph = interface, graph and functools.cache(graph)
         self.program: Any = None
         self.reason = ""  # why the one before would not do
+        self.history: Callable[[], SizeHistory] | None = None  # as it was once this was compiled
 
     @property
     def has_graph(self) -> bool:
@@ -95,7 +97,7 @@ class Compilation:
 
 
 class CompiledFunction(Compiled):
-    backend: ClassVar[str]
+    backend: str
 
     def __init__(self, function: Any, options: Options) -> None:
         original = function
@@ -114,9 +116,11 @@ class CompiledFunction(Compiled):
         return len(self._compilations)
 
     def stages(self, /, *args: Any, **kwargs: Any) -> dict[str, FuncGraph]:
-        """The graph after each pass, in order, for a first call with these arguments."""
-        snapshots = lowering.Snapshots()
-        self.lower(*_flat(args, kwargs), lowering.SizeHistory(), [snapshots])
+        """The graph after each pass, in order, of the program that this call would run."""
+        snapshots, call = lowering.Snapshots(), _flat(args, kwargs)
+        serving = (x for x in reversed(self._compilations) if not x.interface.objection(*call))
+        history = next((x.history for x in serving if x.history), self._history)
+        self.lower(*call, history().copy(), [snapshots])
         return snapshots.stages
 
     def record(self, /, *args: Any, **kwargs: Any) -> FuncGraph:
@@ -135,7 +139,8 @@ class CompiledFunction(Compiled):
         """What became of each line in the program for these arguments. It is not run."""
         graph = self._final_graph(*_flat(args, kwargs))
         reasons = [compilation.reason for compilation in self._compilations[1:]]
-        return lowering.explain(graph, self.backend, reasons)
+        plugins = lowering.Plugins(self.options.plugins).names
+        return lowering.explain(graph, self.backend, reasons, plugins)
 
     def _final_graph(self, arguments: Arguments, keywords: tuple[str, ...]) -> FuncGraph:
         return self.with_graph(arguments, keywords).graph
@@ -176,7 +181,8 @@ class CompiledFunction(Compiled):
                 raise compile_error(cause, self._compilations[0].interface.path)
             with compiling():
                 self._compilations.append(new := self._with_gradients(arguments, keywords))
-            new.reason = "".join(reasons[:1])
+            new.reason, new.history = "".join(reasons[:1]), self._history
+            self._history = _copied_when_needed(self._history)
         warn_of_fallbacks(new.interface, self._profile)
         return new
 
@@ -256,7 +262,7 @@ class CompiledFunction(Compiled):
             self._compilations[:] = kept if log.boundary else self._compilations
 
     def _lowered(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
-        savers = lowering.savers(self.options.save_graphs)
+        savers = lowering.savers(self.options.save_graphs, self.options.plugins)
         graph, interface = self.lower(arguments, keywords, self._history(), savers)
         return Compilation(interface, lambda: graph)
 
@@ -291,8 +297,12 @@ class CompiledFunction(Compiled):
         return f"<compiled {getattr(self, '__qualname__', self.function)}>"
 
 
+def _copied_when_needed(history: Callable[[], SizeHistory]) -> Callable[[], SizeHistory]:
+    return functools.cache(lambda: history().copy())
+
+
 def _on_host(backend: str, function: Any) -> CompiledFunction:
-    return backend_named("numpy" if backend == "numpy" else "native")(function, Options())
+    return compiled_for("numpy" if backend == "numpy" else "native", function, Options())
 
 
 def _flat(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tuple[str, ...]]:
@@ -318,6 +328,18 @@ class NumPyFunction(CompiledFunction):
         if HUNTING_NANS.get():
             return self._hunt_nans(arguments, keywords)
         return self.run(arguments, keywords, lambda x: x.program.call(x.interface, arguments))
+
+
+class PluginFunction(NumPyFunction):
+    def __init__(self, function: Any, options: Options) -> None:
+        self.backend = options.backend
+        super().__init__(function, options)
+
+    def _compile(self, arguments: Arguments, keywords: tuple[str, ...]) -> Compilation:
+        build = lowering.Plugins(self.options.plugins).backend(self.backend)
+        compilation = self._lowered(arguments, keywords)
+        compilation.program = lowering.PluginProgram(self.backend, build, compilation.graph)
+        return compilation
 
 
 class _Unavailable(NumPyFunction):
@@ -510,7 +532,8 @@ def inherited(fn: object) -> tuple[type[CompiledFunction], Options]:
     return NativeFunction, Options()
 
 
-def backend_named(name: str) -> type[CompiledFunction]:
-    if name not in BACKENDS:
-        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, not {name!r}")
-    return BACKENDS[name]
+def compiled_for(backend: str, function: Any, options: Options) -> CompiledFunction:
+    if backend in BACKENDS:
+        return BACKENDS[backend](function, attrs.evolve(options, backend=""))
+    lowering.Plugins(options.plugins).backend(backend)  # a wrong name is told at once
+    return PluginFunction(function, attrs.evolve(options, backend=backend))

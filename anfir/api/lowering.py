@@ -1,12 +1,12 @@
 """Runs the compiler for a `CompiledFunction`. Importing this module loads the compiler."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from anfir.api import standalone
 from anfir.api.explain import explain
 from anfir.api.nan_tracking import holds_nan, watched
+from anfir.api.plugin_programs import PluginProgram
 from anfir.api.plugins import Plugins
 from anfir.backends.native.compiler import machine_code
 from anfir.backends.numpy import NumPyProgram
@@ -21,6 +21,8 @@ from anfir.passes.specialize import Request, SizeHistory
 
 __all__ = [
     "NumPyProgram",
+    "PluginProgram",
+    "Plugins",
     "Request",
     "SizeHistory",
     "Snapshots",
@@ -30,11 +32,6 @@ __all__ = [
     "snapshot",
     "watched",
 ]
-_BACKENDS: dict[str, Callable[..., Any]] = {
-    "native": standalone.to_native,
-    "numpy": standalone.to_numpy,
-    "cuda": standalone.to_native,  # limits of derivatives are taken on the host
-}
 
 
 def observed(
@@ -42,13 +39,13 @@ def observed(
 ) -> tuple[FuncGraph, Interface]:
     """The whole pipeline, as plugins have edited it."""
     with compiling(), hunting(False):
-        graph = Plugins(plugins).compile(request, observers, _BACKENDS[backend])
+        graph = Plugins(plugins).compile(request, observers, backend)
         request.interface.outline = Outline.of(graph)
     return graph, request.interface
 
 
-def savers(folder: Path | None) -> list[Observer]:
-    return [Saver(folder)] if folder else []
+def savers(folder: Path | None, plugins: Sequence[object]) -> list[Observer]:
+    return [Saver(folder, Plugins(plugins).names)] if folder else []
 
 
 def specialized(request: Request) -> FuncGraph:

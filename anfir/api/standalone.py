@@ -14,23 +14,33 @@ from anfir.ops.attributes import TYPED
 from anfir.passes.pipeline import typed_pipeline
 from anfir.passes.rewriting import Rule
 
+# From the values of a graph's arguments to its results.
+Evaluate = Callable[..., Sequence[Any]]
+Build = Callable[[FuncGraph], Evaluate]
+
+
+def build_native(graph: FuncGraph) -> Evaluate:
+    code = machine_code(graph)
+    results = layouts.Tuple([layouts.LEAF] * len(graph.results))
+    interface = Interface.of_values(code.outline, results)
+    return NativeProgram(code, interface, slow_path()).entered_by(interface)
+
+
+def build_numpy(graph: FuncGraph) -> Evaluate:
+    program = NumPyProgram(graph)
+    return lambda *values: program.evaluate(values)
+
 
 def _finished(graph: FuncGraph, rules: Sequence[Rule]) -> FuncGraph:
     TYPED.set(graph, True)
     return typed_pipeline(rules).run(graph)
 
 
-def to_native(graph: FuncGraph, rules: Sequence[Rule] = ()) -> Callable[..., Sequence[Any]]:
-    """The result takes the values of the graph's arguments, and gives its results."""
+def to_native(graph: FuncGraph, rules: Sequence[Rule] = ()) -> Evaluate:
     with compiling():
-        code = machine_code(_finished(graph, rules))
-        interface = Interface.of_values(
-            code.outline, layouts.Tuple([layouts.LEAF] * len(graph.results))
-        )
-        return NativeProgram(code, interface, slow_path()).entered_by(interface)
+        return build_native(_finished(graph, rules))
 
 
-def to_numpy(graph: FuncGraph, rules: Sequence[Rule] = ()) -> Callable[..., Sequence[Any]]:
+def to_numpy(graph: FuncGraph, rules: Sequence[Rule] = ()) -> Evaluate:
     with compiling():
-        program = NumPyProgram(_finished(graph, rules))
-    return lambda *values: program.evaluate(values)
+        return build_numpy(_finished(graph, rules))

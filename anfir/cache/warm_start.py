@@ -35,7 +35,7 @@ import numpy as np
 from anfir.cache import disk
 from anfir.cache.descriptions import NotPortable, by_name, code_digest, description, published
 from anfir.cache.programs import compiler_stamp
-from anfir.calling import guards
+from anfir.calling import definitions, guards
 from anfir.calling.ambient import Ambient, ClassIsUnchanged, outline_of
 from anfir.calling.interface import Interface
 from anfir.calling.sources import UNDEFINED, Arguments, Entry, Fixed, Source
@@ -216,8 +216,9 @@ class WarmStart:
         code, context = identity
         call = repr((list(_signature(arguments)), self._keywords))
         self._key = disk.key_of("warm start", compiler_stamp(), code_digest(code), context, call)
-        # A user's primitive changes what a call of its function means, and no guard sees that.
-        self._is_allowed = all(operator.is_built_in for operator in OPERATORS.values())
+        # A user's primitive or definition changes what a call means, and no guard sees that.
+        is_built_in = all(operator.is_built_in for operator in OPERATORS.values())
+        self._is_allowed = is_built_in and not definitions.GIVEN
 
     def _candidates(self) -> list[bytes]:
         data = disk.load(self._key) if self._is_allowed else None

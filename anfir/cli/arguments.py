@@ -14,7 +14,10 @@ from typing import Any
 import click
 import numpy as np
 
+from anfir.api.plugins import hookimpl
+from anfir.errors import PassError
 from anfir.ir.tokens import DTYPES
+from anfir.passes import Pipeline
 
 MAX_ELEMENTS = 10**8
 MAX_LENGTH = 100_000  # characters of one ARG
@@ -54,10 +57,31 @@ class Plugin(click.ParamType[ModuleType]):
         return load_module(value)
 
 
+class Disabled:
+    """The plugin that `--disable-pass` stands for."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self.__name__ = name, f"--disable-pass {name}"
+
+    @hookimpl(trylast=True)  # after the plugins that add passes
+    def anfir_pipeline(self, pipeline: Pipeline) -> None:
+        try:
+            pipeline.remove(self._name)
+        except ValueError as error:
+            raise PassError(f"--disable-pass: {error}") from None
+
+
 class Target(click.ParamType[Any]):
     name = "target"
 
+    def __init__(self, takes_ir: bool = False) -> None:
+        self.takes_ir = takes_ir
+
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if self.takes_ir and value.endswith(".ir"):
+            return click.Path(exists=True, dir_okay=False, path_type=Path).convert(
+                value, param, ctx
+            )
         module, _, name = value.rpartition(":")
         if not module or not name:
             self.fail(f"expected file.py:function or module:function, not {value!r}", param, ctx)

@@ -1,8 +1,10 @@
 """The commands. Exit status: 0; 1 for a compile error or a difference; 2 for wrong use."""
 
 import contextlib
+import functools
 import inspect
 import json
+import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,11 +16,12 @@ import numpy as np
 import anfir
 from anfir import ir
 from anfir.api.explain import explain as explanation
-from anfir.api.functions import BACKENDS, CompiledFunction, Options
+from anfir.api.functions import CompiledFunction, Options, compiled_for
 from anfir.api.plugins import Plugins
 from anfir.backends.native.compiler import llvm_text
 from anfir.cache import disk
 from anfir.cli import arguments, output
+from anfir.cli.bisection import Bisection
 from anfir.cli.catalogue import catalogue, markdown
 from anfir.cli.page import Page
 from anfir.compiling import compiling
@@ -30,11 +33,7 @@ from anfir.passes.observers import AfterOnly, Statistics, stage_file
 from anfir.passes.pipeline import select_passes
 from anfir.passes.specialize import Request, SizeHistory
 
-_WRITERS: dict[str, Callable[[ir.FuncGraph], str]] = {
-    "text": ir.dump_ir,
-    "dot": dump_dot,
-    "json": dump_json,
-}
+_FORMATS = "text", "dot", "json", "html", "llvm"
 _NEEDS_NO_ARGUMENTS = ("parse", "resolve")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 Command = Callable[..., None]
@@ -74,14 +73,27 @@ _output = click.option(
 )
 
 
-def _calling(command: Command) -> click.Command:
+def _compiling(command: Command) -> Command:
+    """Adds `--plugin`, and `--disable-pass`, which reaches the command as more plugins."""
+
+    @functools.wraps(command)
+    def with_disabled(plugins: tuple[object, ...], disabled: tuple[str, ...], **rest: Any) -> None:
+        command(plugins=(*plugins, *map(arguments.Disabled, dict.fromkeys(disabled))), **rest)
+
+    disabling = click.option(
+        "--disable-pass", "disabled", metavar="NAME", multiple=True, help="Leave this pass out."
+    )
+    return _plugins(disabling(with_disabled))
+
+
+def _calling(command: Command, takes_ir: bool = False) -> click.Command:
     """A command on a function and its arguments, of which negative numbers are no options."""
-    command = _plugins(command)
+    command = _compiling(command)
     command = click.option("--grad", is_flag=True, help="The gradient by the first argument.")(
         command
     )
     command = click.argument("args", nargs=-1, type=arguments.Argument())(command)
-    command = click.argument("target", type=arguments.Target())(command)
+    command = click.argument("target", type=arguments.Target(takes_ir))(command)
     return main.command(context_settings={"ignore_unknown_options": True})(command)
 
 
@@ -89,9 +101,12 @@ def _compiled(
     target: Any, grad: bool, plugins: Sequence[object], backend: str = "native"
 ) -> CompiledFunction:
     inherited = target.options.plugins if isinstance(target, CompiledFunction) else ()
-    return BACKENDS[backend](
-        anfir.grad(target) if grad else target, Options((*inherited, *plugins))
-    )
+    function = anfir.grad(target) if grad else target
+    return compiled_for(backend, function, Options((*inherited, *plugins)))
+
+
+def _names(function: CompiledFunction) -> list[str]:
+    return Plugins(function.options.plugins).names
 
 
 def _check_arity(target: Any, args: Sequence[Any]) -> None:
@@ -124,7 +139,8 @@ class _Stages(AfterOnly):
 
 @_calling
 @click.option("--after", metavar="PASS|all", help="The stage to show. Default: the last.")
-@click.option("--format", "form", type=click.Choice([*_WRITERS, "html", "llvm"]), default="text")
+@click.option("--format", "form", type=click.Choice(_FORMATS), default="text")
+@click.option("--brief", is_flag=True, help="One line for each node, with the source's names.")
 @_output
 def dump(
     target: Any,
@@ -133,6 +149,7 @@ def dump(
     plugins: tuple[object, ...],
     after: str | None,
     form: str,
+    brief: bool,
     path: Path | None,
 ) -> None:
     """Print the IR. `--after parse` needs no ARG."""
@@ -140,11 +157,24 @@ def dump(
         _check_arity(target, args)
     if form == "llvm" and after is not None:
         raise click.UsageError("--format llvm shows the last stage, and takes no --after")
-    function, page = _compiled(target, grad, plugins), Page()
-    stages = _Stages(after, _WRITERS.get(form, lambda graph: ""))
-    with contextlib.suppress(_Enough):
+    if brief and form != "text":
+        raise click.UsageError("--brief is a form of text, and takes no --format")
+    function = _compiled(target, grad, plugins)
+    write, page = _writer(form, brief, _names(function)), Page(_names(function))
+    stages = _Stages(after, write)
+    try:
         observers: list[Observer] = [page, stages] if form == "html" else [stages]
         graph, _ = function.lower(args, (), SizeHistory(), observers)
+    except _Enough:
+        pass
+    except (anfir.CompileError, anfir.InternalError) as error:
+        if form == "html":  # the stages so far show what went wrong
+            page.fail(error)
+            output.write(page.html(), path)
+        elif after == "all":
+            _write_all(stages.texts, form, path)
+        raise
+    else:
         if after not in (None, "all"):
             raise click.UsageError(
                 f"there is no stage `{after}`; the stages are {', '.join(stages.seen)}"
@@ -154,7 +184,13 @@ def dump(
     elif after == "all":
         _write_all(stages.texts, form, path)
     else:
-        output.write(stages.texts[after] if after else _WRITERS[form](graph), path, form == "text")
+        output.write(stages.texts[after] if after else write(graph), path, form == "text")
+
+
+def _writer(form: str, is_brief: bool, plugins: Sequence[str]) -> Callable[[ir.FuncGraph], str]:
+    if form == "text":
+        return ir.dump_brief if is_brief else functools.partial(ir.dump_ir, plugins=plugins)
+    return {"dot": dump_dot, "json": dump_json}.get(form, lambda graph: "")
 
 
 def _write_all(texts: dict[str, str], form: str, folder: Path | None) -> None:
@@ -185,7 +221,7 @@ def _read(path: Path, lines: dict[object, int] | None = None) -> ir.FuncGraph:
 @main.command()
 @click.argument("file", type=_FILE)
 @click.option("--passes", "names", metavar="A,B", default="", help="Without any, only verify.")
-@_plugins
+@_compiling
 @_output
 def opt(file: Path, names: str, plugins: tuple[object, ...], path: Path | None) -> None:
     """Run passes on IR text, after any that they need."""
@@ -200,28 +236,52 @@ def opt(file: Path, names: str, plugins: tuple[object, ...], path: Path | None) 
         raise click.BadParameter(str(error), param_hint="--passes") from None
     with compiling():
         chosen.run(graph, [hooks])
-    output.write(ir.dump_ir(graph), path, is_ir=True)
+    output.write(ir.dump_ir(graph, plugins=hooks.names), path, is_ir=True)
 
 
 @main.command()
-@click.argument("left", type=_FILE)
-@click.argument("right", type=_FILE)
+@click.argument("left", type=click.Path(exists=True, path_type=Path))
+@click.argument("right", type=click.Path(exists=True, path_type=Path))
 @_plugins
 def diff(left: Path, right: Path, plugins: tuple[object, ...]) -> None:
-    """Show the first structural mismatch of two IR files."""
+    """Show the first structural mismatch of two IR files, or of two folders of stages."""
     Plugins(plugins)
-    files = left, right
+    if left.is_dir() != right.is_dir():
+        raise click.UsageError("give two files, or two folders")
+    report = _folder_mismatch(left, right) if left.is_dir() else _mismatch(left, right)
+    output.write(report or "structurally equal\n")
+    if report:
+        raise click.exceptions.Exit(1)
+
+
+def _mismatch(*files: Path) -> str:
     lines: dict[object, int] = {}
-    graphs = [_read(file, lines) for file in files]
+    graphs, report = [_read(file, lines) for file in files], ""
     paths = ir.first_mismatch(graphs[0], graphs[1])
-    if paths is None:
-        output.write("structurally equal\n")
-        return
-    for file, graph, path in zip(files, graphs, paths, strict=True):
+    for file, graph, path in zip(files, graphs, paths or (), strict=False):
         along = (x for x in reversed(follow(graph, path)) if isinstance(x, ir.Node | ir.FuncGraph))
         line = next(lines[x] for x in along if x in lines)
-        output.write(f"{file}:{line}: {describe_side(graph, path)}\n")
-    raise click.exceptions.Exit(1)
+        report += f"{file}:{line}: {describe_side(graph, path)}\n"
+    return report
+
+
+def _stage_files(folder: Path) -> dict[tuple[str, int], Path]:
+    """By stage, since a plugin's pass shifts the numbers, and by which compilation it is of."""
+    found: dict[tuple[str, int], Path] = {}
+    for file in sorted(folder.glob("*.ir")):
+        stage = re.sub("^[0-9]+_", "", file.stem)
+        found[stage, sum(name == stage for name, _ in found)] = file
+    if not found:
+        raise click.UsageError(f"{folder} holds no .ir file")
+    return found
+
+
+def _folder_mismatch(left: Path, right: Path) -> str:
+    lefts, rights = _stage_files(left), _stage_files(right)
+    files = (lefts | rights).items()
+    alone = "".join(f"only {x}\n" for key, x in files if key not in lefts or key not in rights)
+    mismatches = (_mismatch(file, rights[key]) for key, file in lefts.items() if key in rights)
+    return alone + next(filter(None, mismatches), "")
 
 
 @contextlib.contextmanager
@@ -241,36 +301,61 @@ def _user_errors() -> Iterator[None]:
         raise click.ClickException("the function raised " + "".join(lines).rstrip()) from None
 
 
-@_calling
-@click.option("--backend", type=click.Choice(list(BACKENDS)), default="native")
+@functools.partial(_calling, takes_ir=True)
+@click.option("--backend", default="native", help="native, numpy, cuda or a plugin's.")
 def run(
     target: Any, args: tuple[Any, ...], grad: bool, plugins: tuple[object, ...], backend: str
 ) -> None:
-    """Compile, run, and print the result."""
-    _check_arity(target, args)
-    function: Any = _compiled(target, grad, plugins, backend)
+    """Compile, run, and print the result. TARGET may also be FILE.ir."""
+    hooks, is_ir = Plugins(plugins), isinstance(target, Path)
+    if is_ir and grad:
+        raise click.UsageError("--grad needs a function; dump the IR with --grad, and run that")
+    try:
+        if is_ir or backend != "cuda":
+            hooks.backend(backend)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--backend") from None
+    if is_ir:
+        function: Any = anfir.compile(_read(target), backend=backend, plugins=plugins)
+    else:
+        _check_arity(target, args)
+        function = _compiled(target, grad, plugins, backend)
     with _user_errors():
         result = function(*args)
     with np.printoptions(legacy="1.25"):  # 2.0, rather than np.float64(2.0), inside tuples
-        output.write(f"{result}\n")
+        output.write(f"{result[0] if is_ir and len(result) == 1 else result}\n")
+
+
+@_calling
+@click.option("--rtol", type=click.FloatRange(min=0), help="Default: half of the dtype's digits.")
+def bisect(
+    target: Any, args: tuple[Any, ...], grad: bool, plugins: tuple[object, ...], rtol: float | None
+) -> None:
+    """Name the first pass, and in it the first rewrite, that changes the result."""
+    _check_arity(target, args)
+    bisection = Bisection(_compiled(target, grad, plugins, "numpy"), args, rtol)
+    if (finding := bisection.find()) is not None:
+        output.write(f"{finding}\n")
+        raise click.exceptions.Exit(1)
+    output.write(f"all {bisection.checked} typed stages give the same result\n")
 
 
 @_calling
 def explain(target: Any, args: tuple[Any, ...], grad: bool, plugins: tuple[object, ...]) -> None:
     """Tell what became of each line, and what each pass took."""
     _check_arity(target, args)
-    statistics = Statistics()
-    graph, _ = _compiled(target, grad, plugins).lower(args, (), SizeHistory(), [statistics])
+    statistics, function = Statistics(), _compiled(target, grad, plugins)
+    graph, _ = function.lower(args, (), SizeHistory(), [statistics])
     rows = (
         (name, f"{1000 * seconds:.1f} ms", str(nodes), "yes" * changed)
         for name, changed, seconds, nodes in statistics.rows
     )
     table = output.table(("pass", "time", "nodes", "changed"), rows)
-    output.write(f"{explanation(graph, 'native', ())}\n\n{table}")
+    output.write(f"{explanation(graph, 'native', (), _names(function))}\n\n{table}")
 
 
 @main.command()
-@_plugins
+@_compiling
 def passes(plugins: tuple[object, ...]) -> None:
     """List the pipeline. Indented passes repeat while the one above them changes the graph."""
     rows = []

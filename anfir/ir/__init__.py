@@ -1,10 +1,12 @@
 """The graph IR: nodes, provenance, effects, patterns, and tools that need no semantics."""
 
+from anfir.ir.brief import dump_brief
 from anfir.ir.clone import clone
 from anfir.ir.debug import DebugInfo, GraphDebugInfo, Location, NodeDebugInfo, TraceGuard, TraceInfo
 from anfir.ir.dump import dump_ir
 from anfir.ir.effects import EffectInfo, EffectState
 from anfir.ir.export import to_networkx
+from anfir.ir.library_calls import LibraryCall, result_of
 from anfir.ir.manager import GraphManager
 from anfir.ir.nodes import (
     CNode,
@@ -101,6 +103,7 @@ __all__ = [
     "FuncGraph",
     "GraphDebugInfo",
     "GraphManager",
+    "LibraryCall",
     "Location",
     "MapValuePath",
     "MissingArrayElementPath",
@@ -168,6 +171,7 @@ __all__ = [
     "assert_structural_equal",
     "clone",
     "depend",
+    "dump_brief",
     "dump_ir",
     "first_mismatch",
     "free_variables",
@@ -180,6 +184,7 @@ __all__ = [
     "parse_ir",
     "replacing",
     "reschedule",
+    "result_of",
     "statements",
     "structural_equal",
     "structural_hash",

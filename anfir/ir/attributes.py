@@ -88,6 +88,9 @@ class GraphFlag(Generic[T]):
 FRAMELESS = Flag("frameless", lambda node: node.prim is None)
 # A back end may make this call for several trips of its loop at once.
 PARALLEL = Flag("parallel", lambda node: True)
+# The library function that the callee stands for, and its positional and named arguments.
+LIBRARY = Attribute("library", str, lambda node: node.prim is None)
+LIBRARY_ARGUMENTS = Attribute[tuple[Any, ...]]("arguments", tuple, lambda node: node.prim is None)
 
 # On the entry: every node that it reaches has a type.
 TYPED = GraphFlag("typed", False)

@@ -52,6 +52,7 @@ WELL_KNOWN: dict[str, object] = {
     **{f.__name__: f for f in (ascii, format, getattr, list, range, repr, slice, str, tuple)},
     **{f"operator.{name}": getattr(operator, name) for name in operator.__all__},
     "list.append": list.append,
+    "numpy.linalg.LinAlgError": np.linalg.LinAlgError,
 }
 
 

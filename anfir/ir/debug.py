@@ -42,6 +42,8 @@ class TraceInfo:
     symbol_format: ClassVar[str] = ""
     # The result counts as a new entity, so its label does not include its origin's.
     ends_label: ClassVar[bool] = False
+    # The result stands in for its origin, and the tag, if any, names the rule that made it.
+    is_stand_in: ClassVar[bool] = False
 
     def __init__(self, debug_info: DebugInfo, tag: object = "") -> None:
         self.debug_info = debug_info
@@ -129,6 +131,16 @@ class DebugInfo:
     def root_name(self) -> str:
         """The first name along the chain: for most nodes, the user's variable."""
         return self.name or next(filter(None, (link.debug_info.name for link in self.chain())), "")
+
+    @property
+    def rules(self) -> list[str]:
+        """The rewrite rules that made this node and what it replaced, newest first."""
+        links = itertools.takewhile(lambda link: link.is_stand_in, self.chain())
+        return [link.tag for link in links if isinstance(link.tag, str) and link.tag]
+
+    @property
+    def rule(self) -> str:
+        return "".join(self.rules[:1])
 
     @property
     def label(self) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -17,10 +17,11 @@ RESERVED = r"""\s(),:{}$%@#"'=\[\]"""  # the characters that cannot be part of a
 MARKS = {"forward": "in_forward_flag", "stopped": "stop_gradient"}
 
 
-def dump_ir(root: FuncGraph, *, brief: bool = False) -> str:
+def dump_ir(root: FuncGraph, *, brief: bool = False, plugins: Sequence[str] = ()) -> str:
     """The graph as text that `parse_ir` reads. `brief` omits the comments under each node."""
     printer = Printer(root)
     lines = [f"# anfir IR, format {FORMAT_VERSION}", *printer.summary()]
+    lines += [printable(f"# Plugins: {', '.join(plugins)}")] if plugins else []
     if not brief:
         name_nodes(printer.graphs)
     for graph in printer.graphs:
@@ -37,7 +38,7 @@ def dump_ir(root: FuncGraph, *, brief: bool = False) -> str:
 
 
 def _label(info: DebugInfo) -> str:
-    return re.sub(f"[{RESERVED}]", "_", _printable(info.label))
+    return re.sub(f"[{RESERVED}]", "_", printable(info.label))
 
 
 class Printer:
@@ -104,14 +105,14 @@ class Printer:
         return f"$({self.graph_names[node.func_graph]}:{name})"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Blank out control characters, so that source text cannot break out of its comment."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def _place(title: str, at: Location, indent: int) -> str:
     span = f"{at.line}:{at.column}-{at.end_line}:{at.end_column}"
-    return " " * indent + _printable(f"# {title} {at.file}:{span}, in {at.function}/{at.text}/")
+    return " " * indent + printable(f"# {title} {at.file}:{span}, in {at.function}/{at.text}/")
 
 
 def _places(title: str, infos: Iterable[DebugInfo], indent: int = 6) -> list[str]:
@@ -127,10 +128,11 @@ def value_text(value: object) -> str:
 
 
 def _comments(node: CNode) -> list[str]:
-    lines = [f"      # Scope: {_printable(node.fullname_with_scope)}"]
+    lines = [f"      # Scope: {printable(node.fullname_with_scope)}"]
     lines += [_place("In file", location, 6) for location in node.debug_info.call_path]
+    lines += [f"      # Rule: {printable(rule)}"] if (rule := node.debug_info.rule) else []
     lines += _places("Forward node in", node.primal_debug_infos)
     lines += _places("Fused node in", node.fused_debug_infos)
     if node.forward is not None:
-        lines.append(f"      # Value: {_printable(value_text(node.forward[0].value))}")
+        lines.append(f"      # Value: {printable(value_text(node.forward[0].value))}")
     return lines

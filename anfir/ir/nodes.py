@@ -245,8 +245,9 @@ class CNode(Node):
             return False
         if self.prim is not None and self.prim.effect_of(self).ordered:
             return True
-        is_threaded = self.func_graph is not None and MONADS.of(self.func_graph)
-        return self.prim is None or (not is_threaded and bool(self.subgraphs))
+        if self.prim is None or not self.subgraphs:
+            return self.prim is None
+        return not all(graph and MONADS.of(graph) for graph in (self.func_graph, *self.subgraphs))
 
     @property
     def is_view(self) -> bool:

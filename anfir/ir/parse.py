@@ -11,7 +11,7 @@ from anfir.ir.dump import FORMAT_VERSION, MARKS
 from anfir.ir.inference import INFERENCE_ERRORS, detect_effects, infer
 from anfir.ir.nodes import CNode, FuncGraph, Node, ValueNode, depend, make_tuple, update_state
 from anfir.ir.tokens import Line, ParseError
-from anfir.ir.traces import TraceCopy
+from anfir.ir.traces import TraceCopy, TraceOpt
 from anfir.ir.traversal import walk
 from anfir.ir.types import UNKNOWN, Tensor, Type
 
@@ -51,6 +51,7 @@ class _Statement:
     inputs: list[Node | _Reference]
     line: Line
     path: list[Location] = attrs.Factory(list)
+    rule: str = ""
 
 
 class _Reader:
@@ -167,6 +168,8 @@ class _Reader:
             )
         if self.last is not None and line.token.startswith("# Scope: "):
             self.last.assigned_name = line.token.removeprefix("# Scope: ")
+        if self.last is not None and line.token.startswith("# Rule: "):
+            self.statements[self.last].rule = line.token.removeprefix("# Rule: ")
         if self.open is None or not (found := _PLACE.fullmatch(line.token)):
             return
         title, file, *span, function, text = found.groups()
@@ -233,6 +236,8 @@ class _Reader:
             for location in reversed(inner):
                 link = TraceCopy(NodeDebugInfo(label, location), node.debug_info)
                 node.debug_info = NodeDebugInfo(trace_info=link)
+        if statement.rule:
+            node.debug_info = NodeDebugInfo(trace_info=TraceOpt(node.debug_info, statement.rule))
 
     def _link_output(self, graph: FuncGraph, statement: _Statement, is_typed: bool) -> None:
         results = [self._resolve(used, graph) for used in statement.inputs]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from anfir.ir.library_calls import ResultOf
 from anfir.ir.nodes import CNode, Node, ValueNode, Var
 
 Match = dict[Var, Any]
@@ -46,6 +47,9 @@ def _match(pattern: Node, node: Node, bound: Match) -> bool:
     if isinstance(pattern, CNode):
         if not isinstance(node, CNode):
             return False
+        if type(pattern.prim) is ResultOf:
+            arguments = pattern.prim.arguments_in(node)
+            return arguments is not None and _match_run(pattern.operands, arguments, bound)
         if pattern.prim is not None:
             return pattern.prim is node.prim and _match_run(pattern.operands, node.operands, bound)
         return _match_run(pattern.inputs, (node.inputs[0], *node.operands), bound)

@@ -256,9 +256,10 @@ class TraceGetEnv(TraceInfo):
 
 
 class TraceOpt(TraceInfo):
-    """The replacement of a node that a rewrite matched."""
+    """The replacement of a node that a rewrite matched. The tag names the rule."""
 
     name_format, symbol_format = "opt", ""
+    is_stand_in = True
 
 
 class TraceTransform(TraceInfo):
@@ -283,6 +284,7 @@ class TraceCopy(TraceInfo):
     """A copy made by the cloner. An inlined copy remembers the call that it replaced."""
 
     name_format, symbol_format = "copy", ""
+    is_stand_in = True
 
     def __init__(self, debug_info: DebugInfo, call_site: DebugInfo | None = None) -> None:
         super().__init__(debug_info)

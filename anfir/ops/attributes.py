@@ -98,6 +98,8 @@ OVERLAPPING = GraphFlag("overlapping", False)
 REPEATING = GraphFlag("repeating", False)
 # For each contiguous argument, by position: its axes, from the longest stride to the shortest.
 DENSE = GraphFlag[dict[int, tuple[int, ...]]]("dense", {})
+# Each `(name, limit, size)` says that the named extent, if it is cut off at `limit`, is `size`.
+CUTS = GraphFlag[tuple[tuple[str, int, int], ...]]("cuts", ())
 # The positions of the arrays that the program may write.
 WRITTEN = GraphFlag[tuple[int, ...]]("written", ())
 # The positions of the buffers that `grad_into` adds to.

@@ -57,6 +57,10 @@ class Primitive(Foldable):
             raise NotImplementedError(f"the primitive `{self.name}` has no implementation")
         return self.implementation(*operands)
 
+    def expand(self, *operands: Any, **_: Any) -> Node | None:
+        """Build the call from other primitives, once no transform needs its own rules."""
+        return None
+
     def can_speculate(self, node: CNode) -> bool:
         """Whether the call is cheap, and harmless even where the program would not make it."""
         return False

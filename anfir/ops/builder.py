@@ -72,7 +72,9 @@ def current_builder() -> Builder:
         raise RuntimeError(
             "a primitive builds nodes only in a rule, a Rewriter or `with replacing(node)`"
         )
-    return Builder(insertion.graph)
+    builder: Builder = insertion.builder or Builder(insertion.graph)
+    insertion.builder = builder
+    return builder
 
 
 def static_size(node: Node) -> Size:

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from anfir.api.compile import Function
-from anfir.api.functions import Options, backend_named
+from anfir.api.functions import Options, compiled_for
 from anfir.calling.recordings import Recording
 from anfir.frontend import syntax
 from anfir.ir import (
@@ -137,9 +137,9 @@ class Recorder:
         """End the trace. The result checks the number, shapes and dtypes of its arguments."""
         if self.output_node is None:
             raise ValueError("this trace has no output; assign one to `output`")
-        kind: Any = backend_named(backend)
+        compiled: Any = compiled_for(backend, Recording(self.graph), Options())
         self._finish()
-        return kind(Recording(self.graph), Options())  # type: ignore[no-any-return]
+        return compiled  # type: ignore[no-any-return]
 
     @property
     def placeholder_count(self) -> int:

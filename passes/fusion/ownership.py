@@ -1,8 +1,6 @@
 """Whether a value's memory is free to become a buffer without a copy."""
 
-import math
 
-import numpy as np
 
 from anfir import ops
 from anfir.ir import (
@@ -12,7 +10,7 @@ from anfir.ir import (
     tuple_getitem,
 )
 from anfir.ir.traits import Trait
-from anfir.ir.types import LAZY_ZEROS_FROM, Tensor, is_tiny, static_shape
+from anfir.ir.types import Tensor, is_tiny
 from anfir.ops.attributes import FROZEN
 from anfir.passes.fusion.axes import (
     is_fusable,
@@ -48,14 +46,3 @@ def _leads_to_new(users: list[CNode], manager: GraphManager) -> bool:
             return True
         users += manager.users(user) if user.is_view else ()
     return False
-
-
-def is_lazy_zeros(node: CNode) -> bool:
-    """Whether it is a `new` buffer of zeros that may be large enough for lazy pages."""
-    value = node.operands[0] if node.prim is ops.new else None
-    if not (isinstance(value, CNode) and value.prim is ops.broadcast_to):
-        return False
-    number, shape = ops.constant_or(value.operands[0]), static_shape(node.type)
-    is_zero = number is not None and not any(np.asarray(number).tobytes())
-    itemsize = node.numeric.dtype.itemsize
-    return is_zero and (shape is None or math.prod(shape) * itemsize >= LAZY_ZEROS_FROM)

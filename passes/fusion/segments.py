@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from anfir import ops
 from anfir.analysis.aliases import Aliases, Memory
 from anfir.analysis.reachability import reachable
-from anfir.analysis.structure import functions, regions
+from anfir.analysis.structure import functions, is_lazy_zeros, regions
 from anfir.ir import (
     CNode,
     FuncGraph,
@@ -46,7 +46,7 @@ from anfir.passes.fusion.axes import (
 from anfir.passes.fusion.halos import lower_rolls
 from anfir.passes.fusion.masks import lower_masks
 from anfir.passes.fusion.matmul_forms import lower_products
-from anfir.passes.fusion.ownership import is_lazy_zeros, owns_its_memory
+from anfir.passes.fusion.ownership import owns_its_memory
 from anfir.passes.fusion.positions import lower_positions
 from anfir.passes.fusion.schedule import MAX_RECOMPUTED, Schedule, Slot, connected, cost_to_repeat
 from anfir.passes.fusion.sinking import Sinking

@@ -26,6 +26,7 @@ from anfir.ir import (
 from anfir.ir.clone import clone_graphs
 from anfir.ir.traits import Trait
 from anfir.ir.types import (
+    INT,
     Numeric,
     Scalar,
     Tensor,
@@ -45,6 +46,7 @@ from anfir.passes.simplification.filled_lists import make_lists_arrays
 from anfir.passes.simplification.private_buffers import trim_private_buffers
 from anfir.passes.simplification.promote import promote_tiny_arrays
 from anfir.passes.simplification.settling import settle_buffers
+from anfir.passes.simplification.stale_checks import drop_checks_of
 
 MAX_SWEEPS = 12
 MAX_FLATTENED = 24  # nodes in the two sides of a branch that becomes selects
@@ -82,6 +84,8 @@ def _to_fixed_point(root: FuncGraph, rules: RuleSet) -> bool:
         ]
         for sweep in sweeps:
             sweep.run()
+        if unchecked := [node for sweep in sweeps for node in sweep.unchecked]:
+            drop_checks_of(root, unchecked)
         changed |= remove_dead_code(root) | any(sweep.changed for sweep in sweeps) | is_reshaped
         if not is_reshaped and not any(sweep.worth_repeating for sweep in sweeps):
             break
@@ -97,6 +101,7 @@ class _Simplifier:
         self.changed = self.worth_repeating = False
         self.replaced: dict[Node, Node] = {}
         self.cancelled: set[Node] = set()  # replaced by a rule that had to build nothing
+        self.unchecked: list[CNode] = []  # replaced by a rule that drops their checks
         self.items: dict[tuple[Node, int], Node] = {}  # results known without running a region
         self.aliases, self.contents = aliases, contents
         self.rewriting: list[tuple[CNode, Rule | None]] = []  # whose replacements are being visited
@@ -172,6 +177,7 @@ class _Simplifier:
         result, rule = self._folded(node), None
         if result is None and (fired := self.rules.apply(node)):
             rule, result = fired
+            self.unchecked += [node] * rule.drops_checks
         if result is None:  # a rule may have built something before it declined
             return None
         self.rewriting.append((node, rule))
@@ -333,7 +339,17 @@ class _Simplifier:
         self.worth_repeating |= self._unchanging(loop) != unchanging
         if _make_counted(loop):
             self.changed = self.worth_repeating = True
+        self._settle_tags(loop)
         self._keep_compound(node)
+
+    def _settle_tags(self, loop: ops.Loop) -> None:
+        """An int that each trip sets to one constant, as a type's tag is, need not be carried."""
+        pairs = zip(loop.initial_values, loop.next_values, strict=True)
+        for k, (start, final) in enumerate(pairs):
+            if type(final) is ValueNode and final.type == INT and (loop.node, k) not in self.items:
+                with TraceGuard(TraceOpt(loop.node.debug_info)):
+                    has_run = ops.greater(loop.trip_count, 0)
+                    self.items[loop.node, k] = ops.select(has_run, final, start)
 
     def _unroll(self, loop: ops.Loop) -> None:
         """Unroll a short loop. Constant indices keep tiny arrays in registers, and need no tape."""

@@ -64,6 +64,7 @@ from anfir.passes.specialize.frames import Consumer, Frame
 from anfir.passes.specialize.function_attributes import access
 from anfir.passes.specialize.inputs import UserFunction
 from anfir.passes.specialize.instances import call_instance
+from anfir.passes.specialize.outlining import Span, span_of
 from anfir.passes.specialize.state import Keywords, require_room
 from anfir.passes.specialize.transforms import Pullback, call_pullback, call_transformed
 
@@ -91,6 +92,8 @@ def _default_of(function: FunctionType, name: str) -> Value:
 
 
 class Interpreter(Fallback):
+    spans: list[Span] | None = None  # of the user's library calls, if they are to be outlined
+
     def is_function(self, value: Value) -> bool:
         if isinstance(value, Known):
             return isinstance(value.value, UserFunction | FunctionType)
@@ -124,9 +127,16 @@ class Interpreter(Fallback):
             return self.call(method, args, kwargs)
         if isinstance(function, Known):
             build = functools.partial(self._call_object, function.value)
+            is_noted = self.spans is not None and self._is_users_call(function)
+            start = len(ops.current_builder().graph.order)
             if self.faults is None or self.is_in_routine:
-                return build(args, kwargs)
-            return watched_call(self, function.value, args, kwargs, build)
+                result = build(args, kwargs)
+            else:
+                result = watched_call(self, function.value, args, kwargs, build)
+            if is_noted and (span := span_of(function.value, args, kwargs, result, start)):
+                assert self.spans is not None
+                self.spans.append(span)
+            return result
         if isinstance(function, Union):
             return split(function, lambda one: self.call(one, args, kwargs))
         if isinstance(function, Record) and function.form in _CALLABLE_FORMS:
@@ -136,6 +146,11 @@ class Interpreter(Fallback):
         if isinstance(function, Opaque) or defining_class(real_type(function), "__call__"):
             raise Unsupported(f"calling {a_or_an(describe(function))} is not supported")
         raise Raises(TypeError(f"'{describe(function)}' object is not callable"))
+
+    def _is_users_call(self, function: Known) -> bool:
+        callee = self.callee
+        is_method = isinstance(callee, Record) and callee.form is Method
+        return function == (callee.items[0] if isinstance(callee, Record) and is_method else callee)
 
     def _call_object(self, target: Any, args: Sequence[Value], kwargs: Keywords) -> Value:
         if isinstance(target, Consumer):

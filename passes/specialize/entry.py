@@ -41,6 +41,7 @@ from anfir.passes.resolve import resolve_names
 from anfir.passes.specialize.calls import Interpreter
 from anfir.passes.specialize.fallback.exposure import expose, returned
 from anfir.passes.specialize.inputs import Inputs, UserFunction
+from anfir.passes.specialize.outlining import outline
 from anfir.passes.specialize.parsed import Parsed
 from anfir.passes.specialize.reading import MAX_TRANSFORMED_INPUTS
 from anfir.passes.specialize.sizes import SizeHistory
@@ -63,6 +64,8 @@ class Request:
         self._profile = profile
         self._target, self._arguments, self._history = target, arguments, history
         self.interface = Interface(len(arguments), keywords)
+        self.shows_library_calls = False
+        self.extents: dict[str, int] = {}  # the size that each named one has in this call
 
     @classmethod
     def for_listing(cls) -> "Request":
@@ -134,6 +137,7 @@ class Request:
                 entry, interface, self._arguments, facts, self._history, parsed.functions
             )
         specializer = current.stage = Interpreter(parsed, inputs, facts, untyped.debug_info)
+        specializer.spans = [] if self.shows_library_calls else None
         try:
             with TraceGuard(link), inputs.builder:
                 result = outcome(lambda: self._call(specializer, untyped))
@@ -171,6 +175,11 @@ class Request:
             REPEATING.set(entry, True)
         if inputs.dense:
             DENSE.set(entry, inputs.dense)
+        if cuts := inputs.cuts:
+            attributes.CUTS.set(entry, cuts)
+        if specializer.spans:
+            outline(entry, specializer.spans)
+        self.extents = inputs.extents
         if specializer.has_derivatives and (way := self._past_budget()):
             PAST_BUDGET.set(entry, way)
         return entry

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from anfir.calling import guards
+from anfir.calling import definitions, guards
 from anfir.calling.interface import Interface
 from anfir.calling.recordings import Recording
 from anfir.calling.replay.watching import Variable
@@ -114,7 +114,7 @@ class Inputs(Reader):
         self._function_sources: dict[int, Source] = {}
         self._compared: list[UserFunction] = []
         self._named_extents: dict[str, tuple[Source, int, int]] = {}  # an array, its axis, the size
-        self._extent_guards: set[guards.HasCutExtent] = set()
+        self.cuts: tuple[tuple[str, int, int], ...] = ()  # see the flag `cuts`
         self._variables: dict[Source, bool] = {}  # whether compiled code assigns to each
         self.arrays: dict[Source, Node] = {}
         self.containers = Containers(self)
@@ -195,10 +195,14 @@ class Inputs(Reader):
     def _guard_extent(self, name: str, limit: int) -> int:
         source, axis, size = self._named_extents[name]
         guard = guards.HasCutExtent(source, axis, limit, min(size, limit))
-        if guard not in self._extent_guards:
-            self._extent_guards.add(guard)
+        if (name, limit, guard.extent) not in self.cuts:
+            self.cuts += ((name, limit, guard.extent),)
             self.guard(guard)
         return guard.extent
+
+    @property
+    def extents(self) -> dict[str, int]:
+        return {name: size for name, (_, _, size) in self._named_extents.items()}
 
     def cut_extent(self, name: str) -> int:
         return self._guard_extent(name, 2)
@@ -354,6 +358,9 @@ class Inputs(Reader):
         return Array(node, order, writeable, certainty=certainty)
 
     def _callable(self, source: Source, found: Any) -> Value | None:
+        if (given := definitions.given_for(found)) is not None:
+            self._identical(source, found)
+            return self.function_at(given)
         if isinstance(found, Compiled):
             (value,) = self._fields(source, type(found), "function")
             if isinstance(value, Record):

@@ -6,6 +6,7 @@ from checks import calls_of, normal
 
 import anfir
 from anfir import ir, ops
+from anfir.passes import Pass
 
 
 def wave(x):
@@ -32,3 +33,30 @@ def halves(x):
             x[i] = np.sin(x[i]) / 2
         total += x[i]
     return total + np.sin(x).sum()
+
+
+def rewriting(rewriter, **place):
+    """A plugin that runs a `Rewriter` as a pass of the same name."""
+
+    def run(graph):
+        instance = rewriter()
+        instance.visit_graph(graph)
+        return instance.changed
+
+    run.__name__ = rewriter.__name__
+
+    class Plugin:
+        @anfir.hookimpl
+        def anfir_pipeline(self, pipeline):
+            pipeline.insert(Pass(run), **place)
+
+    return Plugin()
+
+
+def with_rules(*rules):
+    class Plugin:
+        @anfir.hookimpl
+        def anfir_rewrite_rules(self):
+            return rules
+
+    return Plugin()

@@ -128,7 +128,7 @@ def test_dump_all(form, suffix):
     whole = anfir_says(f"dump {WAVE} --grad --after all --format {form}")
     anfir_says(f"dump {WAVE} --grad --after all --format {form} -o stages")
     files = sorted(Path("stages").iterdir())
-    assert [files[0].name, files[11].name] == [f"000_parse.{suffix}", f"011_inline.2.{suffix}"]
+    assert [files[0].name, files[12].name] == [f"000_parse.{suffix}", f"012_inline.2.{suffix}"]
     assert all(file.read_text(encoding="utf-8") in whole for file in files)
     if form == "json":
         assert list(json.loads(whole)) == [file.stem[4:] for file in files]
@@ -310,7 +310,7 @@ def test_status_1(line, message):
         (f"dump {WAVE} -o nowhere/out.ir", "No such file or directory"),
         (f"dump {WAVE} -o .", "Is a directory"),
         (f"dump {WAVE} --after all -o a.ir", "File exists"),
-        (f"run {WAVE} --backend gpu", "'gpu' is not one of"),
+        (f"run {WAVE} --backend gpu", "not 'gpu'"),
         (f"run {WAVE} --plugin nowhere", "No module named"),
         *(
             (f"run cli_model.py:same {argument}", "cannot read")
@@ -342,3 +342,101 @@ def test_a_file_that_is_not_utf8():
 def test_text_that_does_not_verify_is_refused():
     Path("b.ir").write_text(FILES["a.ir"].replace("multiply(%x, 1)", "add(1.0, 2.0, 'a')\n: f64"))
     assert "b.ir" in anfir_says("opt b.ir --passes simplify", 1)
+
+
+PLANTED = """\
+import anfir
+from anfir import ir, ops
+from anfir.passes import Pass, rewrite
+
+@rewrite(ops.multiply(ir.Var("x"), ir.CondVar(ir.is_constant, "k")), once=True)
+def commute(x, k):
+    return ops.multiply(x, 3.0 if k.value == 4 else k)
+
+class Halve(ir.Rewriter):
+    def visit_cos(self, node):
+        return ops.cos(*node.operands)
+
+    def visit_exp(self, node):
+        return ops.multiply(node, 0.5)
+
+def halve(graph):
+    Halve().visit_graph(graph)
+
+def crash(graph):
+    raise KeyError("lost")
+"""
+LONGER = """\
+import numpy as np
+
+def f(x):
+    a = np.cos(x) * 2
+    b = np.exp(a) * 4
+    return (np.cos(b) * 5).sum()
+"""
+
+
+def plugin_that(hook, body):
+    Path("cli_longer.py").write_text(LONGER)
+    Path("cli_planted.py").write_text(f"{PLANTED}\n@anfir.hookimpl\ndef {hook}:\n    {body}\n")
+    sys.modules.pop("cli_planted", None)
+    return "cli_longer.py:f f64[20] --plugin cli_planted.py"
+
+
+@pytest.mark.parametrize("grad", ["", "--grad"])
+def test_bisect_finds_the_one_bad_rewrite(grad):
+    call = plugin_that("anfir_rewrite_rules()", "return [commute]")
+    said = anfir_says(f"bisect {call} {grad}", 1)
+    assert "the pass `simplify` changes the result" in said
+    assert "by `commute`: multiply(" in said and "cli_longer.py:5: b = " in said
+    assert "same result" in anfir_says(f"bisect {call} {grad} --disable-pass simplify")
+
+
+def test_bisect_finds_a_method_of_a_rewriter_or_else_a_pass():
+    call = plugin_that("anfir_pipeline(pipeline)", "pipeline.insert(Pass(halve), after='inline')")
+    assert "by `Halve.visit_exp`" in anfir_says(f"bisect {call}", 1)
+    assert "same result" in anfir_says(f"bisect {call} --disable-pass halve")
+    said = anfir_says(f"bisect {WAVE} --plugin cli_plugin", 1)
+    assert "the pass `to_cos`" in said and "without any rewrite" in said
+
+
+def test_a_failed_compilation_leaves_its_page_and_stages():
+    call = plugin_that("anfir_pipeline(pipeline)", "pipeline.insert(Pass(crash), after='inline')")
+    assert "`crash` raised" in anfir_says(f"dump {call} --format html -o page.html", 1)
+    assert "KeyError" in Path("page.html").read_text(encoding="utf-8")
+    anfir_says(f"dump {call} --after all -o stages", 1)
+    assert max(Path("stages").iterdir()).name == "005_inline.ir"
+
+
+def test_disable_pass():
+    assert "fused(" not in anfir_says(f"dump {WAVE} --disable-pass fuse")
+    assert "there is no pass `fuze`" in anfir_says(f"run {WAVE} --disable-pass fuze", 1)
+    assert "needs a graph" in anfir_says(f"run {WAVE} --disable-pass lift_closures", 1)
+
+
+def test_dumps_name_the_plugins_and_rules():
+    call = plugin_that("anfir_rewrite_rules()", "return [commute]")
+    assert "# Plugins: cli_planted" in anfir_says(f"dump {call}")
+    assert "plugins: cli_planted" in anfir_says(f"explain {call}")
+    brief = anfir_says(f"dump {call} --after simplify --brief").splitlines()
+    assert brief[0] == "@f(x: &f64[n0])" and len(brief) == 10
+    assert (
+        brief[3].split() == "a: f64[n0] = multiply(%1, 2.0) # cli_longer.py:4, by commute".split()
+    )
+
+
+def test_run_ir_text():
+    assert anfir_says("run a.ir 0.5") == f"{np.sin(0.5)}\n"
+    anfir_says(f"dump {WAVE} --grad -o slope.ir")
+    assert anfir_says("run slope.ir f64[300]") == anfir_says(f"run {WAVE} --grad")
+    assert "must be &f64[n0]" in anfir_says("run slope.ir f32[3]", 1)
+    assert "only a typed graph" in anfir_says("run untyped.ir 1", 1)
+
+
+def test_diff_folders():
+    for folder, more in [("a", ""), ("b", ""), ("c", "--plugin cli_plugin")]:
+        anfir_says(f"dump {WAVE} --after all -o {folder} {more}")
+    assert anfir_says("diff a b") == "structurally equal\n"
+    said = anfir_says("diff a c", 1)
+    assert "only c/006_to_cos.ir" in said and "a/006_lift_closures.ir:" in said
+    assert "two folders" in anfir_says("diff a a.ir", 2)

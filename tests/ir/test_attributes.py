@@ -31,6 +31,8 @@ def graph():
 def test_an_attr_on_a_call_that_cannot_have_it(graph, name):
     first_call_of(ops.sin, graph).attrs[name] = {
         "moved": (),
+        "arguments": (),
+        "library": "numpy.sum",
         "shown_to": "python",
         "from_python": "python",
     }.get(name, True)

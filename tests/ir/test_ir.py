@@ -353,6 +353,6 @@ def test_dump_is_the_same_in_every_process_and_has_no_addresses(tmp_path):
         """,
     )
     first, second = (run_python(script, PYTHONHASHSEED=seed, PYTHONUTF8="1") for seed in "12")
-    assert first.count("# IR entry") == 19
+    assert first.count("# IR entry") == 20
     assert re.findall(r".*0x[0-9a-f]{6}.*", first) == []
     assert first.splitlines() == second.splitlines()

@@ -2,27 +2,23 @@
 
 import itertools
 import traceback
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from anfir.backends.numpy.codegen import Generated, Watch
+from anfir.backends.program import Program
 from anfir.blame import owning
-from anfir.calling.interface import Interface
-from anfir.calling.mapped_files import require_one_mapping_each
 from anfir.calling.replay.log import current_log
-from anfir.calling.sources import Arguments
 from anfir.ir import CNode, FuncGraph, ValueNode
 from anfir.ir.tracebacks import frames_of, with_user_frames
-from anfir.ops import layouts
-from anfir.ops.boxing import assemble
-from anfir.ops.effects import CATCHABLE, PUBLISHED
+from anfir.ops.effects import CATCHABLE
 from anfir.ops.limits import located, past_handlers
 from anfir.ops.signals import DEFERRAL
 
 
-class NumPyProgram:
+class NumPyProgram(Program):
     def __init__(self, graph: FuncGraph, record: bool = False, watch: Watch | None = None) -> None:
         """With `record`, a run leaves each node's latest value in its `forward`."""
         with owning("the NumPy back end"):
@@ -48,29 +44,6 @@ class NumPyProgram:
                 error = past_handlers(error, handled)
             error = located(error, [frame for node in nodes for frame in frames_of(node)])
             raise with_user_frames(error, nodes)  # noqa: B904
-
-    def entered_by(self, interface: Interface) -> Callable[..., Any]:
-        return lambda *arguments: self.call(interface, arguments)
-
-    def call(self, interface: Interface, arguments: Arguments) -> Any:
-        """The interface must accept the arguments."""
-        inputs, outline = interface.values(arguments), interface.outline
-        if outline.written:
-            arrays = (inputs[k] for k in outline.arrays)
-            require_one_mapping_each(interface.path, len(outline.written), *arrays)
-        if interface.changes is None:
-            return assemble(interface.result, *self.evaluate(inputs, interface.handled))
-        published: list[Any] = []
-        token = PUBLISHED.set(published)
-        try:
-            leaves = self.evaluate(inputs, interface.handled)
-        except BaseException:
-            if published:
-                assemble(interface.changes, *published)
-            raise
-        finally:
-            PUBLISHED.reset(token)
-        return assemble(layouts.Then(interface.changes, interface.result), *published, *leaves)
 
 
 def _recorder() -> Any:

@@ -17,6 +17,7 @@ import numpy as np
 
 from anfir import loading
 from anfir.errors import Unsupported
+from anfir.ir.library_calls import NAME_SOURCES
 from anfir.library.abstract.control import split
 from anfir.library.abstract.values import Record, Union, Value
 
@@ -53,6 +54,8 @@ LIBRARY_CLASSES: dict[Any, Any] = {}  # maps each to the Python class that it st
 STAND_INS: dict[tuple[str, str], object] = {}  # by module and name, so that SciPy is not imported
 ONLY_UNDER_DERIVATIVES: set[object] = set()  # code that leaves other calls to Python
 SAMPLES: dict[object, Sequence[str]] = {}
+NAME_SOURCES.append(lambda: (getattr(function, "__name__", "") for function in SAMPLES))
+NAME_SOURCES.append(lambda: (name for _, name in STAND_INS))
 
 
 def stand_in(function: Any) -> Any:

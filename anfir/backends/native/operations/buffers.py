@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from anfir import ops
+from anfir.analysis.structure import is_lazy_zeros
 from anfir.backends.llvm.code import Val
 from anfir.backends.llvm.forms import form_of
 from anfir.backends.llvm.jit import vector_bits
@@ -17,7 +18,6 @@ from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import HEADER, Context, nothing
 from anfir.ir import CNode, Node
 from anfir.ir.types import Numeric, has_few_elements, is_tiny, part_dtype
-from anfir.passes.fusion.ownership import is_lazy_zeros
 
 
 def new_buffer(f: Function, node: CNode, sizes: Sequence[Val]) -> Array:
