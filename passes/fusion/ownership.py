@@ -1,7 +1,5 @@
 """Whether a value's memory is free to become a buffer without a copy."""
 
-
-
 from anfir import ops
 from anfir.ir import (
     CNode,

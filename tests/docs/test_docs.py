@@ -26,6 +26,7 @@ PAGES = [
     DOCS / "coming-from-jax-or-numba.md",
     DOCS / "networks.md",
     DOCS / "writing-passes.md",
+    DOCS / "larger-passes.md",
     DOCS / "ir.md",
     DOCS / "command-line.md",
     EXAMPLE_PLUGIN / "README.md",
@@ -59,7 +60,7 @@ class Reader:
             status, output = self.type(command)
             is_as_shown = doctest.OutputChecker().check_output(shown, output, doctest.ELLIPSIS)
             assert is_as_shown, f"$ {command}\n{output}"
-            fails = shown.startswith("Error: ") or "<root>" in shown
+            fails = shown.startswith(("Error: ", "the pass `")) or "<root>" in shown
             assert status == fails, f"$ {command}\n{output}"
 
 
