@@ -87,7 +87,7 @@ class Rows:
         row: Row = {
             "info": self._sources.number(node.debug_info),
             "type": "" if node.type is UNKNOWN else str(node.type),
-            "rule": getattr(node.debug_info, "rule", ""),
+            "rule": node.debug_info.rule,
         }
         if node.is_apply(update_state) or node.is_apply(depend) or type(node.type) is Monad:
             row["token"] = 1

@@ -39,7 +39,7 @@ class Sources:
                 at = info.location
                 place = self._place(at.file, at.line, at.end_line) if at else [-1, 0, 0]
                 kind = type(link).__name__ if link else ""
-                self.infos.append([*numbers, kind, getattr(info, "rule", ""), *place])
+                self.infos.append([*numbers, kind, info.rule, *place])
         return self._numbers[newest]
 
     def place_of_error(self, message: str) -> list[int] | None:
