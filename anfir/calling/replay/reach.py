@@ -59,6 +59,13 @@ def global_names(code: CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys(itertools.chain(own, *inner)))
 
 
+def _branches(parts: Sequence[object]) -> Sequence[object]:
+    """Those that may hold others. Most long lists hold only numbers, which is quick to see."""
+    if _LEAVES.issuperset(map(type, parts)):
+        return ()
+    return [x for x in parts if type(x) not in _LEAVES]
+
+
 class Reach:
     """Ids of objects, and `(id of a namespace, name)` for global variables.
 
@@ -69,11 +76,12 @@ class Reach:
     def __init__(self, roots: Iterable[object]) -> None:
         self._found: set[Hashable] = set()
         roots = list(roots)
-        work = [part for root in roots for part in self._parts(root, is_root=True)] + roots
+        work = [part for root in roots for part in _branches(self._parts(root, is_root=True))]
+        work += roots
         while work and len(self._found) < MAX_OBJECTS:
             if type(found := work.pop()) not in _LEAVES and id(found) not in self._found:
                 self._found.add(id(found))
-                work += [x for x in self._parts(found, False) if type(x) not in _LEAVES]
+                work += _branches(self._parts(found, False))
         self._is_everything = bool(work)
 
     def __len__(self) -> int:
