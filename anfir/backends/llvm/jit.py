@@ -97,7 +97,8 @@ def compile_object(module: Module, is_hot: bool, is_cached: bool = True) -> Obje
     text = module.text()
     key = disk.key_of(target(), str(is_hot), *_PASSES, text)
     if not (image := is_cached and disk.load(key)):
-        machine, parsed = _machine(2 if is_hot else 0), llvm.parse_assembly(text)
+        # Level 2 adds a second scheduler, whose time grows with the square of a block's length.
+        machine, parsed = _machine(1 if is_hot else 0), llvm.parse_assembly(text)
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         parsed.verify()
         if is_hot:

@@ -17,12 +17,14 @@ from anfir.backends.native.function import Function, Unit
 from anfir.ir import CNode, FuncGraph, update_state
 
 MAX_WHOLE, MAX_PIECE = 1200, 400  # in scalar operations
-_KERNEL_CALL = 40
+_KERNEL_CALL, _NEW_LIST = 40, 8
 
 
 def _weight(node: CNode, unit: Unit) -> int:
     if node.prim is ops.fused:
         return _KERNEL_CALL
+    if node.prim is ops.rows_new:
+        return _NEW_LIST
     if node.prim in (ops.cond, ops.loop):
         return 4 + sum(min(_weight_of(region, unit), MAX_WHOLE) for region in node.subgraphs)
     return node.prim is not update_state
