@@ -27,7 +27,7 @@ def signature(type_: Type) -> Hashable:
     """A type without its extents. All lists with one signature share their storage."""
     if isinstance(type_, Rows):
         return tuple(map(signature, type_.fields))
-    return type(type_), getattr(type_, "dtype", None), getattr(type_, "ndim", None)
+    return type(type_).__name__, getattr(type_, "dtype", None), getattr(type_, "ndim", None)
 
 
 def _flows(node: ir.CNode) -> Iterator[tuple[ir.Node, Hashable]]:
@@ -67,7 +67,7 @@ class Aliases:
         self._class = {x: number for number, part in enumerate(parts) for x in part}
         # The classes that are written, or whose strides are asked for, with their dtypes.
         self.heaps = {
-            self._class[node.operands[0]]: node.operands[0].type.dtype
+            self._class[node.operands[0]]: node.operands[0].numeric.dtype
             for node in nodes
             if str(node.prim) in WRITES | LAYOUT_TESTS
         }

@@ -181,7 +181,7 @@ ELEMENTWISE: dict[str, Rule] = {
     "logaddexp": _logaddexp,
     "log2": lambda x: x.op("Log") / math.log(2),
     "log10": lambda x: x.op("Log") / math.log(10),
-    # These restate anfir/ops/scaling.py, which decides what a zero times an infinity is.
+    # These restate `anfir.ops.scaling`, which decides what a zero times an infinity is.
     "scale": _scale,
     "scale_tangent": _scale_tangent,
     "scale_cotangent": _scale_cotangent,

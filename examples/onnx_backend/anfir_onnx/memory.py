@@ -33,6 +33,10 @@ _ALLOCATIONS = {"new", "as_ref", "duplicate", "empty", "undefined", *_REORDERED}
 _LIST_WRITES = {"rows_new", "rows_append", "rows_set", "rows_pop"}
 
 
+def _is_reordered(node: ir.Node) -> bool:
+    return isinstance(node, ir.CNode) and str(node.prim) in _REORDERED
+
+
 class Memory:
     def __init__(self, builder: Builder, graph: ir.FuncGraph) -> None:
         self.builder, self.graph, self.aliases = builder, graph, Aliases(graph)
@@ -54,6 +58,7 @@ class Memory:
         name = str(node.prim)
         if name.startswith("rows_"):
             rows = node.type if name == "rows_new" else node.operands[0].type
+            assert isinstance(rows, Rows)
             key = signature(rows)
             parts: dict[Hashable, Kind] = {(key, x): Kind(INT, 1) for x in ("lengths", "keys")}
             for i, field in enumerate(rows.fields):
@@ -101,7 +106,7 @@ class Memory:
         for origin in self.aliases.origins(node.operands[0]):
             if isinstance(origin, ir.Parameter):
                 self.assumed_contiguous[origin] = node
-            elif str(origin.prim) in _REORDERED and origin.type.ndim > 1:
+            elif _is_reordered(origin) and origin.numeric.ndim > 1:
                 raise Unsupported("it depends on a memory order that is only known at run time")
 
     def _are_apart(self, a: ir.Node, b: ir.Node) -> bool:
@@ -114,7 +119,8 @@ class Memory:
 
     def buffer_operation(self, node: ir.CNode, operands: list[Any]) -> Value | None:
         b, ref = self.builder, node.operands[0]
-        match str(node.prim), *operands:
+        call: list[Any] = [str(node.prim), *operands]
+        match call:
             case "new" | "as_ref" | "new_like" | "new_in_order" | "new_strided", value, *_:
                 return self.allocate(node, value)
             case "duplicate", x if isinstance(ref.type, Ref):
@@ -122,7 +128,11 @@ class Memory:
             case "empty", dtype, *sizes:
                 return self.allocate(node, b.constant(0, dtype).op("Expand", b.vector(sizes)))
             case "zeros_like", x, *given:
-                zero = given[0].cast(node.type.dtype) if given else b.constant(0, node.type.dtype)
+                zero = (
+                    given[0].cast(node.numeric.dtype)
+                    if given
+                    else b.constant(0, node.numeric.dtype)
+                )
                 return self.allocate(node, zero.op("Expand", x.shape()))
             case "Load" | "get" | "gather", x, *indices:
                 return self.read(ref, arrays.pick(x, *indices))
@@ -156,7 +166,8 @@ class Memory:
             grown = state[lengths].op("ScatterElements", rows.flat(), [step], reduction="add")
             self.update(lengths, grown)
 
-        match str(node.prim), *operands:
+        call: list[Any] = [str(node.prim), *operands]
+        match call:
             case "rows_new", _:
                 self.update(lengths, state[lengths].op("Concat", [0], axis=0))
                 return state[lengths].size() - 1

@@ -18,7 +18,7 @@ class Session:
         self._graph, self._translator = graph, Translator(graph)
         model = self._translator.model().SerializeToString()
         options = onnxruntime.SessionOptions()
-        # The optimiser does not keep results: it rounds a float64 factor of a MatMul to float32.
+        # Gradients rely on signed zeros and NaNs, which a rewrite of the arithmetic need not keep.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -26,7 +26,7 @@ class Session:
 
     def __call__(self, *values: Any) -> tuple[Any, ...]:
         translator = self._translator
-        given = dict(zip(self._graph.arguments, values, strict=True))
+        given: dict[ir.Node, Any] = dict(zip(self._graph.arguments, values, strict=True))
         for argument, node in translator.memory.assumed_contiguous.items():
             if not given[argument].flags.c_contiguous:
                 raise refusal(node, "it depends on the strides of an argument not in C order")

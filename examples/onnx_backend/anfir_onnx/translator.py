@@ -20,7 +20,7 @@ import onnx
 from onnx import helper
 
 from anfir import CompileError, ir, ops
-from anfir.ir.types import Object, Ref, Rows, Static, Tuple
+from anfir.ir.types import Object, Ref, Rows, Scalar, Static, Tensor, Tuple
 from anfir.ops import layouts
 from anfir_onnx.aliases import nested
 from anfir_onnx.arrays import ARRAYS
@@ -77,7 +77,7 @@ class Translator:
     def model(self) -> onnx.ModelProto:
         graph = self.builder.graph([], self._entry)
         for argument, x in self.inputs.items():
-            shape = argument.type.shape
+            shape = argument.numeric.shape
             graph.input.append(helper.make_tensor_value_info(x.name, element_type(x.dtype), shape))
         names = [*(f"result.{i}" for i in range(len(self.graph.results))), STATUS]
         for name, output, node in zip(names, graph.output, graph.node[-len(names) :], strict=True):
@@ -125,7 +125,7 @@ class Translator:
     def _add_input(self, argument: ir.Node) -> None:
         """Python objects, lists and complex arrays are left out, and refused if a node uses one."""
         type_ = argument.type
-        if isinstance(type_, Object | Rows) or type_.dtype.kind == "c":
+        if not isinstance(type_, Scalar | Tensor | Ref) or type_.dtype.kind == "c":
             return
         name = re.sub(r"\W+", "_", argument.debug_info.label).strip("_") or "input"
         while name == STATUS or any(x.name == name for x in self.inputs.values()):
@@ -241,7 +241,8 @@ class Translator:
             case layouts.Call(function=type() as error, items=items) if all(
                 isinstance(x, layouts.Constant) for x in items
             ):
-                self.failures.append(Failure(error, tuple(x.value for x in items), place(node)))
+                args = tuple(x.value for x in items if isinstance(x, layouts.Constant))
+                self.failures.append(Failure(error, args, place(node)))
                 self.memory.update(STATUS, number.flat())
             case _:
                 raise Unsupported("the arguments of an exception must be constants")
@@ -254,7 +255,7 @@ class Translator:
         self, build: Block, keys: list[Hashable], inputs: Sequence[Value] = ()
     ) -> tuple[onnx.GraphProto, list[Kind]]:
         """A subgraph that gives the results of `build`, and then these parts of the state."""
-        outer, kinds = dict(self.memory.state), []
+        outer, kinds = dict(self.memory.state), list[Kind]()
 
         def with_state() -> list[Value]:
             outputs = [*build(), *(self.memory.state[key] for key in keys)]
@@ -277,7 +278,7 @@ class Translator:
 
     def _loop(self, node: ir.CNode, loop: ops.Loop) -> list[Value]:
         b, keys = self.builder, self._changed_by([node])
-        initial = [*map(self._operand, loop.initial_values), *map(self.memory.state.get, keys)]
+        initial = [*map(self._operand, loop.initial_values), *(self.memory.state[k] for k in keys)]
         counter, going, *carried = map(b.fresh, [Kind(INT), Kind(BOOL), *(x.kind for x in initial)])
 
         def trip() -> list[Value]:
