@@ -66,8 +66,8 @@ class _Attempt:
     def _value(self, given: object) -> Value:
         if isinstance(given, tuple | list):
             return Record(tuple, tuple(map(self._value, given)))
-        if not isinstance(given, Node):
-            return lift(given)
+        if isinstance(given, ValueNode) or not isinstance(given, Node):
+            return lift(given.value if isinstance(given, ValueNode) else given)
         type_ = given.numeric
         shape = tuple(size if isinstance(size, int) else None for size in type_.shape)
         self.operands.append(given)

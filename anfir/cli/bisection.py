@@ -75,8 +75,14 @@ class _Rationed(Snapshots):
 
 
 class Bisection:
-    def __init__(self, function: CompiledFunction, args: Sequence[Any], rtol: float | None) -> None:
-        self._function, self._args, self._rtol = function, args, rtol
+    def __init__(
+        self,
+        function: CompiledFunction,
+        args: Sequence[Any],
+        rtol: float | None,
+        atol: float | None,
+    ) -> None:
+        self._function, self._args, self._rtol, self._atol = function, args, rtol, atol
         self._interface = Interface(0, ())
         self._reference: Outcome = {}
         self.checked = 0  # how many stages have been run
@@ -112,7 +118,7 @@ class Bisection:
 
         count = len(self._rationed(stage, _UNLIMITED).made)
         first = bisect.bisect_left(range(count), True, key=differs)
-        return self._rationed(stage, first).made[-1] if first else None
+        return self._rationed(stage, first).made[first - 1] if first else None
 
     def _outcome(self, graph: FuncGraph) -> Outcome:
         """On the NumPy back end, after only the passes that it cannot do without."""
@@ -157,7 +163,8 @@ class Bisection:
             return np.array_equal(old, new)
         rtol = np.finfo(old.dtype).eps ** 0.5 if self._rtol is None else self._rtol
         scale = np.abs(old[np.isfinite(old)]).max(initial=0)
-        return np.allclose(new, old, rtol, rtol * scale, equal_nan=True)
+        atol = 1000 * np.finfo(old.dtype).eps if self._atol is None else self._atol
+        return np.allclose(new, old, rtol, max(atol, rtol * scale), equal_nan=True)
 
 
 def _copied(value: Any) -> Any:

@@ -328,12 +328,18 @@ def run(
 
 @_calling
 @click.option("--rtol", type=click.FloatRange(min=0), help="Default: half of the dtype's digits.")
+@click.option("--atol", type=click.FloatRange(min=0), help="Default: 1,000 times its epsilon.")
 def bisect(
-    target: Any, args: tuple[Any, ...], grad: bool, plugins: tuple[object, ...], rtol: float | None
+    target: Any,
+    args: tuple[Any, ...],
+    grad: bool,
+    plugins: tuple[object, ...],
+    rtol: float | None,
+    atol: float | None,
 ) -> None:
     """Name the first pass, and in it the first rewrite, that changes the result."""
     _check_arity(target, args)
-    bisection = Bisection(_compiled(target, grad, plugins, "numpy"), args, rtol)
+    bisection = Bisection(_compiled(target, grad, plugins, "numpy"), args, rtol, atol)
     if (finding := bisection.find()) is not None:
         output.write(f"{finding}\n")
         raise click.exceptions.Exit(1)

@@ -51,6 +51,7 @@ WELL_KNOWN: dict[str, object] = {
     **{name: value for name, value in vars(builtins).items() if _is_exception(value)},
     **{f.__name__: f for f in (ascii, format, getattr, list, range, repr, slice, str, tuple)},
     **{f"operator.{name}": getattr(operator, name) for name in operator.__all__},
+    **{f.__name__: f for f in (bool, float, int, isinstance, print)},
     "list.append": list.append,
     "numpy.linalg.LinAlgError": np.linalg.LinAlgError,
 }

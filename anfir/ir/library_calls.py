@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from anfir.ir.attributes import LIBRARY, LIBRARY_ARGUMENTS
-from anfir.ir.nodes import CNode, Node, Operator, ValueNode, Var, tuple_getitem
+from anfir.ir.nodes import OPERATORS, CNode, Node, Operator, ValueNode, Var, tuple_getitem
 
 # Each gives the last names of some of the library's functions. The library adds its own.
 NAME_SOURCES: list[Callable[[], Iterable[str]]] = []
@@ -70,5 +70,7 @@ class ResultOf(Operator):
 
 def result_of(function: Callable[..., Any], /, *args: object, **kwargs: object) -> CNode:
     """A pattern for what `function(*args, **kwargs)` gives."""
+    if getattr(function, "signature", "") is None and function.__name__ in OPERATORS:
+        raise TypeError(f"`{function.__name__}` is a primitive; match `ops.{function.__name__}`")
     operator = ResultOf(library_name(function), tuple(kwargs))
     return CNode([operator.node, *_flattened([*args, *kwargs.values()])], _OWNER)

@@ -56,6 +56,7 @@ from anfir.passes.autodiff.replays import replayed_loops
 from anfir.passes.autodiff.tangles import may_tangle
 from anfir.passes.closures import close_functions
 from anfir.passes.editing import inserting_before, substitute
+from anfir.passes.journal import needs_journal
 
 _STATES_IN_HEAD = 4.0  # a shorter tape is smaller than the copies that would replace it
 _MAX_DEPTH = 2  # each level multiplies the code
@@ -213,7 +214,9 @@ class _Writer:
         block, copies = self._block(loop)
         for other in inner:
             self.split(other, function)
-            self.split(ops.Loop(copies[other.node]), block)
+            # Without a tape its head runs longer, and a journal needs the same calls in both runs.
+            if not needs_journal(block):
+                self.split(ops.Loop(copies[other.node]), block)
         _count_trips(loop, None if meter is None else (meter, limit))
         items = [x for x in graph.order if x.prim is tuple_getitem and x.operands[0] is node]
         graph.order = [x for x in graph.order if x not in items]

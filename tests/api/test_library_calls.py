@@ -177,3 +177,30 @@ def test_a_general_primitive_has_a_native_form(jit):
     f, x = jit(lambda x: (reverse(x) * np.arange(4.0)).sum()), np.arange(8.0).reshape(2, 4)
     assert anfir.vmap(f)(x).tolist() == [4.0, 28.0]
     assert anfir.grad(f)(x[0]).tolist() == [3.0, 2.0, 1.0, 0.0]
+
+
+def test_calls_do_not_match_across_a_write():
+    @rewrite(ir.result_of(np.matmul, ir.result_of(np.linalg.inv, A), B))
+    def solve(a, b):
+        return build_call(np.linalg.solve, a, b)
+
+    def f(a, b):
+        inverse = np.linalg.inv(a)
+        inverse *= 2
+        first, inverse = inverse @ b, np.linalg.inv(a)
+        a[0, 0] = 4
+        return first + inverse @ b
+
+    ours = anfir.compile(f, plugins=[with_rules(solve)], backend="numpy")
+    assert ours(np.eye(2), np.ones(2)).tolist() == [3.0, 3.0]
+
+
+def test_a_rule_passes_constants_on():
+    @rewrite(ir.result_of(np.sum, A, axis=B))
+    def use_max(a, b):
+        return build_call(np.max, a, axis=b)
+
+    f = anfir.compile(lambda x: np.sum(x, axis=0), plugins=[with_rules(use_max)], backend="numpy")
+    assert f(np.ones((3, 2))).tolist() == [1.0, 1.0]
+    with pytest.raises(TypeError, match="is a primitive"):
+        ir.result_of(np.sin, A)

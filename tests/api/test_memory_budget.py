@@ -189,3 +189,16 @@ def test_running_out_of_memory_says_what_was_stored():
     with pytest.raises(MemoryError) as caught:
         anfir.grad(growing)(0.5, 2)
     assert re.search(r"storing .*`wide`.*test_memory_budget.py:\d+", str(caught.value))
+
+
+@pytest.mark.usefixtures("fallback")
+def test_draws_in_nested_loops():
+    def walk(x, n):
+        generator = np.random.default_rng(0)
+        for _ in range(n):
+            for _ in range(30):
+                x = x + 0.01 * x * generator.normal(size=5)
+        return x.sum()
+
+    gradient = anfir.grad(anfir.compile(walk, backend="numpy"), memory=1000)(np.ones(5), 20)
+    assert gradient.sum() == pytest.approx(walk(np.ones(5), 20), rel=1e-12)
