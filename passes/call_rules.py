@@ -37,7 +37,7 @@ class _Applier(Rewriter):
         self.unwanted: list[Node] = []  # the calls to drop, if nothing else uses their results
 
     def visit_cnode(self, node: CNode) -> Node:
-        for rule, pattern in ((rule, x) for rule in self._rules for x in rule.patterns):
+        for rule, pattern in ((one, x) for one in self._rules for x in one.patterns):
             calls = list(_matched_calls(pattern, node)) if match(pattern, node) else []
             if calls and not self._is_disturbed(calls, node) and (new := rule.apply(pattern, node)):
                 self.unwanted += calls if rule.drops_checks else ()

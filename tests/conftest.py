@@ -65,6 +65,26 @@ def _expects_refusal_both_ways(function, fixtures):
     return bool(re.search(r"CompileError|(is_refused|refusal)\(", body))
 
 
+def _can_be_left_out(item):
+    """Two in three NumPy twins of native tests. Twins that check what the native one cannot stay."""
+    fixtures = getattr(item, "fixturenames", ())
+    if not hasattr(item, "callspec") or item.callspec.params.get("backend") != "numpy":
+        return False
+    is_twin = not any("backend" in str(x.args[0]) for x in item.iter_markers("parametrize"))
+    is_needed = "users_path" in fixtures or _expects_refusal_both_ways(item.function, fixtures)
+    return is_twin and not is_needed and zlib.crc32(item.name.encode()) % 3 != 0
+
+
+def pytest_collection_modifyitems(config, items):
+    """This keeps a whole run short. `-k` and ANFIR_TEST_ALL=1 leave nothing out."""
+    if not (os.environ.get("ANFIR_TEST_ALL") or config.option.keyword):
+        left_out = dict.fromkeys(
+            x for x in items if x.get_closest_marker("slow") or _can_be_left_out(x)
+        )
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all the tests and all of SciPy
 

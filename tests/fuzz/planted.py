@@ -144,7 +144,7 @@ BUGS = {
     "replay-of-overwritten-memory": Bug(
         "passes.autodiff.replays",
         "_Trip._is_overwritten",
-        "memory in self._later",
+        "not all(map(self._is_own, written))",
         "False",
         "loops",
     ),

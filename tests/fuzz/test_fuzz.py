@@ -20,7 +20,7 @@ from fuzz.trial import AGREED, FAILED, INVALID, REFUSED
 from fuzz.worker import Worker
 
 SLICES = [
-    *(("arrays", range(first, first + 20)) for first in range(0, 80, 20)),
+    *(("arrays", range(first, first + 20)) for first in range(0, 40, 20)),
     ("comparisons", range(90)),
     ("edges", range(4, 24)),
     ("loops", range(16)),

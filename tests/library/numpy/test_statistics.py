@@ -136,7 +136,7 @@ def test_gradients(name, backend):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: np.interp(0.5, x, x),
+        anfir.grad(lambda x: np.interp(0.5, x, x)),
         anfir.grad(lambda x: np.union1d(x, x).sum()),
     ],
 )

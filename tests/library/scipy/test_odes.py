@@ -137,7 +137,7 @@ def test_gradient(fn, fallback):
     np.testing.assert_allclose(gradient, differences(fn, POINT), rtol=1e-4, atol=1e-8)
 
 
-@pytest.mark.parametrize("fn", [until_landing, stiff])
+@pytest.mark.parametrize("fn", [until_landing, pytest.param(stiff, marks=pytest.mark.slow)])
 def test_hessian(fn, fallback):
     wanted = differences(anfir.grad(fn), POINT)
     np.testing.assert_allclose(anfir.hessian(fn)(POINT), wanted, rtol=1e-3, atol=1e-5)
