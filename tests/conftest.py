@@ -66,7 +66,7 @@ def _expects_refusal_both_ways(function, fixtures):
 
 
 def _can_be_left_out(item):
-    """Two in three NumPy twins of native tests. Twins that check what the native one cannot stay."""
+    """Two in three NumPy twins of native tests. Those that check more than it does stay."""
     fixtures = getattr(item, "fixturenames", ())
     if not hasattr(item, "callspec") or item.callspec.params.get("backend") != "numpy":
         return False
