@@ -21,7 +21,8 @@ def _is_fromiter(node: CNode) -> bool:
     layout, _, *leaves = node.operands
     if not (isinstance(layout.value, layouts.Invoke) and isinstance(node.type, Tensor)):
         return False
-    function, *rest = layout.value.parts.items
+    parts = layout.value.parts
+    function, *rest = parts.items if isinstance(parts, layouts.Tuple) else [parts]
     if not (isinstance(function, layouts.Constant) and function.value is np.fromiter):
         return False
     dtype = node.type.dtype
