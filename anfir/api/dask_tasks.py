@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from anfir.api.standalone import to_native
-from anfir.backends.native.entry.host import require_known_host
+from anfir.backends.native.host import require_known_host
 from anfir.ir import statements
 from anfir.ir.packing import unpack
 from anfir.ir.types import OBJECT, Scalar

@@ -17,7 +17,7 @@ from anfir.api.entry_points import declared
 from anfir.api.replaying import until_done, warn_of_fallbacks
 from anfir.backends.llvm.jit import target
 from anfir.backends.native import DECLINED, MachineCode, NativeCallable, NativeProgram, slow_path
-from anfir.backends.native.entry.host import require_known_host
+from anfir.backends.native.host import require_known_host
 from anfir.backends.native.runtime.threads import thread_count
 from anfir.cache.programs import Stored
 from anfir.cache.warm_start import WarmStart

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import anfir
-from anfir.backends.native.entry import host
+from anfir.backends.native import host
 from anfir.backends.native.runtime.ndarrays import Descriptor, NDArray
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from anfir.backends.llvm.code import Code, Val
 from anfir.backends.llvm.forms import I8, I32, I64, PTR, WORD
-from anfir.backends.native.entry.host import (
+from anfir.backends.native.host import (
     LENGTH,
     LIST_ITEMS,
     SCALAR_VALUE,

@@ -14,8 +14,8 @@ from anfir.backends.native.boxer import Boxer, is_plain
 from anfir.backends.native.boxing import unbox_array
 from anfir.backends.native.entry.callable import COUNT_MASK, VECTORCALL
 from anfir.backends.native.entry.guards import Guards
-from anfir.backends.native.entry.host import SCALAR_VALUE
 from anfir.backends.native.entry.stack import stack_limit
+from anfir.backends.native.host import SCALAR_VALUE
 from anfir.backends.native.operations.views import reach
 from anfir.backends.native.runtime.gil import set_aside
 from anfir.backends.native.runtime.memory import (

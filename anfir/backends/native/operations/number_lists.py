@@ -6,8 +6,8 @@ from anfir import ops
 from anfir.backends.llvm.forms import BIT, F64, I32, I64, PTR
 from anfir.backends.native.arrays import Array, Held
 from anfir.backends.native.boxing import call_numpy
-from anfir.backends.native.entry.host import LENGTH, LIST_ITEMS, SCALAR_VALUE
 from anfir.backends.native.function import Function
+from anfir.backends.native.host import LENGTH, LIST_ITEMS, SCALAR_VALUE
 from anfir.backends.native.operations.table import native
 from anfir.backends.native.runtime.memory import OBJECT_WORD
 from anfir.backends.native.runtime.ndarrays import NDArray
