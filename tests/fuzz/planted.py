@@ -143,7 +143,7 @@ BUGS = {
     ),
     "replay-of-overwritten-memory": Bug(
         "passes.autodiff.replays",
-        "_Trip._is_overwritten",
+        "Trip._is_overwritten",
         "not all(map(self._is_own, written))",
         "False",
         "loops",
